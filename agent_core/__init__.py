@@ -1,0 +1,1 @@
+"""Agents, tools, models and their stores. Nothing here needs Celery."""

@@ -1,0 +1,1 @@
+"""The `Model` interface, and the providers that implement it."""

@@ -1,0 +1,88 @@
+"""What the runtime asks of a model: one request in, one reply out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from agent_core.messages import Message
+from agent_core.shape import Shape
+
+
+class Usage(Shape):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of the input that the provider had cached."""
+    reasoning_tokens: int = 0
+    """The part of the output that was hidden reasoning."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+@dataclass(kw_only=True)
+class ModelRequest:
+    """Tools, `tool_choice` and `response_format` are in the Chat Completions form. Media hold a URL or bytes."""
+
+    messages: list[Message]
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    tool_choice: str | dict[str, Any] | None = None
+    response_format: dict[str, Any] | None = None
+    on_text: Callable[[str], None] | None = None
+    """Set when the caller streams: call it with each piece of the reply's content as it arrives."""
+
+
+@dataclass
+class ToolCall:
+    name: str
+    arguments: str = ""
+    """JSON text, as the model wrote it. The runtime deals with blank and broken text."""
+    id: str = ""
+    """The runtime replaces an id that is empty or was used before."""
+
+
+@dataclass
+class Reply:
+    content: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    cut: bool = False
+    """The reply hit a length limit, so its last tool call isn't run and its text isn't parsed."""
+    provider_data: dict[str, Any] | None = None
+    """JSON that comes back on this reply's `Message` in later requests."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)  # a generated repr could print a key
+class Model(ABC):
+    """Subclass this and write `respond`. Retries, limits, fallbacks and cancellation are the runtime's."""
+
+    provider: ClassVar[str] = "Custom"
+
+    id: str
+    max_retries: int = 2
+    """Quick retries within each of the agent's attempts."""
+    requests_per_minute: int | None = None
+    """Shared by every model with this `endpoint` and `id`."""
+    tokens_per_minute: int | None = None
+    """Likewise."""
+
+    @abstractmethod
+    async def respond(self, request: ModelRequest) -> Reply:
+        """Makes one request, with no retry. A failure raises `ModelProviderError`."""
+
+    @property
+    def endpoint(self) -> str:
+        """Where requests go, without credentials."""
+        return self.provider
+
+    @property
+    def reasons_natively(self) -> bool:
+        """Whether, as a `reasoning_model`, it gets one plain call instead of rounds of steps."""
+        return False
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(id={self.id!r})"

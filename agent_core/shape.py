@@ -1,0 +1,55 @@
+"""The base of every value that is stored or sent as JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+T = TypeVar("T")
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """A JSON-safe dict, without the fields that are None."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_none=True)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        return cls.model_validate(data)
+
+
+def clean(value: T) -> T:
+    """Replaces NUL and lone surrogates, which PostgreSQL and UTF-8 refuse, in text at any depth. Lengths are kept."""
+    cleaned: Any = value
+    if isinstance(value, str):
+        cleaned = _UNSTORABLE.sub("\ufffd", value)
+    elif isinstance(value, list):
+        cleaned = [clean(item) for item in value]
+    elif isinstance(value, dict):
+        cleaned = {clean(key): clean(item) for key, item in value.items()}
+    return cleaned  # type: ignore[no-any-return]
+
+
+def require_json(name: str, values: dict[str, Any]) -> None:
+    """Raises TypeError, naming the key, where Pydantic would quietly turn a set or a date into something else."""
+    for key, value in values.items():
+        if not is_json({key: value}):
+            raise TypeError(f"{name}[{key!r}] can't be stored: it must be JSON, and is {type(value).__name__}.")
+
+
+def is_json(value: object) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError, RecursionError):
+        return False
+    return True
