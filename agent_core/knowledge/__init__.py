@@ -1,0 +1,1 @@
+"""Documents, the stores that search them by meaning, and the knowledge bases that fill those stores."""

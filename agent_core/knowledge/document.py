@@ -1,0 +1,24 @@
+"""A passage that can be stored and found again."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Document:
+    content: str
+    id: str | None = None
+    """Storing another document with this id replaces this one. Unset: the other three fields identify it."""
+    name: str | None = None
+    meta_data: dict[str, Any] = field(default_factory=dict)
+    """JSON values that filters can match."""
+
+    def __post_init__(self) -> None:
+        # A run without filters passes None.
+        self.meta_data = dict(self.meta_data or {})
+
+    def hit(self) -> dict[str, Any]:
+        """What a model is shown when a search finds this document."""
+        return {"name": self.name, "meta_data": self.meta_data, "content": self.content}
