@@ -1,0 +1,166 @@
+"""Throwaway real servers on free loopback ports, for tests, chaos runs and benchmarks."""
+
+import contextlib
+import os
+import pwd
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+import redis
+
+from tests.support.waiting import wait_until
+
+CACHE = Path(__file__).resolve().parents[2] / ".cache"
+
+
+class NotInstalled(RuntimeError):
+    """This machine lacks a server's program."""
+
+
+def free_port():
+    # Below the range that the kernel gives to clients, so that none takes the port while its server restarts.
+    while True:
+        port = random.SystemRandom().randrange(20_000, 32_000)
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+
+
+class Server:
+    """A child process with a port and a folder of its own. A subclass supplies `command()` and `answers()`."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self):
+        self.port = free_port()
+        self.process = None
+        self.run_as = {}
+
+    def __enter__(self):
+        with contextlib.ExitStack() as cleanup:
+            self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+            cleanup.callback(self.stop)
+            self.prepare()
+            self.start()
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._cleanup.close()
+
+    def prepare(self):
+        """Fill the folder, before the first start."""
+
+    def start(self):
+        name, log = type(self).__name__, self.folder / "server.log"
+        with log.open("a") as output:
+            self.process = subprocess.Popen(
+                self.command(), cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **self.run_as
+            )
+        wait_until(lambda: self.process.poll() is not None or self.answers(), 60, f"{name} to answer")
+        if self.process.poll() is not None:
+            raise RuntimeError(f"{name} did not start:\n{log.read_text()}")
+
+    def stop(self):
+        """Stop as abruptly as a crash would. Does nothing to a stopped server."""
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+            self.process.wait()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+
+class Redis(Server):
+    """Saves nothing, so it comes back from a restart empty."""
+
+    def __init__(self):
+        super().__init__()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.program = shutil.which("redis-server") or shutil.which("valkey-server")
+        if not self.program:
+            raise NotInstalled("Redis is not installed. On Debian: apt-get install redis-server")
+
+    def command(self):
+        return [self.program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+
+    def answers(self):
+        with contextlib.suppress(redis.RedisError), redis.from_url(self.url) as client:
+            return client.ping()
+        return False
+
+
+class Postgres(Server):
+    """Keeps its data across a restart, which it meets with crash recovery."""
+
+    stop_signal = signal.SIGQUIT  # SIGKILL would orphan the backends
+
+    def __init__(self, fsync=False):
+        super().__init__()
+        self.fsync = fsync
+        self.url = self._url_of("postgres")
+        self.run_as = _unprivileged()
+        self.programs = _postgres_programs(self.run_as)
+
+    def prepare(self):
+        if self.run_as:
+            os.chown(self.folder, self.run_as["user"], self.run_as["group"])
+        initdb = [self.programs / "initdb", "-D", "data", "-U", "postgres", "-A", "trust"]
+        initdb += ["--encoding=UTF8", "--locale=C", "--no-sync"]
+        subprocess.run(initdb, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.run_as)
+
+    def command(self):
+        options = [f"--port={self.port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories="]
+        return [self.programs / "postgres", "-D", "data", *options, "--max_connections=300", f"--fsync={self.fsync}"]
+
+    def answers(self):
+        with contextlib.suppress(psycopg.OperationalError), psycopg.connect(self.url, connect_timeout=2):
+            return True
+        return False
+
+    def has_extension(self, name):
+        with psycopg.connect(self.url) as database:
+            return bool(database.execute("select 1 from pg_available_extensions where name = %s", [name]).fetchone())
+
+    @contextlib.contextmanager
+    def scratch_database(self):
+        """The URL of a new database, which is dropped afterwards even if clients are still connected."""
+        name = f"scratch_{uuid.uuid4().hex[:12]}"
+        self._administer(f"create database {name}")
+        try:
+            yield self._url_of(name)
+        finally:
+            self._administer(f"drop database {name} with (force)")
+
+    def _url_of(self, database):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def _administer(self, statement):
+        with psycopg.connect(self.url, autocommit=True) as database:
+            database.execute(statement)
+
+
+def _unprivileged():
+    """Popen's arguments for running as anyone but root, which PostgreSQL refuses."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def _postgres_programs(run_as):
+    """The folder that holds `initdb`: the project's own copy, else the one on PATH, else Debian's newest."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
+    for found in filter(None, map(shutil.which, [CACHE / "postgres/bin/initdb", "initdb", *debian])):
+        initdb = Path(found).resolve()
+        if subprocess.call(["test", "-x", initdb], **run_as) == 0:  # a copy in root's home is out of reach
+            return initdb.parent
+    raise NotInstalled("PostgreSQL is not installed. On Debian: apt-get install postgresql")
