@@ -1,0 +1,92 @@
+"""What building a reply has in common on every API."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from agent_core.errors import ModelProviderError, RefusalError
+from agent_core.models.base import Reply, Usage
+from agent_core.models.loose import Json, as_count, as_object
+
+
+class Assembler(ABC):
+    """Builds one reply. A plain reply is treated as a stream of one event, so both are mended by the same code."""
+
+    def __init__(self, on_text: Callable[[str], None] | None) -> None:
+        self.finished = False
+        """The provider has said that the answer is whole."""
+        self.closed = False
+        """Nothing more will follow, not even usage."""
+        self._on_text = on_text
+        self._said: list[str] = []
+        self._half_pair = ""
+        self._refusal = ""
+
+    @abstractmethod
+    def add(self, event: Json) -> bool:
+        """Takes an event of a stream, and tells whether it was progress."""
+
+    @abstractmethod
+    def add_whole(self, body: Json) -> None:
+        """Takes a plain reply."""
+
+    @abstractmethod
+    def _build(self) -> Reply: ...
+
+    def reply(self) -> Reply:
+        if self._refusal:
+            raise RefusalError(join_pairs(self._refusal), 400)
+        if not self.finished:
+            raise ModelProviderError("The reply ended before the answer was complete.")
+        return self._build()
+
+    def _say(self, text: str) -> None:
+        if self._half_pair or not text.isascii():
+            # A stream may split an emoji between its two UTF-16 halves.
+            text, self._half_pair = join_pairs(self._half_pair + text), ""
+            if "\ud800" <= text[-1:] <= "\udbff":
+                text, self._half_pair = text[:-1], text[-1]
+        self._emit(text)
+
+    def _content(self) -> str:
+        self._emit(self._half_pair)
+        self._half_pair = ""
+        return "".join(self._said)
+
+    def _emit(self, text: str) -> None:
+        if text:
+            self._said.append(text)
+            if self._on_text:
+                self._on_text(text)
+
+
+def join_pairs(text: str) -> str:
+    """Makes one character of each surrogate pair, and leaves lone surrogates as they are."""
+    return text if text.isascii() else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
+def argument_text(arguments: object) -> str:
+    """Some servers send a call's arguments as an object instead of its text."""
+    if arguments is None:
+        return ""
+    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+
+
+def read_usage(usage: Json) -> Usage:
+    """Reads the token counts of either API."""
+    input_details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    output_details = as_object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
+    read = as_count(usage.get("prompt_tokens") or usage.get("input_tokens"))
+    written = as_count(usage.get("completion_tokens") or usage.get("output_tokens"))
+    # Gemini bills its thinking, but shows it only in the total.
+    unlisted = max(0, as_count(usage.get("total_tokens")) - read - written) if read else 0
+    return Usage(
+        input_tokens=read,
+        output_tokens=written + unlisted,
+        cached_tokens=as_count(
+            input_details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
+        ),
+        reasoning_tokens=as_count(output_details.get("reasoning_tokens") or usage.get("reasoning_tokens")) or unlisted,
+    )

@@ -1,0 +1,125 @@
+"""Builds a reply from Chat Completions, as each server bends it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from agent_core.errors import ContentFilterError, ModelProviderError
+from agent_core.models.assembly import Assembler, join_pairs, read_usage
+from agent_core.models.base import Reply, ToolCall
+from agent_core.models.chat_calls import CallSorter
+from agent_core.models.failures import failure
+from agent_core.models.loose import Json, as_count, as_object, as_objects, as_text
+
+_CUT = re.compile("length|max_tokens|context_window")
+_FILTERED = re.compile("content_filter|safety|recitation|prohibited|blocklist")
+_BROKEN = re.compile("error|abort|malformed|insufficient_system_resource")
+
+
+class ChatAssembler(Assembler):
+    def __init__(self, on_text: Callable[[str], None] | None) -> None:
+        super().__init__(on_text)
+        self._sorter = CallSorter()
+        self._has_message = False
+        self._reason = ""
+        self._usage: Json = {}
+        self._thoughts: dict[str, list[str]] = {}
+        self._details: list[Json] = []
+        self._extra_content: object = None
+
+    def add_whole(self, body: Json) -> None:
+        if "choices" not in body and (body.keys() & {"message", "detail"}):
+            raise failure(body)
+        self.add(body)
+        self.finished |= "choices" in body
+
+    def add(self, event: Json) -> bool:
+        if event.get("error") or event.get("object") == "error":
+            raise failure(event)
+        progress = False
+        usage = event.get("usage") or as_object(event.get("x_groq")).get("usage")
+        for choice in as_objects(event.get("choices")):
+            if not as_count(choice.get("index")):
+                progress |= self._add_choice(choice)
+                usage = usage or choice.get("usage")
+        # Counts are running totals, so the last one stands.
+        self._usage = as_object(usage) or self._usage
+        return progress
+
+    def _add_choice(self, choice: Json) -> bool:
+        if choice.get("error"):
+            raise failure(choice)
+        progress = False
+        if isinstance(delta := choice.get("delta"), dict) and (delta or "message" not in choice):
+            progress = self._add_delta(delta)
+        elif isinstance(message := choice.get("message"), dict) and not self._has_message:
+            # Each call of a whole message is a call of its own, whatever its index and id.
+            calls = [call | {"index": index} for index, call in enumerate(as_objects(message.get("tool_calls")))]
+            self._details = as_objects(message.get("reasoning_details"))
+            progress = self._add_delta(message | {"tool_calls": calls, "reasoning_details": None})
+        if reason := as_text(choice.get("finish_reason")):
+            progress |= not self.finished
+            self.finished = True
+            # A trailing "stop" must not hide an earlier "length".
+            self._reason = (self._reason or reason) if reason == "stop" else reason
+        return progress
+
+    def _add_delta(self, delta: Json) -> bool:
+        self._has_message = True
+        text, refusal, thinking = delta.get("content"), as_text(delta.get("refusal")), False
+        if not isinstance(text, str):
+            parts = as_objects(text)
+            text = "".join(as_text(part.get("text")) for part in parts if part.get("type", "text") == "text")
+            refusal += "".join(as_text(part.get("refusal")) for part in parts)
+            thinking = any(part.get("thinking") for part in parts)
+        self._say(text)
+        self._refusal += refusal
+        progress = bool(text or refusal or thinking)
+
+        for fragment in as_objects(delta.get("tool_calls")):
+            progress |= self._sorter.add(fragment)
+        for key in ("reasoning_content", "reasoning"):
+            if isinstance(thought := delta.get(key), str):
+                self._thoughts.setdefault(key, []).append(thought)
+                progress |= bool(thought)
+        for detail in as_objects(delta.get("reasoning_details")):
+            self._add_detail(detail)
+            progress |= any(detail.get(key) for key in ("text", "summary", "data"))
+        self._extra_content = delta.get("extra_content") or self._extra_content
+        return progress
+
+    def _add_detail(self, detail: Json) -> None:
+        """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""
+        last = self._details[-1] if self._details else {}
+        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(as_text(detail.get("type")))
+        if key and not last.get("signature") and all(last.get(same) == detail.get(same) for same in ("type", "index")):
+            whole = join_pairs(as_text(last.get(key)) + as_text(detail.get(key)))
+            last |= {name: value for name, value in detail.items() if value} | {key: whole}
+        else:
+            self._details.append(detail)
+
+    def _build(self) -> Reply:
+        reason = self._reason.lower()
+        if _FILTERED.search(reason):
+            raise ContentFilterError(f"The provider's filter stopped the answer ({self._reason}).", 400)
+        if _BROKEN.search(reason):
+            raise ModelProviderError(f"The provider gave up on the answer ({self._reason}).")
+        content, calls = self._content(), self._sorter.calls
+        if not (content or calls or (self._has_message and reason)):
+            raise ModelProviderError("The provider's reply held no answer.")
+
+        message: Json = {key: join_pairs("".join(pieces)) for key, pieces in self._thoughts.items()}
+        if self._details:
+            message["reasoning_details"] = self._details
+        if self._extra_content:
+            message["extra_content"] = self._extra_content
+        # By position, as the runtime may replace the calls' ids.
+        extras = [call.extra_content for call in calls]
+        return Reply(
+            content=content,
+            tool_calls=[ToolCall(call.name, join_pairs(call.arguments), call.id) for call in calls],
+            usage=read_usage(self._usage),
+            cut=bool(_CUT.search(reason)),
+            provider_data={"message": message, "calls": extras} if message or any(extras) else None,
+        )

@@ -1,0 +1,91 @@
+"""Sends one request and reads its response into an assembler, for as long as the answer makes progress."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any
+
+import aiohttp
+import httpx2
+import openai
+
+from agent_core.errors import ModelProviderError
+from agent_core.models.assembly import Assembler
+from agent_core.models.base import Reply
+from agent_core.models.clients import client
+from agent_core.models.failures import failure, retry_after
+from agent_core.models.framing import Framing, parse
+from agent_core.models.loose import as_objects
+
+# After a stream's last event, the wait for the end of the body, without which the connection can't be used again.
+_LINGER = 0.25
+
+_CONNECTION_ERRORS = (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError)
+
+
+async def exchange(url: str, headers: dict[str, str], body: bytes, into: Assembler, timeout: float | None) -> Reply:
+    sdk = await client()
+    deadline = asyncio.timeout(timeout)
+    try:
+        async with deadline:
+            response = await _post(sdk, url, headers, body)
+            try:
+                await _read(response, into, deadline, timeout)
+            except ModelProviderError as error:
+                error.retry_after = retry_after(response.headers) or error.retry_after
+                raise
+            finally:
+                await response.aclose()
+    except TimeoutError as error:
+        if not (deadline.expired() or isinstance(error, aiohttp.ClientError)):
+            raise
+        if not into.finished:
+            raise ModelProviderError(f"The request timed out: the model made no progress for {timeout} s.") from None
+    except _CONNECTION_ERRORS as error:
+        # A whole answer is worth keeping even if the usage after it was lost.
+        if not into.finished:
+            cause = error.__cause__ or error
+            raise ModelProviderError(f"Connection error: {str(cause) or type(cause).__name__}") from None
+    return into.reply()
+
+
+async def _post(sdk: openai.AsyncOpenAI, url: str, headers: dict[str, str], body: bytes) -> httpx2.Response:
+    sent: dict[str, Any] = {"Authorization": openai.omit, **headers}
+    try:
+        return await sdk.post(url, cast_to=httpx2.Response, content=body, options={"headers": sent}, stream=True)
+    except openai.APIStatusError as refused:
+        error = failure(parse(refused.response.content), refused.status_code)
+        error.retry_after = retry_after(refused.response.headers) or error.retry_after
+        raise error from None
+
+
+async def _read(response: httpx2.Response, into: Assembler, deadline: asyncio.Timeout, timeout: float | None) -> None:
+    now = asyncio.get_running_loop().time
+    framing = Framing()
+    over = False
+    async for chunk in response.aiter_bytes():
+        if over:
+            continue
+        progress = _add(framing.feed(chunk), into)
+        into.finished |= framing.done
+        over = framing.done or into.closed
+        wait = _LINGER if over else timeout if progress else None
+        if wait is not None and not deadline.expired():
+            deadline.reschedule(now() + wait)
+    _add(framing.close(), into)
+    into.finished |= framing.done
+
+    if not into.finished and (plain := framing.plain):
+        document = parse(plain)
+        if not isinstance(document, dict):
+            raise failure(document if isinstance(document, list) else f"The reply isn't valid JSON: {document}")
+        into.add_whole(document)
+
+
+def _add(events: Iterable[object], into: Assembler) -> bool:
+    progress = False
+    for event in events:
+        for item in as_objects(event):
+            progress |= into.add(item)
+    return progress

@@ -1,0 +1,113 @@
+"""Turns what a provider says about a failure into the error of its kind."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from agent_core.errors import (
+    AuthenticationError,
+    ContentFilterError,
+    ContextLengthError,
+    ModelProviderError,
+    QuotaError,
+)
+from agent_core.models.loose import Json, as_count, as_object, as_objects, as_text
+
+# Each kind is known by an error's code or, as most servers have no codes, by its words.
+_KINDS: dict[type[ModelProviderError], str] = {
+    QuotaError: r"insufficient[_ ](quota|balance|credits)|billing_(hard_limit|not_active)|credit balance is too low",
+    AuthenticationError: r"(invalid|incorrect|valid)[_ ]api[_ ]key|api[_ ]key[_ ](not valid|invalid|expired)",
+    ContextLengthError: (
+        r"context[_ ](length|size|window)|(prompt|input) is too long|maximum model length"
+        r"|input token count.*exceeds|reduce the length of the messages"
+    ),
+    ContentFilterError: (
+        r"content_filter|content[_ ](management )?policy|policy_?violation|bio_policy|prohibited_content"
+        r"|content exists risk|(input|prompt) was flagged"
+    ),
+}
+_KIND_OF_STATUS: dict[int, type[ModelProviderError]] = {401: AuthenticationError, 402: QuotaError}
+
+# For errors inside a 200 that carry no number.
+_STATUS_OF_CODE = {
+    429: r"rate_limit|resource_exhausted|too_many_requests|insufficient_quota",
+    401: r"authentication|unauthenticated|invalid_api_key",
+    400: r"invalid_|bad_?request|context_length|content_filter",
+}
+
+
+def failure(body: object, status: int | None = None) -> ModelProviderError:
+    """The error that `body` describes. Without a `status`, it came inside a 200."""
+    error = _unwrap(body)
+    codes = " ".join(as_text(error.get(key)) for key in ("code", "type", "status")).lower()
+    status = status or _status_within(error, codes)
+    message = _words(error) or f"The provider answered with status {status} and no explanation."
+
+    if "tool_use_failed" in codes:
+        # Groq blames the request when the model garbles a call. Asking again usually works.
+        return ModelProviderError(message)
+    kind = _KIND_OF_STATUS.get(status) or _kind(codes)
+    # The words of a rate limit may speak of quotas and lengths, and still mean "later".
+    if kind is None and status != 429:
+        kind = _kind(message.lower())
+    return (kind or ModelProviderError)(message, status, retry_after=_retry_delay(error))
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a response's headers ask us to wait."""
+    if (milliseconds := _duration(headers.get("retry-after-ms", ""))) is not None:
+        return milliseconds / 1000
+    value = headers.get("retry-after", "")
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    return _duration(value)
+
+
+def _unwrap(body: object) -> Json:
+    if isinstance(body, list) and body:  # Gemini
+        body = body[0]
+    if not isinstance(body, dict):
+        return {"message": str(body or "").strip()[:1000]}
+    inner = body.get("error")
+    if isinstance(inner, dict):
+        return inner
+    return {"message": inner, **body} if inner else body
+
+
+def _words(error: Json) -> str:
+    said = error.get("message") or error.get("detail") or {key: value for key, value in error.items() if value}
+    words = said if isinstance(said, str) else json.dumps(said)[:1000] if said else ""
+    # OpenRouter says only "Provider returned error", and attaches what that provider said.
+    upstream = as_text(as_object(error.get("metadata")).get("raw"))
+    return f"{words}: {upstream[:1000]}" if upstream else words
+
+
+def _kind(said: str) -> type[ModelProviderError] | None:
+    return next((kind for kind, pattern in _KINDS.items() if re.search(pattern, said)), None)
+
+
+def _status_within(error: Json, codes: str) -> int:
+    for key in ("code", "status", "status_code"):
+        if 400 <= (status := as_count(error.get(key))) < 600:
+            return status
+    return next((status for status, pattern in _STATUS_OF_CODE.items() if re.search(pattern, codes)), 502)
+
+
+def _retry_delay(error: Json) -> float | None:
+    """Gemini puts the wait in the body."""
+    delays = (as_text(detail.get("retryDelay")) for detail in as_objects(error.get("details")))
+    return next((_duration(delay.removesuffix("s")) for delay in delays if delay), None)
+
+
+def _duration(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return max(0.0, number) if math.isfinite(number) else None

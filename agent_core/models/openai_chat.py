@@ -1,0 +1,111 @@
+"""Models behind the Chat Completions API: OpenAI's, and the many servers that imitate it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import ClassVar
+
+from agent_core.messages import Message
+from agent_core.models import parts
+from agent_core.models.assembly import Assembler
+from agent_core.models.base import ModelRequest
+from agent_core.models.chat_reply import ChatAssembler
+from agent_core.models.hosted import HostedModel
+from agent_core.models.loose import Json, as_object
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OpenAIChat(HostedModel):
+    """A model on OpenAI's Chat Completions API."""
+
+    _path: ClassVar[str] = "/chat/completions"
+    _assembler: ClassVar[type[Assembler]] = ChatAssembler
+
+    max_tokens: int | None = None
+    """The longest answer, under the name that most compatible servers know."""
+    max_completion_tokens: int | None = None
+    """The longest answer, reasoning included, under the name that OpenAI's newer models require."""
+    stop: str | list[str] | None = None
+    """Text at which the answer ends."""
+    seed: int | None = None
+    """Asks for repeatable sampling."""
+    frequency_penalty: float | None = None
+    """Discourages a token by how often it has appeared."""
+    presence_penalty: float | None = None
+    """Discourages a token that has appeared at all."""
+
+    def _body(self, request: ModelRequest) -> Json:
+        body = {
+            "model": self.id,
+            "messages": [self._message(message) for message in request.messages],
+            "response_format": request.response_format,
+            "temperature": self.temperature,
+            "top_p": self.top_p,
+            "max_tokens": self.max_tokens,
+            "max_completion_tokens": self.max_completion_tokens,
+            "stop": self.stop,
+            "seed": self.seed,
+            "frequency_penalty": self.frequency_penalty,
+            "presence_penalty": self.presence_penalty,
+            "reasoning_effort": self.reasoning_effort,
+            "user": self.user,
+        }
+        if request.tools:
+            body |= {"tools": request.tools, "tool_choice": request.tool_choice}
+        if request.on_text:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        return body | (self.request_params or {})
+
+    def _message(self, message: Message) -> Json:
+        role = message.role
+        sent: Json = {"role": self.role_map.get(role, role) if self.role_map else role}
+        if role == "tool":
+            sent["content"] = message.text
+            sent["tool_call_id"] = message.tool_call_id
+            return sent
+        if message.name:
+            sent["name"] = message.name
+        if role != "assistant":
+            sent["content"] = parts.content(message, _checked)
+            return sent
+
+        sent["content"] = message.content or (None if message.tool_calls else "")
+        if message.tool_calls:
+            sent["tool_calls"] = message.tool_calls
+        if message.provider_data and (kept := self._kept_with(message)):
+            sent |= kept["message"]
+            if message.tool_calls:
+                sent["tool_calls"] = [
+                    call | {"extra_content": extra} if extra else call
+                    for call, extra in zip(message.tool_calls, chain(kept["calls"], repeat(None)), strict=False)
+                ]
+        return sent
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OpenAILike(OpenAIChat):
+    """A model on any server that imitates Chat Completions. It needs no key."""
+
+    @property
+    def reasons_natively(self) -> bool:
+        return "deepseek-r1" in self.id.lower()
+
+    def _key(self) -> str:
+        # The key in the environment belongs to the address in the environment.
+        return (self.api_key or "").strip() if self.base_url else super()._key()
+
+    def _lacks_key(self) -> bool:
+        return False
+
+
+def _checked(part: Json) -> Json:
+    if "url" in as_object(part.get("input_audio")):
+        raise parts.Unsendable(
+            "Chat Completions takes no audio by URL. Pass Audio(content=...) or Audio(filepath=...)."
+        )
+    if "file_url" in as_object(part.get("file")):
+        raise parts.Unsendable(
+            "Chat Completions takes no file by URL. Pass its content or filepath, or use OpenAIResponses."
+        )
+    return part

@@ -1,0 +1,92 @@
+"""A message's text and media as Chat Completions content parts. No URL is ever fetched."""
+
+from __future__ import annotations
+
+import base64
+import logging
+import mimetypes
+import re
+from collections.abc import Callable
+from typing import Any
+
+from agent_core.errors import ModelProviderError
+from agent_core.media import Audio, File, Image
+from agent_core.messages import Message
+from agent_core.models.loose import Json
+
+logger = logging.getLogger(__name__)
+
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"RIFF....WEBP",
+    "audio/mp3": rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+    "application/pdf": rb"%PDF",
+}
+
+
+class Unsendable(ModelProviderError):
+    """The API has no way to take this part."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, 400)
+
+
+def content(message: Message, adapt: Callable[[Json], Json]) -> str | list[Any]:
+    """The message's text if that is all it has, else its parts, each passed through `adapt`."""
+    if message.videos and not message.from_history:
+        logger.warning("This model takes no video: %d left out of the request.", len(message.videos))
+    if not (message.images or message.audio or message.files or isinstance(message.content, list)):
+        return message.content or ""
+
+    message = message.loaded()
+    given = message.content if isinstance(message.content, list) else [message.content] if message.content else []
+    parts = [
+        *({"type": "text", "text": part} if isinstance(part, str) else part for part in given),
+        *map(_image, message.images or ()),
+        *map(_audio, message.audio or ()),
+        *map(_file, message.files or ()),
+    ]
+    sendable = []
+    for part in parts:
+        try:
+            sendable.append(adapt(part) if isinstance(part, dict) else part)
+        except Unsendable as error:
+            # What another API once took must not block the session for good.
+            if not message.from_history:
+                raise ModelProviderError(error.message, error.status_code) from None
+            logger.warning("Part of an earlier message is left out of the request. %s", error)
+    return sendable or ""
+
+
+def _image(image: Image) -> Json:
+    url = image.url
+    if image.content is not None:
+        kind = (image.format or "").lower().removeprefix("image/").replace("jpg", "jpeg")
+        url = _data_url(image.content, f"image/{kind}" if kind else _sniff(image.content, "image/") or "image/jpeg")
+    return {"type": "image_url", "image_url": {"url": url} | ({"detail": image.detail} if image.detail else {})}
+
+
+def _audio(audio: Audio) -> Json:
+    if audio.content is None:
+        return {"type": "input_audio", "input_audio": {"url": audio.url}}
+    kind = audio.format or ("mp3" if _sniff(audio.content, "audio/") else "wav")
+    return {"type": "input_audio", "input_audio": {"data": base64.b64encode(audio.content).decode(), "format": kind}}
+
+
+def _file(file: File) -> Json:
+    if file.content is None:
+        return {"type": "file", "file": {"file_url": file.url}}
+    mime_type = file.mime_type or mimetypes.guess_type(file.filename or "")[0] or _sniff(file.content, "")
+    mime_type = mime_type or "application/pdf"
+    filename = file.filename or f"file{mimetypes.guess_extension(mime_type) or ''}"
+    return {"type": "file", "file": {"filename": filename, "file_data": _data_url(file.content, mime_type)}}
+
+
+def _sniff(data: bytes, family: str) -> str | None:
+    kinds = (kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
+    return next((kind for kind in kinds if kind.startswith(family)), None)
+
+
+def _data_url(data: bytes, mime_type: str) -> str:
+    return f"data:{mime_type};base64,{base64.b64encode(data).decode()}"

@@ -1,0 +1,92 @@
+"""JSON Schemas in the strict form, which a provider can enforce while it generates."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel
+
+_ENFORCEABLE_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+_UNENFORCEABLE = {
+    *("allOf", "not", "if", "dependentRequired", "dependentSchemas"),
+    *("patternProperties", "propertyNames", "prefixItems", "contains"),
+}
+# Strict mode refuses these, and Pydantic applies them to the reply anyway.
+_LEFT_TO_VALIDATION = {"default", "discriminator", "uniqueItems"}
+
+
+class _NotStrict(Exception):
+    pass
+
+
+def strict_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
+    """A copy with every object closed and every property required, or None if that would change its meaning."""
+    try:
+        top = _resolve(schema["$ref"], schema) | _without(schema, "$ref") if "$ref" in schema else schema
+        return _strict(top, schema, ()) if top.get("type") == "object" else None
+    except _NotStrict:
+        return None
+
+
+@lru_cache(maxsize=256)
+def response_format(cls: type[BaseModel]) -> dict[str, Any]:
+    """The Chat Completions `response_format` that asks for a `cls`. It is shared: don't change it."""
+    schema = cls.model_json_schema()
+    strict = strict_schema(schema)
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", cls.__name__)[:64]
+    return {"type": "json_schema", "json_schema": {"name": name, "schema": strict or schema, "strict": bool(strict)}}
+
+
+def _strict(schema: object, root: dict[str, Any], inlining: tuple[str, ...]) -> dict[str, Any]:
+    if not isinstance(schema, dict):
+        raise _NotStrict
+    node = _without(schema, *_LEFT_TO_VALIDATION)
+    if len(node.get("allOf", ())) == 1:
+        return _strict(node["allOf"][0] | _without(node, "allOf"), root, inlining)
+    if "$ref" in node:
+        ref = node["$ref"]
+        target = _resolve(ref, root)
+        # A reference may have no siblings. One that leads back to itself can't be inlined, so it loses them.
+        if len(node) == 1 or ref in inlining:
+            return {"$ref": ref}
+        return _strict(_without(target, "$defs", "definitions") | _without(node, "$ref"), root, (*inlining, ref))
+
+    if "oneOf" in node:
+        node["anyOf"] = node.pop("oneOf")
+    if node.keys() & _UNENFORCEABLE or not node.keys() & {"type", "anyOf", "enum", "const"}:
+        raise _NotStrict
+    if node.get("format") not in _ENFORCEABLE_FORMATS:
+        node.pop("format", None)
+
+    if _is(node, "object"):
+        if "properties" not in node or node.get("additionalProperties", False) is not False:
+            raise _NotStrict
+        node |= {"required": list(node["properties"]), "additionalProperties": False}
+    if _is(node, "array"):
+        node["items"] = _strict(node.get("items"), root, inlining)
+    if "anyOf" in node:
+        node["anyOf"] = [_strict(option, root, inlining) for option in node["anyOf"]]
+    for group in node.keys() & {"properties", "$defs", "definitions"}:
+        node[group] = {name: _strict(child, root, inlining) for name, child in node[group].items()}
+    return node
+
+
+def _resolve(ref: str, root: dict[str, Any]) -> dict[str, Any]:
+    document, *path = ref.split("/")
+    node: Any = root if document == "#" else None
+    for key in path:
+        node = node.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
+    if not isinstance(node, dict):
+        raise _NotStrict
+    return node
+
+
+def _is(node: dict[str, Any], kind: str) -> bool:
+    kinds = node.get("type")
+    return kind in kinds if isinstance(kinds, list) else kind == kinds
+
+
+def _without(node: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in node.items() if key not in keys}
