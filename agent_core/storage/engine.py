@@ -1,0 +1,120 @@
+"""SQLAlchemy engines for PostgreSQL and SQLite, set up alike for every store."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from filelock import FileLock
+from sqlalchemy.dialects import postgresql, sqlite
+
+from agent_core.errors import needs_extra
+
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+"""SQLite numbers only INTEGER keys by itself."""
+
+_engines: dict[sa.URL, sa.Engine] = {}
+_creating = threading.Lock()
+
+
+def parse_url(db_url: str | sa.URL) -> sa.URL:
+    url = sa.make_url(db_url)
+    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
+def engine_for(db_url: str | sa.URL) -> sa.Engine:
+    """This process's engine for a URL. It connects when first used, and a forked child gets its own connections."""
+    url = parse_url(db_url)
+    with _creating:
+        if url not in _engines:
+            _engines[url] = new_engine(url, pool_pre_ping=True)
+        return _engines[url]
+
+
+def new_engine(url: sa.URL, **options: Any) -> sa.Engine:
+    options = {"hide_parameters": True, "pool_size": 8, "max_overflow": 0, "pool_timeout": 120, **options}
+    if url.get_backend_name() == "sqlite":
+        engine = _sqlite_engine(url, options)
+    else:
+        with needs_extra("postgres"):
+            engine = sa.create_engine(url, connect_args={"connect_timeout": 5}, **options)
+    os.register_at_fork(after_in_child=lambda: engine.dispose(close=False))
+    return engine
+
+
+def _sqlite_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
+    connect_args = {"timeout": 60, "check_same_thread": False}
+    if url.database in (None, "", ":memory:"):
+        # Each connection would be a database of its own, so threads take turns with one.
+        return sa.create_engine(url, connect_args=connect_args, poolclass=sa.QueuePool, **{**options, "pool_size": 1})
+    path = Path(str(url.database)).absolute()
+    engine = sa.create_engine(url.set(database=str(path)), connect_args=connect_args, **options)
+
+    @sa.event.listens_for(engine, "do_connect")
+    def make_folder(*_: object) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+    @sa.event.listens_for(engine, "connect")
+    def use_wal(connection: sqlite3.Connection, _: object) -> None:
+        if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+            with FileLock(f"{path}.lock"):  # switching ignores the busy timeout
+                connection.execute("PRAGMA journal_mode=WAL")
+
+    return engine
+
+
+@contextmanager
+def writing(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """A transaction. On SQLite it takes the write lock at once, which stands in for row locks."""
+    with engine.connect() as connection:
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        elif connection.connection.dbapi_connection.autocommit:  # type: ignore[union-attr]
+            # The timeout keeps a frozen process from holding its locks.
+            connection.exec_driver_sql("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'")
+        try:
+            yield connection
+            connection.commit()
+        except BaseException:
+            with suppress(sa.exc.DBAPIError):
+                connection.rollback()
+            raise
+
+
+_ADVISORY_LOCK = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("key", type_=sa.BigInteger)))
+
+
+def lock_name(connection: sa.Connection, *name: str) -> None:
+    """Holds a lock on something that may have no row, until the `writing` transaction ends."""
+    if connection.dialect.name == "postgresql":
+        kind, rest = zlib.crc32(name[0].encode()), zlib.crc32(repr(name[1:]).encode())
+        connection.execute(_ADVISORY_LOCK, {"key": (kind >> 1) << 32 | rest})
+
+
+def upsert(dialect: str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+
+
+def create_tables(engine: sa.Engine, metadata: sa.MetaData) -> None:
+    """Creates what is missing, safely when many processes do. A table of another layout is refused, untouched."""
+    with writing(engine) as connection:
+        lock_name(connection, "schema")
+        inspector = sa.inspect(connection)
+        for table in metadata.tables.values():
+            if inspector.has_table(table.name, table.schema):
+                found = {column["name"] for column in inspector.get_columns(table.name, table.schema)}
+                if missing := sorted(set(table.columns.keys()) - found):
+                    raise ValueError(
+                        f"Table {table.fullname!r} exists with another layout (it lacks {', '.join(missing)}), "
+                        "and was left as it is. Choose another table_name."
+                    )
+        if metadata.schema and not inspector.has_schema(metadata.schema):
+            connection.execute(sa.schema.CreateSchema(metadata.schema))
+        metadata.create_all(connection)
