@@ -1,0 +1,51 @@
+# Every target sets up what it needs in .venv, so Python 3.11 or later and make are enough.
+
+PYTHON ?= python3
+JOBS ?= 3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
+
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.cache/tools/bin:$(PATH)
+
+.PHONY: help demo test lint format chaos bench test-live constraints
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/has-core ## Watch a run cross two workers; MODEL=gpt-4o uses a real model
+	@$(BIN)/agent-workers demo $(if $(MODEL),--model '$(MODEL)')
+
+test: .venv/has-dev ## Run the tests; ARGS goes to pytest
+	$(BIN)/pytest --numprocesses $(JOBS) $(ARGS)
+
+lint: .venv/has-dev ## Check style, format, types and import rules
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/has-dev ## Mend what ruff can
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+chaos: .venv/has-dev ## Kill workers and servers under load; needs PostgreSQL and Redis installed
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/has-bench ## Measure against the peers; ARGS="W1 --rounds 1" narrows it
+	$(BIN)/python -m benchmarks $(ARGS)
+
+test-live: .venv/has-live ## Test with a real local model; the first run downloads 3.4 GB
+	$(BIN)/python -m tests.live.local_model --build-only
+	$(BIN)/pytest tests/live $(ARGS)
+
+constraints: ## Pin the versions that .venv holds now
+	{ echo '# Written by `make constraints`.'; $(PIP) freeze --exclude-editable; } > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11+: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+# One marker for each extra; "core" is the package with none.
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) install --quiet --constraint constraints.txt --editable '.$(if $(filter-out core,$*),[$*])'
+	@touch $@
