@@ -1,0 +1,107 @@
+"""One contender on one workload, with a new database and an empty Redis."""
+
+import contextlib
+import functools
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import redis
+from uv import find_uv_bin
+
+from benchmarks.servers import ModelServer, Temporal
+from tests.support.services import Postgres, Redis
+
+ROOT = Path(__file__).resolve().parents[1]
+DRIVERS = ROOT / "benchmarks/drivers"
+DEADLINE_SECONDS = 240
+PEER_DRIVERS = {
+    "dbos": "bare_dbos.py",
+    "pydantic-dbos": "pydantic_ai_dbos.py",
+    "temporal": "temporal.py",
+    "agno": "agno_17.py",
+    "loop": "plain_loop.py",
+}
+NO_TELEMETRY = {
+    "AGNO_MONITOR": "false",
+    "AGNO_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+    "OTEL_SDK_DISABLED": "true",
+    "PYDANTIC_AI_NO_BANNER": "1",
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+    "TEMPORAL_VERSION_CHECK_DISABLED": "1",
+}
+
+
+class TrialFailed(Exception):
+    """A driver gave no figures. Its own account of why has gone to standard error."""
+
+
+class Bench(contextlib.ExitStack):
+    """The servers that every trial shares."""
+
+    def __enter__(self):
+        os.environ.update(NO_TELEMETRY)
+        with contextlib.ExitStack() as stack:
+            self.postgres = stack.enter_context(Postgres(fsync=True))
+            self.redis = stack.enter_context(Redis())
+            self.model = stack.enter_context(ModelServer())
+            self.push(stack.pop_all())
+        return self
+
+    def run(self, workload, contender):
+        """The `figures` that the contender's driver measured, and the `versions` that it used."""
+        command = _command(workload, contender)
+        with contextlib.ExitStack() as stack:
+            stack.callback(stack.enter_context(redis.from_url(self.redis.url)).flushall)
+            environment = {
+                **{name: value for name, value in os.environ.items() if not name.startswith("AGENT_WORKERS_")},
+                "PYTHONPATH": str(ROOT),
+                "DATABASE_URL": stack.enter_context(self.postgres.scratch_database()),
+                "REDIS_URL": self.redis.url,
+                "OPENAI_BASE_URL": self.model.url,
+                "OPENAI_API_KEY": "unused",
+            }
+            if contender == "ours-handoff":
+                environment["AGENT_WORKERS_LOCAL_HANDOFF"] = "true"
+            if contender == "temporal":
+                environment["TEMPORAL_ADDRESS"] = stack.enter_context(Temporal()).address
+            return _drive(command, environment)
+
+
+def _command(workload, contender):
+    if contender in PEER_DRIVERS:
+        driver = DRIVERS / PEER_DRIVERS[contender]
+        return [_python_for(driver), driver, workload]
+    return [sys.executable, DRIVERS / ("ours_in_process.py" if workload == "E" else "ours.py"), workload]
+
+
+@functools.cache
+def _python_for(driver):
+    """The same Python as ours, in an environment with the dependencies that the driver's header pins."""
+    uv = find_uv_bin()
+    if subprocess.call([uv, "sync", "--quiet", "--python", sys.executable, "--script", driver]):
+        raise TrialFailed(f"uv could not install what {driver.name} needs")
+    return subprocess.check_output([uv, "python", "find", "--script", driver], text=True).strip()
+
+
+def _drive(command, environment):
+    # An empty folder keeps a developer's .env out. A process group lets a driver's workers be ended with it.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, process_group=0) as driver,
+    ):
+        try:
+            output, _ = driver.communicate(timeout=DEADLINE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise TrialFailed(f"not done in {DEADLINE_SECONDS} s") from None
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(driver.pid, signal.SIGKILL)
+    if driver.returncode:
+        raise TrialFailed(f"the driver exited with status {driver.returncode}")
+    return json.loads(output.splitlines()[-1])
