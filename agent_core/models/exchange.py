@@ -21,7 +21,7 @@ from agent_core.models.loose import as_objects
 # After a stream's last event, the wait for the end of the body, without which the connection can't be used again.
 _LINGER = 0.25
 
-_CONNECTION_ERRORS = (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError)
+_CONNECTION_ERRORS = (openai.APIConnectionError, httpx2.HTTPError, httpx2.InvalidURL, aiohttp.ClientError)
 
 
 async def exchange(url: str, headers: dict[str, str], body: bytes, into: Assembler, timeout: float | None) -> Reply:
@@ -78,9 +78,10 @@ async def _read(response: httpx2.Response, into: Assembler, deadline: asyncio.Ti
 
     if not into.finished and (plain := framing.plain):
         document = parse(plain)
-        if not isinstance(document, dict):
-            raise failure(document if isinstance(document, list) else f"The reply isn't valid JSON: {document}")
-        into.add_whole(document)
+        if isinstance(document, str):
+            raise ModelProviderError(f"The reply isn't JSON: {document[:1000]}")
+        for body in as_objects(document):
+            into.add_whole(body)
 
 
 def _add(events: Iterable[object], into: Assembler) -> bool:

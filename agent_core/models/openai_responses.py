@@ -1,0 +1,123 @@
+"""Models behind OpenAI's Responses API, the only one on which its newer models take tools."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from agent_core.messages import Message
+from agent_core.models import parts
+from agent_core.models.assembly import Assembler
+from agent_core.models.base import ModelRequest
+from agent_core.models.hosted import HostedModel, without_none
+from agent_core.models.loose import Json, as_object
+from agent_core.models.responses_reply import ResponsesAssembler
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OpenAIResponses(HostedModel):
+    """A model on the Responses API. The provider stores nothing, so any worker can make the next request."""
+
+    _path: ClassVar[str] = "/responses"
+    _assembler: ClassVar[type[Assembler]] = ResponsesAssembler
+
+    max_output_tokens: int | None = None
+    """The longest answer, reasoning included."""
+
+    def _body(self, request: ModelRequest) -> Json:
+        body: Json = {
+            "model": self.id,
+            "input": [item for message in request.messages for item in self._items(message)],
+            "store": False,
+            "temperature": self.temperature,
+            "top_p": self.top_p,
+            "max_output_tokens": self.max_output_tokens,
+            "user": self.user,
+        }
+        if self.reasoning_effort:
+            body["reasoning"] = {"effort": self.reasoning_effort}
+        if request.response_format:
+            body["text"] = {"format": _flat(request.response_format)}
+        if request.tools:
+            body["tools"] = [_tool(tool) for tool in request.tools]
+            body["tool_choice"] = _tool_choice(request.tool_choice)
+        if request.on_text:
+            body["stream"] = True
+        for name, value in (self.request_params or {}).items():
+            # `text` and `reasoning` each hold a setting of ours beside the user's.
+            body[name] = as_object(body.get(name)) | value if name in ("text", "reasoning") and value else value
+        return body
+
+    def _items(self, message: Message) -> list[Json]:
+        if message.role == "tool":
+            return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": message.text}]
+        role = self.role_map.get(message.role, message.role) if self.role_map else message.role
+        if message.role != "assistant":
+            return [{"role": role, "content": parts.content(message, _part)}]
+        calls = [_call(call) for call in message.tool_calls or ()]
+        return _replay(self._kept_with(message).get("outline", []), role, message.text, calls)
+
+
+def _replay(outline: list[Json], role: str, text: str, calls: list[Json]) -> list[Json]:
+    """An assistant's turn, with its reasoning in the places where the model put it."""
+    items: list[Json] = []
+    # Reasoning is refused without the item that it led to, which a cut reply may lack.
+    reasoning: list[Json] = []
+    for entry in outline:
+        if entry["type"] == "reasoning":
+            reasoning.append(entry)
+            continue
+        if entry["type"] == "function_call" and calls:
+            items += [*reasoning, entry | calls.pop(0)]
+        elif entry["type"] == "message" and text:
+            said, text = text[: entry["length"]], text[entry["length"] :]
+            items += [*reasoning, _output_message(entry, role, said)]
+        reasoning = []
+    if text:
+        items.append({"role": role, "content": text})
+    return items + calls
+
+
+def _output_message(entry: Json, role: str, text: str) -> Json:
+    message = without_none({"type": "message", "role": role, "phase": entry.get("phase"), "content": text})
+    if "id" in entry:
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        message |= {"id": entry["id"], "status": "completed", "content": content}
+    return message
+
+
+def _call(call: Json) -> Json:
+    name, arguments = call["function"]["name"], call["function"]["arguments"]
+    return {"type": "function_call", "call_id": call["id"], "name": name, "arguments": arguments}
+
+
+def _flat(value: Json) -> Json:
+    """Chat Completions writes `{"type": T, T: {...}}` where this API writes `{"type": T, ...}`."""
+    kind = value.get("type")
+    return {"type": kind, **value[kind]} if isinstance(kind, str) and isinstance(value.get(kind), dict) else value
+
+
+def _tool(tool: Json) -> Json:
+    # Here a function is strict unless it says otherwise, the reverse of Chat Completions.
+    return {"strict": False, "parameters": None} | _flat(tool) if tool.get("type") == "function" else _flat(tool)
+
+
+def _tool_choice(choice: str | Json | None) -> Any:
+    if not isinstance(choice, dict):
+        return choice
+    flat = _flat(choice)
+    return flat | {"tools": [_flat(tool) for tool in flat["tools"]]} if "tools" in flat else flat
+
+
+def _part(part: Json) -> Json:
+    match part.get("type"):
+        case "text":
+            return part | {"type": "input_text"}
+        case "image_url":
+            image = as_object(part["image_url"]) or {"url": part["image_url"]}
+            return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail", "auto")}
+        case "file":
+            return _flat(part) | {"type": "input_file"}
+        case "input_audio":
+            raise parts.Unsendable("The Responses API takes no audio. Use OpenAIChat with an audio model.")
+    return part

@@ -1,0 +1,93 @@
+"""Builds a reply from the Responses API."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from agent_core.errors import ContentFilterError, ModelProviderError
+from agent_core.models.assembly import Assembler, argument_text, join_pairs, read_usage
+from agent_core.models.base import Reply, ToolCall
+from agent_core.models.failures import failure
+from agent_core.models.loose import Json, as_object, as_objects, as_text
+
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+class ResponsesAssembler(Assembler):
+    """Deltas are only for the caller to watch. The reply is read from whole items, just as a plain one is."""
+
+    def __init__(self, on_text: Callable[[str], None] | None) -> None:
+        super().__init__(on_text)
+        self._items: list[Json] = []
+        self._response: Json = {}
+
+    def add(self, event: Json) -> bool:
+        kind = as_text(event.get("type"))
+        if kind == "error" or event.get("error"):
+            raise failure(event)
+        if kind in _ENDINGS:
+            self.add_whole({"status": kind.removeprefix("response.")} | as_object(event.get("response")))
+        elif kind == "response.output_text.delta":
+            self._say(as_text(event.get("delta")))
+        elif kind == "response.output_item.done":
+            self._items.append(as_object(event.get("item")))
+        return bool(event.get("delta") or event.get("item"))
+
+    def add_whole(self, body: Json) -> None:
+        if body.get("error") or not body.keys() & {"output", "status"}:
+            raise failure(body if body.keys() & {"error", "message", "detail"} else "The reply held no answer.")
+        self._response = body
+        self._items = as_objects(body.get("output")) or self._items
+        self._refusal = "".join(_said(item, "refusal") for item in self._items)
+        self.finished = self.closed = True
+
+    def _build(self) -> Reply:
+        status = self._response.get("status") or "completed"
+        if not self._response:
+            raise ModelProviderError("The reply ended before the answer was complete.")
+        if as_object(self._response.get("incomplete_details")).get("reason") == "content_filter":
+            raise ContentFilterError("The provider's filter stopped the answer (content_filter).", 400)
+        if status not in ("completed", "incomplete"):
+            raise ModelProviderError(f"The provider gave up on the answer ({status}).")
+
+        whole, streamed = join_pairs("".join(_said(item, "text") for item in self._items)), "".join(self._said)
+        if whole != streamed and whole.startswith(streamed):
+            self._half_pair = ""
+            self._say(whole.removeprefix(streamed))
+        content = self._content()
+        if status == "completed" and not (content or self._items):
+            raise ModelProviderError("The provider's reply held no answer.")
+
+        outline = [entry for item in self._items if (entry := _outline(item))]
+        worth_keeping = any(entry["type"] == "reasoning" or "phase" in entry for entry in outline)
+        return Reply(
+            content=content,
+            tool_calls=[_call(item) for item in self._items if item.get("type") == "function_call"],
+            usage=read_usage(as_object(self._response.get("usage"))),
+            cut=status == "incomplete",
+            provider_data={"outline": outline} if worth_keeping else None,
+        )
+
+
+def _said(item: Json, field: str) -> str:
+    parts = as_objects(item.get("content")) if item.get("type") == "message" else []
+    return "".join(as_text(part.get(field)) for part in parts)
+
+
+def _call(item: Json) -> ToolCall:
+    arguments = join_pairs(argument_text(item.get("arguments")))
+    return ToolCall(as_text(item.get("name")), arguments, as_text(item.get("call_id")))
+
+
+def _outline(item: Json) -> Json | None:
+    """What it takes to send the item back in its place. Text and calls are left out: the message has them."""
+    marks = {key: item[key] for key in ("type", "id", "phase") if item.get(key)}
+    match item.get("type"):
+        # An item that is only an id points at something that `store=False` never kept.
+        case "reasoning" if item.get("encrypted_content") or item.get("content"):
+            return {"summary": []} | {key: value for key, value in item.items() if value and key != "status"}
+        case "message":
+            return marks | {"length": len(_said(item, "text"))}
+        case "function_call":
+            return marks
+    return None
