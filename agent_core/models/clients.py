@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import ctypes
 import os
 import ssl
 from collections.abc import AsyncGenerator
@@ -16,20 +17,20 @@ from functools import cache
 import httpx2
 from openai import AsyncOpenAI, DefaultAioHttpClient
 
-_Key = tuple[int, asyncio.AbstractEventLoop]
-
-_clients: dict[_Key, tuple[AsyncOpenAI, AsyncGenerator[None, None]]] = {}
+_clients: dict[asyncio.AbstractEventLoop, AsyncOpenAI] = {}
+_lifetimes: dict[asyncio.AbstractEventLoop, AsyncGenerator[None, None]] = {}
 
 
 async def client() -> AsyncOpenAI:
-    key = (os.getpid(), asyncio.get_running_loop())
-    if key not in _clients:
-        _clients[key] = (_new_client(), lifetime := _lifetime(key))
-        await anext(lifetime)
-        for loop, abandoned in _ours():
-            if loop.is_closed():
-                await _end(abandoned)
-    return _clients[key][0]
+    loop = asyncio.get_running_loop()
+    if loop not in _clients:
+        _clients[loop] = _new_client()
+        _lifetimes[loop] = _lifetime(loop)
+        await anext(_lifetimes[loop])
+        for other, lifetime in _lifetimes.copy().items():
+            if other.is_closed():
+                await _end(lifetime)
+    return _clients[loop]
 
 
 def _new_client() -> AsyncOpenAI:
@@ -39,7 +40,9 @@ def _new_client() -> AsyncOpenAI:
         limits=httpx2.Limits(max_connections=0, keepalive_expiry=15),  # to aiohttp, 0 is no limit
         follow_redirects=False,  # a redirect would carry Azure's key header to another host
     )
-    return AsyncOpenAI(api_key="set by each request", max_retries=0, timeout=None, http_client=http)
+    # Once connected, each request keeps a deadline of its own.
+    timeout = httpx2.Timeout(None, connect=10)
+    return AsyncOpenAI(api_key="set by each request", max_retries=0, timeout=timeout, http_client=http)
 
 
 @cache
@@ -47,17 +50,13 @@ def _ssl_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def _lifetime(key: _Key) -> AsyncGenerator[None, None]:
+async def _lifetime(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
     """A loop has no hook for its end, but `asyncio.run` closes the generators that are suspended on it."""
     try:
         yield
     finally:
-        await _clients.pop(key)[0].close()
-
-
-def _ours() -> list[tuple[asyncio.AbstractEventLoop, AsyncGenerator[None, None]]]:
-    """A forked child leaves its parent's connections alone."""
-    return [(loop, lifetime) for (pid, loop), (_, lifetime) in _clients.copy().items() if pid == os.getpid()]
+        del _lifetimes[loop]
+        await _clients.pop(loop).close()
 
 
 async def _end(lifetime: AsyncGenerator[None, None]) -> None:
@@ -65,9 +64,8 @@ async def _end(lifetime: AsyncGenerator[None, None]) -> None:
         await lifetime.aclose()
 
 
-@atexit.register
 def _close_all() -> None:
-    for loop, lifetime in _ours():
+    for loop, lifetime in _lifetimes.copy().items():
         if loop.is_closed():
             asyncio.run(_end(lifetime))
         elif loop.is_running():
@@ -75,3 +73,15 @@ def _close_all() -> None:
                 asyncio.run_coroutine_threadsafe(_end(lifetime), loop).result(timeout=1)
         else:
             loop.run_until_complete(_end(lifetime))
+
+
+def _disown_all() -> None:
+    """A forked child shares its parent's epoll set, so collecting these, even at exit, would deafen the parent."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((_clients.copy(), _lifetimes.copy())))
+    _clients.clear()
+    _lifetimes.clear()
+
+
+atexit.register(_close_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

@@ -37,8 +37,8 @@ async def exchange(url: str, headers: dict[str, str], body: bytes, into: Assembl
                 raise
             finally:
                 await response.aclose()
-    except TimeoutError as error:
-        if not (deadline.expired() or isinstance(error, aiohttp.ClientError)):
+    except TimeoutError:
+        if not deadline.expired():
             raise
         if not into.finished:
             raise ModelProviderError(f"The request timed out: the model made no progress for {timeout} s.") from None

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from abc import abstractmethod
+from base64 import b64encode
 from dataclasses import dataclass
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from pydantic_core import to_json
 
@@ -101,8 +102,8 @@ class HostedModel(Model):
         return self.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
 
     def _url(self) -> str:
-        base, mark, query = self._base_url().partition("?")
-        return f"{base.rstrip('/')}{self._path}{mark}{query}"
+        _, mark, query = self._base_url().partition("?")
+        return f"{self.endpoint}{self._path}{mark}{query}"
 
     def _key(self) -> str:
         return (self.api_key or os.environ.get(self._key_variable, "")).strip()
@@ -115,6 +116,8 @@ class HostedModel(Model):
 
     def _headers(self) -> dict[str, str]:
         headers = self._key_header(key) if (key := self._key()) else {}
+        if login := urlsplit(self._base_url()).netloc.rpartition("@")[0]:
+            headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(login)).decode()}"
         if self.organization:
             headers["OpenAI-Organization"] = self.organization
         return headers | (self.default_headers or {})
@@ -132,7 +135,7 @@ class HostedModel(Model):
         """A copy of the error that names this model and holds no credential, as some servers echo the key."""
         secrets = [value.rpartition(" ")[2] for name, value in headers.items() if _SECRET_HEADER.search(name)]
         message = error.message
-        for secret in (*secrets, urlsplit(self._base_url()).password or ""):
+        for secret in secrets:
             if len(secret) >= _SHORTEST_SECRET:
                 message = message.replace(secret, "[hidden]")
         return type(error)(message, error.status_code, type(self).__name__, self.id, retry_after=error.retry_after)
