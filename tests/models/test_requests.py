@@ -1,0 +1,172 @@
+from dataclasses import replace
+
+import openai
+import pytest
+
+from agent_core.errors import AuthenticationError, ModelProviderError
+from agent_core.media import Audio, File, Image, Video
+from agent_core.messages import Message
+from agent_core.models.azure import AzureOpenAI
+from agent_core.models.openai_chat import OpenAIChat, OpenAILike
+from agent_core.models.openai_responses import OpenAIResponses
+from tests.models.wire import ask, call
+
+HI = [{"role": "user", "content": "Hi"}]
+TOOL = {"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": {}}}}
+
+
+def test_only_what_was_set_is_sent(wire, model):
+    ask(model, tool_choice="auto")
+    assert wire.requests[0].path == "/v1/chat/completions"
+    assert wire.requests[0].headers["Content-Type"] == "application/json"
+    assert wire.sent == {"model": "gpt-4o", "messages": HI}
+
+
+def test_every_setting_reaches_the_body(wire, model):
+    settings = {"temperature": 0, "top_p": 0.5, "max_tokens": 1, "max_completion_tokens": 2, "stop": ["."], "seed": 0}
+    settings |= {"frequency_penalty": 0.1, "presence_penalty": 0.2, "reasoning_effort": "none", "user": "ada"}
+    asked = {"tools": [TOOL], "tool_choice": "required", "response_format": {"type": "json_object"}}
+    ask(replace(model, **settings), streamed=True, **asked)
+    streaming = {"stream": True, "stream_options": {"include_usage": True}}
+    assert wire.sent == {"model": "gpt-4o", "messages": HI, **settings, **asked, **streaming}
+
+
+def test_request_params_add_replace_and_remove_fields(wire, model):
+    ask(replace(model, seed=1, request_params={"top_k": 3, "seed": 2, "stream_options": None}), streamed=True)
+    assert wire.sent == {"model": "gpt-4o", "messages": HI, "stream": True, "top_k": 3, "seed": 2}
+
+
+def test_a_conversation_is_sent_in_the_form_every_server_takes(wire, model):
+    calls = [call("f", "{}", id="c", type="function")]
+    ask(
+        model,
+        Message(role="system", content="Be brief."),
+        Message(role="user", content="Hi", name="ada"),
+        Message(role="assistant", content="", tool_calls=calls),
+        Message(role="tool", tool_call_id="c", name="f"),
+        Message(role="assistant"),
+    )
+    assert wire.sent["messages"] == [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "Hi", "name": "ada"},
+        {"role": "assistant", "content": None, "tool_calls": calls},
+        {"role": "tool", "content": "", "tool_call_id": "c"},
+        {"role": "assistant", "content": ""},
+    ]
+
+
+def test_role_map_renames_only_the_roles_that_it_lists(wire, model):
+    ask(replace(model, role_map={"system": "developer"}), Message(role="system"), Message(role="user"))
+    assert [message["role"] for message in wire.sent["messages"]] == ["developer", "user"]
+
+
+def test_media_become_parts_and_video_is_left_out_with_a_warning(wire, model, caplog):
+    link = f"{wire.url}/cat.png"
+    media = {
+        "images": [Image(url=link, detail="low"), Image(content=b"\x89PNG"), Image(content=b"a", format="jpg")],
+        "audio": [Audio(content=b"ID3")],
+        "files": [File(content=b"%PDF"), File(content=b"a", filename="a.csv")],
+        "videos": [Video(content=b"a")],
+    }
+    ask(model, Message(role="user", content="Look", **media))
+    assert wire.sent["messages"][0]["content"] == [
+        {"type": "text", "text": "Look"},
+        {"type": "image_url", "image_url": {"url": link, "detail": "low"}},
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw=="}},
+        {"type": "image_url", "image_url": {"url": "data:image/jpeg;base64,YQ=="}},
+        {"type": "input_audio", "input_audio": {"data": "SUQz", "format": "mp3"}},
+        {"type": "file", "file": {"filename": "file.pdf", "file_data": "data:application/pdf;base64,JVBERg=="}},
+        {"type": "file", "file": {"filename": "a.csv", "file_data": "data:text/csv;base64,YQ=="}},
+    ]
+    assert "no video" in caplog.text
+
+
+@pytest.mark.parametrize(("field", "kind"), [("audio", Audio), ("files", File)])
+def test_a_url_that_the_api_cannot_take_is_an_error_unless_it_is_history(wire, model, field, kind):
+    message = Message(role="user", content="Hi", **{field: [kind(url=f"{wire.url}/a")]})
+    with pytest.raises(ModelProviderError, match="by URL") as caught:
+        ask(model, message)
+    assert not caught.value.retryable
+    assert not wire.requests
+
+    ask(model, message.model_copy(update={"from_history": True}))
+    assert wire.sent["messages"][0]["content"] == [{"type": "text", "text": "Hi"}]
+
+
+@pytest.mark.parametrize("kind", [OpenAIChat, OpenAIResponses, AzureOpenAI])
+def test_a_missing_key_names_the_fix_before_any_request(wire, kind):
+    model = kind()
+    for use in (model.check, lambda: ask(model)):
+        with pytest.raises(AuthenticationError, match=rf"Set \w*OPENAI_API_KEY, or pass {kind.__name__}\(api_key"):
+            use()
+    assert not wire.requests
+
+
+def test_a_mangled_key_or_address_is_named_before_any_request(model):
+    with pytest.raises(AuthenticationError, match="Copy it again"):
+        replace(model, api_key="sk-one\nsk-two").check()
+    with pytest.raises(ModelProviderError, match="must start with http"):
+        replace(model, base_url="localhost/v1").check()
+
+
+def test_the_key_and_the_address_are_read_from_the_environment_at_each_request(wire, monkeypatch):
+    model = OpenAIChat(organization="org", default_headers={"X-Team": "blue"})
+    for key in ("first", "second"):
+        monkeypatch.setenv("OPENAI_API_KEY", f"{key}\n")
+        ask(model)
+        headers = wire.requests[-1].headers
+        assert headers["Authorization"] == f"Bearer {key}"
+        assert (headers["OpenAI-Organization"], headers["X-Team"]) == ("org", "blue")
+
+
+@pytest.mark.parametrize("api_key", [None, "key"])
+@pytest.mark.parametrize("name", ["Authorization", "authorization"])
+def test_a_header_of_the_users_stands_in_for_the_key(wire, name, api_key):
+    ask(OpenAIChat(api_key=api_key, default_headers={name: "Token t"}))
+    assert wire.requests[0].headers.get_all("Authorization") == ["Token t"]
+
+
+def test_openai_like_needs_no_key_and_keeps_openais_from_other_servers(wire, monkeypatch):
+    ask(OpenAILike())
+    monkeypatch.setenv("OPENAI_API_KEY", "ours")
+    ask(OpenAILike(base_url=wire.url))
+    ask(OpenAILike())
+    assert [each.headers["Authorization"] for each in wire.requests] == [None, None, "Bearer ours"]
+
+
+def test_the_endpoint_holds_no_credentials(wire):
+    model = OpenAILike(base_url=wire.url.replace("//", "//ada:secret@") + "/?key=k")
+    ask(model)
+    assert (model.endpoint, wire.requests[0].path) == (wire.url, "/v1/chat/completions?key=k")
+    assert wire.requests[0].headers["Authorization"] == "Basic YWRhOnNlY3JldA=="
+
+
+@pytest.mark.parametrize("deployment", [None, "prod"])
+def test_azure_is_addressed_as_the_sdk_addresses_it(wire, deployment):
+    settings = {"azure_endpoint": f"{wire.url}/", "azure_deployment": deployment, "api_version": "1", "api_key": "k"}
+    with openai.AzureOpenAI(**settings) as sdk:
+        sdk.chat.completions.create(model="gpt-4o", messages=HI)
+    ask(AzureOpenAI(**settings))
+    theirs, ours = [(r.path, r.body, r.headers["api-key"], r.headers["Authorization"]) for r in wire.requests]
+    assert ours == theirs
+
+
+def test_azure_reads_its_own_environment(wire, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "k")
+    with pytest.raises(ModelProviderError, match="Set AZURE_OPENAI_ENDPOINT"):
+        ask(AzureOpenAI())
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", wire.url)
+    ask(AzureOpenAI(id="mini"))
+    assert wire.requests[0].path == "/v1/openai/deployments/mini/chat/completions?api-version=2024-10-21"
+
+
+def test_azure_takes_one_address(wire):
+    with pytest.raises(ValueError, match="not both"):
+        AzureOpenAI(base_url=wire.url, azure_deployment="prod")
+
+
+def test_a_models_id_tells_whether_it_reasons_natively():
+    assert OpenAIChat(id="o3-mini").reasons_natively
+    assert OpenAILike(id="DeepSeek-R1").reasons_natively
+    assert not OpenAIChat(id="gpt-4o").reasons_natively
+    assert not OpenAILike(id="glm-4.5").reasons_natively
