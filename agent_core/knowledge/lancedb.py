@@ -1,0 +1,155 @@
+"""The embedded store: a LanceDB table in a folder, shared by the processes of one machine."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from agent_core.errors import needs_extra
+from agent_core.knowledge.document import Document
+from agent_core.knowledge.embedders import Vector
+from agent_core.knowledge.per_process import per_process
+from agent_core.knowledge.rows import Row, digest
+from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
+from agent_core.knowledge.vector_db import Filters
+from agent_core.shape import clean
+
+with needs_extra("lancedb"):
+    import lancedb
+    import pyarrow as pa
+    from lancedb.expr import Expr, col, lit
+
+TEXT_COLUMNS = ["key", "version", "source", "id", "name", "content", "meta_data", "meta_keys"]
+
+MAX_SMALL_FRAGMENTS = 32
+"""Each write adds a file that every search must open. Past this many, they are merged."""
+
+
+@dataclass(kw_only=True, eq=False)
+class LanceDb(EmbeddingStore):
+    uri: str | Path = "knowledge.lancedb"
+    """The folder, made when it is first written to."""
+
+    def __post_init__(self) -> None:
+        if "://" in str(self.uri):
+            raise ValueError("LanceDb's uri must be a local folder. To share a store between machines, use PgVector.")
+        self._folder = Path(self.uri).expanduser().absolute()
+
+    def drop(self) -> None:
+        with self._lock():
+            if self.exists():
+                _connect(self._folder).drop_table(self.table_name)
+
+    def delete(self) -> bool:
+        with self._lock():
+            if found := self.exists():
+                self._table().delete("true")
+        return found
+
+    def name_exists(self, name: str) -> bool:
+        return self.exists() and self._select(["key"], col("name") == lit(clean(name))).num_rows > 0
+
+    def filter_keys(self) -> list[str]:
+        return sorted({key for keys in self._distinct("meta_keys") for key in json.loads(keys)})
+
+    def sources(self) -> set[str]:
+        return self._distinct("source") - {""}
+
+    @property
+    def _label(self) -> str:
+        return f"The LanceDB table {self.table_name!r} in {self._folder}"
+
+    def _dimensions(self) -> int | None:
+        if not self._folder.exists():
+            return None
+        try:
+            schema = self._table().schema
+        except ValueError as error:
+            if "not found" in str(error):  # LanceDB has no error class for it
+                return None
+            raise
+        with suppress(KeyError, AttributeError):
+            dimensions: int = schema.field("embedding").type.list_size
+            if schema == _schema(dimensions):
+                return dimensions
+        raise self._other_layout(schema.names)
+
+    def _versions(self, keys: list[str]) -> list[str]:
+        return list(self._select(["version"], f"key IN ({_quoted(keys)})")["version"].to_pylist())
+
+    def _versions_in(self, source: str) -> dict[str, str]:
+        found = self._select(["key", "version"], col("source") == lit(source))
+        return {row["key"]: row["version"] for row in found.to_pylist()}
+
+    def _write(self, rows: list[Embedded], stale: list[str], recreate: bool = False) -> None:
+        data = pa.Table.from_pylist([_record(*each) for each in rows], schema=_schema(self.embedder.dimensions))
+        with self._lock():
+            if recreate or not self._usable():
+                _connect(self._folder).create_table(self.table_name, data, mode="overwrite")
+                return
+            table = self._table()
+            if rows:
+                table.merge_insert("key").when_matched_update_all().when_not_matched_insert_all().execute(data)
+            # Last, so that a crash leaves a passage too many, which the next load removes.
+            for keys in batched(stale):
+                table.delete(f"key IN ({_quoted(keys)})")
+            if table.stats()["fragment_stats"]["num_small_fragments"] > MAX_SMALL_FRAGMENTS:
+                table.optimize(cleanup_older_than=timedelta(hours=1))
+
+    def _nearest(self, vector: Vector, limit: int, filters: Filters) -> list[Document]:
+        query = self._table().search(vector, vector_column_name="embedding").distance_type("cosine")
+        if filters:
+            query = query.where(f"array_has_all(meta_pairs, [{_quoted(_pairs(filters))}])", prefilter=True)
+        found = query.select(["content", "id", "name", "meta_data", "_distance"]).limit(limit).to_list()
+        return [Document(row["content"], row["id"], row["name"], json.loads(row["meta_data"])) for row in found]
+
+    def _distinct(self, column: str) -> set[str]:
+        return set(self._select([column])[column].unique().to_pylist()) if self.exists() else set()
+
+    def _select(self, columns: list[str], where: str | Expr = "true") -> Any:
+        return self._table().search().where(where).select(columns).limit(None).to_arrow()
+
+    def _table(self) -> Any:
+        return _connect(self._folder).open_table(self.table_name)
+
+    def _lock(self) -> FileLock:
+        """Without it, two processes that merge the same new row both add it."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self._folder / "write.lock")
+
+
+@per_process
+def _connect(folder: Path) -> Any:
+    return lancedb.connect(folder, read_consistency_interval=timedelta(0))
+
+
+def _schema(dimensions: int) -> Any:
+    return pa.schema(
+        dict.fromkeys(TEXT_COLUMNS, pa.string())
+        | {"meta_pairs": pa.list_(pa.string()), "embedding": pa.list_(pa.float32(), dimensions)}
+    )
+
+
+def _record(row: Row, vector: Sequence[float]) -> dict[str, Any]:
+    return vars(row) | {
+        "meta_data": json.dumps(row.meta_data),
+        "meta_keys": json.dumps(sorted(row.meta_data)),
+        "meta_pairs": _pairs(row.meta_data),
+        "embedding": list(vector),
+    }
+
+
+def _pairs(meta_data: dict[str, Any]) -> list[str]:
+    """A digest of each key with its value. LanceDB's SQL has no parameters, so a filter enters it only as these."""
+    return [digest(pair) for pair in meta_data.items()]
+
+
+def _quoted(digests: list[str]) -> str:
+    return ", ".join(f"'{each}'" for each in digests)

@@ -1,0 +1,29 @@
+"""A cache for what is costly to make and can't cross a fork: connection pools, threads, loaded models."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Hashable
+from typing import TypeVar, TypeVarTuple
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+
+def per_process(make: Callable[[*Arguments], T]) -> Callable[[*Arguments], T]:
+    """Calls `make` once for each process and set of arguments, however many threads ask at once."""
+    # A child keeps its parent's values, unused: freeing them would wait for threads that the fork left behind.
+    values: dict[Hashable, T] = {}
+    locks: dict[Hashable, threading.Lock] = {}
+
+    @functools.wraps(make)
+    def get(*arguments: *Arguments) -> T:
+        key = (os.getpid(), arguments)
+        with locks.setdefault(key, threading.Lock()):
+            if key not in values:
+                values[key] = make(*arguments)
+            return values[key]
+
+    return get

@@ -1,0 +1,208 @@
+"""The store for fleets: a PostgreSQL table with an HNSW index."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB, insert
+
+from agent_core.errors import Conflict, needs_extra
+from agent_core.knowledge.document import Document
+from agent_core.knowledge.embedders import Vector
+from agent_core.knowledge.rows import digest
+from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
+from agent_core.knowledge.vector_db import Filters
+from agent_core.shape import clean
+from agent_core.storage.engine import engine_for, lock_name
+
+with needs_extra("pgvector"):
+    from pgvector.sqlalchemy import HALFVEC, VECTOR
+
+# The most dimensions that HNSW indexes, at full and at half precision.
+MAX_VECTOR, MAX_HALFVEC = 2000, 4000
+
+LAYOUT = sa.text("""
+    SELECT attname AS name, typname AS type, atttypmod AS size
+    FROM pg_attribute
+    JOIN pg_type ON pg_type.oid = atttypid
+    JOIN pg_class ON pg_class.oid = attrelid
+    JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE nspname = :schema AND relname = :table AND attnum > 0
+    ORDER BY attnum
+""")
+
+# From 0.8, the index goes on searching when a filter rejects its first candidates.
+TUNE_SEARCH = sa.text("""
+    SELECT set_config('hnsw.ef_search', :candidates, true),
+           CASE WHEN string_to_array(extversion, '.')::int[] >= '{0,8}'
+                THEN set_config('hnsw.iterative_scan', 'strict_order', true) END
+    FROM pg_extension WHERE extname = 'vector'
+""")
+
+
+@dataclass(kw_only=True, eq=False)
+class PgVector(EmbeddingStore):
+    schema: str = "ai"
+    db_url: str | None = field(default=None, repr=False)
+    db_engine: sa.Engine | None = field(default=None, repr=False)
+    """In place of `db_url`. Disposing of it after a fork is up to its owner."""
+
+    def __post_init__(self) -> None:
+        if (self.db_url is None) == (self.db_engine is None):
+            raise ValueError("PgVector needs either db_url or db_engine.")
+        if (dialect := self._engine().dialect.name) != "postgresql":
+            raise ValueError(f"PgVector needs PostgreSQL, not {dialect}. For a store without a server, use LanceDb.")
+        for name in (self.schema, self.table_name):
+            if not 0 < len(name.encode()) <= 63:
+                raise ValueError(f"{name!r} can't name a PostgreSQL table or schema: use 1 to 63 bytes.")
+        self._table = _define(self.table_name, self.schema, self.embedder.dimensions)
+
+    def drop(self) -> None:
+        with self._writing() as connection:
+            if self._inspect(connection) is not None:
+                self._table.drop(connection)
+
+    def delete(self) -> bool:
+        with self._writing() as connection:
+            if found := self._inspect(connection) is not None:
+                connection.execute(self._table.delete())
+        return found
+
+    def name_exists(self, name: str) -> bool:
+        rows = self._table.c
+        return self.exists() and bool(self._read(sa.select(rows.key).where(rows.name == clean(name)).limit(1)))
+
+    def filter_keys(self) -> list[str]:
+        """Hops along an index from one set of keys to the next, so the cost doesn't grow with the table."""
+        if not self.exists():
+            return []
+        rows = self._table.c
+        first = sa.select(rows.meta_keys, rows.meta_data).order_by(rows.meta_keys).limit(1)
+        seen = sa.select(first.subquery()).cte(recursive=True)
+        following = first.where(rows.meta_keys > seen.c.meta_keys).lateral()
+        samples = seen.union_all(sa.select(following).select_from(seen).join(following, sa.true()))
+        return sorted({key for (key,) in self._read(sa.select(sa.func.jsonb_object_keys(samples.c.meta_data)))})
+
+    def sources(self) -> set[str]:
+        found = self._read(sa.select(self._table.c.source).distinct()) if self.exists() else []
+        return {source for (source,) in found if source}
+
+    @property
+    def _label(self) -> str:
+        return f"The PostgreSQL table {self.schema}.{self.table_name}"
+
+    def _dimensions(self) -> int | None:
+        with self._transaction() as connection:
+            return self._inspect(connection)
+
+    def _versions(self, keys: list[str]) -> list[str]:
+        rows = self._table.c
+        return [version for (version,) in self._read(sa.select(rows.version).where(rows.key.in_(keys)))]
+
+    def _versions_in(self, source: str) -> dict[str, str]:
+        rows = self._table.c
+        return dict(self._read(sa.select(rows.key, rows.version).where(rows.source == source)))
+
+    def _write(self, rows: list[Embedded], stale: list[str], recreate: bool = False) -> None:
+        upsert = insert(self._table)
+        upsert = upsert.on_conflict_do_update(index_elements=["key"], set_=dict(upsert.excluded))
+        with self._writing() as connection:
+            found = self._inspect(connection) is not None
+            if found and recreate:
+                self._table.drop(connection)
+            if recreate or not found:
+                self._make_table(connection)
+            for batch in batched(rows):
+                records = [
+                    vars(row) | {"meta_keys": digest(sorted(row.meta_data)), "embedding": list(vector)}
+                    for row, vector in batch
+                ]
+                connection.execute(upsert, records)
+            for keys in batched(stale):
+                connection.execute(self._table.delete().where(self._table.c.key.in_(keys)))
+
+    def _nearest(self, vector: Vector, limit: int, filters: Filters) -> list[Document]:
+        rows = self._table.c
+        query = sa.select(rows.content, rows.id, rows.name, rows.meta_data).limit(limit)
+        for key, value in filters.items():
+            query = query.where(rows.meta_data.contains({key: value}))
+            if isinstance(value, list | dict):  # containment, which the index serves, also accepts a part of these
+                query = query.where(rows.meta_data[key] == sa.literal(value, JSONB))
+        distance = rows.embedding.cosine_distance(vector)
+        with self._transaction() as connection:
+            connection.execute(TUNE_SEARCH, {"candidates": str(min(max(100, 2 * limit), 1000))})
+            found = connection.execute(query.order_by(distance)).all()
+            if len(found) < limit:
+                # The index may have given up early. It can't serve a sum, so this compares every matching row.
+                found = connection.execute(query.order_by(distance + 0)).all()
+        return [Document(*row) for row in found]
+
+    def _inspect(self, connection: sa.Connection) -> int | None:
+        found = connection.execute(LAYOUT, {"schema": self.schema, "table": self.table_name})
+        columns = {column.name: column for column in found}
+        if not columns:
+            return None
+        if columns.keys() != set(self._table.c.keys()) or columns["embedding"].type not in ("vector", "halfvec"):
+            raise self._other_layout(columns)
+        return int(columns["embedding"].size)
+
+    def _make_table(self, connection: sa.Connection) -> None:
+        lock_name(connection, "schema")  # shared with the other stores: even IF NOT EXISTS fails in a race
+        try:
+            connection.execute(sa.text("CREATE EXTENSION IF NOT EXISTS vector"))
+        except sa.exc.DBAPIError as error:
+            raise Conflict(
+                f"{self._label} needs the pgvector extension. Install it on the server, "
+                f"and have a superuser run CREATE EXTENSION vector. PostgreSQL said: {error.orig}"
+            ) from error
+        if not sa.inspect(connection).has_schema(self.schema):  # asking takes fewer privileges than IF NOT EXISTS
+            connection.execute(sa.schema.CreateSchema(self.schema))
+        self._table.create(connection)
+
+    def _read(self, query: sa.Select[*tuple[Any, ...]]) -> list[Any]:
+        with self._transaction() as connection:
+            return list(connection.execute(query))
+
+    @contextmanager
+    def _writing(self) -> Iterator[sa.Connection]:
+        """Writers take turns, so they can't deadlock or drop the table under each other."""
+        with self._transaction() as connection:
+            lock_name(connection, "knowledge", self.schema, self.table_name)
+            yield connection
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        # Whatever a given engine's own level, a writer must see what the one before it committed.
+        with self._engine().connect() as connection:
+            connection.execution_options(isolation_level="READ COMMITTED")
+            with connection.begin():
+                yield connection
+
+    def _engine(self) -> sa.Engine:
+        return self.db_engine or engine_for(self.db_url or "")
+
+
+def _define(name: str, schema: str, dimensions: int) -> sa.Table:
+    half = dimensions > MAX_VECTOR
+    table = sa.Table(
+        name,
+        sa.MetaData(schema=schema),
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("version", sa.Text, nullable=False),
+        sa.Column("source", sa.Text, nullable=False, index=True),
+        sa.Column("id", sa.Text),
+        sa.Column("name", sa.Text),
+        sa.Column("content", sa.Text, nullable=False),
+        sa.Column("meta_data", JSONB, nullable=False),
+        sa.Column("meta_keys", sa.Text, nullable=False, index=True),
+        sa.Column("embedding", HALFVEC(dimensions) if half else VECTOR(dimensions), nullable=False),
+        sa.Index(None, "meta_data", postgresql_using="gin", postgresql_ops={"meta_data": "jsonb_path_ops"}),
+    )
+    if dimensions <= MAX_HALFVEC:
+        operators = "halfvec_cosine_ops" if half else "vector_cosine_ops"
+        sa.Index(None, table.c.embedding, postgresql_using="hnsw", postgresql_ops={"embedding": operators})
+    return table
