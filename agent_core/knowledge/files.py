@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import logging
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from agent_core.knowledge.vector_db import Sources
 from agent_core.shape import clean
 
 log = logging.getLogger(__name__)
+
+HEADINGS = re.compile(r"#{1,6} .*(\n+#{1,6} .*)*")
 
 Location = str | Path | dict[str, Any]
 """A file or folder, or `{"path": ..., "metadata": {...}}` to give its passages metadata."""
@@ -49,7 +52,7 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
     formats: Sequence[str]
     """The suffixes to look for in folders, in any case. A file that `path` names is always read."""
     chunk_size: int = 1000
-    """The most characters in a passage."""
+    """The most characters in a passage, besides a Markdown heading above it."""
     chunk_overlap: int = 100
     """The most characters that neighbouring passages share."""
 
@@ -126,7 +129,8 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
                 report.loaded.append(path)
                 yield str(path), documents
         if report.skipped and not report.loaded:
-            raise ValueError("No file could be read, so the store was left as it was.")
+            path, reason = next(iter(report.skipped.items()))
+            raise ValueError(f"No file could be read, so the store was left as it was. {path}: {reason}")
         for path in report.removed:
             yield str(path), []
 
@@ -145,7 +149,8 @@ class TextKnowledgeBase(FileKnowledgeBase):
 
     def _passages(self, path: Path) -> Iterable[tuple[str, dict[str, Any]]]:
         markdown = path.suffix.lower() in (".md", ".markdown", ".mdx")
-        return [(chunk, {}) for chunk in self._split(read_text(path, self.encoding), markdown)]
+        chunks = self._split(read_text(path, self.encoding), markdown)
+        return [(chunk, {}) for chunk in (_attach_headings(chunks) if markdown else chunks)]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -159,6 +164,17 @@ class PDFKnowledgeBase(FileKnowledgeBase):
     def _passages(self, path: Path) -> Iterable[tuple[str, dict[str, Any]]]:
         pages = enumerate(read_pdf(path, self.password), 1)
         return [(chunk, {"page": number}) for number, text in pages for chunk in self._split(text)]
+
+
+def _attach_headings(chunks: list[str]) -> list[str]:
+    """The splitter cuts a long section off its heading. Alone, that would outrank the passage with the answer."""
+    passages: list[str] = []
+    for chunk in chunks:
+        if passages and HEADINGS.fullmatch(passages[-1]):
+            passages[-1] += f"\n\n{chunk}"
+        else:
+            passages.append(chunk)
+    return passages
 
 
 def _root(location: Location) -> tuple[Path, dict[str, Any]]:

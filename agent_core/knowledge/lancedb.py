@@ -92,7 +92,8 @@ class LanceDb(EmbeddingStore):
         data = pa.Table.from_pylist([_record(*each) for each in rows], schema=_schema(self.embedder.dimensions))
         with self._lock():
             if recreate or not self._usable():
-                _connect(self._folder).create_table(self.table_name, data, mode="overwrite")
+                mode = "overwrite" if self.exists() else "create"
+                _connect(self._folder).create_table(self.table_name, data, mode=mode)
                 return
             table = self._table()
             if rows:

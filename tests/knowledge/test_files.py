@@ -38,6 +38,13 @@ def test_a_folder_is_searched_in_depth_for_visible_files_of_the_right_kind(folde
     assert sorted(document.name for document in lance.search("tea")) == ["b.txt", "more/A.MD"]
 
 
+def test_a_heading_stays_with_the_start_of_its_long_section(folder, lance):
+    text = "# Refunds\n\nRefunds take five days, or six over a holiday."
+    (folder / "policy.md").write_text(text)
+    texts(folder, lance).load()
+    assert contents(lance) == [text]
+
+
 def test_loading_again_embeds_only_what_changed_and_drops_the_old_passage(folder, store):
     (folder / "policy.md").write_text(POLICY)
     texts(folder, store).load()
