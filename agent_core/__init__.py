@@ -1,1 +1,140 @@
 """Agents, tools, models and their stores. Nothing here needs Celery."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from agent_core.agent import Agent
+from agent_core.errors import (
+    AgentError,
+    AuthenticationError,
+    BudgetExceeded,
+    Conflict,
+    ContentFilterError,
+    ContextLengthError,
+    LimitExceeded,
+    ModelProviderError,
+    QuotaError,
+    RefusalError,
+    RetryAgentRun,
+    RunTimeout,
+    StopAgentRun,
+    StructuredOutputError,
+    UnknownRun,
+)
+from agent_core.events import RunEvent, RunResponseEvent
+from agent_core.executions import ToolExecution, UserInputField
+from agent_core.knowledge.base import AgentKnowledge, DocumentKnowledgeBase
+from agent_core.knowledge.document import Document
+from agent_core.knowledge.vector_db import VectorDb
+from agent_core.media import Audio, File, Image, Video
+from agent_core.memory.memory import Memory
+from agent_core.memory.types import SessionSummary, UserMemory
+from agent_core.messages import Message
+from agent_core.models.azure import AzureOpenAI
+from agent_core.models.base import Model, ModelRequest, Reply, ToolCall, Usage
+from agent_core.models.openai_chat import OpenAIChat, OpenAILike
+from agent_core.models.openai_responses import OpenAIResponses
+from agent_core.reasoning import NextAction, ReasoningStep, ReasoningSteps
+from agent_core.response import RunResponse, RunStatus
+from agent_core.storage.base import Storage
+from agent_core.telemetry import counters
+from agent_core.tools.context import ToolContext
+from agent_core.tools.function import Function, tool
+from agent_core.tools.invoke import FunctionCall
+from agent_core.tools.toolkit import Toolkit
+
+if TYPE_CHECKING:
+    from agent_core.knowledge.embedders import Embedder, FastEmbedEmbedder, OpenAIEmbedder
+    from agent_core.knowledge.files import PDFKnowledgeBase, TextKnowledgeBase
+    from agent_core.knowledge.lancedb import LanceDb
+    from agent_core.knowledge.pgvector import PgVector
+    from agent_core.memory.sql import PostgresMemoryDb, SqliteMemoryDb
+    from agent_core.storage.sql import PostgresStorage, SqliteStorage
+
+__all__ = [
+    "Agent",
+    "AgentError",
+    "AgentKnowledge",
+    "Audio",
+    "AuthenticationError",
+    "AzureOpenAI",
+    "BudgetExceeded",
+    "Conflict",
+    "ContentFilterError",
+    "ContextLengthError",
+    "Document",
+    "DocumentKnowledgeBase",
+    "Embedder",
+    "FastEmbedEmbedder",
+    "File",
+    "Function",
+    "FunctionCall",
+    "Image",
+    "LanceDb",
+    "LimitExceeded",
+    "Memory",
+    "Message",
+    "Model",
+    "ModelProviderError",
+    "ModelRequest",
+    "NextAction",
+    "OpenAIChat",
+    "OpenAIEmbedder",
+    "OpenAILike",
+    "OpenAIResponses",
+    "PDFKnowledgeBase",
+    "PgVector",
+    "PostgresMemoryDb",
+    "PostgresStorage",
+    "QuotaError",
+    "ReasoningStep",
+    "ReasoningSteps",
+    "RefusalError",
+    "Reply",
+    "RetryAgentRun",
+    "RunEvent",
+    "RunResponse",
+    "RunResponseEvent",
+    "RunStatus",
+    "RunTimeout",
+    "SessionSummary",
+    "SqliteMemoryDb",
+    "SqliteStorage",
+    "StopAgentRun",
+    "Storage",
+    "StructuredOutputError",
+    "TextKnowledgeBase",
+    "ToolCall",
+    "ToolContext",
+    "ToolExecution",
+    "Toolkit",
+    "UnknownRun",
+    "Usage",
+    "UserInputField",
+    "UserMemory",
+    "VectorDb",
+    "Video",
+    "counters",
+    "tool",
+]
+
+# These bring in heavy or optional libraries, so each is imported when it is first used.
+_LAZY = {
+    "Embedder": "knowledge.embedders",
+    "FastEmbedEmbedder": "knowledge.embedders",
+    "OpenAIEmbedder": "knowledge.embedders",
+    "PDFKnowledgeBase": "knowledge.files",
+    "TextKnowledgeBase": "knowledge.files",
+    "LanceDb": "knowledge.lancedb",
+    "PgVector": "knowledge.pgvector",
+    "PostgresMemoryDb": "memory.sql",
+    "SqliteMemoryDb": "memory.sql",
+    "PostgresStorage": "storage.sql",
+    "SqliteStorage": "storage.sql",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'agent_core' has no attribute {name!r}")
+    return getattr(import_module(f"agent_core.{_LAZY[name]}"), name)

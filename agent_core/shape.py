@@ -53,3 +53,8 @@ def is_json(value: object) -> bool:
     except (TypeError, ValueError, RecursionError):
         return False
     return True
+
+
+def is_plain_json(value: object) -> bool:
+    """Whether it comes back from JSON as it is, unlike a tuple or a dict with numbers as keys."""
+    return is_json(value) and bool(json.loads(json.dumps(value)) == value)

@@ -34,6 +34,8 @@ class ModelRequest:
     response_format: dict[str, Any] | None = None
     on_text: Callable[[str], None] | None = None
     """Set when the caller streams: call it with each piece of the reply's content as it arrives."""
+    attempt: int = 1
+    """1, and one more for each time that this model has failed this request."""
 
 
 @dataclass
@@ -73,6 +75,9 @@ class Model(ABC):
     @abstractmethod
     async def respond(self, request: ModelRequest) -> Reply:
         """Makes one request, with no retry. A failure raises `ModelProviderError`."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raises if the model can't work as it is set up, such as without a key. Workers ask when they start."""
 
     @property
     def endpoint(self) -> str:

@@ -1,0 +1,203 @@
+"""From an `Agent`'s method to a run, and back to what the agent then shows."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Generator, Sequence
+from contextlib import aclosing, closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agent_core import monitoring
+from agent_core.binding import bind
+from agent_core.checks import check_context
+from agent_core.drivers import blocking, concurrent
+from agent_core.drivers.run import LocalRun
+from agent_core.errors import Conflict, UnknownRun
+from agent_core.events import RunResponseEvent
+from agent_core.executions import ToolExecution
+from agent_core.ids import new_id
+from agent_core.limits import DEFAULT_LIMITS
+from agent_core.response import RunResponse, typed
+from agent_core.run.outcomes import Resume
+from agent_core.run.pauses import read_answers
+from agent_core.run.request import RunSpec, read_input
+from agent_core.run.snapshot import Snapshot
+from agent_core.run.state import RunState
+from agent_core.run.turn import streams
+from agent_core.team import check_team
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+    from agent_core.printing import Printing
+
+_INPUT = ("message", "messages", "images", "audio", "videos", "files")
+_OPTIONS = ("stream_intermediate_steps", "retries", "knowledge_filters")
+
+
+@dataclass
+class Launch:
+    """A run that is checked and ready. Nothing has happened until it is turned."""
+
+    agent: Agent
+    bound: Agent
+    start: Snapshot
+    options: dict[str, Any]
+    resume: Resume | None = None
+    unfiltered: bool = False
+    """Yields every event, whatever the options ask for."""
+
+    def run(self) -> Any:
+        if self.options["stream"]:
+            return self.events()
+        deque(self.events(), maxlen=0)
+        return self.response
+
+    async def arun(self) -> Any:
+        if self.options["stream"]:
+            return self.aevents()
+        async for _ in self.aevents():
+            pass
+        return self.response
+
+    def events(self) -> Generator[RunResponseEvent]:
+        run = self._open()
+        try:
+            with closing(blocking.drive(run, self.resume)) as events:
+                for event in events:
+                    yield from self._for_the_caller(run, event)
+        finally:
+            self._close(run)
+        if run.state.error:
+            raise run.state.error.exception()
+
+    async def aevents(self) -> AsyncGenerator[RunResponseEvent]:
+        run = await asyncio.to_thread(self._open) if self.resume else self._open()
+        try:
+            async with aclosing(concurrent.drive(run, self.resume)) as events:
+                async for event in events:
+                    for shown in self._for_the_caller(run, event):
+                        yield shown
+        finally:
+            self._close(run)
+        if run.state.error:
+            raise run.state.error.exception()
+
+    def _open(self) -> LocalRun:
+        assert self.bound.storage is not None
+        if self.resume and not self.bound.storage.take_pause(self.start):
+            raise _already_continued(self.start.state.spec.run_id)
+        self.start.state.spec = self.start.state.spec.model_copy(update=self.options)
+        self.agent.run_id, self._closed = self.start.state.spec.run_id, False
+        return LocalRun(self.bound, self.start)
+
+    def _for_the_caller(self, run: LocalRun, event: RunResponseEvent) -> list[RunResponseEvent]:
+        if event.is_closing:
+            self._close(run)
+            event.tools = event.tools and self.response.tools  # answering a pause on either one counts
+        if not (self.unfiltered or (self.options["stream"] and streams(run.agent, run.state, event.event))):
+            return []
+        return [event if event.parent_run_id else typed(event, run.agent.response_model)]
+
+    def _close(self, run: LocalRun) -> None:
+        if self._closed:
+            return
+        self._closed, self.response = True, run.response()
+        with self.agent._local.lock:
+            self.agent.run_id, self.agent.run_response = self.response.run_id, self.response
+            if run.state.input is None:
+                self.agent._local.show_state(self.agent, run.state.spec.session_id, run.state.session_state)
+
+
+def start(agent: Agent, arguments: dict[str, Any]) -> Launch:
+    """`arguments` are those of `Agent.run`."""
+    given = read_input(DEFAULT_LIMITS, **{name: arguments[name] for name in _INPUT})
+    check_team(agent, DEFAULT_LIMITS)
+    check_context(agent.context or (), arguments["context"])
+    user_id, local = arguments["user_id"] or agent.user_id, agent._local
+    spec = RunSpec(
+        run_id=new_id(),
+        session_id=arguments["session_id"] or "",
+        user_id=user_id,
+        context=arguments["context"],
+        trace=monitoring.current_context() if agent.monitoring else None,
+        **{name: arguments[name] for name in _OPTIONS},
+    )
+    with local.lock:
+        spec.session_id = local.enter_session(agent, arguments["session_id"], user_id)
+        given.state_changes = local.take_edits(agent, spec.session_id)
+        bound = bound_here(agent)
+    return Launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), _options(agent, arguments))
+
+
+def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
+    """`arguments` are those of `Agent.continue_run`."""
+    run_id, session_id, tools = _which_run(agent, arguments)
+    bound = bound_here(agent)
+    assert bound.storage is not None
+    paused = bound.storage.paused(session_id, run_id)
+    if paused is None:
+        raise _already_continued(run_id)
+    spec = paused.state.spec
+    if spec.user_id and arguments["user_id"] not in (None, spec.user_id):
+        raise UnknownRun(f"User {arguments['user_id']!r} has no run {run_id!r}.")
+    answers = read_answers(paused.state, tools, int(time.time()))
+    with agent._local.lock:
+        agent._local.enter_session(agent, spec.session_id, spec.user_id)
+    options = _options(agent, arguments) | {"user_id": spec.user_id or arguments["user_id"]}
+    if arguments["retries"] is not None:
+        options["retries"] = arguments["retries"]
+    if arguments["knowledge_filters"]:
+        options["knowledge_filters"] = (spec.knowledge_filters or {}) | arguments["knowledge_filters"]
+    return Launch(agent, bound, paused, options, Resume(answers=answers))
+
+
+async def aresume(agent: Agent, arguments: dict[str, Any]) -> Launch:
+    return await asyncio.to_thread(resume, agent, arguments)
+
+
+def start_printing(agent: Agent, arguments: dict[str, Any]) -> Printing:
+    """`arguments` are those of `Agent.print_response`."""
+    from agent_core.printing import Printing
+
+    launch = start(agent, arguments | {"retries": None})
+    launch.bound.markdown |= arguments["markdown"]
+    launch.unfiltered = True
+    settings = {"markdown": launch.bound.markdown, "stream": launch.options["stream"]}
+    return Printing(launch.events, launch.aevents, arguments | settings, show_tool_calls=agent.show_tool_calls)
+
+
+def bound_here(agent: Agent) -> Agent:
+    """Also fills in, once, what the agent shows as its own from then on."""
+    with agent._local.lock:
+        agent.agent_id = agent.agent_id or new_id()
+        agent.memory = agent.memory or agent._local.memory
+        bound = bind(agent, agent.agent_id, agent._local.storage)
+        agent.model = bound.model
+    return bound
+
+
+def _options(agent: Agent, arguments: dict[str, Any]) -> dict[str, Any]:
+    stream = agent.stream if arguments["stream"] is None else arguments["stream"]
+    return {"stream": bool(stream), "stream_intermediate_steps": arguments["stream_intermediate_steps"]}
+
+
+def _which_run(agent: Agent, arguments: dict[str, Any]) -> tuple[str, str | None, Sequence[ToolExecution]]:
+    response: RunResponse | None = arguments["run_response"]
+    tools = arguments["updated_tools"]
+    if response is None and arguments["run_id"] is not None:
+        if tools is None:
+            raise ValueError("To continue by run_id, pass updated_tools: the run's tools with their answers.")
+        return arguments["run_id"], arguments["session_id"], tools
+    if (response := response or agent.run_response) is None:
+        raise UnknownRun("This agent has no run to continue. Pass run_response, or run_id and updated_tools.")
+    return response.run_id, response.session_id, response.tools if tools is None else tools
+
+
+def _already_continued(run_id: str) -> Conflict:
+    return Conflict(
+        f"Run {run_id} isn't paused here: it has ended, has been continued already, "
+        "or paused on workers, where Client().get(run_id).resume() continues it."
+    )

@@ -1,0 +1,24 @@
+"""Memories and summaries."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from agent_core.shape import Shape
+
+DEFAULT_USER = "default"
+
+
+class UserMemory(Shape):
+    memory: str
+    topics: list[str] | None = None
+    input: str | None = None
+    """The message that it was drawn from."""
+    last_updated: datetime | None = None
+    memory_id: str | None = None
+
+
+class SessionSummary(Shape):
+    summary: str
+    topics: list[str] | None = None
+    last_updated: datetime | None = None

@@ -1,0 +1,34 @@
+"""Which gate an effect must pass, and what it costs there."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agent_core.perform.scope import Scope
+from agent_core.run.effects import CallModel, CallTool, Effect
+from agent_core.run.gates import Gate, model_gate
+from agent_core.run.outcomes import ModelFailed, ModelReplied, Outcome
+from agent_core.run.phases import model_for
+from agent_core.run.state import RunState
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+_CHARACTERS_IN_A_TOKEN = 4
+
+
+def gate_of(agent: Agent, state: RunState, effect: Effect) -> Gate | None:
+    if isinstance(effect, CallModel):
+        return model_gate(model_for(agent, state, effect.purpose))
+    return state.call(effect.call_id).gate if isinstance(effect, CallTool) else None
+
+
+def estimated_tokens(gate: Gate, scope: Scope) -> int:
+    """At most a minute's worth, so that even a huge request passes in the end."""
+    if not gate.tokens_per_minute:
+        return 0
+    return min(1 + scope.transcript().size // _CHARACTERS_IN_A_TOKEN, gate.tokens_per_minute)
+
+
+def used_tokens(outcome: Outcome) -> int:
+    return outcome.spent.usage.total_tokens if isinstance(outcome, ModelReplied | ModelFailed) and outcome.spent else 0

@@ -1,0 +1,132 @@
+"""CallModel: one request, for any of its purposes."""
+
+from __future__ import annotations
+
+import logging
+import time
+from typing import Any
+
+from pydantic import BaseModel
+
+from agent_core import debug, monitoring
+from agent_core.errors import StructuredOutputError
+from agent_core.events import RunEvent, RunResponseEvent
+from agent_core.messages import Message
+from agent_core.models.base import ModelRequest, Reply
+from agent_core.models.schema import response_format
+from agent_core.perform import remember
+from agent_core.perform.read_calls import read_calls, wire_form
+from agent_core.perform.scope import Scope
+from agent_core.perform.toolbox import Toolbox
+from agent_core.prompts.output import extract, parser_prompt
+from agent_core.run.calls import at_limit
+from agent_core.run.effects import CallModel
+from agent_core.run.failure import Failure
+from agent_core.run.outcomes import ModelFailed, ModelReplied
+from agent_core.run.phases import model_for, shows_text, uses_parser
+from agent_core.run.records import Spent, Structured
+from agent_core.run.turn import keeps, signed
+from agent_core.shape import clean
+
+log = logging.getLogger(__name__)
+
+
+class ModelCall:
+    """Building it may block on a store; `make` doesn't."""
+
+    def __init__(self, effect: CallModel, scope: Scope) -> None:
+        self.effect, self.scope, self.agent = effect, scope, scope.agent
+        self.model = model_for(scope.agent, scope.state, effect.purpose)
+        self.pieces: list[str] = []
+        match effect.purpose:
+            case "answer":
+                self.toolbox = Toolbox(scope.agent)
+                self.request = self._answer_request()
+            case "parse":
+                self.request = self._parse_request()
+            case "remember":
+                self.notes = remember.Notes(effect, scope)
+                self.request = self.notes.request()
+            case "summarise":
+                self.request = remember.summary_request(scope)
+        self.request.attempt = effect.attempt
+        if scope.state.spec.stream and shows_text(scope.agent, effect.purpose):
+            self.request.on_text = self._on_text
+
+    async def make(self) -> ModelReplied | ModelFailed:
+        with monitoring.model_span(self.agent, self.scope.state, self.model) as note:
+            return note(await self._make())
+
+    async def _make(self) -> ModelReplied | ModelFailed:
+        debug.request(self.agent, self.request)
+        started, spent = time.perf_counter(), None
+        try:
+            reply = await self.model.respond(self.request)
+            spent = Spent(model=self.model.id, usage=reply.usage, time=round(time.perf_counter() - started, 4))
+            outcome = self._read(reply, spent)
+        except Exception as error:
+            if self.effect.purpose in ("remember", "summarise"):
+                log.warning("Run %s failed to %s: %r", self.scope.state.spec.run_id, self.effect.purpose, error)
+            return ModelFailed(effect=self.effect.id, failure=Failure.of(error), spent=spent)
+        debug.message(self.agent, outcome.message)
+        return outcome
+
+    def _on_text(self, piece: str) -> None:
+        if piece:
+            self.pieces.append(piece := clean(piece))
+            event = RunResponseEvent(event=RunEvent.run_response_content, content=piece, content_type="str")
+            self.scope.emit(signed(event, self.scope.state))
+
+    def _answer_request(self) -> ModelRequest:
+        request = ModelRequest(messages=self.scope.transcript().messages(), tools=self.toolbox.definitions)
+        choice = self.agent.tool_choice
+        if request.tools and at_limit(self.agent, self.scope.state):
+            request.tool_choice = "none"
+        elif request.tools and (self.scope.state.replies == 0 or choice in ("auto", "none")):
+            request.tool_choice = choice  # forcing every request would never let the run end
+        if not uses_parser(self.agent):
+            request.response_format = self._response_format()
+        return request
+
+    def _parse_request(self) -> ModelRequest:
+        assert self.agent.response_model is not None
+        system = Message(
+            role="system", content=self.agent.parser_model_prompt or parser_prompt(self.agent.response_model)
+        )
+        answer = Message(role="user", content=self.scope.transcript().messages()[-1].text)
+        return ModelRequest(messages=[system, answer], response_format=self._response_format())
+
+    def _response_format(self) -> dict[str, Any] | None:
+        if self.agent.response_model is None:
+            return None
+        return {"type": "json_object"} if self.agent.use_json_mode else response_format(self.agent.response_model)
+
+    def _read(self, reply: Reply, spent: Spent) -> ModelReplied:
+        purpose, wanted = self.effect.purpose, self.agent.response_model
+        message = Message(role="assistant", content=reply.content, provider_data=reply.provider_data)
+        outcome = ModelReplied(effect=self.effect.id, message=message, spent=spent)
+        if purpose == "remember":
+            outcome.memory_edits = self.notes.edits(reply)
+        elif purpose == "summarise":
+            outcome.summary = remember.summary(self._extract(reply, remember.Summary))
+        elif purpose == "answer" and reply.tool_calls:
+            outcome.calls = read_calls(reply, self.effect.id, self.toolbox, self.scope)
+            message.content, message.tool_calls = message.content or None, [wire_form(call) for call in outcome.calls]
+        elif wanted and self.agent.parse_response and (purpose == "parse" or not uses_parser(self.agent)):
+            outcome.structured = Structured(value=self._extract(reply, wanted), type_name=wanted.__name__)
+        if self.pieces and keeps(self.agent, self.scope.state, RunEvent.run_response_content):
+            outcome.pieces = self.pieces
+        return outcome
+
+    def _extract(self, reply: Reply, wanted: type[BaseModel]) -> Any:
+        try:
+            if reply.cut:
+                raise ValueError("it reached the length limit and was cut off")
+            return extract(reply.content, wanted)
+        except ValueError as error:
+            raise StructuredOutputError(
+                f"The reply doesn't fit {wanted.__name__}: {error}",
+                model_name=type(self.model).__name__,
+                model_id=self.model.id,
+                content=clean(reply.content),
+            ) from None

@@ -1,0 +1,113 @@
+"""CallTool: one tool call with its hooks. Whatever the tool raises becomes its result."""
+
+from __future__ import annotations
+
+import copy
+from concurrent import futures
+from dataclasses import replace
+from functools import partial
+
+from agent_core import debug
+from agent_core.concurrency import Abort, in_thread
+from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
+from agent_core.events import RunEvent, RunResponseEvent
+from agent_core.executions import ToolExecution
+from agent_core.ids import derived_id
+from agent_core.messages import Message
+from agent_core.perform.read_calls import find_tool
+from agent_core.perform.scope import Scope
+from agent_core.perform.toolbox import Toolbox
+from agent_core.run.effects import CallTool
+from agent_core.run.failure import describe
+from agent_core.run.outcomes import ToolReturned
+from agent_core.run.request import StateChanges
+from agent_core.run.turn import signed
+from agent_core.shape import clean
+from agent_core.tools.context import ToolContext
+from agent_core.tools.function import Function
+from agent_core.tools.invoke import Invocation
+from agent_core.tools.signature import BadArguments
+
+
+def call_tool(effect: CallTool, scope: Scope) -> ToolReturned:
+    tool = scope.state.call(effect.call_id).tool
+    try:
+        function = find_tool(Toolbox(scope.agent), tool.tool_name)
+    except BadArguments as error:  # a deploy has removed it
+        return ToolReturned(effect=effect.id, result=str(error), error=True)
+    outcome = (_call if function.timeout is None else _call_in_time)(effect, scope, function, tool)
+    debug.tool_call(scope.agent, tool, outcome.result)
+    return outcome
+
+
+def _call_in_time(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
+    abort = Abort()
+    scope.abort.then(abort.set)
+    call = in_thread(partial(_call, effect, replace(scope, abort=abort), function, tool))
+    if futures.wait([call], function.timeout).done:
+        return call.result()
+    abort.set()
+    problem = f"The call timed out after {function.timeout:g} s. It may still take effect."
+    return ToolReturned(effect=effect.id, result=problem, error=True, retryable=not function.at_most_once)
+
+
+def _call(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
+    sees_agent = function.sees_agent(scope.agent.tool_hooks)
+    view = scope.view() if sees_agent or ToolContext in function.signature.injected.values() else None
+    context = _context(effect, scope, tool)
+    context.context = (view.context or {}) if view else {}
+    invoke = Invocation(function, scope.agent.tool_hooks or [], view, context, [scope], scope.wait)
+
+    outcome = ToolReturned(effect=effect.id, result="", error=True)
+    try:
+        outcome.result, outcome.error = invoke(copy.deepcopy(tool.tool_args or {})), False
+    except SteerAgentRun as signal:
+        outcome.result, outcome.messages, outcome.stop = (
+            str(signal),
+            _messages(signal),
+            isinstance(signal, StopAgentRun),
+        )
+    except BadArguments as error:
+        outcome.result = str(error)
+    except (Exception, SystemExit) as error:
+        outcome.result, outcome.retryable = describe(error), True
+
+    outcome.result, outcome.references = clean(outcome.result), scope.found
+    try:
+        scope.limits.check("max_tool_result_bytes", "The result's size in bytes", len(outcome.result.encode()))
+    except LimitExceeded as error:
+        outcome.result, outcome.error, outcome.retryable = (
+            f"The tool ran, but its result was dropped. {error}",
+            True,
+            False,
+        )
+    if view and sees_agent:
+        outcome.changes = StateChanges.between(scope.state.session_state, view.session_state or {})
+        scope.require_storable("session_state", outcome.changes.values)
+    return outcome
+
+
+def _context(effect: CallTool, scope: Scope, tool: ToolExecution) -> ToolContext:
+    spec = scope.state.spec
+
+    def report(text: str) -> None:
+        event = RunResponseEvent(event=RunEvent.tool_call_progress, tool=tool, content=clean(str(text)))
+        scope.emit(signed(event, scope.state))
+
+    return ToolContext(
+        run_id=spec.run_id,
+        root_run_id=spec.root_run_id,
+        tenant=spec.tenant,
+        session_id=spec.session_id,
+        user_id=spec.user_id,
+        attempt=1 + effect.failures + scope.repeats,
+        idempotency_key=derived_id(spec.tenant, spec.run_id, tool.tool_call_id),
+        _abort=scope.abort,
+        _report=report,
+    )
+
+
+def _messages(signal: SteerAgentRun) -> list[Message]:
+    given = [("user", signal.user_message), ("assistant", signal.agent_message)]
+    messages = [each if isinstance(each, Message) else Message(role=role, content=each) for role, each in given if each]
+    return [each.loaded() for each in (*messages, *map(Message.model_validate, signal.messages or ()))]

@@ -1,0 +1,75 @@
+"""Persist: writes the run to its session. Doing it twice changes nothing."""
+
+from __future__ import annotations
+
+import logging
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+from agent_core import monitoring
+from agent_core.files import write_whole
+from agent_core.memory.types import DEFAULT_USER
+from agent_core.perform.scope import Scope
+from agent_core.response import RunResponse, RunStatus
+from agent_core.run.children import team_data
+from agent_core.run.effects import Persist
+from agent_core.run.outcomes import Persisted
+from agent_core.run.records import Kept
+from agent_core.run.transcript import last_event
+from agent_core.run.turn import keeps, signed
+from agent_core.storage.session import SessionUpdate
+
+log = logging.getLogger(__name__)
+
+
+def persist(effect: Persist, scope: Scope) -> Persisted:
+    agent, state = scope.agent, scope.state
+    response = scope.transcript().response(state)
+    event = signed(last_event(state, response), state)
+    snapshot = scope.snapshot() if scope.snapshot and response.is_paused else None
+    if keeps(agent, state, event.event):
+        response.events = [*(response.events or ()), event]
+        if snapshot:
+            snapshot.records.append(Kept(event=event))
+
+    if agent.save_response_to_file and state.status is RunStatus.completed:
+        write_whole(_path(agent.save_response_to_file, response), response.get_content_as_string())
+    if state.memory_edits:
+        _store_memories(scope)
+    if not state.spec.borrows_session:
+        update = SessionUpdate(
+            run=response,
+            revision=effect.id,
+            snapshot=snapshot,
+            leader_session_id=state.spec.parent.root_session_id if state.spec.parent else None,
+            agent_data=({"name": agent.name} if agent.name else {}) | (agent.agent_data or {}),
+            user_data=agent.user_data,
+            extra_data=agent.extra_data,
+            session_name=agent.session_name,
+            team_data=team_data(agent.team_data, state),
+            changes=state.unsaved,
+            summary=state.summary,
+        )
+        for name in ("agent_data", "user_data", "extra_data", "team_data"):
+            scope.require_storable(name, getattr(update, name))
+        scope.storage.save(update)
+    monitoring.close_run(agent, state)
+    return Persisted(effect=effect.id, last_event=event)
+
+
+def _store_memories(scope: Scope) -> None:
+    try:
+        scope.memory.store.apply(scope.state.spec.user_id or DEFAULT_USER, scope.state.memory_edits)
+    except Exception as error:
+        log.warning("Run %s failed to store its memories: %r", scope.state.spec.run_id, error)
+
+
+def _path(pattern: str, run: RunResponse) -> Path:
+    values = {"name": run.agent_name, "user_id": run.user_id, "session_id": run.session_id, "run_id": run.run_id}
+
+    def one_segment(found: re.Match[str]) -> str:
+        # Escaped rather than dropped, so that no id leads out of the folder and no two ids share a file.
+        return re.sub(r"^[.~]", lambda first: f"%{ord(first[0]):02X}", quote(values[found[1]] or "none", safe=" @"))
+
+    return Path(re.sub(r"\{(name|user_id|session_id|run_id)\}", one_segment, pattern))

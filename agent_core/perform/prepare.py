@@ -1,0 +1,103 @@
+"""Prepare: reads the session, and builds the messages with which a run opens."""
+
+from __future__ import annotations
+
+import copy
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agent_core import monitoring
+from agent_core.messages import Message
+from agent_core.perform.scope import Scope
+from agent_core.perform.search import search
+from agent_core.perform.toolbox import Toolbox
+from agent_core.prompts.history import history, paired
+from agent_core.prompts.system import Background, system_message
+from agent_core.prompts.team import roster_line
+from agent_core.prompts.user import user_message
+from agent_core.run.effects import Prepare
+from agent_core.run.outcomes import Prepared
+from agent_core.run.request import RunInput, StateChanges
+from agent_core.shape import clean, is_plain_json
+from agent_core.storage.session import AgentSession
+from agent_core.team import TRANSFER, members
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+
+def prepare(effect: Prepare, scope: Scope) -> Prepared:
+    spec, given = scope.state.spec, scope.state.input
+    span = monitoring.open_run(scope.agent, scope.state)
+    session = None if spec.new_session or spec.borrows_session else scope.storage.head(spec.session_id)
+    stored = session.state if session else {}
+    if spec.borrows_session and given and given.state_changes:
+        stored = given.state_changes.values
+
+    state = (scope.agent.session_state or {}) | stored
+    if given and given.state_changes:
+        state = given.state_changes.applied_to(state)
+    state |= {"current_session_id": spec.session_id, "current_user_id": spec.user_id}
+    if spec.user_id is None:
+        del state["current_user_id"]
+
+    if given is None:  # a continued run: what it has set or deleted itself stands
+        changes = StateChanges.between(stored, state if session is None else stored | _identity(state))
+        changes = StateChanges(values={k: v for k, v in changes.values.items() if k not in scope.state.unsaved_keys})
+        return Prepared(effect=effect.id, stored_state=stored, changes=copy.deepcopy(changes), span=span)
+
+    view = scope.view(state)
+    if session and session.extra_data:
+        view.extra_data = session.extra_data | (view.extra_data or {})
+    messages = _opening_messages(scope, view, given, session)
+    changes = StateChanges.between(stored, view.session_state or {})
+    scope.require_storable("session_state", changes.values)
+    return Prepared(
+        effect=effect.id,
+        stored_state=stored,
+        changes=changes,
+        context={key: clean(value) for key, value in scope.resolved.items() if is_plain_json(value)},
+        messages=messages,
+        references=scope.found,
+        span=span,
+    )
+
+
+def _identity(state: dict[str, object]) -> dict[str, object]:
+    return {key: state[key] for key in ("current_session_id", "current_user_id") if key in state}
+
+
+def _opening_messages(scope: Scope, view: Agent, given: RunInput, session: AgentSession | None) -> list[Message]:
+    call = partial(scope.call, agent=view)
+    toolbox = Toolbox(view)
+    hits = search(scope, given.text, view=view) if view.add_references and given.text else None
+    system = system_message(view, partial(_background, scope, toolbox, session), call)
+    user = user_message(view, given, hits, call)
+
+    examples = [Message.model_validate(each) for each in view.add_messages or ()]
+    messages = [system] if system else []
+    messages += [each.model_copy(update={"keep_in_history": False}) for each in paired(examples)]
+    if view.add_history_to_messages and view.introduction:
+        messages.append(Message(role="assistant", content=view.introduction, from_history=True))
+    if view.add_history_to_messages and session:
+        messages += history(scope.storage.runs(session.session_id, view.num_history_runs))
+    messages += paired([*([user] if user else []), *(given.messages or ())])
+    if not messages:
+        raise ValueError("There is nothing to send. Give the run a message, or the agent a user_message.")
+    return [message.loaded() for message in messages]
+
+
+def _background(scope: Scope, toolbox: Toolbox, session: AgentSession | None) -> Background:
+    agent, user_id = scope.agent, scope.state.spec.user_id
+    remembers, summarises = agent.add_memory_references, agent.add_session_summary_references
+    if remembers is None:
+        remembers = agent.enable_user_memories or agent.enable_agentic_memory
+    if summarises is None:
+        summarises = agent.enable_session_summaries
+    return Background(
+        tool_instructions=toolbox.instructions,
+        roster=[roster_line(each, TRANSFER + slug, Toolbox(each).names) for slug, each in members(agent).items()],
+        filter_keys=agent.knowledge.filter_keys() if agent.knowledge and agent.enable_agentic_knowledge_filters else [],
+        memories=scope.memory.get_user_memories(user_id) if remembers else [],
+        summary=session.summary(user_id) if session and summarises else None,
+    )

@@ -1,0 +1,111 @@
+"""Turns the tool calls that a model wrote into calls that are safe to store, run and send back."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from typing import Any, NoReturn
+
+from agent_core.executions import ToolExecution, UserInputField
+from agent_core.models.base import Reply, ToolCall
+from agent_core.perform.scope import Scope
+from agent_core.perform.toolbox import Toolbox, update_user_memory
+from agent_core.run.gates import tool_gate
+from agent_core.run.state import Backoff, Call
+from agent_core.shape import clean
+from agent_core.tools.function import Function
+from agent_core.tools.signature import BadArguments
+
+_ID_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+
+def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> list[Call]:
+    calls, spec = [], scope.state.spec
+    used, fresh = scope.transcript().call_ids, set()
+    for index, asked in enumerate(reply.tool_calls):
+        call_id = clean(asked.id)
+        # A member's ids are always ours, which makes them unique across the tree.
+        if not call_id or call_id in used or call_id in fresh or spec.parent:
+            call_id = _make_id(f"{spec.run_id}/{effect_id}/{index}")
+        fresh.add(call_id)
+        name = re.sub(r"[^A-Za-z0-9_-]", "_", asked.name)[:64] or "unnamed"
+        call = Call(tool=ToolExecution(tool_call_id=call_id, tool_name=name, tool_args={}))
+        try:
+            if reply.cut and index == len(reply.tool_calls) - 1:
+                raise ValueError("Not run: the reply reached its length limit, and this call was cut off.")
+            call.tool.tool_args = read_arguments(asked, scope)
+            _apply_options(call, find_tool(toolbox, name), toolbox, scope)
+        except ValueError as error:
+            call.refusal = str(error)
+        calls.append(call)
+    return calls
+
+
+def wire_form(call: Call) -> dict[str, Any]:
+    """Always valid JSON, since servers refuse to be sent back the broken text that they wrote."""
+    function = {"name": call.tool.tool_name, "arguments": json.dumps(call.tool.tool_args, ensure_ascii=False)}
+    return {"id": call.tool.tool_call_id, "type": "function", "function": function}
+
+
+def find_tool(toolbox: Toolbox, name: str) -> Function:
+    if name not in toolbox.functions:
+        raise BadArguments(f"There is no tool {name!r}. The tools are: {', '.join(toolbox.functions) or 'none'}.")
+    return toolbox.functions[name]
+
+
+def read_arguments(asked: ToolCall, scope: Scope) -> dict[str, Any]:
+    try:
+        arguments = json.loads(asked.arguments.strip() or "{}", strict=False, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        raise BadArguments(f"Not run: the arguments aren't valid JSON ({error}).") from None
+    if not isinstance(arguments, dict | None):
+        raise BadArguments("Not run: the arguments must be a JSON object.")
+    scope.limits.check_depth("the arguments", arguments)
+    return clean(arguments or {})
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a number")
+
+
+def _apply_options(call: Call, function: Function, toolbox: Toolbox, scope: Scope) -> None:
+    tool = call.tool
+    if function in toolbox.members:
+        tool.tool_args = function.signature.validate(tool.tool_args or {})
+        call.member, member = toolbox.members[function]
+        call.show = call.stop = member.respond_directly
+        return
+    if function.entrypoint is update_user_memory:
+        tool.tool_args = function.signature.validate(tool.tool_args or {})
+        call.edits_memory = call.serial = True
+        return
+
+    call.serial = function.sees_agent(scope.agent.tool_hooks)
+    call.show, call.stop = function.show_result, function.stop_after_tool_call
+    call.at_most_once, call.queue, call.gate = function.at_most_once, function.queue, tool_gate(function)
+    if function.retries:
+        delay, exponential = function.delay_between_retries, function.exponential_backoff
+        call.backoff = Backoff(retries=function.retries, delay=delay, exponential=exponential)
+    tool.requires_confirmation = function.requires_confirmation or None
+    tool.external_execution_required = function.external_execution or None
+    if function.requires_user_input:
+        tool.requires_user_input, tool.user_input_schema = True, _input_fields(function, tool.tool_args or {})
+
+
+def _input_fields(function: Function, arguments: dict[str, Any]) -> list[UserInputField]:
+    signature, hidden = function.signature, function.user_input_fields or ()
+    return [
+        UserInputField(
+            name=name,
+            field_type=kind,
+            description=signature.descriptions.get(name),
+            value=None if name in hidden else arguments.get(name),
+        )
+        for name, kind in signature.types.items()
+    ]
+
+
+def _make_id(seed: str) -> str:
+    """Nine letters and digits, the only form that every provider accepts."""
+    return "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in hashlib.sha256(seed.encode()).digest()[:9])

@@ -1,0 +1,96 @@
+"""What a driver lends to the performing of one effect."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from agent_core.concurrency import Abort, on_loop
+from agent_core.events import RunResponseEvent
+from agent_core.limits import DEFAULT_LIMITS, Limits
+from agent_core.local import Local
+from agent_core.memory.memory import Memory
+from agent_core.response import References
+from agent_core.run.children import team_data
+from agent_core.run.snapshot import Snapshot
+from agent_core.run.state import RunState
+from agent_core.run.transcript import Transcript
+from agent_core.shape import require_json
+from agent_core.storage.base import Storage
+from agent_core.storage.in_process import InProcessStorage
+from agent_core.tools.context import Injected
+from agent_core.tools.signature import declared
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+
+@dataclass(kw_only=True)
+class Scope(Injected):
+    agent: Agent
+    """Bound, and only read."""
+    state: RunState
+    """Only read: the machine alone changes it."""
+    transcript: Callable[[], Transcript]
+    emit: Callable[[RunResponseEvent], None]
+    """For what can't wait for the outcome: tokens and progress. It is called from any thread, and must not block."""
+    abort: Abort = field(default_factory=Abort)
+    limits: Limits = field(default_factory=lambda: DEFAULT_LIMITS)
+    loop: asyncio.AbstractEventLoop | None = None
+    """Where the user's coroutines run. Unset: the process's shared loop."""
+    repeats: int = 0
+    """How often this effect was begun before, on workers that were lost."""
+    resolved: dict[str, Any] = field(default_factory=dict)
+    """What the context's functions gave for this run, in this process."""
+    snapshot: Callable[[], Snapshot] | None = None
+    """Set where the session, not a ledger, has to keep a paused run."""
+    found: list[References] = field(default_factory=list)
+    """The searches made during this effect."""
+
+    @property
+    def storage(self) -> Storage:
+        assert self.agent.storage is not None
+        return self.agent.storage
+
+    @property
+    def memory(self) -> Memory:
+        assert self.agent.memory is not None
+        return self.agent.memory
+
+    def wait(self, value: Any) -> Any:
+        """An awaitable's result, and any other value as it is."""
+        if not inspect.isawaitable(value):
+            return value
+        future = on_loop(value, self.loop)
+        self.abort.then(future.cancel)
+        return future.result()
+
+    def call(self, function: Callable[..., Any], **offered: Any) -> Any:
+        """Calls a user's function, sync or async, with those of the arguments that it declares."""
+        return self.wait(function(**declared(function, **offered)))
+
+    def view(self, session_state: dict[str, Any] | None = None) -> Agent:
+        """The `agent` that user code receives: its own copy, which shows this run and no other."""
+        view, spec = copy.copy(self.agent), self.state.spec
+        view._local = Local()
+        view.run_id, view.session_id, view.user_id = spec.run_id, spec.session_id, spec.user_id
+        view.run_response = None
+        view.session_state = copy.deepcopy(self.state.session_state if session_state is None else session_state)
+        view.team_data = copy.deepcopy(team_data(self.agent.team_data, self.state))
+        view.extra_data, view.user_data = copy.deepcopy((self.agent.extra_data, self.agent.user_data))
+        view.context = context = (spec.context or {}) | (self.agent.context or {}) | self.state.context
+        for key, value in context.items():
+            if callable(value) and self.agent.resolve_context:
+                if key not in self.resolved:
+                    self.resolved[key] = self.call(value, agent=view)
+                context[key] = self.resolved[key]
+        return view
+
+    def require_storable(self, name: str, values: dict[str, Any] | None) -> None:
+        if values and not isinstance(self.storage, InProcessStorage):
+            self.limits.check_depth(name, values)
+            require_json(name, values)

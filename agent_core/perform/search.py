@@ -1,0 +1,43 @@
+"""Searching an agent's knowledge."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from agent_core.knowledge.base import AgentKnowledge
+from agent_core.knowledge.document import Document
+from agent_core.perform.scope import Scope
+from agent_core.prompts.user import plain
+from agent_core.response import References
+from agent_core.shape import clean
+from agent_core.tools.signature import declared
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+
+def given_filters(scope: Scope) -> dict[str, Any]:
+    return (scope.agent.knowledge_filters or {}) | (scope.state.spec.knowledge_filters or {})
+
+
+def search(scope: Scope, query: str, chosen: dict[str, Any] | None = None, view: Agent | None = None) -> list[Any]:
+    """`chosen` are the model's filters, which never override the given ones."""
+    agent, started = scope.agent, time.perf_counter()
+    filters = ((chosen or {}) | given_filters(scope)) or None
+    if agent.retriever:
+        limit = agent.knowledge.num_documents if agent.knowledge else None
+        view = view or (scope.view() if declared(agent.retriever, agent=None) else None)
+        found = scope.call(agent.retriever, query=query, num_documents=limit, agent=view, filters=filters)
+    else:
+        found = _from_knowledge(scope, agent.knowledge, query, filters) if agent.knowledge else None
+    hits: list[Any] = clean(plain([hit.hit() if isinstance(hit, Document) else hit for hit in found or ()]))
+    if hits:
+        scope.found.append(References(query=query, references=hits, time=time.perf_counter() - started))
+    return hits
+
+
+def _from_knowledge(scope: Scope, knowledge: AgentKnowledge, query: str, filters: dict[str, Any] | None) -> Any:
+    if scope.loop and (twin := getattr(knowledge.vector_db, "async_search", None)):
+        return scope.wait(twin(query=query, limit=knowledge.num_documents, filters=filters))
+    return knowledge.search(query, filters=filters)

@@ -1,0 +1,88 @@
+"""All the tools of one agent, in the order in which the model is told of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from agent_core.perform import builtin_tools
+from agent_core.team import TRANSFER, members
+from agent_core.tools.function import Function
+from agent_core.tools.toolkit import Toolkit
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+
+class Toolbox:
+    def __init__(self, agent: Agent) -> None:
+        self.functions: dict[str, Function] = {}
+        self.instructions: list[str] = []
+        self.members: dict[Function, tuple[str, Agent]] = {}
+        self._definitions: dict[object, dict[str, Any]] = {}
+
+        for item in [*(agent.tools or ()), *builtin_tools.turned_on(agent)]:
+            if isinstance(item, dict):
+                self._definitions.setdefault(item.get("function", item).get("name", id(item)), item)
+            elif isinstance(item, Toolkit):
+                self.instructions += [item.instructions] if item.instructions and item.add_instructions else []
+                for function in item.functions.values():
+                    self._add(function)
+            else:
+                self._add(as_function(item))
+        if agent.enable_agentic_memory:
+            self._add(as_function(update_user_memory))
+        for slug, member in members(agent).items():
+            function = _transfer_tool(slug, member.name or slug, member.role)
+            self.members[function] = slug, member
+            self._add(function)
+
+    @property
+    def definitions(self) -> list[dict[str, Any]]:
+        return list(self._definitions.values())
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self._definitions if isinstance(name, str)]
+
+    def _add(self, function: Function) -> None:
+        if function.name not in self._definitions:
+            self._definitions[function.name] = function.definition
+            self.functions[function.name] = function
+            self.instructions += [function.instructions] if function.instructions and function.add_instructions else []
+
+
+def as_function(item: Callable[..., Any]) -> Function:
+    if isinstance(item, Function):
+        return item
+    return _from_callable(item) if isinstance(item, Hashable) else Function.from_callable(item)
+
+
+_from_callable = lru_cache(maxsize=1024)(Function.from_callable)  # a schema takes a millisecond to make
+
+
+# The machine carries these two out itself, so they are only signatures for the model to read.
+
+
+def update_user_memory(task: str) -> None:
+    """Add to or change what you remember about the user, for later conversations.
+
+    Args:
+        task: What to remember, change or forget.
+    """
+
+
+def _transfer(task_description: str, expected_output: str, additional_information: str | None = None) -> None:
+    """Hand over a task.
+
+    Args:
+        task_description: What to do, with all that is needed to do it.
+        expected_output: What the result should look like.
+        additional_information: Anything else that would help.
+    """
+
+
+@lru_cache(maxsize=1024)
+def _transfer_tool(slug: str, name: str, role: str | None) -> Function:
+    return Function(TRANSFER + slug, f"Hand a task to {name}. {role or ''}".strip(), entrypoint=_transfer)

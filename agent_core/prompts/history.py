@@ -1,0 +1,44 @@
+"""Earlier runs, as a model or a tool is shown them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from agent_core.messages import Message
+from agent_core.response import RunResponse
+
+_AWAITS_A_PERSON = "This call has not run yet: it awaits a person's answer. Don't make it again."
+
+
+def own_messages(run: RunResponse) -> list[Message]:
+    return [each for each in run.messages if each.keep_in_history and not each.from_history and each.role != "system"]
+
+
+def history(runs: Iterable[RunResponse]) -> list[Message]:
+    messages = [message for run in runs for message in paired(own_messages(run), _AWAITS_A_PERSON)]
+    return [message.model_copy(update={"from_history": True, "metrics": None}) for message in messages]
+
+
+def paired(messages: list[Message], missing: str = "This call has no result.") -> list[Message]:
+    """Servers refuse a call without its result and a result without its call, so this mends both."""
+    mended: list[Message] = []
+    for index, message in enumerate(messages):
+        if message.role == "tool":
+            continue
+        end = index + 1
+        while end < len(messages) and messages[end].role == "tool":
+            end += 1
+        results = {result.tool_call_id: result for result in messages[index + 1 : end]}
+        mended.append(message)
+        for call in message.tool_calls or ():
+            mended.append(results.get(call["id"]) or Message(role="tool", tool_call_id=call["id"], content=missing))
+    return mended
+
+
+def exchanges(runs: Iterable[RunResponse]) -> list[dict[str, str]]:
+    """What the user said and what the run answered, without the tool calls in between."""
+    said = []
+    for run in runs:
+        asked = next((message.text for message in own_messages(run) if message.role == "user"), "")
+        said += [{"role": "user", "content": asked}, {"role": "assistant", "content": run.get_content_as_string()}]
+    return [each for each in said if each["content"]]

@@ -1,0 +1,19 @@
+"""`{key}` in text that the agent's author wrote."""
+
+from __future__ import annotations
+
+import re
+from collections import ChainMap
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+
+def fill(agent: Agent, text: str | None) -> str | None:
+    """One pass, so a value is never read as a template itself."""
+    if not text or not agent.add_state_in_messages:
+        return text
+    user = {} if agent.user_id is None else {"user_id": agent.user_id}
+    values = ChainMap(agent.session_state or {}, agent.context or {}, agent.extra_data or {}, user)
+    return re.sub(r"\{([^{}]+)\}", lambda found: str(values.get(found[1], found[0])), text)

@@ -1,0 +1,103 @@
+"""The system message."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from agent_core.memory.types import SessionSummary, UserMemory
+from agent_core.messages import Message
+from agent_core.prompts.output import coverage_instructions, json_instructions
+from agent_core.prompts.placeholders import fill
+from agent_core.prompts.team import LEADING
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+
+@dataclass(kw_only=True)
+class Background:
+    """What had to be looked up. Placeholders are never filled in any of it but the tool instructions."""
+
+    tool_instructions: list[str]
+    roster: list[str]
+    filter_keys: list[str]
+    memories: list[UserMemory]
+    summary: SessionSummary | None
+
+
+def system_message(agent: Agent, look_up: Callable[[], Background], call: Callable[..., Any]) -> Message | None:
+    """`call` calls one of the agent's prompt functions."""
+    given = call(agent.system_message) if callable(agent.system_message) else agent.system_message
+    if isinstance(given, Message):
+        message = given
+    elif given is not None:
+        message = Message(role=agent.system_message_role, content=fill(agent, given))
+    else:
+        built = _join(_parts(agent, look_up(), call)) if agent.create_default_system_message else ""
+        message = Message(role=agent.system_message_role, content=built)
+    if fields := _output_fields(agent):
+        message = message.model_copy(update={"content": _join([message.text, fields])})
+    return message.model_copy(update={"keep_in_history": False}) if message.content else None
+
+
+def _parts(agent: Agent, background: Background, call: Callable[..., Any]) -> list[str | None]:
+    instructions = call(agent.instructions) if callable(agent.instructions) else agent.instructions
+    if isinstance(instructions, list):
+        instructions = _bullets(instructions) if len(instructions) > 1 else "".join(instructions)
+    keys = ", ".join(background.filter_keys)
+    leads = bool(background.roster) and agent.add_transfer_instructions
+    return [
+        fill(agent, agent.description),
+        _titled("Your goal", fill(agent, agent.goal)),
+        _titled("Your role", fill(agent, agent.role)),
+        LEADING if leads else None,
+        _titled("Instructions", fill(agent, instructions)),
+        "Format your answers in markdown." if agent.markdown and agent.response_model is None else None,
+        f"The time is {_now(agent)}." if agent.add_datetime_to_instructions else None,
+        f"Your location is {_location(agent)}." if agent.add_location_to_instructions else None,
+        f"Your name is {agent.name}." if agent.add_name_to_instructions and agent.name else None,
+        f"Searches of the knowledge base can be filtered by these keys: {keys}." if keys else None,
+        *(fill(agent, text) for text in background.tool_instructions),
+        _titled("Expected output", fill(agent, agent.expected_output)),
+        fill(agent, agent.additional_context),
+        _titled("Your team", "\n".join(background.roster)) if leads else None,
+        _titled("You have succeeded when", fill(agent, agent.success_criteria)),
+        _titled("What you remember about this user", _bullets(each.memory for each in background.memories)),
+        _titled("This conversation so far", background.summary.summary if background.summary else None),
+    ]
+
+
+def _output_fields(agent: Agent) -> str | None:
+    if agent.response_model is None:
+        return None
+    if agent.parser_model:
+        return coverage_instructions(agent.response_model)
+    return json_instructions(agent.response_model) if agent.use_json_mode else None
+
+
+def _now(agent: Agent) -> str:
+    zone = ZoneInfo(agent.timezone_identifier) if agent.timezone_identifier else None
+    return f"{datetime.now().astimezone(zone):%Y-%m-%d %H:%M %Z, %A}"
+
+
+def _location(agent: Agent) -> str:
+    from tzlocal import get_localzone_name
+
+    return os.environ.get("AGENT_CORE_LOCATION") or agent.timezone_identifier or get_localzone_name() or "UTC"
+
+
+def _titled(title: str, text: str | None) -> str | None:
+    return f"{title}:\n{text}" if text else None
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _join(parts: Iterable[str | None]) -> str:
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,29 @@
+"""What a leader is told of its team, and a member of its task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+LEADING = (
+    "You lead a team of agents. Answer yourself, or hand a task to the member best suited to it with its transfer "
+    "tool. A member sees only what you write in the call, so include all that it needs. Check each result before "
+    "you rely on it, and hand the task back if it falls short."
+)
+
+
+def task_message(task_description: str, expected_output: str, additional_information: str | None = None) -> str:
+    parts = [task_description, f"Expected output: {expected_output}"]
+    return "\n\n".join(
+        [*parts, f"Additional information: {additional_information}"] if additional_information else parts
+    )
+
+
+def roster_line(member: Agent, transfer_tool: str, tool_names: Iterable[str]) -> str:
+    facts = {"Role": member.role, "Tools": ", ".join(tool_names), "Reach it with": transfer_tool}
+    return "\n".join(
+        [f"- {member.name or 'Unnamed'}", *(f"  {label}: {text}" for label, text in facts.items() if text)]
+    )

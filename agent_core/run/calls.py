@@ -1,0 +1,118 @@
+"""The tool calls of one reply: which may start, and what their results mean."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agent_core.events import RunEvent
+from agent_core.messages import Message
+from agent_core.response import RunStatus, as_text
+from agent_core.run import children
+from agent_core.run.effects import CallModel, CallTool
+from agent_core.run.outcomes import Delegated, ToolReturned
+from agent_core.run.phases import enter
+from agent_core.run.records import Found, Shown, ToolDone
+from agent_core.run.retry import retry_tool
+from agent_core.run.state import Call, RunState
+from agent_core.run.turn import Turn
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+OUTCOME_UNKNOWN = (
+    "The call was interrupted, and its outcome is unknown: it may or may not have taken effect. It was not repeated."
+)
+_NO_LONGER_PAUSED = dict.fromkeys(("requires_confirmation", "requires_user_input", "external_execution_required"))
+
+
+def at_limit(agent: Agent, state: RunState) -> bool:
+    return agent.tool_call_limit is not None and state.tool_calls >= agent.tool_call_limit
+
+
+def begin(turn: Turn, calls: list[Call]) -> None:
+    state = turn.state
+    state.calls = calls
+    state.stopping = at_limit(turn.agent, state)  # this was the one last request, and it asked for tools anyway
+    for call in calls:
+        if at_limit(turn.agent, state):
+            call.refusal = f"Not run: the limit of {turn.agent.tool_call_limit} tool calls has been reached."
+        state.tool_calls += 1
+        if call.refusal:
+            finish(turn, call, call.refusal, error=True)
+        elif call.tool.is_paused:
+            call.status = "waiting"
+    enter(turn, "tools")
+
+
+def proceed(turn: Turn) -> None:
+    """Starts what can start. Calls that may change the session's state take turns, in call order."""
+    state = turn.state
+
+    def takes_turns(call: Call) -> bool:
+        return call.serial or not state.spec.parallel
+
+    turn_taken = any(call.status == "running" and takes_turns(call) for call in state.calls)
+    for call in state.calls:
+        if call.status == "new" and not (turn_taken and takes_turns(call)):
+            turn_taken |= takes_turns(call)
+            _start(turn, call)
+    if all(call.status == "done" for call in state.calls):
+        for text in filter(None, (call.shown for call in state.calls)):
+            turn.records.append(Shown(text=text))
+            turn.emit_text(text)
+        state.calls = []
+        enter(turn, "remember" if state.stopping else "answer")
+
+
+def _start(turn: Turn, call: Call) -> None:
+    call.status = "running"
+    if not call.announced:
+        call.announced = True
+        turn.emit(RunEvent.tool_call_started, tool=call.tool.model_copy(update=_NO_LONGER_PAUSED))
+    if call.member:
+        children.hand_off(turn, call, call.member)
+    elif call.edits_memory:
+        turn.issue(CallModel(purpose="remember", call_id=call.tool.tool_call_id))
+    else:
+        turn.issue(CallTool(call_id=call.tool.tool_call_id))
+
+
+def returned(turn: Turn, effect: CallTool, outcome: ToolReturned) -> None:
+    call = turn.state.call(effect.call_id)
+    if outcome.retryable and retry_tool(turn, effect, call, outcome.result):
+        return
+    if outcome.changes:
+        turn.state.change(outcome.changes)
+    turn.state.stopping |= outcome.stop
+    turn.records += [Found(references=found) for found in outcome.references]
+    finish(turn, call, outcome.result, error=outcome.error, messages=outcome.messages)
+
+
+def delegated(turn: Turn, call: Call, outcome: Delegated) -> None:
+    assert call.child is not None
+    children.heard_from(turn, call.child, outcome)
+    if outcome.status is RunStatus.paused:
+        call.status = "waiting"
+    elif outcome.status is RunStatus.completed:
+        finish(turn, call, as_text(outcome.content) + turn.agent.team_response_separator)
+    else:
+        finish(turn, call, f"The team member failed: {outcome.problem}", error=True)
+
+
+def finish(turn: Turn, call: Call, result: str, *, error: bool = False, messages: list[Message] | None = None) -> None:
+    tool = call.tool.model_copy(update={"result": result, "tool_call_error": error, **_NO_LONGER_PAUSED})
+    call.status, call.child = "done", None
+    if not error:
+        call.shown = result if call.show else None
+        turn.state.stopping |= call.stop
+    turn.records.append(ToolDone(tool=tool, messages=messages or None))
+    turn.emit(RunEvent.tool_call_completed, tool=tool)
+
+
+def restart(turn: Turn) -> None:
+    """When a failed run is retried, the calls that were under way start again, unless they must not."""
+    for call in turn.state.calls:
+        if call.status == "running" and call.at_most_once:
+            finish(turn, call, OUTCOME_UNKNOWN, error=True)
+        elif call.status == "running":
+            call.status = "new"

@@ -1,0 +1,74 @@
+"""Starting child runs, and hearing back from them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agent_core.ids import derived_id
+from agent_core.prompts.team import task_message
+from agent_core.response import RunStatus
+from agent_core.run.budget import tokens_left
+from agent_core.run.effects import Delegate
+from agent_core.run.outcomes import Delegated
+from agent_core.run.request import Parent, RunInput, RunSpec
+from agent_core.run.state import Call, Child, RunState
+from agent_core.run.turn import Turn
+
+
+def hand_off(turn: Turn, call: Call, member: str) -> None:
+    state, call_id = turn.state, call.tool.tool_call_id
+    call.child = call.child or Child(run_id=derived_id(state.spec.run_id, call_id))
+    spec = child_spec(turn, call.child, member)
+    task = RunInput(message=task_message(**(call.tool.tool_args or {})))
+    turn.issue(Delegate(member=member, call_id=call_id, spec=spec, input=task, answers=call.child.answers))
+
+
+def child_spec(turn: Turn, child: Child, member: str, *, is_reasoner: bool = False) -> RunSpec:
+    """Each member has one session for each session of its leader."""
+    agent, spec = turn.agent, turn.state.spec
+    above = spec.parent
+    leader = {"leader_session_id": spec.session_id, "leader_agent_id": agent.agent_id, "leader_run_id": spec.run_id}
+    return RunSpec(
+        run_id=child.run_id,
+        session_id=derived_id(spec.session_id, member),
+        user_id=spec.user_id,
+        tenant=spec.tenant,
+        created_at=spec.created_at,
+        parent=Parent(
+            run_id=spec.run_id,
+            root_run_id=spec.root_run_id,
+            root_session_id=above.root_session_id if above else spec.session_id,
+            team_data=(team_data(agent.team_data, turn.state) or {}) | leader,
+            is_reasoner=is_reasoner,
+        ),
+        parallel=spec.parallel,
+        context=spec.context,
+        knowledge_filters=spec.knowledge_filters,
+        token_budget=tokens_left(agent, turn.state),
+        trace=turn.state.span.context if turn.state.span else spec.trace,
+    )
+
+
+def team_data(own: dict[str, Any] | None, state: RunState) -> dict[str, Any] | None:
+    inherited = state.spec.parent.team_data if state.spec.parent else None
+    return (own or {}) | inherited if inherited else own
+
+
+def report(state: RunState, content: Any, effect: int) -> Delegated:
+    """What a child that has ended or paused tells its parent."""
+    return Delegated(
+        effect=effect,
+        status=state.status,
+        content=content,
+        problem=state.error.message if state.error else state.cancel_reason,
+        waiting=state.waiting if state.status is RunStatus.paused else [],
+        tokens=state.tokens,
+        changes=state.unsaved if state.spec.borrows_session else None,
+    )
+
+
+def heard_from(turn: Turn, child: Child, outcome: Delegated) -> None:
+    turn.state.tokens += outcome.tokens - child.tokens
+    child.tokens, child.waiting, child.answers = outcome.tokens, outcome.waiting, None
+    if outcome.changes:
+        turn.state.change(outcome.changes)

@@ -1,0 +1,110 @@
+"""What a driver tells the machine: how an effect went, or what a caller wants."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from agent_core.events import RunResponseEvent
+from agent_core.executions import ToolExecution
+from agent_core.memory.edits import MemoryEdit
+from agent_core.memory.types import SessionSummary
+from agent_core.messages import Message
+from agent_core.response import References, RunStatus
+from agent_core.run.failure import Failure
+from agent_core.run.records import Spent, Structured
+from agent_core.run.request import StateChanges
+from agent_core.run.state import Call, Span
+from agent_core.shape import Shape
+
+
+class Result(Shape):
+    effect: int
+
+
+class Prepared(Result):
+    kind: Literal["prepared"] = "prepared"
+    stored_state: dict[str, Any]
+    changes: StateChanges
+    context: dict[str, Any] = {}
+    messages: list[Message] = []
+    references: list[References] = []
+    span: Span | None = None
+
+
+class ModelReplied(Result):
+    kind: Literal["replied"] = "replied"
+    message: Message
+    spent: Spent
+    calls: list[Call] = []
+    structured: Structured | None = None
+    memory_edits: list[MemoryEdit] = []
+    summary: SessionSummary | None = None
+    pieces: list[str] | None = None
+    """The text as it was streamed, if the agent keeps content events."""
+
+
+class ModelFailed(Result):
+    kind: Literal["model_failed"] = "model_failed"
+    failure: Failure
+    spent: Spent | None = None
+    """A reply that didn't fit its schema was still paid for."""
+
+
+class ToolReturned(Result):
+    kind: Literal["returned"] = "returned"
+    result: str
+    error: bool = False
+    retryable: bool = False
+    stop: bool = False
+    messages: list[Message] = []
+    changes: StateChanges | None = None
+    references: list[References] = []
+
+
+class Delegated(Result):
+    """The child run has ended or paused."""
+
+    kind: Literal["delegated"] = "delegated"
+    status: RunStatus
+    content: Any = None
+    problem: str | None = None
+    waiting: list[ToolExecution] = []
+    tokens: int = 0
+    changes: StateChanges | None = None
+
+
+class Persisted(Result):
+    kind: Literal["persisted"] = "persisted"
+    last_event: RunResponseEvent
+
+
+class Failed(Result):
+    """Performing the effect raised something that isn't the model's or the tool's failure."""
+
+    kind: Literal["failed"] = "failed"
+    failure: Failure
+
+
+class Resume(Shape):
+    kind: Literal["resume"] = "resume"
+    answers: list[ToolExecution]
+
+
+class Retry(Shape):
+    kind: Literal["retry"] = "retry"
+
+
+class Halt(Shape):
+    """Fails the run if there is a `failure`, else cancels it."""
+
+    kind: Literal["halt"] = "halt"
+    failure: Failure | None = None
+    reason: str | None = None
+
+
+Outcome = Annotated[
+    Prepared | ModelReplied | ModelFailed | ToolReturned | Delegated | Persisted | Failed | Resume | Retry | Halt,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,70 @@
+"""A person's answers to the calls that paused a run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from agent_core.errors import Conflict
+from agent_core.executions import ToolExecution
+from agent_core.run import calls
+from agent_core.run.state import Call, RunState
+from agent_core.run.turn import Turn
+from agent_core.shape import clean
+
+
+def read_answers(state: RunState, tools: Sequence[ToolExecution | dict[str, Any]], now: int) -> list[ToolExecution]:
+    """The answers among `tools`, as JSON values. It needs no agent, so a caller hears of a mistake at once."""
+    if not tools:
+        raise ValueError("updated_tools is empty. Pass the paused run's tools, with their answers filled in.")
+    waiting = {tool.tool_call_id: tool for tool in state.waiting}
+    answers = []
+    for tool in tools:
+        given = ToolExecution.from_dict(tool) if isinstance(tool, dict) else tool
+        if (asked := waiting.pop(given.tool_call_id, None)) is None:
+            continue
+        if asked.external_execution_required and given.result is None:
+            raise ValueError(f"{asked.tool_name} runs outside the agent: set its result before continuing.")
+        result = None if given.result is None else str(given.result)
+        answer = given.model_copy(update={"result": result, "confirmed_at": given.confirmed_at or now})
+        answers.append(ToolExecution.from_dict(clean(to_jsonable_python(answer))))
+    if not answers:
+        raise Conflict(f"None of these tool calls awaits an answer in run {state.spec.run_id}: that pause is over.")
+    return answers
+
+
+def answer(turn: Turn, answers: list[ToolExecution]) -> None:
+    """Calls that get no answer go on waiting."""
+    given = {tool.tool_call_id: tool for tool in answers}
+    for child in turn.state.children:
+        if theirs := [given[tool.tool_call_id] for tool in child.waiting if tool.tool_call_id in given]:
+            child.answers, child.waiting = theirs, []
+    for call in turn.state.calls:
+        if call.status != "waiting":
+            continue
+        if call.child:
+            call.status = "new" if call.child.answers else "waiting"
+        elif call.tool.tool_call_id in given:
+            _answer(turn, call, given[call.tool.tool_call_id])
+
+
+def _answer(turn: Turn, call: Call, given: ToolExecution) -> None:
+    """Takes only the fields that this kind of pause asks for: an answer can't name another tool."""
+    tool = call.tool
+    call.status = "new"
+    if tool.external_execution_required:
+        calls.finish(turn, call, given.result or "", error=bool(given.tool_call_error))
+    elif tool.requires_user_input:
+        values = {field.name: field.value for field in given.user_input_schema or ()}
+        for field in tool.user_input_schema or ():
+            field.value = values.get(field.name, field.value)
+        tool.tool_args = {field.name: field.value for field in tool.user_input_schema or () if field.value is not None}
+    else:
+        tool.confirmed, tool.confirmation_note = given.confirmed is True, given.confirmation_note
+        tool.confirmed_by, tool.confirmed_at = given.confirmed_by, given.confirmed_at
+        if not tool.confirmed:
+            calls.finish(turn, call, f"The user declined this call. {tool.confirmation_note or ''}".strip(), error=True)
+        elif given.tool_args is not None:
+            tool.tool_args = given.tool_args

@@ -1,0 +1,55 @@
+"""Which phase follows which, and which model serves each."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agent_core.events import RunEvent
+from agent_core.models.base import Model
+from agent_core.run.effects import Purpose
+from agent_core.run.state import Phase, RunState
+from agent_core.run.turn import Turn
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+_MEMORY_PHASES = ("remember", "summarise")
+
+
+def enter(turn: Turn, phase: Phase) -> None:
+    """Goes to `phase`, or past it if the agent has it turned off."""
+    if phase == "parse" and not uses_parser(turn.agent):
+        phase = "remember"
+    if phase == "remember" and not turn.agent.enable_user_memories:
+        phase = "summarise"
+    if phase == "summarise" and not turn.agent.enable_session_summaries:
+        phase = "done"
+    before, after = turn.state.phase in _MEMORY_PHASES, phase in _MEMORY_PHASES
+    if before != after:
+        turn.emit(RunEvent.memory_update_started if after else RunEvent.memory_update_completed)
+    turn.state.phase = phase
+
+
+def uses_parser(agent: Agent) -> bool:
+    return agent.response_model is not None and agent.parser_model is not None
+
+
+def shows_text(agent: Agent, purpose: Purpose) -> bool:
+    """Whether a reply's text is content, to be streamed, rather than something to parse."""
+    if agent.response_model is None:
+        return purpose == "answer"
+    return not agent.parse_response and purpose == ("parse" if uses_parser(agent) else "answer")
+
+
+def answering_model(agent: Agent, state: RunState) -> Model:
+    assert agent.model is not None, "drivers fill in the default model"
+    models = [agent.model, *(agent.fallback_models or ())]
+    return models[min(state.fallback, len(models) - 1)]  # a deploy may have shortened the list
+
+
+def model_for(agent: Agent, state: RunState, purpose: Purpose) -> Model:
+    if purpose == "parse" and agent.parser_model:
+        return agent.parser_model
+    if purpose in _MEMORY_PHASES and agent.memory and agent.memory.model:
+        return agent.memory.model
+    return answering_model(agent, state)

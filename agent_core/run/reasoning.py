@@ -1,0 +1,88 @@
+"""Rounds of reasoning before the answer. Each round is a child run."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from agent_core.events import RunEvent
+from agent_core.ids import derived_id
+from agent_core.messages import Message
+from agent_core.prompts.reasoning import ANSWER_NOW, REASON_ON, notes
+from agent_core.reasoning import NextAction, ReasoningStep, ReasoningSteps
+from agent_core.response import RunStatus
+from agent_core.run import children
+from agent_core.run.effects import Delegate
+from agent_core.run.outcomes import Delegated
+from agent_core.run.phases import enter
+from agent_core.run.records import Reasoned, Said
+from agent_core.run.request import RunInput, StateChanges
+from agent_core.run.state import Child, Reasoning
+from agent_core.run.turn import Turn
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+REASONER = "@reasoner"
+"""Its place in a path of members. No member's name starts with @."""
+
+
+def is_native(agent: Agent) -> bool:
+    return agent.reasoning_agent is None and bool(agent.reasoning_model and agent.reasoning_model.reasons_natively)
+
+
+def start(turn: Turn, opening: list[Message]) -> None:
+    question = [message for message in opening if message.keep_in_history or message.from_history]
+    turn.state.reasoning = Reasoning(question=question)
+    turn.emit(RunEvent.reasoning_started)
+    enter(turn, "reason")
+
+
+def proceed(turn: Turn) -> None:
+    state, so_far = turn.state, turn.state.reasoning
+    assert so_far is not None
+    child = so_far.child = so_far.child or Child(run_id=derived_id(state.spec.run_id, REASONER, str(so_far.rounds)))
+    if child.waiting:
+        return
+    spec = children.child_spec(turn, child, REASONER, is_reasoner=True)
+    task = RunInput(messages=so_far.question + (notes(_text(so_far.steps), REASON_ON) if so_far.steps else []))
+    if turn.agent.reasoning_agent is None:
+        spec.borrows_session, spec.session_id, spec.retries = True, state.spec.session_id, state.spec.retries
+        task.state_changes = StateChanges(values=state.session_state)
+    turn.issue(Delegate(member=REASONER, spec=spec, input=task, answers=child.answers))
+
+
+def round_done(turn: Turn, outcome: Delegated) -> None:
+    so_far = turn.state.reasoning
+    assert so_far is not None and so_far.child is not None
+    children.heard_from(turn, so_far.child, outcome)
+    if outcome.status is RunStatus.paused:
+        return
+    steps = _steps(outcome)
+    so_far.steps, so_far.rounds, so_far.child = so_far.steps + steps, so_far.rounds + 1, None
+    for step in steps:
+        turn.emit(RunEvent.reasoning_step, content=step)
+    if steps and steps[-1].next_action is NextAction.CONTINUE and so_far.rounds < turn.agent.reasoning_max_steps:
+        return
+
+    if so_far.steps:
+        text = (so_far.steps[0].result or "") if is_native(turn.agent) else _text(so_far.steps)
+        turn.records.append(Reasoned(steps=so_far.steps, text=text))
+        turn.records += [Said(message=message) for message in notes(text, ANSWER_NOW)]
+    turn.emit(RunEvent.reasoning_completed, content=ReasoningSteps(reasoning_steps=so_far.steps))
+    turn.state.reasoning = None
+    enter(turn, "answer")
+
+
+def _steps(outcome: Delegated) -> list[ReasoningStep]:
+    """A round that failed gives none, and the run answers with what it has."""
+    if outcome.status is not RunStatus.completed or not outcome.content:
+        return []
+    if isinstance(outcome.content, dict):
+        return ReasoningSteps.from_dict(outcome.content).reasoning_steps
+    thought = re.search(r"<think>(.*?)(</think>|\Z)", outcome.content, re.DOTALL)
+    return [ReasoningStep(result=(thought[1] if thought else outcome.content).strip())]
+
+
+def _text(steps: list[ReasoningStep]) -> str:
+    return "\n\n".join(map(str, steps))

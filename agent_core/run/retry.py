@@ -1,0 +1,71 @@
+"""Whether a failed call is made again, and after how long."""
+
+from __future__ import annotations
+
+import zlib
+
+from agent_core.errors import QuotaError, StructuredOutputError
+from agent_core.events import RunEvent
+from agent_core.executions import ToolExecution
+from agent_core.run.effects import CallModel, CallTool
+from agent_core.run.failure import Failure
+from agent_core.run.phases import model_for
+from agent_core.run.state import Backoff, Call
+from agent_core.run.turn import Turn
+
+_QUICK_DELAY = 0.5
+_LONGEST_QUICK_DELAY = 8
+_MOST_DOUBLINGS = 20
+_JITTER = 0.2
+
+
+def retry_model(turn: Turn, effect: CallModel, failure: Failure) -> bool:
+    """Tries the model's quick retries, then the agent's, then the next fallback model."""
+    agent, state = turn.agent, turn.state
+    retries = agent.retries if state.spec.retries is None else state.spec.retries
+    backoff = Backoff(retries=retries, delay=agent.delay_between_retries, exponential=agent.exponential_backoff)
+    quick = 0 if failure.code == StructuredOutputError.code else model_for(agent, state, effect.purpose).max_retries
+    has_fallback = effect.purpose == "answer" and state.fallback < len(agent.fallback_models or ())
+    asked_for = failure.details.get("retry_after") or 0
+
+    again = CallModel(purpose=effect.purpose, call_id=effect.call_id, failures=effect.failures + 1)
+    again.attempt = effect.attempt + 1
+    if failure.retryable and effect.quick_retries_used < quick:
+        again.retries_used, again.quick_retries_used = effect.retries_used, effect.quick_retries_used + 1
+        delay = max(min(_doubled(_QUICK_DELAY, effect.quick_retries_used), _LONGEST_QUICK_DELAY), asked_for)
+    elif failure.retryable and effect.retries_used < retries:
+        again.retries_used = effect.retries_used + 1
+        delay = max(_delay(backoff, effect.retries_used), asked_for)
+    elif has_fallback and (failure.retryable or failure.code == QuotaError.code):
+        state.fallback += 1
+        again.attempt, delay = 1, 0
+    else:
+        return False
+    _schedule(turn, again, delay, failure.message)
+    return True
+
+
+def retry_tool(turn: Turn, effect: CallTool, call: Call, cause: str) -> bool:
+    if call.backoff is None or effect.failures >= call.backoff.retries:
+        return False
+    again = CallTool(call_id=effect.call_id, failures=effect.failures + 1)
+    _schedule(turn, again, _delay(call.backoff, effect.failures), cause, call.tool.model_copy())
+    return True
+
+
+def _delay(backoff: Backoff, retries_used: int) -> float:
+    return _doubled(backoff.delay, retries_used if backoff.exponential else 0)
+
+
+def _doubled(delay: float, times: int) -> float:
+    return delay * (1 << min(times, _MOST_DOUBLINGS))
+
+
+def _schedule(
+    turn: Turn, effect: CallModel | CallTool, delay: float, cause: str, tool: ToolExecution | None = None
+) -> None:
+    # A hash spreads runs that failed together just as a random number would, and keeps the machine pure.
+    spread = zlib.crc32(f"{turn.state.spec.run_id}/{turn.state.last_effect}".encode()) / 2**32
+    effect.delay = delay * (1 + _JITTER * spread)
+    turn.issue(effect)
+    turn.emit(RunEvent.run_retrying, cause=cause, attempt=effect.failures + 1, delay=delay, tool=tool)

@@ -1,0 +1,54 @@
+"""What a session store does."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from agent_core.response import RunResponse, RunStatus
+from agent_core.run.snapshot import Snapshot
+from agent_core.storage.session import AgentSession, SessionUpdate
+from agent_core.storage.tenancy import Tenanted
+
+IN_HISTORY = (RunStatus.completed, RunStatus.paused)
+
+
+class Storage(Tenanted, ABC):
+    def read(self, session_id: str, user_id: str | None = None) -> AgentSession | None:
+        """The session with all its runs, unless it is another user's."""
+        session = self.head(session_id)
+        if session is None or user_id not in (None, session.user_id):
+            return None
+        return session.model_copy(update={"memory": session.memory | {"runs": self._run_dicts(session_id)}})
+
+    def get_all_sessions(self, user_id: str | None = None) -> list[AgentSession]:
+        return [session for each in self.get_all_session_ids(user_id) if (session := self.read(each))]
+
+    def _run_dicts(self, session_id: str) -> list[dict[str, object]]:
+        return [run.to_dict() for run in self.runs(session_id)]
+
+    @abstractmethod
+    def get_all_session_ids(self, user_id: str | None = None, limit: int | None = None) -> list[str]:
+        """The one used last comes first."""
+
+    @abstractmethod
+    def delete_session(self, session_id: str) -> None:
+        """With its runs, its media and its team members' sessions."""
+
+    @abstractmethod
+    def head(self, session_id: str) -> AgentSession | None:
+        """The session without its runs."""
+
+    @abstractmethod
+    def runs(self, session_id: str, history: int | None = None) -> list[RunResponse]:
+        """Oldest first: all of them, or the latest `history` that completed or paused."""
+
+    @abstractmethod
+    def save(self, update: SessionUpdate) -> None: ...
+
+    @abstractmethod
+    def paused(self, session_id: str | None, run_id: str) -> Snapshot | None:
+        """None if the run can't be continued. Raises `UnknownRun` if it isn't there at all."""
+
+    @abstractmethod
+    def take_pause(self, snapshot: Snapshot) -> bool:
+        """Claims a paused run for one caller. Of two at once, one gets False."""

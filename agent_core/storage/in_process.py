@@ -1,0 +1,80 @@
+"""Sessions that last as long as the agent does."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass, field
+from itertools import islice
+
+from agent_core.errors import UnknownRun
+from agent_core.response import RunResponse
+from agent_core.run.snapshot import Snapshot
+from agent_core.storage.base import IN_HISTORY, Storage
+from agent_core.storage.session import AgentSession, SessionUpdate
+
+
+@dataclass
+class _Kept:
+    head: AgentSession
+    leader_session_id: str | None
+    runs: dict[str, SessionUpdate] = field(default_factory=dict)
+
+
+class InProcessStorage(Storage):
+    def __init__(self) -> None:
+        self._tenants: dict[str, dict[str, _Kept]] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def _sessions(self) -> dict[str, _Kept]:
+        return self._tenants.setdefault(self.tenant, {})
+
+    def get_all_session_ids(self, user_id: str | None = None, limit: int | None = None) -> list[str]:
+        with self._lock:
+            heads = (kept.head for kept in reversed(self._sessions.values()) if kept.leader_session_id is None)
+            return list(islice((head.session_id for head in heads if user_id in (None, head.user_id)), limit))
+
+    def delete_session(self, session_id: str) -> None:
+        with self._lock:
+            for key, kept in list(self._sessions.items()):
+                if session_id in (key, kept.leader_session_id):
+                    del self._sessions[key]
+
+    def head(self, session_id: str) -> AgentSession | None:
+        with self._lock:
+            return kept.head if (kept := self._sessions.get(session_id)) else None
+
+    def runs(self, session_id: str, history: int | None = None) -> list[RunResponse]:
+        with self._lock:
+            kept = self._sessions.get(session_id)
+            newest_first = (update.run for update in reversed(kept.runs.values())) if kept else ()
+            wanted = (run for run in newest_first if history is None or run.status in IN_HISTORY)
+            return list(islice(wanted, history))[::-1]
+
+    def save(self, update: SessionUpdate) -> None:
+        with self._lock:
+            old = self._sessions.pop(update.run.session_id, None)  # putting it back makes it the latest
+            kept = _Kept(
+                update.applied_to(old.head if old else None), update.leader_session_id, old.runs if old else {}
+            )
+            earlier = kept.runs.get(update.run.run_id)
+            if old and earlier and earlier.revision >= update.revision:
+                kept = old
+            else:
+                kept.runs[update.run.run_id] = update
+            self._sessions[update.run.session_id] = kept
+
+    def paused(self, session_id: str | None, run_id: str) -> Snapshot | None:
+        with self._lock:
+            for key, kept in self._sessions.items():
+                if session_id in (None, key) and run_id in kept.runs:
+                    return kept.runs[run_id].snapshot
+        raise UnknownRun(f"No run {run_id!r} is known to this agent. To continue in another process, give it storage.")
+
+    def take_pause(self, snapshot: Snapshot) -> bool:
+        with self._lock:
+            update = self._sessions[snapshot.state.spec.session_id].runs[snapshot.state.spec.run_id]
+            if update.snapshot is not snapshot:
+                return False
+            update.snapshot = None
+            return True

@@ -1,0 +1,79 @@
+"""A stored session, and what one run adds to it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from agent_core.memory.types import DEFAULT_USER, SessionSummary
+from agent_core.response import RunResponse
+from agent_core.run.request import StateChanges
+from agent_core.run.snapshot import Snapshot
+from agent_core.shape import Shape
+
+
+class AgentSession(Shape):
+    session_id: str
+    user_id: str | None = None
+    agent_id: str | None = None
+    agent_data: dict[str, Any] | None = None
+    user_data: dict[str, Any] | None = None
+    extra_data: dict[str, Any] | None = None
+    session_data: dict[str, Any] = {}
+    """`session_name`, `session_state` and `team_data`."""
+    memory: dict[str, Any] = {}
+    """`runs`, oldest first, and `summaries` by user."""
+    created_at: int = 0
+    updated_at: int = 0
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return dict(self.session_data.get("session_state") or {})
+
+    def summary(self, user_id: str | None) -> SessionSummary | None:
+        stored = self.memory.get("summaries", {}).get(user_id or DEFAULT_USER)
+        return SessionSummary.from_dict(stored) if stored else None
+
+
+@dataclass(kw_only=True)
+class SessionUpdate:
+    run: RunResponse
+    revision: int
+    """A run is stored again after each pause. The later revision wins, and the same one is applied once."""
+    snapshot: Snapshot | None
+    leader_session_id: str | None
+    """For a member's session, the top-level one. It is deleted with that, and left out of lists."""
+    agent_data: dict[str, Any]
+    user_data: dict[str, Any] | None
+    extra_data: dict[str, Any] | None
+    session_name: str | None
+    team_data: dict[str, Any] | None
+    changes: StateChanges
+    summary: SessionSummary | None
+
+    def applied_to(self, stored: AgentSession | None) -> AgentSession:
+        """The session without its runs, which each store keeps apart."""
+        now = int(time.time())
+        old = stored or AgentSession(session_id=self.run.session_id, created_at=now)
+        summaries = {self.run.user_id or DEFAULT_USER: self.summary.to_dict()} if self.summary else {}
+        return AgentSession(
+            session_id=old.session_id,
+            user_id=old.user_id or self.run.user_id,
+            agent_id=self.run.agent_id,
+            agent_data=_merged(old.agent_data, self.agent_data),
+            user_data=_merged(old.user_data, self.user_data),
+            extra_data=_merged(old.extra_data, self.extra_data),
+            session_data={
+                "session_name": self.session_name or old.session_data.get("session_name"),
+                "session_state": self.changes.applied_to(old.state),
+                "team_data": _merged(old.session_data.get("team_data"), self.team_data),
+            },
+            memory={"summaries": old.memory.get("summaries", {}) | summaries},
+            created_at=old.created_at,
+            updated_at=now,
+        )
+
+
+def _merged(old: dict[str, Any] | None, new: dict[str, Any] | None) -> dict[str, Any] | None:
+    return ((old or {}) | (new or {})) or None

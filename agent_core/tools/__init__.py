@@ -1,0 +1,1 @@
+"""Tools: how they are declared, described to a model and called."""

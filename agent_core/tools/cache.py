@@ -1,0 +1,32 @@
+"""Tool results on disk."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from agent_core.files import write_whole
+from agent_core.tools.function import Function
+
+log = logging.getLogger(__name__)
+
+
+def cached(function: Function, key: list[Any], compute: Callable[[], Any]) -> Any:
+    digest = hashlib.sha256(json.dumps(key, sort_keys=True, default=str).encode()).hexdigest()
+    path = Path(function.cache_dir or Path.home() / ".cache" / "agent-core") / function.name / digest
+    try:
+        if time.time() - path.stat().st_mtime < function.cache_ttl:
+            return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        pass
+    result = str(compute())
+    try:
+        write_whole(path, json.dumps(result))
+    except OSError as error:  # the tool has done its work, so its result must not be lost
+        log.warning("The result of %s wasn't cached: %s", function.name, error)
+    return result

@@ -1,0 +1,179 @@
+"""One tool and its options."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, overload
+
+from agent_core.models.schema import strict_schema
+from agent_core.tools.signature import Signature, declared
+
+_PAUSES = ("requires_confirmation", "requires_user_input", "external_execution")
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    description: str | None = None
+    """Unset: the docstring's."""
+    parameters: dict[str, Any] | None = None
+    """A JSON schema. Unset: made from the signature."""
+    entrypoint: Callable[..., Any] | None = None
+
+    _: KW_ONLY
+    strict: bool | None = None
+    """Asks the provider to keep exactly to the schema."""
+    instructions: str | None = None
+    """Text for the system message."""
+    add_instructions: bool = True
+    """False: `instructions` aren't sent."""
+    show_result: bool = False
+    """The result is also appended to the run's content."""
+    stop_after_tool_call: bool = False
+    """Once it has succeeded, the run ends with no further model call."""
+
+    pre_hook: Callable[..., Any] | None = None
+    """Called before the tool, with `agent` and `fc` if it declares them."""
+    post_hook: Callable[..., Any] | None = None
+    """Called after it has succeeded, likewise."""
+    tool_hooks: list[Callable[..., Any]] | None = None
+    """Each is `hook(name, proceed, arguments)`. The first is outermost."""
+
+    cache_results: bool = False
+    """Keeps results on disk, by tenant, name and arguments; by user too if the tool can see the user."""
+    cache_dir: str | Path | None = None
+    """Unset: `~/.cache/agent-core`."""
+    cache_ttl: float = 3600
+    """Seconds for which a cached result is used."""
+
+    requires_confirmation: bool = False
+    """The run pauses until a person approves or rejects the call."""
+    requires_user_input: bool = False
+    """The run pauses until a person fills in the arguments."""
+    user_input_fields: list[str] | None = None
+    """The arguments that the model never sees."""
+    external_execution: bool = False
+    """The run pauses until the caller supplies the result."""
+
+    queue: str | None = None
+    """On workers, it runs only on those of this queue."""
+    retries: int = 0
+    """Extra attempts after an exception. After the last, the model gets the error."""
+    delay_between_retries: float = 1
+    """The least wait before each, in seconds."""
+    exponential_backoff: bool = False
+    """Doubles the wait after each failure."""
+    timeout: float | None = None
+    """Seconds after which the model gets an error. An async tool is cancelled, a sync one abandoned."""
+    at_most_once: bool = False
+    """If its worker is lost it isn't repeated: the model is told that the outcome is unknown."""
+    rate_limit: str | None = None
+    """Such as "10/second", across the fleet."""
+    max_concurrency: int | None = None
+    """How many calls may run at once, across the fleet."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+            raise ValueError(f"Tool name {self.name!r} must be 1 to 64 letters, digits, _ or -. Use @tool(name=...).")
+        if len(pauses := [option for option in _PAUSES if getattr(self, option)]) > 1:
+            raise ValueError(f"Tool {self.name!r} can pause in one way only, not {' and '.join(pauses)}.")
+        if self.retries < 0 or self.delay_between_retries < 0:
+            raise ValueError(f"Tool {self.name!r}: retries and delay_between_retries can't be negative.")
+        for option in ("timeout", "max_concurrency"):
+            if (value := getattr(self, option)) is not None and value <= 0:
+                raise ValueError(f"Tool {self.name!r}: {option} must be above zero.")
+        if self.rate_limit is not None:
+            self._check_rate_limit(self.rate_limit)
+        if self.entrypoint is not None:
+            self._describe()
+
+    @classmethod
+    def from_callable(cls, function: Callable[..., Any], name: str | None = None, **options: Any) -> Function:
+        if isinstance(function, Function):
+            return replace(function, name=name or function.name, **options)
+        own_name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+        return cls(name or own_name, entrypoint=function, **options)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.entrypoint or _takes_anything)
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        """The tool as a model is told of it."""
+        schema = self.parameters or self.signature.schema
+        if hidden := self.user_input_fields:
+            schema = {
+                **schema,
+                "properties": {name: value for name, value in schema["properties"].items() if name not in hidden},
+                "required": [name for name in schema.get("required", []) if name not in hidden],
+            }
+        strict = strict_schema(schema) if self.strict else None
+        spec = {"name": self.name, "description": self.description, "parameters": strict or schema}
+        return {"type": "function", "function": {k: v for k, v in spec.items() if v} | _strictness(self.strict, strict)}
+
+    def sees_agent(self, shared_hooks: list[Callable[..., Any]] | None) -> bool:
+        """Whether a call can read and change the session's state, through the tool or a hook."""
+        hooks = [self.pre_hook, self.post_hook, *(self.tool_hooks or ()), *(shared_hooks or ())]
+        return self.signature.takes_agent or any(declared(hook, agent=None) for hook in hooks if hook)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Calls the function itself, without hooks, as a unit test would."""
+        if self.entrypoint is None:
+            raise TypeError(f"Tool {self.name!r} has no entrypoint.")
+        return self.entrypoint(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Function:
+        """Lets `@tool` decorate a method."""
+        if instance is None or not hasattr(self.entrypoint, "__get__"):
+            return self
+        return replace(self, entrypoint=self.entrypoint.__get__(instance, owner))  # type: ignore[union-attr]
+
+    def _describe(self) -> None:
+        self.description = self.description or self.signature.description
+        names = (self.parameters or self.signature.schema).get("properties", {})
+        if self.user_input_fields and not self.requires_user_input:
+            raise ValueError(f"Tool {self.name!r}: user_input_fields needs requires_user_input=True.")
+        if unknown := [name for name in self.user_input_fields or () if name not in names]:
+            raise ValueError(f"Tool {self.name!r} has no parameter {unknown[0]!r}, which user_input_fields names.")
+
+    def _check_rate_limit(self, rate: str) -> None:
+        import limits
+
+        try:
+            [parsed] = limits.parse_many(rate)
+        except ValueError:
+            parsed = None
+        if parsed is None or parsed.amount < 1:
+            raise ValueError(f'Tool {self.name!r}: rate_limit {rate!r} should be one rate, such as "10/second".')
+
+
+def _takes_anything(**arguments: Any) -> None:
+    raise NotImplementedError("This tool has no entrypoint.")
+
+
+def _strictness(asked: bool | None, schema: dict[str, Any] | None) -> dict[str, bool]:
+    """A schema with open objects can't be strict."""
+    return {} if asked is None else {"strict": schema is not None}
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Any) -> Function: ...
+@overload
+def tool(**options: Any) -> Callable[[Callable[..., Any]], Function]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Makes a `Function` of a function, as `@tool` or `@tool(...)` with the fields of `Function` as options."""
+    known = {field.name for field in fields(Function)} - {"entrypoint"}
+    if unknown := sorted(set(options) - known):
+        raise ValueError(f"Unknown tool option {unknown[0]!r}. The options are: {', '.join(sorted(known))}.")
+    if sum(bool(options.get(option)) for option in _PAUSES) > 1:
+        raise ValueError(f"A tool takes only one of {', '.join(_PAUSES)}.")
+
+    def decorate(function: Callable[..., Any]) -> Function:
+        return Function.from_callable(function, **options)
+
+    return decorate if function is None else decorate(function)

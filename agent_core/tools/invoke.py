@@ -1,0 +1,90 @@
+"""Calls a tool through its hooks, its validator and its cache."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from agent_core.concurrency import in_thread
+from agent_core.tools.cache import cached
+from agent_core.tools.context import Injected, ToolContext
+from agent_core.tools.function import Function
+from agent_core.tools.signature import declared
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+Hook = Callable[..., Any]
+
+
+@dataclass
+class FunctionCall:
+    """The `fc` that `pre_hook` and `post_hook` receive. They may change `arguments` and `result`."""
+
+    function: Function
+    arguments: dict[str, Any]
+    result: Any = None
+
+
+@dataclass
+class Invocation:
+    function: Function
+    shared_hooks: list[Hook]
+    agent: Agent | None
+    """The run's view, if the tool or a hook takes it."""
+    context: ToolContext
+    others: list[Injected]
+    wait: Callable[[Any], Any]
+    """Gives an awaitable's result, and any other value as it is."""
+
+    def __call__(self, arguments: dict[str, Any]) -> str:
+        call = FunctionCall(self.function, arguments)
+        self._notify(self.function.pre_hook, call)
+        call.result = self._through([*self.shared_hooks, *(self.function.tool_hooks or ())], call.arguments)
+        self._notify(self.function.post_hook, call)
+        return str(call.result)
+
+    def _notify(self, hook: Hook | None, call: FunctionCall) -> None:
+        if hook is not None:
+            self.wait(hook(**declared(hook, agent=self.agent, fc=call)))
+
+    def _through(self, hooks: list[Hook], arguments: dict[str, Any]) -> Any:
+        if not hooks:
+            return self._cached(arguments)
+        hook, *inner = hooks
+
+        def proceed(**changed: Any) -> Any:
+            return self._through(inner, changed)
+
+        def proceed_async(**changed: Any) -> Awaitable[Any]:
+            return asyncio.wrap_future(in_thread(partial(self._through, inner, changed)))
+
+        onward = proceed_async if inspect.iscoroutinefunction(hook) else proceed
+        return self.wait(hook(self.function.name, onward, arguments, **declared(hook, agent=self.agent)))
+
+    def _cached(self, arguments: dict[str, Any]) -> Any:
+        if not self.function.cache_results:
+            return self._call(arguments)
+        signature = self.function.signature
+        user = self.context.user_id if signature.takes_agent or signature.injected else None
+        return cached(self.function, [self.context.tenant, user, arguments], partial(self._call, arguments))
+
+    def _call(self, arguments: dict[str, Any]) -> Any:
+        signature = self.function.signature
+        values = signature.validate(arguments)
+        injectable = {type(item): item for item in (self.context, *self.others)}
+        values |= {name: injectable[kind] for name, kind in signature.injected.items()}
+        if signature.takes_agent:
+            values["agent"] = self.agent
+        result = self.wait(signature.call(values))
+        if inspect.isasyncgen(result):
+            return self.wait(_join(result))
+        return "".join(map(str, result)) if inspect.isgenerator(result) else result
+
+
+async def _join(items: AsyncIterator[Any]) -> str:
+    return "".join([str(item) async for item in items])

@@ -1,0 +1,125 @@
+"""Reads a function's signature and docstring as a JSON schema and a validator."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Annotated, Any, get_args, get_type_hints
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+
+from agent_core.tools.context import Injected
+
+
+class BadArguments(ValueError):
+    """The arguments don't fit the tool. Calling again with the same ones is pointless."""
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._declared = inspect.signature(function).parameters
+        named = [p for p in self._declared.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        hints = {p.name: self._hint(p) for p in named if p.name != "agent"}
+        doc = docstring_parser.parse(inspect.getdoc(getattr(function, "func", function)) or "")
+
+        self.description = (doc.description or "").strip() or None
+        self.descriptions = {param.arg_name: param.description for param in doc.params}
+        self.takes_agent = "agent" in self._declared
+        self.injected = {name: kind for name, hint in hints.items() if (kind := _injected_kind(hint))}
+        self.types = {name: hint for name, hint in hints.items() if name not in self.injected}
+        """The parameters that are the model's to set."""
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        schema = self._validator.model_json_schema(schema_generator=_Untitled)
+        # Some servers refuse `additionalProperties`; the validator still holds the line.
+        return {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
+
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments, converted to the declared types."""
+        given = {name: value for name, value in arguments.items() if name != "agent" and name not in self.injected}
+        try:
+            parsed = self._validator.model_validate(given)
+        except ValidationError as error:
+            raise BadArguments(f"Bad arguments: {explain(error)}") from error
+        values = {
+            name: getattr(parsed, _slot(index))
+            for index, name in enumerate(self.types)
+            if name in given or isinstance(self._declared[name].default, FieldInfo)
+        }
+        return values | (parsed.model_extra or {})
+
+    def call(self, values: dict[str, Any]) -> Any:
+        by_position = [p for p in self._declared.values() if p.kind is p.POSITIONAL_ONLY]
+        return self._function(*[values.pop(p.name, p.default) for p in by_position], **values)
+
+    @cached_property
+    def _validator(self) -> type[BaseModel]:
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in self._declared.values())
+        config = ConfigDict(extra="allow" if takes_any else "forbid", coerce_numbers_to_str=True)
+        fields: dict[str, Any] = {_slot(index): self._field(name) for index, name in enumerate(self.types)}
+        try:
+            return create_model("Arguments", __config__=config, **fields)
+        except PydanticUserError as error:
+            raise TypeError(f"Tool {self._function!r} has a parameter that JSON can't fill: {error.message}") from None
+
+    def _field(self, name: str) -> tuple[Any, Any]:
+        hint, default = self.types[name], self._declared[name].default
+        described: dict[str, Any] = {"description": text} if (text := self.descriptions.get(name)) else {}
+        if default is None and hint is not Any:
+            hint = hint | None
+        return Annotated[hint, Field(alias=name, **described)], ... if default is inspect.Parameter.empty else default
+
+    def _hint(self, parameter: inspect.Parameter) -> Any:
+        # One at a time, so that an `agent: Agent` imported only for type checkers does no harm.
+        if parameter.annotation is parameter.empty:
+            return Any
+        module = inspect.getmodule(source := inspect.unwrap(getattr(self._function, "func", self._function)))
+        names = getattr(source, "__globals__", vars(module) if module else {})
+        holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+        try:
+            return get_type_hints(holder, names, include_extras=True)["hint"]
+        except NameError as error:
+            raise TypeError(f"The type of {parameter.name!r} in tool {self._function!r} is unknown: {error}") from None
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each field at fault, without echoing its value."""
+    problems = error.errors(include_url=False, include_input=False)
+    return "; ".join(": ".join(filter(None, [".".join(map(str, p["loc"])), p["msg"]])) for p in problems)
+
+
+def declared(function: Callable[..., Any], **offered: Any) -> dict[str, Any]:
+    """Those of the offered keyword arguments that `function` accepts."""
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # some built-ins have no signature
+        return {}
+    if any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        return offered
+    return {name: value for name, value in offered.items() if name in parameters}
+
+
+def _slot(index: int) -> str:
+    """Fields go by alias, since a parameter may be called `json`, `copy` or `_id`."""
+    return f"slot_{index}"
+
+
+def _injected_kind(hint: Any) -> type[Injected] | None:
+    candidates = (hint, *get_args(hint))
+    return next((kind for kind in candidates if isinstance(kind, type) and Injected in kind.__mro__), None)
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles that repeat the names only cost tokens."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False

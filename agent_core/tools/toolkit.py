@@ -1,0 +1,63 @@
+"""A named group of tools."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from agent_core.tools.function import Function
+
+
+class Toolkit:
+    def __init__(
+        self,
+        name: str = "toolkit",
+        tools: Sequence[Callable[..., Any]] | None = None,
+        instructions: str | None = None,
+        add_instructions: bool = False,
+        include_tools: Sequence[str] | None = None,
+        exclude_tools: Sequence[str] | None = None,
+        requires_confirmation_tools: Sequence[str] | None = None,
+        external_execution_required_tools: Sequence[str] | None = None,
+        stop_after_tool_call_tools: Sequence[str] | None = None,
+        show_result_tools: Sequence[str] | None = None,
+        cache_results: bool = False,
+        cache_ttl: float = 3600,
+        cache_dir: str | Path | None = None,
+    ) -> None:
+        self.name = name
+        self.instructions = instructions
+        self.add_instructions = add_instructions
+        self.include_tools = include_tools
+        self.exclude_tools = exclude_tools or ()
+        self._functions: dict[str, Function] = {}
+        self._offered: list[str] = []
+        self._cache = {"cache_results": True, "cache_ttl": cache_ttl, "cache_dir": cache_dir} if cache_results else {}
+        self._flagged = {
+            "requires_confirmation": requires_confirmation_tools or (),
+            "external_execution": external_execution_required_tools or (),
+            "stop_after_tool_call": stop_after_tool_call_tools or (),
+            "show_result": show_result_tools or (),
+        }
+        for function in tools or ():
+            self.register(function)
+
+    @property
+    def functions(self) -> dict[str, Function]:
+        """The tools by name, in the order in which they were registered."""
+        return self._functions
+
+    def register(self, function: Callable[..., Any], name: str | None = None) -> None:
+        made = Function.from_callable(function, name)
+        self._offered.append(made.name)
+        if made.name in self.exclude_tools or (self.include_tools is not None and made.name not in self.include_tools):
+            return
+        options = {option: True for option, names in self._flagged.items() if made.name in names} | self._cache
+        self._functions[made.name] = Function.from_callable(made, None, **options) if options else made
+
+    def check(self) -> None:
+        """Refuses a name that matches no tool: a misspelt one would let a call through without its approval."""
+        lists = [self.include_tools or (), self.exclude_tools, *self._flagged.values()]
+        if unknown := [name for names in lists for name in names if name not in self._offered]:
+            raise ValueError(f"Toolkit {self.name!r} has no tool {unknown[0]!r} (it has: {', '.join(self._offered)}).")
