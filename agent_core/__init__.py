@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from agent_core.knowledge.pgvector import PgVector
     from agent_core.memory.sql import PostgresMemoryDb, SqliteMemoryDb
     from agent_core.storage.sql import PostgresStorage, SqliteStorage
+    from agent_core.tools.mcp import MCPTools
 
 __all__ = [
     "Agent",
@@ -72,6 +73,7 @@ __all__ = [
     "Image",
     "LanceDb",
     "LimitExceeded",
+    "MCPTools",
     "Memory",
     "Message",
     "Model",
@@ -131,6 +133,7 @@ _LAZY = {
     "SqliteMemoryDb": "memory.sql",
     "PostgresStorage": "storage.sql",
     "SqliteStorage": "storage.sql",
+    "MCPTools": "tools.mcp",
 }
 
 

@@ -1,0 +1,178 @@
+"""The tools of a Model Context Protocol server, as a toolkit."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import re
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+from agent_core.concurrency import on_loop
+from agent_core.errors import needs_extra
+from agent_core.tools.function import Function
+from agent_core.tools.mcp_connection import Address, Command, Connection
+from agent_core.tools.signature import Signature
+from agent_core.tools.toolkit import Toolkit
+
+with needs_extra("mcp"):
+    from mcp import Client, types
+
+_LONGEST_NAME = 64
+
+
+class MCPToolError(Exception):
+    """The server ran the tool, and says that it failed."""
+
+
+class MCPTools(Toolkit):
+    """The tools of an MCP server. Each process connects when a run first needs them.
+
+    Args:
+        command: Starts a server on standard streams. It is split into words as a shell would, but no shell runs it.
+        url: The address of a Streamable HTTP server, instead.
+        env: Variables for the command, which otherwise inherits only a few, such as `PATH` and `HOME`.
+        headers: Sent with each request to the url.
+        timeout: Seconds allowed for connecting, and for each call.
+        name: Names the toolkit in errors.
+        options: Those of `Toolkit`, such as `include_tools` and `requires_confirmation_tools`.
+    """
+
+    def __init__(
+        self,
+        command: str | None = None,
+        *,
+        url: str | None = None,
+        env: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = 60,
+        name: str = "mcp",
+        **options: Any,
+    ) -> None:
+        if timeout <= 0:
+            raise ValueError("MCPTools' timeout must be above zero.")
+        if command is not None and url is None and headers is None:
+            self._connection = Connection(Command(command, env), timeout)
+        elif url is not None and command is None and env is None:
+            self._connection = Connection(Address(url, headers), timeout)
+        else:
+            raise ValueError("MCPTools takes either command (with env, if you like) or url (with headers).")
+        self._listed = False
+        super().__init__(name, **options)
+
+    @property
+    def functions(self) -> dict[str, Function]:
+        """The first read waits for the server. Later ones are free, and safe on an event loop."""
+        if not self._listed:
+            on_loop(self._list()).result()
+        self.check()
+        return super().functions
+
+    def check(self) -> None:
+        """Building an agent connects to nothing, so a misspelt name is refused once the tools are listed."""
+        if self._listed:
+            super().check()
+
+    def close(self) -> None:
+        """Disconnects now instead of at exit, and stops the command. A later call connects again."""
+        on_loop(self._connection.close()).result()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.wrap_future(on_loop(self._connection.close()))
+
+    async def _list(self) -> None:
+        tools = await self._connection.ask(_all_tools)
+        if self._listed:  # another thread asked at the same time
+            return
+        names = _names_for_models([tool.name for tool in tools])
+        self._rename(names)
+        for tool in tools:
+            self.register(self._function(tool, names[tool.name]))
+        self._listed = True
+
+    def _rename(self, names: dict[str, str]) -> None:
+        """Lets the filters and flags name a tool as its server does."""
+
+        def renamed(given: Sequence[str]) -> list[str]:
+            return [names.get(name, name) for name in given]
+
+        self.include_tools = self.include_tools and renamed(self.include_tools)
+        self.exclude_tools = renamed(self.exclude_tools)
+        self._flagged = {option: renamed(given) for option, given in self._flagged.items()}
+
+    def _function(self, tool: types.Tool, name: str) -> Function:
+        async def call(**arguments: Any) -> str:
+            asking = self._connection.ask(lambda client: client.call_tool(tool.name, arguments))
+            result = await asyncio.wrap_future(on_loop(asking))
+            if result.is_error:
+                raise MCPToolError(_as_text(result))
+            return _as_text(result)
+
+        # OpenAI refuses an object schema that has no `properties`.
+        return _RemoteFunction(name, tool.description or tool.title, {"properties": {}, **tool.input_schema}, call)
+
+
+class _RemoteFunction(Function):
+    @cached_property
+    def signature(self) -> Signature:
+        assert self.entrypoint is not None
+        return _Unchecked(self.entrypoint)
+
+
+class _Unchecked(Signature):
+    """The server checks its own arguments, and one named `agent` is an argument like any other."""
+
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(arguments)
+
+
+async def _all_tools(client: Client) -> list[types.Tool]:
+    tools: list[types.Tool] = []
+    cursor, seen = None, set()
+    while cursor not in seen:  # the last page names no cursor, and a broken server names an old one
+        seen.add(cursor)
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        cursor = page.next_cursor
+    return tools
+
+
+def _names_for_models(names: list[str]) -> dict[str, str]:
+    """Providers allow fewer names than MCP does. Every process must choose alike, whatever the order of the list."""
+    plain = {name: re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME] or "_" for name in names}
+    uses = Counter(plain.values())
+
+    def distinct(name: str) -> str:
+        if plain[name] == name or uses[plain[name]] == 1:
+            return plain[name]
+        suffix = f"_{zlib.crc32(name.encode()):08x}"
+        return plain[name][: _LONGEST_NAME - len(suffix)] + suffix
+
+    return {name: distinct(name) for name in names}
+
+
+def _as_text(result: types.CallToolResult) -> str:
+    parts = [_block_as_text(block) for block in result.content]
+    # A server that sends text beside a structured result says the same thing twice.
+    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
+        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return "\n".join(parts)
+
+
+def _block_as_text(block: types.ContentBlock) -> str:
+    """A tool message holds only text, so the model is told what it is missing."""
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink():
+            return f"[{block.name}: {block.uri}]"
+        case types.EmbeddedResource():
+            return f"[{block.resource.uri}, not shown]"
+        case _:
+            return f"[{block.mime_type}, not shown]"

@@ -1,0 +1,191 @@
+"""One lazy connection to an MCP server for each process, held by a task on the shared loop."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import ctypes
+import os
+import shlex
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from concurrent import futures
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO, TypeVar, cast
+from urllib.parse import urlsplit
+
+from agent_core.concurrency import on_loop
+from agent_core.errors import AgentError, needs_extra
+
+with needs_extra("mcp"):
+    import anyio
+    import httpx2
+    from mcp import Client, StdioServerParameters
+    from mcp.client.stdio import stdio_client
+    from mcp.client.streamable_http import streamable_http_client
+    from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+
+T = TypeVar("T")
+Streams = tuple[Any, Any]
+
+_SECONDS_TO_CLOSE = 10  # the SDK closes a server's input, then terminates it, then kills it
+
+
+class MCPServerError(AgentError):
+    """An MCP server couldn't be reached, or gave no answer."""
+
+    code = "mcp_server"
+
+
+class Command:
+    """A server that we start, and speak to over its standard streams."""
+
+    def __init__(self, command: str, env: Mapping[str, str] | None) -> None:
+        if not (words := shlex.split(command)):
+            raise ValueError("MCPTools' command is empty.")
+        self._parameters = StdioServerParameters(command=words[0], args=words[1:], env=dict(env or {}))
+        self.label = Path(words[0]).name  # the arguments may hold a secret
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Streams]:
+        # Celery swaps `sys.stderr` for an object that a child process can't inherit.
+        async with stdio_client(self._parameters, errlog=cast(TextIO, sys.__stderr__)) as streams:
+            yield streams
+
+
+class Address:
+    """A server that speaks Streamable HTTP."""
+
+    def __init__(self, url: str, headers: Mapping[str, str] | None) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ValueError("MCPTools' url must start with http:// or https://, and name a host.")
+        self._url, self._headers = url, dict(headers or {})
+        self.label = parts.netloc.rpartition("@")[2]  # the rest may hold a secret
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Streams]:
+        # Each request has its own deadline, and one that breaks must not take the others with it.
+        async with (
+            httpx2.AsyncClient(headers=self._headers, timeout=httpx2.Timeout(30, read=None)) as http,
+            streamable_http_client(
+                self._url, http_client=http, keep_open_on_network_error=True, max_sse_event_size=None
+            ) as streams,
+        ):
+            yield streams
+
+
+class Connection:
+    """Runs on the shared loop alone, so it needs no lock, and a fork can leave none held."""
+
+    def __init__(self, server: Command | Address, timeout: float) -> None:
+        self.server, self.timeout = server, timeout
+
+    async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        try:
+            try:
+                return await self._link().ask(request)
+            except SessionNotFoundError:  # a restarted server turned it away unread, so this is no repeat
+                return await self._link().ask(request)
+        except RequestTimeoutError:
+            problem = f"gave no answer in {self.timeout:g} s"
+        except ConnectionClosedError:
+            problem = "went away without answering"
+        raise MCPServerError(f"The MCP server {self.server.label!r} {problem}. The call may still have taken effect.")
+
+    async def close(self) -> None:
+        await asyncio.gather(*(link.close() for link in list(_links) if link.connection is self))
+
+    def _link(self) -> _Link:
+        live = (link for link in _links if link.connection is self and not link.over.is_set())
+        return next(live, None) or _Link(self)
+
+
+class _Link:
+    """One life of a connection. It has a task of its own, as the SDK must be left by the task that entered it."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.over = asyncio.Event()
+        self._opened = asyncio.Event()
+        self._client: Client | None = None
+        self._problem = "it closed the connection"
+        self._patience = anyio.move_on_after(connection.timeout)
+        self._task = asyncio.create_task(self._hold())
+        _links.append(self)
+
+    async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        await self._opened.wait()
+        if self._client is None:
+            raise MCPServerError(f"Can't connect to the MCP server {self.connection.server.label!r}: {self._problem}")
+        try:
+            return await request(self._client)
+        except SessionNotFoundError:
+            self.over.set()
+            raise
+
+    async def close(self) -> None:
+        self.over.set()
+        if self._client is None:
+            self._patience.cancel()
+        await asyncio.wait([self._task])
+
+    async def _hold(self) -> None:
+        timeout = self.connection.timeout
+        try:
+            with self._patience:
+                async with Client(self._watched(), read_timeout_seconds=timeout, cache=None) as self._client:
+                    self._patience.deadline = float("inf")
+                    self._opened.set()
+                    await self.over.wait()
+            self._problem = f"it gave no answer in {timeout:g} s"
+        except Exception as error:
+            self._problem = _first_cause(error)
+        finally:
+            self._client = None
+            self.over.set()
+            self._opened.set()
+            _links.remove(self)
+
+    @asynccontextmanager
+    async def _watched(self) -> AsyncIterator[Streams]:
+        """The SDK doesn't say when an idle server dies, and the next call would pay for finding out."""
+        send, receive = anyio.create_memory_object_stream[Any]()
+
+        async def relay(messages: AsyncIterator[Any]) -> None:
+            with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for message in messages:
+                    await send.send(message)
+            self.over.set()
+
+        async with self.connection.server.open() as (read, write), anyio.create_task_group() as tasks:
+            tasks.start_soon(relay, read)
+            yield receive, write
+            tasks.cancel_scope.cancel()
+
+
+def _first_cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ConnectionClosedError) and error.__cause__:
+        error = error.__cause__
+    return str(error) or type(error).__name__
+
+
+_links: list[_Link] = []
+
+
+def _close_all() -> None:
+    futures.wait([on_loop(link.close()) for link in list(_links)], _SECONDS_TO_CLOSE)
+
+
+def _disown_all() -> None:
+    """Collecting these in a forked child, even at exit, would kill its parent's servers."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_links.copy()))
+    _links.clear()
+
+
+atexit.register(_close_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,118 @@
+import asyncio
+import shlex
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from agent_core import Agent, MCPTools
+from agent_core.tools.mcp_connection import MCPServerError
+from tests.mcp.support import COMMAND, SCRIPT, HttpServer, agent_that_calls, use
+from tests.support.waiting import wait_until
+
+
+def python(code):
+    return shlex.join([sys.executable, "-c", code])
+
+
+def run_program(code):
+    opening = "from agent_core import MCPTools\nfrom tests.mcp.support import COMMAND, use\ntools = MCPTools(COMMAND)\n"
+    command = [sys.executable, "-c", opening + textwrap.dedent(code)]
+    done = subprocess.run(command, cwd=SCRIPT.parents[2], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, "")
+    return [int(word) for word in done.stdout.split()]
+
+
+def test_a_missing_program_fails_the_first_run_and_not_the_building_of_the_agent(connect, tmp_path):
+    agent = Agent(tools=[connect(f"{tmp_path}/absent --token secret", include_tools=["add"])])
+    with pytest.raises(MCPServerError, match=r"Can't connect to the MCP server 'absent': .*No such file") as raised:
+        agent.run("Go.")
+    assert "secret" not in str(raised.value)
+
+
+def test_a_program_that_is_no_server_is_reported(connect):
+    with pytest.raises(MCPServerError, match="Can't connect"):
+        use(connect(python("pass")), "add")
+
+
+def test_a_silent_program_is_given_up_on_and_stopped(connect):
+    before = psutil.Process().children()
+    with pytest.raises(MCPServerError, match=r"no answer in 0\.2 s|timed out"):
+        use(connect(python("import sys; sys.stdin.read()"), timeout=0.2), "add")
+    assert psutil.Process().children() == before
+
+
+def test_a_call_that_takes_too_long_is_an_error_and_the_next_one_works(connect, http_server):
+    tools = connect(url=http_server.url, timeout=2)
+    assert "no answer in 2 s" in use(tools, "hang").result
+    assert use(tools, "add", a=1, b=1).result == "2"
+
+
+def test_first_runs_at_the_same_time_start_one_server(connect):
+    tools = connect(COMMAND)
+    with ThreadPoolExecutor() as pool:
+        [pid] = set(pool.map(lambda _: use(tools, "pid").result, range(6)))
+    assert pid.isdigit()
+
+
+def test_a_server_that_died_while_idle_is_started_again(connect):
+    tools = connect(COMMAND)
+    first = int(use(tools, "pid").result)
+    psutil.Process(first).kill()
+    wait_until(lambda: not psutil.pid_exists(first))
+    assert int(use(tools, "pid").result) != first
+
+
+def test_a_call_in_flight_when_the_server_dies_is_an_error_and_isnt_repeated(connect, tmp_path):
+    tools, log = connect(COMMAND), tmp_path / "calls"
+    execution = use(tools, "crash", log=str(log))
+    assert execution.tool_call_error
+    assert "may still have taken effect" in execution.result
+    assert use(tools, "add", a=1, b=1).result == "2"
+    assert log.read_text() == "called\n"
+
+
+@pytest.mark.parametrize("protocol", ["stateless", "sessions"])
+def test_an_http_server_that_crashed_is_used_again_once_it_is_back(connect, tmp_path, protocol):
+    with HttpServer(protocol) as server:
+        tools, log = connect(url=server.url), tmp_path / "calls"
+        assert "may still have taken effect" in use(tools, "crash", log=str(log)).result
+        server.stop()
+        with pytest.raises(MCPServerError, match="Can't connect") as raised:
+            use(connect(url=f"{server.url}?key=secret"), "add")
+        assert "secret" not in str(raised.value)
+
+        server.start()
+        assert use(tools, "add", a=1, b=1).result == "2"
+        assert log.read_text() == "called\n"
+
+
+def test_leaving_an_async_with_block_stops_the_server():
+    async def main():
+        async with MCPTools(COMMAND) as tools:
+            return await agent_that_calls(tools, "pid").arun("Go.")
+
+    assert not psutil.pid_exists(int(asyncio.run(main()).tools[0].result))
+
+
+def test_exit_stops_even_a_server_that_outlives_its_input():
+    [pid] = run_program("print(use(tools, 'outlive_input').result)")
+    assert not psutil.pid_exists(pid)
+
+
+def test_a_forked_child_has_its_own_server_and_leaves_its_parents_alone():
+    before, childs, after = run_program("""
+        import os, sys, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
+        print(use(tools, "pid").result, flush=True)
+        if (child := os.fork()) == 0:
+            print(use(tools, "pid").result)
+            sys.exit()
+        os.waitpid(child, 0)
+        print(use(tools, "pid").result)
+    """)
+    assert before == after != childs
+    assert not any(map(psutil.pid_exists, (before, childs)))

@@ -1,0 +1,118 @@
+import asyncio
+import json
+
+import pytest
+
+from agent_core import Agent, MCPTools
+from agent_core.testing import ScriptedModel, call
+from tests.mcp.support import COMMAND, agent_that_calls, use
+
+
+def test_the_model_is_offered_the_servers_description_and_schema(tools):
+    agent = agent_that_calls(tools, "add", a=2, b=3)
+    assert agent.run("Go.").tools[0].result == "5"
+
+    offered = agent.model.requests[0].tools[0]["function"]
+    assert (offered["name"], offered["description"]) == ("add", "Add two numbers.")
+    assert offered["parameters"]["required"] == ["a", "b"]
+
+
+def test_runs_on_different_event_loops_share_one_server(tools):
+    agent = Agent(model=ScriptedModel([call("pid"), call("pid")], "Done."), tools=[tools])
+    runs = [asyncio.run(agent.arun("Go.")), asyncio.run(agent.arun("Go.")), agent.run("Go.")]
+    [pid] = {execution.result for run in runs for execution in run.tools}
+    assert pid.isdigit()
+
+
+def test_an_argument_named_agent_reaches_the_server(tools):
+    assert use(tools, "greet", agent="billing").result == "Hello, billing."
+
+
+def test_an_error_result_is_a_tool_error_in_the_servers_words(tools):
+    execution = use(tools, "refuse")
+    assert execution.tool_call_error
+    assert "Out of stock." in execution.result
+
+
+def test_the_server_refuses_bad_arguments(tools):
+    execution = use(tools, "add", a="two", b=3)
+    assert execution.tool_call_error
+    assert "integer" in execution.result
+
+
+def test_what_isnt_text_is_named(tools):
+    assert use(tools, "blocks").result.splitlines() == [
+        "A chart:",
+        "[image/png, not shown]",
+        "[data: file:///data.csv]",
+        "Up 3%.",
+        "[file:///raw.bin, not shown]",
+    ]
+
+
+def test_a_structured_result_is_sent_as_json(tools):
+    assert json.loads(use(tools, "structured").result) == {"city": "Évora"}
+
+
+def test_odd_names_become_distinct_ones_that_providers_accept(tools):
+    assert use(tools, "files_read").result == "files.read"
+    assert use(tools, "x" * 64).result == "x" * 100
+    assert use(tools, "a_b").result == "a_b"
+    assert {use(tools, name).result for name in tools.functions if name.startswith("a_b_")} == {"a.b", "a/b"}
+
+
+def test_hooks_wrap_a_call(tools):
+    agent = agent_that_calls(tools, "greet", agent="billing")
+    agent.tool_hooks = [lambda name, proceed, arguments: proceed(**arguments).upper()]
+    assert agent.run("Go.").tools[0].result == "HELLO, BILLING."
+
+
+def test_filters_take_either_name_of_a_tool(connect, http_server):
+    only = connect(url=http_server.url, include_tools=["add", "files.read"])
+    assert list(only.functions) == ["add", "files_read"]
+    assert "files_read" not in connect(url=http_server.url, exclude_tools=["files_read"]).functions
+
+
+def test_a_call_waits_for_its_confirmation(connect, http_server):
+    agent = agent_that_calls(connect(url=http_server.url, requires_confirmation_tools=["files.read"]), "files_read")
+    [waiting] = agent.run("Go.").tools_requiring_confirmation
+    waiting.confirmed = True
+    assert agent.continue_run().tools[0].result == "files.read"
+
+
+@pytest.mark.parametrize("option", ["include_tools", "exclude_tools", "requires_confirmation_tools"])
+def test_a_misspelt_name_fails_every_run(connect, http_server, option):
+    agent = agent_that_calls(connect(url=http_server.url, **{option: ["ad"]}), "add", a=1, b=1)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="has no tool 'ad'"):
+            agent.run("Go.")
+
+
+def test_headers_reach_the_server(connect, http_server):
+    tools = connect(url=http_server.url, headers={"Authorization": "Bearer k"})
+    assert use(tools, "header", name="authorization").result == "Bearer k"
+
+
+def test_a_command_gets_its_words_and_env_but_no_shell_and_no_secrets(connect, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    tools = connect(f"{COMMAND} 'two words' $HOME ;", env={"REGION": "eu"})
+    assert use(tools, "command_line").result == "two words | $HOME | ;"
+    assert use(tools, "setting", name="REGION").result == "eu"
+    assert use(tools, "setting", name="OPENAI_API_KEY").result == "unset"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"command": " "},
+        {"command": "serve", "url": "http://127.0.0.1/mcp"},
+        {"command": "serve", "headers": {"a": "b"}},
+        {"command": "serve", "timeout": 0},
+        {"url": "http://127.0.0.1/mcp", "env": {"A": "b"}},
+        {"url": "127.0.0.1/mcp"},
+    ],
+)
+def test_arguments_that_dont_fit_are_refused_at_once(arguments):
+    with pytest.raises(ValueError, match="MCPTools"):
+        MCPTools(**arguments)
