@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from agent_core.agent import Agent
 
 _FOR_THE_REASONERS_TOOLS = (
-    *("tools", "tool_hooks", "tool_call_limit", "context", "resolve_context", "extra_data", "team_data"),
+    *("tools", "tool_hooks", "tool_call_limit", "context", "resolve_context", "extra_data", "team_data", "user_data"),
     *("knowledge", "knowledge_filters", "retriever", "search_knowledge", "references_format", "use_json_mode"),
 )
 _FOR_THE_REASONER = ("name", "memory", "queue", "debug_mode", "retries", "delay_between_retries", "exponential_backoff")
@@ -38,7 +38,7 @@ def bind(agent: Agent, agent_id: str, storage: Storage, memories: MemoryDb | Non
     bound.model = agent.model or OpenAIChat()
     bound.storage = (agent.storage or storage).for_tenant(tenant)
     bound.memory = replace(memory, db=(memory.db or memories or memory.store).for_tenant(tenant))
-    bound.session_state = agent._local.initial_state(agent)
+    bound.session_state = agent._local.state.initial(agent)
     return bound
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import fields
 from functools import cache
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import TYPE_CHECKING, Any, Literal, get_origin, get_type_hints
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
 
 from agent_core.limits import DEFAULT_LIMITS
 from agent_core.perform.toolbox import as_function
+from agent_core.shape import require_json
 from agent_core.team import members
 from agent_core.tools.toolkit import Toolkit
 
@@ -33,20 +34,22 @@ def check_agent(agent: Agent) -> None:
         try:
             check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
         except TypeCheckError:
-            raise TypeError(f"Agent's {name} must be {written}, not {_kind(value)}.") from None
+            given = repr(value) if get_origin(hint) is Literal else _kind(value)
+            raise TypeError(f"Agent's {name} must be {written}, not {given}.") from None
         if name in _LEAST and value is not None and value < _LEAST[name]:
             raise ValueError(f"Agent's {name} must be at least {_LEAST[name]}, not {value}.")
     for item in agent.tools or ():
         check_tool(item)
     members(agent)
     if agent.timezone_identifier:
-        try:
-            ZoneInfo(agent.timezone_identifier)
-        except (ZoneInfoNotFoundError, ValueError):
-            zone = agent.timezone_identifier
-            raise ValueError(
-                f"Agent's timezone_identifier {zone!r} is no IANA name, such as 'Europe/Lisbon'."
-            ) from None
+        _check_zone(agent.timezone_identifier)
+
+
+def _check_zone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"Agent's timezone_identifier {name!r} is no IANA name, such as 'Europe/Lisbon'.") from None
 
 
 def check_tool(item: object) -> None:
@@ -63,6 +66,7 @@ def check_tool(item: object) -> None:
 def check_context(agents_keys: Collection[str], context: dict[str, Any] | None) -> None:
     """A caller may add to the agent's context, but not change what its author put there."""
     DEFAULT_LIMITS.check_depth("the context", context)
+    require_json("context", context or {})
     if taken := [key for key in context or () if key in agents_keys]:
         raise ValueError(f"The run's context can't replace {taken[0]!r}, which the agent sets.")
 

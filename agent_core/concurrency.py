@@ -12,26 +12,42 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_loops: dict[tuple[int, asyncio.AbstractEventLoop | None], asyncio.AbstractEventLoop] = {}
 
 
 def shared_loop() -> asyncio.AbstractEventLoop:
     """The loop on which this process runs coroutines for blocking callers. A forked child gets its own."""
-    pid = os.getpid()
-    if pid not in _loops:
+    return _loop_for(None)
+
+
+def spare_loop() -> asyncio.AbstractEventLoop | None:
+    """Another loop, if the caller is about to block one of ours, as an async tool that calls `run` does."""
+    try:
+        running = asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+    return _loop_for(running) if running in list(_loops.values()) else None
+
+
+def _loop_for(blocked: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEventLoop:
+    key = os.getpid(), blocked
+    if key not in _loops:
         loop = asyncio.new_event_loop()
-        if _loops.setdefault(pid, loop) is loop:
+        if _loops.setdefault(key, loop) is loop:
             threading.Thread(target=loop.run_forever, name="agent-core-loop", daemon=True).start()
         else:
             loop.close()
-    return _loops[pid]
+    return _loops[key]
 
 
 def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None) -> Future[T]:
     """Starts `awaitable` on `loop`, by default the shared one. Cancelling the future cancels it."""
 
     async def wait() -> T:
-        return await awaitable
+        try:
+            return await awaitable
+        except (SystemExit, KeyboardInterrupt) as error:  # these would stop the loop, and every run on it
+            raise RuntimeError(f"The coroutine raised {error!r}.") from error
 
     return asyncio.run_coroutine_threadsafe(wait(), loop or shared_loop())
 

@@ -18,48 +18,63 @@ if TYPE_CHECKING:
 class Local:
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        """Held while `session` or `state` changes."""
         self.storage = InProcessStorage()
         self.memory = Memory()
+        self.session = CurrentSession()
+        self.state = ShownState()
+
+
+class CurrentSession:
+    """`agent.session_id`, which a run that names no session goes on with, unless it is another user's."""
+
+    def __init__(self) -> None:
+        self._entered: str | None = None
+        self._user: str | None = None
+        """Whose run made `_entered` current."""
+        self._shared: str | None = None
+        """The session that the program itself set, which is for whoever comes."""
+        self._of_user: dict[str, str] = {}
+
+    def of(self, agent: Agent, user_id: str | None) -> str | None:
+        made_current_by_a_run = agent.session_id == self._entered and agent.session_id != self._shared
+        if made_current_by_a_run and user_id and self._user not in (None, user_id):
+            return self._of_user.get(user_id)
+        return agent.session_id
+
+    def enter(self, agent: Agent, session_id: str | None, user_id: str | None) -> str:
+        if agent.session_id != self._entered:
+            self._shared = agent.session_id
+        chosen = session_id or self.of(agent, user_id) or new_id()
+        if user_id and not session_id:
+            self._of_user[user_id] = chosen
+        if user_id or chosen != self._entered:
+            self._user = user_id
+        agent.session_id = self._entered = chosen
+        return chosen
+
+
+class ShownState:
+    """`agent.session_state`: the initial state at first, and after a run that run's, which the program may edit."""
+
+    def __init__(self) -> None:
         self._initial: dict[str, Any] | None = None
-        self._shown: tuple[str, dict[str, Any]] | None = None
-        self._given_session: str | None = None
-        self._holder: tuple[str | None, str] | None = None
-        self._left_by: dict[str, str] = {}
+        self._session_id: str | None = None
+        self._shown: dict[str, Any] = {}
 
-    def initial_state(self, agent: Agent) -> dict[str, Any] | None:
-        """What a new session starts from. After a run, `agent.session_state` shows that run's instead."""
-        return self._initial if self._shown else agent.session_state
+    def initial(self, agent: Agent) -> dict[str, Any] | None:
+        """What a new session starts from. A run's state names its session; one that the program wrote anew doesn't."""
+        shows_a_run = self._session_id is not None and "current_session_id" in (agent.session_state or ())
+        return self._initial if shows_a_run else agent.session_state
 
-    def show_state(self, agent: Agent, session_id: str, state: dict[str, Any]) -> None:
-        with self.lock:
-            self._initial = self.initial_state(agent)
-            self._shown, agent.session_state = (session_id, state), copy.deepcopy(state)
+    def show(self, agent: Agent, session_id: str, state: dict[str, Any]) -> None:
+        self._initial = self.initial(agent)
+        self._session_id, self._shown = session_id, state | {"current_session_id": session_id}
+        agent.session_state = copy.deepcopy(self._shown)
 
     def take_edits(self, agent: Agent, session_id: str) -> StateChanges | None:
-        """What the program did to `agent.session_state` since this session's run was shown there."""
-        if self._shown is None or self._shown[0] != session_id:
+        """What the program has changed since a run of this session was shown."""
+        if session_id != self._session_id:
             return None
-        before, after = self._shown[1], copy.deepcopy(agent.session_state or {})
-        self._shown = session_id, after
-        return StateChanges.between(before, after)
-
-    def session_of(self, agent: Agent, user_id: str | None) -> str | None:
-        """The session of a run that names none: the current one, unless another user's run made it current."""
-        if self._holder is None or user_id is None:
-            return agent.session_id
-        user, session_id = self._holder
-        if session_id != agent.session_id or session_id == self._given_session or user in (None, user_id):
-            return agent.session_id
-        return self._left_by.get(user_id)
-
-    def enter_session(self, agent: Agent, session_id: str | None, user_id: str | None) -> str:
-        if self._holder is None or self._holder[1] != agent.session_id:
-            self._given_session = agent.session_id  # the program set it, so it is for whoever comes
-        chosen = session_id or self.session_of(agent, user_id) or new_id()
-        if self._holder and (user := self._holder[0]):
-            if session_id is None and chosen != self._holder[1]:
-                self._left_by[user] = self._holder[1]
-            elif chosen == self._holder[1]:
-                user_id = user_id or user
-        agent.session_id, self._holder = chosen, (user_id, chosen)
-        return chosen
+        before, self._shown = self._shown, copy.deepcopy(agent.session_state or {})
+        return StateChanges.between(before, self._shown)

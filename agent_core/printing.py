@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import aclosing, closing, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.json import JSON
 from rich.live import Live
 from rich.markdown import Markdown
 from rich.panel import Panel
+from rich.segment import SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
 
 from agent_core.events import RunEvent, RunResponseEvent
+from agent_core.executions import ToolExecution
 from agent_core.reasoning import ReasoningStep
 from agent_core.response import as_text
 from agent_core.run.request import RunInput
@@ -87,25 +90,24 @@ class Printing:
             case RunEvent.memory_update_completed if self._options["stream_intermediate_steps"]:
                 self._console.print(_text("Memory updated", "dim"))
             case RunEvent.run_paused:
-                waiting = "\n".join(f"• {tool}" for tool in event.tools or () if tool.is_paused)
-                self._ending = _panel("Paused, awaiting an answer to", _text(waiting), "magenta")
+                waiting = [f"{tool} awaits {_awaited(tool)}" for tool in event.tools or () if tool.is_paused]
+                self._ending = _panel("Paused", _bullets(waiting), "magenta")
             case RunEvent.run_cancelled:
                 self._ending = _panel("Cancelled", _text(event.reason or ""), "red")
 
     def _growing(self) -> RenderableType:
-        return Group(*self._panels(), self._spinner)
+        return _LastScreenful(Group(*self._panels(), self._spinner))
 
     def _panels(self) -> Iterator[Panel]:
         if self._calls and self._show_tool_calls:
-            yield _panel("Tool calls", _text("\n".join(f"• {call}" for call in self._calls)), "yellow")
-        if answer := printable("".join(self._pieces)):
-            if self._structured:
-                yield _panel(
-                    "Response", JSON("".join(self._pieces), ensure_ascii=answer != "".join(self._pieces)), "blue"
-                )
-            else:
-                body = Markdown(answer, hyperlinks=False) if self._options["markdown"] else Text(answer)
-                yield _panel("Response", body, "blue")
+            yield _panel("Tool calls", _bullets(self._calls), "yellow")
+        if answer := "".join(self._pieces):
+            yield _panel("Response", self._answer(answer), "blue")
+
+    def _answer(self, text: str) -> RenderableType:
+        if self._structured:
+            return JSON(text, ensure_ascii=printable(text) != text)
+        return Markdown(printable(text), hyperlinks=False) if self._options["markdown"] else _text(text)
 
     def _step(self, step: ReasoningStep) -> Text:
         parts: dict[str, object] = {"Action": step.action, "Result": step.result}
@@ -116,6 +118,27 @@ class Printing:
             Text.assemble((f"{label}: ", "dim"), printable(part)) for label, part in parts.items() if part is not None
         ]
         return Text("\n").join(lines)
+
+
+@dataclass
+class _LastScreenful:
+    """Only what fits on the screen can be redrawn, and of a growing answer the end is what matters."""
+
+    whole: RenderableType
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        lines = console.render_lines(self.whole, options, pad=False)
+        yield SegmentLines(lines[-max(console.height - 1, 1) :], new_lines=True)
+
+
+def _awaited(tool: ToolExecution) -> str:
+    if tool.requires_user_input:
+        return ", ".join(field.name for field in tool.user_input_schema or () if field.value is None) or "input"
+    return "approval" if tool.requires_confirmation else "its result"
+
+
+def _bullets(lines: list[str]) -> Text:
+    return _text("\n".join(f"• {line}" for line in lines))
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -7,6 +7,8 @@ import inspect
 import json
 import re
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from agent_core.models.base import Model, ModelRequest, Reply, ToolCall, Usage
@@ -36,63 +38,85 @@ class ScriptedModel(Model):
 
     def __init__(self, *replies: Any, id: str = "scripted", seconds_per_word: float = 0, **options: Any) -> None:
         super().__init__(id=id, **{"max_retries": 0, **options})
-        self.replies = replies or ("ok",)
         self.seconds_per_word = seconds_per_word
         self.requests: list[ModelRequest] = []
         """The latest requests that this process received."""
-        self._opening = self._next_opening = 0
-        self._raised: Counter[tuple[int, str]] = Counter()
+        self._script = _Script(id, replies or ("ok",))
 
     async def respond(self, request: ModelRequest) -> Reply:
         self.requests.append(request)
         del self.requests[:-_REQUESTS_KEPT]
-        place, question = self._place(request), request.messages[-1].text
-        # Failures leave no message behind, so they are counted: by the runtime, or here if the run was retried.
-        index = self._within(place + max(request.attempt - 1, self._raised[place, question]))
-        ends = (i + 1 for i in range(index, len(self.replies)) if _ends_a_run(self.replies[i]))
-        self._next_opening = next(ends, 0) % len(self.replies)
-
-        scripted = self.replies[index]
+        index, scripted = self._script.turn_to(request)
         if callable(scripted):
-            scripted = await result if inspect.isawaitable(result := scripted(request)) else result
-        elif isinstance(scripted, Exception):
-            self._raised[place, question] += 1
-            self._next_opening = self._opening
+            scripted = scripted(request)
+        if inspect.isawaitable(scripted):
+            scripted = await scripted
         if isinstance(scripted, Exception):
             raise scripted
-        self._raised.pop((place, question), None)
         reply = scripted if isinstance(scripted, Reply) else _as_reply(scripted, request)
-        for word in re.findall(r"\s*\S+|\s+", reply.content) if request.on_text else ():
-            await asyncio.sleep(self.seconds_per_word)
-            request.on_text(word)  # type: ignore[misc]
-        return Reply(reply.content, reply.tool_calls, reply.usage, reply.cut, {"script": self.id, "place": index})
+        if request.on_text:
+            for word in re.findall(r"\s*\S+|\s+", reply.content):
+                await asyncio.sleep(self.seconds_per_word)
+                request.on_text(word)
+        return replace(reply, provider_data={"script": self.id, "place": index})
+
+
+class _Script:
+    """Finds the reply that a request is due. Each is marked with its place, and comes back in the next request."""
+
+    def __init__(self, model_id: str, replies: Sequence[Any]) -> None:
+        self._model_id, self._replies = model_id, replies
+        self._opening = 0
+        """Where the latest run began."""
+        self._next_opening = 0
+        self._failures: Counter[tuple[int, str]] = Counter()
+        """A failure leaves no message to carry a mark, and a failed run that is retried counts attempts afresh."""
+
+    def turn_to(self, request: ModelRequest) -> tuple[int, Any]:
+        place = self._place(request)
+        asked = place, request.messages[-1].text
+        index = self._within(place + max(request.attempt - 1, self._failures[asked]))
+        if isinstance(self._replies[index], Exception):
+            self._failures[asked] += 1
+            self._next_opening = self._opening
+        else:
+            del self._failures[asked]
+            self._next_opening = self._opening_after(index)
+        return index, self._replies[index]
 
     def _place(self, request: ModelRequest) -> int:
         for message in reversed(request.messages):
             mark = message.provider_data or {}
-            if mark.get("script") == self.id and not message.from_history:
+            if mark.get("script") == self._model_id and not message.from_history:
                 return int(mark["place"]) + 1
         if request.attempt == 1:
             self._opening = self._next_opening
         return self._opening
 
     def _within(self, index: int) -> int:
-        if index < len(self.replies):
-            return index
-        if callable(self.replies[-1]) or isinstance(self.replies[-1], Exception):
-            return len(self.replies) - 1
-        raise AssertionError(f"The script of model {self.id!r} has {len(self.replies)} replies; the run wants another.")
+        count, last = len(self._replies), self._replies[-1]
+        if index >= count and not (callable(last) or isinstance(last, Exception)):
+            raise AssertionError(f"The script of model {self._model_id!r} has {count} replies; the run wants another.")
+        return min(index, count - 1)
+
+    def _opening_after(self, index: int) -> int:
+        """Just past the answer with which the run that is at `index` will end."""
+        ends = (place + 1 for place in range(index, len(self._replies)) if _is_an_answer(self._replies[place]))
+        return next(ends, 0) % len(self._replies)
 
 
-def _ends_a_run(scripted: Any) -> bool:
-    parts = (
-        scripted.tool_calls if isinstance(scripted, Reply) else scripted if isinstance(scripted, list) else [scripted]
-    )
-    return not any(isinstance(part, ToolCall | Exception) for part in parts)
+def _is_an_answer(scripted: Any) -> bool:
+    if isinstance(scripted, Reply):
+        return not scripted.tool_calls
+    return not any(isinstance(part, ToolCall | Exception) for part in _parts(scripted))
+
+
+def _parts(scripted: Any) -> list[Any]:
+    return scripted if isinstance(scripted, list) else [scripted]
 
 
 def _as_reply(scripted: Any, request: ModelRequest) -> Reply:
-    parts = scripted if isinstance(scripted, list) else [scripted]
+    parts = _parts(scripted)
     text = "".join(as_text(part) for part in parts if not isinstance(part, ToolCall))
     calls = [part for part in parts if isinstance(part, ToolCall)]
     read = sum(len(message.text.split()) for message in request.messages)

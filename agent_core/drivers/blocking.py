@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
 
-from agent_core.concurrency import in_thread
+from agent_core.concurrency import in_thread, spare_loop
 from agent_core.drivers.permits import POLL_SECONDS, Permit
 from agent_core.drivers.run import ABANDONED, LocalRun
 from agent_core.events import RunResponseEvent
@@ -52,7 +52,7 @@ def _delegate(run: LocalRun, effect: Delegate) -> Generator[RunResponseEvent, No
 
 def _perform(run: LocalRun, effect: Effect) -> Generator[RunResponseEvent, None, Outcome]:
     inbox: Inbox = queue.SimpleQueue()
-    scope = run.scope(inbox.put)
+    scope = run.scope(inbox.put, spare_loop())
     permit, outcome = Permit(effect, scope), None
     if not _admitted(run, effect, permit):
         return run.timeout()

@@ -43,10 +43,7 @@ async def _turn(run: LocalRun, first: Outcome | None) -> AsyncGenerator[RunRespo
                 return
             for key, effect in run.state.pending.items():
                 if key not in tasks:
-                    work = (
-                        _delegate(run, effect, inbox) if isinstance(effect, Delegate) else _perform(run, effect, inbox)
-                    )
-                    tasks[key] = asyncio.create_task(work)
+                    tasks[key] = asyncio.create_task(_carry_out(run, effect, inbox))
                     tasks[key].add_done_callback(inbox.put_nowait)
             events = await _next(run, inbox)
     finally:
@@ -69,6 +66,10 @@ async def _stop(tasks: list[asyncio.Task[Outcome]]) -> bool:
     if running := [task for task in tasks if task.cancel()]:
         await asyncio.wait(running)
     return bool(running)
+
+
+async def _carry_out(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:
+    return await (_delegate(run, effect, inbox) if isinstance(effect, Delegate) else _perform(run, effect, inbox))
 
 
 async def _delegate(run: LocalRun, effect: Delegate, inbox: Inbox) -> Outcome:

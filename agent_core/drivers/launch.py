@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from agent_core import monitoring
@@ -23,10 +23,11 @@ from agent_core.limits import DEFAULT_LIMITS
 from agent_core.response import RunResponse, typed
 from agent_core.run.outcomes import Resume
 from agent_core.run.pauses import read_answers
-from agent_core.run.request import RunSpec, read_input
+from agent_core.run.request import RunSpec, StateChanges, read_input
 from agent_core.run.snapshot import Snapshot
 from agent_core.run.state import RunState
 from agent_core.run.turn import streams
+from agent_core.shape import require_json
 from agent_core.team import check_team
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class Launch:
     resume: Resume | None = None
     unfiltered: bool = False
     """Yields every event, whatever the options ask for."""
+    response: RunResponse | None = field(default=None, init=False)
+    """Set once the run has ended or paused."""
 
     def run(self) -> Any:
         if self.options["stream"]:
@@ -86,29 +89,42 @@ class Launch:
             raise run.state.error.exception()
 
     def _open(self) -> LocalRun:
-        assert self.bound.storage is not None
-        if self.resume and not self.bound.storage.take_pause(self.start):
-            raise _already_continued(self.start.state.spec.run_id)
-        self.start.state.spec = self.start.state.spec.model_copy(update=self.options)
-        self.agent.run_id, self._closed = self.start.state.spec.run_id, False
+        state = self.start.state
+        if self.resume:
+            self._take_pause()
+        state.spec = state.spec.model_copy(update=self.options)
+        self.agent.run_id = state.spec.run_id
         return LocalRun(self.bound, self.start)
+
+    def _take_pause(self) -> None:
+        state, storage, local = self.start.state, self.bound.storage, self.agent._local
+        assert storage is not None
+        with local.lock:
+            edits = local.state.take_edits(self.agent, state.spec.session_id) or StateChanges()
+        if storage.holds_only_json:
+            require_json("session_state", edits.values)
+        if not storage.take_pause(self.start):
+            raise _already_continued(state.spec.run_id)
+        state.change(edits)
 
     def _for_the_caller(self, run: LocalRun, event: RunResponseEvent) -> list[RunResponseEvent]:
         if event.is_closing:
-            self._close(run)
-            event.tools = event.tools and self.response.tools  # answering a pause on either one counts
+            response = self._close(run)
+            if event.is_paused:
+                event.tools = response.tools  # the same objects, so that an answer on either one counts
         if not (self.unfiltered or (self.options["stream"] and streams(run.agent, run.state, event.event))):
             return []
         return [event if event.parent_run_id else typed(event, run.agent.response_model)]
 
-    def _close(self, run: LocalRun) -> None:
-        if self._closed:
-            return
-        self._closed, self.response = True, run.response()
-        with self.agent._local.lock:
-            self.agent.run_id, self.agent.run_response = self.response.run_id, self.response
-            if run.state.input is None:
-                self.agent._local.show_state(self.agent, run.state.spec.session_id, run.state.session_state)
+    def _close(self, run: LocalRun) -> RunResponse:
+        """Shows the run on its agent, once: the caller may continue it before this stream is exhausted."""
+        if self.response is None:
+            self.response, agent = run.response(), self.agent
+            with agent._local.lock:
+                agent.run_id, agent.run_response = self.response.run_id, self.response
+                if run.state.input is None:  # else it ended before it had read its session
+                    agent._local.state.show(agent, run.state.spec.session_id, run.state.session_state)
+        return self.response
 
 
 def start(agent: Agent, arguments: dict[str, Any]) -> Launch:
@@ -126,8 +142,8 @@ def start(agent: Agent, arguments: dict[str, Any]) -> Launch:
         **{name: arguments[name] for name in _OPTIONS},
     )
     with local.lock:
-        spec.session_id = local.enter_session(agent, arguments["session_id"], user_id)
-        given.state_changes = local.take_edits(agent, spec.session_id)
+        spec.session_id = local.session.enter(agent, arguments["session_id"], user_id)
+        given.state_changes = local.state.take_edits(agent, spec.session_id)
         bound = bound_here(agent)
     return Launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), _options(agent, arguments))
 
@@ -145,7 +161,7 @@ def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
         raise UnknownRun(f"User {arguments['user_id']!r} has no run {run_id!r}.")
     answers = read_answers(paused.state, tools, int(time.time()))
     with agent._local.lock:
-        agent._local.enter_session(agent, spec.session_id, spec.user_id)
+        agent._local.session.enter(agent, spec.session_id, spec.user_id)
     options = _options(agent, arguments) | {"user_id": spec.user_id or arguments["user_id"]}
     if arguments["retries"] is not None:
         options["retries"] = arguments["retries"]

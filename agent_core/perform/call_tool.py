@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 from concurrent import futures
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from agent_core import debug
 from agent_core.concurrency import Abort, in_thread
@@ -20,7 +22,6 @@ from agent_core.perform.toolbox import Toolbox
 from agent_core.run.effects import CallTool
 from agent_core.run.failure import describe
 from agent_core.run.outcomes import ToolReturned
-from agent_core.run.request import StateChanges
 from agent_core.run.turn import signed
 from agent_core.shape import clean
 from agent_core.tools.context import ToolContext
@@ -58,33 +59,28 @@ def _call(effect: CallTool, scope: Scope, function: Function, tool: ToolExecutio
     context.context = (view.context or {}) if view else {}
     invoke = Invocation(function, scope.agent.tool_hooks or [], view, context, [scope], scope.wait)
 
-    outcome = ToolReturned(effect=effect.id, result="", error=True)
-    try:
-        outcome.result, outcome.error = invoke(copy.deepcopy(tool.tool_args or {})), False
-    except SteerAgentRun as signal:
-        outcome.result, outcome.messages, outcome.stop = (
-            str(signal),
-            _messages(signal),
-            isinstance(signal, StopAgentRun),
-        )
-    except BadArguments as error:
-        outcome.result = str(error)
-    except (Exception, SystemExit) as error:
-        outcome.result, outcome.retryable = describe(error), True
-
-    outcome.result, outcome.references = clean(outcome.result), scope.found
+    outcome = _attempt(effect, invoke, copy.deepcopy(tool.tool_args or {}))
+    outcome.references = scope.found
     try:
         scope.limits.check("max_tool_result_bytes", "The result's size in bytes", len(outcome.result.encode()))
     except LimitExceeded as error:
-        outcome.result, outcome.error, outcome.retryable = (
-            f"The tool ran, but its result was dropped. {error}",
-            True,
-            False,
-        )
+        outcome.result = f"The tool ran, but its result was dropped. {error}"
+        outcome.error, outcome.retryable = True, False
     if view and sees_agent:
-        outcome.changes = StateChanges.between(scope.state.session_state, view.session_state or {})
-        scope.require_storable("session_state", outcome.changes.values)
+        outcome.changes = scope.changes(scope.state.session_state, view)
     return outcome
+
+
+def _attempt(effect: CallTool, invoke: Invocation, arguments: dict[str, Any]) -> ToolReturned:
+    failed = partial(ToolReturned, effect=effect.id, error=True)
+    try:
+        return ToolReturned(effect=effect.id, result=clean(invoke(arguments)))
+    except SteerAgentRun as signal:
+        return failed(result=clean(str(signal)), messages=_messages(signal), stop=isinstance(signal, StopAgentRun))
+    except BadArguments as error:
+        return failed(result=clean(str(error)))
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        return failed(result=describe(error), retryable=True)
 
 
 def _context(effect: CallTool, scope: Scope, tool: ToolExecution) -> ToolContext:
@@ -103,7 +99,7 @@ def _context(effect: CallTool, scope: Scope, tool: ToolExecution) -> ToolContext
         attempt=1 + effect.failures + scope.repeats,
         idempotency_key=derived_id(spec.tenant, spec.run_id, tool.tool_call_id),
         _abort=scope.abort,
-        _report=report,
+        _report=None if spec.parent and spec.parent.is_reasoner else report,
     )
 
 

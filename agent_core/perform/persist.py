@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import re
 from pathlib import Path
-from urllib.parse import quote
 
 from agent_core import monitoring
 from agent_core.files import write_whole
@@ -21,6 +20,8 @@ from agent_core.run.turn import keeps, signed
 from agent_core.storage.session import SessionUpdate
 
 log = logging.getLogger(__name__)
+
+_UNSAFE_IN_A_PATH = re.compile(r'^[.~]|[\x00-\x1f\x7f%/\\:*?"<>|]')
 
 
 def persist(effect: Persist, scope: Scope) -> Persisted:
@@ -68,8 +69,9 @@ def _store_memories(scope: Scope) -> None:
 def _path(pattern: str, run: RunResponse) -> Path:
     values = {"name": run.agent_name, "user_id": run.user_id, "session_id": run.session_id, "run_id": run.run_id}
 
-    def one_segment(found: re.Match[str]) -> str:
-        # Escaped rather than dropped, so that no id leads out of the folder and no two ids share a file.
-        return re.sub(r"^[.~]", lambda first: f"%{ord(first[0]):02X}", quote(values[found[1]] or "none", safe=" @"))
+    return Path(re.sub(r"\{(name|user_id|session_id|run_id)\}", lambda key: _segment(values[key[1]]), pattern))
 
-    return Path(re.sub(r"\{(name|user_id|session_id|run_id)\}", one_segment, pattern))
+
+def _segment(value: str | None) -> str:
+    """Escaped rather than dropped, so that no id leads out of the folder and no two ids share a file."""
+    return _UNSAFE_IN_A_PATH.sub(lambda found: f"%{ord(found[0]):02X}", value or "none")

@@ -17,7 +17,7 @@ from agent_core.prompts.team import roster_line
 from agent_core.prompts.user import user_message
 from agent_core.run.effects import Prepare
 from agent_core.run.outcomes import Prepared
-from agent_core.run.request import RunInput, StateChanges
+from agent_core.run.request import RunInput, RunSpec, StateChanges
 from agent_core.shape import clean, is_plain_json
 from agent_core.storage.session import AgentSession
 from agent_core.team import TRANSFER, members
@@ -30,41 +30,40 @@ def prepare(effect: Prepare, scope: Scope) -> Prepared:
     spec, given = scope.state.spec, scope.state.input
     span = monitoring.open_run(scope.agent, scope.state)
     session = None if spec.new_session or spec.borrows_session else scope.storage.head(spec.session_id)
-    stored = session.state if session else {}
-    if spec.borrows_session and given and given.state_changes:
-        stored = given.state_changes.values
+    outcome = _open(effect, scope, session, given) if given else _reread(effect, scope, session)
+    outcome.span = span
+    return outcome
 
-    state = (scope.agent.session_state or {}) | stored
-    if given and given.state_changes:
-        state = given.state_changes.applied_to(state)
-    state |= {"current_session_id": spec.session_id, "current_user_id": spec.user_id}
-    if spec.user_id is None:
-        del state["current_user_id"]
 
-    if given is None:  # a continued run: what it has set or deleted itself stands
-        changes = StateChanges.between(stored, state if session is None else stored | _identity(state))
-        changes = StateChanges(values={k: v for k, v in changes.values.items() if k not in scope.state.unsaved_keys})
-        return Prepared(effect=effect.id, stored_state=stored, changes=copy.deepcopy(changes), span=span)
-
-    view = scope.view(state)
+def _open(effect: Prepare, scope: Scope, session: AgentSession | None, given: RunInput) -> Prepared:
+    spec, edits = scope.state.spec, given.state_changes or StateChanges()
+    initial, stored = scope.agent.session_state or {}, session.state if session else {}
+    if spec.borrows_session:  # its parent's state stands in for a stored one
+        stored = edits.values
+    view = scope.view(_identity(spec).applied_to(edits.applied_to(initial | stored)))
     if session and session.extra_data:
         view.extra_data = session.extra_data | (view.extra_data or {})
     messages = _opening_messages(scope, view, given, session)
-    changes = StateChanges.between(stored, view.session_state or {})
-    scope.require_storable("session_state", changes.values)
     return Prepared(
         effect=effect.id,
         stored_state=stored,
-        changes=changes,
+        changes=scope.changes(stored, view),
         context={key: clean(value) for key, value in scope.resolved.items() if is_plain_json(value)},
         messages=messages,
         references=scope.found,
-        span=span,
     )
 
 
-def _identity(state: dict[str, object]) -> dict[str, object]:
-    return {key: state[key] for key in ("current_session_id", "current_user_id") if key in state}
+def _reread(effect: Prepare, scope: Scope, session: AgentSession | None) -> Prepared:
+    """For a continued run. The initial state isn't merged in again, so a key that the run deleted stays deleted."""
+    stored = session.state if session else copy.deepcopy(scope.agent.session_state or {})
+    return Prepared(effect=effect.id, stored_state=stored, changes=_identity(scope.state.spec))
+
+
+def _identity(spec: RunSpec) -> StateChanges:
+    if spec.user_id is None:
+        return StateChanges(values={"current_session_id": spec.session_id}, deleted=["current_user_id"])
+    return StateChanges(values={"current_session_id": spec.session_id, "current_user_id": spec.user_id})
 
 
 def _opening_messages(scope: Scope, view: Agent, given: RunInput, session: AgentSession | None) -> list[Message]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import re
-from typing import Any, NoReturn
+from typing import Any
 
 from agent_core.executions import ToolExecution, UserInputField
 from agent_core.models.base import Reply, ToolCall
@@ -18,6 +19,7 @@ from agent_core.tools.function import Function
 from agent_core.tools.signature import BadArguments
 
 _ID_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+_JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 
 
 def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> list[Call]:
@@ -56,7 +58,8 @@ def find_tool(toolbox: Toolbox, name: str) -> Function:
 
 def read_arguments(asked: ToolCall, scope: Scope) -> dict[str, Any]:
     try:
-        arguments = json.loads(asked.arguments.strip() or "{}", strict=False, parse_constant=_refuse_constant)
+        text = asked.arguments.strip() or "{}"
+        arguments = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError) as error:
         raise BadArguments(f"Not run: the arguments aren't valid JSON ({error}).") from None
     if not isinstance(arguments, dict | None):
@@ -65,8 +68,10 @@ def read_arguments(asked: ToolCall, scope: Scope) -> dict[str, Any]:
     return clean(arguments or {})
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a number")
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number
 
 
 def _apply_options(call: Call, function: Function, toolbox: Toolbox, scope: Scope) -> None:
@@ -94,15 +99,15 @@ def _apply_options(call: Call, function: Function, toolbox: Toolbox, scope: Scop
 
 
 def _input_fields(function: Function, arguments: dict[str, Any]) -> list[UserInputField]:
-    signature, hidden = function.signature, function.user_input_fields or ()
+    types, hidden = function.signature.types, function.user_input_fields or ()
     return [
         UserInputField(
             name=name,
-            field_type=kind,
-            description=signature.descriptions.get(name),
+            field_type=types.get(name) or _JSON_TYPES.get(str(schema.get("type")), str),
+            description=schema.get("description"),
             value=None if name in hidden else arguments.get(name),
         )
-        for name, kind in signature.types.items()
+        for name, schema in function.properties.items()
     ]
 
 

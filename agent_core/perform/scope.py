@@ -16,12 +16,12 @@ from agent_core.local import Local
 from agent_core.memory.memory import Memory
 from agent_core.response import References
 from agent_core.run.children import team_data
+from agent_core.run.request import StateChanges
 from agent_core.run.snapshot import Snapshot
 from agent_core.run.state import RunState
 from agent_core.run.transcript import Transcript
-from agent_core.shape import require_json
+from agent_core.shape import clean, require_json
 from agent_core.storage.base import Storage
-from agent_core.storage.in_process import InProcessStorage
 from agent_core.tools.context import Injected
 from agent_core.tools.signature import declared
 
@@ -82,7 +82,9 @@ class Scope(Injected):
         view.session_state = copy.deepcopy(self.state.session_state if session_state is None else session_state)
         view.team_data = copy.deepcopy(team_data(self.agent.team_data, self.state))
         view.extra_data, view.user_data = copy.deepcopy((self.agent.extra_data, self.agent.user_data))
-        view.context = context = (spec.context or {}) | (self.agent.context or {}) | self.state.context
+        given, own = spec.context or {}, self.agent.context or {}
+        # The built-in reasoner is given what its parent's functions gave, so they aren't called once more.
+        view.context = context = (own | given if spec.borrows_session else given | own) | self.state.context
         for key, value in context.items():
             if callable(value) and self.agent.resolve_context:
                 if key not in self.resolved:
@@ -90,7 +92,18 @@ class Scope(Injected):
                 context[key] = self.resolved[key]
         return view
 
+    def changes(self, before: dict[str, Any], view: Agent) -> StateChanges:
+        """What user code did to the session state through `view`."""
+        after = view.session_state or {}
+        if odd := [key for key in after if not isinstance(key, str)]:
+            raise TypeError(f"The keys of session_state must be text, and {odd[0]!r} isn't.")
+        changes = StateChanges.between(before, after)
+        if self.storage.holds_only_json:
+            self.require_storable("session_state", changes.values)
+            changes.values = clean(changes.values)
+        return changes
+
     def require_storable(self, name: str, values: dict[str, Any] | None) -> None:
-        if values and not isinstance(self.storage, InProcessStorage):
+        if values and self.storage.holds_only_json:
             self.limits.check_depth(name, values)
             require_json(name, values)

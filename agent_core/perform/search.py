@@ -38,6 +38,7 @@ def search(scope: Scope, query: str, chosen: dict[str, Any] | None = None, view:
 
 
 def _from_knowledge(scope: Scope, knowledge: AgentKnowledge, query: str, filters: dict[str, Any] | None) -> Any:
-    if scope.loop and (twin := getattr(knowledge.vector_db, "async_search", None)):
+    twin = getattr(knowledge.vector_db, "async_search", None)
+    if twin and scope.loop and type(knowledge).search is AgentKnowledge.search:  # never go round a subclass's own
         return scope.wait(twin(query=query, limit=knowledge.num_documents, filters=filters))
     return knowledge.search(query, filters=filters)

@@ -39,6 +39,6 @@ def exchanges(runs: Iterable[RunResponse]) -> list[dict[str, str]]:
     """What the user said and what the run answered, without the tool calls in between."""
     said = []
     for run in runs:
-        asked = next((message.text for message in own_messages(run) if message.role == "user"), "")
+        asked = next((each.text for each in own_messages(run) if each.role not in ("assistant", "tool")), "")
         said += [{"role": "user", "content": asked}, {"role": "assistant", "content": run.get_content_as_string()}]
     return [each for each in said if each["content"]]

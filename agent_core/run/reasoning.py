@@ -47,7 +47,8 @@ def proceed(turn: Turn) -> None:
     spec = children.child_spec(turn, child, REASONER, is_reasoner=True)
     task = RunInput(messages=so_far.question + (notes(_text(so_far.steps), REASON_ON) if so_far.steps else []))
     if turn.agent.reasoning_agent is None:
-        spec.borrows_session, spec.session_id, spec.retries = True, state.spec.session_id, state.spec.retries
+        spec.borrows_session, spec.session_id = True, state.spec.session_id
+        spec.retries, spec.context = state.spec.retries, (state.spec.context or {}) | state.context
         task.state_changes = StateChanges(values=state.session_state)
     turn.issue(Delegate(member=REASONER, spec=spec, input=task, answers=child.answers))
 

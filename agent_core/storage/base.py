@@ -13,6 +13,8 @@ IN_HISTORY = (RunStatus.completed, RunStatus.paused)
 
 
 class Storage(Tenanted, ABC):
+    holds_only_json = True
+
     def read(self, session_id: str, user_id: str | None = None) -> AgentSession | None:
         """The session with all its runs, unless it is another user's."""
         session = self.head(session_id)

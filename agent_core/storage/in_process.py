@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from agent_core.errors import UnknownRun
@@ -17,10 +17,12 @@ from agent_core.storage.session import AgentSession, SessionUpdate
 class _Kept:
     head: AgentSession
     leader_session_id: str | None
-    runs: dict[str, SessionUpdate] = field(default_factory=dict)
+    runs: dict[str, SessionUpdate]
 
 
 class InProcessStorage(Storage):
+    holds_only_json = False
+
     def __init__(self) -> None:
         self._tenants: dict[str, dict[str, _Kept]] = {}
         self._lock = threading.Lock()
@@ -52,17 +54,17 @@ class InProcessStorage(Storage):
             return list(islice(wanted, history))[::-1]
 
     def save(self, update: SessionUpdate) -> None:
+        session_id, run_id = update.run.session_id, update.run.run_id
         with self._lock:
-            old = self._sessions.pop(update.run.session_id, None)  # putting it back makes it the latest
-            kept = _Kept(
-                update.applied_to(old.head if old else None), update.leader_session_id, old.runs if old else {}
-            )
-            earlier = kept.runs.get(update.run.run_id)
-            if old and earlier and earlier.revision >= update.revision:
-                kept = old
-            else:
-                kept.runs[update.run.run_id] = update
-            self._sessions[update.run.session_id] = kept
+            old = self._sessions.get(session_id)
+            runs = old.runs if old else {}
+            if run_id in runs and runs[run_id].revision >= update.revision:
+                return
+            # A copy, since the caller's response is made of the same messages and may be edited.
+            runs[run_id] = replace(update, run=update.run.model_copy(deep=True))
+            head = update.applied_to(old.head if old else None)
+            self._sessions.pop(session_id, None)  # putting it back makes it the latest
+            self._sessions[session_id] = _Kept(head, update.leader_session_id, runs)
 
     def paused(self, session_id: str | None, run_id: str) -> Snapshot | None:
         with self._lock:
@@ -73,8 +75,9 @@ class InProcessStorage(Storage):
 
     def take_pause(self, snapshot: Snapshot) -> bool:
         with self._lock:
-            update = self._sessions[snapshot.state.spec.session_id].runs[snapshot.state.spec.run_id]
-            if update.snapshot is not snapshot:
+            kept = self._sessions.get(snapshot.state.spec.session_id)
+            update = kept.runs.get(snapshot.state.spec.run_id) if kept else None
+            if update is None or update.snapshot is not snapshot:
                 return False
             update.snapshot = None
             return True

@@ -55,7 +55,7 @@ class Function:
     requires_user_input: bool = False
     """The run pauses until a person fills in the arguments."""
     user_input_fields: list[str] | None = None
-    """The arguments that the model never sees."""
+    """The arguments that the model never sees. Naming any implies `requires_user_input`."""
     external_execution: bool = False
     """The run pauses until the caller supplies the result."""
 
@@ -79,6 +79,7 @@ class Function:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ValueError(f"Tool name {self.name!r} must be 1 to 64 letters, digits, _ or -. Use @tool(name=...).")
+        self.requires_user_input = self.requires_user_input or bool(self.user_input_fields)
         if len(pauses := [option for option in _PAUSES if getattr(self, option)]) > 1:
             raise ValueError(f"Tool {self.name!r} can pause in one way only, not {' and '.join(pauses)}.")
         if self.retries < 0 or self.delay_between_retries < 0:
@@ -88,8 +89,10 @@ class Function:
                 raise ValueError(f"Tool {self.name!r}: {option} must be above zero.")
         if self.rate_limit is not None:
             self._check_rate_limit(self.rate_limit)
-        if self.entrypoint is not None:
-            self._describe()
+        self.description = self.description or self.signature.description
+        names = self.properties  # also refuses a parameter that no schema can describe
+        if unknown := [name for name in self.user_input_fields or () if name not in names]:
+            raise ValueError(f"Tool {self.name!r} has no parameter {unknown[0]!r}, which user_input_fields names.")
 
     @classmethod
     def from_callable(cls, function: Callable[..., Any], name: str | None = None, **options: Any) -> Function:
@@ -101,6 +104,11 @@ class Function:
     @cached_property
     def signature(self) -> Signature:
         return Signature(self.entrypoint or _takes_anything)
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        """The schema of each parameter."""
+        return dict((self.parameters or self.signature.schema).get("properties", {}))
 
     @cached_property
     def definition(self) -> dict[str, Any]:
@@ -132,14 +140,6 @@ class Function:
         if instance is None or not hasattr(self.entrypoint, "__get__"):
             return self
         return replace(self, entrypoint=self.entrypoint.__get__(instance, owner))  # type: ignore[union-attr]
-
-    def _describe(self) -> None:
-        self.description = self.description or self.signature.description
-        names = (self.parameters or self.signature.schema).get("properties", {})
-        if self.user_input_fields and not self.requires_user_input:
-            raise ValueError(f"Tool {self.name!r}: user_input_fields needs requires_user_input=True.")
-        if unknown := [name for name in self.user_input_fields or () if name not in names]:
-            raise ValueError(f"Tool {self.name!r} has no parameter {unknown[0]!r}, which user_input_fields names.")
 
     def _check_rate_limit(self, rate: str) -> None:
         import limits

@@ -39,7 +39,13 @@ class Signature:
     def schema(self) -> dict[str, Any]:
         schema = self._validator.model_json_schema(schema_generator=_Untitled)
         # Some servers refuse `additionalProperties`; the validator still holds the line.
-        return {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
+        schema = {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
+        schema.setdefault("required", [])
+        definitions = schema.pop("$defs", {})
+        try:
+            return dict(_inlined(schema, definitions))
+        except _Recursive:
+            return schema | {"$defs": definitions}
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments, converted to the declared types."""
@@ -114,6 +120,28 @@ def _slot(index: int) -> str:
 def _injected_kind(hint: Any) -> type[Injected] | None:
     candidates = (hint, *get_args(hint))
     return next((kind for kind in candidates if isinstance(kind, type) and Injected in kind.__mro__), None)
+
+
+class _Recursive(Exception):
+    """A type contains itself, so only a `$ref` can describe it."""
+
+
+def _inlined(node: Any, definitions: dict[str, Any], within: tuple[str, ...] = ()) -> Any:
+    """With each `$ref` written out, since some servers refuse one and small models misread it."""
+    if isinstance(node, list):
+        return [_inlined(item, definitions, within) for item in node]
+    if not isinstance(node, dict):
+        return node
+    written = {key: _inlined(value, definitions, within) for key, value in node.items()}
+    if "oneOf" in written:
+        written.pop("discriminator", None)  # it points into the definitions
+    name = str(node.get("$ref")).removeprefix("#/$defs/")
+    if name not in definitions:
+        return written
+    if name in within:
+        raise _Recursive
+    del written["$ref"]
+    return _inlined(definitions[name], definitions, (*within, name)) | written
 
 
 class _Untitled(GenerateJsonSchema):
