@@ -1,0 +1,26 @@
+"""A parameter without a scenario may be one that is accepted and ignored."""
+
+import ast
+import inspect
+from pathlib import Path
+
+import pytest
+
+from agent_core import Agent, Function, Toolkit
+
+
+def keywords_given_to(*callees):
+    """In tests that run under every driver."""
+    trees = [ast.parse(path.read_text()) for path in Path(__file__).parent.glob("test_*.py")]
+    tests = [node for tree in trees for node in tree.body if isinstance(node, ast.FunctionDef)]
+    scenarios = [test for test in tests if "drive" in [argument.arg for argument in test.args.args]]
+    calls = [node for scenario in scenarios for node in ast.walk(scenario) if isinstance(node, ast.Call)]
+    return {keyword.arg for call in calls if ast.unparse(call.func) in callees for keyword in call.keywords}
+
+
+@pytest.mark.parametrize(
+    ("kind", "callees"),
+    [(Agent, ["Agent", "make"]), (Function, ["Function", "tool"]), (Toolkit, ["Toolkit", "super().__init__"])],
+)
+def test_every_parameter_is_named_in_a_scenario(kind, callees):
+    assert set(inspect.signature(kind).parameters) - keywords_given_to(*callees) == set()

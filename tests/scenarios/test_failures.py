@@ -1,0 +1,189 @@
+"""Retries, fallbacks, timeouts, budgets and limits."""
+
+import asyncio
+import threading
+import time
+
+import pytest
+
+from agent_core import (
+    BudgetExceeded,
+    LimitExceeded,
+    ModelProviderError,
+    QuotaError,
+    Reply,
+    RunTimeout,
+    ToolContext,
+    Usage,
+    tool,
+)
+from agent_core.testing import ScriptedModel, call
+from tests.scenarios.scripts import add, breaks_after, buy, make, outage, sent
+from tests.support.drivers import PATIENCE
+from tests.support.waiting import wait_until
+
+
+def test_only_the_failed_request_is_made_again(drive):
+    agent = make(call("buy", item="tea"), outage(500), outage(429), "Done", tools=[buy], delay_between_retries=0)
+    assert drive(agent, retries=2).content == "Done"
+    assert (sent(agent).results, drive.session(agent).state["cart"]) == (["tea"], ["tea"])
+
+
+@pytest.mark.parametrize(("doubles", "delays"), [(False, [0.02, 0.02]), (True, [0.02, 0.04])])
+def test_retries_wait_at_least_their_delay(drive, doubles, delays):
+    def reply(request):
+        times.append(time.monotonic())
+        return outage() if request.attempt < 3 else "ok"
+
+    times = []
+    agent = make(reply, retries=2, delay_between_retries=0.02, exponential_backoff=doubles)
+    retries = drive.stream(agent).of("RunRetrying")
+    assert [(event.attempt, event.delay) for event in retries] == list(enumerate(delays, 2))
+    assert retries[0].cause == "The model is down."
+    assert times[2] - times[0] >= sum(delays) - 0.002  # a database's clock counts in milliseconds
+
+
+@pytest.mark.parametrize(("status", "requests"), [(400, 1), (503, 2)])
+def test_a_failure_is_stored_then_told_then_raised(drive, status, requests):
+    agent = make(outage(status), retries=1, delay_between_retries=0)
+    streamed = drive.stream(agent)
+    assert (streamed.kinds[-1], streamed.events[-1].content) == ("RunError", "The model is down.")
+    assert (type(streamed.error), streamed.error.status_code) == (ModelProviderError, status)
+    assert (len(agent.model.requests), drive.session(agent).memory["runs"][0]["status"]) == (requests, "ERROR")
+
+
+def test_text_from_a_broken_stream_is_taken_back(drive):
+    async def breaks_once_seen(request):
+        error = breaks_after("Wro")(request)
+        await asyncio.sleep(0.1 if drive.on_workers else 0)
+        return error
+
+    script = ["One. ", call("add", a=1, b=2)], breaks_once_seen, "Two."
+    streamed = drive.stream(make(*script, tools=[add], retries=1, delay_between_retries=0))
+    assert streamed.text == streamed.response.content == "One. Two."
+    assert [event.content for event in streamed.of("RunContentReset")] == ["One. "]
+
+
+def test_fallback_models_take_over_in_order_for_the_rest_of_the_run(drive):
+    broke = ScriptedModel(QuotaError("No credit", 429), id="broke")
+    spare = ScriptedModel(call("add", a=1, b=2), "Three", id="spare")
+    agent = make(outage(), fallback_models=[broke, spare], tools=[add], retries=1, delay_between_retries=0)
+    response = drive(agent)
+    assert (response.content, response.model) == ("Three", "spare")
+    assert [len(model.requests) for model in (agent.model, broke, spare)] == [2, 1, 2]
+
+
+def test_a_run_past_its_timeout_fails_and_its_request_is_closed(drive):
+    async def stall(request):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            closed.set()
+
+    closed, agent = threading.Event(), make(stall, run_timeout=0.3)
+    with pytest.raises(RunTimeout):
+        drive(agent)
+    assert not agent.model.requests or closed.wait(PATIENCE)
+    assert drive.session(agent).memory["runs"][0]["status"] == "ERROR"
+
+
+def test_a_run_past_its_token_budget_starts_nothing_more(drive):
+    costly = Reply(tool_calls=[call("buy", item="tea")], usage=Usage(input_tokens=60))
+    agent = make(lambda _: costly, tools=[buy], token_budget=100)
+    with pytest.raises(BudgetExceeded, match="120"):
+        drive(agent)
+    assert (len(agent.model.requests), drive.session(agent).state["cart"]) == (2, ["tea"])
+
+
+@pytest.mark.parametrize(("retries", "result"), [(1, "ConnectionError: Try 2"), (2, "Charged")])
+def test_a_tool_is_retried_under_one_idempotency_key(drive, retries, result):
+    @tool(retries=retries, delay_between_retries=0.01, exponential_backoff=True)
+    def charge(context: ToolContext) -> str:
+        keys.append(context.idempotency_key)
+        if context.attempt < 3:
+            raise ConnectionError(f"Try {context.attempt}")
+        return "Charged"
+
+    keys, agent = [], make(call("charge"), call("charge"), "ok", tools=[charge])
+    streamed = drive.stream(agent)
+    assert sent(agent).results == [result, result]
+    assert [event.delay for event in streamed.of("RunRetrying")] == [0.01, 0.02][:retries] * 2
+    assert (len(streamed.of("ToolCallStarted")), len(set(keys)), len(set(keys[: retries + 1]))) == (2, 2, 1)
+
+
+def test_a_tool_past_its_timeout_is_told_so_and_the_model_gets_an_error(drive):
+    @tool(timeout=0.05, at_most_once=True, retries=1)
+    def linger(context: ToolContext) -> str:
+        told.append(wait_until(lambda: context.cancelled))
+        return "Late"
+
+    @tool(timeout=0.05)
+    async def stall() -> str:
+        try:
+            return await asyncio.Event().wait()
+        finally:
+            told.append(True)
+
+    told, agent = [], make([call("linger"), call("stall")], "ok", tools=[linger, stall])
+    streamed = drive.stream(agent)
+    assert ["timed out" in result for result in sent(agent).results] == [True, True]
+    assert streamed.of("RunRetrying") == []
+    wait_until(lambda: len(told) == 2)
+
+
+def test_a_tool_knows_its_run_and_reports_progress(drive):
+    def index(context: ToolContext) -> str:
+        context.progress("Half way")
+        return f"{context.run_id} {context.root_run_id} {context.session_id} {context.user_id}"
+
+    agent = make(call("index"), "ok", tools=[index])
+    streamed = drive.stream(agent, user_id="ann")
+    run_id = streamed.response.run_id
+    assert sent(agent).results == [f"{run_id} {run_id} s ann"]
+    assert sent(agent).tools["index"]["parameters"]["properties"] == {}
+    assert streamed.kinds[1:4] == ["ToolCallStarted", "ToolCallProgress", "ToolCallCompleted"]
+    assert [(event.tool.tool_name, event.content) for event in streamed.of("ToolCallProgress")] == [
+        ("index", "Half way")
+    ]
+
+
+def test_calls_wait_for_their_tools_rate_limit_and_concurrency(drive):
+    @tool(name=f"ping_{type(drive).__name__}", rate_limit="2/second", max_concurrency=1)
+    async def ping() -> int:
+        inside.append(None)
+        await asyncio.sleep(0)
+        crowd = len(inside)
+        inside.pop()
+        return crowd
+
+    inside, agent, began = [], make([call(ping.name)] * 3, "ok", tools=[ping]), time.time()
+    drive(agent)
+    assert sent(agent).results == ["1", "1", "1"]
+    assert time.time() - began >= 1
+
+
+def test_input_past_a_limit_is_refused_by_the_limits_name(drive):
+    agent, nested = make(), []
+    for _ in range(70):
+        nested = [nested]
+    for message, limit in [("x" * 1_000_001, "MAX_MESSAGE_BYTES"), (nested, "MAX_JSON_DEPTH")]:
+        with pytest.raises(LimitExceeded, match=limit):
+            drive(agent, message)
+    assert not agent.model.requests
+
+
+def test_a_result_past_the_limit_becomes_a_tool_error(drive):
+    def dump() -> str:
+        return "x" * 1_000_001
+
+    [done] = drive(make(call("dump"), "ok", tools=[dump])).tools
+    assert (done.tool_call_error, "MAX_TOOL_RESULT_BYTES" in done.result) == (True, True)
+
+
+def test_text_that_cannot_be_stored_is_mended_wherever_it_comes_from(drive):
+    def read(path: str) -> str:
+        return f"{path}\0\ud800"
+
+    agent = make(call("read", path="a\0"), "b\0\udfff", tools=[read])
+    assert drive(agent, "c\0\ud800").content == "b��"
+    assert sent(agent).texts == ["c��", "", "a���"]

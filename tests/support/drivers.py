@@ -1,0 +1,244 @@
+"""The `drive` fixture: one way to run an agent, carried out by each driver in turn."""
+
+import asyncio
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import pytest
+import sqlalchemy as sa
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic import TypeAdapter
+
+from agent_core import Memory, RunResponse, SqliteMemoryDb, SqliteStorage
+from agent_core.drivers.run import LocalRun
+from agent_core.errors import RunFailed
+from agent_core.run.outcomes import Outcome, Result
+from agent_core.run.records import Record
+from agent_core.run.transcript import Transcript
+from agent_core.storage.engine import new_engine
+
+SESSION = "s"
+"""Of runs that name none. Without an id, workers would start a new session each time."""
+
+CONTENT = "RunResponseContent"
+PATIENCE = 30
+
+
+@dataclass
+class Streamed:
+    events: list = field(default_factory=list)
+    response: RunResponse | None = None
+    error: Exception | None = None
+
+    @property
+    def kinds(self):
+        """The names of the run's own events, with each unbroken series of content counted once."""
+        names = [event.event for event in self.events if event.parent_run_id is None]
+        return [name for before, name in zip([None, *names], names, strict=False) if not name == before == CONTENT]
+
+    @property
+    def text(self):
+        """What a chat page would show in the end."""
+        text = ""
+        for event in self.events:
+            if event.event == "RunContentReset":
+                text = event.content
+            elif event.event == CONTENT:
+                text += event.content
+        return text
+
+    def of(self, kind):
+        return [event for event in self.events if event.event == kind]
+
+
+class Sync:
+    on_workers = False
+    side_by_side = False
+    """Whether the calls of one reply overlap."""
+
+    def __call__(self, agent, message="Hi", **options):
+        return self._finish(agent, "run", message, **{"session_id": SESSION, **options})
+
+    def stream(self, agent, message="Hi", **options):
+        """With step events. A failure is kept in the result, not raised."""
+        return self._stream(agent, "run", message, **{"session_id": SESSION, **options})
+
+    def resume(self, agent, paused, tools=None):
+        return self._finish(agent, "continue_run", paused, updated_tools=tools)
+
+    def resume_stream(self, agent, paused):
+        return self._stream(agent, "continue_run", paused)
+
+    def session(self, agent, session_id=SESSION):
+        return (agent.storage or agent._local.storage).read(session_id)
+
+    def stand_in(self, agent):
+        """What has the agent's own methods, such as `print_response` and `get_user_memories`."""
+        return agent
+
+    def raised(self, kind):
+        """The type with which an exception that isn't one of ours reaches the caller."""
+        return kind
+
+    def close(self):
+        pass
+
+    def _stream(self, agent, method, first, **options):
+        streamed = Streamed()
+        try:
+            self._collect(streamed.events, agent, method, first, stream=True, stream_intermediate_steps=True, **options)
+        except Exception as error:
+            streamed.error = error
+        streamed.response = agent.run_response
+        return streamed
+
+    def _finish(self, agent, method, first, **options):
+        return getattr(agent, method)(first, **options)
+
+    def _collect(self, events, agent, method, first, **options):
+        events.extend(getattr(agent, method)(first, **options))
+
+
+class Asyncio(Sync):
+    side_by_side = True
+
+    def _finish(self, agent, method, first, **options):
+        return asyncio.run(self._call(agent, method, first, **options))
+
+    def _collect(self, events, agent, method, first, **options):
+        async def collect():
+            async for event in await self._call(agent, method, first, **options):
+                events.append(event)
+
+        asyncio.run(collect())
+
+    def _call(self, agent, method, first, **options):
+        return getattr(agent, f"a{method}")(first, **options)
+
+
+class Json(Asyncio):
+    """Keeps nothing between two steps but JSON, as workers do, and delivers each effect's outcome twice."""
+
+    OUTCOME, RECORDS = TypeAdapter(Outcome), TypeAdapter(list[Record])
+
+    def __init__(self):
+        self._engine = new_engine(sa.make_url("sqlite://"))
+        self._storage = SqliteStorage("sessions", db_engine=self._engine)
+        self._memories = SqliteMemoryDb("memories", db_engine=self._engine)
+        self._patch, feed = pytest.MonkeyPatch(), LocalRun.feed
+
+        def feed_through_json(run, outcome):
+            text = self.OUTCOME.dump_json(outcome)
+            events = feed(self._reloaded(run), self.OUTCOME.validate_json(text))
+            if isinstance(outcome, Result):
+                before = run.state.to_json(), len(run.transcript.records)
+                assert feed(self._reloaded(run), self.OUTCOME.validate_json(text)) == []
+                assert (run.state.to_json(), len(run.transcript.records)) == before
+            return [type(event).model_validate_json(event.to_json()) for event in events]
+
+        self._patch.setattr(LocalRun, "feed", feed_through_json)
+
+    def raised(self, kind):
+        return RunFailed
+
+    def close(self):
+        self._patch.undo()
+        self._engine.dispose()
+
+    def _reloaded(self, run):
+        run.state = type(run.state).model_validate_json(run.state.to_json())
+        run.transcript = Transcript(self.RECORDS.validate_json(self.RECORDS.dump_json(run.transcript.records)))
+        run._resolved = {}
+        return run
+
+    def _call(self, agent, method, first, **options):
+        if agent._local.storage is not self._storage:
+            agent._local.storage, agent._local.memory = self._storage, Memory(db=self._memories)
+        return super()._call(agent, method, first, **options)
+
+
+class Celery:
+    """A worker thread in this process, so that tools' closures and `model.requests` still work."""
+
+    on_workers = True
+    side_by_side = True
+
+    def __init__(self):
+        self._stack = ExitStack()
+        self._clients = {}
+        self._seen = {}
+
+    def __call__(self, agent, message="Hi", **options):
+        return self._submit(agent, message, **options).result(PATIENCE)
+
+    def stream(self, agent, message="Hi", **options):
+        return self._follow(self._submit(agent, message, stream=True, **options))
+
+    def resume(self, agent, paused, tools=None):
+        handle = self._handle(agent, paused)
+        handle.resume(paused.tools if tools is None else tools)
+        return handle.result(PATIENCE)
+
+    def resume_stream(self, agent, paused):
+        handle = self._handle(agent, paused)
+        *_, pause = handle.events()
+        handle.resume(paused.tools)
+        return self._follow(handle, after=pause.id)
+
+    def session(self, agent, session_id=SESSION):
+        return agent.storage.read(session_id) if agent.storage else self.client(agent).get_session(session_id)
+
+    def stand_in(self, agent):
+        return self.client(agent).agent(agent.name)
+
+    def raised(self, kind):
+        return RunFailed
+
+    def close(self):
+        self._stack.close()
+
+    def client(self, agent):
+        from agent_workers.testing import embedded
+
+        if agent not in self._clients:
+            self._clients[agent] = self._stack.enter_context(embedded([agent]))
+        return self._clients[agent]
+
+    def _submit(self, agent, message, **options):
+        handle = self.client(agent).submit(agent, message, **{"session_id": SESSION, **options})
+        self._seen[handle.run_id] = handle
+        return handle
+
+    def _handle(self, agent, response):
+        """The one that `submit` gave, which knows the agent's `response_model`."""
+        return self._seen[response.run_id]
+
+    def _follow(self, handle, after=None):
+        streamed = Streamed(list(handle.events(after=after)))
+        try:
+            streamed.response = handle.result(PATIENCE)
+        except Exception as error:
+            streamed.error = error
+        return streamed
+
+
+DRIVERS = {"sync": Sync, "asyncio": Asyncio, "json": Json}
+
+
+@pytest.fixture(params=DRIVERS)
+def drive(request):
+    driver = DRIVERS[request.param]()
+    yield driver
+    driver.close()
+
+
+@pytest.fixture
+def spans(monkeypatch):
+    """Gives the spans that have ended. The global provider can be set only once, so this stands in for it."""
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    return lambda: list(exporter.get_finished_spans())
