@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from agent_core.models.base import Model
 from agent_core.run.effects import CallTool
@@ -18,9 +19,9 @@ if TYPE_CHECKING:
 
     from agent_core.agent import Agent
 
-Result = TypeVar("Result", ToolReturned, ModelReplied | ModelFailed)
-Note = Callable[[Result], Result]
-"""Notes an outcome on a span, and gives it back."""
+Noted = ToolReturned | ModelReplied | ModelFailed
+Note = Callable[[Noted], None]
+"""Notes an outcome on a span."""
 
 _planned: ContextVar[trace.SpanContext | None] = ContextVar("planned", default=None)
 
@@ -61,39 +62,37 @@ def close_run(agent: Agent, state: RunState) -> None:
     span.end()
 
 
-def model_span(agent: Agent, state: RunState, model: Model) -> AbstractContextManager[Note[ModelReplied | ModelFailed]]:
+def model_span(agent: Agent, state: RunState, model: Model) -> AbstractContextManager[Note]:
     about = {"gen_ai.provider.name": model.provider.lower(), "gen_ai.request.model": model.id}
     return _span(agent, state, "chat", model.id, about)
 
 
-def tool_span(agent: Agent, state: RunState, effect: CallTool) -> AbstractContextManager[Note[ToolReturned]]:
+def tool_span(agent: Agent, state: RunState, effect: CallTool) -> AbstractContextManager[Note]:
     name = state.call(effect.call_id).tool.tool_name
     return _span(agent, state, "execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.call.id": effect.call_id})
 
 
 @contextmanager
-def _span(
-    agent: Agent, state: RunState, operation: str, subject: str, attributes: dict[str, str]
-) -> Iterator[Note[Result]]:
+def _span(agent: Agent, state: RunState, operation: str, subject: str, attributes: dict[str, str]) -> Iterator[Note]:
     if state.span is None:
-        yield lambda outcome: outcome
+        yield lambda outcome: None
         return
     from opentelemetry.trace import SpanKind
-
-    def note(outcome: Result) -> Result:
-        if not isinstance(outcome, ToolReturned) and outcome.spent:
-            span.set_attribute("gen_ai.usage.input_tokens", outcome.spent.usage.input_tokens)
-            span.set_attribute("gen_ai.usage.output_tokens", outcome.spent.usage.output_tokens)
-        if isinstance(outcome, ModelFailed):
-            _mark_failed(span, outcome.failure.code)
-        elif isinstance(outcome, ToolReturned) and outcome.error:
-            _mark_failed(span, "tool_error")
-        return outcome
 
     kind = SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL
     about, parent = _about(agent, state, operation) | attributes, _context(state.span.context)
     with _tracer().start_as_current_span(f"{operation} {subject}", parent, kind, about, record_exception=False) as span:
-        yield note
+        yield partial(_note, span)
+
+
+def _note(span: trace.Span, outcome: Noted) -> None:
+    if not isinstance(outcome, ToolReturned) and outcome.spent:
+        span.set_attribute("gen_ai.usage.input_tokens", outcome.spent.usage.input_tokens)
+        span.set_attribute("gen_ai.usage.output_tokens", outcome.spent.usage.output_tokens)
+    if isinstance(outcome, ModelFailed):
+        _mark_failed(span, outcome.failure.code)
+    elif isinstance(outcome, ToolReturned) and outcome.error:
+        _mark_failed(span, "tool_error")
 
 
 def _about(agent: Agent, state: RunState, operation: str) -> dict[str, str]:

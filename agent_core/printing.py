@@ -83,6 +83,8 @@ class Printing:
                 self._pieces, self._structured = [as_text(event.content)], True
             case RunEvent.run_response_content:
                 self._pieces.append(event.content)
+            case RunEvent.tool_call_started if self._pieces and not self._pieces[-1][-1:].isspace():
+                self._pieces.append("\n\n")  # or the next reply would run into this one
             case RunEvent.run_content_reset:
                 self._pieces = [event.content]
             case RunEvent.run_retrying if self._options["stream_intermediate_steps"]:
@@ -101,13 +103,13 @@ class Printing:
     def _panels(self) -> Iterator[Panel]:
         if self._calls and self._show_tool_calls:
             yield _panel("Tool calls", _bullets(self._calls), "yellow")
-        if answer := "".join(self._pieces):
+        if answer := "".join(self._pieces).strip("\n"):
             yield _panel("Response", self._answer(answer), "blue")
 
     def _answer(self, text: str) -> RenderableType:
         if self._structured:
             return JSON(text, ensure_ascii=printable(text) != text)
-        return Markdown(printable(text), hyperlinks=False) if self._options["markdown"] else _text(text)
+        return _markdown(text) if self._options["markdown"] else _text(text)
 
     def _step(self, step: ReasoningStep) -> Text:
         parts: dict[str, object] = {"Action": step.action, "Result": step.result}
@@ -129,6 +131,16 @@ class _LastScreenful:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         lines = console.render_lines(self.whole, options, pad=False)
         yield SegmentLines(lines[-max(console.height - 1, 1) :], new_lines=True)
+
+
+def _markdown(text: str) -> Markdown:
+    """rich drops what looks like HTML, such as the `<int>` of `List<int>`, so that is turned back into text."""
+    markdown = Markdown(printable(text), hyperlinks=False)
+    for block in markdown.parsed:
+        for token in (block, *(block.children or ())):
+            token.type = {"html_block": "code_block", "html_inline": "text"}.get(token.type, token.type)
+            token.content = printable(token.content)  # entities have been decoded by now
+    return markdown
 
 
 def _awaited(tool: ToolExecution) -> str:

@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from agent_core.printing import Printing
 
 _INPUT = ("message", "messages", "images", "audio", "videos", "files")
-_OPTIONS = ("stream_intermediate_steps", "retries", "knowledge_filters")
 
 
 @dataclass
@@ -45,7 +44,8 @@ class Launch:
     agent: Agent
     bound: Agent
     start: Snapshot
-    options: dict[str, Any]
+    spec: RunSpec
+    """With this call's options. A paused run gets them only once its pause is taken."""
     resume: Resume | None = None
     unfiltered: bool = False
     """Yields every event, whatever the options ask for."""
@@ -53,13 +53,13 @@ class Launch:
     """Set once the run has ended or paused."""
 
     def run(self) -> Any:
-        if self.options["stream"]:
+        if self.spec.stream:
             return self.events()
         deque(self.events(), maxlen=0)
         return self.response
 
     async def arun(self) -> Any:
-        if self.options["stream"]:
+        if self.spec.stream:
             return self.aevents()
         async for _ in self.aevents():
             pass
@@ -89,11 +89,9 @@ class Launch:
             raise run.state.error.exception()
 
     def _open(self) -> LocalRun:
-        state = self.start.state
         if self.resume:
             self._take_pause()
-        state.spec = state.spec.model_copy(update=self.options)
-        self.agent.run_id = state.spec.run_id
+        self.start.state.spec, self.agent.run_id = self.spec, self.spec.run_id
         return LocalRun(self.bound, self.start)
 
     def _take_pause(self) -> None:
@@ -112,7 +110,7 @@ class Launch:
             response = self._close(run)
             if event.is_paused:
                 event.tools = response.tools  # the same objects, so that an answer on either one counts
-        if not (self.unfiltered or (self.options["stream"] and streams(run.agent, run.state, event.event))):
+        if not (self.unfiltered or (self.spec.stream and streams(run.agent, run.state, event.event))):
             return []
         return [event if event.parent_run_id else typed(event, run.agent.response_model)]
 
@@ -139,13 +137,15 @@ def start(agent: Agent, arguments: dict[str, Any]) -> Launch:
         user_id=user_id,
         context=arguments["context"],
         trace=monitoring.current_context() if agent.monitoring else None,
-        **{name: arguments[name] for name in _OPTIONS},
+        retries=arguments["retries"],
+        knowledge_filters=arguments["knowledge_filters"],
+        **_streaming(agent, arguments),
     )
     with local.lock:
         spec.session_id = local.session.enter(agent, arguments["session_id"], user_id)
         given.state_changes = local.state.take_edits(agent, spec.session_id)
         bound = bound_here(agent)
-    return Launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), _options(agent, arguments))
+    return Launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), spec)
 
 
 def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
@@ -156,18 +156,11 @@ def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
     paused = bound.storage.paused(session_id, run_id)
     if paused is None:
         raise _already_continued(run_id)
-    spec = paused.state.spec
-    if spec.user_id and arguments["user_id"] not in (None, spec.user_id):
-        raise UnknownRun(f"User {arguments['user_id']!r} has no run {run_id!r}.")
+    spec = _continued(paused.state.spec, arguments | _streaming(agent, arguments))
     answers = read_answers(paused.state, tools, int(time.time()))
     with agent._local.lock:
         agent._local.session.enter(agent, spec.session_id, spec.user_id)
-    options = _options(agent, arguments) | {"user_id": spec.user_id or arguments["user_id"]}
-    if arguments["retries"] is not None:
-        options["retries"] = arguments["retries"]
-    if arguments["knowledge_filters"]:
-        options["knowledge_filters"] = (spec.knowledge_filters or {}) | arguments["knowledge_filters"]
-    return Launch(agent, bound, paused, options, Resume(answers=answers))
+    return Launch(agent, bound, paused, spec, Resume(answers=answers))
 
 
 async def aresume(agent: Agent, arguments: dict[str, Any]) -> Launch:
@@ -181,7 +174,7 @@ def start_printing(agent: Agent, arguments: dict[str, Any]) -> Printing:
     launch = start(agent, arguments | {"retries": None})
     launch.bound.markdown |= arguments["markdown"]
     launch.unfiltered = True
-    settings = {"markdown": launch.bound.markdown, "stream": launch.options["stream"]}
+    settings = {"markdown": launch.bound.markdown, "stream": launch.spec.stream}
     return Printing(launch.events, launch.aevents, arguments | settings, show_tool_calls=agent.show_tool_calls)
 
 
@@ -195,7 +188,20 @@ def bound_here(agent: Agent) -> Agent:
     return bound
 
 
-def _options(agent: Agent, arguments: dict[str, Any]) -> dict[str, Any]:
+def _continued(spec: RunSpec, arguments: dict[str, Any]) -> RunSpec:
+    if spec.user_id and arguments["user_id"] not in (None, spec.user_id):
+        raise UnknownRun(f"User {arguments['user_id']!r} has no run {spec.run_id!r}.")
+    changed = {
+        "user_id": spec.user_id or arguments["user_id"],
+        "stream": arguments["stream"],
+        "stream_intermediate_steps": arguments["stream_intermediate_steps"],
+        "retries": spec.retries if arguments["retries"] is None else arguments["retries"],
+        "knowledge_filters": (spec.knowledge_filters or {}) | (arguments["knowledge_filters"] or {}) or None,
+    }
+    return RunSpec.model_validate(dict(spec) | changed)
+
+
+def _streaming(agent: Agent, arguments: dict[str, Any]) -> dict[str, Any]:
     stream = agent.stream if arguments["stream"] is None else arguments["stream"]
     return {"stream": bool(stream), "stream_intermediate_steps": arguments["stream_intermediate_steps"]}
 

@@ -55,7 +55,8 @@ class ModelCall:
 
     async def make(self) -> ModelReplied | ModelFailed:
         with monitoring.model_span(self.agent, self.scope.state, self.model) as note:
-            return note(await self._make())
+            note(outcome := await self._make())
+        return outcome
 
     async def _make(self) -> ModelReplied | ModelFailed:
         debug.request(self.agent, self.request)

@@ -28,7 +28,8 @@ def perform(effect: Effect, scope: Scope) -> Outcome:
                 return outcome
             case CallTool():
                 with monitoring.tool_span(scope.agent, scope.state, effect) as note:
-                    return note(call_tool(effect, scope))
+                    note(returned := call_tool(effect, scope))
+                return returned
             case Persist():
                 return persist(effect, scope)
         raise TypeError(f"A driver performs {type(effect).__name__} itself.")

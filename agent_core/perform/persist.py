@@ -39,6 +39,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
     if state.memory_edits:
         _store_memories(scope)
     if not state.spec.borrows_session:
+        initial_keys = agent.session_state or ()
         update = SessionUpdate(
             run=response,
             revision=effect.id,
@@ -51,6 +52,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
             team_data=team_data(agent.team_data, state),
             changes=state.unsaved,
             summary=state.summary,
+            initial_state={key: value for key, value in state.session_state.items() if key in initial_keys},
         )
         for name in ("agent_data", "user_data", "extra_data", "team_data"):
             scope.require_storable(name, getattr(update, name))

@@ -37,10 +37,13 @@ def prepare(effect: Prepare, scope: Scope) -> Prepared:
 
 def _open(effect: Prepare, scope: Scope, session: AgentSession | None, given: RunInput) -> Prepared:
     spec, edits = scope.state.spec, given.state_changes or StateChanges()
-    initial, stored = scope.agent.session_state or {}, session.state if session else {}
     if spec.borrows_session:  # its parent's state stands in for a stored one
         stored = edits.values
-    view = scope.view(_identity(spec).applied_to(edits.applied_to(initial | stored)))
+    else:
+        scope.require_storable("session_state", scope.agent.session_state)
+        stored = copy.deepcopy(scope.agent.session_state or {}) | (session.state if session else {})
+
+    view = scope.view(_identity(spec).applied_to(edits.applied_to(stored)))
     if session and session.extra_data:
         view.extra_data = session.extra_data | (view.extra_data or {})
     messages = _opening_messages(scope, view, given, session)

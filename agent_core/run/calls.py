@@ -15,6 +15,7 @@ from agent_core.run.records import Found, Shown, ToolDone
 from agent_core.run.retry import retry_tool
 from agent_core.run.state import Call, RunState
 from agent_core.run.turn import Turn
+from agent_core.team import members
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent
@@ -31,7 +32,7 @@ def at_limit(agent: Agent, state: RunState) -> bool:
 
 def begin(turn: Turn, calls: list[Call]) -> None:
     state = turn.state
-    state.calls = calls
+    state.calls = calls = [call.model_copy() for call in calls]  # a commit that failed feeds its outcome again
     state.stopping = at_limit(turn.agent, state)  # this was the one last request, and it asked for tools anyway
     for call in calls:
         if at_limit(turn.agent, state):
@@ -51,11 +52,14 @@ def proceed(turn: Turn) -> None:
     def takes_turns(call: Call) -> bool:
         return call.serial or not state.spec.parallel
 
-    turn_taken = any(call.status == "running" and takes_turns(call) for call in state.calls)
+    def holds_the_turn(call: Call) -> bool:
+        return call.status == "running" and takes_turns(call)
+
+    turn_taken = any(map(holds_the_turn, state.calls))
     for call in state.calls:
         if call.status == "new" and not (turn_taken and takes_turns(call)):
-            turn_taken |= takes_turns(call)
             _start(turn, call)
+            turn_taken |= holds_the_turn(call)
     if all(call.status == "done" for call in state.calls):
         for text in filter(None, (call.shown for call in state.calls)):
             turn.records.append(Shown(text=text))
@@ -69,7 +73,9 @@ def _start(turn: Turn, call: Call) -> None:
     if not call.announced:
         call.announced = True
         turn.emit(RunEvent.tool_call_started, tool=call.tool.model_copy(update=_NO_LONGER_PAUSED))
-    if call.member:
+    if call.member and call.member not in members(turn.agent):  # a deploy has removed it
+        finish(turn, call, f"The team no longer has the member {call.member!r}.", error=True)
+    elif call.member:
         children.hand_off(turn, call, call.member)
     elif call.edits_memory:
         turn.issue(CallModel(purpose="remember", call_id=call.tool.tool_call_id))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agent_core.memory.types import DEFAULT_USER, SessionSummary
@@ -51,6 +51,8 @@ class SessionUpdate:
     team_data: dict[str, Any] | None
     changes: StateChanges
     summary: SessionSummary | None
+    initial_state: dict[str, Any] = field(default_factory=dict)
+    """Only fills in keys that the session lacks, so that it never undoes a run that overlapped this one."""
 
     def applied_to(self, stored: AgentSession | None) -> AgentSession:
         """The session without its runs, which each store keeps apart."""
@@ -66,7 +68,7 @@ class SessionUpdate:
             extra_data=_merged(old.extra_data, self.extra_data),
             session_data={
                 "session_name": self.session_name or old.session_data.get("session_name"),
-                "session_state": self.changes.applied_to(old.state),
+                "session_state": self.changes.applied_to(self.initial_state | old.state),
                 "team_data": _merged(old.session_data.get("team_data"), self.team_data),
             },
             memory={"summaries": old.memory.get("summaries", {}) | summaries},
