@@ -1,0 +1,113 @@
+"""Runs whose caller stops waiting."""
+
+import asyncio
+import signal
+import threading
+
+import pytest
+
+from agent_core import RunTimeout, SqliteStorage, ToolContext
+from agent_core.testing import call
+from tests.scenarios.scripts import buy, make, outage, sent, transfer
+from tests.support.drivers import PATIENCE
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def storage(tmp_path):
+    return SqliteStorage("sessions", db_file=tmp_path / "sessions.db")
+
+
+class Stall:
+    """A reply that says one word and then waits until its request is closed."""
+
+    def __init__(self):
+        self.begun, self.closed = threading.Event(), threading.Event()
+
+    async def __call__(self, request):
+        if request.on_text:
+            request.on_text("Well")
+        try:
+            self.begun.set()
+            await asyncio.Event().wait()
+        finally:
+            self.closed.set()
+
+
+def statuses(storage, session_id="s"):
+    return [run["status"] for run in storage.read(session_id).memory["runs"]]
+
+
+def test_closing_a_stream_cancels_its_run_and_its_request(storage):
+    agent = make(stall := Stall(), storage=storage, session_id="s")
+    events = agent.run("Hi", stream=True)
+    assert next(events).content == "Well"
+    events.close()
+    assert (agent.run_response.is_cancelled, statuses(storage)) == (True, ["CANCELLED"])
+    assert stall.closed.wait(PATIENCE)
+
+
+def test_closing_an_async_stream_does_the_same(storage):
+    async def read_one():
+        events = await agent.arun("Hi", stream=True)
+        await anext(events)
+        await events.aclose()
+
+    agent = make(stall := Stall(), storage=storage, session_id="s")
+    asyncio.run(read_one())
+    assert (stall.closed.is_set(), statuses(storage)) == (True, ["CANCELLED"])
+
+
+def test_a_stream_closed_at_its_last_event_has_completed(storage):
+    events = make(storage=storage, session_id="s").run("Hi", stream=True, stream_intermediate_steps=True)
+    next(event for event in events if event.event == "RunCompleted")
+    assert statuses(storage) == ["COMPLETED"]
+    events.close()
+    assert statuses(storage) == ["COMPLETED"]
+
+
+def test_cancelling_a_task_cancels_its_members_and_tells_its_tools(storage):
+    def linger(context: ToolContext) -> None:
+        lingering.set()
+        told.append(wait_until(lambda: context.cancelled))
+
+    async def cancel_midway():
+        task = asyncio.create_task(leader.arun("Hi"))
+        await asyncio.to_thread(wait_until, lambda: stall.begun.is_set() and lingering.is_set())
+        task.cancel()
+        await task
+
+    told, lingering, stall = [], threading.Event(), Stall()
+    team = [make(stall, name="Bo")]
+    leader = make([transfer("bo"), call("linger")], tools=[linger], team=team, storage=storage, session_id="s")
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(cancel_midway())
+    assert (stall.closed.is_set(), statuses(storage)) == (True, ["CANCELLED"])
+    wait_until(lambda: told)
+
+
+def test_ctrl_c_cancels_the_run_keeps_its_state_and_leaves_a_valid_history(storage):
+    def press() -> None:
+        signal.raise_signal(signal.SIGINT)
+
+    script = [call("buy", item="tea"), call("press")], "Unreached", "ok"
+    agent = make(*script, tools=[buy, press], storage=storage, session_id="s", add_history_to_messages=True)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            agent.run("one")
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert (statuses(storage), storage.read("s").state["cart"]) == (["CANCELLED"], ["tea"])
+    agent.run("two")
+    assert sent(agent).texts == ["two"]
+
+
+@pytest.mark.parametrize("in_asyncio", [False, True])
+@pytest.mark.parametrize("reply", [Stall(), outage()], ids=["stalled", "backing off"])
+def test_a_leaders_timeout_ends_its_member_too(reply, in_asyncio):
+    member = make(reply, name="Bo", retries=1, delay_between_retries=3600)
+    leader = make(transfer("bo"), "Unreached", team=[member], run_timeout=0.2)
+    with pytest.raises(RunTimeout):
+        asyncio.run(leader.arun("Hi")) if in_asyncio else leader.run("Hi")
+    assert len(leader.model.requests) <= 1
