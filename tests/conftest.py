@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.support.drivers", "tests.support.fixtures"]
+pytest_plugins = ["tests.support.drivers", "tests.support.fixtures", "tests.support.fleet"]

@@ -1,0 +1,52 @@
+"""Runs agents as durable work on a Celery fleet."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from agent_core.errors import BudgetExceeded, Conflict, LimitExceeded, RunFailed, RunTimeout, UnknownRun
+from agent_core.response import RunStatus
+from agent_core.tools.context import ToolContext
+from agent_workers.client.client import AsyncClient, Client
+from agent_workers.client.handle import AsyncRunHandle, RunHandle
+from agent_workers.client.request import RunRequest
+from agent_workers.errors import SessionBusy, SetupError, Unavailable, UnknownAgent, WorkerLost
+from agent_workers.settings import Settings
+
+if TYPE_CHECKING:
+    from agent_workers.app import install
+
+__all__ = [
+    "AsyncClient",
+    "AsyncRunHandle",
+    "BudgetExceeded",
+    "Client",
+    "Conflict",
+    "LimitExceeded",
+    "RunFailed",
+    "RunHandle",
+    "RunRequest",
+    "RunStatus",
+    "RunTimeout",
+    "SessionBusy",
+    "Settings",
+    "SetupError",
+    "ToolContext",
+    "Unavailable",
+    "UnknownAgent",
+    "UnknownRun",
+    "WorkerLost",
+    "install",
+]
+
+
+@cache
+def __getattr__(name: str) -> object:
+    """A caller never imports Celery. `celery -A agent_workers` finds its app under the name `celery`."""
+    if name not in ("install", "celery"):
+        raise AttributeError(f"module 'agent_workers' has no attribute {name!r}")
+    from agent_workers.app import create_node, install
+
+    try:
+        return install if name == "install" else create_node(Settings()).app
+    except SetupError as error:
+        raise SystemExit(str(error)) from None

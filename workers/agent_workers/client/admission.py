@@ -1,0 +1,81 @@
+"""Checks a request, and turns it into what the ledger accepts."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+from agent_core import monitoring
+from agent_core.checks import check_context
+from agent_core.ids import new_id
+from agent_core.limits import Limits
+from agent_core.run.request import RunSpec
+from agent_core.run.state import RunState
+from agent_core.shape import clean, require_json
+from agent_workers.client.request import RunRequest
+from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.submit import Submission
+from agent_workers.views import Asked
+
+_JSON_OPTIONS = ("context", "metadata", "knowledge_filters")
+_SPEC_OPTIONS = ("stream_intermediate_steps", "retries", "timeout", "token_budget")
+
+
+def submission(request: RunRequest, profile: Profile, tenant: str, own_limits: Limits) -> Submission:
+    """The limits are those that the agent's workers have registered, or else the caller's own."""
+    limits = profile.limits or own_limits
+    limits.check_depth("the message", request.message)
+    if request.names_a_path():
+        raise ValueError("Media must have content or a url here: a server never opens a caller's filepath.")
+    given = request.input(limits)
+    extras = {name: _checked(name, getattr(request, name), limits) for name in _JSON_OPTIONS}
+    check_context(profile.context_keys, request.context)
+
+    spec = RunSpec(
+        run_id=request.run_id or new_id(),
+        session_id=request.session_id or new_id(),
+        new_session=request.session_id is None,
+        user_id=request.user_id or profile.user_id,
+        tenant=tenant,
+        stream=profile.stream if request.stream is None else request.stream,
+        context=extras["context"],
+        knowledge_filters=extras["knowledge_filters"],
+        trace=monitoring.current_context() or None,
+        **{name: getattr(request, name) for name in _SPEC_OPTIONS},
+    )
+    tags = list(dict.fromkeys(request.tags or ()))
+    message = request.message if isinstance(request.message, dict) else given.message
+    return Submission(
+        agent=profile.name,
+        queue=profile.queue,
+        state=RunState.begin(spec, given),
+        shown=Asked(message=clean(message), metadata=extras["metadata"] or {}, tags=tags),
+        priority=request.priority,
+        on_busy=request.on_busy,
+        tags=tags,
+        idempotency_key=request.idempotency_key,
+        fingerprint=_fingerprint(profile.name, request) if request.idempotency_key or request.run_id else None,
+    )
+
+
+def _checked(name: str, values: dict[str, Any] | None, limits: Limits) -> dict[str, Any] | None:
+    if values is None:
+        return None
+    limits.check_depth(name, values)
+    require_json(name, values)
+    limits.check("max_message_bytes", f"The size in bytes of {name}", len(json.dumps(values)))
+    return clean(values)
+
+
+def _fingerprint(agent: str, request: RunRequest) -> str:
+    """It leaves out the times at which messages were made, and so is the same when a request is built again."""
+    timeless = {"created_at": True}
+    stamps: Any = {"messages": {"__all__": timeless}, "message": timeless if hasattr(request.message, "role") else {}}
+    fields = clean(
+        request.model_copy(update={"message": clean(request.message)}).model_dump(exclude=stamps, exclude_none=True)
+    )
+    text = json.dumps(
+        [agent, fields], sort_keys=True, default=lambda value: value.hex() if isinstance(value, bytes) else str(value)
+    )
+    return hashlib.sha256(text.encode()).hexdigest()

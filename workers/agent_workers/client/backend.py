@@ -1,0 +1,89 @@
+"""What a client needs done, wherever that happens."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Generator, Sequence
+from typing import Any
+
+from agent_core import RunResponseEvent, RunStatus, SessionSummary, ToolExecution, UserMemory
+from agent_core.run.state import ModelUsage
+from agent_core.storage.session import AgentSession
+from agent_workers.client.request import RunRequest
+from agent_workers.ledger.fleet import Profile
+from agent_workers.views import RunInfo, RunResult, StepInfo
+
+Answers = Sequence[ToolExecution | dict[str, Any]]
+
+
+class Backend(ABC):
+    """Calls block, and are safe from many threads. Only the long waits have async twins."""
+
+    @abstractmethod
+    def submit(self, agent: str, request: RunRequest) -> RunInfo: ...
+
+    def submit_many(self, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
+        return [self.submit(agent, request) for request in requests]
+
+    @abstractmethod
+    def info(self, run_id: str) -> RunInfo: ...
+
+    @abstractmethod
+    def search(self, *, limit: int, before: str | None, status: RunStatus | None, **equal: str | None) -> list[RunInfo]:
+        """`equal` may hold `agent`, `session_id`, `user_id` and `tag`."""
+
+    @abstractmethod
+    def settled(self, run_ids: list[str]) -> list[str]:
+        """Those among at most 500 runs that have ended or paused."""
+
+    @abstractmethod
+    def wait(self, run_id: str, timeout: float | None) -> RunResult:
+        """The run once it has ended or paused, or as it stands when the time is up."""
+
+    @abstractmethod
+    async def await_(self, run_id: str, timeout: float | None) -> RunResult: ...
+
+    @abstractmethod
+    def events(self, run_id: str, after: str | None) -> Generator[RunResponseEvent]: ...
+
+    @abstractmethod
+    def aevents(self, run_id: str, after: str | None) -> AsyncGenerator[RunResponseEvent]: ...
+
+    @abstractmethod
+    def steps(self, run_id: str) -> list[StepInfo]: ...
+
+    @abstractmethod
+    def usage(self, run_id: str) -> dict[str, ModelUsage]: ...
+
+    @abstractmethod
+    def resume(self, run_id: str, tools: Answers) -> None: ...
+
+    @abstractmethod
+    def cancel(self, run_id: str) -> None: ...
+
+    @abstractmethod
+    def retry(self, run_id: str) -> None: ...
+
+    @abstractmethod
+    def agents(self) -> dict[str, Profile]: ...
+
+    @abstractmethod
+    def sessions(self, user_id: str | None, limit: int, before: str | None) -> list[AgentSession]: ...
+
+    @abstractmethod
+    def session(self, session_id: str) -> AgentSession | None: ...
+
+    @abstractmethod
+    def summary(self, agent: str, session_id: str, user_id: str | None) -> SessionSummary | None: ...
+
+    @abstractmethod
+    def memories(self, agent: str, user_id: str | None) -> list[UserMemory]: ...
+
+    @abstractmethod
+    def delete_session(self, session_id: str) -> None: ...
+
+    @abstractmethod
+    def forget_user(self, user_id: str) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...

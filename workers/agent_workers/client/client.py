@@ -1,0 +1,246 @@
+"""Submitting runs and finding them again. A caller needs none of the agent's code."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from typing import Any, Generic, Self, TypeVar
+
+from agent_core import Agent, RunStatus
+from agent_core.storage.session import AgentSession
+from agent_workers.client.backend import Backend
+from agent_workers.client.direct import DirectBackend
+from agent_workers.client.handle import AsyncRunHandle, Handle, RunHandle
+from agent_workers.client.remote_agent import RemoteAgent
+from agent_workers.client.request import RunRequest
+from agent_workers.settings import Settings
+
+H = TypeVar("H", bound=Handle)
+
+_PAGE = 500
+_LONGEST_LIST = 1000
+
+
+class _Base(Generic[H]):
+    """Safe to share between threads and across a fork."""
+
+    _handle: type[H]
+
+    def __init__(
+        self,
+        *,
+        database_url: str | None = None,
+        redis_url: str | None = None,
+        tenant: str = "",
+        url: str | None = None,
+        api_key: str | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        self._backend: Backend
+        if url is None:
+            if api_key is not None:
+                raise ValueError("api_key is for the gateway, so it needs url as well.")
+            self._backend = DirectBackend(settings or Settings(database_url=database_url, redis_url=redis_url), tenant)
+        else:
+            if database_url or redis_url or tenant or settings:
+                raise ValueError(
+                    "With url, give only api_key: the gateway has the servers, and the key names the tenant."
+                )
+            from agent_workers.client.http import HttpBackend
+
+            self._backend = HttpBackend(url, api_key)
+
+    def agent(self, agent: str | Agent) -> RemoteAgent:
+        """A stand-in for the `Agent`, whose runs happen on workers."""
+        return RemoteAgent(self._backend, *_identify(agent))
+
+    def _submit(self, agent: str | Agent, message: Any, options: dict[str, Any]) -> H:
+        name, response_model = _identify(agent)
+        info = self._backend.submit(name, RunRequest.of(message, options).with_files_read())
+        return self._handle(self._backend, info, response_model)
+
+    def _submit_many(self, agent: str | Agent, items: Iterable[Any], options: dict[str, Any]) -> builtins.list[H]:
+        name, response_model = _identify(agent)
+        if isinstance(items, str):
+            raise TypeError("submit_many takes a list of messages, not one.")
+        requests = []
+        for item in items:
+            own = (
+                {key: getattr(item, key) for key in item.model_fields_set}
+                if isinstance(item, RunRequest)
+                else {"message": item}
+            )
+            requests.append(RunRequest.of(own.pop("message", None), options | own).with_files_read())
+        return [self._handle(self._backend, info, response_model) for info in self._backend.submit_many(name, requests)]
+
+    def _get(self, run_id: str) -> H:
+        return self._handle(self._backend, self._backend.info(run_id))
+
+    def _list(
+        self, status: RunStatus | str | None, limit: int, before: str | None, **equal: str | None
+    ) -> builtins.list[H]:
+        wanted = None if status is None else RunStatus(status.upper())
+        found = self._backend.search(limit=_checked(limit), before=before, status=wanted, **equal)
+        return [self._handle(self._backend, info) for info in found]
+
+    def _rounds(self, handles: Iterable[H], timeout: float | None) -> Iterator[tuple[builtins.list[H], float]]:
+        """Each gives the handles that have settled, and how long to rest. Polling takes a bounded share of the time."""
+        left: dict[str, builtins.list[H]] = {}
+        for handle in handles:
+            left.setdefault(handle.run_id, []).append(handle)
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while left:
+            began, ids = time.monotonic(), builtins.list(left)
+            done = [
+                each
+                for start in range(0, len(ids), _PAGE)
+                for each in self._backend.settled(ids[start : start + _PAGE])
+            ]
+            rest = max(0.05, 5 * (time.monotonic() - began))
+            settled = [handle for run_id in done for handle in left.pop(run_id)]
+            yield settled, rest if left else 0
+            if left and deadline is not None and began > deadline:
+                raise TimeoutError(f"{len(left)} runs are unfinished after {timeout:g} s. They go on.")
+
+
+class Client(_Base[RunHandle]):
+    """Talks to the ledger and Redis, or with `url` to the gateway."""
+
+    _handle = RunHandle
+
+    def submit(self, agent: str | Agent, message: Any = None, **options: Any) -> RunHandle:
+        """Returns once the run is in the ledger. The options are the fields of `RunRequest`."""
+        return self._submit(agent, message, options)
+
+    def submit_many(self, agent: str | Agent, items: Iterable[Any], **options: Any) -> builtins.list[RunHandle]:
+        """An item is a message or a `RunRequest`. The handles are in the items' order."""
+        return self._submit_many(agent, items, options)
+
+    def as_completed(self, handles: Iterable[RunHandle], timeout: float | None = None) -> Iterator[RunHandle]:
+        """The handles, as their runs end or pause."""
+        for settled, rest in self._rounds(handles, timeout):
+            yield from settled
+            time.sleep(rest)
+
+    def get(self, run_id: str) -> RunHandle:
+        return self._get(run_id)
+
+    def list(
+        self,
+        *,
+        agent: str | None = None,
+        status: RunStatus | str | None = None,
+        session_id: str | None = None,
+        user_id: str | None = None,
+        tag: str | None = None,
+        limit: int = 50,
+        before: str | None = None,
+    ) -> builtins.list[RunHandle]:
+        """Newest first. `before` is a run id."""
+        return self._list(status, limit, before, agent=agent, session_id=session_id, user_id=user_id, tag=tag)
+
+    def list_sessions(
+        self, *, user_id: str | None = None, limit: int = 50, before: str | None = None
+    ) -> builtins.list[AgentSession]:
+        """Those in the ledger's database, the one used last first. `before` is a session id."""
+        return self._backend.sessions(user_id, _checked(limit), before)
+
+    def get_session(self, session_id: str) -> AgentSession | None:
+        return self._backend.session(session_id)
+
+    def delete_session(self, session_id: str) -> None:
+        """Cancels its active runs, then deletes it with its runs, messages and media."""
+        self._backend.delete_session(session_id)
+
+    def forget_user(self, user_id: str) -> None:
+        """Deletes the user's sessions and memories."""
+        self._backend.forget_user(user_id)
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Base[AsyncRunHandle]):
+    """`Client`, awaited. Waiting for results and events takes no thread."""
+
+    _handle = AsyncRunHandle
+
+    async def submit(self, agent: str | Agent, message: Any = None, **options: Any) -> AsyncRunHandle:
+        return await asyncio.to_thread(self._submit, agent, message, options)
+
+    async def submit_many(
+        self, agent: str | Agent, items: Iterable[Any], **options: Any
+    ) -> builtins.list[AsyncRunHandle]:
+        return await asyncio.to_thread(self._submit_many, agent, items, options)
+
+    async def as_completed(
+        self, handles: Iterable[AsyncRunHandle], timeout: float | None = None
+    ) -> AsyncIterator[AsyncRunHandle]:
+        rounds = self._rounds(handles, timeout)
+        while found := await asyncio.to_thread(next, rounds, None):
+            for handle in found[0]:
+                yield handle
+            await asyncio.sleep(found[1])
+
+    async def get(self, run_id: str) -> AsyncRunHandle:
+        return await asyncio.to_thread(self._get, run_id)
+
+    async def list(
+        self,
+        *,
+        agent: str | None = None,
+        status: RunStatus | str | None = None,
+        session_id: str | None = None,
+        user_id: str | None = None,
+        tag: str | None = None,
+        limit: int = 50,
+        before: str | None = None,
+    ) -> builtins.list[AsyncRunHandle]:
+        equal = {"agent": agent, "session_id": session_id, "user_id": user_id, "tag": tag}
+        return await asyncio.to_thread(self._list, status, limit, before, **equal)
+
+    async def list_sessions(
+        self, *, user_id: str | None = None, limit: int = 50, before: str | None = None
+    ) -> builtins.list[AgentSession]:
+        return await asyncio.to_thread(self._backend.sessions, user_id, _checked(limit), before)
+
+    async def get_session(self, session_id: str) -> AgentSession | None:
+        return await asyncio.to_thread(self._backend.session, session_id)
+
+    async def delete_session(self, session_id: str) -> None:
+        await asyncio.to_thread(self._backend.delete_session, session_id)
+
+    async def forget_user(self, user_id: str) -> None:
+        await asyncio.to_thread(self._backend.forget_user, user_id)
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._backend.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _identify(agent: str | Agent) -> tuple[str, Any]:
+    """Its name, and the class of its structured content if that is known."""
+    if isinstance(agent, str):
+        return agent, None
+    if not isinstance(agent, Agent) or not agent.name:
+        raise ValueError(f"Give an agent's name, or an Agent that has one, not {agent!r}.")
+    return agent.name, agent.response_model
+
+
+def _checked(limit: int) -> int:
+    if not 1 <= limit <= _LONGEST_LIST:
+        raise ValueError(f"limit must be from 1 to {_LONGEST_LIST}. Use before= for further pages.")
+    return limit

@@ -1,0 +1,242 @@
+"""The backend that talks to the ledger and Redis itself."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import os
+import re
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing
+from typing import Any, Self
+
+from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
+from agent_core.errors import Conflict, UnknownRun
+from agent_core.memory.edits import MemoryEdit
+from agent_core.memory.types import DEFAULT_USER
+from agent_core.run.state import ModelUsage
+from agent_core.storage.session import AgentSession
+from agent_core.storage.sql import SqlStorage
+from agent_workers.broker import Broker
+from agent_workers.client.admission import submission
+from agent_workers.client.backend import Answers, Backend
+from agent_workers.client.request import NAME_PATTERN, RunRequest
+from agent_workers.errors import UnknownAgent
+from agent_workers.ledger import control, erase, fleet, reads
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.rows import News, Run
+from agent_workers.ledger.submit import Submission, submit
+from agent_workers.registry import DEFAULT_QUEUE
+from agent_workers.settings import Settings
+from agent_workers.streams.hub import Hub
+from agent_workers.streams.reader import Ending, Events, afollow, follow
+from agent_workers.views import RunInfo, RunResult, StepInfo
+
+_PROFILE_SECONDS = 5
+
+
+class Connections:
+    """What the backends of all tenants in one process share."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.ledger = Ledger(settings.database)
+        self.broker = Broker(settings.redis, settings.events_ttl_seconds)
+        self._hubs: dict[int, Hub] = {}
+        self._profiles: dict[str, Profile] = {}
+        self._profiles_at = float("-inf")
+
+    @property
+    def hub(self) -> Hub:
+        return self._hubs.get(os.getpid()) or self._hubs.setdefault(os.getpid(), Hub(self.broker))
+
+    def profile(self, agent: str) -> Profile:
+        """Until some worker has registered, any name is taken on trust."""
+        if agent not in self._profiles or time.monotonic() - self._profiles_at > _PROFILE_SECONDS:
+            self._profiles, self._profiles_at = fleet.profiles(self.ledger), time.monotonic()
+        if (self._profiles and agent not in self._profiles) or not re.fullmatch(NAME_PATTERN, agent):
+            known = ", ".join(self._profiles) or "none"
+            raise UnknownAgent(f"No worker has registered agent {agent!r} (known: {known}). Check its --agents.")
+        profile = self._profiles.get(agent) or Profile(name=agent, queue=DEFAULT_QUEUE)
+        self.broker.lists = profile.lists
+        return profile
+
+
+class DirectBackend(Backend):
+    def __init__(self, settings: Settings, tenant: str = "") -> None:
+        self.shared, self.tenant = Connections(settings), tenant
+        self.settings, self.ledger, self.broker = settings, self.shared.ledger, self.shared.broker
+
+    def for_tenant(self, tenant: str) -> Self:
+        view = copy.copy(self)
+        view.tenant = tenant
+        return view
+
+    def submit(self, agent: str, request: RunRequest) -> RunInfo:
+        return self.accept(self.check(agent, request))
+
+    def submit_many(self, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
+        """None is accepted unless all pass their checks."""
+        return [self.accept(each) for each in [self.check(agent, request) for request in requests]]
+
+    def check(self, agent: str, request: RunRequest) -> Submission:
+        return submission(request, self.shared.profile(agent), self.tenant, self.settings)
+
+    def accept(self, checked: Submission) -> RunInfo:
+        spec, news = checked.state.spec, News()
+        if not spec.new_session and spec.user_id:
+            with self.ledger.reaching():
+                stored = self._sessions.head(spec.session_id)
+            checked.stored_owner = stored.user_id if stored else None
+        run_id = submit(self.ledger, checked, news)
+        self.broker.tell(news)
+        if checked.fingerprint:  # it may be an earlier run
+            return self.info(run_id)
+        about = {name: getattr(spec, name) for name in ("run_id", "session_id", "user_id", "created_at")}
+        return RunInfo(**dict(checked.shown), **about, agent=checked.agent, status=RunStatus.pending)
+
+    def info(self, run_id: str) -> RunInfo:
+        return reads.info(self.ledger, self.tenant, _known(run_id))
+
+    def search(self, *, limit: int, before: str | None, status: RunStatus | None, **equal: str | None) -> list[RunInfo]:
+        if not all(_is_name(value) for value in equal.values() if value is not None):
+            return []
+        tag = equal.pop("tag", None)
+        return reads.search(self.ledger, self.tenant, limit, before and _known(before), tag, status=status, **equal)
+
+    def settled(self, run_ids: list[str]) -> list[str]:
+        return reads.settled_among(self.ledger, self.tenant, [_known(run_id) for run_id in run_ids])
+
+    def wait(self, run_id: str, timeout: float | None) -> RunResult:
+        ending = self._ending(run_id)
+        if timeout != 0:
+            deque(follow(self.shared.hub, ending, timeout), maxlen=0)
+        return reads.result(self.ledger, ending.run)
+
+    async def await_(self, run_id: str, timeout: float | None) -> RunResult:
+        ending = await asyncio.to_thread(self._ending, run_id)
+        if timeout != 0:
+            async for _ in afollow(self.shared.hub, ending, timeout):
+                pass
+        return await asyncio.to_thread(reads.result, self.ledger, ending.run)
+
+    def events(self, run_id: str, after: str | None) -> Generator[RunResponseEvent]:
+        return follow(self.shared.hub, self._events(run_id, after))
+
+    async def aevents(self, run_id: str, after: str | None) -> AsyncGenerator[RunResponseEvent]:
+        async with aclosing(afollow(self.shared.hub, await asyncio.to_thread(self._events, run_id, after))) as events:
+            async for event in events:
+                yield event
+
+    def steps(self, run_id: str) -> list[StepInfo]:
+        return reads.step_infos(self.ledger, self._run(run_id))
+
+    def usage(self, run_id: str) -> dict[str, ModelUsage]:
+        return reads.usage(self.ledger, self._run(run_id))
+
+    def resume(self, run_id: str, tools: Answers) -> None:
+        for tool in tools:
+            self.settings.check_depth("an answer", tool if isinstance(tool, dict) else tool.tool_args)
+            result = tool.get("result") if isinstance(tool, dict) else tool.result
+            self.settings.check("max_tool_result_bytes", "A result's size in bytes", len(str(result or "")))
+        self._control(self._run(run_id), lambda run, news: control.resume(self.ledger, run, tools, news))
+
+    def cancel(self, run_id: str) -> None:
+        run = self._run(run_id)
+        if run.root is not None:
+            raise Conflict(f"Run {run_id} is a team member's. Cancel the run at the top of its team.")
+        self._control(run, lambda run, news: control.cancel(self.ledger, run.id, "The caller cancelled the run.", news))
+
+    def retry(self, run_id: str) -> None:
+        self._control(self._run(run_id), lambda run, news: control.retry(self.ledger, run, news))
+
+    def agents(self) -> dict[str, Profile]:
+        return fleet.profiles(self.ledger)
+
+    def sessions(self, user_id: str | None, limit: int, before: str | None) -> list[AgentSession]:
+        if not all(_is_name(value) for value in (user_id, before) if value is not None):
+            return []
+        with self.ledger.reaching():
+            found = map(self._sessions.read, self._sessions.get_all_session_ids(user_id, limit, before))
+            return [session for session in found if session]
+
+    def session(self, session_id: str) -> AgentSession | None:
+        with self.ledger.reaching():
+            return self._sessions.read(session_id) if _is_name(session_id) else None
+
+    def summary(self, agent: str, session_id: str, user_id: str | None) -> SessionSummary | None:
+        profile = self.shared.profile(agent)
+        with self.ledger.reaching():
+            session = self._sessions.head(session_id) if _is_name(session_id) else None
+        return session.summary(user_id or profile.user_id) if session else None
+
+    def memories(self, agent: str, user_id: str | None) -> list[UserMemory]:
+        user_id = user_id or self.shared.profile(agent).user_id or DEFAULT_USER
+        with self.ledger.reaching():
+            return self.ledger.memories.for_tenant(self.tenant).read(user_id) if _is_name(user_id) else []
+
+    def delete_session(self, session_id: str) -> None:
+        if not _is_name(session_id):
+            return
+        for run in erase.unfinished_in(self.ledger, self.tenant, session_id):
+            self.cancel(run.run_id)
+        for run in erase.unfinished_in(self.ledger, self.tenant, session_id):
+            self.wait(run.run_id, 2)  # or its last write could bring the session back
+        self.broker.forget(erase.erase_session(self.ledger, self.tenant, session_id))
+        with self.ledger.reaching():
+            self._sessions.delete_session(session_id)
+
+    def forget_user(self, user_id: str) -> None:
+        if not _is_name(user_id):
+            return
+        with self.ledger.reaching():
+            stored = self._sessions.get_all_session_ids(user_id)
+            for session_id in {*stored, *erase.sessions_of(self.ledger, self.tenant, user_id)}:
+                self.delete_session(session_id)
+            memories = self.ledger.memories.for_tenant(self.tenant)
+            memories.apply(user_id, [MemoryEdit(memory_id=each.memory_id or "") for each in memories.read(user_id)])
+
+    def prune(self, older_than: float, *, all_tenants: bool = False) -> int:
+        """Deletes the runs that ended over `older_than` seconds ago, and gives their number."""
+        count = 0
+        for run in erase.prune(self.ledger, older_than, None if all_tenants else self.tenant):
+            self.broker.forget([run])
+            count += 1
+        return count
+
+    def close(self) -> None:
+        self.ledger.close()
+        self.broker.close()
+
+    @property
+    def _sessions(self) -> SqlStorage:
+        return self.ledger.sessions.for_tenant(self.tenant)
+
+    def _run(self, run_id: str) -> Run:
+        return reads.run(self.ledger, self.tenant, _known(run_id))
+
+    def _ending(self, run_id: str) -> Ending:
+        return Ending(self.ledger, self._run(run_id))
+
+    def _events(self, run_id: str, after: str | None) -> Events:
+        return Events(self.ledger, self._run(run_id), after)
+
+    def _control(self, run: Run, transition: Callable[[Run, News], Any]) -> None:
+        transition(run, news := News())
+        if profile := self.agents().get(run.agent):
+            self.broker.lists = profile.lists
+        self.broker.tell(news)
+
+
+def _is_name(text: str) -> bool:
+    """Whether the ledger could hold it. What it couldn't, it doesn't."""
+    return bool(re.fullmatch(NAME_PATTERN, text)) and text == text.encode(errors="replace").decode()
+
+
+def _known(run_id: str) -> str:
+    if not _is_name(run_id):
+        raise UnknownRun(f"There is no run {run_id!r}.")
+    return run_id

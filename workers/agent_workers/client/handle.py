@@ -1,0 +1,109 @@
+"""A caller's hold on one run."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Generator
+from contextlib import aclosing, closing
+
+from pydantic import BaseModel
+
+from agent_core import RunResponse, RunResponseEvent, RunStatus
+from agent_core.response import typed
+from agent_core.run.state import ModelUsage
+from agent_workers.client.backend import Answers, Backend
+from agent_workers.views import RunInfo, RunResult, StepInfo
+
+
+class Handle:
+    def __init__(self, backend: Backend, info: RunInfo, response_model: type[BaseModel] | None = None) -> None:
+        self._backend, self._response_model = backend, response_model
+        self.run_id, self.agent, self.session_id, self.user_id = info.run_id, info.agent, info.session_id, info.user_id
+        self.message, self.metadata, self.tags, self.created_at = (
+            info.message,
+            info.metadata,
+            info.tags,
+            info.created_at,
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(run_id={self.run_id!r}, agent={self.agent!r})"
+
+    def _response(self, result: RunResult, timeout: float | None) -> RunResponse:
+        if result.failure:
+            raise result.failure.exception()
+        if result.response.status in (RunStatus.pending, RunStatus.running):
+            raise TimeoutError(
+                f"Run {self.run_id} is still {result.response.status.name} after {timeout:g} s. It goes on."
+            )
+        return typed(result.response, self._response_model)
+
+    def _typed(self, event: RunResponseEvent) -> RunResponseEvent:
+        return event if event.parent_run_id else typed(event, self._response_model)
+
+
+class RunHandle(Handle):
+    def status(self) -> RunStatus:
+        return self._backend.info(self.run_id).status
+
+    def result(self, timeout: float | None = None) -> RunResponse:
+        """The response once the run has completed, paused or been cancelled. A failed run raises its error."""
+        return self._response(self._backend.wait(self.run_id, timeout), timeout)
+
+    def events(self, after: str | None = None) -> Generator[RunResponseEvent]:
+        """From the start or after that id, until the run ends or reaches a pause that is still in force."""
+        with closing(self._backend.events(self.run_id, after)) as events:
+            yield from map(self._typed, events)
+
+    def steps(self) -> list[StepInfo]:
+        return self._backend.steps(self.run_id)
+
+    def usage(self) -> dict[str, ModelUsage]:
+        """Requests and tokens by model, members included."""
+        return self._backend.usage(self.run_id)
+
+    def resume(self, updated_tools: Answers) -> RunHandle:
+        """Answers the run's pause. It goes on in its session's turn."""
+        self._backend.resume(self.run_id, updated_tools)
+        return self
+
+    def cancel(self) -> None:
+        """Ends the run and its members. A run that has ended stays as it is."""
+        self._backend.cancel(self.run_id)
+
+    def retry(self) -> RunHandle:
+        """Continues a failed run from its last committed step, with fresh retries, time and budget."""
+        self._backend.retry(self.run_id)
+        return self
+
+
+class AsyncRunHandle(Handle):
+    """`RunHandle`, awaited."""
+
+    async def status(self) -> RunStatus:
+        return (await asyncio.to_thread(self._backend.info, self.run_id)).status
+
+    async def result(self, timeout: float | None = None) -> RunResponse:
+        return self._response(await self._backend.await_(self.run_id, timeout), timeout)
+
+    async def events(self, after: str | None = None) -> AsyncGenerator[RunResponseEvent]:
+        async with aclosing(self._backend.aevents(self.run_id, after)) as events:
+            async for event in events:
+                yield self._typed(event)
+
+    async def steps(self) -> list[StepInfo]:
+        return await asyncio.to_thread(self._backend.steps, self.run_id)
+
+    async def usage(self) -> dict[str, ModelUsage]:
+        return await asyncio.to_thread(self._backend.usage, self.run_id)
+
+    async def resume(self, updated_tools: Answers) -> AsyncRunHandle:
+        await asyncio.to_thread(self._backend.resume, self.run_id, updated_tools)
+        return self
+
+    async def cancel(self) -> None:
+        await asyncio.to_thread(self._backend.cancel, self.run_id)
+
+    async def retry(self) -> AsyncRunHandle:
+        await asyncio.to_thread(self._backend.retry, self.run_id)
+        return self

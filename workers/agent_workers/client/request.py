@@ -1,0 +1,82 @@
+"""The arguments of `submit`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, StringConstraints, ValidationError
+
+from agent_core.limits import Limits
+from agent_core.media import Audio, File, Image, Video
+from agent_core.messages import MEDIA_FIELDS, Message
+from agent_core.run.request import RunInput, read_input
+from agent_core.shape import Shape
+from agent_core.tools.signature import explain
+
+NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"
+Name = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=NAME_PATTERN)]
+"""An id, key or tag."""
+
+
+class RunRequest(Shape):
+    """One item of `submit_many`. What it leaves unset comes from the call."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    message: Any = None
+    messages: list[Message] | None = None
+    images: list[Image] | None = None
+    audio: list[Audio] | None = None
+    videos: list[Video] | None = None
+    files: list[File] | None = None
+
+    session_id: Name | None = None
+    """Unset: a new session, never the agent's."""
+    user_id: Name | None = None
+    stream: bool | None = None
+    """True: tokens as they come. Else one content event for each reply."""
+    stream_intermediate_steps: bool | None = None
+    """Decides what `store_events` keeps. A handle's `events` always has them all."""
+    retries: NonNegativeInt | None = None
+    knowledge_filters: dict[str, Any] | None = None
+    context: dict[str, Any] | None = None
+    """Added to the agent's for this run. It is stored, so it is no place for secrets."""
+
+    metadata: dict[str, Any] | None = None
+    tags: list[Name] | None = Field(None, max_length=100)
+    idempotency_key: Name | None = None
+    run_id: Name | None = None
+    on_busy: Literal["queue", "reject", "interrupt"] = "queue"
+    priority: Literal["high", "normal", "low"] = "normal"
+    timeout: float | None = Field(None, gt=0, le=1e9)
+    token_budget: PositiveInt | None = None
+    webhook: str | None = Field(None, max_length=2000)
+
+    def __init__(self, message: Any = None, **options: Any) -> None:
+        super().__init__(message=message, **options)
+
+    @classmethod
+    def of(cls, message: Any, options: dict[str, Any]) -> Self:
+        """With a one-line error that names the argument at fault."""
+        if unknown := sorted(options.keys() - cls.model_fields.keys()):
+            raise TypeError(f"submit() has no argument {unknown[0]!r}.")
+        try:
+            return cls(message, **{name: value for name, value in options.items() if value is not None})
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
+
+    def input(self, limits: Limits) -> RunInput:
+        return read_input(limits, self.message, **{name: getattr(self, name) for name in ("messages", *MEDIA_FIELDS)})
+
+    def with_files_read(self) -> Self:
+        """Only the caller's own process opens its paths."""
+        media = {name: [item.loaded() for item in items] for name in MEDIA_FIELDS if (items := getattr(self, name))}
+        message = self.message.loaded() if isinstance(self.message, Message) else self.message
+        messages = self.messages and [each.loaded() for each in self.messages]
+        return self.model_copy(update={**media, "message": message, "messages": messages})
+
+    def names_a_path(self) -> bool:
+        given = RunInput(message=self.message, messages=self.messages)
+        whole = [each for each in (given.message, *(given.messages or ())) if isinstance(each, Message)]
+        groups = [*(getattr(self, name) or () for name in MEDIA_FIELDS), *(each.media for each in whole)]
+        return any(item.filepath is not None for group in groups for item in group)

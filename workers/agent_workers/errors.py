@@ -1,0 +1,33 @@
+"""The errors of the workers and their clients."""
+
+from __future__ import annotations
+
+from agent_core.errors import AgentError, Conflict
+
+
+class SetupError(AgentError):
+    """The settings or the agents' modules can't work as they are."""
+
+    code = "setup"
+
+
+class Unavailable(AgentError, ConnectionError):
+    """A server can't be reached just now."""
+
+    code = "unavailable"
+
+
+class UnknownAgent(AgentError):
+    code = "unknown_agent"
+
+
+class SessionBusy(Conflict):
+    """The session has an active run, and `on_busy` is "reject"."""
+
+    code = "session_busy"
+
+
+class WorkerLost(AgentError):
+    """A step took too many workers with it, or no worker has had the agent for an hour."""
+
+    code = "worker_lost"

@@ -1,0 +1,155 @@
+"""Taking a step, keeping it, and letting go of it without an outcome."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from agent_core.errors import AgentError
+from agent_core.run.calls import OUTCOME_UNKNOWN
+from agent_core.run.failure import Failure
+from agent_core.run.outcomes import Failed, ToolReturned
+from agent_core.run.state import RunState
+from agent_workers.errors import WorkerLost
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, News, Run, Step, StepStatus, read_run
+from agent_workers.ledger.tables import NOW, equals, runs, steps
+
+MOST_LOST_WORKERS = 5
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A worker process, as the ledger knows it."""
+
+    name: str
+    lease_seconds: float
+
+
+@dataclass
+class Claim:
+    step: Step
+    run: Run
+    entries: int
+    """The length of the tree's journal when the run was read."""
+    state: RunState | None = None
+    """`run.state`, if it has been parsed already. Whoever uses it takes it away, since the machine changes it."""
+
+
+@dataclass
+class Ticket:
+    """One try at claiming a step. Using it again after a broken connection is safe."""
+
+    step_id: str
+    token: str = field(default_factory=lambda: new_token())
+
+
+def new_token() -> str:
+    return secrets.token_hex(8)
+
+
+_IS_OURS = steps.c.token == sa.bindparam("our_token")
+TAKE = (
+    steps.update()
+    .where(steps.c.id == sa.bindparam("step_id"), (steps.c.status == StepStatus.ready.value) | _IS_OURS)
+    .values(
+        status=StepStatus.running.value,
+        attempt=steps.c.attempt + sa.case((_IS_OURS, 0), else_=1),
+        token=sa.bindparam("our_token"),
+        worker=sa.bindparam("holder"),
+        started_at=NOW,
+        due=NOW + sa.bindparam("lease", type_=sa.Double),
+        resends=0,
+    )
+)
+_root = runs.alias("root_run")
+ROOT_ENTRIES = (
+    sa.select(_root.c.entries).where(_root.c.id == sa.func.coalesce(runs.c.root, runs.c.id)).scalar_subquery()
+)
+_TAKE_STEP = TAKE.returning(steps)
+_READ_RUN = sa.select(*RUN_COLUMNS, ROOT_ENTRIES).where(runs.c.id == sa.bindparam("id"))
+
+
+def claim(ledger: Ledger, ticket: Ticket, holder: Holder) -> Claim | None:
+    """None means that someone else has it, or has done it. After a crash, its lease runs out."""
+    values = {
+        "step_id": ticket.step_id,
+        "our_token": ticket.token,
+        "holder": holder.name,
+        "lease": holder.lease_seconds,
+    }
+    with ledger.connect() as connection:
+        step = next(map(Step.of, connection.execute(_TAKE_STEP, values).all()), None)
+        row = connection.execute(_READ_RUN, {"id": step.run}).first() if step else None
+    return Claim(step, read_run(row), row[-1]) if step and row else None
+
+
+def start_clock(ledger: Ledger, run: Run, seconds: float) -> None:
+    """Sets the run's deadline, from what its earlier stretches left of `seconds`."""
+    stopped = (runs.c.id == run.id, runs.c.deadline.is_(None), runs.c.status.in_(ACTIVE))
+    start = runs.update().where(*stopped).values(deadline=NOW + sa.func.coalesce(runs.c.seconds_left, seconds))
+    with ledger.connect() as connection:
+        run.deadline = connection.scalar(start.returning(runs.c.deadline))
+
+
+def still_held(ledger: Ledger, held: Collection[Step]) -> set[str]:
+    """The tokens that still count."""
+    with ledger.connect() as connection:
+        return set(connection.scalars(sa.select(steps.c.token).where(*_among(held))))
+
+
+def renew(ledger: Ledger, held: Collection[Step], holder: Holder) -> None:
+    # A locked step is being committed or dropped, and waiting for it could deadlock.
+    free = sa.select(steps.c.id).where(*_among(held)).with_for_update(skip_locked=True)
+    with ledger.connect() as connection:
+        connection.execute(steps.update().where(steps.c.id.in_(free)).values(due=NOW + holder.lease_seconds))
+
+
+def put_back(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0, cost: int = 0) -> None:
+    """For a step that wasn't begun, so the attempt doesn't count."""
+    values = {"status": status.value, "due": NOW + delay, "cost": cost, "attempt": steps.c.attempt - 1}
+    forget = dict.fromkeys(("token", "worker", "started_at"))
+    with ledger.connect() as connection:
+        connection.execute(steps.update().where(*_among([step])).values(**values, **forget))
+
+
+def hand_back(ledger: Ledger, held: Collection[Step], news: News) -> None:
+    """A stopping worker gives up steps that it has begun. That isn't held against them."""
+    _reclaim(ledger, _among(held), news, lost=0)
+
+
+def take_back(ledger: Ledger, news: News) -> list[Step]:
+    """Frees the steps whose lease has run out."""
+    return _reclaim(ledger, (equals(steps.c.status, StepStatus.running), steps.c.due < NOW), news, lost=1)
+
+
+def _reclaim(ledger: Ledger, which: tuple[sa.ColumnElement[bool], ...], news: News, lost: int) -> list[Step]:
+    with ledger.transaction() as connection:
+        found = connection.execute(sa.select(steps).where(*which).limit(1000).with_for_update(skip_locked=True)).all()
+        freed = []
+        for step in map(Step.of, found):
+            step.lost += lost
+            values = {"status": StepStatus.ready.value, "token": None, "due": NOW, "lost": step.lost}
+            free = steps.update().filter_by(id=step.id).values(**values, payload=step.payload or _verdict(step))
+            freed.append(Step.of(connection.execute(free.returning(steps)).one()))
+    news.steps += freed
+    return freed
+
+
+def _verdict(step: Step) -> str | None:
+    """The outcome of an interrupted step that must not be tried again."""
+    if step.effect is not None and step.at_most_once:
+        return ToolReturned(effect=step.effect, result=OUTCOME_UNKNOWN, error=True).to_json()
+    if step.effect is not None and step.lost >= MOST_LOST_WORKERS:
+        error: AgentError = WorkerLost(
+            f"Step {step.label} was given up: {step.lost} workers were lost while they ran it."
+        )
+        return Failed(effect=step.effect, failure=Failure.of(error)).to_json()
+    return None
+
+
+def _among(held: Collection[Step]) -> tuple[sa.ColumnElement[bool], ...]:
+    return steps.c.id.in_([step.id for step in held]), steps.c.token.in_([step.token for step in held])

@@ -1,0 +1,57 @@
+"""What a caller can do to a run: cancel it, answer its pause, or retry it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from agent_core.errors import Conflict, UnknownRun
+from agent_core.executions import ToolExecution
+from agent_core.response import RunStatus
+from agent_core.run.outcomes import Halt, Outcome, Resume, Retry
+from agent_core.run.pauses import read_answers
+from agent_workers.ledger import line
+from agent_workers.ledger.codec import Codec
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import UNFINISHED, Entry, News, Run
+from agent_workers.ledger.tree import Tree
+
+
+def cancel(ledger: Ledger, root_id: int, reason: str, news: News) -> None:
+    """Does nothing to a run that has ended."""
+    with ledger.transaction() as connection:
+        if (tree := Tree.lock(connection, root_id, news)) and tree.root.status in UNFINISHED:
+            tree.halt(tree.root, Halt(reason=reason))
+            news.entries.append((tree.root, Entry(tree.root.entries, closes=True)))  # makes readers look
+
+
+def resume(ledger: Ledger, run: Run, tools: Sequence[ToolExecution | dict[str, Any]], news: News) -> None:
+    """Of two answers at once, the second finds the pause over."""
+    with _in_turn(ledger, run, RunStatus.paused, news) as tree:
+        state = Codec(tree.connection, tree.root).state(tree.root.state)
+        _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now))))
+
+
+def retry(ledger: Ledger, run: Run, news: News) -> None:
+    with _in_turn(ledger, run, RunStatus.error, news) as tree:
+        _reopen(tree, Retry(), seconds_left=None)
+
+
+@contextmanager
+def _in_turn(ledger: Ledger, run: Run, expected: RunStatus, news: News) -> Iterator[Tree]:
+    if run.root is not None:
+        raise Conflict(f"Run {run.run_id} is a team member's. It is continued through the run at the top of its team.")
+    with ledger.transaction() as connection:
+        line.lock_session(connection, run.tenant, run.session_id)
+        if (tree := Tree.lock(connection, run.id, news)) is None:
+            raise UnknownRun(f"Run {run.run_id} has been deleted.")
+        if tree.root.status != expected:
+            raise Conflict(f"Run {run.run_id} is {tree.root.status}, not {expected.value}.")
+        yield tree
+
+
+def _reopen(tree: Tree, outcome: Outcome, **values: Any) -> None:
+    place, status = line.next_place(tree.connection, tree.root.tenant, tree.root.session_id)
+    tree.update(tree.root, status=RunStatus.pending.value, closing_entry=None, place=place, **values)
+    tree.signal(tree.root, outcome, status)

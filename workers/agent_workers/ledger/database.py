@@ -1,0 +1,113 @@
+"""The connection to the ledger, and its migrations."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from agent_core.memory.sql import SqlMemoryDb
+from agent_core.storage.database import Database
+from agent_core.storage.engine import lock_name, new_engine, parse_url, writing
+from agent_core.storage.sql import SqlStorage
+from agent_workers.errors import SetupError, Unavailable
+
+VERSION_TABLE = "aw_version"
+_MIGRATIONS = Path(__file__).with_name("migrations")
+
+
+class Ledger:
+    """Connects when first used. Outside a transaction, each statement commits by itself."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = parse_url(url)
+        except (sa.exc.ArgumentError, ValueError):
+            raise SetupError("The database URL can't be read. It looks like postgresql://user@host/name.") from None
+        if parsed.get_backend_name() not in ("postgresql", "sqlite"):
+            raise SetupError(f"The ledger needs PostgreSQL or SQLite, not {parsed.get_backend_name()}.")
+        try:
+            self.engine = new_engine(parsed, isolation_level="AUTOCOMMIT", pool_use_lifo=True)
+        except ModuleNotFoundError as error:
+            raise SetupError(str(error)) from None
+        self.is_postgresql = self.engine.dialect.name == "postgresql"
+        self.address = parsed.set(query={}).render_as_string(hide_password=True)
+        self._migrated = False
+        self._migrating = threading.Lock()
+
+    @cached_property
+    def sessions(self) -> SqlStorage:
+        """For agents that have no storage of their own."""
+        return SqlStorage(Database(self.engine), "aw_sessions")
+
+    @cached_property
+    def memories(self) -> SqlMemoryDb:
+        return SqlMemoryDb(Database(self.engine), "aw_memories")
+
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        self.migrate()
+        with self.reaching(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        self.migrate()
+        with self.reaching(), writing(self.engine) as connection:
+            yield connection
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        """Turns an outage into `Unavailable`, so that callers can tell it from a mistake."""
+        try:
+            yield
+        except sa.exc.SQLAlchemyError as error:
+            if not is_outage(error):
+                raise
+            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+            raise Unavailable(f"The database at {self.address} can't be used: {cause}") from error
+
+    def migrate(self) -> None:
+        """Safe when many processes start at once. A schema from a later release is left as it is."""
+        if self._migrated:
+            return
+        with self._migrating, self.reaching():
+            *older, _ = sorted(path.name.split("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
+            if not self._migrated and self.revision() in (None, *older):
+                self._upgrade()
+            self._migrated = True
+
+    def revision(self) -> str | None:
+        with self.reaching(), self.engine.connect() as connection:
+            if not sa.inspect(connection).has_table(VERSION_TABLE):
+                return None
+            return connection.scalar(sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE)))
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _upgrade(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        with _one_upgrade_at_a_time, writing(self.engine) as connection:
+            if self.is_postgresql:
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+            lock_name(connection, "schema")
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+            command.upgrade(config, "head")
+
+
+_one_upgrade_at_a_time = threading.Lock()  # Alembic keeps its context in module globals
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether trying again later may help. That includes a deadlock and a full pool."""
+    if isinstance(error, Unavailable | sa.exc.OperationalError | sa.exc.TimeoutError):
+        return True
+    return isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated

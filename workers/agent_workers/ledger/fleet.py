@@ -1,0 +1,111 @@
+"""Which workers are alive, and which agents they offer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from agent_core.limits import Limits
+from agent_core.shape import Shape
+from agent_core.storage.engine import lock_name, upsert
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import UNFINISHED
+from agent_workers.ledger.tables import NOW, agents, runs, steps, workers
+
+_SIGHTING_SECONDS = 60
+
+
+class ListNames(Shape):
+    """How a Celery app names its Redis lists. An app of the user's may have its own way."""
+
+    prefix: str = ""
+    separator: str = "\x06\x16"
+    priority_steps: list[int] = [0, 3, 6, 9]
+
+    def of(self, queue: str, rank: int) -> str:
+        step = max((step for step in self.priority_steps if step <= rank), default=self.priority_steps[0])
+        return self.prefix + (f"{queue}{self.separator}{step}" if step else queue)
+
+
+class Profile(Shape):
+    """What a caller needs to know of an agent without its code."""
+
+    name: str
+    queue: str
+    context_keys: list[str] = []
+    user_id: str | None = None
+    stream: bool = False
+    stream_intermediate_steps: bool = False
+    show_tool_calls: bool = False
+    markdown: bool = False
+    own_storage: bool = False
+    own_memory_db: bool = False
+    telemetry: bool = True
+    limits: Limits | None = None
+    lists: ListNames = ListNames()
+
+
+@dataclass(kw_only=True)
+class Presence:
+    """One worker process."""
+
+    id: str
+    name: str
+    queues: list[str]
+    agents: list[str]
+
+
+def register(ledger: Ledger, offered: list[Profile], default_queue: str) -> None:
+    """Also moves an agent's open steps if its queue isn't the one that they were sent to."""
+    with ledger.transaction() as connection:
+        lock_name(connection, "agents")
+        known = _profiles(connection)
+        for profile in sorted(offered, key=lambda profile: profile.name):
+            values = {"profile": profile.to_json(), "seen_at": NOW}
+            insert = upsert(connection.dialect.name, agents).values(name=profile.name, **values)
+            connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=values))
+            before = known[profile.name].queue if profile.name in known else default_queue
+            if before != profile.queue:
+                its = (runs.c.agent == profile.name, runs.c.queue == before, runs.c.status.in_(UNFINISHED))
+                connection.execute(runs.update().where(*its, runs.c.root.is_(None)).values(queue=profile.queue))
+                moved = sa.select(runs.c.id).where(runs.c.agent == profile.name, runs.c.queue == profile.queue)
+                misplaced = steps.update().where(steps.c.queue == before, steps.c.run.in_(moved))
+                connection.execute(misplaced.values(queue=profile.queue))
+
+
+def profiles(ledger: Ledger) -> dict[str, Profile]:
+    """Every agent that a worker has ever offered."""
+    with ledger.connect() as connection:
+        return _profiles(connection)
+
+
+def beat(ledger: Ledger, worker: Presence, lease_seconds: float) -> None:
+    lease = {"lease_ends": NOW + lease_seconds}
+    insert = upsert(ledger.engine.dialect.name, workers).values(**vars(worker), **lease)
+    unseen = sa.select(agents.c.name).where(
+        agents.c.name.in_(worker.agents), agents.c.seen_at < NOW - _SIGHTING_SECONDS
+    )
+    with ledger.connect() as connection:
+        connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=lease))
+        seen = agents.update().where(agents.c.name.in_(unseen.with_for_update(skip_locked=True)))
+        connection.execute(seen.values(seen_at=NOW))
+
+
+def leave(ledger: Ledger, worker: Presence) -> None:
+    """Also forgets those that left long ago without a word."""
+    with ledger.connect() as connection:
+        connection.execute(workers.delete().where((workers.c.id == worker.id) | (workers.c.lease_ends < NOW - 3600)))
+
+
+def alive(ledger: Ledger) -> list[Presence]:
+    query = sa.select(workers.c.id, workers.c.name, workers.c.queues, workers.c.agents).where(
+        workers.c.lease_ends > NOW
+    )
+    with ledger.connect() as connection:
+        return [Presence(**row) for row in connection.execute(query.order_by(workers.c.name)).mappings()]
+
+
+def _profiles(connection: sa.Connection) -> dict[str, Profile]:
+    rows = connection.execute(sa.select(agents.c.name, agents.c.profile).order_by(agents.c.name))
+    return {name: Profile.model_validate_json(profile) for name, profile in rows}

@@ -1,0 +1,63 @@
+"""Steps that wait at a gate. An admitted step is itself the permit, so a dead worker can't keep one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from agent_core.run.gates import Gate
+from agent_core.storage.engine import lock_name
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import News, Step, StepStatus
+from agent_workers.ledger.tables import NOW, steps
+
+_MOST_AT_ONCE = 500
+
+GATED = (steps.c.gate_key.is_not(None), steps.c.status == StepStatus.gated.value)
+
+
+def crowded(ledger: Ledger) -> list[str]:
+    """The gates at which a step waits: one index lookup for each, however many wait."""
+    keys: list[str] = []
+    with ledger.connect() as connection:
+        while key := connection.scalar(sa.select(sa.func.min(steps.c.gate_key)).where(*GATED, _after(keys))):
+            keys.append(key)
+    return keys
+
+
+def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], news: News) -> None:
+    """Lets in as many as fit, the most urgent first. `room` gives the calls and tokens that the rate allows now."""
+    in_order = sa.select(steps.c.id, steps.c.cost, steps.c.gate).where(*GATED, steps.c.gate_key == key)
+    in_order = in_order.order_by(steps.c.rank, steps.c.due)
+    with ledger.connect() as connection:
+        first = connection.execute(in_order.limit(1)).first()
+    if first is None:
+        return
+    gate = Gate.model_validate_json(first.gate)
+    calls, tokens = room(gate)
+    if not calls or not tokens:
+        return
+
+    with ledger.transaction() as connection:
+        lock_name(connection, "gate", key)
+        inside = steps.c.status.in_([StepStatus.ready.value, StepStatus.running.value])
+        admitted = connection.execute(
+            sa.select(steps.c.status, steps.c.cost).where(inside, steps.c.gate_key == key)
+        ).all()
+        # The rate is counted when a step starts, so those that are still on their way have a claim on it.
+        on_the_way = [row.cost for row in admitted if row.status == StepStatus.ready]
+        calls, tokens = calls - len(on_the_way), tokens - sum(on_the_way)
+        places = min(calls, _MOST_AT_ONCE if gate.concurrency is None else gate.concurrency - len(admitted))
+        chosen = []
+        for row in connection.execute(in_order.limit(max(places, 0)).with_for_update(skip_locked=True)).all():
+            if (tokens := tokens - max(row.cost, 1)) < 0:
+                break
+            chosen.append(row.id)
+        let_in = steps.update().where(steps.c.id.in_(chosen)).values(status=StepStatus.ready.value, due=NOW)
+        found = [Step.of(row) for row in connection.execute(let_in.returning(steps))] if chosen else []
+    news.steps += sorted(found, key=lambda step: chosen.index(step.id))
+
+
+def _after(keys: list[str]) -> sa.ColumnElement[bool]:
+    return steps.c.gate_key > keys[-1] if keys else sa.true()

@@ -1,0 +1,44 @@
+"""The runs of one session take turns. Callers hold the session's lock."""
+
+from __future__ import annotations
+
+import sqlalchemy as sa
+
+from agent_core.storage.engine import lock_name
+from agent_workers.ledger.rows import Step, StepStatus
+from agent_workers.ledger.tables import NOW, runs, steps
+from agent_workers.ledger.tree import Tree
+
+_IN_LINE = (
+    runs.c.tenant == sa.bindparam("of_tenant"),
+    runs.c.session_id == sa.bindparam("of_session"),
+    runs.c.place.is_not(None),
+)
+_LAST_PLACE = sa.select(sa.func.max(runs.c.place)).where(*_IN_LINE)
+_WHO = sa.select(runs.c.id).where(*_IN_LINE).order_by(runs.c.place)
+_GIVE_TURN = (
+    steps.update()
+    .where(steps.c.root == _WHO.limit(1).scalar_subquery(), steps.c.status == StepStatus.queued.value)
+    .values(status=StepStatus.ready.value, due=NOW)
+    .returning(steps)
+)
+
+
+def lock_session(connection: sa.Connection, tenant: str, session_id: str) -> None:
+    lock_name(connection, "session", tenant, session_id)
+
+
+def next_place(connection: sa.Connection, tenant: str, session_id: str) -> tuple[int, StepStatus]:
+    """A place at the end of the line, and how the step of a run that takes it starts out."""
+    last = connection.scalar(_LAST_PLACE, {"of_tenant": tenant, "of_session": session_id})
+    return (1, StepStatus.ready) if last is None else (last + 1, StepStatus.queued)
+
+
+def in_line(connection: sa.Connection, tenant: str, session_id: str) -> list[int]:
+    return list(connection.scalars(_WHO, {"of_tenant": tenant, "of_session": session_id}))
+
+
+def pass_turn(tree: Tree) -> None:
+    """Call it once the tree's run has left the line."""
+    session = {"of_tenant": tree.root.tenant, "of_session": tree.root.session_id}
+    tree.news.steps += [Step.of(row) for row in tree.connection.execute(_GIVE_TURN, session)]

@@ -1,0 +1,72 @@
+"""Makes the rows of new steps: what they are called, where they go and how they start out."""
+
+from __future__ import annotations
+
+import secrets
+from typing import Any
+
+from agent_core import Agent
+from agent_core.perform.admission import gate_of
+from agent_core.run.effects import CallModel, CallTool, Delegate, Effect
+from agent_core.run.phases import model_for
+from agent_core.run.state import RunState
+from agent_workers.ledger.rows import Run, Step, StepStatus
+
+HIGH, STARTED, NORMAL, LOW = 0, 3, 6, 9
+"""Celery's four priority lists on Redis. Finishing a run comes before starting one."""
+
+ERRAND = "errand"
+HALT = "halt"
+
+
+def new_step(run: Run, root_run_id: str, kind: str, now: float, **fields: Any) -> Step:
+    title = ".member.".join([run.agent, *run.members])
+    name = fields.get("name", "")
+    # Prepare runs in the same task as the model call that follows it.
+    what = {"prepare": "model", "tool": f"tool.{name}", "member": f"member.{name}", ERRAND: name}.get(kind, kind)
+    defaults: dict[str, Any] = {
+        "queue": run.queue,
+        "rank": HIGH if run.priority == "high" or kind == HALT else STARTED,
+        "due": now,
+    }
+    return Step(
+        id=secrets.token_hex(12),
+        run=run.id,
+        root=run.root_id,
+        run_id=run.run_id,
+        root_run_id=root_run_id,
+        kind=kind,
+        label=f"{title}.{what}",
+        **defaults | fields,
+    )
+
+
+def first_step(run: Run, root_run_id: str, now: float) -> Step:
+    step = new_step(run, root_run_id, "prepare", now, effect=1)
+    if run.root is None:
+        step.rank = {"high": HIGH, "normal": NORMAL, "low": LOW}[run.priority]
+    return step
+
+
+def step_for(effect: Effect, run: Run, agent: Agent, state: RunState, now: float) -> Step:
+    fields: dict[str, Any] = {"effect": effect.id}
+    kind: str = effect.kind
+    match effect:
+        case CallModel():
+            fields |= {"name": model_for(agent, state, effect.purpose).id, "failures": effect.failures}
+        case CallTool():
+            call = state.call(effect.call_id)
+            fields |= {"name": call.tool.tool_name, "failures": effect.failures, "at_most_once": call.at_most_once}
+            fields["queue"] = call.queue or run.queue
+        case Delegate():
+            kind = "member" if effect.call_id else "reasoning"
+            fields |= {"name": effect.member.removeprefix("@"), "child_run_id": effect.spec.run_id}
+            fields |= {"status": StepStatus.waiting.value, "started_at": now}
+    if gate := gate_of(agent, state, effect):
+        fields |= {"status": StepStatus.gated.value, "gate_key": gate.key, "gate": gate.to_json()}
+    if effect.delay:
+        fields |= {"status": StepStatus.delayed.value, "due": now + effect.delay}
+    step = new_step(run, state.spec.root_run_id, kind, now, **fields)
+    if gate and run.priority == "low":  # at a gate, even a started run gives way to more urgent ones
+        step.rank = LOW
+    return step

@@ -1,0 +1,164 @@
+"""Reading the ledger. Nothing here needs an agent's code, or takes a lock."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from agent_core.errors import UnknownRun
+from agent_core.response import RunStatus
+from agent_core.run.records import Record
+from agent_core.run.state import ModelUsage, RunState
+from agent_core.run.transcript import Transcript
+from agent_workers.ledger.codec import SIGNATURE, Codec
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Entry, Run, Step, StepStatus, read_run
+from agent_workers.ledger.tables import journal, runs, steps, tags
+from agent_workers.views import Asked, RunInfo, RunResult, StepInfo
+
+_NAMED = (runs.c.tenant == sa.bindparam("tenant"), runs.c.run_id == sa.bindparam("run_id"))
+_RUN = sa.select(*RUN_COLUMNS).where(*_NAMED)
+_INFO = ("id", "tenant", "root", "run_id", "agent", "agent_name", "session_id", "user_id", "parent_run_id", "status")
+_INFOS = sa.select(*(runs.c[name] for name in _INFO), runs.c.created_at, runs.c.request)
+_RECORDS = (
+    sa.select(journal.c.records)
+    .where(journal.c.root == sa.bindparam("root"), journal.c.entry.between(sa.bindparam("first"), sa.bindparam("last")))
+    .where(journal.c.run == sa.bindparam("run"), journal.c.records.is_not(None))
+    .order_by(journal.c.entry)
+)
+_ENTRIES = (
+    sa.select(journal.c.entry, journal.c.effect, journal.c.attempt, journal.c.events, *(runs.c[n] for n in SIGNATURE))
+    .join(runs, runs.c.id == journal.c.run)
+    .where(journal.c.root == sa.bindparam("root"), journal.c.entry > sa.bindparam("after"))
+    .order_by(journal.c.entry)
+)
+_ALL = 2**31 - 1
+
+
+def run(ledger: Ledger, tenant: str, run_id: str) -> Run:
+    with ledger.connect() as connection:
+        row = connection.execute(_RUN, {"tenant": tenant, "run_id": run_id}).first()
+    if row is None:
+        raise _unknown(run_id)
+    return read_run(row)
+
+
+def root_of(ledger: Ledger, run: Run) -> Run:
+    if run.root is None:
+        return run
+    with ledger.connect() as connection:
+        return read_run(connection.execute(sa.select(*RUN_COLUMNS).filter_by(id=run.root)).one())
+
+
+def info(ledger: Ledger, tenant: str, run_id: str) -> RunInfo:
+    with ledger.connect() as connection:
+        row = connection.execute(_INFOS.filter_by(tenant=tenant, run_id=run_id)).first()
+        if row is None:
+            raise _unknown(run_id)
+        return _info(connection, row)
+
+
+def search(ledger: Ledger, tenant: str, limit: int, before: str | None, tag: str | None, **equal: Any) -> list[RunInfo]:
+    """Top-level runs, newest first."""
+    query = _INFOS.filter_by(tenant=tenant, root=None, **{k: value for k, value in equal.items() if value is not None})
+    if tag is not None:
+        query = query.where(runs.c.id.in_(sa.select(tags.c.run).filter_by(tenant=tenant, tag=tag)))
+    if before is not None:
+        query = query.where(runs.c.id < run(ledger, tenant, before).id)
+    with ledger.connect() as connection:
+        return [
+            _info(connection, row) for row in connection.execute(query.order_by(runs.c.id.desc()).limit(limit)).all()
+        ]
+
+
+def settled_among(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> list[str]:
+    """Those that have ended or paused, in the order in which they did. A deleted run counts as ended."""
+    query = sa.select(runs.c.run_id, runs.c.status).where(runs.c.tenant == tenant, runs.c.run_id.in_(run_ids))
+    with ledger.connect() as connection:
+        found = {row.run_id: row.status for row in connection.execute(query.order_by(runs.c.updated_at))}
+    return [run_id for run_id in (*found, *(set(run_ids) - found.keys())) if found.get(run_id) not in ACTIVE]
+
+
+def records(ledger: Ledger, run: Run, after: int = 0, until: int = _ALL) -> list[Record]:
+    span = {"root": run.root_id, "run": run.id, "first": after + 1, "last": until}
+    with ledger.connect() as connection:
+        codec = Codec(connection, run)
+        return [record for text in connection.scalars(_RECORDS, span).all() for record in codec.records(text)]
+
+
+def state(ledger: Ledger, run: Run) -> RunState:
+    if '"sha256"' not in run.state:  # without media, it needs no connection
+        return RunState.model_validate_json(run.state)
+    with ledger.connect() as connection:
+        return Codec(connection, run).state(run.state)
+
+
+def result(ledger: Ledger, run: Run) -> RunResult:
+    shown = state(ledger, run)
+    shown.status, shown.agent_name = RunStatus(run.status), run.agent_name
+    response = Transcript(records(ledger, run, until=run.entries if run.root is None else _ALL)).response(shown)
+    return RunResult(response=response, failure=shown.error if shown.status is RunStatus.error else None)
+
+
+def entries(ledger: Ledger, root: Run, after: int) -> list[Entry]:
+    with ledger.connect() as connection:
+        rows = connection.execute(_ENTRIES, {"root": root.id, "after": after}).all()
+    return [Entry(row[0], row[1], row[2], row[3], dict(zip(SIGNATURE, row[4:], strict=True))) for row in rows]
+
+
+def step_infos(ledger: Ledger, run: Run) -> list[StepInfo]:
+    """The finished ones in the order in which they began, then the open ones."""
+    shown = ("kind", "name", "status", "attempt", "worker", "started_at", "child_run_id")
+    done = sa.select(*(journal.c[name] for name in shown), journal.c.finished_at, journal.c.error)
+    began = (sa.func.coalesce(journal.c.started_at, journal.c.finished_at), journal.c.entry)
+    with ledger.connect() as connection:
+        # Open ones first: a step that is committed in between is then seen twice, which shows, and not missed.
+        found = connection.execute(sa.select(steps).filter_by(root=run.root_id, run=run.id).order_by(steps.c.effect))
+        still_open = [Step.of(row) for row in found.all()]
+        rows = connection.execute(
+            done.add_columns(journal.c.effect).filter_by(root=run.root_id, run=run.id).order_by(*began)
+        )
+        finished = rows.mappings().all()
+    seen = {row["effect"] for row in finished} - {None}
+    return [StepInfo.model_validate(row) for row in finished] + [
+        StepInfo(
+            **{name: getattr(step, name) for name in shown} | {"attempt": step.number, "queue": step.queue},
+            not_before=step.due if step.status == StepStatus.delayed else None,
+        )
+        for step in still_open
+        if step.effect not in seen
+    ]
+
+
+def usage(ledger: Ledger, run: Run) -> dict[str, ModelUsage]:
+    """Of the run and those below it."""
+    totals: dict[str, ModelUsage] = {}
+    with ledger.connect() as connection:
+        tree = [
+            read_run(row)
+            for row in connection.execute(sa.select(*RUN_COLUMNS).filter_by(root=run.root_id).order_by(runs.c.id))
+        ]
+        counted = {run.run_id: run}
+        for below in tree:  # a parent's id is lower than its children's
+            if below.parent_run_id in counted:
+                counted[below.run_id] = below
+        for each in counted.values():
+            for model, used in Codec(connection, each).state(each.state).usage.items():
+                totals[model] = totals.get(model, ModelUsage()) + used
+    return totals
+
+
+def _info(connection: sa.Connection, row: Any) -> RunInfo:
+    asked = Asked.model_validate_json(row.request or "{}", context=Codec(connection, row).blobs)
+    return RunInfo(
+        **dict(asked),
+        **{name: getattr(row, name) for name in ("run_id", "session_id", "user_id", "parent_run_id", "status")},
+        agent=row.agent if row.root is None else row.agent_name or row.agent,
+        created_at=int(row.created_at),
+    )
+
+
+def _unknown(run_id: str) -> UnknownRun:
+    return UnknownRun(f"There is no run {run_id!r}.")

@@ -1,0 +1,146 @@
+"""What the ledger's functions take and give."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import Any, Literal, Self
+
+from agent_core.response import RunStatus
+from agent_workers.ledger.tables import runs
+
+Priority = Literal["high", "normal", "low"]
+
+ACTIVE = (RunStatus.pending.value, RunStatus.running.value)
+UNFINISHED = (*ACTIVE, RunStatus.paused.value)
+
+
+class StepStatus(StrEnum):
+    """An open step moves between the first six. One of the others stands in its journal entry."""
+
+    queued = "queued"
+    """For its session's turn."""
+    delayed = "delayed"
+    gated = "gated"
+    """For room under a rate limit or `max_concurrency`."""
+    ready = "ready"
+    running = "running"
+    waiting = "waiting"
+    """For its child run."""
+    completed = "completed"
+    retried = "retried"
+    failed = "failed"
+    cancelled = "cancelled"
+
+
+@dataclass(kw_only=True, slots=True)
+class Run:
+    """The columns of a run that transitions read. `tables.py` says what they mean."""
+
+    id: int = 0
+    tenant: str
+    run_id: str
+    session_id: str
+    user_id: str | None = None
+    agent: str
+    path: str = ""
+    agent_id: str | None = None
+    agent_name: str | None = None
+    queue: str
+    priority: str = "normal"
+    status: str = RunStatus.pending.value
+    state: str = ""
+    deadline: float | None = None
+    root: int | None = None
+    parent_run_id: str | None = None
+    parent_step: str | None = None
+    entries: int = 0
+    closing_entry: int | None = None
+    errands: str | None = None
+
+    @property
+    def root_id(self) -> int:
+        return self.id if self.root is None else self.root
+
+    @property
+    def members(self) -> list[str]:
+        return self.path.split("/") if self.path else []
+
+
+RUN_FIELDS = [each.name for each in fields(Run)]
+RUN_COLUMNS = [runs.c[name] for name in RUN_FIELDS]
+
+
+def read_run(row: Any) -> Run:
+    """From a row that starts with `RUN_COLUMNS`."""
+    return Run(**dict(zip(RUN_FIELDS, row, strict=False)))
+
+
+@dataclass(kw_only=True, slots=True)
+class Step:
+    """A row of `steps`."""
+
+    id: str
+    run: int
+    root: int
+    run_id: str
+    root_run_id: str
+    effect: int | None = None
+    kind: str
+    name: str = ""
+    label: str
+    queue: str
+    rank: int
+    status: str = StepStatus.ready.value
+    due: float
+    resends: int = 0
+    failures: int = 0
+    attempt: int = 0
+    lost: int = 0
+    token: str | None = None
+    worker: str | None = None
+    started_at: float | None = None
+    at_most_once: bool = False
+    gate_key: str | None = None
+    gate: str | None = None
+    cost: int = 0
+    child_run_id: str | None = None
+    payload: str | None = None
+
+    @classmethod
+    def of(cls, row: Any) -> Self:
+        """From a row that starts with all of the table's columns."""
+        return cls(**dict(zip(cls.__slots__, row, strict=False)))
+
+    @property
+    def number(self) -> int:
+        """Its attempt as users count: those of the steps that it retries included."""
+        return self.failures + self.attempt
+
+
+def columns(row: Run | Step) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in row.__slots__}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A journal entry, as readers of events need it."""
+
+    number: int
+    effect: int | None = None
+    attempt: int = 0
+    events: str | bytes | None = None
+    signature: Mapping[str, str | None] = field(default_factory=dict)
+    closes: bool = False
+
+
+@dataclass
+class News:
+    """What a transition leaves to be told through Redis. If that fails, the sweeper and the readers make up for it."""
+
+    steps: list[Step] = field(default_factory=list)
+    entries: list[tuple[Run, Entry]] = field(default_factory=list)
+    """Each with its top-level run."""
+    gates: set[str] = field(default_factory=set)
+    """Where a step has arrived or left."""

@@ -1,0 +1,143 @@
+"""Accepting a run."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from agent_core.errors import Conflict
+from agent_core.run.outcomes import Halt
+from agent_core.run.state import RunState
+from agent_core.shape import Shape
+from agent_workers.errors import SessionBusy
+from agent_workers.ledger import line
+from agent_workers.ledger.codec import Codec
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.planning import first_step
+from agent_workers.ledger.rows import ACTIVE, News, Priority, Run, StepStatus
+from agent_workers.ledger.tables import NOW, runs, tags
+from agent_workers.ledger.tree import Tree, insert_run
+
+OnBusy = Literal["queue", "reject", "interrupt"]
+
+_NOW = sa.select(NOW)
+_LATEST_OWNER = (
+    sa.select(runs.c.owner)
+    .where(runs.c.tenant == sa.bindparam("tenant"), runs.c.session_id == sa.bindparam("session_id"))
+    .order_by(runs.c.id.desc())
+    .limit(1)
+)
+
+
+@dataclass(kw_only=True)
+class Submission:
+    agent: str
+    queue: str
+    state: RunState
+    shown: Shape
+    """What a handle shows of the request."""
+    priority: Priority = "normal"
+    on_busy: OnBusy = "queue"
+    tags: list[str] = field(default_factory=list)
+    errands: dict[str, Any] = field(default_factory=dict)
+    """By errand's name, whom it tells when the run ends or pauses."""
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+    """Of the request, if the caller gave a key or a run id, and so may send it again."""
+    stored_owner: str | None = None
+    """The user of the stored session, which outlives pruned runs."""
+
+
+def submit(ledger: Ledger, submission: Submission, news: News) -> str:
+    """Gives the run's id. A crash before the commit leaves nothing; after it, the sweeper sends the first step."""
+    try:
+        with ledger.transaction() as connection:
+            return _accept(connection, submission, news)
+    except sa.exc.IntegrityError:  # the same key, at the same moment, from another caller
+        news.steps.clear()
+        news.entries.clear()
+        with ledger.transaction() as connection:
+            return _accept(connection, submission, news)
+
+
+def _accept(connection: sa.Connection, submission: Submission, news: News) -> str:
+    spec = submission.state.spec
+    if not spec.new_session:
+        line.lock_session(connection, spec.tenant, spec.session_id)
+    if submission.fingerprint and (earlier := _earlier(connection, submission)):
+        return earlier
+    owner, place, status = spec.user_id, 1, StepStatus.ready
+    if not spec.new_session:
+        owner = _owner(connection, submission)
+        _make_way(connection, submission, news)
+        place, status = line.next_place(connection, spec.tenant, spec.session_id)
+
+    run, more = rows_for(connection, submission)
+    now = connection.execute(_NOW).scalar_one()
+    insert_run(connection, run, now, owner=owner, place=place, **more)
+    if submission.tags:
+        connection.execute(
+            tags.insert(), [{"tenant": spec.tenant, "tag": tag, "run": run.id} for tag in submission.tags]
+        )
+    step = first_step(run, run.run_id, now)
+    step.status = status.value
+    Tree(connection, run, now, news).add_steps(step)
+    return run.run_id
+
+
+def rows_for(connection: sa.Connection, submission: Submission) -> tuple[Run, dict[str, Any]]:
+    """The run, and its other columns. Its media are stored on the way."""
+    spec = submission.state.spec
+    run = Run(
+        tenant=spec.tenant,
+        run_id=spec.run_id,
+        session_id=spec.session_id,
+        user_id=spec.user_id,
+        agent=submission.agent,
+        agent_name=submission.agent,
+        queue=submission.queue,
+        priority=submission.priority,
+        errands=json.dumps(submission.errands) if submission.errands else None,
+    )
+    codec = Codec(connection, run)
+    run.state, request = codec.dump(submission.state), codec.dump(submission.shown)
+    codec.store_media()
+    return run, {
+        "request": request,
+        "idempotency_key": submission.idempotency_key,
+        "fingerprint": submission.fingerprint,
+    }
+
+
+def _earlier(connection: sa.Connection, submission: Submission) -> str | None:
+    spec, key = submission.state.spec, submission.idempotency_key
+    same = (runs.c.run_id == spec.run_id) | (runs.c.idempotency_key == key if key else sa.false())
+    query = sa.select(runs.c.run_id, runs.c.fingerprint).where(runs.c.tenant == spec.tenant, same)
+    found = connection.execute(query).all()
+    if any(row.fingerprint != submission.fingerprint for row in found):
+        what = f"idempotency_key {key!r}" if key else f"run_id {spec.run_id!r}"
+        raise Conflict(f"The {what} was used before, for a different request.")
+    return found[0].run_id if found else None
+
+
+def _owner(connection: sa.Connection, submission: Submission) -> str | None:
+    spec = submission.state.spec
+    session = {"tenant": spec.tenant, "session_id": spec.session_id}
+    owner: str | None = connection.scalar(_LATEST_OWNER, session) or submission.stored_owner
+    if owner and spec.user_id and owner != spec.user_id:
+        raise Conflict(f"Session {spec.session_id!r} belongs to another user.")
+    return owner or spec.user_id
+
+
+def _make_way(connection: sa.Connection, submission: Submission, news: News) -> None:
+    spec = submission.state.spec
+    for key in line.in_line(connection, spec.tenant, spec.session_id) if submission.on_busy != "queue" else ():
+        tree = Tree.lock(connection, key, news)
+        if tree is None or tree.root.status not in ACTIVE:
+            continue
+        if submission.on_busy == "reject":
+            raise SessionBusy(f"Session {spec.session_id!r} is busy with run {tree.root.run_id}.")
+        tree.halt(tree.root, Halt(reason=f"Interrupted by run {spec.run_id}."))

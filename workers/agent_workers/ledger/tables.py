@@ -1,0 +1,181 @@
+"""The ledger's tables. Times are Unix seconds on the database's clock.
+
+An open step is a row of `steps`. Committing it moves it to `journal`, so the table that workers search stays as
+small as the work in hand, however much has been done.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+
+from agent_core.storage.engine import Serial
+
+metadata = sa.MetaData()
+
+
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
+    return sa.Index(name, *columns, unique=unique, postgresql_where=sa.text(where), sqlite_where=sa.text(where))
+
+
+runs = sa.Table(
+    "aw_runs",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("run_id", sa.Text, nullable=False),
+    sa.Column("session_id", sa.Text, nullable=False),
+    sa.Column("user_id", sa.Text),
+    sa.Column("agent", sa.Text, nullable=False, doc="The registered agent at the top of the tree"),
+    sa.Column("path", sa.Text, nullable=False, doc="The members that lead from it to this run's, joined by /"),
+    sa.Column("agent_id", sa.Text),
+    sa.Column("agent_name", sa.Text),
+    sa.Column("queue", sa.Text, nullable=False),
+    sa.Column("priority", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("deadline", sa.Double),
+    sa.Column("seconds_left", sa.Double, doc="Of its timeout, while the clock is stopped"),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("updated_at", sa.Double, nullable=False),
+    # Child runs only
+    sa.Column("root", sa.BigInteger),
+    sa.Column("parent_run_id", sa.Text),
+    sa.Column("parent_step", sa.Text),
+    # Top-level runs only
+    sa.Column("entries", sa.Integer, nullable=False, doc="The length of the tree's journal"),
+    sa.Column("closing_entry", sa.Integer, doc="The entry with the ending or pause that is in force"),
+    sa.Column("place", sa.BigInteger, doc="In its session's line. The lowest has the turn"),
+    sa.Column("owner", sa.Text, doc="The user to whom the session belongs"),
+    sa.Column("request", sa.Text, doc="What a handle shows: the message, metadata and tags"),
+    sa.Column("errands", sa.Text, doc="Whom to tell when it ends or pauses"),
+    sa.Column("idempotency_key", sa.Text),
+    sa.Column("fingerprint", sa.Text),
+    sa.Index("aw_runs_by_run_id", "tenant", "run_id", unique=True),
+    _partial("aw_runs_by_key", "tenant", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True),
+    sa.Index("aw_runs_by_session", "tenant", "session_id", "id"),
+    sa.Index("aw_runs_by_status", "tenant", "status", "id"),
+    _partial("aw_runs_by_user", "tenant", "user_id", "id", where="user_id IS NOT NULL"),
+    _partial("aw_runs_by_root", "root", where="root IS NOT NULL"),
+    _partial("aw_runs_in_line", "tenant", "session_id", "place", where="place IS NOT NULL"),
+    _partial("aw_runs_by_deadline", "deadline", where="deadline IS NOT NULL"),
+    sqlite_autoincrement=True,  # a deleted run's id must never come back
+)
+
+steps = sa.Table(
+    "aw_steps",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("run", sa.BigInteger, nullable=False),
+    sa.Column("root", sa.BigInteger, nullable=False),
+    sa.Column("run_id", sa.Text, nullable=False),
+    sa.Column("root_run_id", sa.Text, nullable=False),
+    sa.Column("effect", sa.Integer, doc="Its id in the run's state"),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("label", sa.Text, nullable=False, doc="Its task's name in Flower"),
+    sa.Column("queue", sa.Text, nullable=False),
+    sa.Column("rank", sa.SmallInteger, nullable=False, doc="Its Celery priority: the lowest goes first"),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("due", sa.Double, nullable=False, doc="Delayed: not before. Running: the lease's end. Else: since"),
+    sa.Column("resends", sa.Integer, nullable=False),
+    sa.Column("failures", sa.Integer, nullable=False, doc="Of the steps that this one retries"),
+    sa.Column("attempt", sa.Integer, nullable=False),
+    sa.Column("lost", sa.Integer, nullable=False, doc="Workers that fell silent while they held it"),
+    sa.Column("token", sa.Text),
+    sa.Column("worker", sa.Text),
+    sa.Column("started_at", sa.Double),
+    sa.Column("at_most_once", sa.Boolean, nullable=False),
+    sa.Column("gate_key", sa.Text),
+    sa.Column("gate", sa.Text),
+    sa.Column("cost", sa.Integer, nullable=False, doc="Tokens that it needs at its gate"),
+    sa.Column("child_run_id", sa.Text),
+    sa.Column("payload", sa.Text, doc="An outcome that only awaits committing, or what an errand carries"),
+    sa.Index("aw_steps_by_root", "root"),
+    _partial("aw_steps_ready", "queue", "rank", "due", where="status = 'ready'"),
+    _partial("aw_steps_delayed", "due", where="status = 'delayed'"),
+    _partial("aw_steps_running", "due", where="status = 'running'"),
+    _partial("aw_steps_at_gates", "status", "gate_key", "rank", "due", where="gate_key IS NOT NULL"),
+    _partial("aw_steps_halts", "due", where="kind = 'halt'"),
+)
+
+journal = sa.Table(
+    "aw_journal",
+    metadata,
+    sa.Column("root", sa.BigInteger, primary_key=True),
+    sa.Column("run", sa.BigInteger, nullable=False),
+    sa.Column("started_at", sa.Double),
+    sa.Column("finished_at", sa.Double, nullable=False),
+    sa.Column("entry", sa.Integer, primary_key=True),
+    sa.Column("effect", sa.Integer),
+    sa.Column("attempt", sa.Integer, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("worker", sa.Text),
+    sa.Column("error", sa.Text),
+    sa.Column("child_run_id", sa.Text),
+    sa.Column("records", sa.Text),
+    sa.Column("events", sa.Text),
+)
+
+tags = sa.Table(
+    "aw_tags",
+    metadata,
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("tag", sa.Text, primary_key=True),
+    sa.Column("run", sa.BigInteger, primary_key=True),
+    sa.Index("aw_tags_by_run", "run"),
+)
+
+media = sa.Table(
+    "aw_media",
+    metadata,
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("session_id", sa.Text, primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
+agents = sa.Table(
+    "aw_agents",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("profile", sa.Text, nullable=False),
+    sa.Column("seen_at", sa.Double, nullable=False),
+)
+
+workers = sa.Table(
+    "aw_workers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("queues", sa.JSON, nullable=False),
+    sa.Column("agents", sa.JSON, nullable=False),
+    sa.Column("lease_ends", sa.Double, nullable=False),
+)
+
+
+class _Now(sa.sql.expression.FunctionElement[float]):
+    type = sa.Double()
+    inherit_cache = True
+
+
+NOW = _Now()
+
+
+@compiles(_Now, "postgresql")
+def _postgresql_now(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', statement_timestamp())"
+
+
+@compiles(_Now)
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+def equals(column: sa.Column[str], constant: str) -> sa.ColumnElement[bool]:
+    """With the constant in the SQL itself, since a prepared statement can't otherwise use a partial index."""
+    return column == sa.literal_column(f"'{constant}'")

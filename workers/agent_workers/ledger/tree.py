@@ -1,0 +1,115 @@
+"""A top-level run and the runs below it, locked for one transaction. Transitions are made of these moves."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from agent_core.response import RunStatus
+from agent_core.run.outcomes import Halt, Outcome
+from agent_workers.ledger.codec import SIGNATURE
+from agent_workers.ledger.planning import ERRAND, new_step
+from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Entry, News, Run, Step, StepStatus, columns, read_run
+from agent_workers.ledger.tables import NOW, journal, runs, steps
+
+_READ = sa.select(*RUN_COLUMNS, NOW).where(runs.c.id == sa.bindparam("id"))
+_LOCK = _READ.with_for_update()
+_UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("which"))
+_INSERT_RUN = runs.insert().returning(runs.c.id)
+_INSERT_STEP = steps.insert()
+_INSERT_ENTRY = journal.insert()
+
+
+class Tree:
+    def __init__(self, connection: sa.Connection, root: Run, now: float, news: News) -> None:
+        self.connection, self.root, self.now, self.news = connection, root, now, news
+
+    @classmethod
+    def lock(cls, connection: sa.Connection, root_id: int, news: News) -> Tree | None:
+        """None if the run has been deleted."""
+        row = connection.execute(_LOCK, {"id": root_id}).first()
+        return cls(connection, read_run(row), row[-1], news) if row else None
+
+    def run(self, key: int) -> Run:
+        return self.root if key == self.root.id else read_run(self.connection.execute(_READ, {"id": key}).one())
+
+    def below(self, *conditions: sa.ColumnElement[bool]) -> list[Run]:
+        query = sa.select(*RUN_COLUMNS).where(runs.c.root == self.root.id, *conditions)
+        return [read_run(row) for row in self.connection.execute(query)]
+
+    def update(self, run: Run, **values: Any) -> None:
+        self.connection.execute(_UPDATE_RUN, {"which": run.id, "updated_at": self.now, **values})
+        for name in values.keys() & run.__slots__:
+            setattr(run, name, values[name])
+
+    def add_steps(self, *new: Step) -> None:
+        if new:
+            self.connection.execute(_INSERT_STEP, [columns(step) for step in new])
+        announce(self.news, *new)
+
+    def write_entry(self, run: Run, step: Step, status: StepStatus, *, closes: bool = False, **content: Any) -> None:
+        """Numbers the entry under the tree's lock. The caller stores `root.entries`."""
+        self.root.entries += 1
+        row = journal_row(step, self.root.entries, status, self.now, **content)
+        self.connection.execute(_INSERT_ENTRY, row)
+        self.news.entries.append((self.root, entry_of(run, row, closes=closes)))
+
+    def drop_steps(self, run: Run) -> None:
+        """Whoever holds one of them finds its token gone, so its result is dropped."""
+        mine = steps.delete().where(steps.c.root == self.root.id, steps.c.run == run.id, steps.c.kind != ERRAND)
+        dropped = [Step.of(row) for row in self.connection.execute(mine.returning(steps))]
+        for step in sorted(dropped, key=lambda step: step.effect or 0):
+            self.write_entry(run, step, StepStatus.cancelled)
+            self.news.gates |= {step.gate_key} if step.gate_key else set()
+        if dropped:
+            self.update(self.root, entries=self.root.entries)
+
+    def signal(self, run: Run, outcome: Outcome, status: StepStatus = StepStatus.ready) -> None:
+        """Only a worker that has the agent advances its machine, so the outcome waits for one in a step."""
+        self.drop_steps(run)
+        fields = {"status": status.value, "payload": outcome.to_json()}
+        self.add_steps(new_step(run, self.root.run_id, outcome.kind, self.now, **fields))
+
+    def halt(self, run: Run, halt: Halt) -> None:
+        """A cancelled run shows as such at once. One that fails does when its failure has been stored."""
+        status = run.status if halt.failure else RunStatus.cancelled.value
+        self.update(run, status=status, deadline=None, closing_entry=None)
+        self.signal(run, halt)
+        self.stop_children(run, paused_too=halt.failure is None)
+
+    def stop_children(self, run: Run, *, paused_too: bool) -> None:
+        """After a failure the paused ones stay as they are, since a retry will want their pause."""
+        statuses = (*ACTIVE, RunStatus.paused.value) if paused_too else ACTIVE
+        for child in self.below(runs.c.parent_run_id == run.run_id, runs.c.status.in_(statuses)):
+            self.update(child, status=RunStatus.cancelled.value, deadline=None)
+            self.signal(child, Halt(reason="Its leader has stopped."))
+            self.stop_children(child, paused_too=paused_too)
+
+    def send_errands(self, about: dict[str, Any]) -> None:
+        for name, payload in json.loads(self.root.errands or "{}").items():
+            carried = json.dumps({"to": payload, "about": about})
+            self.add_steps(new_step(self.root, self.root.run_id, ERRAND, self.now, name=name, payload=carried))
+
+
+def insert_run(connection: sa.Connection, run: Run, now: float, **more: Any) -> None:
+    values = columns(run) | {"created_at": now, "updated_at": now} | more
+    del values["id"]
+    run.id = connection.execute(_INSERT_RUN, values).scalar_one()
+
+
+def announce(news: News, *new: Step) -> None:
+    news.steps += [step for step in new if step.status == StepStatus.ready]
+    news.gates |= {step.gate_key for step in new if step.gate_key and step.status == StepStatus.gated}
+
+
+def journal_row(step: Step, entry: int, status: StepStatus, now: float, **content: Any) -> dict[str, Any]:
+    kept = ("root", "run", "effect", "kind", "name", "worker", "started_at", "child_run_id")
+    row = {"entry": entry, "attempt": step.number, "status": status.value, "finished_at": now}
+    return {name: getattr(step, name) for name in kept} | row | dict.fromkeys(("error", "records", "events")) | content
+
+
+def entry_of(run: Run, row: dict[str, Any], *, closes: bool = False) -> Entry:
+    signature = {name: getattr(run, name) for name in SIGNATURE}
+    return Entry(row["entry"], row["effect"], row["attempt"], row["events"], signature, closes)

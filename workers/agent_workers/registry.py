@@ -1,0 +1,109 @@
+"""The agents that a worker offers, found by name."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import ModuleType
+
+from agent_core import Agent, Function, Model, OpenAIChat
+from agent_core.limits import Limits
+from agent_core.team import below, check_team
+from agent_workers.errors import SetupError
+
+DEFAULT_QUEUE = "agents"
+
+
+class Registry:
+    def __init__(self, agents: Iterable[Agent], limits: Limits) -> None:
+        self.agents: dict[str, Agent] = {}
+        for agent in agents:
+            if not isinstance(agent, Agent) or not agent.name:
+                raise SetupError(f"Workers need agents with a name, and got {agent!r}.")
+            if self.agents.setdefault(agent.name, agent) is not agent:
+                raise SetupError(f"Two agents are named {agent.name!r}. Rename one, or list those to offer in AGENTS.")
+            try:
+                check_team(agent, limits)
+            except ValueError as error:
+                raise SetupError(str(error)) from None
+
+    @classmethod
+    def load(cls, modules: list[str], limits: Limits) -> Registry:
+        if not modules:
+            raise SetupError("No agents were named. Pass --agents MODULE, or set AGENT_WORKERS_AGENTS.")
+        return cls([agent for name in modules for agent in _offered(_import(name), name)], limits)
+
+    def check_models(self) -> None:
+        """Raises, naming the agent, where a model lacks its key."""
+        for agent in self.everyone():
+            for model in models_of(agent):
+                try:
+                    model.check()
+                except Exception as error:
+                    raise SetupError(f"Agent {agent.name!r}: {error}") from None
+
+    def everyone(self) -> list[Agent]:
+        """Members and reasoning agents included."""
+        found = list(self.agents.values())
+        for agent in found:
+            found += [member for member in below(agent) if member not in found]
+        return found
+
+    @property
+    def own_queues(self) -> list[str]:
+        """What a worker serves unless it is told otherwise. A member's or a tool's queue is for chosen workers."""
+        return sorted({DEFAULT_QUEUE, *(agent.queue for agent in self.agents.values())})
+
+    @property
+    def all_queues(self) -> list[str]:
+        return sorted({DEFAULT_QUEUE, *(queue for agent in self.everyone() for queue in _queues(agent))})
+
+
+def models_of(agent: Agent) -> list[Model]:
+    others = [agent.reasoning_model, agent.parser_model, agent.memory.model if agent.memory else None]
+    return [agent.model or OpenAIChat(), *(agent.fallback_models or ()), *filter(None, others)]
+
+
+def _queues(agent: Agent) -> Iterator[str]:
+    yield agent.queue
+    for item in agent.tools or ():
+        # A toolkit's `functions` may connect to a server, so only those that it holds already count.
+        functions = getattr(item, "_functions", {}).values() or [item]
+        yield from (each.queue for each in functions if isinstance(each, Function) and each.queue)
+
+
+def _import(name: str) -> ModuleType:
+    path = Path(name).absolute()
+    folder, module = (path.parent, path.stem) if name.endswith(".py") else (Path.cwd(), name)
+    if name.endswith(".py") and not path.is_file():
+        raise SetupError(f"There is no file {name}.")
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        imported = importlib.import_module(module)
+    except (Exception, SystemExit) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        where = f" ({os.path.relpath(frames[0].filename)}, line {frames[0].lineno})" if frames else ""
+        raise SetupError(f"{name} failed to import{where}: {type(error).__name__}: {error}") from error
+    if name.endswith(".py") and Path(imported.__file__ or "").absolute() != path:
+        raise SetupError(
+            f"{name} has the same name as the module {module!r}, which is loaded already. Rename the file."
+        )
+    return imported
+
+
+def _offered(module: ModuleType, name: str) -> list[Agent]:
+    if hasattr(module, "AGENTS"):
+        if not isinstance(module.AGENTS, list | tuple):
+            raise SetupError(f"AGENTS in {name} must be a list of agents.")
+        return list(module.AGENTS)
+    agents = [value for value in vars(module).values() if isinstance(value, Agent)]
+    members = [member for agent in agents for member in below(agent)]
+    offered = [agent for agent in agents if agent.name and agent not in members]
+    if not offered:
+        raise SetupError(f"{name} offers no agent. Give an Agent a name, or list those to offer in AGENTS.")
+    return offered

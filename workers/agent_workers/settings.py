@@ -1,0 +1,88 @@
+"""Settings, from the environment, then `.env`, then the file that a running `dev` keeps."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+
+from agent_core.limits import Limits
+from agent_core.tools.signature import explain
+from agent_workers.errors import SetupError
+
+PREFIX = "AGENT_WORKERS_"
+DEV_FILE = Path(".agent-workers/dev.env")
+
+CommaSeparated = Annotated[list[str], NoDecode]
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX,
+        env_file=(DEV_FILE, ".env"),
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        hide_input_in_errors=True,
+    )
+
+    database_url: SecretStr | None = None
+    """`postgresql://`, `postgres://` or any SQLAlchemy spelling; `sqlite:///`."""
+    redis_url: SecretStr | None = None
+    """`redis://` or `rediss://`: the broker, events and limits."""
+    agents: CommaSeparated = []
+    """Modules or `.py` files."""
+    lease_seconds: float = Field(15, ge=1)
+    """Silence after which a worker counts as lost."""
+    drain_seconds: NonNegativeFloat = 25
+    """How long a stopping worker lets its steps finish."""
+    local_handoff: bool = False
+    """A worker goes straight on to a lone successor on its own queue. Every step is still committed."""
+    events_ttl_seconds: PositiveInt = 3600
+    """How long a finished run's stream stays in Redis."""
+    api_keys: dict[str, SecretStr | list[SecretStr]] = {}
+    """Tenant to a key, or a list of keys."""
+    max_pending_runs: PositiveInt = 100_000
+    """For each tenant. Past it, the gateway answers 429."""
+    webhook_hosts: CommaSeparated = []
+    """The hosts that a webhook may name."""
+    webhook_secrets: dict[str, SecretStr] = {}
+    """Tenant to signing secret."""
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**{name: value for name, value in values.items() if value is not None})
+        except ValidationError as error:
+            name, _, problem = explain(error).partition(":")
+            raise SetupError(f"The setting {PREFIX}{name.split('.')[0].upper()} is wrong:{problem}") from None
+        except SettingsError as error:
+            raise SetupError(f"A setting that should be JSON isn't: {error}") from None
+        except UnicodeDecodeError:
+            raise SetupError("The file .env isn't UTF-8. Save it again as UTF-8.") from None
+
+    @field_validator("agents", "webhook_hosts", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+    @property
+    def database(self) -> str:
+        return _required("DATABASE_URL", self.database_url)
+
+    @property
+    def redis(self) -> str:
+        url = _required("REDIS_URL", self.redis_url)
+        if not url.startswith(("redis://", "rediss://")):
+            raise SetupError(f"{PREFIX}REDIS_URL must start with redis:// or rediss://.")
+        return url
+
+
+def _required(name: str, url: SecretStr | None) -> str:
+    if url is None:
+        raise SetupError(
+            f"{PREFIX}{name} isn't set. Set {PREFIX}DATABASE_URL and {PREFIX}REDIS_URL in the environment or in .env, "
+            "or run `agent-workers dev --agents MODULE` in this folder."
+        )
+    return url.get_secret_value().strip()

@@ -1,0 +1,176 @@
+"""Following a run. The stream makes it quick; the ledger makes it complete, and makes it end."""
+
+from __future__ import annotations
+
+import asyncio
+import queue
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Generator
+from contextlib import suppress
+
+from agent_core.events import RunEvent, RunResponseEvent
+from agent_core.response import RunStatus
+from agent_workers.errors import Unavailable
+from agent_workers.ledger import reads
+from agent_workers.ledger.codec import SIGNATURE
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import ACTIVE, Entry, Run
+from agent_workers.streams import wire
+from agent_workers.streams.cursor import Cursor
+from agent_workers.streams.hub import Hub, Messages, Watch
+
+_FIRST_PATIENCE, _MOST_PATIENCE = 0.5, 4.0
+_CANCEL_GRACE = 0.7
+"""How long a reader waits for a worker to store a cancelled run, before it ends without that."""
+
+
+class Follower(ABC):
+    """Takes a run's messages, or word that its stream is quiet, until it is `done`."""
+
+    def __init__(self, ledger: Ledger, run: Run) -> None:
+        self.run, self.root, self._ledger = run, reads.root_of(ledger, run), ledger
+        self.done = False
+        self._patience = _FIRST_PATIENCE
+        self._cancelled_at: float | None = None
+
+    @property
+    def patience(self) -> float:
+        """Seconds of quiet after which the ledger is asked."""
+        return self._patience if self._cancelled_at is None else _CANCEL_GRACE / 4
+
+    def take(self, messages: Messages) -> list[RunResponseEvent]:
+        self._patience = _FIRST_PATIENCE if messages else min(self._patience * 2, _MOST_PATIENCE)
+        events: list[RunResponseEvent] = []
+        with suppress(Unavailable):  # the run outlives an outage, and so does its reader
+            self._take(messages, events)
+        return events
+
+    @abstractmethod
+    def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None: ...
+
+    def _refresh(self) -> bool:
+        """Reads the run again. True if it has ended or paused, and no more is to come."""
+        run = self.run = reads.run(self._ledger, self.run.tenant, self.run.run_id)
+        if run.status == RunStatus.cancelled and run.root is None and run.closing_entry is None:
+            self._cancelled_at = self._cancelled_at or time.monotonic()
+            return time.monotonic() - self._cancelled_at > _CANCEL_GRACE
+        return run.status not in ACTIVE
+
+
+class Ending(Follower):
+    """Waits for the run to end or pause, and reads no events."""
+
+    def __init__(self, ledger: Ledger, run: Run) -> None:
+        super().__init__(ledger, run)
+        self.done = run.closing_entry is not None
+
+    def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None:
+        if not messages or self.run.root is not None or any(wire.closes(fields) for _, fields in messages):
+            self.done = self._refresh()
+
+
+class Events(Follower):
+    def __init__(self, ledger: Ledger, run: Run, after: str | None) -> None:
+        super().__init__(ledger, run)
+        self._cursor = Cursor(after)
+        self._ours = {run.run_id}
+
+    def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None:
+        cursor, look = self._cursor, not messages
+        for message_id, fields in messages:
+            item = wire.unpack(fields)
+            # A bare entry that closes is only a nudge: it stands in for no entry.
+            nudge = isinstance(item, Entry) and item.closes and not item.events
+            needs = item.after if isinstance(item, wire.Live) else item.number - (not nudge)
+            if needs > cursor.entry:
+                self._catch_up(events, until=needs)
+            if isinstance(item, wire.Live):
+                self._give(events, cursor.take_live(item, message_id))
+            else:
+                self._give(events, cursor.take_entry(item))
+                look |= item.closes or self.run.root is not None
+        if look and self._refresh():
+            self._finish(events)
+        elif not messages:
+            self._catch_up(events)
+
+    def _catch_up(self, events: list[RunResponseEvent], until: int | None = None) -> None:
+        for entry in reads.entries(self._ledger, self.root, self._cursor.entry):
+            if until is None or entry.number <= until:
+                self._give(events, self._cursor.take_entry(entry))
+
+    def _finish(self, events: list[RunResponseEvent]) -> None:
+        run = self.run
+        if run.closing_entry is None or self._cursor.entry < run.closing_entry:
+            self._catch_up(events, until=run.closing_entry)
+        if run.root is None and run.closing_entry is None and not (events and events[-1].is_closing):
+            signature = {name: getattr(run, name) for name in SIGNATURE}
+            last = RunResponseEvent(event=RunEvent.run_cancelled, reason="The run was cancelled.", **signature)
+            events += self._cursor.settle(last)
+        self.done = True
+
+    def _give(self, events: list[RunResponseEvent], new: list[RunResponseEvent]) -> None:
+        """A member's handle gives that member's part of the tree."""
+        for event in new:
+            if event.run_id and (event.run_id in self._ours or event.parent_run_id in self._ours):
+                self._ours.add(event.run_id)
+                events.append(event)
+
+
+def follow(hub: Hub, follower: Follower, timeout: float | None = None) -> Generator[RunResponseEvent]:
+    """Ends when the follower is done, or the time is up."""
+    inbox: queue.SimpleQueue[Messages] = queue.SimpleQueue()
+    watch, deadline = Watch(wire.stream_key(follower.root), inbox.put), _deadline(timeout)
+    if follower.done:
+        return
+    hub.add(watch)
+    try:
+        while not follower.done:
+            last_round = time.monotonic() >= deadline
+            try:
+                messages = inbox.get(timeout=_wait(follower, deadline))
+            except queue.Empty:
+                messages = []
+            yield from follower.take(messages)
+            if last_round:
+                return
+    finally:
+        hub.remove(watch)
+
+
+async def afollow(hub: Hub, follower: Follower, timeout: float | None = None) -> AsyncGenerator[RunResponseEvent]:
+    """Like `follow`. It holds no thread while it waits."""
+    inbox: asyncio.Queue[Messages] = asyncio.Queue()
+    loop, deadline = asyncio.get_running_loop(), _deadline(timeout)
+
+    def deliver(messages: Messages) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(inbox.put_nowait, messages)
+
+    watch = Watch(wire.stream_key(follower.root), deliver)
+    if follower.done:
+        return
+    adding = loop.run_in_executor(None, hub.add, watch)
+    try:
+        while not follower.done:
+            last_round = time.monotonic() >= deadline
+            try:
+                async with asyncio.timeout(_wait(follower, deadline)):
+                    messages = await inbox.get()
+            except TimeoutError:
+                messages = []
+            for event in await asyncio.to_thread(follower.take, messages):
+                yield event
+            if last_round:
+                return
+    finally:
+        adding.add_done_callback(lambda _: hub.remove(watch))
+
+
+def _deadline(timeout: float | None) -> float:
+    return float("inf") if timeout is None else time.monotonic() + timeout
+
+
+def _wait(follower: Follower, deadline: float) -> float:
+    return max(0, min(follower.patience, deadline - time.monotonic()))

@@ -1,0 +1,61 @@
+"""What a caller is shown of a run. Both kinds of client give these, and the gateway sends them as JSON."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import ValidationInfo, field_validator
+
+from agent_core import Message, RunResponse, RunStatus
+from agent_core.run.failure import Failure
+from agent_core.shape import Shape
+
+
+class Asked(Shape):
+    """The part of a request that is kept as it was given."""
+
+    message: Any = None
+    metadata: dict[str, Any] = {}
+    tags: list[str] = []
+
+    @field_validator("message")
+    @classmethod
+    def _read_message(cls, value: Any, info: ValidationInfo) -> Any:
+        has_media = isinstance(value, dict) and "role" in value and "keep_in_history" in value
+        return Message.model_validate(value, context=info.context) if has_media else value
+
+
+class RunInfo(Asked):
+    run_id: str
+    agent: str
+    session_id: str
+    user_id: str | None = None
+    parent_run_id: str | None = None
+    status: RunStatus
+    created_at: int
+
+
+class RunResult(Shape):
+    """A run as it stands. `failure` is set if its status is ERROR."""
+
+    response: RunResponse
+    failure: Failure | None = None
+
+
+class StepInfo(Shape):
+    kind: str
+    """"model", "tool", "member" or "reasoning"; the runtime's own are "prepare", "persist", "resume", "retry", "halt"
+    and "errand"."""
+    name: str
+    status: str
+    attempt: int
+    worker: str | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    not_before: datetime | None = None
+    """When a backoff ends."""
+    error: str | None = None
+    child_run_id: str | None = None
+    queue: str | None = None
+    """Set while the step is open."""

@@ -1,0 +1,47 @@
+"""Carrying out an errand: telling someone that a run has ended or paused."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agent_core.run.failure import describe
+from agent_workers.ledger import errands
+from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.rows import News, Run, StepStatus
+
+if TYPE_CHECKING:
+    from agent_workers.worker.process import Process
+
+_DELAYS = (1, 2, 5, 15, 60, 300, 1800, 3600, 3600, 7200, 21600, 43200)
+"""Seconds before each further try: a little under a day in all."""
+
+
+@dataclass(kw_only=True)
+class Errand:
+    run: Run
+    to: Any
+    """What the submitter left under this errand's name."""
+    about: dict[str, Any]
+    """The `status` and `error` with which the run ended or paused, and the journal's `entry` that says so."""
+
+
+class GiveUp(Exception):
+    """Trying the errand again would be pointless."""
+
+
+Courier = Callable[["Process", Errand], None]
+"""Raises if the errand should be tried again."""
+
+
+def run_errand(process: Process, claim: Claim, news: News) -> StepStatus:
+    step, error, again_in = claim.step, None, None
+    try:
+        process.couriers[step.name](process, Errand(run=claim.run, **json.loads(step.payload or "{}")))
+    except GiveUp as problem:
+        error = str(problem)
+    except Exception as problem:
+        error, again_in = describe(problem), _DELAYS[step.failures] if step.failures < len(_DELAYS) else None
+    return process.patiently(errands.finish, process.ledger, step, error, again_in, news)

@@ -1,0 +1,105 @@
+"""The steps that this process holds, and the heartbeat that keeps them its own."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+
+from agent_core.concurrency import Abort
+from agent_workers.errors import Unavailable
+from agent_workers.ledger import claims, fleet
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import News, Step
+
+log = logging.getLogger(__name__)
+
+_SUSPECT_AFTER = 2
+"""Lost workers, after which a step may be what kills them."""
+_BEATS_IN_A_LEASE = 4
+_CHECK_SECONDS = 0.4
+
+
+@dataclass(eq=False)
+class Lease:
+    step: Step
+    abort: Abort = field(default_factory=Abort)
+    since: float = field(default_factory=time.monotonic)
+
+
+class Leases:
+    def __init__(self, ledger: Ledger, holder: claims.Holder, presence: fleet.Presence) -> None:
+        self._ledger, self._holder, self._presence = ledger, holder, presence
+        self._held: set[Lease] = set()
+        self._lock = threading.Lock()
+        self._last_beat = self._last_check = float("-inf")
+        self._healthy_since: float | None = None
+
+    def hold(self, step: Step) -> Lease | None:
+        """None for a second suspect: with one at a time, a poisonous step can't keep taking the same neighbours."""
+        with self._lock:
+            if _is_suspect(step) and any(_is_suspect(lease.step) for lease in self._held):
+                return None
+            self._held.add(lease := Lease(step))
+            return lease
+
+    def release(self, lease: Lease) -> None:
+        with self._lock:
+            self._held.discard(lease)
+
+    @property
+    def held(self) -> list[Lease]:
+        with self._lock:
+            return list(self._held)
+
+    @property
+    def healthy_for(self) -> float:
+        """Seconds of unbroken heartbeat. Only after a whole lease of it may this process judge others."""
+        now = time.monotonic()
+        broken = self._healthy_since is None or now - self._last_beat > self._holder.lease_seconds / 2
+        return 0 if broken or self._healthy_since is None else now - self._healthy_since
+
+    def keep(self) -> None:
+        """Call it several times a second."""
+        now = time.monotonic()
+        try:
+            if now - self._last_beat >= self._holder.lease_seconds / _BEATS_IN_A_LEASE:
+                self._beat()
+            if now - self._last_check >= _CHECK_SECONDS:
+                self._last_check = now
+                self._abort_unwanted([lease for lease in self.held if now - lease.since > _CHECK_SECONDS / 2])
+        except Unavailable:
+            self.note_outage()
+            raise
+
+    def note_outage(self) -> None:
+        """Others couldn't renew either, so their silence means nothing yet."""
+        self._healthy_since, self._last_beat = None, float("-inf")
+
+    def hand_back(self) -> News:
+        held, news = self.held, News()
+        claims.hand_back(self._ledger, [lease.step for lease in held], news)
+        for lease in held:
+            lease.abort.set()
+        return news
+
+    def _beat(self) -> None:
+        if held := self.held:
+            claims.renew(self._ledger, [lease.step for lease in held], self._holder)
+        fleet.beat(self._ledger, self._presence, self._holder.lease_seconds)
+        if not self.healthy_for:
+            self._healthy_since = time.monotonic()
+        self._last_beat = time.monotonic()
+
+    def _abort_unwanted(self, leases: list[Lease]) -> None:
+        """A step that was cancelled, timed out or taken back stops as soon as it can."""
+        leases = [lease for lease in leases if not lease.abort.is_set]
+        tokens = claims.still_held(self._ledger, [lease.step for lease in leases]) if leases else set()
+        for lease in leases:
+            if lease.step.token not in tokens:
+                lease.abort.set()
+
+
+def _is_suspect(step: Step) -> bool:
+    return step.lost >= _SUSPECT_AFTER and step.payload is None

@@ -1,0 +1,108 @@
+"""One Celery worker. On the threads and solo pools it is one process; on prefork, each child is one."""
+
+from __future__ import annotations
+
+import logging
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import cached_property
+
+from celery import Celery
+
+from agent_core import Agent
+from agent_core.limits import Limits
+from agent_workers.broker import Broker
+from agent_workers.errors import Unavailable
+from agent_workers.ledger import fleet
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.fleet import ListNames, Profile
+from agent_workers.registry import DEFAULT_QUEUE, Registry
+from agent_workers.settings import Settings
+from agent_workers.worker.errands import Courier
+from agent_workers.worker.process import Process
+
+log = logging.getLogger(__name__)
+
+
+class Node:
+    def __init__(self, app: Celery, settings: Settings, load: Callable[[], Registry], *, owns_process: bool) -> None:
+        self.app, self.settings, self._load = app, settings, load
+        self.owns_process = owns_process
+        """Whether the process has no tasks but ours, and so may be ended when the drain is over."""
+        self.name = "worker"
+        self.queues: list[str] = []
+        self.couriers: dict[str, Courier] = {}
+        self._processes: dict[int, Process] = {}
+        self._starting = threading.Lock()
+        self._drain_ends = multiprocessing.RawValue("d", 0)  # shared memory: only the parent gets the signal
+
+    @cached_property
+    def registry(self) -> Registry:
+        """Loaded only by workers: Flower and producers use the same app, and need none of the agents' code."""
+        return self._load()
+
+    @cached_property
+    def lists(self) -> ListNames:
+        options = self.app.conf.broker_transport_options or {}
+        names = {"prefix": "global_keyprefix", "separator": "sep", "priority_steps": "priority_steps"}
+        return ListNames(**{ours: options[theirs] for ours, theirs in names.items() if theirs in options})
+
+    def open(self, name: str, queues: list[str]) -> None:
+        """Checks all that the worker needs, and makes its agents known. It runs before any fork."""
+        self.name, self.queues = name, queues
+        self.registry.check_models()
+        with closing(Broker(self.settings.redis, self.settings.events_ttl_seconds)) as broker:
+            broker.check()
+        with closing(Ledger(self.settings.database)) as ledger:
+            fleet.register(ledger, [self._profile(agent) for agent in self.registry.agents.values()], DEFAULT_QUEUE)
+
+    @property
+    def process(self) -> Process:
+        """This process's own, started when first asked for."""
+        pid = os.getpid()
+        if pid not in self._processes:
+            with self._starting:
+                if pid not in self._processes:
+                    process = Process(self)
+                    process.start()
+                    self._processes[pid] = process
+        return self._processes[pid]
+
+    def close(self) -> None:
+        if process := self._processes.get(os.getpid()):
+            process.stop()
+
+    @property
+    def drain_ends(self) -> float | None:
+        return self._drain_ends.value or None
+
+    def drain(self, seconds: float | None = None) -> None:
+        if self.drain_ends is None:
+            self._drain_ends.value = time.monotonic() + (self.settings.drain_seconds if seconds is None else seconds)
+
+    def enforce_drain(self, process: Process) -> None:
+        if self.drain_ends is None or time.monotonic() < self.drain_ends or not process.leases.held:
+            return
+        with suppress(Unavailable):  # then their leases run out
+            process.hand_back()
+        if self.owns_process:  # a thread can't be stopped, and Celery would wait for it
+            log.warning("The drain is over. Unfinished steps were handed back.")
+            with suppress(Unavailable):
+                fleet.leave(process.ledger, process.presence)
+            os._exit(0)
+
+    def _profile(self, agent: Agent) -> Profile:
+        same = ("queue", "user_id", "stream_intermediate_steps", "show_tool_calls", "markdown", "telemetry", "name")
+        return Profile(
+            **{name: getattr(agent, name) for name in same},
+            stream=bool(agent.stream),
+            context_keys=list(agent.context or ()),
+            own_storage=agent.storage is not None,
+            own_memory_db=bool(agent.memory and agent.memory.db),
+            limits=Limits(**{name: getattr(self.settings, name) for name in Limits.model_fields}),
+            lists=self.lists,
+        )

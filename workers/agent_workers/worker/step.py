@@ -1,0 +1,160 @@
+"""One claimed step: perform it, commit it, tell Redis. This is the Celery driver of the machine."""
+
+from __future__ import annotations
+
+import logging
+import time
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import redis
+
+from agent_core import Agent
+from agent_core.events import RunResponseEvent
+from agent_core.perform.admission import estimated_tokens, used_tokens
+from agent_core.perform.effect import perform
+from agent_core.perform.scope import Scope
+from agent_core.response import RunStatus
+from agent_core.run.budget import time_allowed
+from agent_core.run.effects import CallTool, Effect
+from agent_core.run.failure import Failure
+from agent_core.run.gates import Gate
+from agent_core.run.outcomes import Failed, Halt, Outcome
+from agent_core.run.state import RunState
+from agent_workers.ledger import claims, reads
+from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.codec import load_outcome
+from agent_workers.ledger.commit import Committed, Committer, commit
+from agent_workers.ledger.database import is_outage
+from agent_workers.ledger.rows import Step, StepStatus
+from agent_workers.streams.writer import Feed
+from agent_workers.worker.leases import Lease
+
+if TYPE_CHECKING:
+    from agent_workers.worker.process import Process
+
+log = logging.getLogger(__name__)
+
+_STORE_TRIES = 5
+
+
+class Attempt:
+    def __init__(self, process: Process, claim: Claim, lease: Lease, agent: Agent) -> None:
+        self.process, self.claim, self.lease, self.agent = process, claim, lease, agent
+        self.step, self.run = claim.step, claim.run
+        self._reading = process.transcripts.borrow(claim.run)
+
+    def carry_out(self, given: Outcome | None = None) -> Committed | None:
+        """None if there was nothing to commit, or the step is no longer this worker's."""
+        try:
+            outcome = given or self._outcome()
+            committed = self._commit(outcome) if outcome else None
+        except Exception as error:
+            if is_outage(error):  # the process is stopping, and the lease will run out
+                raise
+            log.exception("Step %s of run %s failed", self.step.label, self.step.run_id)
+            failure = Failure.of(error)
+            vars(self).pop("state", None)  # the commit that failed may have advanced it
+            effect = self.step.effect
+            committed = self._commit(
+                Halt(failure=failure) if effect is None else Failed(effect=effect, failure=failure)
+            )
+
+        if committed and committed.entry == self._reading.entry + 1:
+            self._reading.extend(committed.turn.records, committed.entry)
+        if not (committed and committed.turn.settled):
+            self.process.transcripts.give_back(self.run, self._reading)
+        return committed
+
+    @cached_property
+    def state(self) -> RunState:
+        state = self.claim.state or self.process.patiently(reads.state, self.process.ledger, self.run)
+        self.claim.state = None
+        state.spec.user_id = state.spec.user_id or self.agent.user_id
+        return state
+
+    def _outcome(self) -> Outcome | None:
+        process, step = self.process, self.step
+        if step.payload is not None:
+            return load_outcome(step.payload)
+        effect = self.state.pending[step.effect or 0]
+        allowed = time_allowed(self.agent, self.state)
+        if allowed and self.run.deadline is None and self.state.status is RunStatus.running:
+            process.patiently(claims.start_clock, process.ledger, self.run, allowed)
+
+        scope = Scope(
+            agent=self.agent,
+            state=self.state,
+            transcript=partial(
+                process.patiently, process.transcripts.read, self._reading, self.run, self.claim.entries
+            ),
+            emit=self._emit,
+            abort=self.lease.abort,
+            limits=process.settings,
+            repeats=step.attempt - 1,
+        )
+        if step.gate is None:
+            return self._perform(effect, scope)
+        return self._perform_at(Gate.model_validate_json(step.gate), effect, scope)
+
+    def _perform_at(self, gate: Gate, effect: Effect, scope: Scope) -> Outcome | None:
+        """A rate is counted now, not on admission, or steps held up by a backlog would all start at once."""
+        process, estimate = self.process, estimated_tokens(gate, scope)
+        try:
+            fits = not (gate.rate or gate.tokens_per_minute) or process.broker.meter.take(gate, estimate)
+        except redis.RedisError:
+            fits = False
+        if not fits:
+            process.patiently(claims.put_back, process.ledger, self.step, StepStatus.gated, cost=estimate)
+            return None
+        outcome = self._perform(effect, scope)
+        try:
+            if gate.tokens_per_minute:
+                process.broker.meter.charge(gate, used_tokens(outcome) - estimate)
+        except redis.RedisError as error:
+            log.warning("Tokens weren't counted at %s: %s", gate.key, error)
+        return outcome
+
+    def _perform(self, effect: Effect, scope: Scope) -> Outcome:
+        process = self.process
+        root = process.patiently(reads.root_of, process.ledger, self.run) if isinstance(effect, CallTool) else self.run
+        self._feed = Feed(process.writer, root, self.claim.entries, effect.id, self.step.number)
+        try:
+            outcome = perform(effect, scope)
+            for tries in range(1, _STORE_TRIES):  # a session store that is away is no reason to fail a run at once
+                if isinstance(effect, CallTool) or not isinstance(outcome, Failed):
+                    break
+                if not is_outage(outcome.failure.exception()) or scope.abort.is_set:
+                    break
+                time.sleep(0.2 * tries)
+                process.patiently(process.ledger.revision)
+                outcome = perform(effect, scope)
+        finally:
+            self._feed.close()
+        return outcome
+
+    def _emit(self, event: RunResponseEvent) -> None:
+        parent = self.state.spec.parent
+        if not self.lease.abort.is_set and not (parent and parent.is_reasoner):
+            self._feed.emit(event)
+
+    def _commit(self, outcome: Outcome) -> Committed | None:
+        process = self.process
+        by = Committer(
+            agent=self.agent,
+            limits=process.settings,
+            holder=process.holder,
+            member_queue=partial(process.member_queue, self.agent),
+            goes_on=self._goes_on,
+        )
+        self.claim.state = vars(self).pop("state", None)
+        return process.patiently(commit, process.ledger, self.claim, outcome, by)
+
+    def _goes_on(self, done: Step, successor: Step) -> bool:
+        """Prepare and Persist never cost a trip through the broker, and neither does an outcome that was stored."""
+        if successor.kind in ("prepare", "persist"):
+            return True
+        if successor.queue != done.queue or self.process.draining:
+            return False
+        only_led_here = done.kind == "prepare" or done.payload is not None
+        return self.process.settings.local_handoff or (only_led_here and successor.kind == "model")

@@ -1,0 +1,80 @@
+"""Mends what crashes and lost messages leave behind. Every worker process runs one; there is no other service."""
+
+from __future__ import annotations
+
+import logging
+import time
+from concurrent.futures import Future
+from functools import partial
+from typing import TYPE_CHECKING
+
+from agent_core.concurrency import in_thread
+from agent_workers.ledger import claims, gates, sweeps
+from agent_workers.ledger.rows import News
+
+if TYPE_CHECKING:
+    from agent_workers.worker.process import Process
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.2
+ORPHAN_SECONDS = 3600
+_RESEND_EVERY = 1
+_ORPHANS_EVERY = 600
+_CLOCK_SLACK = 1
+"""Messages reach a list a little out of the order in which they were stamped."""
+
+
+class Sweeper:
+    def __init__(self, process: Process) -> None:
+        self._process, self._ledger = process, process.ledger
+        self._resent_at = self._orphans_at = time.monotonic()
+        self._aside: Future[None] | None = None
+
+    def sweep(self) -> None:
+        process, found, news = self._process, sweeps.look(self._ledger), News()
+        try:
+            if found.due:
+                sweeps.wake_due(self._ledger, news)
+            if found.overdue:
+                sweeps.enforce_deadlines(self._ledger, news)
+            if found.expired and process.leases.healthy_for >= process.holder.lease_seconds:
+                for step in claims.take_back(self._ledger, news):
+                    log.warning("Took %s of run %s back from %s", step.label, step.run_id, step.worker)
+            if found.gated:
+                news.gates.update(gates.crowded(self._ledger))
+        finally:
+            process.tell(news)
+
+        now = time.monotonic()
+        if found.halts:
+            self._run_aside(sweeps.stuck_halts(self._ledger, list(process.registry.agents)))
+        if now - self._orphans_at > _ORPHANS_EVERY and process.leases.healthy_for > _ORPHANS_EVERY:
+            self._orphans_at = now
+            self.fail_orphans()
+        if found.ready and now - self._resent_at > _RESEND_EVERY:
+            self._resent_at = now
+            self._resend()
+
+    def fail_orphans(self, silence: float = ORPHAN_SECONDS) -> None:
+        self._run_aside(sweeps.orphans(self._ledger, silence), orphaned=True)
+
+    def _resend(self) -> None:
+        """A list is first in, first out. A step sent before its oldest message isn't in it, however long it is."""
+        for backlog in sweeps.backlogs(self._ledger):
+            sent_before = backlog.now - sweeps.RESEND_AFTER
+            if backlog.oldest >= sent_before:
+                continue
+            oldest = self._process.broker.oldest_message(backlog.queue, backlog.rank)
+            sent_before = sent_before if oldest is None else min(sent_before, oldest - _CLOCK_SLACK)
+            while backlog.oldest < sent_before and sweeps.resend(self._ledger, backlog, sent_before, news := News()):
+                self._process.tell(news)
+
+    def _run_aside(self, step_ids: list[str], *, orphaned: bool = False) -> None:
+        """Ends runs without a slot, since the very tools that should stop may be holding all of them."""
+        if step_ids and (self._aside is None or self._aside.done()):
+            self._aside = in_thread(partial(self._run_all, step_ids, orphaned))
+
+    def _run_all(self, step_ids: list[str], orphaned: bool) -> None:
+        for step_id in step_ids:
+            self._process.run_step(step_id, orphaned=orphaned)
