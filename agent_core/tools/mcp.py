@@ -134,7 +134,8 @@ class _Unchecked(Signature):
 
 async def _all_tools(client: Client) -> list[types.Tool]:
     tools: list[types.Tool] = []
-    cursor, seen = None, set()
+    seen: set[str | None] = set()
+    cursor = None
     while cursor not in seen:  # the last page names no cursor, and a broken server names an old one
         seen.add(cursor)
         page = await client.list_tools(cursor=cursor)

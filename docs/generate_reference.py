@@ -1,0 +1,116 @@
+"""Writes reference.md from the fields, signatures and docstrings in the source: python docs/generate_reference.py"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import docstring_parser
+
+import agent_core
+from agent_core.models.hosted import HostedModel
+
+PAGE = Path(__file__).with_name("reference.md")
+
+OPENING = """\
+# Reference
+
+Generated from the source by `python docs/generate_reference.py`. Every class here but `HostedModel` imports from
+`agent_core`. A class also has the parameters of the class that it extends.
+"""
+
+CLASSES: list[type] = [
+    agent_core.Agent,
+    agent_core.Function,
+    agent_core.Toolkit,
+    agent_core.MCPTools,
+    agent_core.ToolContext,
+    agent_core.Model,
+    HostedModel,
+    agent_core.OpenAIChat,
+    agent_core.OpenAILike,
+    agent_core.AzureOpenAI,
+    agent_core.OpenAIResponses,
+    agent_core.Memory,
+]
+
+WITH_METHODS = {agent_core.Agent, agent_core.ToolContext, agent_core.Model}
+"""The other classes' methods are for the runtime, or are in a guide."""
+
+WIDTH = 100
+
+
+def render() -> str:
+    return "\n\n".join([OPENING.strip(), *(part for kind in CLASSES for part in section(kind) if part)]) + "\n"
+
+
+def section(kind: type) -> Iterator[str]:
+    source = inspect.getsource(kind)
+    [node] = ast.parse(source).body
+    assert isinstance(node, ast.ClassDef)
+    doc = docstring_parser.parse(ast.get_docstring(node) or "")
+
+    yield f"## {kind.__name__}"
+    yield from (f"Extends [{base.__name__}](#{base.__name__.lower()})." for base in kind.__bases__ if base in CLASSES)
+    yield (doc.description or "").strip()
+    for topic, rows in fields(node, source.splitlines()).items():
+        yield topic and f"### {topic}"
+        yield table(("Name", "Type", "Default", "Meaning"), rows)
+    functions = [each for each in node.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)]
+    yield from (signature(each, kind.__name__) for each in functions if each.name == "__init__")
+    yield table(("Name", "Meaning"), [(code(each.arg_name), each.description or "") for each in doc.params])
+    for method in functions if kind in WITH_METHODS else ():
+        if not method.name.startswith("_") and (text := ast.get_docstring(method)):
+            yield f"### {kind.__name__}.{method.name}"
+            yield signature(method, method.name)
+            yield text
+
+
+def fields(node: ast.ClassDef, lines: list[str]) -> dict[str, list[tuple[str, ...]]]:
+    """Table rows by topic. A comment above a field opens a topic, and the string below it is its meaning."""
+    topics: dict[str, list[tuple[str, ...]]] = {}
+    topic = ""
+    for field, below in zip(node.body, [*node.body[1:], None], strict=True):
+        if not isinstance(field, ast.AnnAssign):
+            continue
+        if comment := re.match(r"\s*# ([^:]+)", lines[field.lineno - 2]):
+            topic = comment[1]
+        name, hint = ast.unparse(field.target), ast.unparse(field.annotation)
+        default = ast.unparse(field.value) if field.value else ""
+        if name.startswith("_") or hint.startswith("ClassVar") or "init=False" in default:
+            continue
+        default = re.sub(r"field\(default_factory=(\w+).*", r"\1()", default)
+        meaning = ast.literal_eval(below.value) if isinstance(below, ast.Expr) else ""
+        topics.setdefault(topic, []).append((code(name), code(hint), code(default) or "required", meaning))
+    return topics
+
+
+def signature(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str) -> str:
+    """As text, not Python: the tests run every Python block in the manual."""
+    result = f" -> {ast.unparse(function.returns)}" if function.returns and function.name != "__init__" else ""
+    if any(ast.unparse(decorator) == "property" for decorator in function.decorator_list):
+        return f"```text\n{name}{result.replace(' ->', ':')}\n```"
+    opening = f"async {name}" if isinstance(function, ast.AsyncFunctionDef) else name
+    _, *parameters = re.split(r", (?=\*|\w+:)", ast.unparse(function.args).replace("=", " = "))
+    text = f"{opening}({', '.join(parameters)}){result}"
+    if len(text) > WIDTH:
+        text = "\n".join([f"{opening}(", *(f"    {each}," for each in parameters), f"){result}"])
+    return f"```text\n{text}\n```"
+
+
+def table(head: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
+
+    return "\n".join([line(head), "|---" * len(head) + "|", *map(line, rows)]) if rows else ""
+
+
+def code(text: str) -> str:
+    return text and f"`{text}`"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())
