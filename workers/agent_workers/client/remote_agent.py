@@ -38,7 +38,7 @@ class _Stretch:
 
 
 class RemoteAgent:
-    """Like an `Agent`, it keeps to its current session and shows its latest run. Closing a stream leaves the run going."""
+    """Like an `Agent`, it keeps to its session and shows its latest run. Closing a stream leaves the run going."""
 
     def __init__(self, backend: Backend, name: str, response_model: type[BaseModel] | None) -> None:
         self._backend, self.name, self._response_model = backend, name, response_model
