@@ -1,0 +1,1 @@
+"""The HTTP service. It keeps no state, so any replica serves any run."""

@@ -1,0 +1,89 @@
+"""Who is calling: the tenant of a key, or without keys, anyone on this machine who isn't another site's page."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import ipaddress
+import re
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from agent_workers.client.direct import DirectBackend
+from agent_workers.errors import SetupError
+from agent_workers.settings import PREFIX, Settings
+
+_HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:]+)\]|(?P<name>[\w.-]+))(?::\d+)?")
+_KEY = re.compile(r"[!-~]+")
+
+
+class Keys:
+    """`app.state.keys`. It holds digests, so a comparison takes the same time whatever a key's length."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._tenants: dict[bytes, str] = {}
+        self.required = bool(settings.api_keys)
+        for tenant, keys in settings.api_keys.items():
+            for secret in keys if isinstance(keys, list) else [keys]:
+                key = secret.get_secret_value().strip()
+                if not _KEY.fullmatch(key):
+                    raise SetupError(f"A key of tenant {tenant!r} in {PREFIX}API_KEYS must be ASCII, without spaces.")
+                if (other := self._tenants.setdefault(_digest(key), tenant)) != tenant:
+                    raise SetupError(f"The tenants {other!r} and {tenant!r} have the same key in {PREFIX}API_KEYS.")
+
+    def tenant(self, key: str | None) -> str | None:
+        """None if the key is wrong. Where no keys are set, everyone is the default tenant, which is ""."""
+        if not self.required:
+            return ""
+        given = _digest(key or "")
+        matches = [tenant for digest, tenant in self._tenants.items() if hmac.compare_digest(digest, given)]
+        return matches[0] if matches else None
+
+
+_bearer = HTTPBearer(auto_error=False, description="A key from AGENT_WORKERS_API_KEYS. It names the tenant.")
+Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+
+
+async def _callers_backend(request: Request, given: Credentials) -> DirectBackend:
+    tenant = request.app.state.keys.tenant(given and given.credentials)
+    if tenant is None:
+        detail = "That API key is wrong." if given else "Send an API key, as in: Authorization: Bearer KEY"
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    backend: DirectBackend = request.app.state.backend
+    return backend.for_tenant(tenant)
+
+
+Caller = Annotated[DirectBackend, Depends(_callers_backend)]
+"""A route's parameter: the backend, confined to the tenant of the request's key."""
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def require_local(request: Request) -> None:
+    """The Host check stops a page whose own name has been pointed at 127.0.0.1."""
+    host = _HOST.fullmatch(request.headers.get("host", ""))
+    peer_is_local = request.client is None or is_loopback(request.client.host)
+    if not (peer_is_local and host and is_loopback(host["ipv6"] or host["name"])):
+        raise HTTPException(403, f"Without {PREFIX}API_KEYS, the gateway serves only localhost.")
+    require_same_origin(request)
+
+
+def require_same_origin(request: Request) -> None:
+    """Refuses what a page of another origin made a browser send, except for following a link."""
+    headers = request.headers
+    follows_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
+    other_site = headers.get("sec-fetch-site", "none") not in ("same-origin", "none") and not follows_link
+    other_origin = "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host", "").lower()
+    if other_site or other_origin:
+        raise HTTPException(403, "A page of another origin can't use this gateway.")
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode(errors="replace")).digest()
