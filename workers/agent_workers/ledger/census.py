@@ -1,0 +1,52 @@
+"""How much work is in hand. The cost grows with that work, never with the work that has been done."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import UNFINISHED
+from agent_workers.ledger.tables import NOW, runs, steps
+
+
+class Pile(NamedTuple):
+    """The open steps that share a queue and a status."""
+
+    queue: str
+    status: str
+    size: int
+    age: float
+    """For ready steps, the seconds that the oldest has waited."""
+
+
+def piles(ledger: Ledger, but_agents: Collection[str] = ()) -> list[Pile]:
+    group = (steps.c.queue, steps.c.status)
+    query = sa.select(*group, sa.func.count(), NOW - sa.func.min(steps.c.due)).group_by(*group).order_by(*group)
+    if but_agents:  # a lookup for each step: given a join, the planner may read every finished run
+        agent = sa.select(runs.c.agent).where(runs.c.id == steps.c.run).scalar_subquery()
+        query = query.where(agent.not_in(but_agents))
+    with ledger.connect() as connection:
+        return [Pile(*row) for row in connection.execute(query)]
+
+
+def unfinished_runs(ledger: Ledger) -> dict[tuple[str, str], int]:
+    """Top-level runs, by agent and status."""
+    # The index of statuses starts with the tenant, so this hops from one tenant to the next.
+    first = sa.select(sa.func.min(runs.c.tenant).label("name"))
+    tenants = first.cte("tenants", recursive=True)
+    following = first.where(runs.c.tenant > tenants.c.name).scalar_subquery()
+    tenants = tenants.union_all(sa.select(following).where(tenants.c.name.is_not(None)))
+    group = (runs.c.agent, runs.c.status)
+    unfinished = (runs.c.tenant.in_(sa.select(tenants.c.name)), runs.c.status.in_(UNFINISHED), runs.c.root.is_(None))
+    with ledger.connect() as connection:
+        found = connection.execute(sa.select(*group, sa.func.count()).where(*unfinished).group_by(*group))
+        return {(agent, status): count for agent, status, count in found}
+
+
+def agents_of(ledger: Ledger, run_keys: Collection[int]) -> dict[int, str]:
+    with ledger.connect() as connection:
+        found = connection.execute(sa.select(runs.c.id, runs.c.agent).where(runs.c.id.in_(run_keys)))
+        return {row.id: row.agent for row in found}
