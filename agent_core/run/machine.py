@@ -44,7 +44,7 @@ def advance(agent: Agent, state: RunState, outcome: o.Outcome, limits: Limits = 
             _reopen(turn)
             state.allowance_from, state.fallback = (state.tokens, state.model_calls), 0
             calls.restart(turn)
-        case o.Halt() if state.pending or state.status is RunStatus.paused:
+        case o.Halt():
             _halt(turn, outcome)
         case o.Result() if outcome.effect in state.pending:
             _note(turn, state.pending.pop(outcome.effect), outcome)
@@ -126,7 +126,7 @@ def _prepared(turn: Turn, outcome: o.Prepared) -> None:
     turn.records += [Said(message=message) for message in outcome.messages]
     turn.records += [Found(references=found) for found in outcome.references]
     model = answering_model(turn.agent, state)
-    state.input, state.context = None, outcome.context
+    state.input, state.context, state.extra_data = None, outcome.context, outcome.extra_data
     state.model, state.model_provider = model.id, model.provider
     turn.emit(RunEvent.run_started, model=model.id, model_provider=model.provider)
     if turn.agent.reasoning or turn.agent.reasoning_model:
@@ -154,6 +154,6 @@ def _reopen(turn: Turn) -> None:
 def _halt(turn: Turn, halt: o.Halt) -> None:
     if halt.failure:
         return turn.fail(halt.failure)
-    turn.state.cancel_reason = halt.reason
+    turn.state.error, turn.state.cancel_reason = None, halt.reason
     turn.close(RunStatus.cancelled)
     return None

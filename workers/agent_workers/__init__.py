@@ -9,7 +9,15 @@ from agent_core.tools.context import ToolContext
 from agent_workers.client.client import AsyncClient, Client
 from agent_workers.client.handle import AsyncRunHandle, RunHandle
 from agent_workers.client.request import RunRequest
-from agent_workers.errors import SessionBusy, SetupError, Unavailable, UnknownAgent, WorkerLost
+from agent_workers.errors import (
+    SessionBusy,
+    SetupError,
+    TooManyRuns,
+    Unauthorized,
+    Unavailable,
+    UnknownAgent,
+    WorkerLost,
+)
 from agent_workers.settings import Settings
 
 if TYPE_CHECKING:
@@ -30,7 +38,9 @@ __all__ = [
     "SessionBusy",
     "Settings",
     "SetupError",
+    "TooManyRuns",
     "ToolContext",
+    "Unauthorized",
     "Unavailable",
     "UnknownAgent",
     "UnknownRun",

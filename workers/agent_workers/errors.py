@@ -31,3 +31,15 @@ class WorkerLost(AgentError):
     """A step took too many workers with it, or no worker has had the agent for an hour."""
 
     code = "worker_lost"
+
+
+class Unauthorized(AgentError, PermissionError):
+    """The gateway refused the API key."""
+
+    code = "unauthorized"
+
+
+class TooManyRuns(AgentError):
+    """The tenant has `MAX_PENDING_RUNS` runs waiting."""
+
+    code = "too_many_runs"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
@@ -42,8 +42,16 @@ class Settings(BaseSettings, Limits):
     """A worker goes straight on to a lone successor on its own queue. Every step is still committed."""
     events_ttl_seconds: PositiveInt = 3600
     """How long a finished run's stream stays in Redis."""
+    log_format: Literal["text", "json"] = "text"
+    """Of the lines that workers and the gateway log."""
+    log_level: Literal["debug", "info", "warning", "error"] | None = None
+    """For our loggers and your tools'. Unset: Celery's, which is `warning`."""
+    health_file: Path | None = None
+    """A worker touches it every second while it consumes."""
     api_keys: dict[str, SecretStr | list[SecretStr]] = {}
     """Tenant to a key, or a list of keys."""
+    metrics_key: SecretStr | None = None
+    """If set, the only key that reads the gateway's /metrics."""
     max_pending_runs: PositiveInt = 100_000
     """For each tenant. Past it, the gateway answers 429."""
     webhook_hosts: CommaSeparated = []
@@ -66,6 +74,11 @@ class Settings(BaseSettings, Limits):
     @classmethod
     def _split(cls, value: Any) -> Any:
         return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+    @field_validator("log_format", "log_level", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
 
     @property
     def database(self) -> str:

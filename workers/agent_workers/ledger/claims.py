@@ -14,11 +14,16 @@ from agent_core.run.failure import Failure
 from agent_core.run.outcomes import Failed, ToolReturned
 from agent_core.run.state import RunState
 from agent_workers.errors import WorkerLost
+from agent_workers.ledger import shortcuts
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, News, Run, Step, StepStatus, read_run
 from agent_workers.ledger.tables import NOW, equals, runs, steps
 
 MOST_LOST_WORKERS = 5
+
+
+def new_token() -> str:
+    return secrets.token_hex(8)
 
 
 @dataclass(frozen=True)
@@ -44,15 +49,11 @@ class Ticket:
     """One try at claiming a step. Using it again after a broken connection is safe."""
 
     step_id: str
-    token: str = field(default_factory=lambda: new_token())
-
-
-def new_token() -> str:
-    return secrets.token_hex(8)
+    token: str = field(default_factory=new_token)
 
 
 _IS_OURS = steps.c.token == sa.bindparam("our_token")
-TAKE = (
+_TAKE = (
     steps.update()
     .where(steps.c.id == sa.bindparam("step_id"), (steps.c.status == StepStatus.ready.value) | _IS_OURS)
     .values(
@@ -66,15 +67,18 @@ TAKE = (
     )
 )
 _root = runs.alias("root_run")
-ROOT_ENTRIES = (
+_ROOT_ENTRIES = (
     sa.select(_root.c.entries).where(_root.c.id == sa.func.coalesce(runs.c.root, runs.c.id)).scalar_subquery()
 )
-_TAKE_STEP = TAKE.returning(steps)
-_READ_RUN = sa.select(*RUN_COLUMNS, ROOT_ENTRIES).where(runs.c.id == sa.bindparam("id"))
+_TAKE_STEP = _TAKE.returning(steps)
+_READ_RUN = sa.select(*RUN_COLUMNS, _ROOT_ENTRIES).where(runs.c.id == sa.bindparam("id"))
 
 
 def claim(ledger: Ledger, ticket: Ticket, holder: Holder) -> Claim | None:
     """None means that someone else has it, or has done it. After a crash, its lease runs out."""
+    if ledger.is_postgresql:
+        found = shortcuts.claim(ledger, ticket.step_id, ticket.token, holder.name, holder.lease_seconds)
+        return Claim(Step.of(found), read_run(found[len(Step.__slots__) :]), found[-1]) if found else None
     values = {
         "step_id": ticket.step_id,
         "our_token": ticket.token,

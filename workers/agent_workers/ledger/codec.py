@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,6 +16,7 @@ from agent_core.run.records import Record
 from agent_core.run.state import RunState
 from agent_core.shape import Shape
 from agent_core.storage.engine import upsert
+from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.tables import media, runs
 
 SIGNATURE = ("run_id", "parent_run_id", "session_id", "agent_id", "agent_name")
@@ -25,10 +28,10 @@ _OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
 
 
 class Codec:
-    def __init__(self, connection: sa.Connection, run: Any) -> None:
-        """`run` has the columns `tenant`, `session_id` and `root`."""
-        self._connection, self._run = connection, run
-        self.blobs = Blobs(self._load)
+    def __init__(self, source: sa.Connection | Ledger, run: Any) -> None:
+        """`run` has the columns `tenant`, `session_id` and `root`. Whoever holds a connection must pass that."""
+        self._run = run
+        self.blobs = Blobs(partial(_load, source, run))
 
     def dump(self, value: Shape) -> str:
         return value.model_dump_json(exclude_none=True, context=self.blobs)
@@ -42,22 +45,26 @@ class Codec:
     def records(self, text: str) -> list[Record]:
         return _RECORDS.validate_json(text, context=self.blobs)
 
-    def store_media(self) -> None:
+    def store_media(self, connection: sa.Connection) -> None:
         """Call it in the transaction that stores what was dumped."""
         for digest, content in self.blobs.found.items():
-            key = self._key(digest)
-            if self._connection.scalar(sa.select(media.c.digest).filter_by(**key)) is None:
-                insert = upsert(self._connection.dialect.name, media).on_conflict_do_nothing()
-                self._connection.execute(insert, key | {"content": content})
+            key = _key(connection, self._run, digest)
+            if connection.scalar(sa.select(media.c.digest).filter_by(**key)) is None:
+                insert = upsert(connection.dialect.name, media).on_conflict_do_nothing()
+                connection.execute(insert, key | {"content": content})
 
-    def _load(self, digest: str) -> bytes:
-        return bytes(self._connection.execute(sa.select(media.c.content).filter_by(**self._key(digest))).scalar_one())
 
-    def _key(self, digest: str) -> dict[str, Any]:
-        session_id = self._run.session_id
-        if self._run.root is not None:  # a tree's media belong to the top-level session
-            session_id = self._connection.scalar(sa.select(runs.c.session_id).filter_by(id=self._run.root))
-        return {"tenant": self._run.tenant, "session_id": session_id, "digest": digest}
+def _load(source: sa.Connection | Ledger, run: Any, digest: str) -> bytes:
+    with source.connect() if isinstance(source, Ledger) else nullcontext(source) as connection:
+        query = sa.select(media.c.content).filter_by(**_key(connection, run, digest))
+        return bytes(connection.execute(query).scalar_one())
+
+
+def _key(connection: sa.Connection, run: Any, digest: str) -> dict[str, Any]:
+    """A tree's media belong to the top-level session."""
+    top = sa.select(runs.c.session_id).filter_by(id=run.root)
+    session_id = run.session_id if run.root is None else connection.scalar(top)
+    return {"tenant": run.tenant, "session_id": session_id, "digest": digest}
 
 
 def load_outcome(text: str) -> Outcome:

@@ -2,46 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
-from agent_core import Agent
-from agent_core.limits import Limits
 from agent_core.response import RunStatus
 from agent_core.run.children import report
 from agent_core.run.effects import Delegate
-from agent_core.run.machine import advance
-from agent_core.run.outcomes import Delegated, Failed, ModelFailed, Outcome, Persisted, Resume, Retry, ToolReturned
+from agent_core.run.outcomes import Outcome, Persisted, Resume, Retry
 from agent_core.run.state import RunState
 from agent_core.run.turn import Turn
-from agent_workers.ledger import line
-from agent_workers.ledger.claims import Claim, Holder, new_token
-from agent_workers.ledger.codec import Codec, dump_events
+from agent_workers.ledger import line, shortcuts
+from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.planning import first_step, step_for
+from agent_workers.ledger.move import Committer, Move
+from agent_workers.ledger.planning import first_step
 from agent_workers.ledger.rows import News, Run, Step, StepStatus
 from agent_workers.ledger.tables import runs, steps
-from agent_workers.ledger.tree import Tree, insert_run
-
-_LONGEST_ERROR = 1000
+from agent_workers.ledger.tree import Tree, announce, entry_of, insert_run, journal_row
 
 FINISH = steps.delete().where(steps.c.id == sa.bindparam("step_id"), steps.c.token == sa.bindparam("our_token"))
 """The guard of every commit: each other transition clears the token, or removes the step."""
-
-
-@dataclass(kw_only=True)
-class Committer:
-    """What the worker brings to a commit."""
-
-    agent: Agent
-    limits: Limits
-    holder: Holder
-    member_queue: Callable[[str], str]
-    goes_on: Callable[[Step, Step], bool]
-    """Whether it would go straight on from the first step to the second."""
 
 
 @dataclass
@@ -58,6 +41,32 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
 
     A crash before it leaves a step whose lease runs out. After it, the sweeper sends the successors.
     """
+    simple = ledger.is_postgresql and claim.run.root is None and claim.step.kind != "halt"
+    return (_commit_unopposed(ledger, claim, outcome, by) if simple else None) or _commit(ledger, claim, outcome, by)
+
+
+def _commit_unopposed(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
+    """Advances the state that came with the claim, on the bet that it still stands. None if it can't, or loses."""
+    step, run, codec = claim.step, claim.run, Codec(ledger, claim.run)
+    state, claim.state = claim.state or codec.state(run.state), None
+    move = Move(run, step, codec, state, outcome, by, now=0)
+    turn, number = move.turn, run.entries + 1
+    touches_others = turn.abandoned or (turn.settled and run.errands) or any(s.child_run_id for s in move.successors)
+    if touches_others or codec.blobs.found or "deadline" in move.columns:
+        return None
+    row = journal_row(step, number, move.status, 0, **move.content)
+    if shortcuts.commit(ledger, step, move.columns, row, move.successors, turn.settled) is None:
+        return None
+
+    run.entries, run.state, run.status = number, move.columns["state"], move.columns["status"]
+    news = News(
+        entries=[(run, entry_of(run, row, closes=turn.settled))], gates={step.gate_key} if step.gate_key else set()
+    )
+    announce(news, *move.successors)
+    return Committed(turn, move.status, number, news, Claim(move.onward, run, number, state) if move.onward else None)
+
+
+def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
     step, news = claim.step, News()
     with ledger.transaction() as connection:
         if step.kind == "persist" and claim.run.root is None:
@@ -68,10 +77,9 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
         run = tree.run(step.run)
         codec = Codec(connection, run)
         move = Move(run, step, codec, codec.state(run.state), outcome, by, tree.now)
-        codec.store_media()
+        codec.store_media(connection)
 
         turn, closes = move.turn, move.turn.settled and run is tree.root
-        run.agent_id, run.agent_name = turn.state.agent_id, turn.state.agent_name
         tree.write_entry(run, step, move.status, closes=closes, **move.content)
         entry = tree.root.entries
         tree.update(run, **move.columns | ({"closing_entry": entry, "place": None} if closes else {}))
@@ -92,49 +100,6 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
         news.gates |= {step.gate_key} if step.gate_key else set()
         onward = Claim(move.onward, run, tree.root.entries, turn.state) if move.onward else None
         return Committed(turn, move.status, entry, news, onward)
-
-
-class Move:
-    """Advances the machine, and works out the rows that follow from that. It writes nothing."""
-
-    def __init__(
-        self, run: Run, step: Step, codec: Codec, state: RunState, outcome: Outcome, by: Committer, now: float
-    ) -> None:
-        state.spec.user_id = state.spec.user_id or by.agent.user_id
-        run.queue = by.agent.queue
-        self.turn = turn = advance(by.agent, state, outcome, by.limits)
-        self.successors = [step_for(effect, run, by.agent, state, now) for effect in turn.effects]
-        self.onward = self._claim_onward(step, by, now)
-
-        problem = _problem(outcome)
-        retried = any(successor.failures for successor in self.successors)
-        self.status = StepStatus.retried if retried else StepStatus.failed if problem else StepStatus.completed
-        self.content = {
-            "records": codec.dump_records(turn.records),
-            "events": dump_events(turn.events),
-            "error": problem and problem[:_LONGEST_ERROR],
-        }
-        shown = state.status if turn.settled or state.status is RunStatus.cancelled else RunStatus.running
-        self.columns: dict[str, Any] = {
-            "state": codec.dump(state),
-            "status": shown.value,
-            "queue": run.queue,
-            "user_id": state.spec.user_id,
-            "agent_id": state.agent_id,
-            "agent_name": state.agent_name,
-        }
-        if run.root is None:
-            self.columns["entries"] = run.entries + 1
-        if run.deadline is not None and state.status is not RunStatus.running:
-            self.columns |= {"deadline": None, "seconds_left": run.deadline - now}
-
-    def _claim_onward(self, step: Step, by: Committer, now: float) -> Step | None:
-        match self.successors:
-            case [lone] if lone.status == StepStatus.ready and by.goes_on(step, lone):
-                lone.status, lone.attempt, lone.token = StepStatus.running.value, 1, new_token()
-                lone.worker, lone.started_at, lone.due = by.holder.name, now, now + by.holder.lease_seconds
-                return lone
-        return None
 
 
 def _delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str) -> None:
@@ -179,14 +144,3 @@ def _report(tree: Tree, child: Run, state: RunState, outcome: Outcome) -> None:
 def _summary(state: RunState) -> dict[str, Any]:
     error = {"code": state.error.code, "message": state.error.message} if state.error else None
     return {"status": state.status.value, "error": error}
-
-
-def _problem(outcome: Outcome) -> str | None:
-    match outcome:
-        case ModelFailed() | Failed():
-            return outcome.failure.message or outcome.failure.code
-        case ToolReturned(error=True):
-            return outcome.result or "The tool failed."
-        case Delegated():
-            return outcome.problem
-    return None

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -31,11 +32,14 @@ class Ledger:
         if parsed.get_backend_name() not in ("postgresql", "sqlite"):
             raise SetupError(f"The ledger needs PostgreSQL or SQLite, not {parsed.get_backend_name()}.")
         try:
-            self.engine = new_engine(parsed, isolation_level="AUTOCOMMIT", pool_use_lifo=True)
+            self.engine = new_engine(
+                parsed, isolation_level="AUTOCOMMIT", pool_use_lifo=True, pool_reset_on_return=None
+            )
         except ModuleNotFoundError as error:
             raise SetupError(str(error)) from None
         self.is_postgresql = self.engine.dialect.name == "postgresql"
         self.address = parsed.set(query={}).render_as_string(hide_password=True)
+        self._compiled: dict[sa.Select[Any], str] = {}
         self._migrated = False
         self._migrating = threading.Lock()
 
@@ -60,6 +64,30 @@ class Ledger:
         with self.reaching(), writing(self.engine) as connection:
             yield connection
 
+    def fetch(self, statement: str | sa.Select[Any], values: dict[str, Any]) -> list[Any]:
+        """The rows of a statement that every run makes, as tuples. Going straight to the driver halves its cost."""
+        if not self.is_postgresql:
+            with self.connect() as connection:
+                return list(connection.execute(cast("sa.Select[Any]", statement), values))
+        self.migrate()
+        with self.reaching():
+            pooled = self.engine.raw_connection()
+        driver: Any = pooled.dbapi_connection
+        try:
+            return list(driver.execute(self._sql(statement), values).fetchall())
+        except self.engine.dialect.loaded_dbapi.OperationalError as error:
+            if driver.closed:
+                self.engine.dispose()  # the others have gone the same way
+                pooled.invalidate()
+            raise self._unavailable(error) from error
+        finally:
+            pooled.close()
+
+    def _sql(self, statement: str | sa.Select[Any]) -> str:
+        if not isinstance(statement, str) and statement not in self._compiled:
+            self._compiled[statement] = str(statement.compile(self.engine))
+        return statement if isinstance(statement, str) else self._compiled[statement]
+
     @contextmanager
     def reaching(self) -> Iterator[None]:
         """Turns an outage into `Unavailable`, so that callers can tell it from a mistake."""
@@ -68,8 +96,11 @@ class Ledger:
         except sa.exc.SQLAlchemyError as error:
             if not is_outage(error):
                 raise
-            cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
-            raise Unavailable(f"The database at {self.address} can't be used: {cause}") from error
+            raise self._unavailable(getattr(error, "orig", error)) from error
+
+    def _unavailable(self, error: BaseException) -> Unavailable:
+        cause = str(error).strip().partition("\n")[0]
+        return Unavailable(f"The database at {self.address} can't be used: {cause}")
 
     def migrate(self) -> None:
         """Safe when many processes start at once. A schema from a later release is left as it is."""

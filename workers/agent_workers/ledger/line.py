@@ -14,6 +14,7 @@ _IN_LINE = (
     runs.c.session_id == sa.bindparam("of_session"),
     runs.c.place.is_not(None),
 )
+_FOLLOW = runs.update().where(*_IN_LINE, runs.c.followed.is_(None)).values(followed=True)
 _LAST_PLACE = sa.select(sa.func.max(runs.c.place)).where(*_IN_LINE)
 _WHO = sa.select(runs.c.id).where(*_IN_LINE).order_by(runs.c.place)
 _GIVE_TURN = (
@@ -30,7 +31,10 @@ def lock_session(connection: sa.Connection, tenant: str, session_id: str) -> Non
 
 def next_place(connection: sa.Connection, tenant: str, session_id: str) -> tuple[int, StepStatus]:
     """A place at the end of the line, and how the step of a run that takes it starts out."""
-    last = connection.scalar(_LAST_PLACE, {"of_tenant": tenant, "of_session": session_id})
+    session = {"of_tenant": tenant, "of_session": session_id}
+    # A run that isn't followed may leave without the session's lock. Once marked it can't, so it will pass the turn.
+    connection.execute(_FOLLOW, session)
+    last = connection.scalar(_LAST_PLACE, session)
     return (1, StepStatus.ready) if last is None else (last + 1, StepStatus.queued)
 
 

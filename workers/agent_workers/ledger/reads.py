@@ -38,11 +38,9 @@ _ALL = 2**31 - 1
 
 
 def run(ledger: Ledger, tenant: str, run_id: str) -> Run:
-    with ledger.connect() as connection:
-        row = connection.execute(_RUN, {"tenant": tenant, "run_id": run_id}).first()
-    if row is None:
-        raise _unknown(run_id)
-    return read_run(row)
+    for row in ledger.fetch(_RUN, {"tenant": tenant, "run_id": run_id}):
+        return read_run(row)
+    raise _unknown(run_id)
 
 
 def root_of(ledger: Ledger, run: Run) -> Run:
@@ -83,16 +81,12 @@ def settled_among(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> list
 
 def records(ledger: Ledger, run: Run, after: int = 0, until: int = _ALL) -> list[Record]:
     span = {"root": run.root_id, "run": run.id, "first": after + 1, "last": until}
-    with ledger.connect() as connection:
-        codec = Codec(connection, run)
-        return [record for text in connection.scalars(_RECORDS, span).all() for record in codec.records(text)]
+    codec = Codec(ledger, run)
+    return [record for (text,) in ledger.fetch(_RECORDS, span) for record in codec.records(text)]
 
 
 def state(ledger: Ledger, run: Run) -> RunState:
-    if '"sha256"' not in run.state:  # without media, it needs no connection
-        return RunState.model_validate_json(run.state)
-    with ledger.connect() as connection:
-        return Codec(connection, run).state(run.state)
+    return Codec(ledger, run).state(run.state)
 
 
 def result(ledger: Ledger, run: Run) -> RunResult:

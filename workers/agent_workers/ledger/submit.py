@@ -13,7 +13,7 @@ from agent_core.run.outcomes import Halt
 from agent_core.run.state import RunState
 from agent_core.shape import Shape
 from agent_workers.errors import SessionBusy
-from agent_workers.ledger import line
+from agent_workers.ledger import line, shortcuts
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import first_step
@@ -53,6 +53,8 @@ class Submission:
 
 def submit(ledger: Ledger, submission: Submission, news: News) -> str:
     """Gives the run's id. A crash before the commit leaves nothing; after it, the sweeper sends the first step."""
+    if ledger.is_postgresql and _accept_alone(ledger, submission, news):
+        return submission.state.spec.run_id
     try:
         with ledger.transaction() as connection:
             return _accept(connection, submission, news)
@@ -61,6 +63,19 @@ def submit(ledger: Ledger, submission: Submission, news: News) -> str:
         news.entries.clear()
         with ledger.transaction() as connection:
             return _accept(connection, submission, news)
+
+
+def _accept_alone(ledger: Ledger, submission: Submission, news: News) -> bool:
+    spec = submission.state.spec
+    if not spec.new_session or submission.fingerprint or submission.tags:
+        return False
+    run, more, codec = _rows(ledger, submission)
+    if codec.blobs.found:
+        return False
+    step = first_step(run, run.run_id, now=0)
+    shortcuts.submit(ledger, run, more | {"owner": spec.user_id, "place": 1}, step)
+    news.steps.append(step)
+    return True
 
 
 def _accept(connection: sa.Connection, submission: Submission, news: News) -> str:
@@ -75,7 +90,8 @@ def _accept(connection: sa.Connection, submission: Submission, news: News) -> st
         _make_way(connection, submission, news)
         place, status = line.next_place(connection, spec.tenant, spec.session_id)
 
-    run, more = rows_for(connection, submission)
+    run, more, codec = _rows(connection, submission)
+    codec.store_media(connection)
     now = connection.execute(_NOW).scalar_one()
     insert_run(connection, run, now, owner=owner, place=place, **more)
     if submission.tags:
@@ -88,8 +104,8 @@ def _accept(connection: sa.Connection, submission: Submission, news: News) -> st
     return run.run_id
 
 
-def rows_for(connection: sa.Connection, submission: Submission) -> tuple[Run, dict[str, Any]]:
-    """The run, and its other columns. Its media are stored on the way."""
+def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, dict[str, Any], Codec]:
+    """The run, its other columns, and the codec that holds its media."""
     spec = submission.state.spec
     run = Run(
         tenant=spec.tenant,
@@ -102,14 +118,10 @@ def rows_for(connection: sa.Connection, submission: Submission) -> tuple[Run, di
         priority=submission.priority,
         errands=json.dumps(submission.errands) if submission.errands else None,
     )
-    codec = Codec(connection, run)
-    run.state, request = codec.dump(submission.state), codec.dump(submission.shown)
-    codec.store_media()
-    return run, {
-        "request": request,
-        "idempotency_key": submission.idempotency_key,
-        "fingerprint": submission.fingerprint,
-    }
+    codec = Codec(source, run)
+    run.state = codec.dump(submission.state)
+    keys = {"idempotency_key": submission.idempotency_key, "fingerprint": submission.fingerprint}
+    return run, {"request": codec.dump(submission.shown), **keys}, codec
 
 
 def _earlier(connection: sa.Connection, submission: Submission) -> str | None:

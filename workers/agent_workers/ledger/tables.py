@@ -48,6 +48,7 @@ runs = sa.Table(
     sa.Column("entries", sa.Integer, nullable=False, doc="The length of the tree's journal"),
     sa.Column("closing_entry", sa.Integer, doc="The entry with the ending or pause that is in force"),
     sa.Column("place", sa.BigInteger, doc="In its session's line. The lowest has the turn"),
+    sa.Column("followed", sa.Boolean, doc="A run has joined the line behind it, so it has a turn to pass on"),
     sa.Column("owner", sa.Text, doc="The user to whom the session belongs"),
     sa.Column("request", sa.Text, doc="What a handle shows: the message, metadata and tags"),
     sa.Column("errands", sa.Text, doc="Whom to tell when it ends or pauses"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
@@ -15,6 +16,7 @@ from agent_core.binding import UnknownMember, bind, bind_member
 from agent_core.ids import derived_id, new_id
 from agent_core.run.failure import Failure
 from agent_core.run.outcomes import Halt
+from agent_workers import logs
 from agent_workers.broker import Broker
 from agent_workers.errors import Unavailable, WorkerLost
 from agent_workers.ledger import claims, fleet, gates
@@ -24,6 +26,7 @@ from agent_workers.ledger.planning import ERRAND, HALT
 from agent_workers.ledger.rows import News, Run, Step, StepStatus
 from agent_workers.streams.writer import Writer
 from agent_workers.worker.errands import run_errand
+from agent_workers.worker.instruments import Instruments
 from agent_workers.worker.leases import Lease, Leases
 from agent_workers.worker.step import Attempt
 from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
@@ -46,6 +49,7 @@ class Process:
         self.ledger = Ledger(self.settings.database)
         self.broker = Broker(self.settings.redis, self.settings.events_ttl_seconds)
         self.broker.lists = node.lists
+        self.instruments = Instruments(self.ledger, self.broker, node.name)
         self.holder = Holder(node.name, self.settings.lease_seconds)
         self.presence = fleet.Presence(
             id=new_id(), name=node.name, queues=node.queues, agents=list(self.registry.agents)
@@ -66,6 +70,7 @@ class Process:
         jobs = {
             "leases": lambda: self._repeat(self._keep_leases),
             "sweeper": lambda: self._repeat(self.sweeper.sweep),
+            "counts": lambda: self._repeat(self.instruments.keep),
             "tokens": self.writer.run,
         }
         self._threads = [
@@ -82,6 +87,7 @@ class Process:
         with suppress(Unavailable):
             self.hand_back()
             fleet.leave(self.ledger, self.presence)
+        self.instruments.flush()
         self.ledger.close()
         self.broker.close()
 
@@ -99,7 +105,8 @@ class Process:
                 self._defer(claim.step, lease)
                 break
             try:
-                claim = self._carry_out(claim, lease, task_id, statuses, orphaned)
+                with logs.about(claim.step):
+                    claim = self._carry_out(claim, lease, task_id, statuses, orphaned)
             finally:
                 self.leases.release(lease)
         return statuses
@@ -120,6 +127,7 @@ class Process:
             return None
         statuses.append(committed.status)
         telemetry.count(committed.turn)
+        self.instruments.note_commit(claim, committed, time.monotonic() - lease.since)
         self.tell(committed.news, task_id)
         return committed.next
 

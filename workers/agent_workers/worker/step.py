@@ -24,8 +24,9 @@ from agent_core.run.state import RunState
 from agent_workers.ledger import claims, reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.codec import load_outcome
-from agent_workers.ledger.commit import Committed, Committer, commit
+from agent_workers.ledger.commit import Committed, commit
 from agent_workers.ledger.database import is_outage
+from agent_workers.ledger.move import Committer
 from agent_workers.ledger.rows import Step, StepStatus
 from agent_workers.streams.writer import Feed
 from agent_workers.worker.leases import Lease

@@ -67,6 +67,7 @@ def upgrade() -> None:
         sa.Column("entries", sa.Integer(), nullable=False),
         sa.Column("closing_entry", sa.Integer(), nullable=True),
         sa.Column("place", sa.BigInteger(), nullable=True),
+        sa.Column("followed", sa.Boolean(), nullable=True),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("request", sa.Text(), nullable=True),
         sa.Column("errands", sa.Text(), nullable=True),

@@ -1,0 +1,86 @@
+"""What one commit is to write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from agent_core import Agent
+from agent_core.limits import Limits
+from agent_core.response import RunStatus
+from agent_core.run.machine import advance
+from agent_core.run.outcomes import Delegated, Failed, ModelFailed, Outcome, ToolReturned
+from agent_core.run.state import RunState
+from agent_workers.ledger.claims import Holder, new_token
+from agent_workers.ledger.codec import Codec, dump_events
+from agent_workers.ledger.planning import step_for
+from agent_workers.ledger.rows import Run, Step, StepStatus
+
+_LONGEST_ERROR = 1000
+
+
+@dataclass(kw_only=True)
+class Committer:
+    """What the worker brings to a commit."""
+
+    agent: Agent
+    limits: Limits
+    holder: Holder
+    member_queue: Callable[[str], str]
+    goes_on: Callable[[Step, Step], bool]
+    """Whether it would go straight on from the first step to the second."""
+
+
+class Move:
+    """Advances the machine, and works out the rows that follow from that. It writes nothing."""
+
+    def __init__(
+        self, run: Run, step: Step, codec: Codec, state: RunState, outcome: Outcome, by: Committer, now: float
+    ) -> None:
+        state.spec.user_id = state.spec.user_id or by.agent.user_id
+        run.queue, run.agent_id, run.agent_name = by.agent.queue, by.agent.agent_id, by.agent.name
+        self.turn = turn = advance(by.agent, state, outcome, by.limits)
+        self.successors = [step_for(effect, run, by.agent, state, now) for effect in turn.effects]
+        self.onward = self._claim_onward(step, by, now)
+
+        problem = _problem(outcome)
+        retried = any(successor.failures for successor in self.successors)
+        self.status = StepStatus.retried if retried else StepStatus.failed if problem else StepStatus.completed
+        self.content = {
+            "records": codec.dump_records(turn.records),
+            "events": dump_events(turn.events),
+            "error": problem and problem[:_LONGEST_ERROR],
+        }
+        shown = state.status if turn.settled or state.status is RunStatus.cancelled else RunStatus.running
+        self.columns: dict[str, Any] = {
+            "state": codec.dump(state),
+            "status": shown.value,
+            "queue": run.queue,
+            "user_id": state.spec.user_id,
+            "agent_id": state.agent_id,
+            "agent_name": state.agent_name,
+        }
+        if run.root is None:
+            self.columns["entries"] = run.entries + 1
+        if run.deadline is not None and state.status is not RunStatus.running:
+            self.columns |= {"deadline": None, "seconds_left": run.deadline - now}
+
+    def _claim_onward(self, step: Step, by: Committer, now: float) -> Step | None:
+        match self.successors:
+            case [lone] if lone.status == StepStatus.ready and by.goes_on(step, lone):
+                lone.status, lone.attempt, lone.token = StepStatus.running.value, 1, new_token()
+                lone.worker, lone.started_at, lone.due = by.holder.name, now, now + by.holder.lease_seconds
+                return lone
+        return None
+
+
+def _problem(outcome: Outcome) -> str | None:
+    match outcome:
+        case ModelFailed() | Failed():
+            return outcome.failure.message or outcome.failure.code
+        case ToolReturned(error=True):
+            return outcome.result or "The tool failed."
+        case Delegated():
+            return outcome.problem
+    return None
