@@ -1,0 +1,29 @@
+"""`agent-workers flower`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agent_workers.settings import Settings
+
+
+def flower(
+    host: Annotated[
+        str | None, typer.Option(help="Default: 127.0.0.1. Another address needs FLOWER_BASIC_AUTH=user:password.")
+    ] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 5555.")] = None,
+    conf: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A Python file of Flower's settings.")
+    ] = None,
+) -> None:
+    """Watch the workers and their tasks in Flower."""
+    from agent_workers.app import create_node
+    from agent_workers.flower import adopt
+
+    app = create_node(Settings()).app
+    adopt()
+    given = {"address": host, "port": port, "conf": conf}
+    app.start(["--quiet", "flower", *(f"--{name}={value}" for name, value in given.items() if value is not None)])

@@ -1,0 +1,49 @@
+"""Our tasks as Celery's main process sees them. All that it logs or tells Flower of one comes from here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from celery.worker import state
+from celery.worker.request import Request
+
+SUBMIT_TASK = "agent_workers.submit"
+
+
+class DiscreetRequest(Request):  # type: ignore[misc]
+    """Shows no arguments but its run's id."""
+
+    _shown_revoked = False
+
+    def info(self, safe: bool = False) -> Any:
+        return super().info(safe=True)
+
+    def terminate(self, pool: Any, signal: str | None = None) -> None:
+        """Revoking cancels the run, which stops the step. No process has to be killed for it."""
+        self.send_event("task-revoked", terminated=True, signum=None, expired=False)
+
+    def send_event(self, type: str, **fields: Any) -> None:
+        if self._shown_revoked:
+            return
+        if type != "task-started" and type != "task-revoked" and self.id in state.revoked:
+            type, fields = "task-revoked", {"terminated": False, "signum": None, "expired": False}
+        self._shown_revoked = type == "task-revoked"
+        super().send_event(type, **fields)
+
+
+class SubmitRequest(DiscreetRequest):
+    """A plain producer writes its arguments, and so its prompt, into the headers that Flower shows."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._argsrepr, self._kwargsrepr = "()", repr({"run_id": self.id})
+        # The name becomes a Prometheus label, so it holds only an agent that exists.
+        named = (self.kwargs.get("agent") if isinstance(self.kwargs, dict) else None, *(self.args or ())[:1])
+        known = (name for name in named if isinstance(name, str) and name in self.task.node.registry.agents)
+        self.name = next((f"{name}.submit" for name in known), SUBMIT_TASK)
+        self.request_dict.update(argsrepr=self._argsrepr, kwargsrepr=self._kwargsrepr, shadow=self.name)
+
+    def send_event(self, type: str, **fields: Any) -> None:
+        if "exception" in fields:  # its words may quote an argument
+            fields = {"exception": fields["exception"].partition("(")[0], "traceback": None}
+        super().send_event(type, **fields)
