@@ -12,6 +12,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+thread_cleanups: set[Callable[[], None]] = set()
+"""Called as each of `in_thread`'s threads ends, for what a framework keeps by thread, such as connections."""
+
 _loops: dict[tuple[int, asyncio.AbstractEventLoop | None], asyncio.AbstractEventLoop] = {}
 
 
@@ -62,6 +65,9 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
             future.set_result(work())
         except BaseException as error:
             future.set_exception(error)
+        finally:
+            for cleanup in tuple(thread_cleanups):
+                cleanup()
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return future

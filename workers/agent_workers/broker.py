@@ -11,9 +11,8 @@ import logging
 import secrets
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -31,6 +30,8 @@ if TYPE_CHECKING:
     from agent_core.throttle import Meter
 
 log = logging.getLogger(__name__)
+
+Command = tuple[Any, ...]
 
 RUN_TASK = "agent_workers.run"
 TOOL_TASK = "agent_workers.tool"
@@ -73,37 +74,39 @@ class Broker:
         except redis.RedisError as error:
             raise Unavailable(f"Redis at {self.address} can't be used: {error}") from error
 
-    def tell(self, news: News, parent_task: str | None = None) -> None:
-        """Events go first, so that no reader hears from a step before it has heard of what led to it."""
-        if not news.entries and not news.steps:
-            return
-        with self.writing() as pipe:
-            for root, entry in news.entries:
-                self.append(pipe, root, wire.pack_entry(entry))
-            for step in news.steps:
-                pipe.lpush(self.lists.of(step.queue, step.rank), _message(step, parent_task))
+    def tell(self, news: News) -> None:
+        self.send(self.commands(news))
 
-    def append(self, pipe: Any, root: Run, fields: dict[str, Any]) -> None:
-        pipe.xadd(key := wire.stream_key(root), fields)
-        pipe.expire(key, self.events_ttl)
+    def commands(self, news: News, parent_task: str | None = None) -> list[Command]:
+        """Events go first, so that no reader hears from a step before it has heard of what led to it."""
+        events = [command for root, entry in news.entries for command in self.append(root, wire.pack_entry(entry))]
+        return events + [("LPUSH", self.lists.of(s.queue, s.rank), _message(s, parent_task)) for s in news.steps]
+
+    def append(self, root: Run, fields: dict[str, Any]) -> list[Command]:
+        key = wire.stream_key(root)
+        return [("XADD", key, "*", *chain.from_iterable(fields.items())), ("EXPIRE", key, self.events_ttl)]
 
     def forget(self, roots: list[Run]) -> None:
-        with self.writing() as pipe:
-            for root in roots:
-                pipe.delete(wire.stream_key(root))
+        self.send([("DEL", wire.stream_key(root)) for root in roots])
 
-    @contextmanager
-    def writing(self) -> Iterator[Any]:
-        """A pipeline whose failure is only logged."""
-        pipe = self.redis.pipeline(transaction=False)
-        yield pipe
-        if time.monotonic() < self._resting_until:
+    def send(self, commands: list[Command]) -> None:
+        """In one round trip, at half the cost of a redis-py pipeline. A failure is only logged."""
+        if not commands or time.monotonic() < self._resting_until:
             return
+        pool, connection = self.redis.connection_pool, None
         try:
-            pipe.execute()
+            connection = pool.get_connection()
+            connection.send_packed_command(connection.pack_commands(commands))
+            for _ in commands:
+                connection.read_response()
         except redis.RedisError as error:
             self._resting_until = time.monotonic() + _REST_SECONDS
             log.warning("Redis at %s can't be written to, which delays runs: %s", self.address, error)
+            if connection:
+                connection.disconnect()  # replies may be left unread
+        finally:
+            if connection:
+                pool.release(connection)
 
     def oldest_message(self, queue: str, rank: int) -> float | None:
         """When the oldest of our messages in a list was sent. None if the list has none near its head."""
@@ -124,30 +127,36 @@ def root_of_task(task_id: str) -> int | None:
 
 
 def _message(step: Step, parent_task: str | None) -> str:
-    """Celery's protocol 2 in kombu's envelope. Building it here costs a tenth of `send_task`, and can be pipelined."""
-    task_id = f"aw-{step.root}-{secrets.token_hex(8)}"
     shown = {"run_id": step.run_id} | ({"root_run_id": step.root_run_id} if step.run != step.root else {})
-    headers = {
-        "lang": "py",
-        "task": TOOL_TASK if step.kind == "tool" else RUN_TASK,
-        "id": task_id,
-        "shadow": step.label,
-        "root_id": step.root_run_id,
-        "parent_id": parent_task,
-        "retries": step.failures,
-        "argsrepr": "()",
-        "kwargsrepr": repr(shown),
-        "ignore_result": True,
-        "sent_at": step.due,
+    return task_message(
+        TOOL_TASK if step.kind == "tool" else RUN_TASK,
+        f"aw-{step.root}-{secrets.token_hex(8)}",
+        [step.id],
+        step.queue,
+        step.rank,
+        shadow=step.label,
+        root_id=step.root_run_id,
+        parent_id=parent_task,
+        retries=step.failures,
+        kwargsrepr=repr(shown),
+        sent_at=step.due,
+    )
+
+
+def task_message(task: str, task_id: str, args: list[Any], queue: str, rank: int, **headers: Any) -> str:
+    """Celery's protocol 2 in kombu's envelope. Built here, it needs no Celery and can share a round trip."""
+    envelope = {
+        "body": base64.b64encode(json.dumps([args, {}, {}]).encode()).decode(),
+        "content-encoding": "utf-8",
+        "content-type": "application/json",
+        "headers": {"lang": "py", "task": task, "id": task_id, "argsrepr": "()", "ignore_result": True, **headers},
+        "properties": {
+            "correlation_id": task_id,
+            "delivery_tag": task_id,
+            "delivery_mode": 2,
+            "delivery_info": {"exchange": "", "routing_key": queue},
+            "priority": rank,
+            "body_encoding": "base64",
+        },
     }
-    properties = {
-        "correlation_id": task_id,
-        "delivery_tag": task_id,
-        "delivery_mode": 2,
-        "delivery_info": {"exchange": "", "routing_key": step.queue},
-        "priority": step.rank,
-        "body_encoding": "base64",
-    }
-    body = base64.b64encode(json.dumps([[step.id], {}, {}]).encode()).decode()
-    envelope = {"body": body, "content-encoding": "utf-8", "content-type": "application/json"}
-    return json.dumps(envelope | {"headers": headers, "properties": properties})
+    return json.dumps(envelope)

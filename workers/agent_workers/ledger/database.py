@@ -107,10 +107,13 @@ class Ledger:
         if self._migrated:
             return
         with self._migrating, self.reaching():
-            *older, _ = sorted(path.name.split("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
-            if not self._migrated and self.revision() in (None, *older):
+            if not self._migrated and self.is_behind():
                 self._upgrade()
             self._migrated = True
+
+    def is_behind(self) -> bool:
+        *older, _ = sorted(path.name.split("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
+        return self.revision() in (None, *older)
 
     def revision(self) -> str | None:
         with self.reaching(), self.engine.connect() as connection:

@@ -45,9 +45,7 @@ class Hub:
         if not was_reading:
             threading.Thread(target=self._read, name="agent-workers-hub", daemon=True).start()
             return
-        with self._broker.writing() as pipe:
-            pipe.xadd(self._bell, {"ring": 1}, maxlen=1, approximate=False)
-            pipe.expire(self._bell, 10)
+        self._broker.send([("XADD", self._bell, "MAXLEN", 1, "*", "ring", 1), ("EXPIRE", self._bell, 10)])
 
     def remove(self, watch: Watch) -> None:
         with self._lock:

@@ -1,12 +1,13 @@
-"""Sends tokens and progress from one thread, so that neither the event loop nor a tool ever waits for Redis."""
+"""A worker's one thread that writes to Redis, in order and in batches, so that no step ever waits for it."""
 
 from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterable
 
 from agent_core.events import RunEvent, RunResponseEvent
-from agent_workers.broker import Broker
+from agent_workers.broker import Broker, Command
 from agent_workers.ledger.rows import Run
 from agent_workers.streams.wire import Live, pack_live
 
@@ -17,7 +18,7 @@ class Feed:
     """The live events of one attempt. The first goes at once; later ones are gathered."""
 
     def __init__(self, writer: Writer, root: Run, after: int, effect: int, attempt: int) -> None:
-        self.root, self._writer, self._place = root, writer, (after, effect, attempt)
+        self._root, self._writer, self._place = root, writer, (after, effect, attempt)
         self.due = 0.0
         self._events: list[RunResponseEvent] = []
         self._offset = 0
@@ -31,46 +32,46 @@ class Feed:
             self._writer.waiting.add(self)
             self._writer.changed.notify()
 
-    def take(self) -> list[Live]:
-        taken, self._events, self.due = self._events, [], time.monotonic() + _GATHER_SECONDS
-        lives = []
-        for event in taken:
-            lives.append(Live(*self._place, self._offset, event))
-            self._offset += len(event.content) if event.event is RunEvent.run_response_content else 0
-        return lives
-
-    def close(self) -> None:
-        """Sends what is left, so that it comes before the step's commit."""
-        if self._events or self.due:
-            self._writer.flush([self])
+    def flush(self) -> None:
+        with self._writer.changed:
+            self._writer.waiting.discard(self)
+            events, self._events, self.due = self._events, [], time.monotonic() + _GATHER_SECONDS
+            for event in events:
+                live = Live(*self._place, self._offset, event)
+                self._writer.post(self._writer.broker.append(self._root, pack_live(live)))
+                self._offset += len(event.content) if event.event is RunEvent.run_response_content else 0
 
 
 class Writer:
     def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+        self.broker = broker
         self.changed = threading.Condition()
         self.waiting: set[Feed] = set()
+        self._commands: list[Command] = []
         self._sending = threading.Lock()
         self._stopped = False
+
+    def post(self, commands: Iterable[Command]) -> None:
+        with self.changed:
+            self._commands += commands
+            self.changed.notify()
 
     def run(self) -> None:
         while not self._stopped:
             with self.changed:
                 now = time.monotonic()
-                due = [feed for feed in self.waiting if feed.due <= now]
-                if not due and not self._stopped:
+                for feed in [feed for feed in self.waiting if feed.due <= now]:
+                    feed.flush()
+                if not self._commands and not self._stopped:
                     self.changed.wait(min((feed.due - now for feed in self.waiting), default=None))
-            if due:
-                self.flush(due)
+            self.send()
 
-    def flush(self, feeds: list[Feed]) -> None:
+    def send(self) -> None:
+        """Returns once all that was posted has gone."""
         with self._sending:
             with self.changed:
-                self.waiting.difference_update(feeds)
-                lives = [(feed.root, live) for feed in feeds for live in feed.take()]
-            with self._broker.writing() as pipe:
-                for root, live in lives:
-                    self._broker.append(pipe, root, pack_live(live))
+                commands, self._commands = self._commands, []
+            self.broker.send(commands)
 
     def stop(self) -> None:
         with self.changed:

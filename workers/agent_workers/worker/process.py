@@ -71,7 +71,7 @@ class Process:
             "leases": lambda: self._repeat(self._keep_leases),
             "sweeper": lambda: self._repeat(self.sweeper.sweep),
             "counts": lambda: self._repeat(self.instruments.keep),
-            "tokens": self.writer.run,
+            "redis": self.writer.run,
         }
         self._threads = [
             threading.Thread(target=job, name=f"agent-workers-{name}", daemon=True) for name, job in jobs.items()
@@ -94,6 +94,7 @@ class Process:
     def hand_back(self) -> None:
         if self.leases.held:
             self.tell(self.leases.hand_back())
+        self.writer.send()
 
     def run_step(self, step_id: str, task_id: str | None = None, *, orphaned: bool = False) -> list[StepStatus]:
         """Claims the step, and goes on for as long as a commit claims the next. Gives how each went."""
@@ -167,7 +168,7 @@ class Process:
         with suppress(Unavailable, redis.RedisError):  # the sweeper comes by every gate anyway
             for key in news.gates:
                 gates.admit(self.ledger, key, self.broker.room, news)
-        self.broker.tell(news, task_id)
+        self.writer.post(self.broker.commands(news, task_id))
 
     def patiently(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Waits out a database outage, for as long as the process lives."""

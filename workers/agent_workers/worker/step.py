@@ -131,7 +131,7 @@ class Attempt:
                 process.patiently(process.ledger.revision)
                 outcome = perform(effect, scope)
         finally:
-            self._feed.close()
+            self._feed.flush()
         return outcome
 
     def _emit(self, event: RunResponseEvent) -> None:

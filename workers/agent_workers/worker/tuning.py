@@ -1,0 +1,57 @@
+"""Two savings in Celery's own cost for a task. They apply to our own app, never to a user's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from celery.worker import consumer
+from kombu.transport import redis, virtual
+
+from agent_workers.broker import root_of_task
+
+SETTINGS = {"broker_transport": f"{__name__}:Transport", "worker_consumer": f"{__name__}:Consumer"}
+
+_GATHER_SECONDS = 0.1
+
+
+class _QoS(redis.QoS):  # type: ignore[misc]
+    """Kombu copies each unacknowledged message back to Redis. A step's needs no copy: the ledger has the step."""
+
+    def append(self, message: Any, delivery_tag: str) -> None:
+        _keeper(delivery_tag).append(self, message, delivery_tag)
+
+    def ack(self, delivery_tag: str) -> None:
+        _keeper(delivery_tag).ack(self, delivery_tag)
+
+
+def _keeper(delivery_tag: str) -> Any:
+    return redis.QoS if root_of_task(delivery_tag) is None else virtual.QoS
+
+
+class _Channel(redis.Channel):  # type: ignore[misc]
+    QoS = _QoS
+
+
+class Transport(redis.Transport):  # type: ignore[misc]
+    Channel = _Channel
+
+
+class Consumer(consumer.Consumer):  # type: ignore[misc]
+    """Sends Flower's events in batches, rather than on each turn of the loop."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._flush_due = False
+
+    def on_send_event_buffered(self) -> None:
+        if not self._flush_due:
+            self._flush_due = True
+            self.hub.call_soon(lambda: self.hub.call_later(_GATHER_SECONDS, self._flush))
+
+    def _flush(self) -> None:
+        self._flush_due = False
+        self._flush_events()
+
+    def on_close(self) -> None:
+        self._flush_due = False  # the hub is about to drop its timers
+        super().on_close()
