@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import Any
 
 from agent_core.shape import Shape
 
@@ -16,6 +17,9 @@ class UserMemory(Shape):
     """The message that it was drawn from."""
     last_updated: datetime | None = None
     memory_id: str | None = None
+
+    def __init__(self, memory: str, topics: list[str] | None = None, **fields: Any) -> None:
+        super().__init__(**fields | {"memory": memory, "topics": topics})  # Pydantic alone takes only keywords
 
 
 class SessionSummary(Shape):

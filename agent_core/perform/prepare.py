@@ -43,15 +43,15 @@ def _open(effect: Prepare, scope: Scope, session: AgentSession | None, given: Ru
         scope.require_storable("session_state", scope.agent.session_state)
         stored = copy.deepcopy(scope.agent.session_state or {}) | (session.state if session else {})
 
-    view = scope.view(_identity(spec).applied_to(edits.applied_to(stored)))
-    if session and session.extra_data:
-        view.extra_data = session.extra_data | (view.extra_data or {})
+    extra_data = session.extra_data if session else None
+    view = scope.view(_identity(spec).applied_to(edits.applied_to(stored)), extra_data)
     messages = _opening_messages(scope, view, given, session)
     return Prepared(
         effect=effect.id,
         stored_state=stored,
         changes=scope.changes(stored, view),
         context={key: clean(value) for key, value in scope.resolved.items() if is_plain_json(value)},
+        extra_data=extra_data,
         messages=messages,
         references=scope.found,
     )

@@ -73,7 +73,7 @@ class Scope(Injected):
         """Calls a user's function, sync or async, with those of the arguments that it declares."""
         return self.wait(function(**declared(function, **offered)))
 
-    def view(self, session_state: dict[str, Any] | None = None) -> Agent:
+    def view(self, session_state: dict[str, Any] | None = None, stored_extra: dict[str, Any] | None = None) -> Agent:
         """The `agent` that user code receives: its own copy, which shows this run and no other."""
         view, spec = copy.copy(self.agent), self.state.spec
         view._local = Local()
@@ -81,7 +81,9 @@ class Scope(Injected):
         view.run_response = None
         view.session_state = copy.deepcopy(self.state.session_state if session_state is None else session_state)
         view.team_data = copy.deepcopy(team_data(self.agent.team_data, self.state))
-        view.extra_data, view.user_data = copy.deepcopy((self.agent.extra_data, self.agent.user_data))
+        if stored_extra := stored_extra or self.state.extra_data:
+            view.extra_data = stored_extra | (view.extra_data or {})
+        view.extra_data, view.user_data = copy.deepcopy((view.extra_data, view.user_data))
         given, own = spec.context or {}, self.agent.context or {}
         # The built-in reasoner is given what its parent's functions gave, so they aren't called once more.
         view.context = context = (own | given if spec.borrows_session else given | own) | self.state.context

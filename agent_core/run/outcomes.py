@@ -28,6 +28,7 @@ class Prepared(Result):
     stored_state: dict[str, Any]
     changes: StateChanges
     context: dict[str, Any] = {}
+    extra_data: dict[str, Any] | None = None
     messages: list[Message] = []
     references: list[References] = []
     span: Span | None = None

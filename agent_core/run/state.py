@@ -108,6 +108,8 @@ class RunState(Shape):
     """Other runs may have used the session since this one read it."""
     context: dict[str, Any] = {}
     """What the context's functions gave, where that is JSON."""
+    extra_data: dict[str, Any] | None = None
+    """The session's, as it was stored."""
 
     calls: list[Call] = []
     stopping: bool = False

@@ -145,7 +145,7 @@ def test_reading_three_runs_is_no_more_work_among_a_thousand_than_among_ten(stor
 
 def test_memories_are_added_replaced_and_deleted_for_one_user(memory_db):
     memory = Memory(db=memory_db)
-    tea, cat = (memory.add_user_memory(UserMemory(memory=fact), user_id="ann") for fact in ("Tea", "Cat"))
+    tea, cat = (memory.add_user_memory(UserMemory(fact), user_id="ann") for fact in ("Tea", "Cat"))
     memory.replace_user_memory(tea, UserMemory(memory="Coffee", topics=["food"]), user_id="ann")
     memory.replace_user_memory(cat, UserMemory(memory="Dog"), user_id="bob")
     memory.delete_user_memory(cat, user_id="bob")
