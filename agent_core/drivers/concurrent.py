@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections import deque
+from collections.abc import Iterable
 from contextlib import aclosing
+from typing import Self
 
+from agent_core.concurrency import in_thread
+from agent_core.drivers import blocking
 from agent_core.drivers.permits import POLL_SECONDS, Permit
 from agent_core.drivers.run import ABANDONED, LocalRun
 from agent_core.events import RunResponseEvent
@@ -16,38 +20,51 @@ from agent_core.run.outcomes import Outcome
 Inbox = asyncio.Queue[RunResponseEvent | asyncio.Task[Outcome]]
 
 
-async def drive(run: LocalRun, first: Outcome | None = None) -> AsyncGenerator[RunResponseEvent]:
-    run.state.spec.parallel = True
-    try:
-        async with aclosing(_turn(run, first)) as events:
-            async for event in events:
-                yield event
-    except BaseException:  # the stream was closed, or its task cancelled
-        if run.state.pending:
-            async for _ in _turn(run, ABANDONED):
-                pass
-        raise
+class Drive:
+    """Turns a run as its events are asked for. Closing it before their end cancels the run.
 
+    It is no generator, because a loop that ends closes all of its generators at once, those within others too.
+    """
 
-async def _turn(run: LocalRun, first: Outcome | None) -> AsyncGenerator[RunResponseEvent]:
-    inbox: Inbox = asyncio.Queue()
-    tasks: dict[int, asyncio.Task[Outcome]] = {}
-    events = [] if first is None else run.feed(first)
-    try:
-        while True:
-            if await _stop([tasks.pop(key) for key in tasks.keys() - run.state.pending.keys()]):
-                inbox = asyncio.Queue()  # what abandoned effects still say is for no one
-            for event in events:
-                yield event
-            if not run.state.pending:
-                return
-            for key, effect in run.state.pending.items():
-                if key not in tasks:
-                    tasks[key] = asyncio.create_task(_carry_out(run, effect, inbox))
-                    tasks[key].add_done_callback(inbox.put_nowait)
-            events = await _next(run, inbox)
-    finally:
-        await _stop(list(tasks.values()))
+    def __init__(self, run: LocalRun, first: Outcome | None = None) -> None:
+        run.state.spec.parallel = True
+        self._run = run
+        self._inbox: Inbox = asyncio.Queue()
+        self._tasks: dict[int, asyncio.Task[Outcome]] = {}
+        self._events = deque(() if first is None else run.feed(first))
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> RunResponseEvent:
+        while not self._events and self._run.state.pending:
+            await self._step()
+        if not self._events:
+            raise StopAsyncIteration
+        return self._events.popleft()
+
+    async def aclose(self) -> None:
+        if not self._run.state.pending:
+            return
+        self._run.feed(ABANDONED)
+        # Begun before any await, since a loop that is ending may never come back here.
+        stored = in_thread(lambda: list(blocking.drive(self._run)))
+        await self._stop(list(self._tasks))
+        await asyncio.wrap_future(stored)
+
+    async def _step(self) -> None:
+        for key, effect in self._run.state.pending.items():
+            if key not in self._tasks:
+                self._tasks[key] = asyncio.create_task(_carry_out(self._run, effect, self._inbox))
+                self._tasks[key].add_done_callback(self._inbox.put_nowait)
+        self._events += await _next(self._run, self._inbox)
+        await self._stop(self._tasks.keys() - self._run.state.pending.keys())
+
+    async def _stop(self, effect_ids: Iterable[int]) -> None:
+        over = [self._tasks.pop(key) for key in effect_ids]
+        if running := [task for task in over if task.cancel()]:
+            self._inbox = asyncio.Queue()  # what they still say is for no one
+            await asyncio.wait(running)
 
 
 async def _next(run: LocalRun, inbox: Inbox) -> list[RunResponseEvent]:
@@ -61,20 +78,13 @@ async def _next(run: LocalRun, inbox: Inbox) -> list[RunResponseEvent]:
     return run.feed(item.result()) if isinstance(item, asyncio.Task) else [run.relay(item)]
 
 
-async def _stop(tasks: list[asyncio.Task[Outcome]]) -> bool:
-    """Whether any was still running."""
-    if running := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(running)
-    return bool(running)
-
-
 async def _carry_out(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:
     return await (_delegate(run, effect, inbox) if isinstance(effect, Delegate) else _perform(run, effect, inbox))
 
 
 async def _delegate(run: LocalRun, effect: Delegate, inbox: Inbox) -> Outcome:
     child, first = run.open_child(effect)
-    async with aclosing(drive(child, first)) as events:
+    async with aclosing(Drive(child, first)) as events:
         async for event in events:
             inbox.put_nowait(event)
     return run.close_child(child, effect)

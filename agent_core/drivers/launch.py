@@ -79,7 +79,7 @@ class Launch:
     async def aevents(self) -> AsyncGenerator[RunResponseEvent]:
         run = await asyncio.to_thread(self._open) if self.resume else self._open()
         try:
-            async with aclosing(concurrent.drive(run, self.resume)) as events:
+            async with aclosing(concurrent.Drive(run, self.resume)) as events:
                 async for event in events:
                     for shown in self._for_the_caller(run, event):
                         yield shown

@@ -58,6 +58,19 @@ def test_closing_an_async_stream_does_the_same(storage):
     assert (stall.closed.is_set(), statuses(storage)) == (True, ["CANCELLED"])
 
 
+@pytest.mark.parametrize("still_referred_to", [False, True])
+def test_an_async_stream_that_is_left_unread_is_cancelled_as_its_loop_ends(storage, caplog, still_referred_to):
+    async def read_one():
+        events = await agent.arun("Hi", stream=True)
+        await anext(events)
+        return events if still_referred_to else None
+
+    agent = make(Stall(), storage=storage, session_id="s")
+    asyncio.run(read_one())
+    wait_until(lambda: storage.read("s"))
+    assert (statuses(storage), "already running" in caplog.text) == (["CANCELLED"], False)
+
+
 def test_a_stream_closed_at_its_last_event_has_completed(storage):
     events = make(storage=storage, session_id="s").run("Hi", stream=True, stream_intermediate_steps=True)
     next(event for event in events if event.event == "RunCompleted")
