@@ -6,7 +6,7 @@ import json
 import pytest
 from rich.console import Console
 
-from agent_core import RunEvent, RunResponse, counters, tool
+from agent_core import RunEvent, RunResponse, counters
 from agent_core.testing import call
 from tests.scenarios.scripts import add, make
 
@@ -89,9 +89,3 @@ def test_monitoring_makes_one_trace_with_members_under_their_leader(drive, spans
     ]
     assert len({span.context.trace_id for span in spans()}) == 1
     assert not any("SECRET" in span.to_json() for span in spans())
-
-
-def test_steps_reach_their_own_queues(drive):
-    member = make(*SCRIPT, name="Bo", queue="experts", tools=[tool(queue="sums")(add)])
-    leader = make(call("transfer_task_to_bo", task_description="Sum", expected_output="A sum"), "Done", team=[member])
-    assert drive(leader).tools[0].result == "Adding. It is three\n"

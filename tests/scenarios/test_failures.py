@@ -53,12 +53,7 @@ def test_a_failure_is_stored_then_told_then_raised(drive, status, requests):
 
 
 def test_text_from_a_broken_stream_is_taken_back(drive):
-    async def breaks_once_seen(request):
-        error = breaks_after("Wro")(request)
-        await asyncio.sleep(0.1 if drive.on_workers else 0)
-        return error
-
-    script = ["One. ", call("add", a=1, b=2)], breaks_once_seen, "Two."
+    script = ["One. ", call("add", a=1, b=2)], breaks_after("Wro"), "Two."
     streamed = drive.stream(make(*script, tools=[add], retries=1, delay_between_retries=0))
     assert streamed.text == streamed.response.content == "One. Two."
     assert [event.content for event in streamed.of("RunContentReset")] == ["One. "]
@@ -151,7 +146,7 @@ def test_calls_wait_for_their_tools_rate_limit_and_concurrency(drive):
     @tool(name=f"ping_{type(drive).__name__}", rate_limit="2/second", max_concurrency=1)
     async def ping() -> int:
         inside.append(None)
-        await asyncio.sleep(0)
+        await asyncio.sleep(0.05)  # its work, during which another call could enter
         crowd = len(inside)
         inside.pop()
         return crowd

@@ -65,6 +65,17 @@ def test_another_agent_goes_on_from_the_same_storage(drive, tmp_path):
     assert (session.state["new"], session.extra_data) == (True, {"a": 1, "b": 2})
 
 
+def test_prompts_and_tools_see_the_extra_data_over_the_stored_one(drive, tmp_path):
+    def peek(agent) -> str:
+        return json.dumps(agent.extra_data)
+
+    storage = SqliteStorage("sessions", db_file=tmp_path / "sessions.db")
+    drive(make(storage=storage, extra_data={"a": 1, "b": 1}))
+    later = make(call("peek"), "ok", tools=[peek], system_message=peek, storage=storage, extra_data={"b": 2})
+    drive(later)
+    assert sent(later).system == sent(later).results[0] == '{"a": 1, "b": 2}'
+
+
 def test_each_session_starts_from_its_own_copy_of_the_state(drive):
     agent = make(shopper, tools=[buy], session_state={"cart": ["bag"]})
     carts = [drive(agent, item, session_id=who).content for who, item in [("a", "tea"), ("b", "jam"), ("a", "pie")]]

@@ -6,7 +6,7 @@ import threading
 import pytest
 from pydantic import BaseModel
 
-from agent_core import BudgetExceeded, LimitExceeded, Reply, Usage
+from agent_core import BudgetExceeded, Reply, Usage, tool
 from agent_core.testing import call
 from tests.scenarios.scripts import add, in_order, make, outage, sent, transfer
 from tests.support.drivers import PATIENCE
@@ -106,10 +106,16 @@ def test_members_tokens_count_towards_the_leaders_budget(drive):
     assert len(leader.model.requests) == 1
 
 
+def test_members_and_tools_run_on_their_own_queues(drive):
+    member = make(call("add", a=1, b=2), "Three", name="Bo", queue="experts", tools=[tool(queue="sums")(add)])
+    assert drive(make(transfer("bo"), "Done", team=[member])).tools[0].result == "Three\n"
+    assert drive.queues == ({"agents", "experts", "sums"} if drive.on_workers else set())
+
+
 def test_a_cycle_is_refused_by_name(drive):
     leader = make(team=[member := make(name="Bo")])
     member.team = [leader]
-    with pytest.raises(ValueError, match="'Ada' -> 'Bo' -> 'Ada'"):
+    with pytest.raises(drive.refusal, match="'Ada' -> 'Bo' -> 'Ada'"):
         drive(leader)
 
 
@@ -117,5 +123,5 @@ def test_a_team_past_the_depth_limit_is_refused(drive):
     leader = make()
     for _ in range(9):
         leader = make(team=[leader])
-    with pytest.raises(LimitExceeded, match="MAX_TEAM_DEPTH"):
+    with pytest.raises(drive.refusal, match="MAX_TEAM_DEPTH"):
         drive(leader)

@@ -58,6 +58,10 @@ class Sync:
     on_workers = False
     side_by_side = False
     """Whether the calls of one reply overlap."""
+    queues = frozenset()
+    """Those from which a task was taken."""
+    refusal = ValueError
+    """What an agent that can't be run at all is met with."""
 
     def __call__(self, agent, message="Hi", **options):
         return self._finish(agent, "run", message, **{"session_id": SESSION, **options})
@@ -160,77 +164,22 @@ class Json(Asyncio):
         return super()._call(agent, method, first, **options)
 
 
-class Celery:
-    """A worker thread in this process, so that tools' closures and `model.requests` still work."""
+@pytest.fixture(scope="module")
+def shared_worker(tmp_path_factory):
+    from tests.support.celery_driver import Worker
 
-    on_workers = True
-    side_by_side = True
-
-    def __init__(self):
-        self._stack = ExitStack()
-        self._clients = {}
-        self._seen = {}
-
-    def __call__(self, agent, message="Hi", **options):
-        return self._submit(agent, message, **options).result(PATIENCE)
-
-    def stream(self, agent, message="Hi", **options):
-        return self._follow(self._submit(agent, message, stream=True, **options))
-
-    def resume(self, agent, paused, tools=None):
-        handle = self._handle(agent, paused)
-        handle.resume(paused.tools if tools is None else tools)
-        return handle.result(PATIENCE)
-
-    def resume_stream(self, agent, paused):
-        handle = self._handle(agent, paused)
-        *_, pause = handle.events()
-        handle.resume(paused.tools)
-        return self._follow(handle, after=pause.id)
-
-    def session(self, agent, session_id=SESSION):
-        return agent.storage.read(session_id) if agent.storage else self.client(agent).get_session(session_id)
-
-    def stand_in(self, agent):
-        return self.client(agent).agent(agent.name)
-
-    def raised(self, kind):
-        return RunFailed
-
-    def close(self):
-        self._stack.close()
-
-    def client(self, agent):
-        from agent_workers.testing import embedded
-
-        if agent not in self._clients:
-            self._clients[agent] = self._stack.enter_context(embedded([agent]))
-        return self._clients[agent]
-
-    def _submit(self, agent, message, **options):
-        handle = self.client(agent).submit(agent, message, **{"session_id": SESSION, **options})
-        self._seen[handle.run_id] = handle
-        return handle
-
-    def _handle(self, agent, response):
-        """The one that `submit` gave, which knows the agent's `response_model`."""
-        return self._seen[response.run_id]
-
-    def _follow(self, handle, after=None):
-        streamed = Streamed(list(handle.events(after=after)))
-        try:
-            streamed.response = handle.result(PATIENCE)
-        except Exception as error:
-            streamed.error = error
-        return streamed
+    with ExitStack() as stack:
+        yield Worker(stack, tmp_path_factory.mktemp("worker"))
 
 
-DRIVERS = {"sync": Sync, "asyncio": Asyncio, "json": Json}
-
-
-@pytest.fixture(params=DRIVERS)
+@pytest.fixture(params=["sync", "asyncio", "json", "celery"])
 def drive(request):
-    driver = DRIVERS[request.param]()
+    if request.param == "celery":
+        from tests.support.celery_driver import Celery  # here, so that other tests never load Celery
+
+        driver = Celery(request.getfixturevalue("shared_worker"))
+    else:
+        driver = {"sync": Sync, "asyncio": Asyncio, "json": Json}[request.param]()
     yield driver
     driver.close()
 

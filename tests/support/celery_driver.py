@@ -1,0 +1,110 @@
+"""The scenarios' driver that runs an agent on a Celery worker."""
+
+from contextlib import ExitStack
+
+from celery.signals import task_prerun
+
+from agent_core import Agent
+from agent_core.errors import RunFailed
+from agent_core.memory.types import DEFAULT_USER
+from agent_core.testing import ScriptedModel
+from agent_workers import Client, Settings
+from agent_workers.app import create_node
+from agent_workers.embedded_redis import fake_redis
+from agent_workers.errors import SetupError
+from agent_workers.registry import Registry
+from agent_workers.testing import embedded, worker_thread
+from tests.support.drivers import PATIENCE, SESSION, Streamed
+
+
+class Worker:
+    """What `embedded` starts, opened up so that many tests share one start-up and each brings its own agent."""
+
+    def __init__(self, stack, folder):
+        urls = {"database_url": f"sqlite:///{folder}/ledger.db", "redis_url": stack.enter_context(fake_redis())}
+        self._settings = Settings(_env_file=None, **urls)
+        self._node = create_node(self._settings, [Agent(name="idle", model=ScriptedModel())], owns_process=False)
+        stack.enter_context(worker_thread(self._node, concurrency=16))
+
+    def serving(self, agent):
+        """A context manager that gives a client."""
+        offered = Registry([agent], self._settings)
+        if offered.all_queues != self._node.registry.all_queues:
+            return embedded([agent])
+        self._node.registry.agents.update(offered.agents)
+        self._node.open(self._node.name, self._node.queues)
+        return Client(settings=self._settings)
+
+
+class Celery:
+    """A worker thread in this process, so that tools' closures and `model.requests` still work."""
+
+    on_workers = True
+    side_by_side = True
+    refusal = SetupError
+
+    def __init__(self, worker):
+        self._worker, self._stack = worker, ExitStack()
+        self._agent = self._client = None
+        self._handles = {}
+        self.queues = set()
+        task_prerun.connect(self._note_queue)
+
+    def __call__(self, agent, message="Hi", **options):
+        return self._submit(agent, message, **options).result(PATIENCE)
+
+    def stream(self, agent, message="Hi", **options):
+        return self._follow(self._submit(agent, message, stream=True, **options))
+
+    def resume(self, agent, paused, tools=None):
+        handle = self._handles[paused.run_id]
+        handle.resume(paused.tools if tools is None else tools)
+        return handle.result(PATIENCE)
+
+    def resume_stream(self, agent, paused):
+        handle = self._handles[paused.run_id]
+        *_, pause = handle.events()
+        handle.resume(paused.tools)
+        return self._follow(handle, after=pause.id)
+
+    def session(self, agent, session_id=SESSION):
+        return agent.storage.read(session_id) if agent.storage else self.client(agent).get_session(session_id)
+
+    def stand_in(self, agent):
+        return self.client(agent).agent(agent.name)
+
+    def raised(self, kind):
+        return RunFailed
+
+    def close(self):
+        """Leaves the worker's ledger empty for the next test."""
+        task_prerun.disconnect(self._note_queue)
+        with self._stack:
+            handles = list(self._client.list()) if self._client else []
+            for handle in handles:
+                handle.cancel()
+            for session_id in {handle.session_id for handle in handles}:
+                self._client.delete_session(session_id)
+            for user_id in {handle.user_id or DEFAULT_USER for handle in handles}:
+                self._client.forget_user(user_id)
+
+    def client(self, agent):
+        if agent is not self._agent:
+            self._agent, self._client = agent, self._stack.enter_context(self._worker.serving(agent))
+        return self._client
+
+    def _note_queue(self, task, **_):
+        self.queues.add(task.request.delivery_info["routing_key"])
+
+    def _submit(self, agent, message, **options):
+        handle = self.client(agent).submit(agent, message, **{"session_id": SESSION, **options})
+        self._handles[handle.run_id] = handle
+        return handle
+
+    def _follow(self, handle, after=None):
+        streamed = Streamed(list(handle.events(after=after)))
+        try:
+            streamed.response = handle.result(PATIENCE)
+        except Exception as error:
+            streamed.error = error
+        return streamed
