@@ -1,24 +1,45 @@
-"""A Redis on a free loopback port, for when nothing is installed."""
+"""A Redis on a free loopback port, which saves nothing: the ledger is the record."""
 
 from __future__ import annotations
 
+import shutil
 import socket
+import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
-from fakeredis import TcpFakeServer
+from agent_workers.child import LOOPBACK, Child, free_port
+
+
+def embedded_redis() -> tuple[str, AbstractContextManager[str]]:
+    """The name of the best one at hand, and a context that runs it and gives its URL."""
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    return (Path(program).name, _real_redis(Path(program).absolute())) if program else ("fakeredis", fake_redis())
+
+
+@contextmanager
+def _real_redis(program: Path) -> Iterator[str]:
+    port = free_port()
+    command = [str(program), "--bind", LOOPBACK, "--port", str(port), "--save", ""]
+    # An empty folder, or it would load any dump.rdb that lies in the user's.
+    with tempfile.TemporaryDirectory() as folder, Child(program.name, command, folder=Path(folder)) as server:
+        server.wait_for_line("Ready to accept connections")
+        yield f"redis://{LOOPBACK}:{port}/0"
 
 
 @contextmanager
 def fake_redis() -> Iterator[str]:
-    """Gives its URL."""
-    server = TcpFakeServer(("127.0.0.1", 0))
+    """Runs in threads of this process. Gives its URL."""
+    from fakeredis import TcpFakeServer
+
+    server = TcpFakeServer((LOOPBACK, 0))
     server.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each pipeline waits 40 ms for an ACK
     server.daemon_threads, server.block_on_close = True, False
     threading.Thread(target=server.serve_forever, args=(0.02,), name="fakeredis", daemon=True).start()
     try:
-        yield f"redis://127.0.0.1:{server.server_address[1]}/0"
+        yield f"redis://{LOOPBACK}:{server.server_address[1]}/0"
     finally:
         server.shutdown()
         server.server_close()

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 
+from dotenv import load_dotenv
+
 from agent_core import Agent, Function, Model, OpenAIChat
 from agent_core.limits import Limits
 from agent_core.team import below, check_team
@@ -33,8 +35,8 @@ class Registry:
 
     @classmethod
     def load(cls, modules: list[str], limits: Limits) -> Registry:
-        if not modules:
-            raise SetupError("No agents were named. Pass --agents MODULE, or set AGENT_WORKERS_AGENTS.")
+        check_named(modules)
+        export_dotenv()
         return cls([agent for name in modules for agent in _offered(_import(name), name)], limits)
 
     def check_models(self) -> None:
@@ -63,6 +65,16 @@ class Registry:
         return sorted({DEFAULT_QUEUE, *(queue for agent in self.everyone() for queue in _queues(agent))})
 
 
+def check_named(modules: list[str]) -> None:
+    if not modules:
+        raise SetupError("No agents were named. Pass --agents MODULE, or set AGENT_WORKERS_AGENTS.")
+
+
+def export_dotenv() -> None:
+    """Models and users' own code look for their keys in the environment, which wins over the file."""
+    load_dotenv(".env", encoding="utf-8-sig")
+
+
 def models_of(agent: Agent) -> list[Model]:
     others = [agent.reasoning_model, agent.parser_model, agent.memory.model if agent.memory else None]
     return [agent.model or OpenAIChat(), *(agent.fallback_models or ()), *filter(None, others)]
@@ -88,6 +100,8 @@ def _import(name: str) -> ModuleType:
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({os.path.relpath(frames[0].filename)}, line {frames[0].lineno})" if frames else ""
+        if isinstance(error, ModuleNotFoundError) and not frames:
+            raise SetupError(f"There is no module {name!r} in {folder}, or installed.") from None
         raise SetupError(f"{name} failed to import{where}: {type(error).__name__}: {error}") from error
     if name.endswith(".py") and Path(imported.__file__ or "").absolute() != path:
         raise SetupError(

@@ -1,4 +1,4 @@
-"""The `agent-workers` command. Each command imports what it needs when it runs, so that all start quickly."""
+"""The `agent-workers` command. Celery, FastAPI and Flower are imported only by the commands that need them."""
 
 from __future__ import annotations
 
@@ -7,27 +7,42 @@ import sys
 import typer
 
 from agent_core.errors import AgentError
-from agent_core.terminal import printable
-from agent_workers.cli import worker
+from agent_workers.cli import batch, demo, dev, doctor, flower, run, runs, serve, worker
+from agent_workers.cli.output import remark
 
 app = typer.Typer(
     help="LLM agents that run as durable work on a Celery fleet.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
+for command in (
+    demo.demo,
+    dev.dev,
+    worker.worker,
+    run.run,
+    batch.batch,
+    serve.serve,
+    flower.flower,
+    doctor.doctor,
+    doctor.migrate,
+):
+    app.command()(command)
+app.add_typer(runs.app, name="runs")
 
-@app.callback()
-def _commands() -> None:
-    pass
 
-
-app.command()(worker.worker)
-
-
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
+    """A mistake gets one line, and a traceback means a fault of ours."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments in ([], ["runs"]):
+        arguments = [*arguments, "--help"]
     try:
-        app(prog_name="agent-workers")
-    except AgentError as error:
-        sys.exit(f"Error: {printable(error)}")
+        sys.exit(app(arguments, prog_name="agent-workers", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        remark(f"Error: {error.format_message()}", "red")
+        sys.exit(error.exit_code)
+    except (AgentError, OSError) as error:
+        remark(f"Error: {error}", "red")
+        sys.exit(1)

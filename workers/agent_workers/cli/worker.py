@@ -4,43 +4,70 @@ from __future__ import annotations
 
 import os
 import socket
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from agent_workers.settings import Settings
+from agent_core.terminal import printable
+from agent_workers.cli.dev_file import load_settings
+from agent_workers.cli.options import Agents
+
+READY = " is ready with "
+"""In the line that a worker prints once it takes work."""
 
 
 def worker(
-    agents: Annotated[str | None, typer.Option(help="Modules or .py files, separated by commas.")] = None,
-    concurrency: Annotated[int, typer.Option(min=1, help="How many steps it runs at once.")] = 64,
-    queues: Annotated[str | None, typer.Option(help="Separated by commas. Default: its agents' own.")] = None,
+    agents: Agents = None,
+    concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="How many steps it runs at once.")] = 64,
+    queues: Annotated[
+        str | None,
+        typer.Option(metavar="Q,Q", help="Default: its agents' own. '*' adds those of their members and tools."),
+    ] = None,
     name: Annotated[str | None, typer.Option(help="Default: the host's name and the process id.")] = None,
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"] | None,
+        typer.Option(case_sensitive=False, help="Default: warning."),
+    ] = None,
 ) -> None:
     """Run one worker process. SIGTERM drains it."""
     from celery import signals
 
     from agent_workers.app import create_node
 
-    node = create_node(Settings(agents=agents))
+    node = create_node(load_settings(agents=agents, log_level=log_level))
+    registry = node.registry
+    registry.check_models()
     name = name or f"{socket.gethostname()}-{os.getpid()}"
+    chosen = [queue.strip() for queue in (queues or "").split(",") if queue.strip()]
+    if "*" in chosen:
+        chosen = sorted({*chosen, *registry.all_queues} - {"*"})
 
     def say_ready(**_: object) -> None:
-        line = (
-            f"Worker {name} is ready with agents {', '.join(node.registry.agents)} on queues {', '.join(node.queues)}"
-        )
-        os.write(1, f"{line}\n".encode())
+        lines = [f"Worker {name}{READY}agents {', '.join(registry.agents)} on queues {', '.join(node.queues)}."]
+        if unserved := [queue for queue in registry.all_queues if queue not in node.queues]:
+            lines.append(f"It doesn't serve {', '.join(unserved)}. Steps there need a worker with those in --queues.")
+        _write(*lines)
+
+    def say_draining(**_: object) -> None:
+        _write(f"Worker {name} is draining, for at most {node.settings.drain_seconds:g} s.")
 
     signals.worker_ready.connect(say_ready)
+    signals.worker_shutting_down.connect(say_draining)
     celery_worker = node.app.Worker(
         hostname=f"celery@{name}",
         concurrency=concurrency,
-        queues=[queue.strip() for queue in queues.split(",")] if queues else None,
+        queues=chosen or None,
         loglevel="WARNING",
         quiet=True,
+        redirect_stdouts=False,  # or what a tool prints would be logged as a warning
         # Workers share nothing but the ledger, and listening to each other costs CPU for every event.
         without_gossip=True,
         without_mingle=True,
     )
     celery_worker.start()
     raise typer.Exit(celery_worker.exitcode or 0)
+
+
+def _write(*lines: str) -> None:
+    """Unbuffered, and safe in a signal handler."""
+    os.write(1, "".join(f"{printable(line)}\n" for line in lines).encode())

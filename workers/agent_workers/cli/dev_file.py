@@ -1,0 +1,60 @@
+"""The file through which other commands, and `Client()`, find the servers of a running `dev`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from dotenv import dotenv_values, set_key
+from filelock import FileLock, Timeout
+
+from agent_workers.errors import SetupError
+from agent_workers.settings import DEV_FILE, PREFIX, Settings
+
+_LOCK = DEV_FILE.with_suffix(".lock")
+"""Held for as long as `dev` lives. Unlike the file, it goes with the process."""
+
+
+def load_settings(**values: Any) -> Settings:
+    """Refuses settings that lead to the Redis of a `dev` that is gone, where a run would wait for ever."""
+    settings = Settings(**values)
+    if DEV_FILE.is_file() and settings.redis == dotenv_values(DEV_FILE).get(f"{PREFIX}REDIS_URL") and not _is_held():
+        raise SetupError(
+            f"{DEV_FILE} is left from a `dev` that was killed. Start `agent-workers dev` again, or delete the file."
+        )
+    return settings
+
+
+@contextmanager
+def only_dev() -> Iterator[bool]:
+    """Makes this the folder's one `dev`. Gives whether an earlier one had left its file behind."""
+    DEV_FILE.parent.mkdir(exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(_LOCK, timeout=0.5))  # `load_settings` may hold it for an instant
+        except Timeout:
+            raise SetupError(
+                "`agent-workers dev` is running in this folder already. Use that one, or stop it."
+            ) from None
+        stack.callback(DEV_FILE.unlink, missing_ok=True)
+        (DEV_FILE.parent / ".gitignore").write_text("*\n")  # the ledger holds prompts and answers
+        was_left = DEV_FILE.exists()
+        DEV_FILE.unlink(missing_ok=True)
+        yield was_left
+
+
+def publish(variables: dict[str, str]) -> None:
+    draft = DEV_FILE.with_suffix(".new")
+    draft.write_text("")
+    for name, value in variables.items():
+        set_key(draft, name, value)
+    draft.replace(DEV_FILE)
+
+
+def _is_held() -> bool:
+    try:
+        with FileLock(_LOCK, blocking=False):
+            return False
+    except Timeout:
+        return True

@@ -1,0 +1,94 @@
+"""Tells a run's events as they come: the answer on standard output, and its steps on standard error."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from contextlib import nullcontext
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from agent_core import RunEvent, RunResponseEvent, ToolExecution
+from agent_core.printing import _LastScreenful
+from agent_core.team import TRANSFER
+from agent_core.terminal import printable
+from agent_workers.cli.output import one_line, out, remark, say
+
+_WIDTH = 160
+
+
+class Answer:
+    """A run's text. Tokens may be taken back, so it tells what is settled from what is only a draft."""
+
+    def __init__(self) -> None:
+        self._text = ""
+        self._settled = ""
+
+    def take(self, event: RunResponseEvent) -> None:
+        if event.parent_run_id:
+            return
+        if event.event is RunEvent.run_content_reset:
+            self._text = event.content or ""
+        elif event.event is RunEvent.run_response_content:
+            is_text = isinstance(event.content, str)
+            self._text += event.content if is_text else json.dumps(event.content, indent=2, ensure_ascii=False)
+
+    @property
+    def draft(self) -> str:
+        return self._text.removeprefix(self._settled).strip("\n")
+
+    def settle(self) -> str:
+        """Gives the draft, which from now on stands."""
+        draft, self._settled = self.draft, self._text
+        return draft
+
+
+def narrate(events: Iterable[RunResponseEvent], answer: Answer) -> str | None:
+    """Gives the last event's id. A terminal shows each token. A pipe can't unprint, so it gets whole replies."""
+    spinner, last = Spinner("dots", style="dim"), None
+
+    def growing() -> RenderableType:
+        return _LastScreenful(Group(Text(printable(answer.draft)), spinner)) if answer.draft else spinner
+
+    with (
+        Live(console=out, get_renderable=growing, transient=True, refresh_per_second=15)
+        if out.is_terminal
+        else nullcontext()
+    ):
+        for event in events:
+            last = event.id
+            answer.take(event)
+            follows_a_reply = event.event is RunEvent.tool_call_started and not event.parent_run_id
+            if (follows_a_reply or event.is_closing) and (reply := answer.settle()):
+                say(reply)
+            if told := _step(event):
+                mark, text, style = told
+                member = f"{event.agent_name}: " if event.parent_run_id else ""
+                remark(f"{mark} {member}{one_line(text, _WIDTH)}", style)
+    return last
+
+
+def _step(event: RunResponseEvent) -> tuple[str, str, str] | None:
+    """Its mark, its text and its style."""
+    tool = event.tool or ToolExecution()
+    name = tool.tool_name.removeprefix(TRANSFER)
+    match event.event:
+        case RunEvent.tool_call_started if name != tool.tool_name:
+            return "→", f"handoff to {name}: {(tool.tool_args or {}).get('task_description', '')}", "magenta"
+        case RunEvent.tool_call_started:
+            return "→", str(tool), "cyan"
+        case RunEvent.tool_call_progress:
+            return "…", f"{name}: {event.content}", "dim"
+        case RunEvent.tool_call_completed if tool.tool_call_error:
+            return "✗", f"{name}: {tool.result}", "red"
+        case RunEvent.tool_call_completed:
+            return "✓", f"{name}: {tool.result}", "dim"
+        case RunEvent.run_retrying:
+            return "↻", f"attempt {event.attempt} in {event.delay:g} s, after: {event.cause}", "yellow"
+        case RunEvent.reasoning_step:
+            return "·", f"reasoning: {event.content.title or event.content.action or ''}", "dim"
+        case _:
+            return None

@@ -1,0 +1,24 @@
+"""The arguments that several commands share, and the connection that they lead to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Annotated
+
+import typer
+
+from agent_workers.cli.dev_file import load_settings
+from agent_workers.client.direct import DirectBackend
+
+AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="Its name.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN_ID")]
+Agents = Annotated[str | None, typer.Option(metavar="MODULES", help="Modules or .py files, separated by commas.")]
+Tenant = Annotated[str, typer.Option(metavar="NAME", help="Act for this tenant.", show_default=False)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@contextmanager
+def connect(tenant: str) -> Iterator[DirectBackend]:
+    with closing(DirectBackend(load_settings(), tenant)) as backend:
+        yield backend

@@ -1,0 +1,41 @@
+"""Results go to standard output, and remarks to standard error. Nothing is ever read as markup."""
+
+from __future__ import annotations
+
+import json
+import shlex
+
+from rich.console import Console
+from rich.text import Text
+
+from agent_core.terminal import printable
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def say(text: object, style: str = "") -> None:
+    out.print(Text(printable(text), style), soft_wrap=True)
+
+
+def remark(text: object, style: str = "") -> None:
+    err.print(Text(one_line(text), style), soft_wrap=True)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def one_line(text: object, width: int | None = None) -> str:
+    line = " ".join(printable(text).split())
+    return line if width is None or len(line) <= width else f"{line[: width - 1]}…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def runs_command(verb: str, run_id: str, tenant: str) -> str:
+    """A command to copy into a shell."""
+    words = [*(["--tenant", tenant] if tenant else []), *(["--"] if run_id.startswith("-") else []), run_id]
+    return shlex.join(["agent-workers", "runs", verb, *words])

@@ -1,0 +1,82 @@
+"""Answering the calls that a paused run waits on."""
+
+from __future__ import annotations
+
+import getpass
+import json
+from contextlib import suppress
+from typing import Any
+
+import typer
+from pydantic import TypeAdapter, ValidationError
+
+from agent_core import ToolExecution, UserInputField
+from agent_core.tools.signature import explain
+from agent_workers.cli.output import one_line, remark
+
+
+def awaited(tool: ToolExecution) -> str:
+    """The call in full, since someone may approve it on these words, and what it waits for."""
+    if tool.requires_user_input:
+        need = ", ".join(field.name for field in blanks(tool)) or "input"
+    else:
+        need = "its result" if tool.external_execution_required else "approval"
+    return f"{_call(tool)} awaits {need}"
+
+
+def blanks(tool: ToolExecution) -> list[UserInputField]:
+    return [field for field in tool.user_input_schema or () if field.value is None]
+
+
+def decide(tool: ToolExecution, confirmed: bool, note: str | None = None) -> None:
+    tool.confirmed, tool.confirmation_note = confirmed, note
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        tool.confirmed_by = getpass.getuser()
+
+
+def fill(field: UserInputField, text: str) -> None:
+    """Text stays as typed for a text field. For any other it is read as JSON, or else as Pydantic reads strings."""
+    value: Any = text
+    if field.field_type is not str and not str(field.field_type).startswith(("str", "typing.Optional[str")):
+        with suppress(ValueError):
+            value = json.loads(text)
+    try:
+        field.value = (
+            TypeAdapter(field.field_type).validate_python(value) if isinstance(field.field_type, type) else value
+        )
+    except ValidationError as error:
+        raise typer.BadParameter(f"{field.name}: {explain(error)}") from None
+
+
+def ask(tool: ToolExecution) -> None:
+    """Fills in the call from what the person at the terminal types."""
+    if tool.requires_user_input:
+        remark(awaited(tool), "bold magenta")
+        for field in blanks(tool):
+            _ask_for(field)
+    elif tool.external_execution_required:
+        tool.result = typer.prompt(f"The result of {_call(tool)}", err=True)
+    elif typer.confirm(f"Approve {_call(tool)}?", err=True):
+        decide(tool, True)
+    else:
+        decide(tool, False, _optional("Why not? (for the model; may be empty)"))
+
+
+def _ask_for(field: UserInputField) -> None:
+    label = one_line(f"{field.name} ({field.description})" if field.description else field.name)
+    while (text := _optional(label)) is not None:  # left empty, the tool's own default holds
+        try:
+            fill(field, text)
+            return
+        except typer.BadParameter as error:
+            remark(error.message, "red")
+
+
+def _optional(question: str) -> str | None:
+    return typer.prompt(question, default="", show_default=False, err=True) or None
+
+
+def _call(tool: ToolExecution) -> str:
+    given = {name: value for name, value in (tool.tool_args or {}).items() if value is not None}
+    arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in given.items())
+    return one_line(f"{tool.tool_name}({', '.join(arguments)})")

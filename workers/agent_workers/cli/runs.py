@@ -1,0 +1,227 @@
+"""`agent-workers runs`: finding runs, and steering them."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import typer
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from agent_core import Conflict, RunStatus, ToolExecution
+from agent_core.response import as_text
+from agent_core.run.request import RunInput
+from agent_workers.cli.options import AsJson, RunId, Tenant, connect
+from agent_workers.cli.output import count, one_line, out, remark, runs_command, say, say_json
+from agent_workers.cli.pauses import awaited, blanks, decide, fill
+from agent_workers.cli.run import follow
+from agent_workers.cli.tree import STATUS_STYLES, RunTree
+from agent_workers.client.direct import DirectBackend
+from agent_workers.ledger.rows import UNFINISHED
+from agent_workers.views import RunInfo
+
+app = typer.Typer(help="Find runs, and steer them.")
+
+Status = Literal["pending", "running", "paused", "completed", "cancelled", "error"]
+Call = Annotated[str | None, typer.Option(metavar="ID", help="Answer only this tool call. Default: all that wait.")]
+Note = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Kept with the call. Of a rejection, the model is told.")
+]
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+@app.command("list")
+def list_runs(
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
+    status: Annotated[Status | None, typer.Option(case_sensitive=False, help="Only those in this status.")] = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session's.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's.")] = None,
+    tag: Annotated[str | None, typer.Option(metavar="TEXT", help="Only those with this tag.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="How many.")] = 20,
+    before: Annotated[str | None, typer.Option(metavar="RUN_ID", help="Only those older than this run.")] = None,
+    as_json: AsJson = False,
+    tenant: Tenant = "",
+) -> None:
+    """List runs, newest first."""
+    with connect(tenant) as backend:
+        equal = {"agent": agent, "session_id": session, "user_id": user, "tag": tag}
+        found = backend.search(limit=limit, before=before, status=RunStatus[status] if status else None, **equal)
+    if as_json:
+        say_json([info.to_dict() for info in found])
+        return
+    if not found:
+        remark("No runs.")
+        return
+    rows = [["RUN", "AGENT", "STATUS", "CREATED", "MESSAGE"]]
+    rows += [[each.run_id, each.agent, each.status.name, _when(each, "%b %d %H:%M"), _asked(each)] for each in found]
+    rows = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)][:-1]
+    room = max(out.width - sum(widths), 8) if out.is_terminal else 80  # ids are never cut, so that they can be copied
+    for row in rows:
+        styles = ("", "", STATUS_STYLES.get(row[2], ""), "dim")
+        cells = [(set_cell_size(cell, width), style) for cell, width, style in zip(row, widths, styles, strict=False)]
+        out.print(
+            Text.assemble(*cells, one_line(row[-1], room), style="bold" if row is rows[0] else ""), soft_wrap=True
+        )
+
+
+@app.command()
+def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = "") -> None:
+    """Draw a run's steps, with their workers and times."""
+    with connect(tenant) as backend:
+        tree, result = RunTree.read(backend, run_id), backend.wait(run_id, 0)
+    info, response, failure = tree.info, result.response, result.failure
+    waiting = [tool for tool in response.tools if tool.is_paused and response.is_paused]
+    if as_json:
+        ending = {"content": response.content, "awaiting": [tool.to_dict() for tool in waiting]}
+        error = {"code": failure.code, "message": failure.message} if failure else None
+        say_json(tree.to_dict() | ending | {"error": error})
+        return
+
+    _field("Run", info.run_id)
+    _field("Session", info.session_id)
+    _field("User", info.user_id)
+    _field("Created", _when(info, "%Y-%m-%d %H:%M:%S %Z"))
+    _field("Message", one_line(_asked(info), 200))
+    out.print("", tree, "", sep="\n")
+    for model, used in tree.usage.items():
+        tokens = f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out"
+        _field("Usage", f"{model}: {count(used.requests, 'request')}, {tokens}")
+    for tool in waiting:
+        _field("Paused", f"{awaited(tool)} (call {tool.tool_call_id})")
+    _field("Error", failure and failure.message)
+    _field("Answer", one_line(as_text(response.content), 1000))
+    if (waiting or failure) and not info.parent_run_id:
+        _field("Next", runs_command("approve" if waiting else "retry", run_id, tenant))
+
+
+@app.command()
+def watch(run_id: RunId, tenant: Tenant = "") -> None:
+    """Follow a run from its start, as `run` does. Ctrl-C leaves it going."""
+    with connect(tenant) as backend:
+        follow(backend, run_id)
+
+
+@app.command()
+def cancel(run_id: RunId, tenant: Tenant = "") -> None:
+    """End a run and its members."""
+    with connect(tenant) as backend:
+        if (status := backend.info(run_id).status) not in UNFINISHED:
+            say(f"Run {run_id} had already ended: {status.name}.")
+            return
+        backend.cancel(run_id)
+    say(f"Cancelled run {run_id}.")
+
+
+@app.command()
+def approve(
+    run_id: RunId,
+    call: Call = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="For a tool that asks. Repeat as needed.")
+    ] = None,
+    result: Annotated[str | None, typer.Option(metavar="TEXT", help="Of a tool that runs outside the agent.")] = None,
+    note: Note = None,
+    tenant: Tenant = "",
+) -> None:
+    """Let a paused run go on."""
+    with connect(tenant) as backend:
+        tools = _waiting(backend, run_id, call, lambda tool: tool.is_paused)
+        _give_inputs([tool for tool in tools if tool.requires_user_input], inputs or [])
+        _give_result([tool for tool in tools if tool.external_execution_required], result)
+        for tool in tools:
+            decide(tool, True, note)
+        _resume(backend, run_id, tools, "Approved")
+
+
+@app.command()
+def reject(run_id: RunId, call: Call = None, note: Note = None, tenant: Tenant = "") -> None:
+    """Decline the calls that await approval. The run goes on without them."""
+    with connect(tenant) as backend:
+        tools = _waiting(backend, run_id, call, lambda tool: bool(tool.requires_confirmation))
+        for tool in tools:
+            decide(tool, False, note)
+        _resume(backend, run_id, tools, "Rejected")
+
+
+@app.command()
+def retry(run_id: RunId, tenant: Tenant = "") -> None:
+    """Continue a failed run from its last committed step."""
+    with connect(tenant) as backend:
+        backend.retry(run_id)
+    say(f"The run goes on. To follow it: {runs_command('watch', run_id, tenant)}")
+
+
+@app.command()
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 90m, 12h, 30d or 4w.")],
+    all_tenants: Annotated[bool, typer.Option("--all-tenants", help="Every tenant's runs.")] = False,
+    tenant: Tenant = "",
+) -> None:
+    """Delete the runs that ended longer ago than this. Their sessions stay."""
+    age = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", older_than.strip())
+    if not age:
+        raise typer.BadParameter(f"{older_than!r} is no age such as 90m, 12h or 30d.", param_hint="--older-than")
+    if all_tenants and tenant:
+        raise typer.BadParameter("Give --tenant or --all-tenants, not both.")
+    with connect(tenant) as backend:
+        deleted = backend.prune(float(age[1]) * _SECONDS[age[2]], all_tenants=all_tenants)
+    say(f"Deleted {count(deleted, 'run')}.")
+
+
+def _waiting(
+    backend: DirectBackend, run_id: str, call: str | None, fits: Callable[[ToolExecution], bool]
+) -> list[ToolExecution]:
+    response = backend.wait(run_id, 0).response
+    if not response.is_paused:
+        raise Conflict(f"Run {run_id} isn't paused: its status is {response.status.name}.")
+    if tools := [tool for tool in response.tools if fits(tool) and call in (None, tool.tool_call_id)]:
+        return tools
+    waiting = "; ".join(f"{awaited(tool)} (call {tool.tool_call_id})" for tool in response.tools if tool.is_paused)
+    raise Conflict(f"No such call awaits approval. In this run, {waiting}.")
+
+
+def _give_inputs(tools: list[ToolExecution], inputs: list[str]) -> None:
+    for each in inputs:
+        name, equals, text = each.partition("=")
+        fields = [field for tool in tools for field in tool.user_input_schema or () if field.name == name]
+        if not equals or not fields:
+            raise typer.BadParameter(f"{each!r} isn't NAME=VALUE for a field that waits.", param_hint="--input")
+        for field in fields:
+            fill(field, text)
+    # A blank field may be optional, which only the tool knows. So one `--input` is enough.
+    if not inputs and (tool := next(filter(blanks, tools), None)):
+        raise typer.BadParameter(f"{awaited(tool)}. Pass --input {blanks(tool)[0].name}=VALUE.")
+
+
+def _give_result(tools: list[ToolExecution], result: str | None) -> None:
+    if result is None and tools:
+        raise typer.BadParameter(f"{awaited(tools[0])}. Pass --result TEXT.")
+    if result is not None:
+        if len(tools) != 1:
+            raise typer.BadParameter(f"It is for one call, and {len(tools)} await a result.", param_hint="--result")
+        tools[0].result = result
+
+
+def _resume(backend: DirectBackend, run_id: str, tools: list[ToolExecution], verb: str) -> None:
+    backend.resume(run_id, tools)
+    for tool in tools:
+        say(f"{verb} {one_line(tool)}.")
+    remark(f"To follow the run: {runs_command('watch', run_id, backend.tenant)}", "dim")
+
+
+def _field(label: str, value: object) -> None:
+    if value:
+        out.print(Text.assemble((f"{label:<9}", "dim"), one_line(value)), soft_wrap=True)
+
+
+def _asked(info: RunInfo) -> str:
+    return RunInput(message=info.message).text
+
+
+def _when(info: RunInfo, form: str) -> str:
+    return time.strftime(form, time.localtime(info.created_at))
