@@ -50,7 +50,7 @@ def start(worker: str) -> TracerProvider | None:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-    ours = {"service.name": "agent-workers", "service.instance.id": worker, "process.pid": os.getpid()}
+    ours = {"service.name": "agent-workers", "service.instance.id": worker}
     provider = TracerProvider(resource=Resource.create(ours).merge(OTELResourceDetector().detect()))
     provider.add_span_processor(BatchSpanProcessor(destination))
     trace.set_tracer_provider(provider)

@@ -1,0 +1,166 @@
+"""What `doctor` looks at. Each finding that isn't "ok" says what to do."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from difflib import get_close_matches
+from typing import Literal, NamedTuple
+
+import redis
+
+from agent_core import Message, Model, RunStatus
+from agent_core.concurrency import on_loop
+from agent_core.errors import AgentError
+from agent_core.models.base import ModelRequest
+from agent_workers.broker import Broker
+from agent_workers.cli.dev_file import load_settings
+from agent_workers.ledger import census, fleet
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import ACTIVE, StepStatus
+from agent_workers.registry import Registry, export_dotenv, models_of
+from agent_workers.settings import PREFIX, Settings
+from agent_workers.worker import traces
+
+_SLOW_SECONDS = 60
+_MODEL_SECONDS = 30
+_OPEN_STEPS = {
+    StepStatus.running: "running",
+    StepStatus.ready: "waiting for a worker",
+    StepStatus.delayed: "in a backoff",
+    StepStatus.gated: "held by a limit",
+    StepStatus.queued: "waiting for their session",
+    StepStatus.waiting: "waiting for a member",
+}
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warn", "fail"]
+    subject: str
+    text: str
+
+
+def examine(agents: str | None, *, ask_model: bool) -> Iterator[Finding]:
+    try:
+        settings = load_settings(agents=agents)
+    except AgentError as error:
+        yield Finding("fail", "settings", str(error))
+        return
+    export_dotenv()
+    checks = {
+        "settings": _settings(),
+        "redis": _redis(settings),
+        "database": _database(settings),
+        "agents": _agents(settings, ask_model),
+        "traces": _traces(),
+    }
+    for subject, findings in checks.items():
+        try:
+            yield from findings
+        except AgentError as error:
+            yield Finding("fail", subject, str(error))
+
+
+def _settings() -> Iterator[Finding]:
+    known = [name.upper() for name in Settings.model_fields]
+    given = {name.upper() for name in os.environ}
+    unknown = sorted({name.removeprefix(PREFIX) for name in given if name.startswith(PREFIX)} - {*known})
+    for name in unknown:
+        guess = "".join(f" Did you mean {PREFIX}{each}?" for each in get_close_matches(name, known, n=1))
+        yield Finding("warn", "settings", f"{PREFIX}{name} isn't a setting, and is ignored.{guess}")
+    if not unknown:
+        yield Finding("ok", "settings", "All are known and valid.")
+
+
+def _redis(settings: Settings) -> Iterator[Finding]:
+    with closing(Broker(settings.redis, settings.events_ttl_seconds)) as broker:
+        broker.check()
+        yield Finding("ok", "redis", f"{broker.address} answers.")
+        about = {}
+        with suppress(redis.RedisError):  # some hosted servers don't say
+            about = broker.redis.info()
+    if about.get("role") == "slave":
+        yield Finding("fail", "redis", "It is a read-only replica. Use the primary's URL.")
+    if (policy := about.get("maxmemory_policy", "noeviction")) != "noeviction":
+        yield Finding("warn", "redis", f"It drops keys when full ({policy}). Set maxmemory-policy to noeviction.")
+    if about.get("maxmemory") and (share := about["used_memory"] / about["maxmemory"]) > 0.9:
+        fix = f"Raise it, or lower {PREFIX}EVENTS_TTL_SECONDS."
+        yield Finding("fail" if share >= 1 else "warn", "redis", f"It uses {share:.0%} of its maxmemory. {fix}")
+
+
+def _database(settings: Settings) -> Iterator[Finding]:
+    with closing(Ledger(settings.database)) as ledger:
+        if ledger.is_behind():  # reading on would migrate it
+            state = "is from an earlier release" if ledger.revision() else "has no tables yet"
+            yield Finding("warn", "database", f"{ledger.address} {state}. Run `agent-workers migrate`, or a worker.")
+            return
+        yield Finding("ok", "database", f"{ledger.address} is at revision {ledger.revision()}.")
+        alive = fleet.alive(ledger)
+        if alive:
+            names = sorted({worker.name for worker in alive})
+            shown = ", ".join(names[:10]) + (", ..." if names[10:] else "")
+            yield Finding("ok", "workers", f"{len(alive)} alive: {shown}.")
+        else:
+            yield Finding("warn", "workers", "None is alive. Start one with `agent-workers worker --agents MODULE`.")
+        yield from _queues(census.piles(ledger), alive)
+        yield from _runs(census.unfinished_runs(ledger), alive)
+
+
+def _queues(piles: list[census.Pile], alive: list[fleet.Presence]) -> Iterator[Finding]:
+    served = {queue for worker in alive for queue in worker.queues}
+    for queue in sorted(served | {pile.queue for pile in piles}):
+        its = {pile.status: pile for pile in piles if pile.queue == queue}
+        sizes = [f"{its[status].size:,} {doing}" for status, doing in _OPEN_STEPS.items() if status in its]
+        text = f"Steps in {queue!r}: {', '.join(sizes) or 'none'}."
+        if queue not in served:
+            yield Finding("fail", "queue", f"{text} No worker serves it. Start one with `--queues {queue}`.")
+        elif (ready := its.get(StepStatus.ready)) and ready.age > _SLOW_SECONDS:
+            fix = "Add workers, or raise --concurrency."
+            yield Finding("warn", "queue", f"{text} The oldest has waited {ready.age:,.0f} s. {fix}")
+        else:
+            yield Finding("ok", "queue", text)
+
+
+def _runs(unfinished: dict[tuple[str, str], int], alive: list[fleet.Presence]) -> Iterator[Finding]:
+    offered = {agent for worker in alive for agent in worker.agents}
+    stranded: Counter[str] = Counter()
+    for (agent, status), count in unfinished.items():
+        if status in ACTIVE and agent not in offered:
+            stranded[agent] += count
+    for agent, count in sorted(stranded.items()):
+        text = f"{count:,} waiting for agent {agent!r}, which no live worker offers. Add it to a worker's --agents."
+        yield Finding("fail", "runs", text)
+    if paused := sum(count for (_, status), count in unfinished.items() if status == RunStatus.paused):
+        yield Finding("ok", "runs", f"{paused:,} paused for an answer: `agent-workers runs list --status paused`.")
+
+
+def _agents(settings: Settings, ask_model: bool) -> Iterator[Finding]:
+    if not settings.agents:
+        yield Finding("warn", "agents", "No agents or models were checked. Pass --agents MODULE.")
+        return
+    registry = Registry.load(settings.agents, settings)
+    yield Finding("ok", "agents", f"Loaded {', '.join(registry.agents)}.")
+    registry.check_models()
+    models = [model for agent in registry.everyone() for model in models_of(agent)]
+    for name, model in {f"{model.id} at {model.endpoint}": model for model in models}.items():
+        yield _ask(name, model) if ask_model else Finding("ok", "model", f"{name} is set up. It wasn't asked.")
+
+
+def _ask(name: str, model: Model) -> Finding:
+    request = ModelRequest(messages=[Message(role="user", content="Reply with the one word: ok")])
+    try:
+        on_loop(asyncio.wait_for(model.respond(request), _MODEL_SECONDS)).result()
+    except TimeoutError:
+        return Finding("fail", "model", f"{name} didn't answer in {_MODEL_SECONDS} s.")
+    except Exception as error:  # a model of the user's may raise anything
+        return Finding("fail", "model", f"{name}: {error}")
+    return Finding("ok", "model", f"{name} answers.")
+
+
+def _traces() -> Iterator[Finding]:
+    if traces.wanted():
+        traces.exporter().shutdown()
+        yield Finding("ok", "traces", "An OTLP exporter is set up. Nothing was sent to it.")

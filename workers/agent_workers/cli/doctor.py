@@ -1,0 +1,44 @@
+"""`agent-workers doctor` and `agent-workers migrate`."""
+
+from __future__ import annotations
+
+import json
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from agent_core.terminal import printable
+from agent_workers.cli.dev_file import load_settings
+
+
+def doctor(
+    agents: Annotated[str | None, typer.Option(help="Modules or .py files whose agents and models to check.")] = None,
+    ask_model: Annotated[bool, typer.Option(help="Send each model one short request.")] = True,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Check the settings, servers, workers, queues and models. It changes nothing, and exits with 1 on a failure."""
+    from agent_workers.cli.checkup import examine
+
+    findings = []
+    for finding in examine(agents, ask_model=ask_model):
+        findings.append(finding)
+        if not as_json:
+            colour = {"ok": "green", "warn": "yellow", "fail": "red"}[finding.level]
+            text = " ".join(printable(finding.text).splitlines())
+            typer.echo(f"{typer.style(f'{finding.level:4}', colour)}  {finding.subject:8}  {text}")
+    if as_json:
+        typer.echo(json.dumps([finding._asdict() for finding in findings], indent=2))
+    raise typer.Exit(int(any(finding.level == "fail" for finding in findings)))
+
+
+def migrate() -> None:
+    """Create or upgrade the ledger's tables ahead of a deploy. It is safe to repeat, and beside running workers."""
+    from agent_workers.ledger.database import Ledger
+
+    with closing(Ledger(load_settings().database)) as ledger:
+        before = ledger.revision()
+        ledger.migrate()
+        after = ledger.revision()
+    done = "was already at" if before == after else f"went from {before or 'nothing'} to"
+    typer.echo(printable(f"The ledger at {ledger.address} {done} revision {after}."))
