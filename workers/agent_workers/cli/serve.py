@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import resource
 import socket
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from agent_workers.cli.dev_file import load_settings
 from agent_workers.errors import SetupError
-from agent_workers.settings import PREFIX, Settings
+from agent_workers.settings import PREFIX
+
+_IDLE_SECONDS = 75
+"""Longer than load balancers keep an idle connection, so that none sends a request down one that is closing."""
 
 
 def serve(
@@ -18,22 +24,36 @@ def serve(
     """Run the HTTP gateway, with its web pages."""
     import uvicorn
 
+    from agent_workers import logs
     from agent_workers.gateway.app import create_app
     from agent_workers.gateway.auth import is_loopback
 
-    settings = Settings()
+    settings = load_settings()
     if not settings.api_keys and not is_loopback(host):
         raise SetupError(f"""To serve on {host}, set {PREFIX}API_KEYS, as in '{{"my-tenant": "a-long-random-key"}}'.""")
+    logs.configure(settings)
     app = create_app(settings)
+    _allow_many_sockets()
     with _listen(host, port) as listener:
         shown = f"[{host}]" if ":" in host else host
         print(f"The gateway is ready at http://{shown}:{listener.getsockname()[1]}", flush=True)
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5, timeout_keep_alive=75)
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, timeout_graceful_shutdown=5, timeout_keep_alive=_IDLE_SECONDS
+        )
         uvicorn.Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise SetupError(f"Can't listen on {host}, port {port}: {error.strerror}. Try another --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or tokens would wait for each other's ACKs
+    return listener
+
+
+def _allow_many_sockets() -> None:
+    """The usual soft limit, 1,024 files, is about a thousand streams."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS refuses its own hard limit
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

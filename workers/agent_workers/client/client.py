@@ -15,12 +15,12 @@ from agent_workers.client.direct import DirectBackend
 from agent_workers.client.handle import AsyncRunHandle, Handle, RunHandle
 from agent_workers.client.remote_agent import RemoteAgent
 from agent_workers.client.request import RunRequest
+from agent_workers.client.wire import MOST_ITEMS
 from agent_workers.settings import Settings
 
 H = TypeVar("H", bound=Handle)
 
 _PAGE = 500
-_LONGEST_LIST = 1000
 
 
 class _Base(Generic[H]):
@@ -45,9 +45,7 @@ class _Base(Generic[H]):
             self._backend = DirectBackend(settings or Settings(database_url=database_url, redis_url=redis_url), tenant)
         else:
             if database_url or redis_url or tenant or settings:
-                raise ValueError(
-                    "With url, give only api_key: the gateway has the servers, and the key names the tenant."
-                )
+                raise ValueError("With url, give only api_key: the gateway has the servers, and a key has a tenant.")
             from agent_workers.client.http import HttpBackend
 
             self._backend = HttpBackend(url, api_key)
@@ -65,14 +63,7 @@ class _Base(Generic[H]):
         name, response_model = _identify(agent)
         if isinstance(items, str):
             raise TypeError("submit_many takes a list of messages, not one.")
-        requests = []
-        for item in items:
-            own = (
-                {key: getattr(item, key) for key in item.model_fields_set}
-                if isinstance(item, RunRequest)
-                else {"message": item}
-            )
-            requests.append(RunRequest.of(own.pop("message", None), options | own).with_files_read())
+        requests = [_request(item, options).with_files_read() for item in items]
         return [self._handle(self._backend, info, response_model) for info in self._backend.submit_many(name, requests)]
 
     def _get(self, run_id: str) -> H:
@@ -93,13 +84,12 @@ class _Base(Generic[H]):
         deadline = None if timeout is None else time.monotonic() + timeout
         while left:
             began, ids = time.monotonic(), builtins.list(left)
-            done = [
-                each
-                for start in range(0, len(ids), _PAGE)
-                for each in self._backend.settled(ids[start : start + _PAGE])
-            ]
+            pages = (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
+            done = [run_id for page in pages for run_id in self._backend.settled(page)]
             rest = max(0.05, 5 * (time.monotonic() - began))
             settled = [handle for run_id in done for handle in left.pop(run_id)]
+            if deadline is not None:
+                rest = min(rest, max(0, deadline - time.monotonic()))
             yield settled, rest if left else 0
             if left and deadline is not None and began > deadline:
                 raise TimeoutError(f"{len(left)} runs are unfinished after {timeout:g} s. They go on.")
@@ -240,7 +230,15 @@ def _identify(agent: str | Agent) -> tuple[str, Any]:
     return agent.name, agent.response_model
 
 
+def _request(item: Any, options: dict[str, Any]) -> RunRequest:
+    """An item's own options win over the call's."""
+    if not isinstance(item, RunRequest):
+        return RunRequest.of(item, options)
+    own = {name: getattr(item, name) for name in item.model_fields_set - {"message"}}
+    return RunRequest.of(item.message, options | own)
+
+
 def _checked(limit: int) -> int:
-    if not 1 <= limit <= _LONGEST_LIST:
-        raise ValueError(f"limit must be from 1 to {_LONGEST_LIST}. Use before= for further pages.")
+    if not 1 <= limit <= MOST_ITEMS:
+        raise ValueError(f"limit must be from 1 to {MOST_ITEMS}. Use before= for further pages.")
     return limit

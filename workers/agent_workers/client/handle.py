@@ -18,13 +18,14 @@ from agent_workers.views import RunInfo, RunResult, StepInfo
 class Handle:
     def __init__(self, backend: Backend, info: RunInfo, response_model: type[BaseModel] | None = None) -> None:
         self._backend, self._response_model = backend, response_model
-        self.run_id, self.agent, self.session_id, self.user_id = info.run_id, info.agent, info.session_id, info.user_id
-        self.message, self.metadata, self.tags, self.created_at = (
-            info.message,
-            info.metadata,
-            info.tags,
-            info.created_at,
-        )
+        self.run_id = info.run_id
+        self.agent = info.agent
+        self.session_id = info.session_id
+        self.user_id = info.user_id
+        self.message = info.message
+        self.metadata = info.metadata
+        self.tags = info.tags
+        self.created_at = info.created_at
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(run_id={self.run_id!r}, agent={self.agent!r})"
@@ -32,10 +33,9 @@ class Handle:
     def _response(self, result: RunResult, timeout: float | None) -> RunResponse:
         if result.failure:
             raise result.failure.exception()
-        if result.response.status in (RunStatus.pending, RunStatus.running):
-            raise TimeoutError(
-                f"Run {self.run_id} is still {result.response.status.name} after {timeout:g} s. It goes on."
-            )
+        if (status := result.response.status) in (RunStatus.pending, RunStatus.running):
+            after = "" if timeout is None else f" after {timeout:g} s"  # None: another caller has just resumed it
+            raise TimeoutError(f"Run {self.run_id} is still {status.name}{after}. It goes on.")
         return typed(result.response, self._response_model)
 
     def _typed(self, event: RunResponseEvent) -> RunResponseEvent:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from agent_core import RunResponse, RunResponseEvent, SessionSummary, UserMemory
+from agent_core import RunResponse, RunResponseEvent, RunStatus, SessionSummary, UserMemory
 from agent_core.errors import Conflict, UnknownRun
 from agent_core.events import ALWAYS_STREAMED
 from agent_core.response import typed
@@ -110,7 +110,7 @@ class RemoteAgent:
         info = self._backend.info(run_id)
         if session_id not in (None, info.session_id) or (info.user_id and user_id not in (None, info.user_id)):
             raise UnknownRun(f"That user or session has no run {run_id!r}.")
-        if info.status != "PAUSED":
+        if info.status is not RunStatus.paused:
             raise Conflict(f"Run {run_id} is {info.status}, not PAUSED.")
         stretch = self._stretch(run_id, stream, stream_intermediate_steps)
         if stretch.stream:
@@ -159,9 +159,9 @@ class RemoteAgent:
         return self._events(stretch) if stretch.stream else self._show(self._backend.wait(stretch.run_id, None))
 
     async def _adeliver(self, stretch: _Stretch) -> Any:
-        return (
-            self._aevents(stretch) if stretch.stream else self._show(await self._backend.await_(stretch.run_id, None))
-        )
+        if stretch.stream:
+            return self._aevents(stretch)
+        return self._show(await self._backend.await_(stretch.run_id, None))
 
     def _events(self, stretch: _Stretch) -> Generator[RunResponseEvent]:
         for event in self._backend.events(stretch.run_id, stretch.after):

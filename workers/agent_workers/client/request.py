@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
 
 from agent_core.limits import Limits
 from agent_core.media import Audio, File, Image, Video
 from agent_core.messages import MEDIA_FIELDS, Message
 from agent_core.run.request import RunInput, read_input
-from agent_core.shape import Shape
+from agent_core.shape import Shape, clean
 from agent_core.tools.signature import explain
+from agent_workers.views import Asked
 
 NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"
 Name = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=NAME_PATTERN)]
 """An id, key or tag."""
+JSON_OPTIONS = ("context", "metadata", "knowledge_filters")
+
+
+def is_name(text: str) -> bool:
+    """Whether the ledger could hold it as an id. What it couldn't, it doesn't."""
+    return bool(re.fullmatch(NAME_PATTERN, text)) and text == clean(text)
 
 
 class RunRequest(Shape):
@@ -24,6 +32,7 @@ class RunRequest(Shape):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     message: Any = None
+    """Text, a list of content parts, a dict, a `Message` or a Pydantic object."""
     messages: list[Message] | None = None
     images: list[Image] | None = None
     audio: list[Audio] | None = None
@@ -37,7 +46,7 @@ class RunRequest(Shape):
     """True: tokens as they come. Else one content event for each reply."""
     stream_intermediate_steps: bool | None = None
     """Decides what `store_events` keeps. A handle's `events` always has them all."""
-    retries: NonNegativeInt | None = None
+    retries: int | None = Field(None, ge=0, le=1_000_000)
     knowledge_filters: dict[str, Any] | None = None
     context: dict[str, Any] | None = None
     """Added to the agent's for this run. It is stored, so it is no place for secrets."""
@@ -49,11 +58,19 @@ class RunRequest(Shape):
     on_busy: Literal["queue", "reject", "interrupt"] = "queue"
     priority: Literal["high", "normal", "low"] = "normal"
     timeout: float | None = Field(None, gt=0, le=1e9)
-    token_budget: PositiveInt | None = None
+    token_budget: int | None = Field(None, gt=0, le=10**15)
     webhook: str | None = Field(None, max_length=2000)
 
-    def __init__(self, message: Any = None, **options: Any) -> None:
+    def __init__(self, /, message: Any = None, **options: Any) -> None:
         super().__init__(message=message, **options)
+
+    @field_validator("message")
+    @classmethod
+    def _read_message(cls, value: Any) -> Any:
+        """A `Message` that has travelled as JSON becomes one again."""
+        if not isinstance(value, str | list | dict | BaseModel | None):
+            raise ValueError(f"must be text, a list of parts, a dict or a Message, not {type(value).__name__}")
+        return Asked(message=value).message if isinstance(value, dict) else value
 
     @classmethod
     def of(cls, message: Any, options: dict[str, Any]) -> Self:
@@ -66,7 +83,10 @@ class RunRequest(Shape):
             raise ValueError(explain(error)) from None
 
     def input(self, limits: Limits) -> RunInput:
-        return read_input(limits, self.message, **{name: getattr(self, name) for name in ("messages", *MEDIA_FIELDS)})
+        others = {name: getattr(self, name) for name in ("messages", *MEDIA_FIELDS)}
+        for message in self._whole_messages():
+            limits.check_depth("a message", dict(message))
+        return read_input(limits, self.message, **others)
 
     def with_files_read(self) -> Self:
         """Only the caller's own process opens its paths."""
@@ -76,7 +96,13 @@ class RunRequest(Shape):
         return self.model_copy(update={**media, "message": message, "messages": messages})
 
     def names_a_path(self) -> bool:
-        given = RunInput(message=self.message, messages=self.messages)
-        whole = [each for each in (given.message, *(given.messages or ())) if isinstance(each, Message)]
-        groups = [*(getattr(self, name) or () for name in MEDIA_FIELDS), *(each.media for each in whole)]
-        return any(item.filepath is not None for group in groups for item in group)
+        own = [item for name in MEDIA_FIELDS for item in getattr(self, name) or ()]
+        in_messages = [item for message in self._whole_messages() for item in message.media]
+        return any(item.filepath is not None for item in (*own, *in_messages))
+
+    def _whole_messages(self) -> list[Message]:
+        try:
+            message = RunInput(message=self.message).message
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
+        return [each for each in (message, *(self.messages or ())) if isinstance(each, Message)]

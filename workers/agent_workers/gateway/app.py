@@ -4,33 +4,45 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import FastAPI
 
 from agent_workers.client.direct import DirectBackend
-from agent_workers.gateway.auth import Keys, require_local
+from agent_workers.gateway import chat, probes, runs, sessions, ui
+from agent_workers.gateway.auth import Keys
+from agent_workers.gateway.intake import Intake
+from agent_workers.gateway.problems import handle_errors, with_problem_type
 from agent_workers.settings import Settings
 
 
+class _Gateway(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        return with_problem_type(super().openapi())
+
+
 def create_app(settings: Settings) -> FastAPI:
-    backend, keys = DirectBackend(settings), Keys(settings)
+    keys, backend = Keys(settings), DirectBackend(settings)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
         backend.close()
 
-    async def guard(request: Request) -> None:
-        if not keys.required:
-            require_local(request)
-
-    app = FastAPI(
-        title="agent-workers", lifespan=lifespan, docs_url=None, redoc_url=None, dependencies=[Depends(guard)]
+    app = _Gateway(
+        title="agent-workers",
+        summary="Starts, follows and steers the runs of agents on a Celery fleet.",
+        version="1",
+        lifespan=lifespan,
+        docs_url=None,  # these two pages load their scripts from other hosts
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"logs": False, "operation_spans": False},
     )
     app.state.backend, app.state.keys = backend, keys
-
-    @app.get("/healthz")
-    async def healthz() -> dict[str, str]:
-        return {"status": "ok"}
-
+    app.add_middleware(Intake, limits=settings, local_only=not keys.required)
+    handle_errors(app)
+    for module in (runs, sessions, chat, probes, ui):
+        app.include_router(module.router)
     return app

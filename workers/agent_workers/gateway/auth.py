@@ -12,7 +12,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from agent_workers.client.direct import DirectBackend
-from agent_workers.errors import SetupError
+from agent_workers.errors import SetupError, Unauthorized
 from agent_workers.settings import PREFIX, Settings
 
 _HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:]+)\]|(?P<name>[\w.-]+))(?::\d+)?")
@@ -46,17 +46,31 @@ _bearer = HTTPBearer(auto_error=False, description="A key from AGENT_WORKERS_API
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
-async def _callers_backend(request: Request, given: Credentials) -> DirectBackend:
-    tenant = request.app.state.keys.tenant(given and given.credentials)
+async def authenticate(request: Request) -> DirectBackend:
+    """The backend, confined to the tenant of the request's key."""
+    given = await _bearer(request)
+    tenant = request.app.state.keys.tenant(given.credentials if given else None)
     if tenant is None:
-        detail = "That API key is wrong." if given else "Send an API key, as in: Authorization: Bearer KEY"
-        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        raise Unauthorized("That API key is wrong." if given else "Send an API key, as in: Authorization: Bearer KEY")
     backend: DirectBackend = request.app.state.backend
     return backend.for_tenant(tenant)
 
 
-Caller = Annotated[DirectBackend, Depends(_callers_backend)]
-"""A route's parameter: the backend, confined to the tenant of the request's key."""
+async def _caller(request: Request, _: Credentials) -> DirectBackend:
+    return await authenticate(request)
+
+
+Caller = Annotated[DirectBackend, Depends(_caller)]
+"""As a route's parameter, it also tells the OpenAPI document that the route needs a key."""
+
+
+async def require_metrics_key(request: Request, given: Credentials) -> None:
+    """The metrics add up all tenants. `METRICS_KEY` keeps them from the tenants, whose keys do otherwise."""
+    secret = request.app.state.backend.settings.metrics_key
+    if secret is None:
+        await authenticate(request)
+    elif not (given and hmac.compare_digest(_digest(secret.get_secret_value().strip()), _digest(given.credentials))):
+        raise Unauthorized(f"Send {PREFIX}METRICS_KEY, as in: Authorization: Bearer KEY")
 
 
 def is_loopback(host: str) -> bool:

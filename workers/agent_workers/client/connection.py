@@ -1,0 +1,191 @@
+"""Requests to the gateway that outlast its restarts, and fail with the errors of a direct client."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import random
+import re
+import time
+from collections.abc import AsyncGenerator, Generator
+from typing import Any
+
+import httpx
+
+from agent_core import RunResponseEvent, monitoring
+from agent_core.run.failure import Failure
+from agent_workers.client.wire import END_OF_STREAM, Problem
+from agent_workers.errors import SetupError, Unavailable
+
+CALL_PATIENCE: float = 5
+"""Seconds for which a request that fails is tried again."""
+WAIT_PATIENCE: float = 60
+"""The same, while following a run. That outlives the gateway, so its reader should too."""
+
+_TIMEOUT = httpx.Timeout(60, connect=5)  # four missed heartbeats
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
+
+
+class NotFound(LookupError):
+    """A session or summary isn't there."""
+
+
+class Connection:
+    """Safe to share between threads, event loops and forked processes."""
+
+    def __init__(self, url: str, api_key: str | None) -> None:
+        self._url = _checked_url(url)
+        self._address = str(self._url.copy_with(userinfo=b""))
+        if api_key is not None and not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
+            raise ValueError("api_key must be ASCII, without spaces, and not empty.")
+        self._options: dict[str, Any] = {
+            "base_url": self._url,
+            "headers": {"Authorization": f"Bearer {api_key}"} if api_key else {},
+            "timeout": _TIMEOUT,
+            "verify": httpx.create_ssl_context(),  # made once, as it is slow
+            "limits": httpx.Limits(max_connections=None),  # open streams must not hold up a cancel
+        }
+        self._pools: dict[int, httpx.Client] = {}
+
+    def call(
+        self, method: str, path: str, *, patience: float | None = None, repeatable: bool = True, **options: Any
+    ) -> Any:
+        """Gives the JSON of the response. What isn't `repeatable` is sent again only if it never left."""
+        outage = _Outage(self._address, patience)
+        headers = {"Content-Type": "application/json", **monitoring.current_context()}
+        while True:
+            try:
+                return self._read(self._pool().request(method, path, headers=headers, **options))
+            except (httpx.TransportError, Unavailable) as error:
+                time.sleep(outage.rest(error, give_up=not (repeatable or isinstance(error, _NEVER_SENT))))
+
+    async def aget(self, path: str, *, patience: float, **options: Any) -> Any:
+        outage = _Outage(self._address, patience)
+        async with httpx.AsyncClient(**self._options) as client:  # a pool would belong to one event loop
+            while True:
+                try:
+                    return self._read(await client.get(path, **options))
+                except (httpx.TransportError, Unavailable) as error:
+                    await asyncio.sleep(outage.rest(error))
+
+    def events(self, path: str, after: str | None) -> Generator[RunResponseEvent]:
+        reader = _Reader(after, _Outage(self._address, WAIT_PATIENCE))
+        while not reader.done:
+            try:
+                with self._pool().stream("GET", path, params=reader.params) as response:
+                    if not _is_stream(response):
+                        response.read()
+                        raise self._refusal(response)
+                    for line in response.iter_lines():
+                        yield from reader.take(line)
+                reader.require_end()
+            except (httpx.TransportError, Unavailable) as error:
+                time.sleep(reader.outage.rest(error))
+
+    async def aevents(self, path: str, after: str | None) -> AsyncGenerator[RunResponseEvent]:
+        reader = _Reader(after, _Outage(self._address, WAIT_PATIENCE))
+        async with httpx.AsyncClient(**self._options) as client:
+            while not reader.done:
+                try:
+                    async with client.stream("GET", path, params=reader.params) as response:
+                        if not _is_stream(response):
+                            await response.aread()
+                            raise self._refusal(response)
+                        async for line in response.aiter_lines():
+                            for event in reader.take(line):
+                                yield event
+                    reader.require_end()
+                except (httpx.TransportError, Unavailable) as error:
+                    await asyncio.sleep(reader.outage.rest(error))
+
+    def close(self) -> None:
+        if pool := self._pools.pop(os.getpid(), None):
+            pool.close()
+
+    def _pool(self) -> httpx.Client:
+        """A forked child leaves its parent's sockets alone."""
+        return self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), httpx.Client(**self._options))
+
+    def _read(self, response: httpx.Response) -> Any:
+        if response.status_code == httpx.codes.NO_CONTENT:
+            return None
+        if response.is_success and _kind(response) == "application/json":
+            return response.json()
+        raise self._refusal(response)
+
+    def _refusal(self, response: httpx.Response) -> BaseException:
+        said = f"{response.status_code} {response.reason_phrase}"
+        problem = Problem.from_dict(response.json()) if _is_problem(response) else None
+        if response.is_server_error and (problem is None or problem.code == Unavailable.code):
+            return Unavailable(problem.detail if problem else said)
+        if problem is None or problem.code == "no_such_route":
+            return SetupError(f"{self._address} answered {said}, and not as the gateway does. Check the url.")
+        if kind := {"invalid_request": ValueError, "bad_request": ValueError, "not_found": NotFound}.get(problem.code):
+            return kind(problem.detail)
+        code = "error" if response.is_server_error else problem.code
+        return Failure(code=code, message=problem.detail).exception()
+
+
+class _Outage:
+    """Paces the attempts, until they have failed for `patience` seconds in a row."""
+
+    def __init__(self, address: str, patience: float | None) -> None:
+        self._address, self._patience = address, CALL_PATIENCE if patience is None else patience
+        self._since: float | None = None
+
+    def end(self) -> None:
+        self._since = None
+
+    def rest(self, error: Exception, *, give_up: bool = False) -> float:
+        self._since = self._since or time.monotonic()
+        lasted = time.monotonic() - self._since
+        if give_up or lasted >= self._patience:
+            cause = str(error) or type(error).__name__
+            raise Unavailable(f"The gateway at {self._address} can't be used: {cause}") from error
+        return min(0.1 + lasted, 2, self._patience - lasted) * random.uniform(0.5, 1)
+
+
+class _Reader:
+    """Turns the lines of one stream after another into events, and knows where the next stream must begin."""
+
+    def __init__(self, after: str | None, outage: _Outage) -> None:
+        self.outage, self.done = outage, False
+        self.params = {"after": after} if after else {}
+        self._data: str | None = None
+
+    def take(self, line: str) -> list[RunResponseEvent]:
+        """Data count only once the blank line after them has come, since a stream may be cut anywhere."""
+        self.outage.end()
+        self.done |= line == END_OF_STREAM
+        data, self._data = self._data, line.removeprefix("data: ") if line.startswith("data: ") else None
+        if line or data is None:
+            return []
+        event = RunResponseEvent.model_validate_json(data)
+        self.params = {"after": event.id} if event.id else self.params
+        return [event]
+
+    def require_end(self) -> None:
+        if not self.done:
+            raise Unavailable("The stream was closed before its end.")
+
+
+def _checked_url(url: str) -> httpx.URL:
+    try:
+        parsed = httpx.URL(url.strip())
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host:
+        raise ValueError("url must be the gateway's, such as http://127.0.0.1:8000.")
+    return parsed.copy_with(path=parsed.path.rstrip("/").removesuffix("/v1") + "/v1/", query=None)
+
+
+def _kind(response: httpx.Response) -> str:
+    return str(response.headers.get("content-type", "")).partition(";")[0]
+
+
+def _is_stream(response: httpx.Response) -> bool:
+    return response.is_success and _kind(response) == "text/event-stream"
+
+
+def _is_problem(response: httpx.Response) -> bool:
+    return _kind(response) == "application/problem+json" and "code" in response.json()

@@ -1,0 +1,178 @@
+"""The backend that talks to the gateway."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import AsyncGenerator, Generator, Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
+from agent_core.ids import new_id
+from agent_core.limits import DEFAULT_LIMITS
+from agent_core.run.state import ModelUsage
+from agent_core.shape import clean, require_json
+from agent_core.storage.session import AgentSession
+from agent_workers.client.backend import Answers, Backend
+from agent_workers.client.connection import WAIT_PATIENCE, Connection, NotFound
+from agent_workers.client.request import JSON_OPTIONS, RunRequest, is_name
+from agent_workers.client.wire import RunReport
+from agent_workers.ledger.fleet import Profile
+from agent_workers.views import RunInfo, RunResult, StepInfo
+
+_POLL_SECONDS = 25
+"""Under the 30 s after which many proxies give up on a response."""
+_BATCH_ITEMS, _BATCH_BYTES = 250, 1_000_000
+
+
+class HttpBackend(Backend):
+    def __init__(self, url: str, api_key: str | None) -> None:
+        self._gateway = Connection(url, api_key)
+
+    def submit(self, agent: str, request: RunRequest) -> RunInfo:
+        return RunInfo.from_dict(self._post("runs", {"agent": agent, **_repeatable(request)}))
+
+    def submit_many(self, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
+        pages = [self._post("runs/batch", {"agent": agent, "items": items}) for items in _batches(requests)]
+        return [RunInfo.from_dict(item) for page in pages for item in page["items"]]
+
+    def info(self, run_id: str) -> RunInfo:
+        return RunInfo.from_dict(self._get(f"runs/{_segment(run_id)}/info"))
+
+    def search(self, *, limit: int, before: str | None, status: RunStatus | None, **equal: str | None) -> list[RunInfo]:
+        found = self._get("runs", limit=limit, before=before, status=status and status.value, **equal)
+        return [RunInfo.from_dict(item) for item in found["items"]]
+
+    def settled(self, run_ids: list[str]) -> list[str]:
+        return list(self._post("runs/settled", {"run_ids": run_ids}, patience=WAIT_PATIENCE)["run_ids"])
+
+    def wait(self, run_id: str, timeout: float | None) -> RunResult:
+        for poll in _polls(timeout):
+            result = RunReport.from_dict(self._gateway.call("GET", f"runs/{_segment(run_id)}", **poll)).result()
+            if _is_settled(result):
+                break
+        return result
+
+    async def await_(self, run_id: str, timeout: float | None) -> RunResult:
+        for poll in _polls(timeout):
+            result = RunReport.from_dict(await self._gateway.aget(f"runs/{_segment(run_id)}", **poll)).result()
+            if _is_settled(result):
+                break
+        return result
+
+    def events(self, run_id: str, after: str | None) -> Generator[RunResponseEvent]:
+        return self._gateway.events(f"runs/{_segment(run_id)}/events", after)
+
+    def aevents(self, run_id: str, after: str | None) -> AsyncGenerator[RunResponseEvent]:
+        return self._gateway.aevents(f"runs/{_segment(run_id)}/events", after)
+
+    def steps(self, run_id: str) -> list[StepInfo]:
+        return [StepInfo.from_dict(item) for item in self._get(f"runs/{_segment(run_id)}/steps")["items"]]
+
+    def usage(self, run_id: str) -> dict[str, ModelUsage]:
+        found = self._get(f"runs/{_segment(run_id)}/usage")
+        return {model: ModelUsage.from_dict(used) for model, used in found.items()}
+
+    def resume(self, run_id: str, tools: Answers) -> None:
+        self._post(f"runs/{_segment(run_id)}/resume", {"tools": [_answer(tool) for tool in tools]}, repeatable=False)
+
+    def cancel(self, run_id: str) -> None:
+        self._gateway.call("POST", f"runs/{_segment(run_id)}/cancel")
+
+    def retry(self, run_id: str) -> None:
+        self._gateway.call("POST", f"runs/{_segment(run_id)}/retry", repeatable=False)
+
+    def agents(self) -> dict[str, Profile]:
+        """The gateway keeps queues and limits to itself."""
+        return {item["name"]: Profile(**item, queue="") for item in self._get("agents")["items"]}
+
+    def sessions(self, user_id: str | None, limit: int, before: str | None) -> list[AgentSession]:
+        found = self._get("sessions", user_id=user_id, limit=limit, before=before)
+        return [AgentSession.from_dict(item) for item in found["items"]]
+
+    def session(self, session_id: str) -> AgentSession | None:
+        with suppress(NotFound):
+            return AgentSession.from_dict(self._get(f"sessions/{_segment(session_id)}"))
+        return None
+
+    def summary(self, agent: str, session_id: str, user_id: str | None) -> SessionSummary | None:
+        with suppress(NotFound):
+            path = f"sessions/{_segment(session_id)}/summary"
+            return SessionSummary.from_dict(self._get(path, agent=agent, user_id=user_id))
+        return None
+
+    def memories(self, agent: str, user_id: str | None) -> list[UserMemory]:
+        found = self._get(f"agents/{_segment(agent)}/memories", user_id=user_id)
+        return [UserMemory.from_dict(item) for item in found["items"]]
+
+    def delete_session(self, session_id: str) -> None:
+        with suppress(NotFound):
+            self._gateway.call("DELETE", f"sessions/{_segment(session_id)}")
+
+    def forget_user(self, user_id: str) -> None:
+        self._gateway.call("DELETE", f"users/{_segment(user_id)}")
+
+    def close(self) -> None:
+        self._gateway.close()
+
+    def _get(self, path: str, **params: str | int | None) -> Any:
+        return self._gateway.call("GET", path, params={k: clean(v) for k, v in params.items() if v is not None})
+
+    def _post(self, path: str, body: dict[str, Any], **options: Any) -> Any:
+        return self._gateway.call("POST", path, content=json.dumps(clean(body), ensure_ascii=False), **options)
+
+
+def _repeatable(request: RunRequest) -> dict[str, Any]:
+    """As JSON, with a run id if it has no key, so that sending it twice starts one run."""
+    try:
+        for name in JSON_OPTIONS:
+            require_json(name, getattr(request, name) or {})
+        body = request.model_copy(update=clean(dict(request))).to_dict()
+    except (RecursionError, TypeError, ValueError):
+        DEFAULT_LIMITS.check_depth("the request", dict(request))
+        raise
+    return body if request.idempotency_key else {"run_id": new_id(), **body}
+
+
+def _batches(requests: list[RunRequest]) -> list[list[dict[str, Any]]]:
+    batches: list[list[dict[str, Any]]] = []
+    room = 0
+    for item in map(_repeatable, requests):
+        size = len(json.dumps(item))
+        if size > room or len(batches[-1]) == _BATCH_ITEMS:
+            batches.append([])
+            room = _BATCH_BYTES
+        batches[-1].append(item)
+        room -= size
+    return batches
+
+
+def _answer(tool: BaseModel | dict[str, Any]) -> Any:
+    """A result may have been set to any value, and the model reads it as text."""
+    fields = dict(tool)
+    result = None if fields.get("result") is None else str(fields["result"])
+    return to_jsonable_python(clean(fields | {"result": result}))
+
+
+def _polls(timeout: float | None) -> Iterator[dict[str, Any]]:
+    """The options of one request after another, until the time is up. There is always a first."""
+    deadline = float("inf") if timeout is None else time.monotonic() + timeout
+    while True:
+        left = max(0.0, deadline - time.monotonic())
+        yield {"params": {"wait": min(left, _POLL_SECONDS)}, "patience": min(max(left, 1), WAIT_PATIENCE)}
+        if time.monotonic() >= deadline:
+            return
+
+
+def _is_settled(result: RunResult) -> bool:
+    return result.response.status not in (RunStatus.pending, RunStatus.running)
+
+
+def _segment(name: str) -> str:
+    """Dots are escaped, or `..` would lead to another route. What can't be an id becomes NUL, which nothing has."""
+    return quote(name, safe="").replace(".", "%2E") if is_name(name) else "%00"

@@ -1,0 +1,69 @@
+"""The JSON that the gateway and its client exchange, where that isn't one of the views."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, Self, TypeVar
+
+from pydantic import Field
+
+from agent_core import RunResponse
+from agent_core.run.failure import Failure
+from agent_core.shape import Shape
+from agent_workers.views import RunResult
+
+T = TypeVar("T")
+
+MOST_ITEMS = 1000
+"""In a page or a batch."""
+END_OF_STREAM = ": end"
+"""The comment after a stream's last event. A proxy can close a stream neatly, but can't finish it."""
+
+
+class Page(Shape, Generic[T]):
+    items: list[T]
+    next: str | None = Field(None, description="Pass it as `before` for the next page. Null on the last.")
+
+
+class Problem(Shape):
+    """An error, as RFC 9457 describes it."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: str = Field(description="The kind of error, such as `unknown_run`.")
+
+
+class AgentInfo(Shape):
+    """An agent's name, and the defaults that decide how its answers are delivered and printed."""
+
+    name: str
+    stream: bool
+    stream_intermediate_steps: bool
+    show_tool_calls: bool
+    markdown: bool
+
+
+class RunError(Shape):
+    code: str
+    message: str
+
+
+class RunReport(RunResponse):
+    """A run as it stands."""
+
+    error: RunError | None = None
+    error_details: dict[str, Any] | None = Field(None, description="Of a model's error, such as its `status_code`.")
+
+    @classmethod
+    def of(cls, result: RunResult) -> Self:
+        report = cls(**dict(result.response))
+        if failure := result.failure:
+            report.error = RunError(code=failure.code, message=failure.message)
+            report.error_details = failure.details or None
+        return report
+
+    def result(self) -> RunResult:
+        response = RunResponse(**{name: getattr(self, name) for name in RunResponse.model_fields})
+        failure = Failure(**dict(self.error), details=self.error_details or {}) if self.error else None
+        return RunResult(response=response, failure=failure)

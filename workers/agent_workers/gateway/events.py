@@ -1,0 +1,49 @@
+"""A run's events as server-sent events."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import Any
+
+from fastapi import Response
+from sse_starlette import EventSourceResponse
+
+from agent_core.errors import UnknownRun
+from agent_workers.client.backend import Backend
+from agent_workers.client.wire import END_OF_STREAM
+from agent_workers.errors import Unavailable
+from agent_workers.streams.cursor import Cursor
+
+HEARTBEAT_SECONDS: float = 15
+_STALLED_READER_SECONDS = 60
+
+
+async def event_stream(backend: Backend, run_id: str, after: str | None) -> Response:
+    """Raises for an unknown run or event id now, while the status can still say so."""
+    await asyncio.to_thread(backend.info, run_id)
+    Cursor(after)
+    return streaming(_frames(backend, run_id, after))
+
+
+def streaming(frames: AsyncGenerator[bytes], headers: dict[str, str] | None = None) -> Response:
+    """Closes `frames` when the reader leaves or stops reading, and when the server stops."""
+    return EventSourceResponse(
+        frames, headers=headers, ping=HEARTBEAT_SECONDS, sep="\n", send_timeout=_STALLED_READER_SECONDS
+    )
+
+
+def frame(data: dict[str, Any], **fields: str | None) -> bytes:
+    """In ASCII, since many readers would break a line at U+2028."""
+    lines = {**fields, "data": json.dumps(data, separators=(",", ":"))}
+    return "".join(f"{name}: {value}\n" for name, value in lines.items() if value).encode() + b"\n"
+
+
+async def _frames(backend: Backend, run_id: str, after: str | None) -> AsyncGenerator[bytes]:
+    with suppress(UnknownRun, Unavailable):  # the reader comes back, and is told by a status
+        async with aclosing(backend.aevents(run_id, after)) as events:
+            async for event in events:
+                yield frame(event.to_dict(), id=event.id, event=event.event.value)
+        yield f"{END_OF_STREAM}\n".encode()

@@ -1,0 +1,83 @@
+"""What every request passes through before it is routed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote, unquote
+
+from fastapi import HTTPException, Request
+from opentelemetry import context, trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from starlette.convertors import StringConvertor, register_url_convertor
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from agent_core.limits import Limits
+from agent_workers.gateway.auth import require_local
+from agent_workers.gateway.problems import respond
+
+
+class Intake:
+    def __init__(self, app: ASGIApp, limits: Limits, local_only: bool) -> None:
+        self._app, self._local_only = app, local_only
+        # Room for a run's media in base64, its message, context, metadata and filters, and the names around them.
+        self._most_bytes = limits.max_media_bytes * 4 // 3 + 4 * limits.max_message_bytes + 65_536
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request, received = Request(scope), 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            self._check_size(received)
+            return message
+
+        try:
+            if self._local_only:
+                require_local(request)
+            self._check_size(int(request.headers.get("content-length", 0)))
+        except HTTPException as error:
+            return await (await respond(request, error))(scope, receive, send)
+        _keep_escapes(scope)
+        with _callers_trace(request):
+            return await self._app(scope, receive_within_limit, send)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._most_bytes:
+            limits = "MAX_MEDIA_BYTES and MAX_MESSAGE_BYTES"
+            raise HTTPException(413, f"The body is over the {self._most_bytes:,} bytes that {limits} allow.")
+
+
+class _Escaped(StringConvertor):
+    """`{id:escaped}` in a route: an id that may hold any character, a slash too."""
+
+    def convert(self, value: str) -> str:
+        return unquote(value)
+
+    def to_string(self, value: str) -> str:
+        return quote(value, safe="")
+
+
+register_url_convertor("escaped", _Escaped())
+
+
+def _keep_escapes(scope: Scope) -> None:
+    """Servers decode a path before it is routed, which would make the id `a%2Fevents` two segments."""
+    if scope["path"].removeprefix(scope.get("root_path", "")).startswith("/v1/") and scope.get("raw_path"):
+        scope["path"] = "/".join(quote(unquote(segment), safe="") for segment in scope["raw_path"].split(b"/"))
+
+
+@contextmanager
+def _callers_trace(request: Request) -> Iterator[None]:
+    """Where the gateway is itself traced, its span is already the caller's child."""
+    traced = trace.get_current_span().get_span_context().is_valid
+    token = context.attach(
+        context.get_current() if traced else TraceContextTextMapPropagator().extract(request.headers)
+    )
+    try:
+        yield
+    finally:
+        context.detach(token)

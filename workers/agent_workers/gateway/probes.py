@@ -1,0 +1,50 @@
+"""The routes for orchestrators and Prometheus."""
+
+from __future__ import annotations
+
+import redis
+import sqlalchemy as sa
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import PlainTextResponse
+
+from agent_core.shape import Shape
+from agent_workers.client.direct import DirectBackend
+from agent_workers.client.wire import Problem
+from agent_workers.gateway.auth import require_metrics_key
+from agent_workers.gateway.problems import documented
+from agent_workers.metrics import exposition
+
+router = APIRouter(tags=["operations"], responses=documented(Problem))
+
+
+class Health(Shape):
+    status: str = "ok"
+
+
+class Readiness(Health):
+    redis: bool
+
+
+@router.get("/healthz")
+async def check_health() -> Health:
+    """Answers as long as the process does."""
+    return Health()
+
+
+@router.get("/readyz")
+def check_readiness(request: Request) -> Readiness:
+    """503 without the database. Without Redis, runs are still accepted and read, so that is only reported."""
+    backend: DirectBackend = request.app.state.backend
+    with backend.ledger.connect() as connection:
+        connection.execute(sa.select(1))
+    try:
+        backend.broker.redis.ping()
+    except redis.RedisError:
+        return Readiness(status="degraded", redis=False)
+    return Readiness(redis=True)
+
+
+@router.get("/metrics", dependencies=[Depends(require_metrics_key)], responses={200: {"content": {"text/plain": {}}}})
+def get_metrics(request: Request) -> Response:
+    """Of the whole fleet, in Prometheus's text format."""
+    return PlainTextResponse(exposition(request.app.state.backend), media_type="text/plain; version=0.0.4")

@@ -1,0 +1,96 @@
+"""Errors as responses: problem+json, except on the OpenAI routes, whose clients expect OpenAI's shape."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from agent_core.errors import AgentError, Conflict, LimitExceeded, UnknownRun
+from agent_core.shape import Shape, clean
+from agent_workers.client.wire import Problem
+from agent_workers.errors import TooManyRuns, Unauthorized, Unavailable, UnknownAgent
+
+_MEDIA_TYPE = "application/problem+json"
+_OPENAI_PATHS = ("/v1/chat/", "/v1/models")
+_STATUSES: dict[type[Exception], int] = {
+    Unauthorized: 401,
+    UnknownRun: 404,
+    UnknownAgent: 404,
+    Conflict: 409,
+    LimitExceeded: 413,
+    TooManyRuns: 429,
+    Unavailable: 503,
+    ValueError: 422,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}
+_CODES = {403: Unauthorized.code, 413: LimitExceeded.code, 422: "invalid_request"}
+_FAULTS_NAMED = 5
+
+
+class OpenAIFault(Shape):
+    message: str
+    type: str
+    code: str
+
+
+class OpenAIError(Shape):
+    error: OpenAIFault
+
+    @classmethod
+    def of(cls, status: int, code: str, message: str) -> OpenAIError:
+        kind = "invalid_request_error" if status < 500 else "server_error"
+        return cls(error=OpenAIFault(message=message, type=kind, code=code))
+
+
+def documented(shape: type[Shape]) -> dict[int | str, dict[str, Any]]:
+    """A router's `responses`."""
+    return {
+        "4XX": {"model": shape, "description": "The request was refused."},
+        "5XX": {"model": shape, "description": "A server is away, or the request failed."},
+    }
+
+
+def with_problem_type(document: dict[str, Any]) -> dict[str, Any]:
+    """FastAPI lists every model under its route's media type."""
+    for operation in (operation for path in document["paths"].values() for operation in path.values()):
+        for content in (response.get("content", {}) for response in operation["responses"].values()):
+            if content.get("application/json", {}).get("schema") == {"$ref": "#/components/schemas/Problem"}:
+                content[_MEDIA_TYPE] = content.pop("application/json")
+    return document
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (*_STATUSES, HTTPException, RequestValidationError, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, respond)
+
+
+async def respond(request: Request, error: Exception) -> Response:
+    status, detail = _explain(error)
+    code = error.code if isinstance(error, AgentError) else _CODES.get(status, HTTPStatus(status).name.lower())
+    if status == 404 and "route" not in request.scope:
+        code, detail = "no_such_route", "There is no such route. /openapi.json lists them."
+    detail, headers = clean(detail), _HEADERS.get(status, error.headers if isinstance(error, HTTPException) else None)
+    if request.scope["path"].removeprefix(request.scope.get("root_path", "")).startswith(_OPENAI_PATHS):
+        return JSONResponse(OpenAIError.of(status, code, detail).to_dict(), 400 if status == 422 else status, headers)
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code)
+    return JSONResponse(problem.to_dict(), status, headers, _MEDIA_TYPE)
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, ClientDisconnect):
+        return 400, "The caller has gone."
+    if isinstance(error, RequestValidationError):
+        faults = error.errors()[:_FAULTS_NAMED]
+        return 422, "; ".join(f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in faults)
+    if isinstance(error, Unavailable) and error.__cause__:  # a driver's words, which hold the database's address
+        return 503, "The gateway can't reach its database just now."
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
+    return (status, str(error)) if status else (500, "The gateway failed. Its log says why.")

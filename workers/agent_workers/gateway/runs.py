@@ -1,0 +1,156 @@
+"""The routes of runs. Their docstrings are in the OpenAPI document."""
+
+from __future__ import annotations
+
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Header, Query, Request, Response
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from agent_core import RunStatus, ToolExecution
+from agent_core.run.state import ModelUsage
+from agent_core.shape import Shape
+from agent_workers.client.request import RunRequest
+from agent_workers.client.wire import MOST_ITEMS, Page, RunReport
+from agent_workers.gateway.auth import Caller
+from agent_workers.gateway.events import event_stream
+from agent_workers.gateway.quota import submit_within_quota
+from agent_workers.gateway.routing import IdempotencyKey, Limit, api_router, listing, page, reply, while_connected
+from agent_workers.views import RunInfo, StepInfo
+
+router = api_router("runs")
+
+_RUN = "/runs/{run_id:escaped}"
+_LONGEST_WAIT = 3600
+
+AnyCaseStatus = Annotated[RunStatus, BeforeValidator(str.upper)]
+
+
+class NewRun(RunRequest):
+    """The agent's name, and what it is asked."""
+
+    model_config = ConfigDict(defer_build=False)
+
+    agent: str
+
+
+class _Body(Shape):
+    model_config = ConfigDict(extra="forbid", defer_build=False)  # FastAPI warns of a body that isn't built
+
+
+class Batch(_Body):
+    agent: str
+    items: list[RunRequest | str] = Field(max_length=MOST_ITEMS, description="Requests, or bare messages.")
+
+
+class Answers(_Body):
+    tools: list[ToolExecution] = Field(min_length=1, description="The paused run's, with their answers filled in.")
+
+
+class RunIds(_Body):
+    run_ids: list[str] = Field(max_length=MOST_ITEMS)
+
+
+@router.post("/runs", status_code=202, response_model=RunInfo)
+def submit(backend: Caller, body: NewRun, idempotency_key: IdempotencyKey = None) -> Response:
+    """Answers once the run is in the ledger."""
+    request = RunRequest(**{name: getattr(body, name) for name in RunRequest.model_fields})
+    [run] = submit_within_quota(backend, body.agent, [_keyed(request, idempotency_key)])
+    return reply(run, 202, {"Location": f"/v1/runs/{quote(run.run_id, safe='')}"})
+
+
+@router.post("/runs/batch", status_code=202, response_model=Page[RunInfo])
+def submit_many(backend: Caller, body: Batch, idempotency_key: IdempotencyKey = None) -> Response:
+    """Gives the runs in the items' order. If one item is invalid, none is accepted."""
+    requests = [
+        _keyed(RunRequest(item) if isinstance(item, str) else item, idempotency_key and f"{idempotency_key}:{index}")
+        for index, item in enumerate(body.items)
+    ]
+    return listing(submit_within_quota(backend, body.agent, requests), status=202)
+
+
+@router.post("/runs/settled", response_model=RunIds)
+def find_settled(backend: Caller, body: RunIds) -> Response:
+    """Those among the runs that are neither pending nor running. That includes ids that no run has."""
+    return reply(RunIds(run_ids=backend.settled(body.run_ids)))
+
+
+@router.get("/runs", response_model=Page[RunInfo])
+def list_runs(
+    backend: Caller,
+    agent: str | None = None,
+    status: AnyCaseStatus | None = None,
+    session_id: str | None = None,
+    user_id: str | None = None,
+    tag: str | None = None,
+    limit: Limit = 50,
+    before: str | None = None,
+) -> Response:
+    """Newest first, without the runs of team members."""
+    equal = {"agent": agent, "session_id": session_id, "user_id": user_id, "tag": tag}
+    found = backend.search(limit=limit + 1, before=before or None, status=status, **equal)
+    return page(found, limit, lambda run: run.run_id)
+
+
+@router.get(_RUN, response_model=RunReport)
+async def get_run(
+    request: Request, backend: Caller, run_id: str, wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT)] = 0
+) -> Response:
+    """The run once it has ended or paused, or as it stands after `wait` seconds."""
+    return reply(RunReport.of(await while_connected(request, backend.await_(run_id, wait))))
+
+
+@router.get(f"{_RUN}/info", response_model=RunInfo)
+def get_info(backend: Caller, run_id: str) -> Response:
+    """Its status and what was asked, without its messages."""
+    return reply(backend.info(run_id))
+
+
+@router.get(
+    f"{_RUN}/events",
+    responses={200: {"description": "Each has `id`, `event` and JSON `data`.", "content": {"text/event-stream": {}}}},
+)
+async def follow_events(
+    backend: Caller, run_id: str, after: str | None = None, last_event_id: Annotated[str | None, Header()] = None
+) -> Response:
+    """From the start, or after the event with that id, until the run ends or pauses. Leaving doesn't cancel it."""
+    return await event_stream(backend, run_id, last_event_id or after)
+
+
+@router.get(f"{_RUN}/steps", response_model=Page[StepInfo])
+def list_steps(backend: Caller, run_id: str) -> Response:
+    return listing(backend.steps(run_id))
+
+
+@router.get(f"{_RUN}/usage", response_model=dict[str, ModelUsage])
+def get_usage(backend: Caller, run_id: str) -> Response:
+    """Requests and tokens by model, members included."""
+    return reply({model: used.to_dict() for model, used in backend.usage(run_id).items()})
+
+
+@router.post(f"{_RUN}/resume", response_model=RunInfo)
+def resume(backend: Caller, run_id: str, body: Answers) -> Response:
+    """Answers the run's pause. 409 if that is over."""
+    backend.resume(run_id, body.tools)
+    return reply(backend.info(run_id))
+
+
+@router.post(f"{_RUN}/cancel", response_model=RunInfo)
+def cancel(backend: Caller, run_id: str) -> Response:
+    """Ends the run and its members. A run that has ended stays as it is."""
+    backend.cancel(run_id)
+    return reply(backend.info(run_id))
+
+
+@router.post(f"{_RUN}/retry", response_model=RunInfo)
+def retry(backend: Caller, run_id: str) -> Response:
+    """Continues a failed run from its last committed step. 409 if it hasn't failed."""
+    backend.retry(run_id)
+    return reply(backend.info(run_id))
+
+
+def _keyed(request: RunRequest, key: str | None) -> RunRequest:
+    if key and request.idempotency_key not in (None, key):
+        raise ValueError("The header Idempotency-Key and the field idempotency_key differ. Give one of them.")
+    return request.model_copy(update={"idempotency_key": key}) if key else request
