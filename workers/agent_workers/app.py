@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
+import click
 from celery import Celery
+from celery.apps.worker import Worker
+from celery.concurrency import get_implementation
+from celery.exceptions import SecurityWarning
+from kombu.entity import Exchange, Queue
+from kombu.utils.url import parse_url
 
 from agent_core import Agent
 from agent_workers.errors import SetupError
-from agent_workers.registry import DEFAULT_QUEUE, Registry
+from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.settings import Settings
+from agent_workers.worker import tuning
 from agent_workers.worker.lifecycle import attach
-from agent_workers.worker.node import Node
-from agent_workers.worker.tasks import add_step_tasks
+from agent_workers.worker.node import Node, Offer
+from agent_workers.worker.tasks import add_tasks
 
-DEFAULT_CONCURRENCY = 64
+DEFAULT_THREADS = 64
 
 
 def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, owns_process: bool = True) -> Node:
     """A node on an app of our own. Without `agents`, those of the modules in the settings."""
-    app = Celery("agent_workers", broker=settings.redis, backend=settings.redis, set_as_current=owns_process)
+    url = _verifying(settings.redis)
+    app = Celery("agent_workers", broker=url, backend=url, set_as_current=owns_process)
     app.conf.update(
-        task_default_queue=DEFAULT_QUEUE,
+        tuning.SETTINGS,
+        broker_use_ssl=parse_url(url).get("ssl", False),
+        # The default queue stays Celery's, since that is where a producer's own tasks in a chain belong.
+        task_queues=[Queue(DEFAULT_QUEUE, Exchange(DEFAULT_QUEUE), DEFAULT_QUEUE)],
+        task_routes={"agent_workers.*": {"queue": DEFAULT_QUEUE}},
         accept_content=["json"],
-        worker_pool="threads",  # the work is waiting
-        worker_concurrency=DEFAULT_CONCURRENCY,
+        result_backend_thread_safe=True,
         worker_prefetch_multiplier=1,
         worker_send_task_events=True,
         worker_cancel_long_running_tasks_on_connection_loss=False,
@@ -33,22 +46,66 @@ def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, ow
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
     )
-    load = partial(Registry.load, settings.agents, settings) if agents is None else partial(Registry, agents, settings)
-    return _equip(app, settings, load, owns_process=owns_process)
+    app.Worker = app.subclass_with_self(_OwnWorker, reverse="Worker")
+    if (command := click.get_current_context(silent=True)) and command.invoked_subcommand == "flower":
+        from agent_workers.flower import adopt
+
+        adopt()
+    return _equip(app, lambda: settings, None if agents is None else list(agents), owns_process=owns_process)
 
 
-def install(app: Celery, agents: Iterable[Agent]) -> None:
-    """Adds our tasks and queues to an app whose broker is Redis. Its own tasks and settings stay as they are."""
-    broker = app.conf.broker_url or ""
-    if not isinstance(broker, str) or not broker.startswith(("redis://", "rediss://")):
-        raise SetupError("install() needs a Celery app whose broker is Redis. Configure the app before calling it.")
-    settings = Settings(redis_url=broker)
-    registry = Registry(agents, settings)
-    _equip(app, settings, lambda: registry, owns_process=False)
+def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings: Any) -> None:
+    """Adds our tasks and queues to an app whose broker is Redis. Its own tasks and settings stay as they are.
+
+    A string among `agents` names a module of them, which only workers import. Other keywords are `Settings`, such
+    as `database_url`. Nothing is read from the app until a worker starts, so it may be configured later, or lazily.
+    """
+    if unknown := sorted(settings.keys() - (Settings.model_fields.keys() - {"redis_url", "agents"})):
+        raise TypeError(f"install() has no argument {unknown[0]!r}.")
+    if broker := app.conf.broker_url if app.configured else app._preconf.get("broker_url"):
+        _require_redis(broker)
+    offer: Offer = [agents] if isinstance(agents, Agent | str) else list(agents)
+    _equip(app, partial(_settings_in, app, settings), offer, owns_process=False)
 
 
-def _equip(app: Celery, settings: Settings, load: Callable[[], Registry], *, owns_process: bool) -> Node:
-    node = Node(app, settings, load, owns_process=owns_process)
-    add_step_tasks(node)
+class _OwnWorker(Worker):  # type: ignore[misc]
+    def on_before_init(self, **options: Any) -> None:
+        with warnings.catch_warnings(action="ignore", category=SecurityWarning):  # root is risky for pickle, not JSON
+            super().on_before_init(**options)
+
+    def setup_defaults(
+        self, pool: Any = None, pool_cls: Any = None, concurrency: int | None = None, **options: Any
+    ) -> None:
+        """Threads, since the work is waiting. The setting `worker_pool` would also overrule `-P prefork`."""
+        command = click.get_current_context(silent=True)
+        unasked = command and command.get_parameter_source("pool") is click.core.ParameterSource.DEFAULT
+        chosen = get_implementation((None if unasked else pool) or pool_cls or "threads")
+        if chosen is get_implementation("threads"):
+            concurrency = concurrency or DEFAULT_THREADS
+        super().setup_defaults(pool=chosen, concurrency=concurrency, **options)
+
+
+def _verifying(url: str) -> str:
+    """Unless it is told to, kombu checks no certificate, and the result backend refuses to start."""
+    if url.startswith("rediss://") and "ssl_cert_reqs=" not in url:
+        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+    return url
+
+
+def _settings_in(app: Celery, given: dict[str, Any]) -> Settings:
+    if not {"json", "application/json"} & set(app.conf.accept_content):
+        raise SetupError("install() needs a Celery app that accepts JSON. Add 'json' to its accept_content.")
+    return Settings(redis_url=_require_redis(app.conf.broker_url), **given)
+
+
+def _require_redis(broker: object) -> str:
+    if not isinstance(broker, str) or not broker.startswith(("redis://", "rediss://")) or ";" in broker:
+        raise SetupError("install() needs a Celery app whose broker is one Redis, at a redis:// or rediss:// URL.")
+    return broker
+
+
+def _equip(app: Celery, configure: Callable[[], Settings], offer: Offer | None, *, owns_process: bool) -> Node:
+    node = Node(app, configure, offer, owns_process=owns_process)
+    add_tasks(node)
     attach(node)
     return node

@@ -12,12 +12,13 @@ from flower.app import Flower
 from tornado.httputil import HTTPServerRequest
 from tornado.web import ErrorHandler, RedirectHandler
 
-from agent_workers.worker.requests import SUBMIT_TASK
 from agent_workers.gateway.auth import is_loopback
+from agent_workers.worker.requests import SUBMIT_TASK
 
 DEFAULTS = {
     "address": "127.0.0.1",
     "tasks_columns": "name,state,kwargs,received,runtime,worker,uuid",  # kwargs holds the run id
+    "logging": "warning",
     "purge_offline_workers": 600,  # a worker's name holds its process id, so a stopped one never comes back
 }
 """They replace Flower's own defaults, and give way to its flags, its environment variables and its file."""
@@ -41,6 +42,7 @@ class AgentFlower(Flower):  # type: ignore[misc]
         if not self.has_password:  # its buttons use its API. `find_handler` keeps strangers out
             os.environ.setdefault("FLOWER_UNAUTHENTICATED_API", "true")
         capp.conf.result_backend = capp.backend_cls = None  # or its API would give away runs' responses
+        capp.conf.broker_transport = None  # its Broker page knows Redis only by its usual name
         super().__init__(options=options, capp=capp, **settings)
         self._record, self.events.on_event = self.events.on_event, self._on_event
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from agent_workers.settings import Settings
+from agent_workers.cli.dev_file import load_settings
 
 
 def flower(
@@ -23,7 +23,7 @@ def flower(
     from agent_workers.app import create_node
     from agent_workers.flower import adopt
 
-    app = create_node(Settings()).app
+    app = create_node(load_settings()).app
     adopt()
     given = {"address": host, "port": port, "conf": conf}
     app.start(["--quiet", "flower", *(f"--{name}={value}" for name, value in given.items() if value is not None)])

@@ -4,36 +4,52 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from typing import Any
 
 from agent_core import monitoring
 from agent_core.checks import check_context
 from agent_core.ids import new_id
 from agent_core.limits import Limits
+from agent_core.messages import Message
 from agent_core.run.request import RunSpec
 from agent_core.run.state import RunState
 from agent_core.shape import clean, require_json
-from agent_workers.client.request import RunRequest
+from agent_workers.client.request import NAME_PATTERN, RunRequest
 from agent_workers.ledger.fleet import Profile
 from agent_workers.ledger.submit import Submission
+from agent_workers.settings import Settings
 from agent_workers.views import Asked
+from agent_workers.webhooks import WEBHOOK, WebhookPolicy
 
 _JSON_OPTIONS = ("context", "metadata", "knowledge_filters")
 _SPEC_OPTIONS = ("stream_intermediate_steps", "retries", "timeout", "token_budget")
+_STAMP = {"created_at"}
 
 
-def submission(request: RunRequest, profile: Profile, tenant: str, own_limits: Limits) -> Submission:
-    """The limits are those that the agent's workers have registered, or else the caller's own."""
-    limits = profile.limits or own_limits
+def is_name(text: object) -> bool:
+    """Whether the ledger could hold it as an id. What it couldn't, it doesn't."""
+    fits = isinstance(text, str) and len(text) <= 255 and re.fullmatch(NAME_PATTERN, text)
+    return bool(fits) and text == clean(text)
+
+
+def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings, run_id: str | None) -> Submission:
+    """What the agent's workers have registered decides, or until they have, the caller's own settings.
+
+    `run_id` names the run if it is new. Unlike the request's, it may differ when an idempotency key comes again.
+    """
+    limits, run_id = profile.limits or own, request.run_id or run_id
     limits.check_depth("the message", request.message)
     if request.names_a_path():
         raise ValueError("Media must have content or a url here: a server never opens a caller's filepath.")
     given = request.input(limits)
     extras = {name: _checked(name, getattr(request, name), limits) for name in _JSON_OPTIONS}
     check_context(profile.context_keys, request.context)
+    if request.webhook is not None:
+        (profile.webhooks or WebhookPolicy.of(own)).check(request.webhook, tenant)
 
     spec = RunSpec(
-        run_id=request.run_id or new_id(),
+        run_id=run_id or new_id(),
         session_id=request.session_id or new_id(),
         new_session=request.session_id is None,
         user_id=request.user_id or profile.user_id,
@@ -54,8 +70,9 @@ def submission(request: RunRequest, profile: Profile, tenant: str, own_limits: L
         priority=request.priority,
         on_busy=request.on_busy,
         tags=tags,
+        errands={WEBHOOK: request.webhook} if request.webhook else {},
         idempotency_key=request.idempotency_key,
-        fingerprint=_fingerprint(profile.name, request) if request.idempotency_key or request.run_id else None,
+        fingerprint=_fingerprint(profile.name, request) if request.idempotency_key or run_id else None,
     )
 
 
@@ -69,13 +86,13 @@ def _checked(name: str, values: dict[str, Any] | None, limits: Limits) -> dict[s
 
 
 def _fingerprint(agent: str, request: RunRequest) -> str:
-    """It leaves out the times at which messages were made, and so is the same when a request is built again."""
-    timeless = {"created_at": True}
-    stamps: Any = {"messages": {"__all__": timeless}, "message": timeless if hasattr(request.message, "role") else {}}
-    fields = clean(
-        request.model_copy(update={"message": clean(request.message)}).model_dump(exclude=stamps, exclude_none=True)
-    )
-    text = json.dumps(
-        [agent, fields], sort_keys=True, default=lambda value: value.hex() if isinstance(value, bytes) else str(value)
-    )
+    """The same when a request is built again, so it leaves out the times at which its messages were made."""
+    fields = clean(request.model_dump(exclude={"message": True, "messages": {"__all__": _STAMP}}, exclude_none=True))
+    message = request.message
+    fields["message"] = clean(message.model_dump(exclude=_STAMP) if isinstance(message, Message) else message)
+    text = json.dumps([agent, fields], sort_keys=True, default=_as_text)
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _as_text(value: object) -> str:
+    return value.hex() if isinstance(value, bytes) else str(value)

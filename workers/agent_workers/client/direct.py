@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import copy
 import os
-import re
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator
@@ -20,9 +19,10 @@ from agent_core.run.state import ModelUsage
 from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
 from agent_workers.broker import Broker
-from agent_workers.client.admission import submission
+from agent_workers.client.admission import is_name, submission
 from agent_workers.client.backend import Answers, Backend
-from agent_workers.client.request import NAME_PATTERN, RunRequest
+from agent_workers.client.recall import Question, ask
+from agent_workers.client.request import RunRequest
 from agent_workers.errors import UnknownAgent
 from agent_workers.ledger import control, erase, fleet, reads
 from agent_workers.ledger.database import Ledger
@@ -36,15 +36,15 @@ from agent_workers.streams.reader import Ending, Events, afollow, follow
 from agent_workers.views import RunInfo, RunResult, StepInfo
 
 _PROFILE_SECONDS = 5
+_LAST_WRITE_SECONDS = 5
 
 
 class Connections:
     """What the backends of all tenants in one process share."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.ledger = Ledger(settings.database)
-        self.broker = Broker(settings.redis, settings.events_ttl_seconds)
+    def __init__(self, settings: Settings, ledger: Ledger | None = None, broker: Broker | None = None) -> None:
+        self.ledger = ledger or Ledger(settings.database)
+        self.broker = broker or Broker(settings.redis, settings.events_ttl_seconds)
         self._hubs: dict[int, Hub] = {}
         self._profiles: dict[str, Profile] = {}
         self._profiles_at = float("-inf")
@@ -57,7 +57,7 @@ class Connections:
         """Until some worker has registered, any name is taken on trust."""
         if agent not in self._profiles or time.monotonic() - self._profiles_at > _PROFILE_SECONDS:
             self._profiles, self._profiles_at = fleet.profiles(self.ledger), time.monotonic()
-        if (self._profiles and agent not in self._profiles) or not re.fullmatch(NAME_PATTERN, agent):
+        if (self._profiles and agent not in self._profiles) or not is_name(agent):
             known = ", ".join(self._profiles) or "none"
             raise UnknownAgent(f"No worker has registered agent {agent!r} (known: {known}). Check its --agents.")
         profile = self._profiles.get(agent) or Profile(name=agent, queue=DEFAULT_QUEUE)
@@ -66,8 +66,8 @@ class Connections:
 
 
 class DirectBackend(Backend):
-    def __init__(self, settings: Settings, tenant: str = "") -> None:
-        self.shared, self.tenant = Connections(settings), tenant
+    def __init__(self, settings: Settings, tenant: str = "", shared: Connections | None = None) -> None:
+        self.shared, self.tenant = shared or Connections(settings), tenant
         self.settings, self.ledger, self.broker = settings, self.shared.ledger, self.shared.broker
 
     def for_tenant(self, tenant: str) -> Self:
@@ -82,17 +82,17 @@ class DirectBackend(Backend):
         """None is accepted unless all pass their checks."""
         return [self.accept(each) for each in [self.check(agent, request) for request in requests]]
 
-    def check(self, agent: str, request: RunRequest) -> Submission:
-        return submission(request, self.shared.profile(agent), self.tenant, self.settings)
+    def check(self, agent: str, request: RunRequest, *, run_id: str | None = None) -> Submission:
+        return submission(request, self.shared.profile(agent), self.tenant, self.settings, run_id)
 
-    def accept(self, checked: Submission) -> RunInfo:
+    def accept(self, checked: Submission, *, parent_task: str | None = None) -> RunInfo:
         spec, news = checked.state.spec, News()
         if not spec.new_session and spec.user_id:
             with self.ledger.reaching():
                 stored = self._sessions.head(spec.session_id)
             checked.stored_owner = stored.user_id if stored else None
         run_id = submit(self.ledger, checked, news)
-        self.broker.tell(news)
+        self.broker.send(self.broker.commands(news, parent_task))
         if checked.fingerprint:  # it may be an earlier run
             return self.info(run_id)
         about = {name: getattr(spec, name) for name in ("run_id", "session_id", "user_id", "created_at")}
@@ -102,7 +102,7 @@ class DirectBackend(Backend):
         return reads.info(self.ledger, self.tenant, _known(run_id))
 
     def search(self, *, limit: int, before: str | None, status: RunStatus | None, **equal: str | None) -> list[RunInfo]:
-        if not all(_is_name(value) for value in equal.values() if value is not None):
+        if not all(is_name(value) for value in equal.values() if value is not None):
             return []
         tag = equal.pop("tag", None)
         return reads.search(self.ledger, self.tenant, limit, before and _known(before), tag, status=status, **equal)
@@ -157,7 +157,7 @@ class DirectBackend(Backend):
         return fleet.profiles(self.ledger)
 
     def sessions(self, user_id: str | None, limit: int, before: str | None) -> list[AgentSession]:
-        if not all(_is_name(value) for value in (user_id, before) if value is not None):
+        if not all(is_name(value) for value in (user_id, before) if value is not None):
             return []
         with self.ledger.reaching():
             found = map(self._sessions.read, self._sessions.get_all_session_ids(user_id, limit, before))
@@ -165,32 +165,44 @@ class DirectBackend(Backend):
 
     def session(self, session_id: str) -> AgentSession | None:
         with self.ledger.reaching():
-            return self._sessions.read(session_id) if _is_name(session_id) else None
+            return self._sessions.read(session_id) if is_name(session_id) else None
 
     def summary(self, agent: str, session_id: str, user_id: str | None) -> SessionSummary | None:
         profile = self.shared.profile(agent)
+        if not is_name(session_id):
+            return None
+        if profile.own_storage:
+            asked = Question(about="summary", agent=agent, tenant=self.tenant, session_id=session_id, user_id=user_id)
+            return ask(self.broker, profile.queue, asked).summary
         with self.ledger.reaching():
-            session = self._sessions.head(session_id) if _is_name(session_id) else None
+            session = self._sessions.head(session_id)
         return session.summary(user_id or profile.user_id) if session else None
 
     def memories(self, agent: str, user_id: str | None) -> list[UserMemory]:
-        user_id = user_id or self.shared.profile(agent).user_id or DEFAULT_USER
+        profile = self.shared.profile(agent)
+        user_id = user_id or profile.user_id or DEFAULT_USER
+        if not is_name(user_id):
+            return []
+        if profile.own_memory_db:
+            asked = Question(about="memories", agent=agent, tenant=self.tenant, user_id=user_id)
+            return ask(self.broker, profile.queue, asked).memories
         with self.ledger.reaching():
-            return self.ledger.memories.for_tenant(self.tenant).read(user_id) if _is_name(user_id) else []
+            return self.ledger.memories.for_tenant(self.tenant).read(user_id)
 
     def delete_session(self, session_id: str) -> None:
-        if not _is_name(session_id):
+        if not is_name(session_id):
             return
         for run in erase.unfinished_in(self.ledger, self.tenant, session_id):
             self.cancel(run.run_id)
-        for run in erase.unfinished_in(self.ledger, self.tenant, session_id):
-            self.wait(run.run_id, 2)  # or its last write could bring the session back
+        deadline = time.monotonic() + _LAST_WRITE_SECONDS  # a cancelled run's last write could bring it back
+        while erase.is_being_written(self.ledger, self.tenant, session_id) and time.monotonic() < deadline:
+            time.sleep(0.05)
         self.broker.forget(erase.erase_session(self.ledger, self.tenant, session_id))
         with self.ledger.reaching():
             self._sessions.delete_session(session_id)
 
     def forget_user(self, user_id: str) -> None:
-        if not _is_name(user_id):
+        if not is_name(user_id):
             return
         with self.ledger.reaching():
             stored = self._sessions.get_all_session_ids(user_id)
@@ -231,12 +243,7 @@ class DirectBackend(Backend):
         self.broker.tell(news)
 
 
-def _is_name(text: str) -> bool:
-    """Whether the ledger could hold it. What it couldn't, it doesn't."""
-    return bool(re.fullmatch(NAME_PATTERN, text)) and text == text.encode(errors="replace").decode()
-
-
 def _known(run_id: str) -> str:
-    if not _is_name(run_id):
+    if not is_name(run_id):
         raise UnknownRun(f"There is no run {run_id!r}.")
     return run_id

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import json
+
+import sqlalchemy as sa
+
+from agent_workers.ledger import reads
 from agent_workers.ledger.commit import FINISH
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import ERRAND, new_step
-from agent_workers.ledger.rows import News, Step, StepStatus
+from agent_workers.ledger.rows import RUN_COLUMNS, News, Run, Step, StepStatus, read_run
+from agent_workers.ledger.tables import journal, runs
 from agent_workers.ledger.tree import Tree
+
+REPLY = "reply"
+"""The errand that finishes submit tasks. By task id it holds each one's request, or None once it is finished."""
 
 
 def finish(ledger: Ledger, step: Step, error: str | None, again_in: float | None, news: News) -> StepStatus:
@@ -24,3 +33,56 @@ def finish(ledger: Ledger, step: Step, error: str | None, again_in: float | None
                 new_step(tree.root, step.run_id, ERRAND, tree.now, name=step.name, payload=step.payload, **later)
             )
     return status
+
+
+def time_of(ledger: Ledger, root: Run, entry: int) -> float:
+    with ledger.connect() as connection:
+        query = sa.select(journal.c.finished_at).filter_by(root=root.id, entry=entry)
+        return float(connection.execute(query).scalar_one())
+
+
+def waiting_tasks(root: Run) -> dict[str, str]:
+    return {task_id: request for task_id, request in _tasks(root).items() if request is not None}
+
+
+def await_reply(ledger: Ledger, tenant: str, run_id: str, task_id: str, request: str, news: News) -> None:
+    """Lets a further task wait for a run. If an ending or a pause is in force, the reply is sent now."""
+    root_id = reads.run(ledger, tenant, run_id).id
+    with ledger.transaction() as connection:
+        if (tree := Tree.lock(connection, root_id, news)) is None or task_id in _tasks(tree.root):
+            return
+        _set_task(tree, task_id, request)
+        if (entry := tree.root.closing_entry) is not None:
+            payload = json.dumps({"to": [task_id], "about": {"entry": entry}})
+            tree.add_steps(new_step(tree.root, run_id, ERRAND, tree.now, name=REPLY, payload=payload))
+
+
+def note_reply(ledger: Ledger, root: Run, task_id: str) -> None:
+    """A crash before it repeats the reply."""
+    with ledger.transaction() as connection:
+        if tree := Tree.lock(connection, root.id, News()):
+            _set_task(tree, task_id, None)
+
+
+def runs_started_by(ledger: Ledger, task_ids: list[str]) -> set[int]:
+    """The keys of the runs that those of these tasks which are submits have started, for any tenant."""
+    with ledger.connect() as connection:
+        named = sa.select(*RUN_COLUMNS).where(runs.c.tenant.in_(_tenants()), runs.c.run_id.in_(task_ids))
+        return {run.id for run in map(read_run, connection.execute(named)) if run.run_id in _tasks(run)}
+
+
+def _tasks(root: Run) -> dict[str, str | None]:
+    return dict(json.loads(root.errands or "{}").get(REPLY, {}))
+
+
+def _set_task(tree: Tree, task_id: str, request: str | None) -> None:
+    others = json.loads(tree.root.errands or "{}")
+    tree.update(tree.root, errands=json.dumps(others | {REPLY: _tasks(tree.root) | {task_id: request}}))
+
+
+def _tenants() -> sa.Select[str]:
+    """Every index starts with the tenant. This hops from one to the next, where DISTINCT would read every run."""
+    lowest = sa.select(sa.func.min(runs.c.tenant).label("tenant"))
+    found = lowest.cte("tenants", recursive=True)
+    following = lowest.where(runs.c.tenant > found.c.tenant).scalar_subquery()
+    return sa.select(found.union_all(sa.select(following).where(found.c.tenant.is_not(None))).c.tenant)

@@ -12,6 +12,7 @@ from agent_core.storage.engine import lock_name, upsert
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.ledger.tables import NOW, agents, runs, steps, workers
+from agent_workers.webhooks import WebhookPolicy
 
 _SIGHTING_SECONDS = 60
 
@@ -44,6 +45,8 @@ class Profile(Shape):
     telemetry: bool = True
     limits: Limits | None = None
     lists: ListNames = ListNames()
+    webhooks: WebhookPolicy | None = None
+    """It names tenants, so it isn't for their eyes."""
 
 
 @dataclass(kw_only=True)

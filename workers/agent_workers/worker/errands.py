@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ from agent_workers.ledger.rows import News, Run, StepStatus
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
+
+log = logging.getLogger(__name__)
 
 _DELAYS = (1, 2, 5, 15, 60, 300, 1800, 3600, 3600, 7200, 21600, 43200)
 """Seconds before each further try: a little under a day in all."""
@@ -32,6 +35,10 @@ class GiveUp(Exception):
     """Trying the errand again would be pointless."""
 
 
+class TryLater(Exception):
+    """The errand failed for a reason that may pass, and which the message gives."""
+
+
 Courier = Callable[["Process", Errand], None]
 """Raises if the errand should be tried again."""
 
@@ -43,5 +50,8 @@ def run_errand(process: Process, claim: Claim, news: News) -> StepStatus:
     except GiveUp as problem:
         error = str(problem)
     except Exception as problem:
-        error, again_in = describe(problem), _DELAYS[step.failures] if step.failures < len(_DELAYS) else None
+        error = str(problem) if isinstance(problem, TryLater) else describe(problem)
+        again_in = _DELAYS[step.failures] if step.failures < len(_DELAYS) else None
+    if error is not None and again_in is None:
+        log.warning("Gave up the %s of run %s: %s", step.name, step.run_id, error)
     return process.patiently(errands.finish, process.ledger, step, error, again_in, news)

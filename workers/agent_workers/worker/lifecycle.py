@@ -6,66 +6,81 @@ import gc
 from typing import Any
 
 from celery import bootsteps, signals
+from celery.apps.worker import Worker
 from celery.concurrency.prefork import TaskPool as Prefork
+from celery.utils.text import str_to_list
 
 from agent_core.errors import AgentError
+from agent_core.terminal import printable
+from agent_workers import logs
+from agent_workers.worker import health, orm, revocations
 from agent_workers.worker.node import Node
 
 
 def attach(node: Node) -> None:
-    class Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
-        requires = ("celery.worker.components:Pool",)
+    """Celery makes each step from a class, so the node goes into one."""
+    signals.celeryd_init.connect(_keep_exclusions)
+    node.app.steps["worker"].add(type("AgentWorkers", (_Lifecycle,), {"node": node}))
 
-        def __init__(self, worker: Any, **options: Any) -> None:
-            super().__init__(worker, **options)
-            self.forks = issubclass(worker.pool_cls, Prefork)
-            try:
-                node.open(_short(worker.hostname), _choose_queues(node, worker))
-            except AgentError as error:
-                if node.owns_process:
-                    raise SystemExit(str(error)) from None
-                raise
-            # Signals hold their receivers weakly, so these last as long as this worker does.
-            signals.worker_process_init.connect(self.on_child_start)
-            signals.worker_process_shutdown.connect(self.on_child_stop)
-            signals.worker_shutting_down.connect(self.on_signal)
 
-        def start(self, worker: Any) -> None:
-            if not self.forks:
-                self.on_child_start()
+class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
+    requires = ("celery.worker.components:Pool",)
+    node: Node
 
-        def close(self, worker: Any) -> None:
-            node.drain()
+    def __init__(self, worker: Any, **options: Any) -> None:
+        super().__init__(worker, **options)
+        node = self.node
+        self.forks = issubclass(worker.pool_cls, Prefork)
+        try:
+            node.open(worker.hostname, _choose_queues(node, worker))
+        except AgentError as error:
+            if isinstance(worker, Worker):  # a program, not a thread in someone's test
+                raise SystemExit(f"Error: {printable(error)}") from None
+            raise
+        if node.owns_process:
+            logs.configure(node.settings, node.name)
+        health.watch(node)
+        revocations.listen()
+        orm.close_with_threads()
+        # Signals hold their receivers weakly, so these last as long as this worker does.
+        signals.worker_process_init.connect(self.on_process_start)
+        signals.worker_process_shutdown.connect(self.on_child_stop)
+        signals.worker_shutting_down.connect(self.on_signal)
+        signals.worker_shutdown.connect(self.on_stopped, sender=worker)  # `stop` comes before the pool has drained
 
-        def on_signal(self, **_: Any) -> None:
-            node.drain()
+    def start(self, worker: Any) -> None:
+        if not self.forks:
+            self.on_process_start()
 
-        def on_child_start(self, **_: Any) -> None:
-            node.process  # noqa: B018
-            if node.owns_process:
-                gc.freeze()  # what start-up made lives for ever, so collections needn't walk it
+    def close(self, worker: Any) -> None:
+        self.node.drain()
 
-        def on_child_stop(self, **_: Any) -> None:
-            node.close()
+    def on_signal(self, **_: Any) -> None:
+        self.node.drain()
 
-    def on_stopped(sender: Any, **_: Any) -> None:
-        if sender.app is node.app:
-            signals.worker_shutdown.disconnect(on_stopped)
-            node.close()
+    def on_process_start(self, **_: Any) -> None:
+        self.node.process  # noqa: B018
+        if self.node.owns_process:
+            gc.freeze()  # what start-up made lives for ever, so collections needn't walk it
 
-    node.app.steps["worker"].add(Lifecycle)
-    signals.worker_shutdown.connect(on_stopped, weak=False)  # a bootstep would stop before the pool has drained
+    def on_child_stop(self, **_: Any) -> None:
+        self.node.close()
+
+    def on_stopped(self, **_: Any) -> None:
+        self.node.drain()
+        self.node.revocations.close()
+        self.node.close()
 
 
 def _choose_queues(node: Node, worker: Any) -> list[str]:
     """Ours are added to the app's own, unless the worker was given its queues."""
     queues = node.app.amqp.queues
-    if not worker.options.get("queues"):
-        queues.select(list(queues.consume_from))
-        for name in node.registry.own_queues:
-            queues.select_add(name)
-    return list(queues.consume_from)
+    if queues._consume_from is None:  # the only trace that -Q leaves
+        for name in set(node.registry.own_queues) - set(getattr(worker, "excluded_queues", ())):
+            queues.select_add(queues.get(name, name))
+    return sorted(queues.consume_from)
 
 
-def _short(hostname: str) -> str:
-    return hostname.removeprefix("celery@")
+def _keep_exclusions(instance: Any, options: dict[str, Any], **_: Any) -> None:
+    """Celery applies -X before our queues are there, and then forgets it."""
+    instance.excluded_queues = str_to_list(options.get("exclude_queues") or [])

@@ -10,40 +10,65 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import cached_property
+from importlib import import_module
 
 from celery import Celery
 
 from agent_core import Agent
 from agent_core.limits import Limits
+from agent_core.models.hosted import HostedModel
 from agent_workers.broker import Broker
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.errands import REPLY
 from agent_workers.ledger.fleet import ListNames, Profile
-from agent_workers.registry import DEFAULT_QUEUE, Registry
+from agent_workers.registry import DEFAULT_QUEUE, Registry, models_of
 from agent_workers.settings import Settings
+from agent_workers.webhooks import WEBHOOK, WebhookPolicy
 from agent_workers.worker.errands import Courier
 from agent_workers.worker.process import Process
+from agent_workers.worker.replies import reply
+from agent_workers.worker.revocations import Revocations
+from agent_workers.worker.webhooks import call_webhook, signer
 
 log = logging.getLogger(__name__)
 
+Offer = list[Agent | str]
+"""Agents, and the names of modules that hold agents."""
+
 
 class Node:
-    def __init__(self, app: Celery, settings: Settings, load: Callable[[], Registry], *, owns_process: bool) -> None:
-        self.app, self.settings, self._load = app, settings, load
+    def __init__(
+        self, app: Celery, configure: Callable[[], Settings], offer: Offer | None, *, owns_process: bool
+    ) -> None:
+        self.app, self._configure, self._offer = app, configure, offer
         self.owns_process = owns_process
         """Whether the process has no tasks but ours, and so may be ended when the drain is over."""
-        self.name = "worker"
+        self.hostname = "celery@worker"
         self.queues: list[str] = []
-        self.couriers: dict[str, Courier] = {}
+        self.couriers: dict[str, Courier] = {REPLY: reply, WEBHOOK: call_webhook}
         self._processes: dict[int, Process] = {}
         self._starting = threading.Lock()
         self._drain_ends = multiprocessing.RawValue("d", 0)  # shared memory: only the parent gets the signal
 
+    @property
+    def name(self) -> str:
+        return self.hostname.removeprefix("celery@")
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Not read before they are needed, since a user's app may be configured lazily."""
+        return self._configure()
+
     @cached_property
     def registry(self) -> Registry:
         """Loaded only by workers: Flower and producers use the same app, and need none of the agents' code."""
-        return self._load()
+        if self._offer is None:
+            return Registry.load(self.settings.agents, self.settings)
+        modules = [item for item in self._offer if isinstance(item, str)]
+        loaded = Registry.load(modules, self.settings).agents.values() if modules else ()
+        return Registry([*loaded, *(item for item in self._offer if not isinstance(item, str))], self.settings)
 
     @cached_property
     def lists(self) -> ListNames:
@@ -51,10 +76,18 @@ class Node:
         names = {"prefix": "global_keyprefix", "separator": "sep", "priority_steps": "priority_steps"}
         return ListNames(**{ours: options[theirs] for ours, theirs in names.items() if theirs in options})
 
-    def open(self, name: str, queues: list[str]) -> None:
+    @cached_property
+    def revocations(self) -> Revocations:
+        return Revocations(self)
+
+    def open(self, hostname: str, queues: list[str]) -> None:
         """Checks all that the worker needs, and makes its agents known. It runs before any fork."""
-        self.name, self.queues = name, queues
+        self.hostname, self.queues = hostname, queues
         self.registry.check_models()
+        if any(isinstance(model, HostedModel) for agent in self.registry.everyone() for model in models_of(agent)):
+            import_module("agent_core.models.exchange")  # it takes a second, for which it would block the shared loop
+        for tenant in self.settings.webhook_secrets:
+            signer(self.settings, tenant)
         with closing(Broker(self.settings.redis, self.settings.events_ttl_seconds)) as broker:
             broker.check()
         with closing(Ledger(self.settings.database)) as ledger:
@@ -93,6 +126,7 @@ class Node:
             log.warning("The drain is over. Unfinished steps were handed back.")
             with suppress(Unavailable):
                 fleet.leave(process.ledger, process.presence)
+            process.instruments.flush()
             os._exit(0)
 
     def _profile(self, agent: Agent) -> Profile:
@@ -105,4 +139,5 @@ class Node:
             own_memory_db=bool(agent.memory and agent.memory.db),
             limits=Limits(**{name: getattr(self.settings, name) for name in Limits.model_fields}),
             lists=self.lists,
+            webhooks=WebhookPolicy.of(self.settings),
         )

@@ -1,30 +1,66 @@
-"""The Celery tasks. Each message names a step and nothing else, so it may be lost, late or doubled."""
+"""The Celery tasks. A step's message names the step and nothing else, so it may be lost, late or doubled."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from celery.exceptions import Retry
+from celery.exceptions import Ignore, Retry
 
+from agent_core.errors import AgentError
 from agent_workers.broker import RUN_TASK, TOOL_TASK
+from agent_workers.client.recall import RECALL_TASK, Question
 from agent_workers.ledger.rows import StepStatus
+from agent_workers.worker import orm, recall, submits
 from agent_workers.worker.node import Node
+from agent_workers.worker.requests import SUBMIT_TASK, DiscreetRequest, SubmitRequest
+
+_EVERY_TASK = {
+    "bind": True,
+    "shared": False,
+    "typing": False,
+    # Stated here so that they hold in a user's app too.
+    "serializer": "json",
+    "acks_late": True,
+    "acks_on_failure_or_timeout": True,
+    "rate_limit": 0,
+    "track_started": False,
+    "store_errors_even_if_ignored": False,
+}
 
 
 class StepFailed(Exception):
     """Shows a failed step in Flower. The cause stays in the ledger, since it may quote a prompt."""
 
 
-def add_step_tasks(node: Node) -> None:
-    def run_step(task: Any, step_id: str) -> None:
-        statuses = node.process.run_step(step_id, task.request.id)
-        if StepStatus.retried in statuses:
-            raise Retry("The ledger holds the next attempt", when=0)  # only shown: nothing is requeued
-        if StepStatus.failed in statuses:
-            raise StepFailed("For the cause, run: agent-workers runs show RUN_ID")
+def add_tasks(node: Node) -> None:
+    def add(name: str, body: Callable[..., None], **options: Any) -> None:
+        usual = {"name": name, "node": node, "Request": DiscreetRequest, "ignore_result": True}
+        node.app.task(**_EVERY_TASK | usual | options)(body)
 
-    options = {"bind": True, "shared": False, "lazy": False, "typing": False, "throws": (StepFailed,)}
-    # Stated here so that they hold in a user's app too. Deadlines are the ledger's, not Celery's.
-    options |= {"acks_late": True, "ignore_result": True, "store_errors_even_if_ignored": False, "track_started": False}
-    for name in (RUN_TASK, TOOL_TASK):
-        node.app.task(name=name, **options)(run_step)
+    add(RUN_TASK, _run_step, throws=(StepFailed,))
+    add(TOOL_TASK, _run_step, throws=(StepFailed,))
+    add(RECALL_TASK, _recall)
+    # Until its run is in the ledger, the message is all there is of a submit.
+    only_copy = {"reject_on_worker_lost": True, "ignore_result": False}
+    add(SUBMIT_TASK, _submit, Request=SubmitRequest, throws=(AgentError, TypeError, ValueError), **only_copy)
+
+
+def _run_step(task: Any, step_id: str) -> None:
+    statuses = task.node.process.run_step(step_id, task.request.id)
+    orm.close_after_async_tools()
+    if StepStatus.retried in statuses:
+        raise Retry("The ledger holds the next attempt", when=0)  # only shown: nothing is requeued
+    if StepStatus.failed in statuses:
+        raise StepFailed("For the cause, run: agent-workers runs show RUN_ID")
+
+
+def _submit(task: Any, *args: Any, **kwargs: Any) -> None:
+    if task.request.called_directly or task.request.is_eager:
+        raise TypeError("A submit can't run eagerly. In tests, use agent_workers.testing.embedded.")
+    submits.submit(task.node.process, task.request, list(args), kwargs)
+    raise Ignore  # no result yet, and nothing that follows the task may start
+
+
+def _recall(task: Any, question: dict[str, Any]) -> None:
+    recall.answer(task.node.process, Question.from_dict(question))

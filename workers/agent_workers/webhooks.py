@@ -1,0 +1,49 @@
+"""Which webhooks may be called. A submit asks, and so does the worker that is about to call one."""
+
+from __future__ import annotations
+
+import re
+
+import httpx
+
+from agent_core.shape import Shape
+from agent_workers.errors import SetupError
+from agent_workers.settings import PREFIX, Settings
+
+WEBHOOK = "webhook"
+"""The errand's name."""
+
+_HOST = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class WebhookPolicy(Shape):
+    hosts: list[str] = []
+    """Each a host, with a port if only that one is allowed."""
+    tenants: list[str] = []
+    """Those that have a secret."""
+
+    @classmethod
+    def of(cls, settings: Settings) -> WebhookPolicy:
+        hosts = [host.lower() for host in settings.webhook_hosts]
+        if not all(map(_HOST.fullmatch, hosts)):
+            raise SetupError(f"{PREFIX}WEBHOOK_HOSTS takes names such as example.com or example.com:8443, not URLs.")
+        return cls(hosts=hosts, tenants=list(settings.webhook_secrets))
+
+    def check(self, webhook: str, tenant: str) -> httpx.URL:
+        """An error names only the host, since the rest of a URL often holds a token."""
+        try:
+            url = httpx.URL(webhook)
+            host = f"[{url.host}]" if ":" in url.host else url.host
+        except (httpx.InvalidURL, UnicodeError):
+            raise ValueError("The webhook isn't a valid URL.") from None
+        if url.scheme not in _DEFAULT_PORTS or not host or not 0 < (url.port or 1) < 2**16:
+            raise ValueError("The webhook must be a URL such as https://example.com/hooks.")
+        if url.userinfo:
+            raise ValueError("The webhook's URL is stored, so it can't hold a password. Check the signature instead.")
+        with_port = f"{host}:{url.port or _DEFAULT_PORTS[url.scheme]}"
+        if host not in self.hosts and with_port not in self.hosts:
+            raise ValueError(f"The webhook's host {with_port} isn't among the workers' {PREFIX}WEBHOOK_HOSTS.")
+        if tenant not in self.tenants:
+            raise ValueError(f"A webhook needs a secret for tenant {tenant!r} in the workers' {PREFIX}WEBHOOK_SECRETS.")
+        return url

@@ -1,0 +1,88 @@
+"""Calls a run's webhook, in the Standard Webhooks format."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import ssl
+from datetime import UTC, datetime
+from functools import cache
+from typing import TYPE_CHECKING
+
+import httpx
+from standardwebhooks.webhooks import Webhook
+
+from agent_core.concurrency import on_loop
+from agent_core.ids import derived_id
+from agent_workers.errors import SetupError
+from agent_workers.ledger import errands, reads
+from agent_workers.settings import PREFIX, Settings
+from agent_workers.webhooks import WebhookPolicy
+from agent_workers.worker.errands import Errand, GiveUp, TryLater
+
+if TYPE_CHECKING:
+    from agent_workers.worker.process import Process
+
+ANSWER_SECONDS = 15
+"""From looking up the host to the last header of its answer."""
+
+
+def signer(settings: Settings, tenant: str) -> Webhook:
+    try:
+        return Webhook(settings.webhook_secrets[tenant].get_secret_value())
+    except Exception:
+        problem = f"The secret of tenant {tenant!r} in {PREFIX}WEBHOOK_SECRETS must be whsec_ followed by base64."
+        raise SetupError(problem) from None
+
+
+def call_webhook(process: Process, errand: Errand) -> None:
+    run, entry = errand.run, errand.about["entry"]
+    try:
+        url = WebhookPolicy.of(process.settings).check(errand.to, run.tenant)
+    except ValueError as refusal:
+        raise GiveUp(str(refusal)) from None
+
+    # The id and the body are the same on every try.
+    body, now = _body(process, errand), datetime.now(UTC)
+    message_id = "msg_" + derived_id(run.tenant, run.run_id, str(run.id), str(entry)).replace("-", "")
+    headers = {
+        "content-type": "application/json",
+        "user-agent": "agent-workers",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": signer(process.settings, run.tenant).sign(message_id, now, body),
+    }
+    status = on_loop(_status_of(httpx.Request("POST", url, headers=headers, content=body), _tls())).result()
+    if status == httpx.codes.GONE:
+        raise GiveUp(f"{url.host} answered 410: it wants no more.")
+    if not httpx.codes.is_success(status):
+        note = " Redirects aren't followed." if httpx.codes.is_redirect(status) else ""
+        raise TryLater(f"{url.host} answered {status}.{note}")
+
+
+def _body(process: Process, errand: Errand) -> str:
+    run, about = errand.run, errand.about
+    happened = datetime.fromtimestamp(errands.time_of(process.ledger, run, about["entry"]), UTC)
+    metadata = reads.info(process.ledger, run.tenant, run.run_id).metadata
+    data = {"run_id": run.run_id, "status": about["status"], "metadata": metadata, "error": about["error"]}
+    return json.dumps({"type": f"run.{about['status'].lower()}", "timestamp": happened.isoformat(), "data": data})
+
+
+async def _status_of(request: httpx.Request, tls: ssl.SSLContext) -> int:
+    """A bare transport follows no redirect, uses no proxy and logs no URL. The answer's body is never read."""
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS), httpx.AsyncHTTPTransport(verify=tls) as transport:
+            response = await transport.handle_async_request(request)
+            await response.aclose()
+            return response.status_code
+    except TimeoutError:
+        raise TryLater(f"{request.url.host} didn't answer within {ANSWER_SECONDS:g} s.") from None
+    except httpx.ConnectError as error:
+        raise TryLater(f"{request.url.host} can't be reached: {error}") from None
+    except httpx.TransportError as error:  # its words may quote the answer, at any length
+        raise TryLater(f"{request.url.host} gave no proper answer ({type(error).__name__}).") from None
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
