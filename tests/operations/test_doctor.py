@@ -1,0 +1,107 @@
+import json
+import os
+import sys
+from contextlib import closing
+from unittest.mock import patch
+
+import pytest
+import redis
+from typer.testing import CliRunner
+
+from agent_core import Agent
+from agent_core.testing import ScriptedModel
+from agent_workers import Client
+from agent_workers.cli import app
+from agent_workers.ledger.database import Ledger
+from agent_workers.testing import embedded
+from tests.support.mock_openai import mock_openai
+from tests.support.services import free_port
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture(autouse=True)
+def bare_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name in [name for name in os.environ if name.startswith(("AGENT_WORKERS_", "OPENAI_", "OTEL_"))]:
+        monkeypatch.delenv(name)
+    with patch.dict(os.environ):  # doctor exports .env
+        yield
+    sys.modules.pop("patient", None)
+
+
+@pytest.fixture
+def urls(postgres_url, redis_url, monkeypatch):
+    monkeypatch.setenv("AGENT_WORKERS_DATABASE_URL", postgres_url)
+    monkeypatch.setenv("AGENT_WORKERS_REDIS_URL", redis_url)
+    return {"database_url": postgres_url, "redis_url": redis_url}
+
+
+def cli(*arguments, **env):
+    return CliRunner().invoke(app, arguments, env=env, catch_exceptions=False)
+
+
+def told(level, *arguments, **env):
+    findings = json.loads(cli("doctor", "--json", *arguments, **env).stdout)
+    return "\n".join(f"{each['subject']}: {each['text']}" for each in findings if each["level"] == level)
+
+
+def test_a_sound_fleet_passes_and_its_model_is_asked(urls, tmp_path):
+    (tmp_path / "patient.py").write_text("from agent_core import Agent\nagent = Agent(name='patient')")
+    with mock_openai() as mock, embedded(Agent(name="patient", model=ScriptedModel()), **urls):
+        wait_until(lambda: "1 alive: embedded" in told("ok"))
+        result = cli("doctor", "--agents", "patient", **mock)
+    assert (result.exit_code, {line.split()[0] for line in result.stdout.splitlines()}) == (0, {"ok"})
+    assert f"gpt-4o at {mock['OPENAI_BASE_URL']} answers." in result.stdout
+
+    gone = {"OPENAI_API_KEY": "mock", "OPENAI_BASE_URL": f"http://127.0.0.1:{free_port()}/v1"}
+    assert told("fail", "--agents", "patient", **gone).startswith("model: gpt-4o at http://127.0.0.1")
+    assert told("fail", "--agents", "patient", "--no-ask-model", **gone) == ""
+    assert "Set OPENAI_API_KEY" in told("fail", "--agents", "patient")
+
+
+def test_steps_that_no_worker_can_take_are_named_with_the_remedy(urls):
+    with embedded(Agent(name="artist", queue="gpu", model=ScriptedModel()), **urls):
+        pass
+    with Client(**urls) as client:
+        client.submit_many("artist", ["A cat", "A dog"])
+
+    assert told("fail").splitlines() == [
+        "queue: Steps in 'gpu': 2 waiting for a worker. No worker serves it. Start one with `--queues gpu`.",
+        "runs: 2 waiting for agent 'artist', which no live worker offers. Add it to a worker's --agents.",
+    ]
+    assert cli("doctor").exit_code == 1
+
+
+def test_every_fault_is_told_at_once_and_no_password_with_it(tmp_path):
+    (tmp_path / ".env").write_text(
+        f"AGENT_WORKERS_DATABASE_URL=postgresql://me:hunter2@127.0.0.1:{free_port()}/x\r\n"
+        f"agent_workers_redis_url=redis://:hunter2@127.0.0.1:{free_port()}/0\r\n"
+        "AGENT_WORKERS_LEASE_SECOND=hunter2\r\n",
+        encoding="utf-8-sig",
+    )
+    otlp = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1", "OTEL_EXPORTER_OTLP_PROTOCOL": "pigeon"}
+    printed = cli("doctor", "--agents", "missing.py", **otlp).stdout
+
+    failed = [line.split()[1] for line in printed.splitlines() if line.startswith("fail")]
+    assert failed == ["redis", "database", "agents", "traces"]
+    assert "Did you mean AGENT_WORKERS_LEASE_SECONDS?" in printed
+    assert "hunter2" not in printed
+    assert "AGENT_WORKERS_DRAIN_SECONDS is wrong" in told("fail", AGENT_WORKERS_DRAIN_SECONDS="soon")
+
+
+def test_a_redis_that_drops_keys_or_is_full_is_pointed_out(urls):
+    with redis.from_url(urls["redis_url"]) as server:
+        server.config_set("maxmemory-policy", "allkeys-lru")
+        assert "Set maxmemory-policy to noeviction" in told("warn")
+        server.config_set("maxmemory", 1000)
+        assert "of its maxmemory" in told("fail")
+
+
+def test_doctor_leaves_migrating_to_migrate_which_can_be_repeated(urls):
+    assert "has no tables yet" in told("warn")
+    with closing(Ledger(urls["database_url"])) as ledger:
+        assert ledger.revision() is None
+        assert "went from nothing to revision" in cli("migrate").stdout
+        assert f"was already at revision {ledger.revision()}." in cli("migrate").stdout
+    assert "database:" in told("ok")
