@@ -14,7 +14,7 @@ from rich.live import Live
 from rich.text import Text
 
 from agent_core import OpenAIChat
-from agent_core.printing import _LastScreenful
+from agent_core.printing import LastScreenful
 from agent_core.terminal import printable
 from agent_workers.cli.narration import Answer, narrate
 from agent_workers.cli.output import one_line, out, say
@@ -79,7 +79,7 @@ def _draw(backend: DirectBackend, run_id: str) -> None:
     def picture() -> RenderableType:
         return Group(RunTree.read(backend, run_id), Text(f"\n{printable(answer.draft)}", "bold"))
 
-    with Live(console=out, get_renderable=lambda: _LastScreenful(picture()), transient=True, refresh_per_second=10):
+    with Live(console=out, get_renderable=lambda: LastScreenful(picture()), transient=True, refresh_per_second=10):
         for event in backend.events(run_id, None):
             answer.take(event)
     out.print(picture())

@@ -12,7 +12,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from agent_core import RunEvent, RunResponseEvent, ToolExecution
-from agent_core.printing import _LastScreenful
+from agent_core.printing import LastScreenful
 from agent_core.team import TRANSFER
 from agent_core.terminal import printable
 from agent_workers.cli.output import one_line, out, remark, say
@@ -51,7 +51,7 @@ def narrate(events: Iterable[RunResponseEvent], answer: Answer) -> str | None:
     spinner, last = Spinner("dots", style="dim"), None
 
     def growing() -> RenderableType:
-        return _LastScreenful(Group(Text(printable(answer.draft)), spinner)) if answer.draft else spinner
+        return LastScreenful(Group(Text(printable(answer.draft)), spinner)) if answer.draft else spinner
 
     with (
         Live(console=out, get_renderable=growing, transient=True, refresh_per_second=15)

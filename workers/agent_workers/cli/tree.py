@@ -138,8 +138,9 @@ class _Row:
         if step.started_at and (step.finished_at or step.status in ("running", "waiting")):
             start = step.started_at.timestamp()
             self.span = start, max(step.finished_at.timestamp() if step.finished_at else time.time(), start)
-        notes = [one_line(step.error or "", _LONGEST_NOTE), one_line(branch.waiting or "")]
-        self.note = "; ".join(filter(None, [*notes, f"backed off for {duration(backoff)}" if backoff else ""]))
+        self.note = one_line(step.error or branch.waiting or "", _LONGEST_NOTE)
+        if backoff is not None:
+            self.note = f"{self.note.removesuffix('.')}; backed off for {duration(max(backoff, 0))}"
 
 
 class _Chart:

@@ -34,9 +34,9 @@ def worker(
 
     from agent_workers.app import create_node
 
-    node = create_node(load_settings(agents=agents, log_level=log_level))
+    settings = load_settings(agents=agents, log_level=log_level)
+    node = create_node(settings)
     registry = node.registry
-    registry.check_models()
     name = name or f"{socket.gethostname()}-{os.getpid()}"
     chosen = [queue.strip() for queue in (queues or "").split(",") if queue.strip()]
     if "*" in chosen:
@@ -49,7 +49,7 @@ def worker(
         _write(*lines)
 
     def say_draining(**_: object) -> None:
-        _write(f"Worker {name} is draining, for at most {node.settings.drain_seconds:g} s.")
+        _write(f"Worker {name} is draining, for at most {settings.drain_seconds:g} s.")
 
     signals.worker_ready.connect(say_ready)
     signals.worker_shutting_down.connect(say_draining)

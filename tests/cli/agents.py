@@ -1,0 +1,97 @@
+"""The agents that the commands are tried on."""
+
+import threading
+from collections import Counter
+
+from pydantic import BaseModel
+
+from agent_core import Agent, ModelProviderError, tool
+from agent_core.testing import ScriptedModel, call
+
+asked = Counter()
+"""How often `echo`'s model was paid for each message."""
+mended = threading.Event()
+released = threading.Event()
+HOSTILE = "[bold]:smile:[/bold] \x1b]0;title\x07"
+
+
+def echo(request):
+    text = request.messages[-1].text
+    asked[text] += 1
+    if text.startswith("fail") and not mended.is_set():
+        raise ModelProviderError("The provider said no.", 400)
+    return f"You said {text}"
+
+
+def repeat_result(request):
+    return f"Result: {request.messages[-1].text}"
+
+
+def stumble(request):
+    request.on_text("A false start")
+    released.wait(60)
+    raise ModelProviderError("The connection broke.")
+
+
+@tool(requires_confirmation=True)
+def refund(order_id: int) -> str:
+    return f"refunded {order_id}"
+
+
+@tool(requires_user_input=True, user_input_fields=["address", "copies"])
+def send_receipt(address: str, copies: int) -> str:
+    return f"sent {copies + 1} to {address}"
+
+
+@tool(external_execution=True)
+def locate() -> str:
+    raise AssertionError("It runs outside the agent.")
+
+
+def hold() -> str:
+    released.wait(60)
+    return "released"
+
+
+@tool(max_concurrency=1)
+def single(number: int) -> str:
+    return hold()
+
+
+def look_up(term: str) -> str:
+    return HOSTILE
+
+
+class City(BaseModel):
+    name: str
+
+
+def calling(name, tool, *calls):
+    return Agent(name=name, tools=[tool], model=ScriptedModel(list(calls), repeat_result))
+
+
+scout = calling("scout", look_up, call("look_up", term="owls"))
+
+AGENTS = [
+    Agent(name="echo", model=ScriptedModel(echo)),
+    Agent(name="structured", model=ScriptedModel({"name": "Oslo"}), response_model=City),
+    Agent(name="stumbler", model=ScriptedModel(stumble, "The right answer."), retries=1, delay_between_retries=0),
+    Agent(name="patient", model=ScriptedModel(ModelProviderError("Busy.", 429)), retries=1, delay_between_retries=900),
+    calling("refunder", refund, call("refund", order_id=7)),
+    calling("refunds", refund, call("refund", order_id=7), call("refund", order_id=8)),
+    calling("mailer", send_receipt, call("send_receipt")),
+    calling("locator", locate, call("locate")),
+    calling("holder", hold, call("hold")),
+    calling("queuer", single, call("single", number=1), call("single", number=2)),
+    Agent(
+        name="leader",
+        team=[scout],
+        retries=1,
+        delay_between_retries=0,
+        model=ScriptedModel(
+            ModelProviderError("Too many requests.", 429),
+            ["Let me ask.", call("transfer_task_to_scout", task_description="Find owls", expected_output="Facts")],
+            f"Found {HOSTILE}",
+        ),
+    ),
+]

@@ -1,0 +1,85 @@
+"""A real model, through two worker processes on real PostgreSQL and Redis: `make test-live`.
+
+The model's words vary, so the tests look only for facts that it can't have known without the tool.
+"""
+
+import pytest
+
+from agent_core import RunEvent
+from tests.live.local_model import local_model
+from tests.support.fleet import Fleet
+from tests.support.services import Redis
+
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture(scope="module")
+def fleet(postgres, tmp_path_factory):
+    with (
+        local_model() as base_url,
+        Redis() as redis,
+        postgres.scratch_database() as database_url,
+        Fleet(tmp_path_factory.mktemp("live"), database_url, redis.url) as fleet,
+    ):
+        fleet.env["LOCAL_MODEL_URL"] = base_url
+        fleet.workers("worker-1", "worker-2", agents="tests.live.agents")
+        yield fleet
+
+
+def finish(fleet, run):
+    """Prints the transcript and the steps, which `ARGS=-s` shows."""
+    response = run.result()
+    print()
+    for message in response.messages:
+        calls = (f"{call['function']['name']}({call['function']['arguments']})" for call in message.tool_calls or ())
+        print(f"{message.role:>9}: {message.text}", *calls)
+    print(fleet.cli("runs", "show", run.run_id).stdout)
+    return response
+
+
+def test_it_answers_from_what_a_tool_returned(fleet):
+    run = fleet.client.submit("forecaster", "What is the weather in Paris?")
+
+    response = finish(fleet, run)
+
+    assert [(tool.tool_name, tool.tool_args) for tool in response.tools] == [("get_weather", {"city": "Paris"})]
+    assert "17" in response.content
+    assert {step.worker for step in run.steps()} <= {"worker-1", "worker-2"}
+
+
+def test_its_answer_streams_in_pieces_that_add_up(fleet):
+    run = fleet.client.submit("talker", "Describe the sea in one sentence.", stream=True)
+
+    pieces = [event.content for event in run.events() if event.event is RunEvent.run_response_content]
+
+    assert len(pieces) > 2
+    assert "".join(pieces) == finish(fleet, run).content
+    assert run.usage()["SmolLM2"].output_tokens >= len(pieces)
+
+
+def test_it_gives_a_structured_answer(fleet):
+    response = finish(fleet, fleet.client.submit("geographer", "What is the capital of France?"))
+
+    assert response.content == {"country": "France", "city": "Paris"}
+
+
+def test_it_hands_a_task_to_a_member(fleet):
+    run = fleet.client.submit("leader", "What is the weather in Oslo?")
+
+    response = finish(fleet, run)
+
+    [member] = [fleet.client.get(step.child_run_id).result() for step in run.steps() if step.kind == "member"]
+    assert [tool.tool_name for tool in member.tools] == ["get_weather"]
+    assert "17" in response.content
+
+
+def test_it_waits_for_an_approval(fleet):
+    run = fleet.client.submit("support", "Please refund order 7.")
+    [call] = run.result().tools_requiring_confirmation
+    assert (call.tool_args, call.result) == ({"order_id": 7}, None)
+
+    assert fleet.cli("runs", "approve", run.run_id).returncode == 0
+
+    response = finish(fleet, run)
+    assert response.tools[0].result == "Order 7 was refunded: 42 euros."
+    assert "42" in response.content
