@@ -90,6 +90,7 @@ def test_a_terminal_is_asked_for_input_again_until_it_fits(client):
 
         assert terminal.finish() == 0
     assert "Result: sent 3 to 007" in terminal.output
+    assert "\x1b[2K✓ send_receipt" in terminal.output  # the spinner is erased first
 
 
 def test_ctrl_c_cancels_the_run(client):

@@ -58,7 +58,7 @@ def dev(
         dev_file.publish(servers)
 
         _row("Agents", offered)
-        _row("Gateway", f"http://{LOOPBACK}:{ports['serve']}  (pages at /ui)")
+        _row("Gateway", f"http://{LOOPBACK}:{ports['serve']} (pages at /ui)")
         _row("Flower", f"http://{LOOPBACK}:{ports['flower']}")
         _row("Servers", f"{redis_name}, and SQLite in {DEV_FILE.parent}")
         if settings.database_url or settings.redis_url:

@@ -15,7 +15,7 @@ from agent_core import RunEvent, RunResponseEvent, ToolExecution
 from agent_core.printing import LastScreenful
 from agent_core.team import TRANSFER
 from agent_core.terminal import printable
-from agent_workers.cli.output import one_line, out, remark, say
+from agent_workers.cli.output import err, one_line, out, say
 
 _WIDTH = 160
 
@@ -53,11 +53,11 @@ def narrate(events: Iterable[RunResponseEvent], answer: Answer) -> str | None:
     def growing() -> RenderableType:
         return LastScreenful(Group(Text(printable(answer.draft)), spinner)) if answer.draft else spinner
 
-    with (
-        Live(console=out, get_renderable=growing, transient=True, refresh_per_second=15)
-        if out.is_terminal
-        else nullcontext()
-    ):
+    live = Live(
+        console=out, get_renderable=growing, transient=True, refresh_per_second=15, redirect_stderr=err.is_terminal
+    )
+    beside = out if out.is_terminal and err.is_terminal else err  # only its own console prints around a live display
+    with live if out.is_terminal else nullcontext():
         for event in events:
             last = event.id
             answer.take(event)
@@ -67,7 +67,7 @@ def narrate(events: Iterable[RunResponseEvent], answer: Answer) -> str | None:
             if told := _step(event):
                 mark, text, style = told
                 member = f"{event.agent_name}: " if event.parent_run_id else ""
-                remark(f"{mark} {member}{one_line(text, _WIDTH)}", style)
+                beside.print(Text(one_line(f"{mark} {member}{text}", _WIDTH), style), soft_wrap=True)
     return last
 
 

@@ -89,12 +89,12 @@ def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = "") -> None:
     _field("Message", one_line(_asked(info), 200))
     out.print("", tree, "", sep="\n")
     for model, used in tree.usage.items():
-        tokens = f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out"
+        tokens = f"{count(used.input_tokens, 'token')} in, {used.output_tokens:,} out"
         _field("Usage", f"{model}: {count(used.requests, 'request')}, {tokens}")
     for tool in waiting:
         _field("Paused", f"{awaited(tool)} (call {tool.tool_call_id})")
     _field("Error", failure and failure.message)
-    _field("Answer", one_line(as_text(response.content), 1000))
+    _field("Answer" if info.status is RunStatus.completed else "So far", one_line(as_text(response.content), 1000))
     if (waiting or failure) and not info.parent_run_id:
         _field("Next", runs_command("approve" if waiting else "retry", run_id, tenant))
 
