@@ -19,7 +19,8 @@ from agent_core.shape import Shape
 class Blobs:
     """A Pydantic context under which media bytes are swapped for their digest, so that a store keeps them once."""
 
-    load: Callable[[str], bytes]
+    load: Callable[[str], bytes] | None = None
+    """Needed only for reading."""
     found: dict[str, bytes] = field(default_factory=dict)
 
 
@@ -38,7 +39,7 @@ class Media(Shape):
     @field_validator("content", mode="before")
     @classmethod
     def _decode(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, dict) and isinstance(info.context, Blobs):
+        if isinstance(value, dict) and isinstance(info.context, Blobs) and info.context.load:
             return info.context.load(value["sha256"])
         return base64.b64decode(value, validate=True) if isinstance(value, str) else value
 

@@ -98,7 +98,7 @@ class Printing:
                 self._ending = _panel("Cancelled", _text(event.reason or ""), "red")
 
     def _growing(self) -> RenderableType:
-        return _LastScreenful(Group(*self._panels(), self._spinner))
+        return LastScreenful(Group(*self._panels(), self._spinner))
 
     def _panels(self) -> Iterator[Panel]:
         if self._calls and self._show_tool_calls:
@@ -123,7 +123,7 @@ class Printing:
 
 
 @dataclass
-class _LastScreenful:
+class LastScreenful:
     """Only what fits on the screen can be redrawn, and of a growing answer the end is what matters."""
 
     whole: RenderableType

@@ -158,9 +158,10 @@ def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
         raise _already_continued(run_id)
     spec = _continued(paused.state.spec, arguments | _streaming(agent, arguments))
     answers = read_answers(paused.state, tools, int(time.time()))
+    answer = Resume(answers=answers, retries=arguments["retries"], knowledge_filters=arguments["knowledge_filters"])
     with agent._local.lock:
         agent._local.session.enter(agent, spec.session_id, spec.user_id)
-    return Launch(agent, bound, paused, spec, Resume(answers=answers))
+    return Launch(agent, bound, paused, spec, answer)
 
 
 async def aresume(agent: Agent, arguments: dict[str, Any]) -> Launch:
@@ -195,8 +196,6 @@ def _continued(spec: RunSpec, arguments: dict[str, Any]) -> RunSpec:
         "user_id": spec.user_id or arguments["user_id"],
         "stream": arguments["stream"],
         "stream_intermediate_steps": arguments["stream_intermediate_steps"],
-        "retries": spec.retries if arguments["retries"] is None else arguments["retries"],
-        "knowledge_filters": (spec.knowledge_filters or {}) | (arguments["knowledge_filters"] or {}) or None,
     }
     return RunSpec.model_validate(dict(spec) | changed)
 

@@ -42,6 +42,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
         initial_keys = agent.session_state or ()
         update = SessionUpdate(
             run=response,
+            opens_session=state.spec.new_session,
             revision=effect.id,
             snapshot=snapshot,
             leader_session_id=state.spec.parent.root_session_id if state.spec.parent else None,

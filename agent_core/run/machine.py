@@ -39,7 +39,7 @@ def advance(agent: Agent, state: RunState, outcome: o.Outcome, limits: Limits = 
     match outcome:
         case o.Resume() if state.status is RunStatus.paused:
             _reopen(turn)
-            pauses.answer(turn, outcome.answers)
+            pauses.answer(turn, outcome)
         case o.Retry():
             _reopen(turn)
             state.allowance_from, state.fallback = (state.tokens, state.model_calls), 0

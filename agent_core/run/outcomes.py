@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from agent_core.events import RunResponseEvent
 from agent_core.executions import ToolExecution
@@ -91,6 +91,8 @@ class Failed(Result):
 class Resume(Shape):
     kind: Literal["resume"] = "resume"
     answers: list[ToolExecution]
+    retries: NonNegativeInt | None = None
+    knowledge_filters: dict[str, Any] | None = None
 
 
 class Retry(Shape):

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from agent_core.errors import Conflict
 from agent_core.executions import ToolExecution
 from agent_core.run import calls
+from agent_core.run.outcomes import Resume
 from agent_core.run.state import Call, RunState
 from agent_core.run.turn import Turn
 from agent_core.shape import clean
@@ -35,9 +36,11 @@ def read_answers(state: RunState, tools: Sequence[ToolExecution | dict[str, Any]
     return answers
 
 
-def answer(turn: Turn, answers: list[ToolExecution]) -> None:
+def answer(turn: Turn, resume: Resume) -> None:
     """Calls that get no answer go on waiting."""
-    given = {tool.tool_call_id: tool for tool in answers}
+    spec, given = turn.state.spec, {tool.tool_call_id: tool for tool in resume.answers}
+    spec.retries = spec.retries if resume.retries is None else resume.retries
+    spec.knowledge_filters = ((spec.knowledge_filters or {}) | (resume.knowledge_filters or {})) or None
     for child in turn.state.children:
         if theirs := [given[tool.tool_call_id] for tool in child.waiting if tool.tool_call_id in given]:
             child.answers, child.waiting = theirs, []

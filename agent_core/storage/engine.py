@@ -94,8 +94,11 @@ _ADVISORY_LOCK = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("key", typ
 def lock_name(connection: sa.Connection, *name: str) -> None:
     """Holds a lock on something that may have no row, until the `writing` transaction ends."""
     if connection.dialect.name == "postgresql":
-        kind, rest = zlib.crc32(name[0].encode()), zlib.crc32(repr(name[1:]).encode())
-        connection.execute(_ADVISORY_LOCK, {"key": (kind >> 1) << 32 | rest})
+        connection.execute(_ADVISORY_LOCK, {"key": lock_key(*name)})
+
+
+def lock_key(kind: str, *name: str) -> int:
+    return (zlib.crc32(kind.encode()) >> 1) << 32 | zlib.crc32(repr(name).encode())
 
 
 def upsert(dialect: str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:

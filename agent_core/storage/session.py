@@ -39,6 +39,8 @@ class AgentSession(Shape):
 @dataclass(kw_only=True)
 class SessionUpdate:
     run: RunResponse
+    opens_session: bool = False
+    """The session was made for this run, so it is most likely not stored yet."""
     revision: int
     """A run is stored again after each pause. The later revision wins, and the same one is applied once."""
     snapshot: Snapshot | None

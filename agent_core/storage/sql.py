@@ -15,7 +15,7 @@ from agent_core.response import RunResponse
 from agent_core.run.snapshot import Snapshot
 from agent_core.storage.base import IN_HISTORY, Storage
 from agent_core.storage.database import Database
-from agent_core.storage.engine import lock_name
+from agent_core.storage.engine import lock_key, lock_name
 from agent_core.storage.session import AgentSession, SessionUpdate
 from agent_core.storage.tables import SessionTables
 
@@ -66,29 +66,39 @@ class SqlStorage(Storage):
             return [RunResponse.model_validate_json(text, context=blobs) for text in reversed(texts)]
 
     def save(self, update: SessionUpdate) -> None:
-        session_id, key = update.run.session_id, self._key(update.run.session_id)
+        session_id, tables = update.run.session_id, self.tables
+        lock, blobs = ("stored session", self.tenant, session_id), Blobs()
+        run = self._key(session_id) | {
+            "run_id": update.run.run_id,
+            "status": update.run.status.value,
+            "revision": update.revision,
+            "response": update.run.model_dump_json(exclude_none=True, context=blobs),
+            "snapshot": update.snapshot and update.snapshot.model_dump_json(exclude_none=True, context=blobs),
+        }
+        if update.opens_session and tables.put_first is not None and not blobs.found:
+            with self.database.reading() as connection:
+                values = run | self._session_row(update, None) | {"lock": lock_key(*lock)}
+                if connection.execute(tables.put_first, {f"new_{name}": values[name] for name in values}).first():
+                    connection.commit()
+                    return
+
         with self.database.writing() as connection:
-            lock_name(connection, "stored session", self.tenant, session_id)
-            blobs = self._blobs(connection, session_id)
-            run = {
-                "run_id": update.run.run_id,
-                "status": update.run.status.value,
-                "revision": update.revision,
-                "response": update.run.model_dump_json(exclude_none=True, context=blobs),
-                "snapshot": update.snapshot and update.snapshot.model_dump_json(exclude_none=True, context=blobs),
-            }
-            if connection.execute(self.tables.put_run, key | run).first() is None:
-                return
-            session = update.applied_to(self._head(connection, session_id))
-            head = {
-                "user_id": session.user_id,
-                "leader_session_id": update.leader_session_id,
-                "used_at": time.time(),
-                "session": json.dumps(session.to_dict()),
-            }
-            connection.execute(self.tables.put_session, key | head)
-            for digest, content in blobs.found.items():
-                connection.execute(self.tables.put_medium, key | {"digest": digest, "content": content})
+            lock_name(connection, *lock)
+            if connection.execute(tables.put_run, run).first():
+                connection.execute(tables.put_session, self._session_row(update, self._head(connection, session_id)))
+                for digest, content in blobs.found.items():
+                    connection.execute(
+                        tables.put_medium, self._key(session_id) | {"digest": digest, "content": content}
+                    )
+
+    def _session_row(self, update: SessionUpdate, stored: AgentSession | None) -> dict[str, Any]:
+        session = update.applied_to(stored)
+        return self._key(session.session_id) | {
+            "user_id": session.user_id,
+            "leader_session_id": update.leader_session_id,
+            "used_at": time.time(),
+            "session": json.dumps(session.to_dict()),
+        }
 
     def paused(self, session_id: str | None, run_id: str) -> Snapshot | None:
         table = self.tables.runs

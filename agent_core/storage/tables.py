@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
 
 from agent_core.storage.database import Database
 from agent_core.storage.engine import Serial, upsert
@@ -62,3 +63,15 @@ class SessionTables:
         ).returning(self.runs.c.position)
         """Returns no row if that revision, or a later one, is there already."""
         self.put_medium = upsert(dialect, self.media).on_conflict_do_nothing()
+        self.put_first = self._put_first() if dialect == "postgresql" else None
+        """A session and its first run in one statement. Returns no row, and does nothing, if the session exists."""
+
+    def _put_first(self) -> sa.Executable:
+        def insert(table: sa.Table, after: sa.FromClause) -> postgresql.Insert:
+            columns = [column for column in table.c if column.name != "position"]
+            values = sa.select(*(sa.bindparam(f"new_{column.name}", type_=column.type) for column in columns))
+            return postgresql.insert(table).from_select(columns, values.select_from(after))
+
+        locked = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("new_lock", type_=sa.BigInteger))).subquery()
+        opened = insert(self.sessions, locked).on_conflict_do_nothing().returning(self.sessions.c.tenant).cte()
+        return insert(self.runs, opened).returning(self.runs.c.position)

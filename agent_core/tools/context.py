@@ -18,12 +18,19 @@ class ToolContext(Injected):
     """Annotate a tool's parameter with this. Unlike `agent`, it leaves calls free to run side by side."""
 
     run_id: str = ""
+    """The run that made the call."""
     root_run_id: str = ""
+    """The run at the top of its team."""
     tenant: str = ""
+    """Empty unless the run was submitted for a tenant."""
     session_id: str = ""
+    """The run's session."""
     user_id: str | None = None
+    """The run's user."""
     context: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The agent's context and the run's, with their functions resolved."""
     attempt: int = 1
+    """Counts retries, and repeats after a lost worker."""
     idempotency_key: str = ""
     """The same on every attempt of this call. Pass it to the service that the tool calls."""
     _abort: Abort = field(default_factory=Abort, repr=False)

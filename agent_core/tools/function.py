@@ -18,11 +18,13 @@ _PAUSES = ("requires_confirmation", "requires_user_input", "external_execution")
 @dataclass(eq=False)
 class Function:
     name: str
+    """Up to 64 letters, digits, `_` or `-`."""
     description: str | None = None
     """Unset: the docstring's."""
     parameters: dict[str, Any] | None = None
     """A JSON schema. Unset: made from the signature."""
     entrypoint: Callable[..., Any] | None = None
+    """The function that is called."""
 
     _: KW_ONLY
     strict: bool | None = None

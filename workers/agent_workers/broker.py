@@ -74,8 +74,8 @@ class Broker:
         except redis.RedisError as error:
             raise Unavailable(f"Redis at {self.address} can't be used: {error}") from error
 
-    def tell(self, news: News) -> None:
-        self.send(self.commands(news))
+    def tell(self, news: News, parent_task: str | None = None) -> None:
+        self.send(self.commands(news, parent_task))
 
     def commands(self, news: News, parent_task: str | None = None) -> list[Command]:
         """Events go first, so that no reader hears from a step before it has heard of what led to it."""

@@ -75,6 +75,8 @@ def worker_thread(node: Node, concurrency: int, name: str = "embedded") -> Itera
 class _Pool(TaskPool):  # type: ignore[misc]
     """Its threads find their tasks in this worker's app, which leaves the test's own current app alone."""
 
+    task_join_will_block = False  # it is global, and would forbid the test's own `AsyncResult.get`
+
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.executor = ThreadPoolExecutor(self.limit, initializer=self.app.set_current)

@@ -61,7 +61,7 @@ _TAKE = (
         attempt=steps.c.attempt + sa.case((_IS_OURS, 0), else_=1),
         token=sa.bindparam("our_token"),
         worker=sa.bindparam("holder"),
-        started_at=NOW,
+        started_at=sa.case((steps.c.child_run_id.is_(None), NOW), else_=steps.c.started_at),
         due=NOW + sa.bindparam("lease", type_=sa.Double),
         resends=0,
     )
@@ -115,7 +115,7 @@ def renew(ledger: Ledger, held: Collection[Step], holder: Holder) -> None:
 def put_back(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0, cost: int = 0) -> None:
     """For a step that wasn't begun, so the attempt doesn't count."""
     values = {"status": status.value, "due": NOW + delay, "cost": cost, "attempt": steps.c.attempt - 1}
-    forget = dict.fromkeys(("token", "worker", "started_at"))
+    forget = dict.fromkeys(("token", "worker"))
     with ledger.connect() as connection:
         connection.execute(steps.update().where(*_among([step])).values(**values, **forget))
 

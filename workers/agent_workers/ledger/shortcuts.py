@@ -37,7 +37,8 @@ _CLAIM = f"""
     UPDATE aw_steps AS step
     SET status = 'running', token = %(token)s, worker = %(worker)s, resends = 0,
         attempt = step.attempt + (step.token IS DISTINCT FROM %(token)s)::int,
-        started_at = {_NOW}, due = {_NOW} + %(lease)s
+        started_at = CASE WHEN step.child_run_id IS NULL THEN {_NOW} ELSE step.started_at END,
+        due = {_NOW} + %(lease)s
     FROM aw_runs AS run, aw_runs AS top
     WHERE step.id = %(step)s AND (step.status = 'ready' OR step.token = %(token)s)
         AND run.id = step.run AND top.id = step.root

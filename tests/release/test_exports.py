@@ -1,0 +1,41 @@
+"""The public names. Once released, one may be added but never taken away."""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+PUBLIC = {
+    "agent_core": """
+        Agent AgentError AgentKnowledge Audio AuthenticationError AzureOpenAI BudgetExceeded Conflict
+        ContentFilterError ContextLengthError Document DocumentKnowledgeBase Embedder FastEmbedEmbedder File Function
+        FunctionCall Image LanceDb LimitExceeded MCPTools Memory Message Model ModelProviderError ModelRequest
+        NextAction OpenAIChat OpenAIEmbedder OpenAILike OpenAIResponses PDFKnowledgeBase PgVector PostgresMemoryDb
+        PostgresStorage QuotaError ReasoningStep ReasoningSteps RefusalError Reply RetryAgentRun RunEvent RunResponse
+        RunResponseEvent RunStatus RunTimeout SessionSummary SqliteMemoryDb SqliteStorage StopAgentRun Storage
+        StructuredOutputError TextKnowledgeBase ToolCall ToolContext ToolExecution Toolkit UnknownRun Usage
+        UserInputField UserMemory VectorDb Video counters tool
+    """,
+    "agent_core.testing": "ScriptedModel call",
+    "agent_workers": """
+        AsyncClient AsyncRunHandle BudgetExceeded Client Conflict LimitExceeded RunFailed RunHandle RunRequest
+        RunStatus RunTimeout SessionBusy Settings SetupError TooManyRuns ToolContext Unauthorized Unavailable
+        UnknownAgent UnknownRun WorkerLost install
+    """,
+    "agent_workers.testing": "embedded",
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_module_exports_exactly_its_public_names(name):
+    module = import_module(name)
+    assert sorted(module.__all__) == sorted(PUBLIC[name].split())
+    assert all(hasattr(module, each) for each in module.__all__)
+
+
+def test_every_public_name_is_in_the_manual():
+    words = {word for page in (ROOT / "docs").glob("*.md") for word in re.findall(r"\w+", page.read_text())}
+    assert {each for names in PUBLIC.values() for each in names.split()} - words == set()

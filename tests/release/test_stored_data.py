@@ -1,0 +1,61 @@
+"""What any release has stored opens whole in this one."""
+
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from agent_core import RunResponse
+from agent_workers.testing import embedded
+from tests.release import agents
+from tests.release.record import STORED, own_storage
+
+RECEIPT = "Refunded order 7 in EUR\n"
+
+
+@pytest.fixture(params=sorted(STORED.glob("*.sql")), ids=lambda path: path.stem)
+def url(request, tmp_path):
+    script = request.param.read_text()
+    if request.param.stem.endswith("sqlite"):
+        with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
+            database.executescript(script)
+        return f"sqlite:///{tmp_path}/ledger.db"
+    url = request.getfixturevalue("postgres_url")
+    with psycopg.connect(url) as database:
+        database.execute(script)
+    return url
+
+
+def test_its_runs_can_be_read_and_finished_on_workers(url):
+    agents.may_finish.set()
+    offered = agents.on_workers()
+    with embedded(offered, database_url=url, lease_seconds=2) as client:
+        [finished] = client.list(tag="kept")
+        assert (finished.message, finished.metadata, finished.result().content) == ("I like tea", {"page": 1}, "Noted")
+        assert [event.event for event in finished.events()][-1] == "RunCompleted"
+
+        client.submit("chat", "And now?", session_id="chat", user_id="ann").result(60)
+        system, asked, answered, _ = offered[0].model.requests[0].messages
+        assert "Likes tea" in system.text
+        assert "About tea" in system.text
+        assert (asked.images, answered.text) == ([agents.PICTURE], "Noted")
+
+        paused = client.get("paused")
+        [waiting] = paused.result().tools_requiring_confirmation
+        waiting.confirmed = True
+        assert paused.resume([waiting]).result(60).content == RECEIPT
+
+        running = client.get("running")
+        assert running.result(60).content == "Shipped tea"
+        assert [(step.name, step.attempt) for step in running.steps() if step.kind == "tool"] == [
+            ("pack", 1),
+            ("ship", 2),
+        ]
+
+
+def test_a_run_that_paused_in_one_process_can_be_continued(url):
+    storage = own_storage(url)
+    paused = RunResponse.from_dict(storage.read("local").memory["runs"][0])
+    paused.tools_requiring_confirmation[0].confirmed = True
+    assert agents.refunds(storage=storage).continue_run(paused).content == RECEIPT

@@ -1,0 +1,69 @@
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import redis
+
+from agent_core import Agent, Model, Reply, RunEvent
+from agent_core.concurrency import in_thread
+from agent_core.testing import ScriptedModel
+from agent_workers.testing import embedded
+from tests.support.waiting import wait_until
+
+
+class Halting(Model):
+    """Streams one word, and the other once it may."""
+
+    def __init__(self):
+        super().__init__(id="halting")
+        self.may_go_on = threading.Event()
+
+    async def respond(self, request):
+        request.on_text("One")
+        await asyncio.wrap_future(in_thread(self.may_go_on.wait))
+        request.on_text(" two")
+        return Reply("One two")
+
+
+def text_of(events):
+    return [event.content for event in events if event.event is RunEvent.run_response_content]
+
+
+def test_a_token_arrives_before_its_reply_ends_and_a_wiped_redis_costs_no_text(redis_server):
+    model = Halting()
+    with embedded(Agent(name="a", model=model), redis_url=redis_server.url) as client:
+        events = client.submit("a", "Hi", stream=True).events()
+        assert text_of([next(events), next(events)]) == ["One"]
+        redis_server.restart()
+        model.may_go_on.set()
+        rest = list(events)
+    assert text_of(rest) == [" two"]
+    assert rest[-1].event is RunEvent.run_completed
+
+
+def test_a_late_reader_gets_the_same_events_from_the_ledger_once_the_stream_is_gone(redis_url):
+    with embedded(Agent(name="a", model=ScriptedModel("Hello there")), redis_url=redis_url) as client:
+        run = client.submit("a", "Hi")
+        live = list(run.events())
+        with redis.from_url(redis_url) as server:
+            assert server.delete(*server.keys("aw:events:*")) == 1
+        assert list(run.events()) == live
+        assert list(run.events(after=live[0].id)) == live[1:]
+        assert list(run.events(after=live[-1].id)) == []
+
+
+def test_many_readers_share_a_few_connections(redis_url):
+    model = Halting()
+    with embedded(Agent(name="a", model=model), redis_url=redis_url) as client, redis.from_url(redis_url) as server:
+        run, heard = client.submit("a", "Hi", stream=True), []
+
+        def listen(_):
+            return "".join(text_of(heard.append(event.content) or event for event in run.events()))
+
+        with ThreadPoolExecutor(50) as pool:
+            texts = pool.map(listen, range(50))
+            wait_until(lambda: heard.count("One") == 50)
+            blocked = sum(connection["cmd"] == "xread" for connection in server.client_list())
+            model.may_go_on.set()
+            assert set(texts) == {"One two"}
+    assert 1 <= blocked <= 8
