@@ -15,7 +15,7 @@ from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.ui import queries
 from agent_workers.gateway.ui.answers import questions
 from agent_workers.gateway.ui.conversation import Conversation
-from agent_workers.gateway.ui.rendering import new_router, render
+from agent_workers.gateway.ui.rendering import new_router, render, run_link, see
 from agent_workers.gateway.ui.signin import Visitor
 from agent_workers.gateway.ui.timeline import Row, Timeline
 from agent_workers.gateway.ui.waiting import Circumstances, Reason
@@ -34,8 +34,16 @@ Place = Annotated[int | None, Query(ge=1)]
 
 @router.get("")
 def runs(
-    request: Request, backend: Visitor, agent: str = "", status: str = "", session: str = "", before: str = ""
+    request: Request,
+    backend: Visitor,
+    agent: str = "",
+    status: str = "",
+    session: str = "",
+    run: str = "",
+    before: str = "",
 ) -> Response:
+    if run.strip():
+        return see(run_link(request, run.strip()))
     filters = {"agent": agent, "status": status.upper(), "session": session.strip()}
     if status and filters["status"] not in list(RunStatus):
         raise ValueError(f"There is no status {status!r}. They are: {', '.join(RunStatus)}.")
@@ -52,7 +60,7 @@ def runs(
         "runs.html",
         **_frame(request, backend),
         runs=shown,
-        times=queries.last_changes(backend, [run.run_id for run in shown]),
+        times=queries.last_changes(backend, [each.run_id for each in shown]),
         filters=filters,
         agents=sorted({*backend.agents(), agent} - {""}),
         statuses=list(RunStatus),

@@ -18,7 +18,7 @@ from starlette.exceptions import HTTPException
 
 from agent_core.errors import AgentError
 from agent_workers.gateway.auth import require_same_origin
-from agent_workers.gateway.problems import _explain
+from agent_workers.gateway.problems import explain_error
 from agent_workers.gateway.ui import formats
 
 PREFIX = "/ui"
@@ -80,7 +80,7 @@ class _Route(APIRoute):
                 require_same_origin(request)
                 response = await handle(request)
             except (HTTPException, RequestValidationError, AgentError, ValueError) as error:
-                status, message = _explain(error)
+                status, message = explain_error(error)
                 response = render(request, "problem.html", status, title=HTTPStatus(status).phrase, message=message)
                 response.headers.update(getattr(error, "headers", None) or {})
             for name, value in _HEADERS.items():

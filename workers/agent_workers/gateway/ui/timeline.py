@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import inf
 from typing import Any
 
@@ -18,6 +18,7 @@ from agent_workers.ledger.rows import Run, Step, StepStatus
 
 _ROWS = 200
 _NOTABLE_SECONDS = 1
+_ROOM_TO_WAIT = 1.15
 _TITLES = {
     "prepare": "Read the session",
     "persist": "Save the session",
@@ -61,13 +62,14 @@ class Row:
 
 
 class Scale:
-    """Places times along the chart. The hours for which a run awaited a person take no room."""
+    """Places times along the chart. The hours for which a run awaited a person, or is stuck now, take no room."""
 
     def __init__(self, rows: list[Row]) -> None:
         self._origin = min((row.start for row in rows), default=0)
         own = [row for row in rows if row.depth == 0]
         self._gaps = [(a.end, b.start) for a, b in pairwise(own) if b.kind in ("resume", "retry") and a.end < b.start]
-        self.seconds = max((self._elapsed(row.end) for row in rows), default=0)
+        worked = max((self._elapsed(row.end) for row in rows if row.began and not row.child_run_id), default=0)
+        self.seconds = worked * (_ROOM_TO_WAIT if any(row.step and not row.began for row in rows) else 1)
 
     def place(self, moment: float) -> float:
         """In percent."""
@@ -80,14 +82,9 @@ class Scale:
 class Timeline:
     def __init__(self, backend: DirectBackend, tree: Snapshot, run: Run, first: int | None) -> None:
         self._tree = tree
-        self._own: dict[int, list[Row]] = defaultdict(list)
-        for entry in tree.finished:
-            row = _row(entry, entry.finished_at, attempt=entry.attempt, entry=entry.entry, error=entry.error)
-            self._own[entry.run].append(row)
-        for step in tree.open:
-            self._own[step.run].append(_row(step, tree.now, attempt=step.number, step=step))
-
-        everything = list(self._nested(self._own[run.id], 0))
+        own = _rows_of_each_run(tree)
+        self._below = _rows_of_each_handoff(tree, own)
+        everything = list(self._nested(own[run.id], 0))
         self.open = [row for row in everything if row.step]
         self.workers = sorted({row.worker for row in everything if row.worker})
         notable = [row for row in everything if not row.is_routine]
@@ -97,27 +94,10 @@ class Timeline:
         self._add_details(backend)
 
     def _nested(self, rows: list[Row], depth: int) -> Iterator[Row]:
-        below = self._share_out(rows)
-        for row in rows:
-            # The ledger has when a member's result was taken in. Its handoff began with the member's first step.
-            row.start = min([row.start, *(each.start for each in below[row.key])])
-            row.depth = depth
         for row in sorted(rows, key=lambda row: (row.start, row.effect)):
+            row.depth = depth
             yield row
-            yield from self._nested(below[row.key], depth + 1)
-
-    def _share_out(self, rows: list[Row]) -> dict[str, list[Row]]:
-        """A member that paused or failed has several handoffs. Each gets the steps that led up to its own end."""
-        handoffs: dict[str, list[Row]] = defaultdict(list)
-        for row in rows:
-            if row.child_run_id in self._tree.runs:
-                handoffs[row.child_run_id].append(row)
-        below: dict[str, list[Row]] = defaultdict(list)
-        for run_id, its in handoffs.items():
-            for row in self._own[self._tree.runs[run_id].id]:
-                handoff = next((each for each in its if (each.entry or inf) > (row.entry or inf)), its[-1])
-                below[handoff.key].append(row)
-        return below
+            yield from self._nested(self._below[row.key], depth + 1)
 
     def _add_details(self, backend: DirectBackend) -> None:
         """Only for the rows in view, since these have to be read out of the records and events."""
@@ -128,6 +108,35 @@ class Timeline:
         retried = [entry for entry, row in finished.items() if row.status == StepStatus.retried]
         for entry, seconds in queries.backoffs(backend, self._tree.root, retried).items():
             finished[entry].backoff = seconds
+
+
+def _rows_of_each_run(tree: Snapshot) -> dict[int, list[Row]]:
+    own: dict[int, list[Row]] = defaultdict(list)
+    for entry in tree.finished:
+        row = _row(entry, entry.finished_at, attempt=entry.attempt, entry=entry.entry, error=entry.error)
+        own[entry.run].append(row)
+    last_finished = {entry.run: entry.finished_at for entry in tree.finished}
+    for step in tree.open:
+        row = _row(step, tree.now, attempt=step.number, step=step)
+        if step.status not in (StepStatus.running, StepStatus.waiting):
+            row.began, row.worker, row.start = False, None, last_finished.get(step.run, tree.now)
+        own[step.run].append(row)
+    return own
+
+
+def _rows_of_each_handoff(tree: Snapshot, own: dict[int, list[Row]]) -> dict[str, list[Row]]:
+    """A member that paused or failed has several handoffs. Each gets the steps that led up to its own end."""
+    handoffs: dict[str | None, list[Row]] = defaultdict(list)
+    for row in chain.from_iterable(own.values()):
+        handoffs[row.child_run_id].append(row)
+    below: dict[str, list[Row]] = defaultdict(list)
+    for member in tree.runs.values():
+        its = handoffs[member.run_id]
+        for row in own[member.id] if its else ():
+            handoff = next((each for each in its if (each.entry or inf) > (row.entry or inf)), its[-1])
+            below[handoff.key].append(row)
+            handoff.start = min(handoff.start, row.start)  # the ledger has only when its result was taken in
+    return below
 
 
 def _row(source: Any, end: float, **fields: Any) -> Row:

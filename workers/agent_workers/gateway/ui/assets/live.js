@@ -105,6 +105,8 @@ async function send(event) {
   form.ariaBusy = null;
 }
 
+// In the inbox, the second half of a double click could land on the next run's button.
+document.addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault());
 document.addEventListener("submit", send);
 document.addEventListener("visibilitychange", refresh);
 addEventListener("pageshow", () => [...document.forms].forEach((form) => (form.ariaBusy = null)));
