@@ -112,7 +112,8 @@ def test_a_worker_says_what_it_serves_and_what_it_does_not_and_little_else(start
     assert worker.output.splitlines() == [
         "Worker w1 is ready with agents shop on queues agents.",
         "It doesn't serve gpu. Steps there need a worker with those in --queues.",
-        "Worker w1 is draining, for at most 25 s.",
+        "",
+        "worker: Warm shutdown (MainProcess)",
     ]
 
 

@@ -154,7 +154,7 @@ class Crew:
 
     def _relay(self, child: Child) -> None:
         for line in child.take_lines():
-            if not (line.startswith(f"Worker {child.name} is ") or _LISTENING in line):
+            if not (line.startswith((f"Worker {child.name}{READY}", "worker: Warm shutdown")) or _LISTENING in line):
                 out.print(Text.assemble((f"{child.name} │ ", "dim"), printable(line)), soft_wrap=True)
 
 

@@ -34,8 +34,7 @@ def worker(
 
     from agent_workers.app import create_node
 
-    settings = load_settings(agents=agents, log_level=log_level)
-    node = create_node(settings)
+    node = create_node(load_settings(agents=agents, log_level=log_level))
     registry = node.registry
     name = name or f"{socket.gethostname()}-{os.getpid()}"
     chosen = [queue.strip() for queue in (queues or "").split(",") if queue.strip()]
@@ -46,13 +45,9 @@ def worker(
         lines = [f"Worker {name}{READY}agents {', '.join(registry.agents)} on queues {', '.join(node.queues)}."]
         if unserved := [queue for queue in registry.all_queues if queue not in node.queues]:
             lines.append(f"It doesn't serve {', '.join(unserved)}. Steps there need a worker with those in --queues.")
-        _write(*lines)
-
-    def say_draining(**_: object) -> None:
-        _write(f"Worker {name} is draining, for at most {settings.drain_seconds:g} s.")
+        print(printable("\n".join(lines)), flush=True)
 
     signals.worker_ready.connect(say_ready)
-    signals.worker_shutting_down.connect(say_draining)
     celery_worker = node.app.Worker(
         hostname=f"celery@{name}",
         concurrency=concurrency,
@@ -66,8 +61,3 @@ def worker(
     )
     celery_worker.start()
     raise typer.Exit(celery_worker.exitcode or 0)
-
-
-def _write(*lines: str) -> None:
-    """Unbuffered, and safe in a signal handler."""
-    os.write(1, "".join(f"{printable(line)}\n" for line in lines).encode())
