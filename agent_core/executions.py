@@ -6,7 +6,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from pydantic import field_serializer, field_validator
+from pydantic import Field, field_serializer, field_validator
 
 from agent_core.shape import Shape
 
@@ -15,7 +15,7 @@ _TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, da
 
 class UserInputField(Shape):
     name: str
-    field_type: Any = str
+    field_type: Any = Field(default_factory=lambda: str)
     """A type. After a trip through JSON, any but the common ones is its name: names are never evaluated."""
     description: str | None = None
     value: Any = None

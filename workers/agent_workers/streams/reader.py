@@ -92,7 +92,7 @@ class Events(Follower):
                 look |= item.closes or self.run.root is not None
         if look and self._refresh():
             self._finish(events)
-        elif not messages:
+        elif not messages and (self.run.root is not None or self.run.entries > cursor.entry):
             self._catch_up(events)
 
     def _catch_up(self, events: list[RunResponseEvent], until: int | None = None) -> None:
