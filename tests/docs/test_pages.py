@@ -15,7 +15,7 @@ from tests.docs.page import Page, all_pages
 from tests.support.mock_openai import mock_openai
 from tests.support.waiting import wait_until
 
-TESTED_ELSEWHERE: dict[str, str] = {}
+TESTED_ELSEWHERE: dict[str, str] = {"docs/http.md": "tests/gateway/test_serve.py"}
 """Pages whose code needs more than this set-up, such as "docs/x.md", each with the test file that runs it."""
 
 PAGES = all_pages()

@@ -31,10 +31,10 @@ def serve(
     settings = load_settings()
     if not settings.api_keys and not is_loopback(host):
         raise SetupError(f"""To serve on {host}, set {PREFIX}API_KEYS, as in '{{"my-tenant": "a-long-random-key"}}'.""")
-    logs.configure(settings)
     app = create_app(settings)
-    _allow_many_sockets()
     with _listen(host, port) as listener:
+        logs.configure(settings)
+        _allow_many_sockets()
         shown = f"[{host}]" if ":" in host else host
         print(f"The gateway is ready at http://{shown}:{listener.getsockname()[1]}", flush=True)
         config = uvicorn.Config(

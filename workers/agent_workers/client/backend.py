@@ -56,7 +56,8 @@ class Backend(ABC):
     def usage(self, run_id: str) -> dict[str, ModelUsage]: ...
 
     @abstractmethod
-    def resume(self, run_id: str, tools: Answers) -> None: ...
+    def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
+        """`options` may hold `retries` and `knowledge_filters`, for the rest of the run."""
 
     @abstractmethod
     def cancel(self, run_id: str) -> None: ...

@@ -78,8 +78,9 @@ class HttpBackend(Backend):
         found = self._get(f"runs/{_segment(run_id)}/usage")
         return {model: ModelUsage.from_dict(used) for model, used in found.items()}
 
-    def resume(self, run_id: str, tools: Answers) -> None:
-        self._post(f"runs/{_segment(run_id)}/resume", {"tools": [_answer(tool) for tool in tools]}, repeatable=False)
+    def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
+        body = {"tools": [_answer(tool) for tool in tools], **options}
+        self._post(f"runs/{_segment(run_id)}/resume", body, repeatable=False)
 
     def cancel(self, run_id: str) -> None:
         self._gateway.call("POST", f"runs/{_segment(run_id)}/cancel")

@@ -60,7 +60,7 @@ class RemoteAgent:
         return await self._adeliver(await asyncio.to_thread(self._start, message, options))
 
     def continue_run(self, run_response: RunResponse | None = None, **options: Any) -> Any:
-        """Takes `run_id`, `updated_tools`, `stream`, `stream_intermediate_steps`, `user_id` and `session_id`."""
+        """Takes the arguments of `Agent.continue_run`."""
         return self._deliver(self._continue(run_response, **options))
 
     async def acontinue_run(self, run_response: RunResponse | None = None, **options: Any) -> Any:
@@ -99,6 +99,8 @@ class RemoteAgent:
         stream_intermediate_steps: bool | None = None,
         user_id: str | None = None,
         session_id: str | None = None,
+        retries: int | None = None,
+        knowledge_filters: dict[str, Any] | None = None,
     ) -> _Stretch:
         if run_response is None and run_id is not None:
             if updated_tools is None:
@@ -115,7 +117,8 @@ class RemoteAgent:
         stretch = self._stretch(run_id, stream, stream_intermediate_steps)
         if stretch.stream:
             stretch.after = deque(self._backend.events(run_id, None), maxlen=1)[0].id
-        self._backend.resume(run_id, updated_tools)
+        changed = RunRequest.of(None, {"retries": retries, "knowledge_filters": knowledge_filters})
+        self._backend.resume(run_id, updated_tools, **changed.model_dump(exclude_defaults=True))
         self.run_id, self.session_id = run_id, info.session_id
         return stretch
 

@@ -18,6 +18,7 @@ from agent_workers.views import Asked
 NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"
 Name = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=NAME_PATTERN)]
 """An id, key or tag."""
+Retries = Annotated[int, Field(ge=0, le=1_000_000)]
 JSON_OPTIONS = ("context", "metadata", "knowledge_filters")
 
 
@@ -46,7 +47,7 @@ class RunRequest(Shape):
     """True: tokens as they come. Else one content event for each reply."""
     stream_intermediate_steps: bool | None = None
     """Decides what `store_events` keeps. A handle's `events` always has them all."""
-    retries: int | None = Field(None, ge=0, le=1_000_000)
+    retries: Retries | None = None
     knowledge_filters: dict[str, Any] | None = None
     context: dict[str, Any] | None = None
     """Added to the agent's for this run. It is stored, so it is no place for secrets."""

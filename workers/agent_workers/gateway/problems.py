@@ -71,7 +71,7 @@ def handle_errors(app: FastAPI) -> None:
 
 
 async def respond(request: Request, error: Exception) -> Response:
-    status, detail = _explain(error)
+    status, detail = explain_error(error)
     code = error.code if isinstance(error, AgentError) else _CODES.get(status, HTTPStatus(status).name.lower())
     if status == 404 and "route" not in request.scope:
         code, detail = "no_such_route", "There is no such route. /openapi.json lists them."
@@ -82,7 +82,7 @@ async def respond(request: Request, error: Exception) -> Response:
     return JSONResponse(problem.to_dict(), status, headers, _MEDIA_TYPE)
 
 
-def _explain(error: Exception) -> tuple[int, str]:
+def explain_error(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, ClientDisconnect):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from agent_core import RunStatus, ToolExecution
 from agent_core.run.state import ModelUsage
 from agent_core.shape import Shape
-from agent_workers.client.request import RunRequest
+from agent_workers.client.request import Retries, RunRequest
 from agent_workers.client.wire import MOST_ITEMS, Page, RunReport
 from agent_workers.gateway.auth import Caller
 from agent_workers.gateway.events import event_stream
@@ -46,6 +46,8 @@ class Batch(_Body):
 
 class Answers(_Body):
     tools: list[ToolExecution] = Field(min_length=1, description="The paused run's, with their answers filled in.")
+    retries: Retries | None = None
+    knowledge_filters: dict[str, Any] | None = None
 
 
 class RunIds(_Body):
@@ -132,7 +134,7 @@ def get_usage(backend: Caller, run_id: str) -> Response:
 @router.post(f"{_RUN}/resume", response_model=RunInfo)
 def resume(backend: Caller, run_id: str, body: Answers) -> Response:
     """Answers the run's pause. 409 if that is over."""
-    backend.resume(run_id, body.tools)
+    backend.resume(run_id, body.tools, **body.model_dump(exclude={"tools"}, exclude_none=True))
     return reply(backend.info(run_id))
 
 

@@ -1,0 +1,107 @@
+"""An agent as a model, through OpenAI's own SDK."""
+
+import openai
+import pytest
+
+from tests.support.gateway import STORY, City, gates
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def sdk(stack, tenant):
+    with openai.OpenAI(base_url=f"{stack.gateway.url}/v1", api_key=tenant.key) as client:
+        yield client
+
+
+def ask(sdk, model, content="Go", **options):
+    return sdk.chat.completions.create(model=model, messages=[{"role": "user", "content": content}], **options)
+
+
+def answer(sdk, model, content="Go", *, stream):
+    reply = ask(sdk, model, content, stream=stream)
+    if stream:
+        return "".join(chunk.choices[0].delta.content or "" for chunk in reply)
+    return reply.choices[0].message.content
+
+
+def test_agents_are_listed_as_models(sdk):
+    assert {"echo", "story"} < {model.id for model in sdk.models.list()}
+    assert sdk.models.retrieve("echo").object == "model"
+
+
+def test_a_conversation_is_answered_by_a_run(sdk, tenant):
+    messages = [
+        {"role": "developer", "content": "Be brief"},
+        {"role": "user", "content": "One"},
+        {"role": "assistant", "content": "Two"},
+        {"role": "user", "content": [{"type": "text", "text": "Three"}]},
+    ]
+
+    completion = sdk.chat.completions.create(model="echo", messages=messages, user="ann", temperature=0.2)
+
+    [run], [choice] = tenant.client().list(user_id="ann"), completion.choices
+    assert (choice.message.content, choice.finish_reason) == ("One | Two | Three", "stop")
+    assert (completion.id, completion.model) == (f"chatcmpl-{run.run_id}", "echo")
+    assert (completion.usage.prompt_tokens, completion.usage.completion_tokens) == (5, 5)
+
+
+def test_a_stream_adds_up_to_the_answer_and_its_usage(sdk):
+    messages, options = [{"role": "user", "content": "Go"}], {"include_usage": True}
+    with sdk.chat.completions.stream(model="story", messages=messages, stream_options=options) as stream:
+        completion = stream.get_final_completion()
+
+    assert (completion.choices[0].message.content, completion.choices[0].finish_reason) == (STORY, "stop")
+    assert completion.usage.completion_tokens == len(STORY.split())
+
+
+@pytest.mark.parametrize("stream", [False, True])
+class TestStreamedOrNot:
+    def test_structured_content_is_json(self, sdk, stream):
+        assert City.model_validate_json(answer(sdk, "city", stream=stream)).name == "Oslo"
+
+    def test_a_team_answers_with_its_leaders_words(self, sdk, stream):
+        assert answer(sdk, "lead", stream=stream) == "Led."
+
+    def test_a_pause_answers_in_words_with_the_run_id(self, sdk, tenant, stream):
+        words = answer(sdk, "refunds", stream=stream)
+
+        [run] = tenant.client().list(status="paused")
+        assert words == f"Run {run.run_id} is paused until a person answers for: refund."
+
+    def test_a_failure_is_an_error_that_the_sdk_does_not_retry(self, sdk, tenant, stream):
+        with pytest.raises(openai.APIError, match="No credit") as raised:
+            answer(sdk, "flaky", f"Chat of {tenant.name}", stream=stream)
+
+        assert raised.value.code == "model_quota"
+        assert len(tenant.client().list()) == 1
+
+
+def test_text_that_is_taken_back_ends_the_stream_with_an_error(sdk, tenant):
+    with pytest.raises(openai.APIError) as raised:
+        for chunk in ask(sdk, "stammer", tenant.name, stream=True):
+            if chunk.choices[0].delta.content == "Wrong start":
+                gates[tenant.name].set()
+
+    assert raised.value.code == "content_reset"
+    assert tenant.client().list()[0].result().content == "Right."
+
+
+def test_a_caller_who_leaves_is_let_go_and_the_run_goes_on(stack, sdk, tenant):
+    with ask(sdk, "held", stream=True) as stream:
+        run_id = stream.response.headers["x-run-id"]
+        assert any(chunk.choices[0].delta.content for chunk in stream)
+
+    wait_until(lambda: stack.gateway.watches() == 0, what="the gateway to let go")
+    gates[run_id].set()
+    assert tenant.client().get(run_id).result().content == "Before. After."
+
+
+def test_mistakes_raise_the_sdks_own_errors(sdk):
+    with pytest.raises(openai.NotFoundError, match="known: ") as raised:
+        ask(sdk, "gpt-4o")
+    assert raised.value.code == "unknown_agent"
+    with pytest.raises(openai.AuthenticationError):
+        ask(sdk.with_options(api_key="wrong"), "echo")
+    for name, value in {"n": 2, "tools": [{"type": "function", "function": {"name": "mine"}}]}.items():
+        with pytest.raises(openai.BadRequestError, match=f"{name}: "):
+            ask(sdk, "echo", **{name: value})
