@@ -55,10 +55,11 @@ def _run_step(task: Any, step_id: str) -> None:
         raise StepFailed("For the cause, run: agent-workers runs show RUN_ID")
 
 
-def _submit(task: Any, *args: Any, **kwargs: Any) -> None:
+def _submit(*args: Any, **kwargs: Any) -> None:
+    task, *given = args  # as a parameter, it could clash with a producer's keyword
     if task.request.called_directly or task.request.is_eager:
         raise TypeError("A submit can't run eagerly. In tests, use agent_workers.testing.embedded.")
-    submits.submit(task.node.process, task.request, list(args), kwargs)
+    submits.submit(task.node.process, task.request, given, kwargs)
     raise Ignore  # no result yet, and nothing that follows the task may start
 
 

@@ -1,0 +1,129 @@
+"""`celery -A agent_workers worker` on each pool, and how it drains."""
+
+import shutil
+import subprocess
+
+import psutil
+import pytest
+
+from agent_core import Agent
+from agent_core.testing import ScriptedModel
+from agent_workers.app import create_node
+from agent_workers.settings import Settings
+from agent_workers.testing import embedded
+from tests.celery.support import CELERY, PATIENCE, WORKER, ask, producer_on
+from tests.support.fixtures import unavailable
+from tests.support.fleet import Fleet
+from tests.support.services import Postgres, Redis, free_port
+from tests.support.waiting import wait_until
+
+AGENTS = """
+    import os
+    import threading
+    import time
+    from pathlib import Path
+
+    from agent_core import Agent
+    from agent_core.testing import ScriptedModel, call
+
+    def hold() -> str:
+        where = "main" if threading.current_thread() is threading.main_thread() else "thread"
+        Path("begun").write_text(f"{os.getpid()} {where}")
+        while not Path("release").exists():
+            time.sleep(0.02)
+        return "released"
+
+    holder = Agent(name="holder", model=ScriptedModel(call("hold"), "Done"), tools=[hold])
+    plain = Agent(name="plain", model=ScriptedModel("Hello"))
+"""
+
+POOLS = {"threads": (), "prefork": ("-P", "prefork", "-c", "2"), "solo": ("-P", "solo")}
+
+
+def start_worker(fleet, pool="threads", **settings):
+    fleet.write(AGENTS)
+    fleet.set(agents="agents", **settings)
+    return fleet.start(*CELERY, "-A", "agent_workers", *WORKER, *POOLS[pool]).wait_for(" ready")
+
+
+def hold(fleet):
+    run, begun = fleet.client.submit("holder", "Hi"), fleet.folder / "begun"
+    pid, where = wait_until(lambda: begun.exists() and begun.read_text(), PATIENCE).split()
+    return run, int(pid), where
+
+
+def tool_steps(run):
+    return [(step.status, step.attempt) for step in run.steps() if step.kind == "tool"]
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_step_that_outlasts_the_drain_is_handed_back_and_the_worker_exits(fleet, pool):
+    worker = start_worker(fleet, pool, drain_seconds=0.3, lease_seconds=600)
+    run, pid, where = hold(fleet)
+    ran_in = {"threads": (True, "thread"), "prefork": (False, "main"), "solo": (True, "main")}
+    assert (pid == worker.process.pid, where) == ran_in[pool]
+    children = psutil.Process(worker.process.pid).children()
+    worker.process.terminate()
+    assert worker.process.wait(PATIENCE) == 0
+    assert tool_steps(run) == [("ready", 1)]
+    assert not psutil.wait_procs(children, PATIENCE)[1]
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_step_that_ends_within_the_drain_is_committed(fleet, pool):
+    worker = start_worker(fleet, pool, drain_seconds=600)
+    run, *_ = hold(fleet)
+    worker.process.terminate()
+    worker.wait_for("Warm shutdown")
+    (fleet.folder / "release").touch()
+    assert worker.process.wait(PATIENCE) == 0
+    assert tool_steps(run) == [("completed", 1)]
+
+
+def test_a_database_outage_only_delays_a_submit_even_if_its_worker_stops(postgres, redis_url, tmp_path):
+    with Postgres() as database, Fleet(tmp_path, database.url, redis_url) as fleet, producer_on(redis_url) as app:
+        worker = start_worker(fleet)
+        database.stop()
+        first = ask(app, "plain", message="Hi").delay()
+        worker.wait_for(first.id)
+        database.start()
+        assert first.get(PATIENCE)["content"] == "Hello"
+
+        database.stop()
+        second = ask(app, "plain", message="Hi").delay()
+        worker.wait_for(second.id).process.terminate()
+        assert worker.process.wait(PATIENCE) == 0
+        database.start()
+        with embedded(
+            Agent(name="plain", model=ScriptedModel("Later")), database_url=database.url, redis_url=redis_url
+        ):
+            assert second.get(PATIENCE)["content"] == "Later"
+
+
+class RedisWithTls(Redis):
+    def prepare(self):
+        self.tls_port, self.certificate = free_port(), self.folder / "cert.pem"
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
+        names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+        subprocess.run(["openssl", *request.split(), *names], cwd=self.folder, check=True, capture_output=True)
+
+    def command(self):
+        files = ["--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem", "--tls-auth-clients", "no"]
+        return [*super().command(), "--tls-port", str(self.tls_port), *files]
+
+
+def test_rediss_works_and_checks_the_certificate(redis_server):
+    if not shutil.which("openssl"):
+        unavailable("openssl is not installed.")
+    with RedisWithTls() as server:
+        url = f"rediss://127.0.0.1:{server.tls_port}/0"
+        trusting = embedded(
+            Agent(name="a", model=ScriptedModel("Hi")), redis_url=f"{url}?ssl_ca_certs={server.certificate}"
+        )
+        with trusting, producer_on(server.url) as app:
+            assert ask(app, "a", message="Hi").delay().get(PATIENCE)["content"] == "Hi"
+
+        with create_node(Settings(redis_url=url), [], owns_process=False).app as app:
+            for connect in (lambda: app.connection().channel(), lambda: app.backend.client.ping()):
+                with pytest.raises(Exception, match="CERTIFICATE_VERIFY_FAILED"):
+                    connect()
