@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from agent_workers.ledger import line
 from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.planning import ERRAND
 from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, Run, read_run
 from agent_workers.ledger.tables import NOW, journal, media, runs, steps, tags
 
@@ -37,6 +38,14 @@ def unfinished_in(ledger: Ledger, tenant: str, session_id: str) -> list[Run]:
     query = sa.select(*RUN_COLUMNS).filter_by(tenant=tenant, session_id=session_id, root=None, closing_entry=None)
     with ledger.connect() as connection:
         return [read_run(row) for row in connection.execute(query)]
+
+
+def is_being_written(ledger: Ledger, tenant: str, session_id: str) -> bool:
+    """Whether one of the session's runs, or a member of one, still has a step that leads to a write of its session."""
+    in_session = sa.select(runs.c.id).filter_by(tenant=tenant, session_id=session_id, root=None)
+    query = sa.select(steps.c.id).where(steps.c.root.in_(in_session), steps.c.kind != ERRAND).limit(1)
+    with ledger.connect() as connection:
+        return connection.scalar(query) is not None
 
 
 def erase_session(ledger: Ledger, tenant: str, session_id: str) -> list[Run]:

@@ -14,6 +14,8 @@ from agent_workers.ledger.rows import Run, Step, StepStatus
 
 HIGH, STARTED, NORMAL, LOW = 0, 3, 6, 9
 """Celery's four priority lists on Redis. Finishing a run comes before starting one."""
+LOW_AT_A_GATE = STARTED + 1
+"""Last at the gate, but on the list of started runs: once admitted it holds a permit, so it mustn't wait long."""
 
 ERRAND = "errand"
 HALT = "halt"
@@ -67,6 +69,6 @@ def step_for(effect: Effect, run: Run, agent: Agent, state: RunState, now: float
     if effect.delay:
         fields |= {"status": StepStatus.delayed.value, "due": now + effect.delay}
     step = new_step(run, state.spec.root_run_id, kind, now, **fields)
-    if gate and run.priority == "low":  # at a gate, even a started run gives way to more urgent ones
-        step.rank = LOW
+    if gate and run.priority == "low":
+        step.rank = LOW_AT_A_GATE
     return step

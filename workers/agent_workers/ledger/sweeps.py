@@ -126,12 +126,19 @@ def stuck_halts(ledger: Ledger, of_agents: Collection[str]) -> list[str]:
         return list(connection.scalars(query.order_by(steps.c.due).limit(100)))
 
 
-def orphans(ledger: Ledger, silence: float) -> list[str]:
-    """Steps of started runs whose agent no worker has offered for `silence` seconds."""
+def wake_orphans(ledger: Ledger, silence: float, own_agents: Collection[str]) -> list[str]:
+    """Makes ready, for the caller to end, the steps of started runs whose agent has gone for `silence` seconds.
+
+    Most are delayed, since every worker that lacks the agent puts them off.
+    """
+    unseen = sa.select(agents.c.name).where(agents.c.seen_at < NOW - silence, agents.c.name.not_in(own_agents))
+    started = sa.select(runs.c.id).where(
+        runs.c.id == steps.c.run, runs.c.agent.in_(unseen), runs.c.status != RunStatus.pending.value
+    )
+    unclaimed = steps.c.status.in_([StepStatus.ready.value, StepStatus.delayed.value, StepStatus.gated.value])
+    found = sa.select(steps.c.id).where(unclaimed, steps.c.kind != ERRAND, started.exists()).limit(_BATCH)
+    wake = steps.update().where(steps.c.id.in_(found.with_for_update(skip_locked=True)))
     with ledger.connect() as connection:
-        gone = connection.scalars(sa.select(agents.c.name).where(agents.c.seen_at < NOW - silence)).all()
-        started = sa.select(runs.c.id).where(
-            runs.c.id == steps.c.run, runs.c.agent.in_(gone), runs.c.status != RunStatus.pending.value
-        )
-        query = sa.select(steps.c.id).where(_READY, steps.c.kind != ERRAND, started.exists()).limit(_BATCH)
-        return list(connection.scalars(query)) if gone else []
+        if connection.scalar(unseen.limit(1)) is None:
+            return []
+        return list(connection.scalars(wake.values(status=StepStatus.ready.value, due=NOW).returning(steps.c.id)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING
@@ -39,7 +40,8 @@ class Sweeper:
             if found.overdue:
                 sweeps.enforce_deadlines(self._ledger, news)
             if found.expired and process.leases.healthy_for >= process.holder.lease_seconds:
-                for step in claims.take_back(self._ledger, news):
+                process.instruments.note_lost(lost := claims.take_back(self._ledger, news))
+                for step in lost:
                     log.warning("Took %s of run %s back from %s", step.label, step.run_id, step.worker)
             if found.gated:
                 news.gates.update(gates.crowded(self._ledger))
@@ -48,7 +50,7 @@ class Sweeper:
 
         now = time.monotonic()
         if found.halts:
-            self._run_aside(sweeps.stuck_halts(self._ledger, list(process.registry.agents)))
+            self._run_aside(partial(sweeps.stuck_halts, self._ledger, list(process.registry.agents)))
         if now - self._orphans_at > _ORPHANS_EVERY and process.leases.healthy_for > _ORPHANS_EVERY:
             self._orphans_at = now
             self.fail_orphans()
@@ -57,7 +59,8 @@ class Sweeper:
             self._resend()
 
     def fail_orphans(self, silence: float = ORPHAN_SECONDS) -> None:
-        self._run_aside(sweeps.orphans(self._ledger, silence), orphaned=True)
+        own_agents = list(self._process.registry.agents)
+        self._run_aside(partial(sweeps.wake_orphans, self._ledger, silence, own_agents), orphaned=True)
 
     def _resend(self) -> None:
         """A list is first in, first out. A step sent before its oldest message isn't in it, however long it is."""
@@ -70,11 +73,16 @@ class Sweeper:
             while backlog.oldest < sent_before and sweeps.resend(self._ledger, backlog, sent_before, news := News()):
                 self._process.tell(news)
 
-    def _run_aside(self, step_ids: list[str], *, orphaned: bool = False) -> None:
+    def _run_aside(self, find: Callable[[], list[str]], *, orphaned: bool = False) -> None:
         """Ends runs without a slot, since the very tools that should stop may be holding all of them."""
-        if step_ids and (self._aside is None or self._aside.done()):
-            self._aside = in_thread(partial(self._run_all, step_ids, orphaned))
+        if self._aside is None or self._aside.done():
+            self._aside = in_thread(partial(self._run_all, find, orphaned))
 
-    def _run_all(self, step_ids: list[str], orphaned: bool) -> None:
-        for step_id in step_ids:
-            self._process.run_step(step_id, orphaned=orphaned)
+    def _run_all(self, find: Callable[[], list[str]], orphaned: bool) -> None:
+        """Looks again after each round, since a member's ending wakes its leader."""
+        try:
+            while not self._process.draining and (step_ids := find()):
+                for step_id in step_ids:
+                    self._process.run_step(step_id, orphaned=orphaned)
+        except Exception as error:
+            log.warning("Runs that should end were left for the next sweep: %r", error)
