@@ -47,6 +47,7 @@ def test_show_draws_workers_attempts_and_each_members_tokens(cli, client):
     data = json.loads(cli("runs", "show", run.run_id, "--json").out)
     assert [step["member"]["run_id"] for step in data["steps"] if "member" in step] == [member.run_id]
     assert data["content"] == run.result().content
+    assert run.run_id in cli("runs", "watch", member.run_id).mistake
 
 
 def test_show_says_why_a_step_waits(cli, client):

@@ -30,6 +30,7 @@ from agent_workers.cli.tree import tokens_in
 from agent_workers.cli.waiting import check_fleet
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import Unavailable
+from agent_workers.ledger.rows import ACTIVE
 
 _POLL_SECONDS = 0.1
 
@@ -149,7 +150,7 @@ class _Runner:
             result, usage = self._backend.wait(run_id, 0), self._backend.usage(run_id)
         except UnknownRun as error:
             return _refused(error)
-        if result.response.status in (RunStatus.pending, RunStatus.running):
+        if result.response.status in ACTIVE:
             return None
         outcome = {"status": result.response.status.value, "content": result.response.content}
         return outcome | _error(result.failure) | {"tokens": tokens_in(usage), "run_id": run_id}

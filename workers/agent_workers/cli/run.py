@@ -16,6 +16,7 @@ from agent_workers.cli.pauses import ask, awaited
 from agent_workers.cli.waiting import check_fleet
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
+from agent_workers.ledger.rows import ACTIVE
 
 PAUSED_EXIT = 3
 
@@ -57,7 +58,9 @@ def follow(backend: DirectBackend, run_id: str) -> None:
     answer, last = Answer(), None
     while True:
         last = narrate(backend.events(run_id, last), answer) or last
-        result = backend.wait(run_id, None)
+        result = backend.wait(run_id, 0)
+        if result.response.status in ACTIVE:  # someone else has just resumed or retried it
+            continue
         if result.failure:
             raise result.failure.exception()
         if result.response.is_cancelled:

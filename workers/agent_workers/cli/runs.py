@@ -103,6 +103,8 @@ def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = "") -> None:
 def watch(run_id: RunId, tenant: Tenant = "") -> None:
     """Follow a run from its start, as `run` does. Ctrl-C leaves it going."""
     with connect(tenant) as backend:
+        if leader := backend.info(run_id).parent_run_id:
+            raise Conflict(f"Run {run_id} is a team member's. Watch its leader's, {leader}.")
         follow(backend, run_id)
 
 
