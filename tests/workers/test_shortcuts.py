@@ -1,15 +1,18 @@
 """PostgreSQL's one-statement transitions store what the portable ones do."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
 
 from agent_core import Agent, ModelProviderError
 from agent_core.testing import ScriptedModel, call
+from agent_workers import Unavailable
 from agent_workers.ledger import shortcuts
 from agent_workers.ledger.database import Ledger
 from agent_workers.testing import embedded
+from tests.support.services import Postgres
 
 
 def add(a: int, b: int) -> int:
@@ -57,3 +60,14 @@ def test_a_run_that_ends_while_another_joins_its_line_passes_the_turn(postgres_u
 
         with ThreadPoolExecutor(4) as pool:
             assert list(pool.map(converse, range(8))) == [["1", "3", "5", "7", "9"]] * 8
+
+
+def test_while_postgresql_is_down_every_read_says_so_and_afterwards_it_works_again(postgres):
+    with Postgres() as server, closing(Ledger(server.url)) as ledger:
+        assert ledger.fetch("SELECT 1", {}) == [(1,)]
+        server.stop()
+        for _ in range(2):  # on a connection that broke, then on one that can't be made
+            with pytest.raises(Unavailable):
+                ledger.fetch("SELECT 1", {})
+        server.start()
+        assert ledger.fetch("SELECT 1", {}) == [(1,)]

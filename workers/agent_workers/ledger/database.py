@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -70,18 +70,14 @@ class Ledger:
             with self.connect() as connection:
                 return list(connection.execute(cast("sa.Select[Any]", statement), values))
         self.migrate()
-        with self.reaching():
-            pooled = self.engine.raw_connection()
-        driver: Any = pooled.dbapi_connection
-        try:
-            return list(driver.execute(self._sql(statement), values).fetchall())
-        except self.engine.dialect.loaded_dbapi.OperationalError as error:
-            if driver.closed:
-                self.engine.dispose()  # the others have gone the same way
-                pooled.invalidate()
-            raise self._unavailable(error) from error
-        finally:
-            pooled.close()
+        with self.reaching(), closing(self.engine.raw_connection()) as pooled:
+            driver: Any = pooled.dbapi_connection
+            try:
+                return list(driver.execute(self._sql(statement), values).fetchall())
+            finally:
+                if driver.closed:
+                    pooled.invalidate()
+                    self.engine.dispose()  # the others have gone the same way
 
     def _sql(self, statement: str | sa.Select[Any]) -> str:
         if not isinstance(statement, str) and statement not in self._compiled:
@@ -93,6 +89,8 @@ class Ledger:
         """Turns an outage into `Unavailable`, so that callers can tell it from a mistake."""
         try:
             yield
+        except self.engine.dialect.loaded_dbapi.OperationalError as error:
+            raise self._unavailable(error) from error
         except sa.exc.SQLAlchemyError as error:
             if not is_outage(error):
                 raise
