@@ -154,7 +154,9 @@ def test_without_a_password_it_refuses_other_sites_pages(flower, headers):
 
 
 def test_off_loopback_it_needs_a_password(fleet):
-    refused = fleet.cli("flower", "--conf", ROOT / "config/flowerconfig.py", timeout=PATIENCE)
+    example = (ROOT / "config/flowerconfig.py").read_text()
+    (fleet.folder / "saved_on_windows.py").write_text(example, encoding="utf-8-sig", newline="\r\n")
+    refused = fleet.cli("flower", "--conf", "saved_on_windows.py", timeout=PATIENCE)
     assert refused.returncode == 1
     assert refused.stderr == "Error: Flower on 0.0.0.0 needs a password. Set FLOWER_BASIC_AUTH=user:password.\n"
 

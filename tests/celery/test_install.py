@@ -98,11 +98,23 @@ def test_a_django_projects_tools_use_the_orm_beside_its_own_tasks_and_leak_no_co
         wait_until(lambda: database.execute(count).fetchone() == (0,), what="Django's connections to close")
 
 
-@pytest.mark.parametrize("options", ["queues=['celery']", "exclude_queues=['agents']"], ids=["-Q", "-X"])
-def test_our_queue_isnt_added_to_a_worker_that_is_told_otherwise(fleet, options):
+def test_our_queue_is_added_unless_the_worker_is_told_otherwise(fleet):
     save_files_of("celery.md", fleet.folder)
-    program = f"from tasks import app; app.Worker({options}); print('serves', list(app.amqp.queues.consume_from))"
-    assert "serves ['celery']" in fleet.start(sys.executable, "-c", program).wait_for("serves").output
+    fleet.write(
+        """
+        import runpy
+
+        served = []
+        for options in ({}, {"queues": ["celery"]}, {"exclude_queues": ["agents"]}):
+            app = runpy.run_path("tasks.py")["app"]
+            app.Worker(**options)
+            served.append(sorted(app.amqp.queues.consume_from))
+        print(f"{served} done")
+        """,
+        "program",
+    )
+    program = fleet.start(sys.executable, "program.py").wait_for("done")
+    assert "[['agents', 'celery'], ['celery'], ['celery']] done" in program.output
 
 
 def test_the_apps_settings_and_other_apps_stay_as_they_are():

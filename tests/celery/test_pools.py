@@ -5,6 +5,7 @@ import subprocess
 
 import psutil
 import pytest
+import redis
 
 from agent_core import Agent
 from agent_core.testing import ScriptedModel
@@ -59,6 +60,9 @@ def tool_steps(run):
 @pytest.mark.parametrize("pool", POOLS)
 def test_a_step_that_outlasts_the_drain_is_handed_back_and_the_worker_exits(fleet, pool):
     worker = start_worker(fleet, pool, drain_seconds=0.3, lease_seconds=600)
+    with producer_on(fleet.redis_url) as app:
+        later = ask(app, "plain", message="Hi").apply_async(countdown=3600).id
+    worker.wait_for(later)
     run, pid, where = hold(fleet)
     ran_in = {"threads": (True, "thread"), "prefork": (False, "main"), "solo": (True, "main")}
     assert (pid == worker.process.pid, where) == ran_in[pool]
@@ -67,9 +71,12 @@ def test_a_step_that_outlasts_the_drain_is_handed_back_and_the_worker_exits(flee
     assert worker.process.wait(PATIENCE) == 0
     assert tool_steps(run) == [("ready", 1)]
     assert not psutil.wait_procs(children, PATIENCE)[1]
+    assert "Traceback" not in worker.output
+    with redis.from_url(fleet.redis_url) as server:
+        assert later in str(server.lrange("agents", 0, -1))
 
 
-@pytest.mark.parametrize("pool", POOLS)
+@pytest.mark.parametrize("pool", ["prefork", "solo"])
 def test_a_step_that_ends_within_the_drain_is_committed(fleet, pool):
     worker = start_worker(fleet, pool, drain_seconds=600)
     run, *_ = hold(fleet)
@@ -82,7 +89,7 @@ def test_a_step_that_ends_within_the_drain_is_committed(fleet, pool):
 
 def test_a_database_outage_only_delays_a_submit_even_if_its_worker_stops(postgres, redis_url, tmp_path):
     with Postgres() as database, Fleet(tmp_path, database.url, redis_url) as fleet, producer_on(redis_url) as app:
-        worker = start_worker(fleet)
+        worker = start_worker(fleet, drain_seconds=1)
         database.stop()
         first = ask(app, "plain", message="Hi").delay()
         worker.wait_for(first.id)

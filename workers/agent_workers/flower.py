@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import runpy
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -12,6 +13,8 @@ from flower.app import Flower
 from tornado.httputil import HTTPServerRequest
 from tornado.web import ErrorHandler, RedirectHandler
 
+from agent_core.run.failure import describe
+from agent_core.terminal import printable
 from agent_workers.gateway.auth import is_loopback
 from agent_workers.worker.requests import SUBMIT_TASK
 
@@ -28,7 +31,22 @@ def adopt() -> None:
     """Makes the `flower` command of this process start ours. Flower has no hook for that."""
     for name, value in DEFAULTS.items():
         setattr(flower.command.options, name, value)
-    flower.command.Flower = AgentFlower
+    flower.command.Flower, flower.command.parse_config_file = AgentFlower, _read_settings
+
+
+def _read_settings(path: str, final: bool) -> None:
+    """Unlike Tornado's reader, it takes a file with a BOM, and names a mistake in one line."""
+    options = flower.command.options
+    try:
+        for name, value in runpy.run_path(path).items():
+            if name in options and isinstance(value, str):
+                options.parse_command_line(["flower", f"--{name}={value}"], final=final)
+            elif name in options:
+                setattr(options, name, value)
+    except FileNotFoundError:  # Flower knows whether the file was asked for
+        raise
+    except Exception as error:
+        raise SystemExit(f"Error: {printable(f'{path} is wrong: {describe(error)}')}") from None
 
 
 class AgentFlower(Flower):  # type: ignore[misc]

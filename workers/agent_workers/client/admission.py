@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
 from typing import Any
 
 from agent_core import monitoring
@@ -15,22 +14,15 @@ from agent_core.messages import Message
 from agent_core.run.request import RunSpec
 from agent_core.run.state import RunState
 from agent_core.shape import clean, require_json
-from agent_workers.client.request import NAME_PATTERN, RunRequest
+from agent_workers.client.request import JSON_OPTIONS, RunRequest
 from agent_workers.ledger.fleet import Profile
 from agent_workers.ledger.submit import Submission
 from agent_workers.settings import Settings
 from agent_workers.views import Asked
 from agent_workers.webhooks import WEBHOOK, WebhookPolicy
 
-_JSON_OPTIONS = ("context", "metadata", "knowledge_filters")
 _SPEC_OPTIONS = ("stream_intermediate_steps", "retries", "timeout", "token_budget")
 _STAMP = {"created_at"}
-
-
-def is_name(text: object) -> bool:
-    """Whether the ledger could hold it as an id. What it couldn't, it doesn't."""
-    fits = isinstance(text, str) and len(text) <= 255 and re.fullmatch(NAME_PATTERN, text)
-    return bool(fits) and text == clean(text)
 
 
 def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings, run_id: str | None) -> Submission:
@@ -43,7 +35,7 @@ def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings
     if request.names_a_path():
         raise ValueError("Media must have content or a url here: a server never opens a caller's filepath.")
     given = request.input(limits)
-    extras = {name: _checked(name, getattr(request, name), limits) for name in _JSON_OPTIONS}
+    extras = {name: _checked(name, getattr(request, name), limits) for name in JSON_OPTIONS}
     check_context(profile.context_keys, request.context)
     if request.webhook is not None:
         (profile.webhooks or WebhookPolicy.of(own)).check(request.webhook, tenant)

@@ -19,10 +19,10 @@ from agent_core.run.state import ModelUsage
 from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
 from agent_workers.broker import Broker
-from agent_workers.client.admission import is_name, submission
+from agent_workers.client.admission import submission
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.recall import Question, ask
-from agent_workers.client.request import RunRequest
+from agent_workers.client.request import RunRequest, is_name
 from agent_workers.errors import UnknownAgent
 from agent_workers.ledger import control, erase, fleet, reads
 from agent_workers.ledger.database import Ledger
@@ -137,12 +137,12 @@ class DirectBackend(Backend):
     def usage(self, run_id: str) -> dict[str, ModelUsage]:
         return reads.usage(self.ledger, self._run(run_id))
 
-    def resume(self, run_id: str, tools: Answers) -> None:
+    def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
         for tool in tools:
             self.settings.check_depth("an answer", tool if isinstance(tool, dict) else tool.tool_args)
             result = tool.get("result") if isinstance(tool, dict) else tool.result
             self.settings.check("max_tool_result_bytes", "A result's size in bytes", len(str(result or "")))
-        self._control(self._run(run_id), lambda run, news: control.resume(self.ledger, run, tools, news))
+        self._control(self._run(run_id), lambda run, news: control.resume(self.ledger, run, tools, news, **options))
 
     def cancel(self, run_id: str) -> None:
         run = self._run(run_id)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import logging
+from functools import partial
 from typing import Any
 
 from celery import bootsteps, signals
@@ -15,6 +17,8 @@ from agent_core.terminal import printable
 from agent_workers import logs
 from agent_workers.worker import health, orm, revocations
 from agent_workers.worker.node import Node
+
+log = logging.getLogger(__name__)
 
 
 def attach(node: Node) -> None:
@@ -49,7 +53,8 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         signals.worker_shutdown.connect(self.on_stopped, sender=worker)  # `stop` comes before the pool has drained
 
     def start(self, worker: Any) -> None:
-        if not self.forks:
+        if not self.forks:  # else the main process outlives the drain, and Celery returns them
+            self.node.return_messages = partial(_return_messages, worker)
             self.on_process_start()
 
     def close(self, worker: Any) -> None:
@@ -70,6 +75,14 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         self.node.drain()
         self.node.revocations.close()
         self.node.close()
+
+
+def _return_messages(worker: Any) -> None:
+    """Or a submit among them would wait out the visibility timeout."""
+    try:
+        worker.consumer.task_consumer.channel.qos.restore_unacked()
+    except Exception as error:
+        log.warning("Unfinished tasks couldn't be put back on their queues: %s", error)
 
 
 def _choose_queues(node: Node, worker: Any) -> list[str]:

@@ -48,6 +48,8 @@ class Node:
         self.hostname = "celery@worker"
         self.queues: list[str] = []
         self.couriers: dict[str, Courier] = {REPLY: reply, WEBHOOK: call_webhook}
+        self.return_messages: Callable[[], None] = lambda: None
+        """Puts the messages that the worker has taken, but not finished, back on their queues."""
         self._processes: dict[int, Process] = {}
         self._starting = threading.Lock()
         self._drain_ends = multiprocessing.RawValue("d", 0)  # shared memory: only the parent gets the signal
@@ -127,6 +129,7 @@ class Node:
             with suppress(Unavailable):
                 fleet.leave(process.ledger, process.presence)
             process.instruments.flush()
+            self.return_messages()
             os._exit(0)
 
     def _profile(self, agent: Agent) -> Profile:

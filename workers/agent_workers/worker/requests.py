@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from celery.exceptions import WorkerLostError
 from celery.worker import state
 from celery.worker.request import Request
 
@@ -22,10 +23,19 @@ class DiscreetRequest(Request):  # type: ignore[misc]
         """Revoking cancels the run, which stops the step. No process has to be killed for it."""
         self.send_event("task-revoked", terminated=True, signum=None, expired=False)
 
+    def on_failure(self, exc_info: Any, *args: Any, **options: Any) -> Any:
+        """A prefork child that ends itself when the drain is over has handed its step back, which is no failure."""
+        drained = self.task.node.drain_ends is not None and exc_info.type is WorkerLostError
+        if not drained or self.task.reject_on_worker_lost:
+            return super().on_failure(exc_info, *args, **options)
+        state.task_ready(self)
+        self.send_event("task-retried", exception="Handed back by a stopping worker", traceback=None)
+        return self.acknowledge()
+
     def send_event(self, type: str, **fields: Any) -> None:
         if self._shown_revoked:
             return
-        if type != "task-started" and type != "task-revoked" and self.id in state.revoked:
+        if type not in ("task-started", "task-revoked") and self.id in state.revoked:
             type, fields = "task-revoked", {"terminated": False, "signum": None, "expired": False}
         self._shown_revoked = type == "task-revoked"
         super().send_event(type, **fields)

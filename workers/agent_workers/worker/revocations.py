@@ -15,7 +15,7 @@ from celery.worker.control import Panel
 from kombu.utils.functional import maybe_list
 
 from agent_workers.broker import Broker, root_of_task
-from agent_workers.client.admission import is_name
+from agent_workers.client.request import is_name
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import control, errands
 from agent_workers.ledger.database import Ledger
@@ -81,6 +81,6 @@ def _noting(command: Callable[..., Any]) -> Callable[..., Any]:
             return command(panel, task_id=task_id, **options)
         finally:
             if ours := panel.app.tasks.get(SUBMIT_TASK):
-                ours.node.revocations.note([each for each in maybe_list(task_id) or () if is_name(each)])
+                ours.node.revocations.note(list(filter(is_name, map(str, maybe_list(task_id) or ()))))
 
     return noted

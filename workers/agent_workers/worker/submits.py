@@ -10,9 +10,8 @@ from celery.exceptions import Reject
 
 from agent_core.errors import Conflict
 from agent_core.response import RunStatus
-from agent_workers.client.admission import is_name
 from agent_workers.client.direct import Connections, DirectBackend
-from agent_workers.client.request import RunRequest
+from agent_workers.client.request import RunRequest, is_name
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import errands
 from agent_workers.ledger.errands import REPLY
@@ -27,9 +26,9 @@ def submit(process: Process, task: Context, args: list[Any], options: dict[str, 
     """Returns once the run is in the ledger. Doing it twice for one task changes nothing."""
     agent, message = _agent_and_message(args, options)
     tenant = options.pop("tenant", "")
-    if tenant != "" and not is_name(tenant):
+    if tenant != "" and not _fits(tenant):
         raise ValueError("tenant must be text of at most 255 characters.")
-    if options.pop("run_id", task.id) != task.id or not is_name(task.id):
+    if options.pop("run_id", task.id) != task.id or not _fits(task.id):
         raise ValueError("The task's id is the run's id. Choose it with task_id: text of at most 255 characters.")
     request = RunRequest.of(message, options)
     backend = DirectBackend(process.settings, tenant, Connections(process.settings, process.ledger, process.broker))
@@ -48,6 +47,10 @@ def submit(process: Process, task: Context, args: list[Any], options: dict[str, 
             raise
 
     process.patiently(accept)
+
+
+def _fits(name: object) -> bool:
+    return isinstance(name, str) and len(name) <= 255 and is_name(name)
 
 
 def _agent_and_message(args: list[Any], options: dict[str, Any]) -> tuple[str, Any]:
