@@ -1,0 +1,1 @@
+"""Real workers under real faults. Run it with `make chaos`."""

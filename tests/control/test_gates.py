@@ -1,0 +1,101 @@
+"""Limits that hold across the fleet."""
+
+import time
+
+import sqlalchemy as sa
+
+from agent_core import Agent, Reply, Usage, tool
+from agent_core.testing import ScriptedModel, call
+from agent_workers.ledger.fleet import ListNames
+from agent_workers.ledger.planning import STARTED
+from agent_workers.ledger.tables import steps
+from tests.control.rig import PATIENCE, Hold, statuses, steps_of
+from tests.scenarios.scripts import add, make, transfer
+from tests.support.waiting import wait_until
+
+ONE_AT_A_TIME = tool(max_concurrency=1)(add)
+
+
+def test_a_dead_workers_permit_comes_back(stage):
+    run = stage.submit(make([call("add", a=1, b=2)] * 2, "Done", tools=[ONE_AT_A_TIME]))
+    stage.work_up_to("tool")
+    assert (statuses(run, "tool"), stage.messages) == (["running", "gated"], [])
+    stage.pass_time()
+    assert statuses(run, "tool") == ["ready", "gated"]
+    stage.work()
+    assert run.result(0).content == "Done"
+
+
+def test_a_gate_serves_higher_priorities_first_and_members_inherit_theirs(stage):
+    clerk = make(call("add", a=1, b=2), "Three", name="Clerk", tools=[ONE_AT_A_TIME])
+    leader = make(transfer("clerk"), "Done", team=[clerk])
+    holder = stage.submit(clerk)
+    stage.work_up_to("tool")
+    waiting = {}
+    for priority in ("low", "normal", "high"):
+        waiting[stage.submit(leader, priority=priority).run_id] = priority
+        stage.work()
+    holder.cancel()
+    served = []
+    for _ in waiting:
+        claim = stage.work_up_to("tool")
+        served.append(waiting[claim.step.root_run_id])
+        stage.tell(stage.commit(claim, stage.perform(claim)).news)
+    assert served == ["high", "normal", "low"]
+    lists = ListNames()
+    assert lists.of("agents", claim.step.rank) == lists.of("agents", STARTED), "a permit must not wait behind new runs"
+
+
+def test_a_thousand_waiting_steps_hold_no_slot_and_are_never_touched(rig):
+    hold = Hold(max_concurrency=2)
+    run = rig.submit(make([call("hold")] * 1002, tools=[hold.tool]))
+    hold.entered(2)
+
+    def waiting():
+        """A row's xmin changes with every write to it."""
+        query = sa.select(steps.c.id, sa.literal_column("xmin::text")).where(steps.c.status == "gated")
+        with rig.process.ledger.connect() as connection:
+            return set(connection.execute(query))
+
+    before = waiting()
+    for _ in range(3):
+        rig.process.sweeper.sweep()
+    assert rig.submit(make("Through", name="Other")).result(PATIENCE).content == "Through"
+    assert (waiting(), len(before), len(hold.calls)) == (before, 1000, 2)
+    assert rig.process.broker.redis.llen(ListNames().of("agents", STARTED)) == 0
+    rig.client.delete_session(run.session_id)
+
+
+def test_calls_keep_to_a_tools_rate_and_waiting_is_no_attempt(rig):
+    ended = []
+
+    @tool(rate_limit="3/second")
+    def ping() -> str:
+        ended.append(time.monotonic())
+        return "pong"
+
+    began = time.monotonic()
+    run = rig.submit(make([call("ping")] * 7, "Done", tools=[ping]))
+    assert run.result(PATIENCE).content == "Done"
+    assert [moment - began >= index // 3 for index, moment in enumerate(sorted(ended))] == [True] * 7
+    assert {step.attempt for step in steps_of(run, "tool")} == {1}
+
+
+def test_agents_with_one_model_share_its_requests_per_minute(rig):
+    one, other = (Agent(name=name, model=ScriptedModel(id="scarce", requests_per_minute=2)) for name in ("A", "B"))
+    for agent in (one, other):
+        rig.submit(agent).result(PATIENCE)
+    third = rig.submit(one)
+    wait_until(lambda: statuses(third, "model") == ["gated"], PATIENCE)
+    rig.process.sweeper.sweep()
+    assert (statuses(third, "model"), len(one.model.requests)) == (["gated"], 1)
+
+
+def test_the_tokens_that_a_reply_used_hold_back_the_next_request(rig):
+    costly = Reply("Costly", usage=Usage(output_tokens=10**6))
+    agent = Agent(name="Wordy", model=ScriptedModel(costly, id="wordy", tokens_per_minute=1000))
+    rig.submit(agent).result(PATIENCE)
+    second = rig.submit(agent)
+    wait_until(lambda: statuses(second, "model") == ["gated"], PATIENCE)
+    rig.process.sweeper.sweep()
+    assert (statuses(second, "model"), len(agent.model.requests)) == (["gated"], 1)

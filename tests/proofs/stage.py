@@ -1,0 +1,123 @@
+"""The real ledger and machine with no threads and no Redis: the test says who claims, commits or dies, and when."""
+
+import sys
+
+import sqlalchemy as sa
+
+from agent_core.binding import bind, bind_member
+from agent_core.ids import derived_id
+from agent_core.perform.effect import perform
+from agent_core.perform.scope import Scope
+from agent_core.run.budget import time_allowed
+from agent_core.run.transcript import Transcript
+from agent_workers import Client, Settings
+from agent_workers.ledger import claims, gates, reads, sweeps, tables
+from agent_workers.ledger.codec import load_outcome
+from agent_workers.ledger.commit import commit
+from agent_workers.ledger.database import VERSION_TABLE
+from agent_workers.ledger.move import Committer
+from agent_workers.ledger.rows import News, Step
+from tests.support.services import free_port
+
+HOLDER = claims.Holder("staged", lease_seconds=1000)
+
+
+class Stage:
+    def __init__(self, database_url):
+        unused = f"redis://127.0.0.1:{free_port()}"
+        self.settings = Settings(_env_file=None, database_url=database_url, redis_url=unused)
+        self.agents = {}
+        self.client = Client(settings=self.settings)
+        self.ledger = self.client._backend.ledger
+        self.client._backend.broker.commands = self.tell  # which leaves nothing to send
+        self.messages = []
+        """The ids of the steps that were sent, oldest first."""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+
+    def clear(self):
+        self.messages.clear()
+        with self.ledger.transaction() as connection:
+            for name in set(sa.inspect(connection).get_table_names()) - {VERSION_TABLE}:
+                connection.execute(sa.table(name).delete())
+
+    def submit(self, agent, message="Hi", **options):
+        self.agents[agent.name] = agent
+        return self.client.submit(agent.name, message, **options)
+
+    def tell(self, news, task_id=None):
+        for key in news.gates:
+            gates.admit(self.ledger, key, lambda gate: (sys.maxsize, sys.maxsize), news)
+        self.messages += [step.id for step in news.steps]
+
+    def claim(self, step_id):
+        return claims.claim(self.ledger, claims.Ticket(step_id), HOLDER)
+
+    def perform(self, claim):
+        if claim.step.payload is not None:
+            return load_outcome(claim.step.payload)
+        agent, state = self._agent_of(claim.run), reads.state(self.ledger, claim.run)
+        if (allowed := time_allowed(agent, state)) and claim.step.kind != "persist":
+            claims.start_clock(self.ledger, claim.run, allowed)
+        scope = Scope(
+            agent=agent,
+            state=state,
+            transcript=lambda: Transcript(reads.records(self.ledger, claim.run, until=claim.entries)),
+            emit=lambda event: None,
+            repeats=claim.step.attempt - 1,
+        )
+        return perform(state.pending[claim.step.effect], scope)
+
+    def commit(self, claim, outcome, *, goes_on=False):
+        by = Committer(
+            agent=self._agent_of(claim.run),
+            limits=self.settings,
+            holder=HOLDER,
+            member_queue=lambda member: "agents",
+            goes_on=lambda done, successor: goes_on,
+        )
+        return commit(self.ledger, claim, outcome, by)
+
+    def work(self):
+        """One worker with one slot, until it has no message."""
+        while self.messages:
+            if claim := self.claim(self.messages.pop(0)):
+                self.tell(self.commit(claim, self.perform(claim)).news)
+
+    def work_up_to(self, kind):
+        """Gives the claim of the next step of that kind, not yet performed."""
+        while not (claim := self.claim(self.messages.pop(0))) or claim.step.kind != kind:
+            if claim:
+                self.tell(self.commit(claim, self.perform(claim)).news)
+        return claim
+
+    def pass_time(self, seconds=2 * HOLDER.lease_seconds):
+        """Moves the ledger's times back, which is the same, and sweeps. By default every lease runs out."""
+        with self.ledger.connect() as connection:
+            for column in (tables.steps.c.due, tables.runs.c.deadline):
+                connection.execute(column.table.update().where(column.is_not(None)).values({column: column - seconds}))
+        found, news = sweeps.look(self.ledger), News()
+        for backlog in sweeps.backlogs(self.ledger) if found.ready else ():
+            sweeps.resend(self.ledger, backlog, backlog.now, news)
+        duties = {sweeps.wake_due: found.due, sweeps.enforce_deadlines: found.overdue, claims.take_back: found.expired}
+        for duty in filter(duties.get, duties):
+            duty(self.ledger, news)
+        news.gates.update(gates.crowded(self.ledger) if found.gated else ())
+        self.tell(news)
+
+    def rows(self, query):
+        with self.ledger.connect() as connection:
+            return connection.execute(query).all()
+
+    def open_steps(self):
+        return [Step.of(row) for row in self.rows(sa.select(tables.steps))]
+
+    def _agent_of(self, run):
+        agent = bind(self.agents[run.agent], derived_id(run.agent), self.ledger.sessions, self.ledger.memories)
+        for member in run.members:
+            agent = bind_member(agent, member, self.ledger.memories)
+        return agent
