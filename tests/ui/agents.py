@@ -5,6 +5,8 @@ import threading
 from collections import defaultdict
 from datetime import date
 
+from pydantic import BaseModel
+
 from agent_core import Agent, ToolContext, tool
 from agent_core.errors import ModelProviderError
 from agent_core.models.base import Reply
@@ -14,6 +16,10 @@ MARKUP = "<img src=x onerror=\"document.title='ran'\"><b id=injected>bold</b></t
 
 released = defaultdict(threading.Event)
 """By tenant, or for a model by the message."""
+
+
+class Choice(BaseModel):
+    city: str
 
 
 def echo(request):
@@ -77,6 +83,7 @@ def hand_to(member):
 clerk = agent("clerk", [call("flaky"), call("refund", order=7)], tools=[flaky, refund])
 AGENTS = [
     agent("echo"),
+    Agent(name="typed", model=ScriptedModel({"city": "Braga"}), response_model=Choice),
     agent("holder", call("hold"), tools=[hold]),
     Agent(name="teller", model=ScriptedModel(speak_then_hold)),
     agent("refunder", call("refund", order=7), tools=[refund]),

@@ -112,6 +112,10 @@ def test_a_long_text_is_cut_until_all_of_it_is_asked_for(client, http):
     assert "the end" in follow(http, page, "Show all of it").text
 
 
+def test_structured_content_is_shown_once(client, http):
+    assert wait_for_words(http, client.submit("typed", "Where?"), 'Choice { "city": "Braga" }').count("Braga") == 1
+
+
 def test_marks_that_reorder_text_are_spelled_out(client, http):
     run = client.submit("echo", "invoice\u202efdp.exe")
     assert "\u202e" not in wait_for_words(http, run, r"Heard: invoice\u202efdp.exe")

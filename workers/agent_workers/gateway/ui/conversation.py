@@ -37,7 +37,7 @@ class Conversation:
         entries = [entry.entry for entry in tree.finished if entry.run == run.id and entry.has_records]
         self.window = Window.at(first, _ENTRIES, len(entries))
         self.remarks: dict[int, list[Remark]] = {
-            entry: [remark for record in records for remark in self._remarks(record)]
+            entry: [remark for record in _without_echo(records) for remark in self._remarks(record)]
             for entry, records in queries.records(backend, tree.root, entries[self.window.part]).items()
         }
         if state.input:  # no worker has made messages of it yet
@@ -64,6 +64,12 @@ class Conversation:
     def _call(self, tool: ToolExecution) -> Remark:
         member = self._tree.runs.get(derived_id(self._run.run_id, tool.tool_call_id))
         return Remark(kind="tool", text=tool.result or "", tool=tool, member=member)
+
+
+def _without_echo(records: list[r.Record]) -> list[r.Record]:
+    """Structured content stands for the reply from which it was parsed."""
+    parsed = any(isinstance(record, r.Structured) for record in records)
+    return [record for record in records if not (parsed and isinstance(record, r.Replied))]
 
 
 def _said(message: Message) -> Remark:
