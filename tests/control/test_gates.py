@@ -5,11 +5,14 @@ import time
 import sqlalchemy as sa
 
 from agent_core import Agent, Reply, Usage, tool
+from agent_core.run.gates import tool_gate
+from agent_core.storage.engine import lock_name
 from agent_core.testing import ScriptedModel, call
 from agent_workers.ledger.fleet import ListNames
 from agent_workers.ledger.planning import STARTED
 from agent_workers.ledger.tables import steps
 from tests.control.rig import PATIENCE, Hold, statuses, steps_of
+from tests.proofs.stage import Stage
 from tests.scenarios.scripts import add, make, transfer
 from tests.support.waiting import wait_until
 
@@ -44,6 +47,19 @@ def test_a_gate_serves_higher_priorities_first_and_members_inherit_theirs(stage)
     assert served == ["high", "normal", "low"]
     lists = ListNames()
     assert lists.of("agents", claim.step.rank) == lists.of("agents", STARTED), "a permit must not wait behind new runs"
+
+
+def test_a_frozen_worker_that_has_a_gates_lock_keeps_no_other_waiting(postgres_url):
+    with Stage(postgres_url) as stage:
+        run = stage.submit(make(call("add", a=1, b=2), "Three", tools=[ONE_AT_A_TIME]))
+        with stage.ledger.transaction() as frozen:
+            frozen.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            lock_name(frozen, "gate", tool_gate(ONE_AT_A_TIME).key)
+            stage.work()
+            assert statuses(run, "tool") == ["gated"]
+        stage.pass_time()
+        stage.work()
+        assert run.result(0).content == "Three"
 
 
 def test_a_thousand_waiting_steps_hold_no_slot_and_are_never_touched(rig):

@@ -13,6 +13,7 @@ from agent_workers.ledger.rows import News, Step, StepStatus
 from agent_workers.ledger.tables import NOW, steps
 
 _MOST_AT_ONCE = 500
+_LOCK_NOT_AVAILABLE = "55P03"
 
 GATED = (steps.c.gate_key.is_not(None), steps.c.status == StepStatus.gated.value)
 
@@ -40,7 +41,8 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], new
         return
 
     with ledger.transaction() as connection:
-        lock_name(connection, "gate", key)
+        if not _lock_gate(connection, key):
+            return
         inside = steps.c.status.in_([StepStatus.ready.value, StepStatus.running.value])
         admitted = connection.execute(
             sa.select(steps.c.status, steps.c.cost).where(inside, steps.c.gate_key == key)
@@ -57,6 +59,19 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], new
         let_in = steps.update().where(steps.c.id.in_(chosen)).values(status=StepStatus.ready.value, due=NOW)
         found = [Step.of(row) for row in connection.execute(let_in.returning(steps))] if chosen else []
     news.steps += sorted(found, key=lambda step: chosen.index(step.id))
+
+
+def _lock_gate(connection: sa.Connection, key: str) -> bool:
+    """Gives up soon, since a frozen worker may have it, and would stall every commit at this gate. Sweeps come by."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '100ms'")
+    try:
+        lock_name(connection, "gate", key)
+    except sa.exc.OperationalError as error:
+        if getattr(error.orig, "sqlstate", None) != _LOCK_NOT_AVAILABLE:
+            raise
+        return False
+    return True
 
 
 def _after(keys: list[str]) -> sa.ColumnElement[bool]:
