@@ -26,11 +26,13 @@ def cancel(ledger: Ledger, root_id: int, reason: str, news: News) -> None:
             news.entries.append((tree.root, Entry(tree.root.entries, closes=True)))  # makes readers look
 
 
-def resume(ledger: Ledger, run: Run, tools: Sequence[ToolExecution | dict[str, Any]], news: News) -> None:
-    """Of two answers at once, the second finds the pause over."""
+def resume(
+    ledger: Ledger, run: Run, tools: Sequence[ToolExecution | dict[str, Any]], news: News, **options: Any
+) -> None:
+    """Of two answers at once, the second finds the pause over. `options` are further fields of `Resume`."""
     with _in_turn(ledger, run, RunStatus.paused, news) as tree:
         state = Codec(tree.connection, tree.root).state(tree.root.state)
-        _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now))))
+        _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now)), **options))
 
 
 def retry(ledger: Ledger, run: Run, news: News) -> None:
