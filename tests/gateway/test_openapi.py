@@ -34,6 +34,7 @@ def test_schemathesis_finds_no_server_error_and_no_departure_from_the_document(s
     (tmp_path / "hooks.py").write_text(HOOKS)
     monkeypatch.setenv("SCHEMATHESIS_HOOKS", str(tmp_path / "hooks.py"))
     options = f"--checks {','.join(CHECKS)} --phases fuzzing --max-examples 10 --seed 1 --suppress-health-check all"
+    options += " --request-timeout 60"
     command = [sys.executable, "-m", "schemathesis.cli", "run", f"{stack.gateway.url}/openapi.json", *options.split()]
 
     # pytest shows the report if this fails.
