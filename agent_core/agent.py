@@ -218,7 +218,7 @@ class Agent:
     stream_intermediate_steps: bool = False
     """The default for runs: also yields the events of starts, retries, reasoning and memory."""
     store_events: bool = False
-    """Keeps events in `RunResponse.events`."""
+    """Keeps the run's own events in `RunResponse.events`: not members', tool progress or content resets."""
     events_to_skip: list[RunEvent] | None = None
     """Yielded but not kept. Unset: content events."""
 

@@ -55,9 +55,12 @@ def bind_member(leader: Agent, member: str, memories: MemoryDb | None = None) ->
 
 
 def _reasoner(agent: Agent) -> Agent:
+    """It has no counters of its own, since its model calls are counted as its parent's."""
+    from agent_core.agent import Agent
+
     if agent.reasoning_agent:
         custom = copy.copy(agent.reasoning_agent)
-        custom.response_model, custom.parse_response = ReasoningSteps, True
+        custom.response_model, custom.parse_response, custom.telemetry = ReasoningSteps, True, False
         return custom
     options = {name: getattr(agent, name) for name in _FOR_THE_REASONER}
     if not is_native(agent):
@@ -66,4 +69,4 @@ def _reasoner(agent: Agent) -> Agent:
         options["response_model"] = ReasoningSteps
     if agent.reasoning_model is None:
         options["fallback_models"] = agent.fallback_models
-    return type(agent)(model=agent.reasoning_model or agent.model, **options)
+    return Agent(model=agent.reasoning_model or agent.model, telemetry=False, **options)

@@ -214,6 +214,8 @@ def _which_run(agent: Agent, arguments: dict[str, Any]) -> tuple[str, str | None
         return arguments["run_id"], arguments["session_id"], tools
     if (response := response or agent.run_response) is None:
         raise UnknownRun("This agent has no run to continue. Pass run_response, or run_id and updated_tools.")
+    if arguments["session_id"] not in (None, response.session_id):
+        raise UnknownRun(f"Run {response.run_id} isn't in session {arguments['session_id']!r}. Pass the run that is.")
     return response.run_id, response.session_id, response.tools if tools is None else tools
 
 

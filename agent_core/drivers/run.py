@@ -81,6 +81,7 @@ class LocalRun:
         start = paused or Snapshot(state=RunState.begin(effect.spec, effect.input), records=[])
         start.state.spec.parallel = self.state.spec.parallel
         child = LocalRun(bind_member(self.agent, effect.member), start, parent=self)
+        start.state.spec.user_id = start.state.spec.user_id or child.agent.user_id
         return child, Resume(answers=effect.answers or []) if paused else None
 
     def close_child(self, child: LocalRun, effect: Delegate) -> Delegated:

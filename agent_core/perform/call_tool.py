@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import inspect
 from concurrent import futures
 from dataclasses import replace
 from functools import partial
@@ -49,7 +50,9 @@ def _call_in_time(effect: CallTool, scope: Scope, function: Function, tool: Tool
         return call.result()
     abort.set()
     problem = f"The call timed out after {function.timeout:g} s. It may still take effect."
-    return ToolReturned(effect=effect.id, result=problem, error=True, retryable=not function.at_most_once)
+    # A sync tool can't be stopped, and a retry would run beside it.
+    stopped = inspect.iscoroutinefunction(function.entrypoint)
+    return ToolReturned(effect=effect.id, result=problem, error=True, retryable=stopped and not function.at_most_once)
 
 
 def _call(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:

@@ -38,10 +38,12 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
         write_whole(_path(agent.save_response_to_file, response), response.get_content_as_string())
     if state.memory_edits:
         _store_memories(scope)
-    if not state.spec.borrows_session:
+    if not (state.spec.borrows_session or state.turned_away):
+        # Its history is in the session already.
+        own = [message for message in response.messages if not message.from_history]
         initial_keys = agent.session_state or ()
         update = SessionUpdate(
-            run=response,
+            run=response.model_copy(update={"messages": own}),
             opens_session=state.spec.new_session,
             revision=effect.id,
             snapshot=snapshot,

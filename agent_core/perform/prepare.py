@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from agent_core import monitoring
+from agent_core.errors import Conflict
 from agent_core.messages import Message
 from agent_core.perform.scope import Scope
 from agent_core.perform.search import search
@@ -30,6 +31,8 @@ def prepare(effect: Prepare, scope: Scope) -> Prepared:
     spec, given = scope.state.spec, scope.state.input
     span = monitoring.open_run(scope.agent, scope.state)
     session = None if spec.new_session or spec.borrows_session else scope.storage.head(spec.session_id)
+    if scope.private_sessions and session and session.user_id and spec.user_id not in (None, session.user_id):
+        raise Conflict(f"Session {spec.session_id!r} belongs to another user.")
     outcome = _open(effect, scope, session, given) if given else _reread(effect, scope, session)
     outcome.span = span
     return outcome

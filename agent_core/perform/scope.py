@@ -42,6 +42,8 @@ class Scope(Injected):
     limits: Limits = field(default_factory=lambda: DEFAULT_LIMITS)
     loop: asyncio.AbstractEventLoop | None = None
     """Where the user's coroutines run. Unset: the process's shared loop."""
+    private_sessions: bool = False
+    """Refuses a session that is stored as another user's."""
     repeats: int = 0
     """How often this effect was begun before, on workers that were lost."""
     resolved: dict[str, Any] = field(default_factory=dict)

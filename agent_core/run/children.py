@@ -63,6 +63,8 @@ def report(state: RunState, content: Any, effect: int) -> Delegated:
         problem=state.error.message if state.error else state.cancel_reason,
         waiting=state.waiting if state.status is RunStatus.paused else [],
         tokens=state.tokens,
+        tool_calls=state.tool_calls if state.spec.borrows_session else 0,
+        spent=state.spent,
         changes=state.unsaved if state.spec.borrows_session else None,
     )
 

@@ -73,6 +73,8 @@ class Delegated(Result):
     problem: str | None = None
     waiting: list[ToolExecution] = []
     tokens: int = 0
+    tool_calls: int = 0
+    spent: list[Spent] = []
     changes: StateChanges | None = None
 
 
@@ -91,6 +93,7 @@ class Failed(Result):
 class Resume(Shape):
     kind: Literal["resume"] = "resume"
     answers: list[ToolExecution]
+    stream: bool | None = None
     retries: NonNegativeInt | None = None
     knowledge_filters: dict[str, Any] | None = None
 

@@ -39,6 +39,7 @@ def read_answers(state: RunState, tools: Sequence[ToolExecution | dict[str, Any]
 def answer(turn: Turn, resume: Resume) -> None:
     """Calls that get no answer go on waiting."""
     spec, given = turn.state.spec, {tool.tool_call_id: tool for tool in resume.answers}
+    spec.stream = spec.stream if resume.stream is None else resume.stream
     spec.retries = spec.retries if resume.retries is None else resume.retries
     spec.knowledge_filters = ((spec.knowledge_filters or {}) | (resume.knowledge_filters or {})) or None
     for child in turn.state.children:

@@ -49,6 +49,7 @@ def proceed(turn: Turn) -> None:
     if turn.agent.reasoning_agent is None:
         spec.borrows_session, spec.session_id = True, state.spec.session_id
         spec.retries, spec.context = state.spec.retries, (state.spec.context or {}) | state.context
+        spec.tool_calls_before = state.tool_calls
         task.state_changes = StateChanges(values=state.session_state)
     turn.issue(Delegate(member=REASONER, spec=spec, input=task, answers=child.answers))
 
@@ -59,6 +60,8 @@ def round_done(turn: Turn, outcome: Delegated) -> None:
     children.heard_from(turn, so_far.child, outcome)
     if outcome.status is RunStatus.paused:
         return
+    turn.state.tool_calls = max(turn.state.tool_calls, outcome.tool_calls)
+    turn.records += outcome.spent
     steps = _steps(outcome)
     so_far.steps, so_far.rounds, so_far.child = so_far.steps + steps, so_far.rounds + 1, None
     for step in steps:

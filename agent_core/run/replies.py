@@ -72,6 +72,7 @@ def _move_on(turn: Turn, effect: CallModel) -> None:
 def _count(turn: Turn, spent: Spent) -> None:
     state = turn.state
     turn.records.append(spent)
+    state.spent += [spent] if state.spec.parent and state.spec.parent.is_reasoner else []
     state.model_calls += 1
     state.tokens += spent.usage.total_tokens
     state.usage[spent.model] = state.usage.get(spent.model, ModelUsage()) + ModelUsage(requests=1, **dict(spent.usage))

@@ -125,6 +125,8 @@ class RunSpec(Shape):
     """The session id was made for this run, so there is nothing to read."""
     borrows_session: bool = False
     """The built-in reasoner works on its parent's state, and hands back its changes instead of storing them."""
+    tool_calls_before: int = 0
+    """It also shares its parent's `tool_call_limit`."""
     parent: Parent | None = None
 
     stream: bool = False

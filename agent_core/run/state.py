@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+from agent_core.errors import Conflict
 from agent_core.executions import ToolExecution
 from agent_core.memory.edits import MemoryEdit
 from agent_core.memory.types import SessionSummary
@@ -13,6 +14,7 @@ from agent_core.response import RunStatus
 from agent_core.run.effects import Effect, Prepare
 from agent_core.run.failure import Failure
 from agent_core.run.gates import Gate
+from agent_core.run.records import Spent
 from agent_core.run.request import RunInput, RunSpec, StateChanges
 from agent_core.shape import Shape
 
@@ -126,6 +128,8 @@ class RunState(Shape):
     allowance_from: tuple[int, int] = (0, 0)
     """The tokens and model calls that don't count towards the limits, since a retry starts afresh."""
     usage: dict[str, ModelUsage] = {}
+    spent: list[Spent] = []
+    """Kept only by a reasoner, for its parent's metrics."""
 
     error: Failure | None = None
     cancel_reason: str | None = None
@@ -133,7 +137,7 @@ class RunState(Shape):
     @classmethod
     def begin(cls, spec: RunSpec, input: RunInput) -> RunState:
         """Needs no agent, so that a caller who has none of its code can start a run."""
-        return cls(spec=spec, input=input, pending={1: Prepare(id=1)}, last_effect=1)
+        return cls(spec=spec, input=input, pending={1: Prepare(id=1)}, last_effect=1, tool_calls=spec.tool_calls_before)
 
     def call(self, call_id: str) -> Call:
         return next(call for call in self.calls if call.tool.tool_call_id == call_id)
@@ -148,6 +152,11 @@ class RunState(Shape):
             values={key: self.session_state[key] for key in self.unsaved_keys if key in self.session_state},
             deleted=[key for key in self.unsaved_keys if key not in self.session_state],
         )
+
+    @property
+    def turned_away(self) -> bool:
+        """It named another user's session, so it must leave no trace there."""
+        return self.input is not None and self.error is not None and self.error.code == Conflict.code
 
     @property
     def children(self) -> list[Child]:

@@ -91,3 +91,12 @@ def test_a_member_removed_during_the_pause_becomes_a_tool_error(storage):
 
 def test_a_stored_type_is_never_evaluated():
     assert UserInputField.from_dict({"name": "a", "field_type": "1 + 1"}).field_type == "1 + 1"
+
+
+def test_naming_one_session_never_answers_the_pause_of_another():
+    agent = make(call("add", a=1, b=2), "3", tools=[tool(requires_confirmation=True)(add)])
+    agent.run("Hi", session_id="ann's")
+    agent.run("Hi", session_id="bob's")
+    with pytest.raises(UnknownRun, match="isn't in session"):
+        agent.continue_run(session_id="ann's")
+    assert agent.is_paused

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from agent_core import Agent
 from agent_core.testing import ScriptedModel, call
 from tests.scenarios.scripts import buy, in_order, make, outage, sent, steps
 
@@ -79,3 +80,23 @@ def test_a_run_still_answers_if_its_reasoning_fails(drive, reply):
     agent = make("42", reasoning_model=ScriptedModel(reply, id="thinker"))
     streamed = drive.stream(agent)
     assert (streamed.text, streamed.of("RunError"), sent(agent).texts) == ("42", [], ["Hi"])
+
+
+def test_reasoning_shares_the_runs_tool_call_limit_and_shows_in_its_metrics(drive):
+    def think(request):
+        return steps("More", then="continue") if request.tool_choice == "none" else call("buy", item="tea")
+
+    thinker = ScriptedModel(think, id="thinker")
+    agent = make(tools=[buy], reasoning_model=thinker, reasoning_max_steps=3, tool_call_limit=1)
+    response = drive(agent)
+    assert drive.session(agent).state["cart"] == ["tea"]
+    assert sent(agent).tool_choice == "none"
+    assert response.metrics["model"] == ["thinker"] * 4 + [agent.model.id]
+
+
+def test_a_subclass_with_its_own_constructor_can_reason(drive):
+    class Puzzler(Agent):
+        def __init__(self):
+            super().__init__(name="puzzler", model=ScriptedModel(steps("One"), "42"), reasoning=True)
+
+    assert "One holds" in drive(Puzzler()).reasoning_content

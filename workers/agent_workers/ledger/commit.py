@@ -52,7 +52,7 @@ def _commit_unopposed(ledger: Ledger, claim: Claim, outcome: Outcome, by: Commit
     move = Move(run, step, codec, state, outcome, by, now=0)
     turn, number = move.turn, run.entries + 1
     touches_others = turn.abandoned or (turn.settled and run.errands) or any(s.child_run_id for s in move.successors)
-    if touches_others or codec.blobs.found or "deadline" in move.columns:
+    if touches_others or codec.blobs.found or move.columns.keys() & {"deadline", "owner"}:
         return None
     row = journal_row(step, number, move.status, 0, **move.content)
     if shortcuts.commit(ledger, step, move.columns, row, move.successors, turn.settled) is None:

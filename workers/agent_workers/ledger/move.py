@@ -63,6 +63,8 @@ class Move:
         }
         if run.root is None:
             self.columns["entries"] = run.entries + 1
+        if state.turned_away:
+            self.columns["owner"] = None
         if run.deadline is not None and state.status is not RunStatus.running:
             self.columns |= {"deadline": None, "seconds_left": run.deadline - now}
 

@@ -18,7 +18,7 @@ from agent_core.run.failure import Failure
 from agent_core.run.outcomes import Halt
 from agent_workers import logs
 from agent_workers.broker import Broker
-from agent_workers.errors import Unavailable, WorkerLost
+from agent_workers.errors import Unavailable, UnknownAgent, WorkerLost
 from agent_workers.ledger import claims, fleet, gates
 from agent_workers.ledger.claims import Claim, Holder, Ticket
 from agent_workers.ledger.database import Ledger
@@ -41,6 +41,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _DEFER_SECONDS = 0.5
+_LEASES_OF_TRUST = 4
 
 
 class Process:
@@ -54,7 +55,9 @@ class Process:
         self.presence = fleet.Presence(
             id=new_id(), name=node.name, queues=node.queues, agents=list(self.registry.agents)
         )
-        self.leases = Leases(self.ledger, self.holder, self.presence)
+        # A connection of its own, so that steps which wait for a lock can't starve the heartbeat.
+        self._heartbeat_ledger = Ledger(self.settings.database)
+        self.leases = Leases(self._heartbeat_ledger, self.holder, self.presence)
         self.transcripts = Transcripts(self.ledger)
         self.writer = Writer(self.broker)
         self.sweeper = Sweeper(self)
@@ -89,6 +92,7 @@ class Process:
             fleet.leave(self.ledger, self.presence)
         self.instruments.flush()
         self.ledger.close()
+        self._heartbeat_ledger.close()
         self.broker.close()
 
     def hand_back(self) -> None:
@@ -141,11 +145,22 @@ class Process:
                 return self._resolve(self.registry.agents[run.agent], run, run.members), None
             except UnknownMember as error:
                 problem = error
-        elif not orphaned:
+        elif self._never_offered(run.agent):
+            problem = UnknownAgent(f"No worker has registered agent {run.agent!r}. Check its name, and their --agents.")
+        elif not (orphaned or (claim.step.kind in (HALT, "persist") and not self._on_offer(run.agent))):
             return None, None
         stand_in = self._resolve(Agent(name=run.agent_name, agent_id=run.agent_id, queue=run.queue), run, [])
         ending = claim.step.kind in (HALT, "persist")
         return stand_in, None if ending else Halt(failure=Failure.of(problem))
+
+    def _never_offered(self, agent: str) -> bool:
+        """A name is taken on trust before the first worker starts. Its own workers get a while to follow."""
+        waited = self.leases.healthy_for > _LEASES_OF_TRUST * self.holder.lease_seconds
+        return waited and agent not in self.patiently(fleet.profiles, self.ledger)
+
+    def _on_offer(self, agent: str) -> bool:
+        """If not, a cancelled run is ended without it, since it holds its session's turn."""
+        return any(agent in worker.agents for worker in self.patiently(fleet.alive, self.ledger))
 
     def _resolve(self, top: Agent, run: Run, members: list[str]) -> Agent:
         agent = bind(top, derived_id(run.agent), self.ledger.sessions, self.ledger.memories, run.tenant)

@@ -92,6 +92,7 @@ class Attempt:
             emit=self._emit,
             abort=self.lease.abort,
             limits=process.settings,
+            private_sessions=self.run.root is None,
             repeats=step.attempt - 1,
         )
         if step.gate is None:

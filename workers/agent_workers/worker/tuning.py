@@ -1,7 +1,8 @@
-"""Two savings in Celery's own cost for a task. They apply to our own app, never to a user's."""
+"""Changes to Celery's cost for a task, and to its reconnecting. They apply to our own app, never to a user's."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from celery.worker import consumer
@@ -42,6 +43,11 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._flush_due = False
+
+    def ensure_connected(self, conn: Any) -> Any:
+        """Tries every second, however long Redis has been away, where Celery would back off to half a minute."""
+        conn.ensure_connection = partial(conn.ensure_connection, interval_start=1, interval_step=0, interval_max=1)
+        return super().ensure_connected(conn)
 
     def on_send_event_buffered(self) -> None:
         if not self._flush_due:
