@@ -23,6 +23,7 @@ from agent_workers import (
     UnknownAgent,
     UnknownRun,
 )
+from agent_workers.ledger import reads
 from tests.support.gateway import STORY, City, gates
 
 
@@ -327,6 +328,28 @@ def test_a_stand_in_continues_a_pause_and_raises_a_failure(client):
         refunds.continue_run()
     with pytest.raises(QuotaError):
         list(client.agent("flaky").run(refunds.run_id, stream=True))
+
+
+def test_a_stand_in_never_gives_one_user_anothers_session(client):
+    refunds = client.agent("refunds")
+    ann, bob, nobody = (refunds.run("Refund 7", user_id=user) for user in ("ann", "bob", None))
+    assert len({ann.session_id, bob.session_id, nobody.session_id}) == 3
+
+    refunds.continue_run(ann)
+
+    assert refunds.run("Again", user_id="bob").session_id == bob.session_id
+    assert refunds.run("Again").session_id == nobody.session_id
+
+
+def test_a_stand_in_continues_a_pause_with_other_options(client, stack, tenant):
+    refunds = client.agent("refunds")
+    refunds.run("Refund 7")
+
+    list(refunds.continue_run(stream=True, retries=3, knowledge_filters={"year": 2030}))
+
+    ledger = stack.gateway.app.state.backend.ledger
+    spec = reads.state(ledger, reads.run(ledger, tenant.name, refunds.run_id)).spec
+    assert (spec.stream, spec.retries, spec.knowledge_filters) == (True, 3, {"year": 2030})
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

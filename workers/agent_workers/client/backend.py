@@ -57,7 +57,7 @@ class Backend(ABC):
 
     @abstractmethod
     def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
-        """`options` may hold `retries` and `knowledge_filters`, for the rest of the run."""
+        """`options` may hold `stream`, `retries` and `knowledge_filters`, for the rest of the run."""
 
     @abstractmethod
     def cancel(self, run_id: str) -> None: ...

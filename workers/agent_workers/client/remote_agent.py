@@ -19,7 +19,7 @@ from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.request import RunRequest
 from agent_workers.ledger.fleet import Profile
 from agent_workers.registry import DEFAULT_QUEUE
-from agent_workers.views import RunResult
+from agent_workers.views import RunInfo, RunResult
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -81,13 +81,22 @@ class RemoteAgent:
 
     def _start(self, message: Any, options: dict[str, Any]) -> _Stretch:
         user_id = options.get("user_id")
-        inherits = user_id is None or self._user_id in (None, user_id)
-        session_id = options.get("session_id") or (self.session_id if inherits else self._sessions.get(user_id))
+        session_id = options.get("session_id") or self._session_for(user_id)
         request = RunRequest.of(message, options | {"session_id": session_id}).with_files_read()
         info = self._backend.submit(self.name, request)
-        self.run_id, self.session_id, self._user_id = info.run_id, info.session_id, user_id or self._user_id
-        self._sessions[user_id] = info.session_id
+        self._keep_to(info, user_id)
         return self._stretch(info.run_id, request.stream, request.stream_intermediate_steps)
+
+    def _session_for(self, user_id: str | None) -> str | None:
+        """A user may take over a conversation that is nobody's, but no one gets another's."""
+        if user_id == self._user_id:
+            return self.session_id
+        return self._sessions.get(user_id) or (self.session_id if self._user_id is None else None)
+
+    def _keep_to(self, run: RunInfo, user_id: str | None) -> None:
+        self.run_id, self.session_id, self._user_id = run.run_id, run.session_id, user_id
+        others = {user: session for user, session in self._sessions.items() if session != run.session_id}
+        self._sessions = others | {user_id: run.session_id}
 
     def _continue(
         self,
@@ -117,9 +126,11 @@ class RemoteAgent:
         stretch = self._stretch(run_id, stream, stream_intermediate_steps)
         if stretch.stream:
             stretch.after = deque(self._backend.events(run_id, None), maxlen=1)[0].id
-        changed = RunRequest.of(None, {"retries": retries, "knowledge_filters": knowledge_filters})
+        changed = RunRequest.of(
+            None, {"retries": retries, "knowledge_filters": knowledge_filters, "stream": stretch.stream}
+        )
         self._backend.resume(run_id, updated_tools, **changed.model_dump(exclude_defaults=True))
-        self.run_id, self.session_id = run_id, info.session_id
+        self._keep_to(info, None if self._sessions.get(None) == info.session_id else info.user_id)
         return stretch
 
     def _printing(

@@ -46,6 +46,7 @@ class Batch(_Body):
 
 class Answers(_Body):
     tools: list[ToolExecution] = Field(min_length=1, description="The paused run's, with their answers filled in.")
+    stream: bool | None = None
     retries: Retries | None = None
     knowledge_filters: dict[str, Any] | None = None
 
