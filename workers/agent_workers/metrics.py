@@ -80,8 +80,8 @@ def _queues(ledger: Ledger, profiles: Mapping[str, fleet.Profile]) -> Iterator[M
     age = idle | {(pile.queue,): max(pile.age, 0) for pile in ready}
     yield _gauge("queue_oldest_age_seconds", "How long the oldest of those has waited.", ["queue"], age)
     yield _gauge("queue_workers", "Live worker processes that serve the queue.", ["queue"], idle | served)
-    sizes = {(pile.queue, pile.status): pile.size for pile in piles}
-    yield _gauge("open_steps", "Steps that haven't been committed.", ["queue", "status"], dict(sizes.items()))
+    sizes: dict[Key, int] = {(pile.queue, pile.status): pile.size for pile in piles}
+    yield _gauge("open_steps", "Steps that haven't been committed.", ["queue", "status"], sizes)
     yield _gauge("live_workers", "Worker processes whose heartbeat is current.", [], {(): len(alive)})
 
 

@@ -24,8 +24,9 @@ _PATIENCE_SECONDS = 5
 
 
 def watch(node: Node) -> None:
-    if (file := node.settings.health_file) is None:
+    if node.settings.health_file is None:
         return
+    file = node.settings.health_file
 
     class Health(bootsteps.StartStopStep):  # type: ignore[misc]
         """Celery stops and starts its consumer's steps around every lost connection."""
@@ -84,6 +85,8 @@ class _Pulse(threading.Thread):
         return self._read_poll()
 
     def _consumes(self) -> bool:
+        if self._node.drain_ends is not None:
+            return False
         if not self._tasks.channel.qos.can_consume():  # its slots are full, so it doesn't poll
             self._heard_at = time.monotonic()
         return bool(self._tasks.queues) and time.monotonic() - self._heard_at < _PATIENCE_SECONDS
