@@ -30,7 +30,7 @@ class Snapshot:
     now: float
     runs: dict[str, Run]
     """By run id, the top-level one first."""
-    finished: list[sa.Row[Any]]
+    finished: list[sa.Row[*tuple[Any, ...]]]
     """The journal's outline, in order. `has_records` says whether an entry added to its run's transcript."""
     open: list[Step]
 
@@ -96,10 +96,11 @@ def whose_turn(backend: DirectBackend, run: Run) -> str | None:
     """The id of the run that has its session's turn."""
     line = sa.select(runs.c.run_id).filter_by(tenant=run.tenant, session_id=run.session_id)
     with backend.ledger.connect() as connection:
-        return connection.scalar(line.where(runs.c.place.is_not(None)).order_by(runs.c.place).limit(1))
+        first: str | None = connection.scalar(line.where(runs.c.place.is_not(None)).order_by(runs.c.place).limit(1))
+    return first
 
 
-def last_changes(backend: DirectBackend, run_ids: Collection[str]) -> dict[str, sa.Row[Any]]:
+def last_changes(backend: DirectBackend, run_ids: Collection[str]) -> dict[str, sa.Row[*tuple[Any, ...]]]:
     """For each run: `created_at`, `updated_at` and the database's `now`."""
     times = sa.select(runs.c.run_id, runs.c.created_at, runs.c.updated_at, NOW.label("now"))
     with backend.ledger.connect() as connection:
