@@ -15,7 +15,7 @@ SETTINGS = {"broker_transport": f"{__name__}:Transport", "worker_consumer": f"{_
 _GATHER_SECONDS = 0.1
 
 
-class _QoS(redis.QoS):  # type: ignore[misc]
+class _QoS(redis.QoS):
     """Kombu copies each unacknowledged message back to Redis. A step's needs no copy: the ledger has the step."""
 
     def append(self, message: Any, delivery_tag: str) -> None:
@@ -29,11 +29,16 @@ def _keeper(delivery_tag: str) -> Any:
     return redis.QoS if root_of_task(delivery_tag) is None else virtual.QoS
 
 
-class _Channel(redis.Channel):  # type: ignore[misc]
+class _Channel(redis.Channel):
     QoS = _QoS
 
+    def close(self) -> None:
+        """Restoring messages through a connection that kombu has already discarded would end the worker."""
+        self.do_restore: bool = self.do_restore and getattr(self.connection, "client", None) is not None
+        super().close()  # type: ignore[no-untyped-call]
 
-class Transport(redis.Transport):  # type: ignore[misc]
+
+class Transport(redis.Transport):
     Channel = _Channel
 
 
