@@ -15,10 +15,17 @@ from contextlib import suppress
 from functools import cache
 
 import httpx2
-from openai import AsyncOpenAI, DefaultAioHttpClient
+from openai import AsyncOpenAI, DefaultAioHttpClient, Omit
 
 _clients: dict[asyncio.AbstractEventLoop, AsyncOpenAI] = {}
 _lifetimes: dict[asyncio.AbstractEventLoop, AsyncGenerator[None, None]] = {}
+
+
+class _Client(AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | Omit]:
+        """The SDK's own include `OPENAI_CUSTOM_HEADERS` and the account's ids, which no other provider should see."""
+        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
 
 
 async def client() -> AsyncOpenAI:
@@ -42,7 +49,7 @@ def _new_client() -> AsyncOpenAI:
     )
     # Once connected, each request keeps a deadline of its own.
     timeout = httpx2.Timeout(None, connect=10)
-    return AsyncOpenAI(api_key="set by each request", max_retries=0, timeout=timeout, http_client=http)
+    return _Client(api_key="set by each request", max_retries=0, timeout=timeout, http_client=http)
 
 
 @cache

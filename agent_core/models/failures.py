@@ -21,8 +21,13 @@ from agent_core.models.loose import Json, as_count, as_object, as_objects, as_te
 
 # Each kind is known by an error's code or, as most servers have no codes, by its words.
 _KINDS: dict[type[ModelProviderError], str] = {
-    QuotaError: r"insufficient[_ ](quota|balance|credits)|billing_(hard_limit|not_active)|credit balance is too low",
-    AuthenticationError: r"(invalid|incorrect|valid)[_ ]api[_ ]key|api[_ ]key[_ ](not valid|invalid|expired)",
+    QuotaError: (
+        r"insufficient[_ ](quota|balance|credits)|billing_(hard_limit|not_active)|credit balance is too low"
+        r"|key limit exceeded"
+    ),
+    AuthenticationError: (
+        r"(invalid|incorrect|valid)[_ ]api[_ ]key|api[_ ]key[_ ](not valid|invalid|expired|was reported as leaked)"
+    ),
     ContextLengthError: (
         r"context[_ ](length|size|window)|(prompt|input) is too long|maximum model length"
         r"|input token count.*exceeds|reduce the length of the messages"
@@ -49,8 +54,8 @@ def failure(body: object, status: int | None = None) -> ModelProviderError:
     status = status or _status_within(error, codes)
     message = _words(error) or f"The provider answered with status {status} and no explanation."
 
-    if "tool_use_failed" in codes:
-        # Groq blames the request when the model garbles a call. Asking again usually works.
+    if re.search("tool_use_failed|json_validate_failed|output_parse_failed", codes):
+        # Groq blames the request when the model garbles its output. Asking again usually works.
         return ModelProviderError(message)
     kind = _KIND_OF_STATUS.get(status) or _kind(codes)
     # The words of a rate limit may speak of quotas and lengths, and still mean "later".

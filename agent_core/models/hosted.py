@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 from abc import abstractmethod
 from base64 import b64encode
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any, ClassVar
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -16,10 +16,8 @@ from agent_core.errors import AuthenticationError, ModelProviderError
 from agent_core.messages import Message
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import Model, ModelRequest, Reply
+from agent_core.models.headers import account_headers, sendable, without_secrets
 from agent_core.models.loose import Json
-
-_SECRET_HEADER = re.compile("auth|key|token|secret", re.IGNORECASE)
-_SHORTEST_SECRET = 8  # hiding a placeholder such as "x" would shred the message
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -27,6 +25,7 @@ class HostedModel(Model):
     provider: ClassVar[str] = "OpenAI"
     _key_variable: ClassVar[str] = "OPENAI_API_KEY"
     _path: ClassVar[str]
+    _longest_call_id: ClassVar[int | None]
     _assembler: ClassVar[type[Assembler]]
 
     id: str = "gpt-4o"
@@ -38,7 +37,7 @@ class HostedModel(Model):
     base_url: str | None = None
     """Unset: `OPENAI_BASE_URL`, or else OpenAI's."""
     organization: str | None = None
-    """Sent as the `OpenAI-Organization` header."""
+    """Sent as the `OpenAI-Organization` header. Unset, along with `base_url`: `OPENAI_ORG_ID`."""
     default_headers: dict[str, str] | None = None
     """Sent with every request, over ours."""
     timeout: float | None = 600
@@ -85,6 +84,10 @@ class HostedModel(Model):
             )
         if not self._base_url().lower().startswith(("http://", "https://")):
             raise ModelProviderError(f"{name}'s address must start with http:// or https://.", 400, name, self.id)
+        try:
+            self._headers()
+        except ValueError as error:
+            raise ModelProviderError(str(error), 400, name, self.id) from None
 
     @property
     def endpoint(self) -> str:
@@ -118,9 +121,17 @@ class HostedModel(Model):
         headers = self._key_header(key) if (key := self._key()) else {}
         if login := urlsplit(self._base_url()).netloc.rpartition("@")[0]:
             headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(login)).decode()}"
+        if self.provider == "OpenAI" and not self.base_url:
+            headers |= account_headers()
         if self.organization:
             headers["OpenAI-Organization"] = self.organization
-        return headers | (self.default_headers or {})
+        return sendable(headers | (self.default_headers or {}))
+
+    def _call_id(self, given: str | None) -> str | None:
+        """OpenAI refuses ids as long as those that other servers, such as vLLM, may have left in the session."""
+        if given and self._longest_call_id and len(given) > self._longest_call_id:
+            return f"call_{blake2b(given.encode(), digest_size=12).hexdigest()}"
+        return given
 
     @property
     def _source(self) -> str:
@@ -132,12 +143,8 @@ class HostedModel(Model):
         return data if data and data.get("source") == self._source else {}
 
     def _signed(self, error: ModelProviderError, headers: dict[str, str]) -> ModelProviderError:
-        """A copy of the error that names this model and holds no credential, as some servers echo the key."""
-        secrets = [value.rpartition(" ")[2] for name, value in headers.items() if _SECRET_HEADER.search(name)]
-        message = error.message
-        for secret in secrets:
-            if len(secret) >= _SHORTEST_SECRET:
-                message = message.replace(secret, "[hidden]")
+        """A copy of the error that names this model and holds no credential."""
+        message = without_secrets(error.message, headers)
         return type(error)(message, error.status_code, type(self).__name__, self.id, retry_after=error.retry_after)
 
 

@@ -20,6 +20,7 @@ class OpenAIChat(HostedModel):
     """A model on OpenAI's Chat Completions API."""
 
     _path: ClassVar[str] = "/chat/completions"
+    _longest_call_id: ClassVar[int | None] = 40
     _assembler: ClassVar[type[Assembler]] = ChatAssembler
 
     max_tokens: int | None = None
@@ -62,7 +63,7 @@ class OpenAIChat(HostedModel):
         sent: Json = {"role": self.role_map.get(role, role) if self.role_map else role}
         if role == "tool":
             sent["content"] = message.text
-            sent["tool_call_id"] = message.tool_call_id
+            sent["tool_call_id"] = self._call_id(message.tool_call_id)
             return sent
         if message.name:
             sent["name"] = message.name
@@ -72,13 +73,13 @@ class OpenAIChat(HostedModel):
 
         sent["content"] = message.content or (None if message.tool_calls else "")
         if message.tool_calls:
-            sent["tool_calls"] = message.tool_calls
+            sent["tool_calls"] = [call | {"id": self._call_id(call["id"])} for call in message.tool_calls]
         if message.provider_data and (kept := self._kept_with(message)):
             sent |= kept["message"]
             if message.tool_calls:
                 sent["tool_calls"] = [
                     call | {"extra_content": extra} if extra else call
-                    for call, extra in zip(message.tool_calls, chain(kept["calls"], repeat(None)), strict=False)
+                    for call, extra in zip(sent["tool_calls"], chain(kept["calls"], repeat(None)), strict=False)
                 ]
         return sent
 
@@ -86,6 +87,8 @@ class OpenAIChat(HostedModel):
 @dataclass(kw_only=True, eq=False, repr=False)
 class OpenAILike(OpenAIChat):
     """A model on any server that imitates Chat Completions. It needs no key."""
+
+    _longest_call_id: ClassVar[int | None] = None  # a gateway may keep its state in them
 
     @property
     def reasons_natively(self) -> bool:

@@ -19,6 +19,7 @@ class OpenAIResponses(HostedModel):
     """A model on the Responses API. The provider stores nothing, so any worker can make the next request."""
 
     _path: ClassVar[str] = "/responses"
+    _longest_call_id: ClassVar[int | None] = 64
     _assembler: ClassVar[type[Assembler]] = ResponsesAssembler
 
     max_output_tokens: int | None = None
@@ -50,11 +51,12 @@ class OpenAIResponses(HostedModel):
 
     def _items(self, message: Message) -> list[Json]:
         if message.role == "tool":
-            return [{"type": "function_call_output", "call_id": message.tool_call_id, "output": message.text}]
+            call_id = self._call_id(message.tool_call_id)
+            return [{"type": "function_call_output", "call_id": call_id, "output": message.text}]
         role = self.role_map.get(message.role, message.role) if self.role_map else message.role
         if message.role != "assistant":
             return [{"role": role, "content": parts.content(message, _part)}]
-        calls = [_call(call) for call in message.tool_calls or ()]
+        calls = [_call(call, self._call_id(call["id"])) for call in message.tool_calls or ()]
         return _replay(self._kept_with(message).get("outline", []), role, message.text, calls)
 
 
@@ -86,9 +88,9 @@ def _output_message(entry: Json, role: str, text: str) -> Json:
     return message
 
 
-def _call(call: Json) -> Json:
+def _call(call: Json, call_id: str | None) -> Json:
     name, arguments = call["function"]["name"], call["function"]["arguments"]
-    return {"type": "function_call", "call_id": call["id"], "name": name, "arguments": arguments}
+    return {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
 
 
 def _flat(value: Json) -> Json:

@@ -1,3 +1,5 @@
+import asyncio
+import re
 from dataclasses import replace
 
 import openai
@@ -9,7 +11,7 @@ from agent_core.messages import Message
 from agent_core.models.azure import AzureOpenAI
 from agent_core.models.openai_chat import OpenAIChat, OpenAILike
 from agent_core.models.openai_responses import OpenAIResponses
-from tests.models.wire import ask, call
+from tests.models.wire import ask, call, plain, request
 
 HI = [{"role": "user", "content": "Hi"}]
 TOOL = {"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": {}}}}
@@ -170,3 +172,33 @@ def test_a_models_id_tells_whether_it_reasons_natively():
     assert OpenAILike(id="DeepSeek-R1").reasons_natively
     assert not OpenAIChat(id="gpt-4o").reasons_natively
     assert not OpenAILike(id="glm-4.5").reasons_natively
+
+
+def test_openais_settings_in_the_environment_reach_no_other_provider(wire, monkeypatch):
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "ours")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: ours")
+    for model in (OpenAILike(base_url=wire.url), AzureOpenAI(azure_endpoint=wire.url, api_key="k")):
+        asyncio.run(model.respond(request()))  # a new loop, so a client that has seen the variables
+        assert "ours" not in wire.requests[-1].headers.values()
+    ask(OpenAIChat(api_key="k"))
+    assert wire.requests[-1].headers["OpenAI-Project"] == "ours"
+
+
+def test_a_header_loses_its_last_newline_and_one_that_cant_be_sent_is_named(wire, model):
+    ask(replace(model, default_headers={"X-Token": "from a file\n"}))
+    assert wire.requests[0].headers["X-Token"] == "from a file"
+    with pytest.raises(ModelProviderError, match="header 'X-Title' must be"):
+        replace(model, default_headers={"X-Title": "Café"}).check()
+
+
+@pytest.mark.parametrize(("kind", "longest"), [(OpenAIChat, 40), (OpenAIResponses, 64), (OpenAILike, 71)])
+def test_another_servers_long_call_ids_are_made_to_fit_and_still_pair_up(wire, kind, longest):
+    given = ["x" * 70 + "1", "x" * 70 + "2"]
+    asked = Message(role="assistant", tool_calls=[call("f", "{}", id=each) for each in given])
+    wire.script(plain({}, 400))
+    with pytest.raises(ModelProviderError):
+        ask(kind(api_key="k"), asked, *(Message(role="tool", tool_call_id=each, content="") for each in given))
+    ids = re.findall(r"id': '(\w+)'", str(wire.sent))
+    assert (ids[:2], len(set(ids))) == (ids[2:], 2)
+    assert max(map(len, ids)) <= longest
+    assert (ids[:2] == given) == (kind is OpenAILike)
