@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,13 +11,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent_core.errors import AuthenticationError, ModelProviderError, QuotaError, needs_extra
-from agent_core.knowledge.per_process import per_process
+from agent_core.errors import AuthenticationError, ModelProviderError, needs_extra
+from agent_core.models.failures import failure, retry_after
+from agent_core.models.framing import parse
+from agent_core.models.headers import account_headers, sendable, without_secrets
+from agent_core.per_process import per_process
 from agent_core.shape import clean
 
 if TYPE_CHECKING:
+    import httpx2
     from fastembed import TextEmbedding
-    from openai import OpenAI
 
 Vector = list[float]
 
@@ -24,6 +28,10 @@ Vector = list[float]
 MAX_INPUT_BYTES = 8191
 MAX_REQUEST_BYTES = 300_000
 MAX_REQUEST_INPUTS = 2048
+
+RETRY_DELAYS = (0.5, 2)
+LONGEST_WAIT = 120
+"""A provider that asks for a longer wait than this gets no retry."""
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
@@ -65,32 +73,44 @@ class OpenAIEmbedder(Embedder):
         return [_weighted_mean([(next(vectors), len(piece)) for piece in pieces]) for pieces in split]
 
     def _request(self, inputs: list[str]) -> list[Vector]:
-        import openai
+        url, headers = self._address()
+        delays = iter(RETRY_DELAYS)
+        while True:
+            try:
+                return self._attempt(url, headers, inputs)
+            except ModelProviderError as error:
+                asked_for = error.retry_after
+                delay = next(delays, None)
+                if delay is None or not error.retryable or (asked_for or 0) > LONGEST_WAIT:
+                    message = f"Embedding with {self.id} failed: {without_secrets(error.message, headers)}"
+                    raise type(error)(message, error.status_code, model_id=self.id, retry_after=asked_for) from None
+            time.sleep(asked_for or delay)
+
+    def _attempt(self, url: str, headers: dict[str, str], inputs: list[str]) -> list[Vector]:
+        import httpx2
 
         body: dict[str, Any] = {"model": self.id, "input": inputs, "encoding_format": "float"}
         if self.send_dimensions:
             body["dimensions"] = self.dimensions
         try:
-            # The typed `embeddings.create` would build an object for every float.
-            reply: Any = self._client().post("/embeddings", body=body, cast_to=object)
-        except openai.APIError as error:
-            status = getattr(error, "status_code", 502)
-            kind = AuthenticationError if status == 401 else ModelProviderError
-            kind = QuotaError if error.code == "insufficient_quota" else kind
-            raise kind(f"Embedding with {self.id} failed: {error.message}", status, model_id=self.id) from error
+            response = _http().post(url, headers=headers, json=body)
+        except (httpx2.HTTPError, httpx2.InvalidURL) as broken:
+            raise ModelProviderError(f"Connection error: {str(broken) or type(broken).__name__}") from None
 
+        reply: Any = parse(response.content)
+        if not response.is_success or (isinstance(reply, dict) and reply.get("error")):
+            error = failure(reply, None if response.is_success else response.status_code)
+            error.retry_after = retry_after(response.headers) or error.retry_after
+            raise error
         with suppress(AttributeError, KeyError, TypeError):
             # Some servers leave out an index of 0.
             items = sorted(reply["data"], key=lambda item: item.get("index") or 0)
             if len(items) == len(inputs):
                 return [item["embedding"] for item in items]
-        raise ModelProviderError(
-            f"Embedding with {self.id} failed: the reply lacks a vector for each input: {reply!s:.200}",
-            model_id=self.id,
-        )
+        raise ModelProviderError(f"The reply lacks a vector for each input: {reply!s:.200}")
 
-    def _client(self) -> OpenAI:
-        api_key = self.api_key or os.environ.get("OPENAI_API_KEY")
+    def _address(self) -> tuple[str, dict[str, str]]:
+        api_key = (self.api_key or os.environ.get("OPENAI_API_KEY", "")).strip()
         base_url = self.base_url or os.environ.get("OPENAI_BASE_URL")
         if not api_key and not base_url:
             raise AuthenticationError(
@@ -98,14 +118,18 @@ class OpenAIEmbedder(Embedder):
                 401,
                 model_id=self.id,
             )
-        return _openai(api_key or "none", base_url)  # the SDK insists on a key; a local server doesn't
+        headers = {} if self.base_url else account_headers()
+        if api_key:
+            headers["Authorization"] = f"Bearer {api_key}"
+        base, mark, query = (base_url or "https://api.openai.com/v1").partition("?")
+        return f"{base.rstrip('/')}/embeddings{mark}{query}", sendable(headers)
 
 
 @per_process
-def _openai(api_key: str, base_url: str | None) -> OpenAI:
-    from openai import OpenAI
+def _http() -> httpx2.Client:
+    import httpx2
 
-    return OpenAI(api_key=api_key, base_url=base_url, timeout=120)
+    return httpx2.Client(timeout=httpx2.Timeout(120, connect=10))
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from agent_core.errors import needs_extra
 from agent_core.knowledge.base import AgentKnowledge
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 HEADINGS = re.compile(r"#{1,6} .*(\n+#{1,6} .*)*")
 
 Location = str | Path | dict[str, Any]
-"""A file or folder, or `{"path": ..., "metadata": {...}}` to give its passages metadata."""
+"""A file or folder, or a dict of its `path`, its passages' `metadata`, and an `id` that outlasts a change of path."""
 
 
 @dataclass
@@ -37,8 +38,16 @@ class LoadReport:
     """Files that have left their folder since the last load."""
 
 
+class Root(NamedTuple):
+    path: Path
+    source: str
+    """What the store knows it by: its id, or else its absolute path."""
+    meta_data: dict[str, Any]
+
+
 class File(NamedTuple):
     path: Path
+    source: str
     name: str
     """What the model sees: the path within the given folder."""
     meta_data: dict[str, Any]
@@ -59,18 +68,28 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
     def __post_init__(self) -> None:
         if not 0 <= self.chunk_overlap < self.chunk_size:
             raise ValueError(f"chunk_overlap is {self.chunk_overlap}: it must be from 0 to below chunk_size.")
+        if isinstance(self.formats, str):
+            self.formats = [self.formats]
         given = [self.path] if isinstance(self.path, str | Path | dict) else self.path
-        self._roots = dict(map(_root, given))
-        self._loaded_keys = frozenset(key for meta_data in self._roots.values() for key in meta_data)
+        self._roots = [_root(location) for location in given]
+        if len({root.source for root in self._roots}) < len({(root.source, root.path) for root in self._roots}):
+            raise ValueError("Two entries of path have the same id. Give each its own.")
+        self._loaded_keys = frozenset(key for root in self._roots for key in root.meta_data)
 
     def load(self, recreate: bool = False) -> LoadReport:
         """Embeds the passages that are new and drops those that are gone. `recreate` replaces the whole store."""
+        if not self._roots:
+            raise ValueError("path is empty, so there is nothing to load.")
         report = LoadReport()
-        files = {file.path: file for root in self._roots for file in self._find(root, report)}
-        if not recreate:
-            report.removed = self._removed(files, report)
+        files = {file.source: file for root in self._roots for file in self._find(root, report)}
+        stored = set() if recreate else self.vector_db.sources()
+        removed = self._removed(stored - files.keys(), report)
+        report.removed = list(removed.values())
+        self._warn_of_copies(
+            stored - files.keys() - removed.keys(), (files[source] for source in sorted(files.keys() - stored))
+        )
         try:
-            self.vector_db.sync(self._sources(list(files.values()), report), recreate)
+            self.vector_db.sync(self._sources(list(files.values()), removed, report), recreate)
         finally:
             for path, reason in report.skipped.items():
                 log.warning("Skipped %s: %s", path, reason)
@@ -87,38 +106,56 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
         splitter = MarkdownSplitter if markdown else TextSplitter
         return [chunk for chunk in splitter(self.chunk_size, self.chunk_overlap).chunks(clean(text)) if chunk.strip()]
 
-    def _find(self, root: Path, report: LoadReport) -> list[File]:
-        if root.is_file():
-            return [File(root, root.name, self._roots[root])]
-        if not root.exists():
-            raise FileNotFoundError(f"There is no file or folder at {root}.")
-        paths = sorted(filter(self._has_format, _walk(root, report)))
+    def _find(self, root: Root, report: LoadReport) -> list[File]:
+        if root.path.is_file():
+            return [File(root.path, root.source, root.path.name, root.meta_data)]
+        if not root.path.exists():
+            raise FileNotFoundError(f"There is no file or folder at {root.path}.")
+        paths = sorted(filter(self._has_format, _walk(root.path, report)))
         if not paths:
             # Going on would empty the store over a mistyped path or an unmounted volume.
-            raise FileNotFoundError(f"{root} holds no readable {', '.join(self.formats)} files.")
-        return [File(path, path.relative_to(root).as_posix(), self._roots[root]) for path in paths]
+            raise FileNotFoundError(f"{root.path} holds no readable {', '.join(self.formats)} files.")
+        names = {path: path.relative_to(root.path).as_posix() for path in paths}
+        return [File(path, clean(f"{root.source}/{name}"), name, root.meta_data) for path, name in names.items()]
 
     def _has_format(self, path: Path) -> bool:
         return path.name.lower().endswith(tuple(suffix.lower() for suffix in self.formats))
 
-    def _removed(self, found: Iterable[Path], report: LoadReport) -> list[Path]:
+    def _removed(self, unseen: set[str], report: LoadReport) -> dict[str, Path]:
         """Other knowledge bases may share the store, so only files that this one would have found count."""
-        unseen = self.vector_db.sources() - {clean(str(path)) for path in found}
-        return [
-            path
-            for path in sorted(map(Path, unseen))
+        paths = {
+            source: root.path / source.removeprefix(f"{root.source}/")
+            for source in sorted(unseen)
+            for root in self._roots
+            if source.startswith(f"{root.source}/")
+        }
+        return {
+            source: path
+            for source, path in paths.items()
             if self._has_format(path)
-            and any(map(path.is_relative_to, self._roots))
             and not any(map(path.is_relative_to, report.skipped))
             and not os.path.lexists(path)
-        ]
+        }
 
-    def _sources(self, files: list[File], report: LoadReport) -> Sources:
+    def _warn_of_copies(self, others: set[str], new: Iterable[File]) -> None:
+        """Only the user can tell a folder that has moved from another of the same name, so nothing is dropped."""
+        by_ending = {Path(source).parts[-2:]: source for source in sorted(others)}
+        for file in new:
+            if twin := by_ending.get(file.path.parts[-2:]):
+                log.warning(
+                    "The store has %s, and now gets %s too. If they are one file, use "
+                    "path={'path': ..., 'id': 'a name'} and call load(recreate=True) once.",
+                    twin,
+                    file.path,
+                )
+                return
+
+    def _sources(self, files: list[File], removed: Iterable[str], report: LoadReport) -> Sources:
         from rich.console import Console
         from rich.progress import track
 
         console = Console(stderr=True)
-        for path, name, meta_data in track(files, "Loading", console=console, disable=not console.is_terminal):
+        for path, source, name, meta_data in track(files, "Loading", console=console, disable=not console.is_terminal):
             try:
                 documents = [Document(text, name=name, meta_data=own | meta_data) for text, own in self._passages(path)]
             except Unreadable as error:
@@ -127,12 +164,12 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
                 report.skipped[path] = error.strerror or str(error)
             else:
                 report.loaded.append(path)
-                yield str(path), documents
+                yield source, documents
         if report.skipped and not report.loaded:
             path, reason = next(iter(report.skipped.items()))
             raise ValueError(f"No file could be read, so the store was left as it was. {path}: {reason}")
-        for path in report.removed:
-            yield str(path), []
+        for source in removed:
+            yield source, []
 
 
 @dataclass(kw_only=True, eq=False)
@@ -177,13 +214,16 @@ def _attach_headings(chunks: list[str]) -> list[str]:
     return passages
 
 
-def _root(location: Location) -> tuple[Path, dict[str, Any]]:
+def _root(location: Location) -> Root:
     if not isinstance(location, dict):
         location = {"path": location}
-    if "path" not in location or location.keys() - {"path", "metadata"}:
-        raise ValueError(f"An entry of path has the keys {list(location)}. It takes 'path' and 'metadata'.")
+    if "path" not in location or location.keys() - {"path", "metadata", "id"}:
+        raise ValueError(f"An entry of path has the keys {list(location)}. It takes 'path', 'metadata' and 'id'.")
     # Links stay unresolved, so a `current` link that moves to each new release names the same files.
-    return Path(os.path.normpath(Path(location["path"]).expanduser().absolute())), location.get("metadata") or {}
+    path = Path(os.path.normpath(Path(location["path"]).expanduser().absolute()))
+    # Quoted, so that the id "a/b" is no subfolder of the id "a".
+    source = path.as_posix() if location.get("id") is None else f"id:{quote(str(location['id']), safe='')}"
+    return Root(path, clean(source), location.get("metadata") or {})
 
 
 def _walk(root: Path, report: LoadReport) -> Iterator[Path]:

@@ -20,7 +20,7 @@ class Embeddings(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
 
 @pytest.fixture
@@ -62,13 +62,24 @@ def test_text_that_the_api_would_refuse_is_made_sendable(api):
 
 
 @pytest.mark.parametrize(
-    ("status", "code", "kind"),
-    [(401, None, AuthenticationError), (429, "insufficient_quota", QuotaError), (200, None, ModelProviderError)],
+    ("status", "body", "kind", "requests"),
+    [
+        (401, {"error": {"message": "Not today, sk-0123456789"}}, AuthenticationError, 1),
+        (400, [{"error": {"message": "Not today: API key not valid"}}], AuthenticationError, 1),
+        (429, {"error": {"message": "Not today", "code": "insufficient_quota"}}, QuotaError, 1),
+        (429, {"error": {"message": "Not today"}}, ModelProviderError, 3),
+        (200, {"error": {"message": "Not today"}}, ModelProviderError, 3),
+        (200, b"<html>Not today</html>", ModelProviderError, 3),
+    ],
 )
-def test_a_failure_is_typed_and_keeps_the_providers_words(api, status, code, kind):
-    api.reply = status, {"error": {"message": "Not today", "code": code}}
-    with pytest.raises(kind, match="Not today"):
-        OpenAIEmbedder().get_embedding("tea")
+def test_a_failure_is_typed_keeps_the_providers_words_and_is_retried_if_it_may_pass(
+    api, monkeypatch, status, body, kind, requests
+):
+    monkeypatch.setattr("agent_core.knowledge.embedders.RETRY_DELAYS", (0, 0))
+    api.reply = status, body
+    with pytest.raises(kind, match="Not today") as raised:
+        OpenAIEmbedder(api_key="sk-0123456789\n").get_embedding("tea")
+    assert (len(api.requests), "sk-" in str(raised.value)) == (requests, False)
 
 
 def test_a_missing_key_is_named_and_a_given_one_is_never_printed(monkeypatch):

@@ -77,6 +77,41 @@ def test_another_spelling_of_the_path_names_the_same_files(folder, lance, monkey
     assert contents(lance) == lance.embedder.embedded == PASSAGES
 
 
+def test_a_folder_with_an_id_is_the_same_folder_at_any_path(folder, store, tmp_path):
+    (folder / "policy.md").write_text(POLICY)
+    (folder / "more" / "old.md").write_text("old")
+    texts({"path": folder, "id": "docs"}, store).load()
+    texts({"path": folder / "more", "id": "docs/other"}, store).load()
+    store.embedder.embedded.clear()
+
+    checkout = shutil.copytree(folder, tmp_path / "checkout")
+    (checkout / "more" / "old.md").rename(checkout / "new.md")
+    assert texts({"path": checkout, "id": "docs"}, store).load().removed == [checkout / "more" / "old.md"]
+    assert store.embedder.embedded == ["old"]
+    assert sorted(each.name for each in store.search("old", 9)) == ["new.md", "old.md", "policy.md", "policy.md"]
+
+
+def test_a_likely_copy_of_a_stored_folder_is_kept_apart_with_a_warning(folder, lance, tmp_path, caplog):
+    (folder / "policy.md").write_text("tea")
+    copy = shutil.copytree(folder, tmp_path / "checkout" / "docs")
+    for path in (folder, copy, copy):
+        texts(path, lance).load()
+    assert (contents(lance), caplog.text.count("If they are one file")) == (["tea", "tea"], 1)
+
+
+def test_paths_that_would_wipe_passages_are_refused(folder, lance):
+    with pytest.raises(ValueError, match="same id"):
+        texts([{"path": folder, "id": "a"}, {"path": folder / "more", "id": "a"}], lance)
+    with pytest.raises(ValueError, match="path is empty"):
+        texts([], lance).load(recreate=True)
+
+
+def test_one_format_may_be_given_as_a_string(folder, lance):
+    for name in ("a.md", "b.bad"):
+        (folder / name).write_text("tea")
+    assert texts(folder, lance, formats=".md").load().loaded == [folder / "a.md"]
+
+
 def test_a_paths_metadata_can_be_filtered_on_and_changed(folder, lance):
     (folder / "policy.md").write_text(POLICY)
     for tenant in ("acme", "globex"):
