@@ -11,10 +11,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
-from agent_core.concurrency import on_loop
 from agent_core.errors import needs_extra
 from agent_core.tools.function import Function
-from agent_core.tools.mcp_connection import Address, Command, Connection
+from agent_core.tools.mcp_connection import Address, Command, Connection, on_mcp_loop
 from agent_core.tools.signature import Signature
 from agent_core.tools.toolkit import Toolkit
 
@@ -67,7 +66,7 @@ class MCPTools(Toolkit):
     def functions(self) -> dict[str, Function]:
         """The first read waits for the server. Later ones are free, and safe on an event loop."""
         if not self._listed:
-            on_loop(self._list()).result()
+            on_mcp_loop(self._list()).result()
         self.check()
         return super().functions
 
@@ -78,13 +77,13 @@ class MCPTools(Toolkit):
 
     def close(self) -> None:
         """Disconnects now instead of at exit, and stops the command. A later call connects again."""
-        on_loop(self._connection.close()).result()
+        on_mcp_loop(self._connection.close()).result()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.wrap_future(on_loop(self._connection.close()))
+        await asyncio.wrap_future(on_mcp_loop(self._connection.close()))
 
     async def _list(self) -> None:
         tools = await self._connection.ask(_all_tools)
@@ -109,7 +108,7 @@ class MCPTools(Toolkit):
     def _function(self, tool: types.Tool, name: str) -> Function:
         async def call(**arguments: Any) -> str:
             asking = self._connection.ask(lambda client: client.call_tool(tool.name, arguments))
-            result = await asyncio.wrap_future(on_loop(asking))
+            result = await asyncio.wrap_future(on_mcp_loop(asking))
             if result.is_error:
                 raise MCPToolError(_as_text(result))
             return _as_text(result)

@@ -1,4 +1,4 @@
-"""One lazy connection to an MCP server for each process, held by a task on the shared loop."""
+"""One lazy connection to an MCP server for each process, held by a task on a loop kept for these."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import ctypes
 import os
 import shlex
 import sys
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent import futures
 from contextlib import asynccontextmanager, suppress
@@ -17,6 +18,8 @@ from urllib.parse import urlsplit
 
 from agent_core.concurrency import on_loop
 from agent_core.errors import AgentError, needs_extra
+from agent_core.models.headers import sendable
+from agent_core.per_process import per_process
 
 with needs_extra("mcp"):
     import anyio
@@ -38,6 +41,18 @@ class MCPServerError(AgentError):
     code = "mcp_server"
 
 
+def on_mcp_loop(awaitable: Awaitable[T]) -> futures.Future[T]:
+    """The shared loop won't do: an async tool may block it with a `run` that waits for one of these connections."""
+    return on_loop(awaitable, _loop())
+
+
+@per_process
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="agent-core-mcp", daemon=True).start()
+    return loop
+
+
 class Command:
     """A server that we start, and speak to over its standard streams."""
 
@@ -46,6 +61,7 @@ class Command:
             raise ValueError("MCPTools' command is empty.")
         self._parameters = StdioServerParameters(command=words[0], args=words[1:], env=dict(env or {}))
         self.label = Path(words[0]).name  # the arguments may hold a secret
+        self.hint = ""
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
@@ -61,14 +77,22 @@ class Address:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("MCPTools' url must start with http:// or https://, and name a host.")
-        self._url, self._headers = url, dict(headers or {})
+        self._url, self._headers = url, sendable(headers)
         self.label = parts.netloc.rpartition("@")[2]  # the rest may hold a secret
+        self.hint = ""
+        """The status of the latest response, if it was a refusal. The SDK's errors leave it out."""
+
+    async def _note(self, response: httpx2.Response) -> None:
+        self.hint = f" (HTTP {response.status_code} {response.reason_phrase})" if response.is_error else ""
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
+        self.hint = ""
         # Each request has its own deadline, and one that breaks must not take the others with it.
         async with (
-            httpx2.AsyncClient(headers=self._headers, timeout=httpx2.Timeout(30, read=None)) as http,
+            httpx2.AsyncClient(
+                headers=self._headers, timeout=httpx2.Timeout(30, read=None), event_hooks={"response": [self._note]}
+            ) as http,
             streamable_http_client(
                 self._url, http_client=http, keep_open_on_network_error=True, max_sse_event_size=None
             ) as streams,
@@ -77,7 +101,7 @@ class Address:
 
 
 class Connection:
-    """Runs on the shared loop alone, so it needs no lock, and a fork can leave none held."""
+    """Runs on one loop alone, so it needs no lock, and a fork can leave none held."""
 
     def __init__(self, server: Command | Address, timeout: float) -> None:
         self.server, self.timeout = server, timeout
@@ -141,7 +165,7 @@ class _Link:
                     await self.over.wait()
             self._problem = f"it gave no answer in {timeout:g} s"
         except Exception as error:
-            self._problem = _first_cause(error)
+            self._problem = _first_cause(error) + self.connection.server.hint
         finally:
             self._client = None
             self.over.set()
@@ -177,7 +201,7 @@ _links: list[_Link] = []
 
 
 def _close_all() -> None:
-    futures.wait([on_loop(link.close()) for link in list(_links)], _SECONDS_TO_CLOSE)
+    futures.wait([on_mcp_loop(link.close()) for link in list(_links)], _SECONDS_TO_CLOSE)
 
 
 def _disown_all() -> None:

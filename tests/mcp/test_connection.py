@@ -11,6 +11,7 @@ import pytest
 from agent_core import Agent, MCPTools
 from agent_core.tools.mcp_connection import MCPServerError
 from tests.mcp.support import COMMAND, SCRIPT, HttpServer, agent_that_calls, use
+from tests.models.wire import Wire, plain
 from tests.support.waiting import wait_until
 
 
@@ -36,6 +37,21 @@ def test_a_missing_program_fails_the_first_run_and_not_the_building_of_the_agent
 def test_a_program_that_is_no_server_is_reported(connect):
     with pytest.raises(MCPServerError, match="Can't connect"):
         use(connect(python("pass")), "add")
+
+
+def test_a_refusal_over_http_names_its_status(connect):
+    with Wire() as wire:
+        wire.script(plain({}, 401))
+        with pytest.raises(MCPServerError, match="HTTP 401 Unauthorized"):
+            use(connect(url=wire.url, headers={"Authorization": "Bearer from-a-file\n"}), "add")
+    assert wire.requests[0].headers["Authorization"] == "Bearer from-a-file"
+
+
+def test_an_async_tool_may_block_on_a_run_that_uses_the_server(tools):
+    async def outer():
+        return use(tools, "add", a=1, b=2).result
+
+    assert use(outer, "outer").result == "3"
 
 
 def test_a_silent_program_is_given_up_on_and_stopped(connect):
