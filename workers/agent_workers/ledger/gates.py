@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from agent_core.run.gates import Gate
 from agent_core.storage.engine import lock_name
+from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import News, Step, StepStatus
 from agent_workers.ledger.tables import NOW, steps
@@ -40,9 +41,14 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], new
     if not calls or not tokens:
         return
 
+    served = steps.c.queue.in_({queue for worker in fleet.alive(ledger) for queue in worker.queues})
     with ledger.transaction() as connection:
         if not _lock_gate(connection, key):
             return
+        # Steps that no worker will take may have permits only while nobody else wants one.
+        if connection.execute(in_order.where(served).limit(1)).first():
+            in_order = in_order.where(served)
+            _recall(connection, key, ~served)
         inside = steps.c.status.in_([StepStatus.ready.value, StepStatus.running.value])
         admitted = connection.execute(
             sa.select(steps.c.status, steps.c.cost).where(inside, steps.c.gate_key == key)
@@ -59,6 +65,13 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], new
         let_in = steps.update().where(steps.c.id.in_(chosen)).values(status=StepStatus.ready.value, due=NOW)
         found = [Step.of(row) for row in connection.execute(let_in.returning(steps))] if chosen else []
     news.steps += sorted(found, key=lambda step: chosen.index(step.id))
+
+
+def _recall(connection: sa.Connection, key: str, which: sa.ColumnElement[bool]) -> None:
+    """Takes back the permits of steps that haven't started. Their messages will find nothing to claim."""
+    admitted = sa.select(steps.c.id).where(steps.c.gate_key == key, steps.c.status == StepStatus.ready.value, which)
+    recall = steps.update().where(steps.c.id.in_(admitted.with_for_update(skip_locked=True)))
+    connection.execute(recall.values(status=StepStatus.gated.value))
 
 
 def _lock_gate(connection: sa.Connection, key: str) -> bool:
