@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import fields
-from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
-
 from agent_core.limits import DEFAULT_LIMITS
+from agent_core.parameters import check_types, kind_of
 from agent_core.perform.toolbox import as_function
 from agent_core.shape import require_json
 from agent_core.team import members
@@ -28,16 +25,10 @@ _LEAST = {
 
 
 def check_agent(agent: Agent) -> None:
-    for name, default, hint, written in _parameters(type(agent)):  # type: ignore[arg-type]
-        if (value := getattr(agent, name)) is default:
-            continue
-        try:
-            check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
-        except TypeCheckError:
-            given = repr(value) if get_origin(hint) is Literal else _kind(value)
-            raise TypeError(f"Agent's {name} must be {written}, not {given}.") from None
-        if name in _LEAST and value is not None and value < _LEAST[name]:
-            raise ValueError(f"Agent's {name} must be at least {_LEAST[name]}, not {value}.")
+    check_types(agent, "Agent's")
+    for name, least in _LEAST.items():
+        if (value := getattr(agent, name)) is not None and value < least:
+            raise ValueError(f"Agent's {name} must be at least {least}, not {value}.")
     for item in agent.tools or ():
         check_tool(item)
     members(agent)
@@ -60,7 +51,7 @@ def check_tool(item: object) -> None:
     elif callable(item):
         as_function(item)
     elif not isinstance(item, dict):
-        raise TypeError(f"A tool is a function, a Function, a Toolkit or a dict, not {_kind(item)}.")
+        raise TypeError(f"A tool is a function, a Function, a Toolkit or a dict, not {kind_of(item)}.")
 
 
 def check_context(agents_keys: Collection[str], context: dict[str, Any] | None) -> None:
@@ -69,15 +60,3 @@ def check_context(agents_keys: Collection[str], context: dict[str, Any] | None) 
     require_json("context", context or {})
     if taken := [key for key in context or () if key in agents_keys]:
         raise ValueError(f"The run's context can't replace {taken[0]!r}, which the agent sets.")
-
-
-@cache
-def _parameters(kind: type[Agent]) -> list[tuple[str, Any, Any, Any]]:
-    hints = get_type_hints(kind)
-    return [(field.name, field.default, hints[field.name], field.type) for field in fields(kind) if field.init]
-
-
-def _kind(value: object) -> str:
-    if isinstance(value, list):
-        return f"a list of {', '.join(sorted({type(item).__name__ for item in value}))}"
-    return type(value).__name__

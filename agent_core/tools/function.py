@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from agent_core.models.schema import strict_schema
+from agent_core.parameters import check_types
 from agent_core.tools.signature import Signature, declared
 
 _PAUSES = ("requires_confirmation", "requires_user_input", "external_execution")
@@ -79,6 +80,7 @@ class Function:
     """How many calls may run at once, across the fleet."""
 
     def __post_init__(self) -> None:
+        check_types(self, f"Tool {self.name!r}:")
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ValueError(f"Tool name {self.name!r} must be 1 to 64 letters, digits, _ or -. Use @tool(name=...).")
         self.requires_user_input = self.requires_user_input or bool(self.user_input_fields)

@@ -51,6 +51,12 @@ def test_a_bad_tool_option_is_named(options, words):
         tool(**options)(add)
 
 
+@pytest.mark.parametrize("options", [{"tool_hooks": print}, {"timeout": "5"}, {"user_input_fields": "a"}])
+def test_a_tool_option_of_the_wrong_type_is_named(options):
+    with pytest.raises(TypeError, match=f"Tool 'add': {next(iter(options))} must be"):
+        tool(**options)(add)
+
+
 def test_a_parameter_that_no_model_could_fill_is_refused():
     def hold(lock: threading.Event): ...
 
