@@ -8,6 +8,8 @@ import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar
 
+from pydantic import BaseModel
+
 from agent_core import Agent, RunStatus
 from agent_core.storage.session import AgentSession
 from agent_workers.client.backend import Backend
@@ -61,20 +63,24 @@ class _Base(Generic[H]):
 
     def _submit_many(self, agent: str | Agent, items: Iterable[Any], options: dict[str, Any]) -> builtins.list[H]:
         name, response_model = _identify(agent)
-        if isinstance(items, str):
+        if isinstance(items, str | dict | BaseModel):
             raise TypeError("submit_many takes a list of messages, not one.")
         requests = [_request(item, options).with_files_read() for item in items]
         return [self._handle(self._backend, info, response_model) for info in self._backend.submit_many(name, requests)]
 
     def _get(self, run_id: str) -> H:
-        return self._handle(self._backend, self._backend.info(run_id))
+        return self._handle(self._backend, self._backend.info(_text("run_id", run_id)))
 
     def _list(
-        self, status: RunStatus | str | None, limit: int, before: str | None, **equal: str | None
+        self, agent: str | Agent | None, status: RunStatus | str | None, limit: int, **texts: str | None
     ) -> builtins.list[H]:
-        wanted = None if status is None else RunStatus(status.upper())
-        found = self._backend.search(limit=_checked(limit), before=before, status=wanted, **equal)
-        return [self._handle(self._backend, info) for info in found]
+        name, response_model = (None, None) if agent is None else _identify(agent)
+        wanted = None if status is None else _status(status)
+        found = self._backend.search(agent=name, status=wanted, limit=_checked(limit), **_optional(**texts))
+        return [self._handle(self._backend, info, response_model) for info in found]
+
+    def _list_sessions(self, user_id: str | None, limit: int, before: str | None) -> builtins.list[AgentSession]:
+        return self._backend.sessions(limit=_checked(limit), **_optional(user_id=user_id, before=before))
 
     def _rounds(self, handles: Iterable[H], timeout: float | None) -> Iterator[tuple[builtins.list[H], float]]:
         """Each gives the handles that have settled, and how long to rest. Polling takes a bounded share of the time."""
@@ -120,7 +126,7 @@ class Client(_Base[RunHandle]):
     def list(
         self,
         *,
-        agent: str | None = None,
+        agent: str | Agent | None = None,
         status: RunStatus | str | None = None,
         session_id: str | None = None,
         user_id: str | None = None,
@@ -129,24 +135,24 @@ class Client(_Base[RunHandle]):
         before: str | None = None,
     ) -> builtins.list[RunHandle]:
         """Newest first. `before` is a run id."""
-        return self._list(status, limit, before, agent=agent, session_id=session_id, user_id=user_id, tag=tag)
+        return self._list(agent, status, limit, before=before, session_id=session_id, user_id=user_id, tag=tag)
 
     def list_sessions(
         self, *, user_id: str | None = None, limit: int = 50, before: str | None = None
     ) -> builtins.list[AgentSession]:
         """Those in the ledger's database, the one used last first. `before` is a session id."""
-        return self._backend.sessions(user_id, _checked(limit), before)
+        return self._list_sessions(user_id, limit, before)
 
     def get_session(self, session_id: str) -> AgentSession | None:
-        return self._backend.session(session_id)
+        return self._backend.session(_text("session_id", session_id))
 
     def delete_session(self, session_id: str) -> None:
         """Cancels its active runs, then deletes it with its runs, messages and media."""
-        self._backend.delete_session(session_id)
+        self._backend.delete_session(_text("session_id", session_id))
 
     def forget_user(self, user_id: str) -> None:
         """Deletes the user's sessions and memories."""
-        self._backend.forget_user(user_id)
+        self._backend.forget_user(_text("user_id", user_id))
 
     def close(self) -> None:
         self._backend.close()
@@ -186,7 +192,7 @@ class AsyncClient(_Base[AsyncRunHandle]):
     async def list(
         self,
         *,
-        agent: str | None = None,
+        agent: str | Agent | None = None,
         status: RunStatus | str | None = None,
         session_id: str | None = None,
         user_id: str | None = None,
@@ -194,22 +200,22 @@ class AsyncClient(_Base[AsyncRunHandle]):
         limit: int = 50,
         before: str | None = None,
     ) -> builtins.list[AsyncRunHandle]:
-        equal = {"agent": agent, "session_id": session_id, "user_id": user_id, "tag": tag}
-        return await asyncio.to_thread(self._list, status, limit, before, **equal)
+        texts = {"before": before, "session_id": session_id, "user_id": user_id, "tag": tag}
+        return await asyncio.to_thread(self._list, agent, status, limit, **texts)
 
     async def list_sessions(
         self, *, user_id: str | None = None, limit: int = 50, before: str | None = None
     ) -> builtins.list[AgentSession]:
-        return await asyncio.to_thread(self._backend.sessions, user_id, _checked(limit), before)
+        return await asyncio.to_thread(self._list_sessions, user_id, limit, before)
 
     async def get_session(self, session_id: str) -> AgentSession | None:
-        return await asyncio.to_thread(self._backend.session, session_id)
+        return await asyncio.to_thread(self._backend.session, _text("session_id", session_id))
 
     async def delete_session(self, session_id: str) -> None:
-        await asyncio.to_thread(self._backend.delete_session, session_id)
+        await asyncio.to_thread(self._backend.delete_session, _text("session_id", session_id))
 
     async def forget_user(self, user_id: str) -> None:
-        await asyncio.to_thread(self._backend.forget_user, user_id)
+        await asyncio.to_thread(self._backend.forget_user, _text("user_id", user_id))
 
     async def close(self) -> None:
         await asyncio.to_thread(self._backend.close)
@@ -242,3 +248,20 @@ def _checked(limit: int) -> int:
     if not 1 <= limit <= MOST_ITEMS:
         raise ValueError(f"limit must be from 1 to {MOST_ITEMS}. Use before= for further pages.")
     return limit
+
+
+def _status(status: RunStatus | str) -> RunStatus:
+    if (found := RunStatus.__members__.get(status.lower())) is None:
+        raise ValueError(f"status must be one of {', '.join(RunStatus.__members__)}, not {status!r}.")
+    return found
+
+
+def _text(name: str, value: str) -> str:
+    """A user's id is often a number or a UUID in the caller's own database."""
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be text, not {type(value).__name__}.")
+    return value
+
+
+def _optional(**values: str | None) -> dict[str, str | None]:
+    return {name: None if value is None else _text(name, value) for name, value in values.items()}
