@@ -96,7 +96,7 @@ def test_one_call_is_approved_and_the_rest_rejected(cli, client):
 def test_approve_takes_input_and_results(cli, client):
     mail, place = settled(client, "mailer"), settled(client, "locator")
     assert "--input address=VALUE" in cli("runs", "approve", mail.run_id).mistake
-    assert "valid integer" in cli("runs", "approve", mail.run_id, "--input", "copies=x").mistake
+    assert "copies must be a whole number" in cli("runs", "approve", mail.run_id, "--input", "copies=x").mistake
     assert "'adress=x'" in cli("runs", "approve", mail.run_id, "--input", "adress=x").mistake
     assert "--result" in cli("runs", "approve", place.run_id).mistake
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 import getpass
 import json
 from contextlib import suppress
-from typing import Any
 
 import typer
-from pydantic import TypeAdapter, ValidationError
 
 from agent_core import ToolExecution, UserInputField
-from agent_core.tools.signature import explain
 from agent_workers.cli.output import one_line, remark
+from agent_workers.gateway import typed
 
 
 def awaited(tool: ToolExecution) -> str:
@@ -35,17 +33,10 @@ def decide(tool: ToolExecution, confirmed: bool, note: str | None = None) -> Non
 
 
 def fill(field: UserInputField, text: str) -> None:
-    """Text stays as typed for a text field. For any other it is read as JSON, or else as Pydantic reads strings."""
-    value: Any = text
-    if field.field_type is not str and not str(field.field_type).startswith(("str", "typing.Optional[str")):
-        with suppress(ValueError):
-            value = json.loads(text)
     try:
-        field.value = (
-            TypeAdapter(field.field_type).validate_python(value) if isinstance(field.field_type, type) else value
-        )
-    except ValidationError as error:
-        raise typer.BadParameter(f"{field.name}: {explain(error)}") from None
+        field.value = typed.value_of(field, text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def ask(tool: ToolExecution) -> None:

@@ -3,30 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import date, datetime, time
-from decimal import Decimal
 from typing import Any
-
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json
 
 from agent_core import ToolExecution
 from agent_core.executions import UserInputField
 from agent_core.run.state import RunState
+from agent_workers.gateway import typed
 from agent_workers.gateway.ui import formats
-
-_HINTS = {
-    str: "text",
-    int: "a whole number",
-    float: "a number",
-    Decimal: "a number",
-    bool: "yes or no",
-    list: "a list in JSON",
-    dict: "an object in JSON",
-    date: "a date, such as 2030-01-31",
-    time: "a time, such as 14:30",
-    datetime: "a date and time, such as 2030-01-31 14:30",
-}
 
 
 @dataclass
@@ -39,25 +22,16 @@ class Blank:
 
     @property
     def hint(self) -> str:
-        return _HINTS.get(self.field.field_type) or f"{self.field.field_type}, as text or JSON"
+        return typed.hint(self.field)
 
     @property
     def shown(self) -> str:
         return "" if self.field.value is None else formats.text(self.field.value)
 
     def read(self, text: str) -> Any:
-        kind = self.field.field_type
         if text == self.shown:
             return self.field.value
-        if not text.strip():
-            return None
-        if kind not in _HINTS:  # only the worker knows this type, and checks the value against it
-            return text if str(kind).startswith("str") else _json_or_text(text)
-        try:
-            adapter = TypeAdapter[Any](kind)
-            return adapter.validate_json(text) if kind in (list, dict) else adapter.validate_python(text)
-        except ValidationError:
-            raise ValueError(f"{self.field.name} must be {self.hint}.") from None
+        return typed.value_of(self.field, text) if text.strip() else None
 
 
 @dataclass
@@ -94,10 +68,3 @@ class Question:
 def questions(state: RunState) -> list[Question]:
     members = {tool.tool_call_id: call.member for call in state.calls if call.child for tool in call.child.waiting}
     return [Question(tool, members.get(tool.tool_call_id)) for tool in state.waiting]
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return from_json(text, allow_inf_nan=False)
-    except ValueError:
-        return text
