@@ -148,6 +148,16 @@ def test_a_file_that_is_not_a_batchs_own_is_never_overwritten(batch):
     assert (OUTPUT.read_text(), INPUT.read_text()) == ("My thesis", '"Hello"\n')
 
 
+def test_the_answers_of_another_batch_are_never_overwritten(batch):
+    write("Monday")
+    batch()
+
+    assert "out.jsonl is left as it is" in batch(agent="structured").mistake
+    write("Tuesday")
+    assert "out.jsonl is left as it is" in batch().mistake
+    assert [each["content"] for each in results()] == ["You said Monday"]
+
+
 def test_ten_thousand_lines_and_their_results_stay_out_of_memory():
     text = "x" * 500
     tracemalloc.start()

@@ -42,3 +42,7 @@ def test_it_lists_every_setting_and_limit_with_its_default():
 def test_a_bare_command_gives_its_help(cli):
     assert "Commands:" in cli().out
     assert "approve" in cli("runs").out
+
+
+def test_it_names_its_release(cli):
+    assert re.fullmatch(r"agent-workers \d+\.\d+\S*\n", cli("--version").out)

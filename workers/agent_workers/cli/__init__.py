@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+from importlib.metadata import version
 
 import typer
 
@@ -39,6 +40,9 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments in ([], ["runs"]):
         arguments = [*arguments, "--help"]
+    if arguments == ["--version"]:
+        print(f"agent-workers {version('agent-core-workers')}")
+        sys.exit(0)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still gets the rest
     try:

@@ -43,7 +43,8 @@ class Book:
         self._db.execute("INSERT INTO lines VALUES (?, ?, ?, NULL)", [number, f"{digest}-{copy}", json.dumps(fields)])
 
     def read_earlier_answers(self) -> None:
-        """Raises ValueError if the output file holds anything but a batch's results."""
+        """Raises ValueError if the output file holds anything but this batch's results."""
+        answers = kept = 0
         for number, text in numbered_lines(self._output) if self._output.exists() else ():
             try:
                 result = json.loads(text)
@@ -53,7 +54,10 @@ class Book:
                     continue  # torn by a crash: its run is still in the ledger
                 raise ValueError(f"its line {number} is no result of a batch") from None
             if status == "COMPLETED":
-                self._db.execute("UPDATE lines SET result = ? WHERE key = ?", [json.dumps(result), key])
+                keeping = self._db.execute("UPDATE lines SET result = ? WHERE key = ?", [json.dumps(result), key])
+                answers, kept = answers + 1, kept + keeping.rowcount
+        if answers and not kept:
+            raise ValueError("all its answers are to other lines, or from another agent")
 
     def unanswered(self) -> Iterator[Line]:
         query = "SELECT number, fields, key FROM lines WHERE number > ? AND result IS NULL ORDER BY number LIMIT 1"
