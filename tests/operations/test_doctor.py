@@ -105,3 +105,14 @@ def test_doctor_leaves_migrating_to_migrate_which_can_be_repeated(urls):
         assert "went from nothing to revision" in cli("migrate").stdout
         assert f"was already at revision {ledger.revision()}." in cli("migrate").stdout
     assert "database:" in told("ok")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("API_KEYS", '{"a": "k", "b": "k"}'), ("WEBHOOK_HOSTS", "https://127.0.0.1"), ("WEBHOOK_SECRETS", '{"": "x"}')],
+)
+def test_a_setting_that_would_stop_a_gateway_or_a_worker_fails(name, value):
+    first = told("fail", **{f"AGENT_WORKERS_{name}": value}).splitlines()[0]
+
+    assert first.startswith("settings: ")
+    assert name in first

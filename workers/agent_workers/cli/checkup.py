@@ -18,12 +18,15 @@ from agent_core.errors import AgentError
 from agent_core.models.base import ModelRequest
 from agent_workers.broker import Broker
 from agent_workers.cli.dev_file import load_settings
+from agent_workers.gateway.auth import Keys
 from agent_workers.ledger import census, fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, StepStatus
 from agent_workers.registry import Registry, export_dotenv, models_of
 from agent_workers.settings import PREFIX, Settings
+from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker import traces
+from agent_workers.worker.webhooks import signer
 
 _SLOW_SECONDS = 60
 _MODEL_SECONDS = 30
@@ -51,7 +54,7 @@ def examine(agents: str | None, *, ask_model: bool) -> Iterator[Finding]:
         return
     export_dotenv()
     checks = {
-        "settings": _settings(),
+        "settings": _settings(settings),
         "redis": _redis(settings),
         "database": _database(settings),
         "agents": _agents(settings, ask_model),
@@ -64,13 +67,18 @@ def examine(agents: str | None, *, ask_model: bool) -> Iterator[Finding]:
             yield Finding("fail", subject, str(error))
 
 
-def _settings() -> Iterator[Finding]:
+def _settings(settings: Settings) -> Iterator[Finding]:
     known = [name.upper() for name in Settings.model_fields]
     given = {name.upper() for name in os.environ}
     unknown = sorted({name.removeprefix(PREFIX) for name in given if name.startswith(PREFIX)} - {*known})
     for name in unknown:
         guess = "".join(f" Did you mean {PREFIX}{each}?" for each in get_close_matches(name, known, n=1))
         yield Finding("warn", "settings", f"{PREFIX}{name} isn't a setting, and is ignored.{guess}")
+    # What a gateway or a worker would refuse to start with.
+    Keys(settings)
+    WebhookPolicy.of(settings)
+    for tenant in settings.webhook_secrets:
+        signer(settings, tenant)
     if not unknown:
         yield Finding("ok", "settings", "All are known and valid.")
 
