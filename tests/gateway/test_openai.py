@@ -1,5 +1,7 @@
 """An agent as a model, through OpenAI's own SDK."""
 
+import base64
+
 import openai
 import pytest
 
@@ -43,6 +45,27 @@ def test_a_conversation_is_answered_by_a_run(sdk, tenant):
     assert (choice.message.content, choice.finish_reason) == ("One | Two | Three", "stop")
     assert (completion.id, completion.model) == (f"chatcmpl-{run.run_id}", "echo")
     assert (completion.usage.prompt_tokens, completion.usage.completion_tokens) == (5, 5)
+
+
+@pytest.mark.parametrize("earlier", [[], [{"role": "system", "content": "Be brief"}]])
+def test_attachments_are_media_and_may_be_larger_than_a_message(sdk, earlier):
+    photo = base64.b64encode(bytes(1_100_000)).decode()
+    parts = [
+        {"type": "text", "text": "What are these?"},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{photo}"}},
+        {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}},
+        {"type": "file", "file": {"filename": "a.pdf", "file_data": "data:application/pdf;base64,AA=="}},
+    ]
+
+    reply = sdk.chat.completions.create(model="eyes", messages=[*earlier, {"role": "user", "content": parts}])
+
+    assert reply.choices[0].message.content == "[1100000, 3, 1]"
+
+
+def test_a_question_in_parts_is_the_runs_message_as_text(sdk, tenant):
+    ask(sdk, "echo", [{"type": "text", "text": "Hi"}])
+
+    assert tenant.client().list()[0].message == "Hi"
 
 
 def test_a_stream_adds_up_to_the_answer_and_its_usage(sdk):
@@ -102,6 +125,9 @@ def test_mistakes_raise_the_sdks_own_errors(sdk):
     assert raised.value.code == "unknown_agent"
     with pytest.raises(openai.AuthenticationError):
         ask(sdk.with_options(api_key="wrong"), "echo")
-    for name, value in {"n": 2, "tools": [{"type": "function", "function": {"name": "mine"}}]}.items():
+    with pytest.raises(openai.BadRequestError, match="attachment"):
+        ask(sdk, "eyes", [{"type": "image_url", "image_url": {"url": "data:image/png;base64,?"}}])
+    mine = {"name": "mine"}
+    for name, value in {"n": 2, "tools": [{"type": "function", "function": mine}], "functions": [mine]}.items():
         with pytest.raises(openai.BadRequestError, match=f"{name}: "):
             ask(sdk, "echo", **{name: value})

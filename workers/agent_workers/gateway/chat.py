@@ -10,8 +10,9 @@ from typing import Any, Literal
 from fastapi import Request, Response
 from pydantic import ConfigDict, Field
 
-from agent_core import Message, RunEvent, RunStatus
+from agent_core import RunEvent, RunStatus
 from agent_core.errors import AgentError
+from agent_core.messages import MEDIA_FIELDS
 from agent_core.response import as_text
 from agent_core.run.state import ModelUsage
 from agent_core.shape import Shape
@@ -19,6 +20,7 @@ from agent_workers.client.backend import Backend
 from agent_workers.client.request import Name, RunRequest
 from agent_workers.errors import UnknownAgent
 from agent_workers.gateway.auth import Caller
+from agent_workers.gateway.chat_messages import ChatMessage
 from agent_workers.gateway.events import frame, streaming
 from agent_workers.gateway.problems import OpenAIError
 from agent_workers.gateway.quota import submit_within_quota
@@ -26,15 +28,6 @@ from agent_workers.gateway.routing import IdempotencyKey, api_router, reply, whi
 from agent_workers.views import RunInfo, RunResult
 
 router = api_router("OpenAI-compatible", OpenAIError)
-
-
-class ChatMessage(Shape):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[dict[str, Any]]
-    name: str | None = None
-
-    def as_message(self) -> Message:
-        return Message(role="system" if self.role == "developer" else self.role, content=self.content, name=self.name)
 
 
 class StreamOptions(Shape):
@@ -54,13 +47,16 @@ class Chat(Shape):
     metadata: dict[str, str] | None = None
     n: Literal[1] | None = None
     tools: list[Any] | None = Field(None, max_length=0, description="An agent calls only its own tools.")
+    functions: list[Any] | None = Field(None, max_length=0, description="The earlier name of `tools`.")
 
     def as_request(self, key: str | None) -> RunRequest:
         """A lone question is the run's `message`, so that the agent can add its references and context to it."""
         options = {"stream": bool(self.stream), "user_id": self.user, "metadata": self.metadata, "idempotency_key": key}
-        if [message.role for message in self.messages] == ["user"]:
-            return RunRequest(self.messages[0].content, **options)
-        return RunRequest(messages=[message.as_message() for message in self.messages], **options)
+        messages = [message.as_message() for message in self.messages]
+        if [message.role for message in messages] == ["user"]:
+            media = {name: getattr(messages[0], name) for name in MEDIA_FIELDS}
+            return RunRequest(messages[0].content, **media, **options)
+        return RunRequest(messages=messages, **options)
 
 
 class ModelCard(Shape):
