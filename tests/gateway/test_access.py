@@ -7,7 +7,7 @@ from fastapi.routing import iter_route_contexts
 from agent_workers import Settings, SetupError
 from agent_workers.gateway.auth import Keys
 
-OPEN = {"GET /healthz", "GET /readyz", "GET /openapi.json"}
+OPEN = {"GET /", "GET /healthz", "GET /readyz", "GET /openapi.json"}
 SHARED = {"GET /metrics", "GET /v1/agents", "GET /v1/models", "GET /v1/models/{model}"}
 """These need a key, and hold nothing of any tenant's."""
 
@@ -43,7 +43,8 @@ def routes(stack):
 
 def send(http, route, body=None, **options):
     method, path = route.format(run_id="r", session_id="s", user_id="ann", agent="notes", model="echo").split()
-    return http.request(method, path, json=body, params={"agent": "brief", "user_id": "ann"}, **options)
+    by_last_word = {"summary": {"agent": "brief", "user_id": "ann"}, "memories": {"user_id": "ann"}}
+    return http.request(method, path, json=body, params=by_last_word.get(path.rpartition("/")[2]), **options)
 
 
 def test_every_route_is_accounted_for(stack):

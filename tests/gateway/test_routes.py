@@ -68,6 +68,18 @@ def test_a_list_names_its_next_page_until_the_last(http):
     assert second["next"] is None
 
 
+def test_a_misspelt_filter_is_refused_and_not_left_out(http):
+    for path in ("/v1/runs", "/v1/sessions", "/v1/agents/notes/memories"):
+        refused = http.get(path, params={"user": "ann"})
+
+        assert problem(refused) == (422, "invalid_request")
+        assert "user_id" in refused.json()["detail"]
+
+
+def test_the_gateways_own_address_leads_to_its_pages(http):
+    assert http.get("/").headers["location"] == "/ui"
+
+
 def test_agents_are_listed_without_their_queues_limits_or_users(http):
     shown = {name for agent in http.get("/v1/agents").json()["items"] for name in agent}
 

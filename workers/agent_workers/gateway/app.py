@@ -6,13 +6,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway import chat, probes, runs, sessions, ui
 from agent_workers.gateway.auth import Keys
 from agent_workers.gateway.intake import Intake
 from agent_workers.gateway.problems import handle_errors, with_problem_type
+from agent_workers.gateway.ui.rendering import link, see
 from agent_workers.settings import Settings
 
 
@@ -45,4 +46,9 @@ def create_app(settings: Settings) -> FastAPI:
     handle_errors(app)
     for module in (runs, sessions, chat, probes, ui):
         app.include_router(module.router)
+    app.add_api_route("/", _to_the_pages, include_in_schema=False)
     return app
+
+
+async def _to_the_pages(request: Request) -> Response:
+    return see(link(request))

@@ -74,12 +74,19 @@ class _KeyedRoute(APIRoute):
 
         async def handle_with_key(request: Request) -> Response:
             await authenticate(request)
+            self._check_query(request)
             if self.body_field:
                 request = _JsonRequest(request.scope, request.receive)
                 await request.parse()
             return await handle(request)
 
         return handle_with_key
+
+    def _check_query(self, request: Request) -> None:
+        """A misspelt filter would list every user's runs or sessions."""
+        known = [each.alias for each in self.dependant.query_params]
+        if known and (unknown := sorted(request.query_params.keys() - known)):
+            raise ValueError(f"There is no query parameter {unknown[0]!r}. This route takes: {', '.join(known)}.")
 
 
 class _JsonRequest(Request):
