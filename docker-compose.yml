@@ -10,6 +10,7 @@ x-servers: &servers
   AGENT_WORKERS_DATABASE_URL: postgresql://agents:${POSTGRES_PASSWORD:-local-postgres}@postgres:5432/agents
   AGENT_WORKERS_REDIS_URL: &redis redis://:${REDIS_PASSWORD:-local-redis}@redis:6379/0
   AGENT_WORKERS_LOG_FORMAT: ${AGENT_WORKERS_LOG_FORMAT:-text}
+  AGENT_WORKERS_LOG_LEVEL: ${AGENT_WORKERS_LOG_LEVEL:-warning}
   AGENT_WORKERS_WEBHOOK_HOSTS: ${AGENT_WORKERS_WEBHOOK_HOSTS:-}
   AGENT_WORKERS_WEBHOOK_SECRETS: ${AGENT_WORKERS_WEBHOOK_SECRETS:-}
 
@@ -66,9 +67,10 @@ services:
       AGENT_WORKERS_AGENTS: ${AGENT_WORKERS_AGENTS:-examples/keyless.py}
       AGENT_WORKERS_DRAIN_SECONDS: "25"
       AGENT_WORKERS_HEALTH_FILE: /tmp/healthy
-      OPENAI_API_KEY: ${OPENAI_API_KEY:-}
-      OPENAI_BASE_URL: ${OPENAI_BASE_URL:-}
-      OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
+      # Passed on only if they are set, since OpenAI's SDK would take an empty base URL for a real one.
+      OPENAI_API_KEY:
+      OPENAI_BASE_URL:
+      OTEL_EXPORTER_OTLP_ENDPOINT:
     stop_grace_period: 40s  # the drain, then time to hand steps back and send the last spans
     healthcheck:
       <<: *checks

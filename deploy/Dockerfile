@@ -8,7 +8,8 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY agent_core agent_core
 COPY workers workers
-RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir --constraint constraints.txt ".[${EXTRAS}]"
+RUN python -m venv /opt/venv \
+    && /opt/venv/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres${EXTRAS:+,}${EXTRAS}]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home agents

@@ -109,6 +109,15 @@ def test_compose_publishes_only_on_loopback_and_lets_workers_be_scaled(services)
     assert all(services[name]["volumes"] for name in ("postgres", "redis"))
 
 
+def test_compose_passes_on_a_base_url_from_the_env_file_and_never_an_empty_one(services, program, tmp_path):
+    (tmp_path / ".env").write_text("OPENAI_BASE_URL=http://model/v1")
+    command = [program("docker-compose"), "--env-file", tmp_path / ".env", "config", "--format", "json"]
+    worker = json.loads(subprocess.check_output(command, cwd=ROOT, env={}))["services"]["worker"]
+
+    assert worker["environment"]["OPENAI_BASE_URL"] == "http://model/v1"
+    assert services["worker"]["environment"].get("OPENAI_BASE_URL") is None
+
+
 class LocalStack(ExitStack):
     """Runs Compose's services as processes. Only what a container would supply is changed: hosts, ports and paths."""
 
@@ -126,7 +135,8 @@ class LocalStack(ExitStack):
         service = json.loads(
             re.sub(rf'(?<=[:"])({"|".join(self.ports)})(?=[/"])', lambda m: str(self.ports[m[0]]), text)
         )
-        return service | {"environment": service["environment"] | {"PATH": self.search_path}}
+        given = {name: value for name, value in service["environment"].items() if value is not None}
+        return service | {"environment": given | {"PATH": self.search_path}}
 
     def start(self, name, replica, *more):
         service, folder = self.service(name, replica), self.folder / replica
