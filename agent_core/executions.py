@@ -6,7 +6,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 
-from pydantic import Field, field_serializer, field_validator
+from pydantic import ConfigDict, Field, field_serializer, field_validator
 
 from agent_core.shape import Shape
 
@@ -54,3 +54,15 @@ class ToolExecution(Shape):
 
     def __str__(self) -> str:
         return f"{self.tool_name}({', '.join(f'{name}={value}' for name, value in (self.tool_args or {}).items())})"
+
+
+class _FilledField(UserInputField):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Answer(ToolExecution):
+    """A paused call with its answer filled in. An unknown key is refused: a misspelt `confirmed` would decline it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    user_input_schema: list[_FilledField] | None = None  # type: ignore[assignment]

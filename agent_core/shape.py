@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 T = TypeVar("T")
 
@@ -26,6 +26,12 @@ class Shape(BaseModel):
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         return cls.model_validate(data)
+
+
+def explain(error: ValidationError) -> str:
+    """One line that names each field at fault, without echoing its value."""
+    problems = error.errors(include_url=False, include_input=False)
+    return "; ".join(": ".join(filter(None, [".".join(map(str, p["loc"])), p["msg"]])) for p in problems)
 
 
 def clean(value: T) -> T:

@@ -130,6 +130,7 @@ def start(agent: Agent, arguments: dict[str, Any]) -> Launch:
     given = read_input(DEFAULT_LIMITS, **{name: arguments[name] for name in _INPUT})
     check_team(agent, DEFAULT_LIMITS)
     check_context(agent.context or (), arguments["context"])
+    DEFAULT_LIMITS.check_depth("knowledge_filters", arguments["knowledge_filters"])
     user_id, local = arguments["user_id"] or agent.user_id, agent._local
     spec = RunSpec(
         run_id=new_id(),
@@ -157,7 +158,8 @@ def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
     if paused is None:
         raise _already_continued(run_id)
     spec = _continued(paused.state.spec, arguments | _streaming(agent, arguments))
-    answers = read_answers(paused.state, tools, int(time.time()))
+    answers = read_answers(paused.state, tools, int(time.time()), DEFAULT_LIMITS)
+    DEFAULT_LIMITS.check_depth("knowledge_filters", arguments["knowledge_filters"])
     answer = Resume(answers=answers, retries=arguments["retries"], knowledge_filters=arguments["knowledge_filters"])
     with agent._local.lock:
         agent._local.session.enter(agent, spec.session_id, spec.user_id)

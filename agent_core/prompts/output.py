@@ -10,8 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from agent_core.shape import clean
-from agent_core.tools.signature import explain
+from agent_core.shape import clean, explain
 
 _MOST_CANDIDATES = 50
 

@@ -5,35 +5,62 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from agent_core.errors import Conflict
-from agent_core.executions import ToolExecution
+from agent_core.executions import Answer, ToolExecution
+from agent_core.limits import Limits
 from agent_core.run import calls
 from agent_core.run.outcomes import Resume
 from agent_core.run.state import Call, RunState
 from agent_core.run.turn import Turn
-from agent_core.shape import clean
+from agent_core.shape import clean, explain
 
 
-def read_answers(state: RunState, tools: Sequence[ToolExecution | dict[str, Any]], now: int) -> list[ToolExecution]:
+def read_answers(
+    state: RunState, tools: Sequence[ToolExecution | dict[str, Any]], now: int, limits: Limits
+) -> list[ToolExecution]:
     """The answers among `tools`, as JSON values. It needs no agent, so a caller hears of a mistake at once."""
     if not tools:
         raise ValueError("updated_tools is empty. Pass the paused run's tools, with their answers filled in.")
     waiting = {tool.tool_call_id: tool for tool in state.waiting}
     answers = []
     for tool in tools:
-        given = ToolExecution.from_dict(tool) if isinstance(tool, dict) else tool
+        given = _read(tool, limits)
         if (asked := waiting.pop(given.tool_call_id, None)) is None:
             continue
-        if asked.external_execution_required and given.result is None:
-            raise ValueError(f"{asked.tool_name} runs outside the agent: set its result before continuing.")
+        _require_fit(asked, given)
         result = None if given.result is None else str(given.result)
+        limits.check("max_tool_result_bytes", "A result's size in bytes", len(clean(result or "").encode()))
         answer = given.model_copy(update={"result": result, "confirmed_at": given.confirmed_at or now})
         answers.append(ToolExecution.from_dict(clean(to_jsonable_python(answer))))
     if not answers:
         raise Conflict(f"None of these tool calls awaits an answer in run {state.spec.run_id}: that pause is over.")
     return answers
+
+
+def _read(tool: ToolExecution | dict[str, Any], limits: Limits) -> ToolExecution:
+    try:
+        given = Answer.from_dict(tool) if isinstance(tool, dict) else tool
+    except ValidationError as error:
+        raise ValueError(f"An answer is wrong: {explain(error)}") from None
+    values = {field.name: field.value for field in given.user_input_schema or ()}
+    for part in (given.tool_args, values):
+        limits.check_depth("an answer", part)
+    return given
+
+
+def _require_fit(asked: ToolExecution, given: ToolExecution) -> None:
+    if asked.external_execution_required and given.result is None:
+        raise ValueError(f"{asked.tool_name} runs outside the agent: set its result before continuing.")
+    if not asked.requires_user_input:
+        return
+    names = [field.name for field in asked.user_input_schema or ()]
+    if names and given.user_input_schema is None:
+        raise ValueError(f"{asked.tool_name} awaits input: give its user_input_schema, with a value on each field.")
+    if unknown := [field.name for field in given.user_input_schema or () if field.name not in names]:
+        raise ValueError(f"{asked.tool_name} has no input {unknown[0]!r} (it has: {', '.join(names)}).")
 
 
 def answer(turn: Turn, resume: Resume) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 import threading
 import zlib
@@ -20,11 +21,16 @@ from agent_core.errors import needs_extra
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 """SQLite numbers only INTEGER keys by itself."""
 
+_AT_IN_PASSWORD = re.compile(r"://[^:/]*:[^@]*@[^?]*(\?[^=]*)?@")
+"""The rest of such a password would pass for the host, and be looked up and shown in errors."""
+
 _engines: dict[sa.URL, sa.Engine] = {}
 _creating = threading.Lock()
 
 
 def parse_url(db_url: str | sa.URL) -> sa.URL:
+    if isinstance(db_url, str) and _AT_IN_PASSWORD.search(db_url):
+        raise ValueError("The database URL's password has an @. Write it as %40.")
     url = sa.make_url(db_url)
     return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
+from agent_core.shape import explain
 from agent_core.tools.context import Injected
 
 
@@ -93,12 +94,6 @@ class Signature:
             return get_type_hints(holder, names, include_extras=True)["hint"]
         except NameError as error:
             raise TypeError(f"The type of {parameter.name!r} in tool {self._function!r} is unknown: {error}") from None
-
-
-def explain(error: ValidationError) -> str:
-    """One line that names each field at fault, without echoing its value."""
-    problems = error.errors(include_url=False, include_input=False)
-    return "; ".join(": ".join(filter(None, [".".join(map(str, p["loc"])), p["msg"]])) for p in problems)
 
 
 def declared(function: Callable[..., Any], **offered: Any) -> dict[str, Any]:

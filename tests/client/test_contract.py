@@ -132,6 +132,23 @@ def test_a_pause_is_answered_once(client):
         run.resume([{"tool_call_id": paused.tools[0].tool_call_id, "confirmed": True}])
 
 
+def test_a_misspelt_or_too_deep_answer_is_refused_and_the_pause_stays(client):
+    run = client.submit("forms", "Go")
+    order = run.result().tools[1].to_dict()
+    name = order["user_input_schema"][0]["name"]
+
+    for mistake, cause in [
+        ({"confirm": True}, "confirm"),
+        ({"user_input_schema": [{"name": name, "valeu": 12}]}, "valeu"),
+        ({"user_input_schema": [{"name": "amuont", "value": 12}]}, "amuont"),
+        ({"user_input_schema": None, "tool_args": {name: 12}}, "user_input_schema"),
+        ({"user_input_schema": [{"name": name, "value": nested(70)}]}, "MAX_JSON_DEPTH"),
+    ]:
+        with pytest.raises((ValueError, LimitExceeded), match=cause):
+            run.resume([order | mistake])
+    assert run.status() is RunStatus.paused
+
+
 def test_outside_results_and_a_persons_input_reach_the_model(client):
     run = client.submit("forms", "Go")
     measure, order = run.result().tools
@@ -202,6 +219,15 @@ def test_many_runs_keep_their_order_and_are_handed_back_as_they_finish(client):
     assert ids(finished) == [slow.run_id]
     assert [run.result().content for run in runs] == ["a", "b", "c"]
     assert client.submit_many("echo", []) == []
+
+
+def test_a_batch_with_a_conflict_starts_nothing(client):
+    first = client.submit("echo", "One", idempotency_key="taken")
+
+    with pytest.raises(Conflict):
+        client.submit_many("echo", [RunRequest("Two", session_id="s"), RunRequest("Three", idempotency_key="taken")])
+
+    assert ids(client.list()) == [first.run_id]
 
 
 def test_runs_are_listed_newest_first_by_what_they_have(client):
@@ -344,6 +370,8 @@ def test_a_stand_in_never_gives_one_user_anothers_session(client):
 def test_a_stand_in_continues_a_pause_with_other_options(client, stack, tenant):
     refunds = client.agent("refunds")
     refunds.run("Refund 7")
+    with pytest.raises(LimitExceeded):
+        refunds.continue_run(knowledge_filters={"year": nested(220)})
 
     list(refunds.continue_run(stream=True, retries=3, knowledge_filters={"year": 2030}))
 

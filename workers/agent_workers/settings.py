@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt, SecretStr, Validation
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from agent_core.limits import Limits
-from agent_core.tools.signature import explain
+from agent_core.shape import explain
 from agent_workers.errors import SetupError
 
 PREFIX = "AGENT_WORKERS_"
@@ -89,6 +90,8 @@ class Settings(BaseSettings, Limits):
         url = _required("REDIS_URL", self.redis_url)
         if not url.startswith(("redis://", "rediss://")):
             raise SetupError(f"{PREFIX}REDIS_URL must start with redis:// or rediss://.")
+        if re.search(r"://.*[/?#[\]].*@", url):  # part of the password would pass for the host, and reach the logs
+            raise SetupError(f"{PREFIX}REDIS_URL has one of / ? # [ ] in its password. Percent-encode it, as in %2F.")
         return url
 
 

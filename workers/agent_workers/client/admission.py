@@ -35,7 +35,7 @@ def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings
     if request.names_a_path():
         raise ValueError("Media must have content or a url here: a server never opens a caller's filepath.")
     given = request.input(limits)
-    extras = {name: _checked(name, getattr(request, name), limits) for name in JSON_OPTIONS}
+    extras = {name: storable(name, getattr(request, name), limits) for name in JSON_OPTIONS}
     check_context(profile.context_keys, request.context)
     if request.webhook is not None:
         (profile.webhooks or WebhookPolicy.of(own)).check(request.webhook, tenant)
@@ -68,7 +68,8 @@ def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings
     )
 
 
-def _checked(name: str, values: dict[str, Any] | None, limits: Limits) -> dict[str, Any] | None:
+def storable(name: str, values: dict[str, Any] | None, limits: Limits) -> dict[str, Any] | None:
+    """A caller's JSON option as the ledger can store it, and read it back."""
     if values is None:
         return None
     limits.check_depth(name, values)

@@ -19,10 +19,11 @@ from agent_core.run.state import ModelUsage
 from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
 from agent_workers.broker import Broker
-from agent_workers.client.admission import submission
+from agent_workers.client.admission import storable, submission
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.recall import Question, ask
 from agent_workers.client.request import RunRequest, is_name
+from agent_workers.client.wire import MOST_ITEMS
 from agent_workers.errors import UnknownAgent
 from agent_workers.ledger import control, erase, fleet, reads
 from agent_workers.ledger.database import Ledger
@@ -76,27 +77,31 @@ class DirectBackend(Backend):
         return view
 
     def submit(self, agent: str, request: RunRequest) -> RunInfo:
-        return self.accept(self.check(agent, request))
+        return self.accept([self.check(agent, request)])[0]
 
     def submit_many(self, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
-        """None is accepted unless all pass their checks."""
-        return [self.accept(each) for each in [self.check(agent, request) for request in requests]]
+        """None is accepted unless all pass their checks. They go in parts, since a transaction's locks are limited."""
+        checked = [self.check(agent, request) for request in requests]
+        parts = (checked[start : start + MOST_ITEMS] for start in range(0, len(checked), MOST_ITEMS))
+        return [run for part in parts for run in self.accept(part)]
 
     def check(self, agent: str, request: RunRequest, *, run_id: str | None = None) -> Submission:
-        return submission(request, self.shared.profile(agent), self.tenant, self.settings, run_id)
-
-    def accept(self, checked: Submission, *, parent_task: str | None = None) -> RunInfo:
-        spec, news = checked.state.spec, News()
+        checked = submission(request, self.shared.profile(agent), self.tenant, self.settings, run_id)
+        spec = checked.state.spec
         if not spec.new_session and spec.user_id:
             with self.ledger.reaching():
                 stored = self._sessions.head(spec.session_id)
             checked.stored_owner = stored.user_id if stored else None
-        run_id = submit(self.ledger, checked, news)
-        self.broker.send(self.broker.commands(news, parent_task))
-        if checked.fingerprint:  # it may be an earlier run
-            return self.info(run_id)
-        about = {name: getattr(spec, name) for name in ("run_id", "session_id", "user_id", "created_at")}
-        return RunInfo(**dict(checked.shown), **about, agent=checked.agent, status=RunStatus.pending)
+        return checked
+
+    def accept(self, checked: list[Submission], *, parent_task: str | None = None) -> list[RunInfo]:
+        run_ids = submit(self.ledger, checked, news := News())
+        self.broker.tell(news, parent_task)
+        # With a fingerprint, it may be an earlier run.
+        return [
+            self.info(run_id) if each.fingerprint else _pending(each)
+            for each, run_id in zip(checked, run_ids, strict=True)
+        ]
 
     def info(self, run_id: str) -> RunInfo:
         return reads.info(self.ledger, self.tenant, _known(run_id))
@@ -138,11 +143,9 @@ class DirectBackend(Backend):
         return reads.usage(self.ledger, self._run(run_id))
 
     def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
-        for tool in tools:
-            self.settings.check_depth("an answer", tool if isinstance(tool, dict) else tool.tool_args)
-            result = tool.get("result") if isinstance(tool, dict) else tool.result
-            self.settings.check("max_tool_result_bytes", "A result's size in bytes", len(str(result or "")))
-        self._control(self._run(run_id), lambda run, news: control.resume(self.ledger, run, tools, news, **options))
+        options["knowledge_filters"] = storable("knowledge_filters", options.get("knowledge_filters"), self.settings)
+        run = self._run(run_id)
+        self._control(run, lambda run, news: control.resume(self.ledger, run, tools, news, self.settings, **options))
 
     def cancel(self, run_id: str) -> None:
         run = self._run(run_id)
@@ -247,3 +250,8 @@ def _known(run_id: str) -> str:
     if not is_name(run_id):
         raise UnknownRun(f"There is no run {run_id!r}.")
     return run_id
+
+
+def _pending(checked: Submission) -> RunInfo:
+    about = {name: getattr(checked.state.spec, name) for name in ("run_id", "session_id", "user_id", "created_at")}
+    return RunInfo(**dict(checked.shown), **about, agent=checked.agent, status=RunStatus.pending)

@@ -11,8 +11,7 @@ from agent_core.limits import Limits
 from agent_core.media import Audio, File, Image, Video
 from agent_core.messages import MEDIA_FIELDS, Message
 from agent_core.run.request import RunInput, read_input
-from agent_core.shape import Shape, clean
-from agent_core.tools.signature import explain
+from agent_core.shape import Shape, clean, explain
 from agent_workers.views import Asked
 
 NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"

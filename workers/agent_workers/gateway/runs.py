@@ -8,7 +8,8 @@ from urllib.parse import quote
 from fastapi import Header, Query, Request, Response
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from agent_core import RunStatus, ToolExecution
+from agent_core import RunStatus
+from agent_core.executions import Answer
 from agent_core.run.state import ModelUsage
 from agent_core.shape import Shape
 from agent_workers.client.request import Retries, RunRequest
@@ -45,7 +46,7 @@ class Batch(_Body):
 
 
 class Answers(_Body):
-    tools: list[ToolExecution] = Field(min_length=1, description="The paused run's, with their answers filled in.")
+    tools: list[Answer] = Field(min_length=1, description="The paused run's, with their answers filled in.")
     stream: bool | None = None
     retries: Retries | None = None
     knowledge_filters: dict[str, Any] | None = None
@@ -65,7 +66,7 @@ def submit(backend: Caller, body: NewRun, idempotency_key: IdempotencyKey = None
 
 @router.post("/runs/batch", status_code=202, response_model=Page[RunInfo])
 def submit_many(backend: Caller, body: Batch, idempotency_key: IdempotencyKey = None) -> Response:
-    """Gives the runs in the items' order. If one item is invalid, none is accepted."""
+    """Gives the runs in the items' order. If one item is refused, none is accepted."""
     requests = [
         _keyed(RunRequest(item) if isinstance(item, str) else item, idempotency_key and f"{idempotency_key}:{index}")
         for index, item in enumerate(body.items)

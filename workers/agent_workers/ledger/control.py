@@ -8,6 +8,7 @@ from typing import Any
 
 from agent_core.errors import Conflict, UnknownRun
 from agent_core.executions import ToolExecution
+from agent_core.limits import DEFAULT_LIMITS, Limits
 from agent_core.response import RunStatus
 from agent_core.run.outcomes import Halt, Outcome, Resume, Retry
 from agent_core.run.pauses import read_answers
@@ -27,12 +28,17 @@ def cancel(ledger: Ledger, root_id: int, reason: str, news: News) -> None:
 
 
 def resume(
-    ledger: Ledger, run: Run, tools: Sequence[ToolExecution | dict[str, Any]], news: News, **options: Any
+    ledger: Ledger,
+    run: Run,
+    tools: Sequence[ToolExecution | dict[str, Any]],
+    news: News,
+    limits: Limits = DEFAULT_LIMITS,
+    **options: Any,
 ) -> None:
     """Of two answers at once, the second finds the pause over. `options` are further fields of `Resume`."""
     with _in_turn(ledger, run, RunStatus.paused, news) as tree:
         state = Codec(tree.connection, tree.root).state(tree.root.state)
-        _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now)), **options))
+        _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now), limits), **options))
 
 
 def retry(ledger: Ledger, run: Run, news: News) -> None:

@@ -28,7 +28,10 @@ class Ledger:
         try:
             parsed = parse_url(url)
         except (sa.exc.ArgumentError, ValueError):
-            raise SetupError("The database URL can't be read. It looks like postgresql://user@host/name.") from None
+            raise SetupError(
+                "The database URL can't be read. It looks like postgresql://user:password@host/name, "
+                "with any @ in the password written as %40."
+            ) from None
         if parsed.get_backend_name() not in ("postgresql", "sqlite"):
             raise SetupError(f"The ledger needs PostgreSQL or SQLite, not {parsed.get_backend_name()}.")
         try:

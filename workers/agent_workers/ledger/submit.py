@@ -51,18 +51,25 @@ class Submission:
     """The user of the stored session, which outlives pruned runs."""
 
 
-def submit(ledger: Ledger, submission: Submission, news: News) -> str:
-    """Gives the run's id. A crash before the commit leaves nothing; after it, the sweeper sends the first step."""
-    if ledger.is_postgresql and _accept_alone(ledger, submission, news):
-        return submission.state.spec.run_id
+def submit(ledger: Ledger, submissions: list[Submission], news: News) -> list[str]:
+    """Accepts all or none, and gives the runs' ids. After a crash past the commit, the sweeper sends their steps."""
+    if ledger.is_postgresql and len(submissions) == 1 and _accept_alone(ledger, submissions[0], news):
+        return [submissions[0].state.spec.run_id]
     try:
-        with ledger.transaction() as connection:
-            return _accept(connection, submission, news)
+        return _accept_all(ledger, submissions, news)
     except sa.exc.IntegrityError:  # the same key, at the same moment, from another caller
         news.steps.clear()
         news.entries.clear()
-        with ledger.transaction() as connection:
-            return _accept(connection, submission, news)
+        return _accept_all(ledger, submissions, news)
+
+
+def _accept_all(ledger: Ledger, submissions: list[Submission], news: News) -> list[str]:
+    specs = [submission.state.spec for submission in submissions]
+    with ledger.transaction() as connection:
+        # In order, or two batches could each wait for a session that the other holds.
+        for session in sorted({(spec.tenant, spec.session_id) for spec in specs if not spec.new_session}):
+            line.lock_session(connection, *session)
+        return [_accept(connection, submission, news) for submission in submissions]
 
 
 def _accept_alone(ledger: Ledger, submission: Submission, news: News) -> bool:
@@ -80,8 +87,6 @@ def _accept_alone(ledger: Ledger, submission: Submission, news: News) -> bool:
 
 def _accept(connection: sa.Connection, submission: Submission, news: News) -> str:
     spec = submission.state.spec
-    if not spec.new_session:
-        line.lock_session(connection, spec.tenant, spec.session_id)
     if submission.fingerprint and (earlier := _earlier(connection, submission)):
         return earlier
     owner, place, status = spec.user_id, 1, StepStatus.ready

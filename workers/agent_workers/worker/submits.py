@@ -37,7 +37,7 @@ def submit(process: Process, task: Context, args: list[Any], options: dict[str, 
         try:
             checked = backend.check(agent, request, run_id=task.id)
             checked.errands[REPLY] = {task.id: (packed := replies.pack(task))}
-            run_id = backend.accept(checked, parent_task=task.id).run_id
+            run_id = backend.accept([checked], parent_task=task.id)[0].run_id
             if run_id != task.id:  # its idempotency key led to an earlier run
                 errands.await_reply(process.ledger, tenant, run_id, task.id, packed, news := News())
                 process.tell(news, task.id)
