@@ -152,6 +152,9 @@ def _reopen(turn: Turn) -> None:
 
 
 def _halt(turn: Turn, halt: o.Halt) -> None:
+    for effect in map(turn.state.pending.get, halt.unbegun):
+        if isinstance(effect, CallTool):
+            turn.state.call(effect.call_id).status = "new"
     if halt.failure:
         return turn.fail(halt.failure)
     turn.state.error, turn.state.cancel_reason = None, halt.reason

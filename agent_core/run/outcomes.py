@@ -108,6 +108,8 @@ class Halt(Shape):
     kind: Literal["halt"] = "halt"
     failure: Failure | None = None
     reason: str | None = None
+    unbegun: list[int] = []
+    """Pending effects that no worker had taken, which a retry may start even if they are `at_most_once`."""
 
 
 Outcome = Annotated[

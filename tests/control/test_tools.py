@@ -83,6 +83,17 @@ def test_an_interrupted_call_is_repeated_unless_it_is_at_most_once(stage, ending
     assert sent(agent).results == [OUTCOME_UNKNOWN if at_most_once else "Paid"]
 
 
+def test_a_retry_makes_the_at_most_once_call_that_was_still_waiting_when_time_ran_out(stage):
+    once = tool(at_most_once=True, max_concurrency=1)(add)
+    run = stage.submit(make([call("add", a=1, b=2), call("add", a=3, b=4)], "Done", tools=[once]), timeout=10)
+    stage.work_up_to("tool")
+    stage.pass_time(20)
+    stage.work()
+    run.retry()
+    stage.work()
+    assert [each.result for each in run.result(0).tools] == [OUTCOME_UNKNOWN, "7"]
+
+
 def test_drains_are_not_held_against_a_step(stage):
     run = stage.submit(make(call("add", a=1, b=2), "Three", tools=[add]))
     for _ in range(claims.MOST_LOST_WORKERS + 1):

@@ -56,7 +56,7 @@ class Tree:
         self.connection.execute(_INSERT_ENTRY, row)
         self.news.entries.append((self.root, entry_of(run, row, closes=closes)))
 
-    def drop_steps(self, run: Run) -> None:
+    def drop_steps(self, run: Run) -> list[Step]:
         """Whoever holds one of them finds its token gone, so its result is dropped."""
         mine = steps.delete().where(steps.c.root == self.root.id, steps.c.run == run.id, steps.c.kind != ERRAND)
         dropped = [Step.of(row) for row in self.connection.execute(mine.returning(steps))]
@@ -65,10 +65,13 @@ class Tree:
             self.news.gates |= {step.gate_key} if step.gate_key else set()
         if dropped:
             self.update(self.root, entries=self.root.entries)
+        return dropped
 
     def signal(self, run: Run, outcome: Outcome, status: StepStatus = StepStatus.ready) -> None:
         """Only a worker that has the agent advances its machine, so the outcome waits for one in a step."""
-        self.drop_steps(run)
+        unbegun = [step.effect for step in self.drop_steps(run) if step.effect is not None and not step.attempt]
+        if isinstance(outcome, Halt):
+            outcome = outcome.model_copy(update={"unbegun": unbegun})
         fields = {"status": status.value, "payload": outcome.to_json()}
         self.add_steps(new_step(run, self.root.run_id, outcome.kind, self.now, **fields))
 
