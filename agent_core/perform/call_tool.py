@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import inspect
+import logging
 from concurrent import futures
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,7 @@ from agent_core.messages import Message
 from agent_core.perform.read_calls import find_tool
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
+from agent_core.perform.views import lost_edits, own_copy
 from agent_core.run.effects import CallTool
 from agent_core.run.failure import describe
 from agent_core.run.outcomes import ToolReturned
@@ -29,6 +31,8 @@ from agent_core.tools.context import ToolContext
 from agent_core.tools.function import Function
 from agent_core.tools.invoke import Invocation
 from agent_core.tools.signature import BadArguments
+
+log = logging.getLogger(__name__)
 
 
 def call_tool(effect: CallTool, scope: Scope) -> ToolReturned:
@@ -58,6 +62,7 @@ def _call_in_time(effect: CallTool, scope: Scope, function: Function, tool: Tool
 def _call(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
     sees_agent = function.sees_agent(scope.agent.tool_hooks)
     view = scope.view() if sees_agent or ToolContext in function.signature.injected.values() else None
+    before = own_copy(view) if view and sees_agent else None
     context = _context(effect, scope, tool)
     context.context = (view.context or {}) if view else {}
     invoke = Invocation(function, scope.agent.tool_hooks or [], view, context, [scope], scope.wait)
@@ -69,7 +74,9 @@ def _call(effect: CallTool, scope: Scope, function: Function, tool: ToolExecutio
     except LimitExceeded as error:
         outcome.result = f"The tool ran, but its result was dropped. {error}"
         outcome.error, outcome.retryable = True, False
-    if view and sees_agent:
+    if view and before:
+        for name in lost_edits(before, view):
+            log.warning("Tool %s changed agent.%s, which isn't kept. Use agent.session_state.", function.name, name)
         outcome.changes = scope.changes(scope.state.session_state, view)
     return outcome
 

@@ -14,6 +14,7 @@ from agent_core.events import RunResponseEvent
 from agent_core.limits import DEFAULT_LIMITS, Limits
 from agent_core.local import Local
 from agent_core.memory.memory import Memory
+from agent_core.perform.views import own_copy
 from agent_core.response import References
 from agent_core.run.children import team_data
 from agent_core.run.request import StateChanges
@@ -77,15 +78,14 @@ class Scope(Injected):
 
     def view(self, session_state: dict[str, Any] | None = None, stored_extra: dict[str, Any] | None = None) -> Agent:
         """The `agent` that user code receives: its own copy, which shows this run and no other."""
-        view, spec = copy.copy(self.agent), self.state.spec
+        view, spec = own_copy(self.agent), self.state.spec
         view._local = Local()
         view.run_id, view.session_id, view.user_id = spec.run_id, spec.session_id, spec.user_id
         view.run_response = None
         view.session_state = copy.deepcopy(self.state.session_state if session_state is None else session_state)
-        view.team_data = copy.deepcopy(team_data(self.agent.team_data, self.state))
+        view.team_data = copy.deepcopy(team_data(view.team_data, self.state))
         if stored_extra := stored_extra or self.state.extra_data:
-            view.extra_data = stored_extra | (view.extra_data or {})
-        view.extra_data, view.user_data = copy.deepcopy((view.extra_data, view.user_data))
+            view.extra_data = copy.deepcopy(stored_extra) | (view.extra_data or {})
         given, own = spec.context or {}, self.agent.context or {}
         # The built-in reasoner is given what its parent's functions gave, so they aren't called once more.
         view.context = context = (own | given if spec.borrows_session else given | own) | self.state.context

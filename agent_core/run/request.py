@@ -22,10 +22,8 @@ class StateChanges(Shape):
 
     @classmethod
     def between(cls, before: dict[str, Any], after: dict[str, Any]) -> Self:
-        def differs(key: str) -> bool:  # 1 == True, so types count too
-            return key not in before or type(before[key]) is not type(after[key]) or before[key] != after[key]
-
-        return cls(values={key: after[key] for key in after if differs(key)}, deleted=sorted(before.keys() - after))
+        values = {key: value for key, value in after.items() if key not in before or not _same(before[key], value)}
+        return cls(values=values, deleted=sorted(before.keys() - after))
 
     def applied_to(self, state: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in state.items() if key not in self.deleted} | self.values
@@ -33,6 +31,22 @@ class StateChanges(Shape):
     @property
     def keys(self) -> list[str]:
         return [*self.values, *self.deleted]
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Stricter than ==, for which 1 is True, and safer: an array's == gives another array."""
+    if one is other:
+        return True
+    if type(one) is not type(other):
+        return False
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(_same(value, other[key]) for key, value in one.items())
+    if isinstance(one, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    try:
+        return bool(one == other)
+    except Exception:
+        return False
 
 
 class RunInput(Shape):
