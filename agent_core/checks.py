@@ -26,6 +26,8 @@ _LEAST = {
 
 def check_agent(agent: Agent) -> None:
     check_types(agent, "Agent's")
+    if agent.memory:  # a run only logs its memory's failures, so these would never be raised
+        check_types(agent.memory, "Memory's")
     for name, least in _LEAST.items():
         if (value := getattr(agent, name)) is not None and value < least:
             raise ValueError(f"Agent's {name} must be at least {least}, not {value}.")

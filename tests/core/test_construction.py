@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import agent_core
-from agent_core import Agent, Audio, File, Function, Image, OpenAIChat, Toolkit, Video, tool
+from agent_core import Agent, Audio, File, Function, Image, Memory, OpenAIChat, Toolkit, Video, tool
 from tests.scenarios.scripts import add, make
 
 
@@ -18,6 +18,7 @@ from tests.scenarios.scripts import add, make
         ({"model": "gpt-4o"}, TypeError, "model must be Model"),
         ({"instructions": ["Be brief", 3]}, TypeError, "instructions .* a list of int, str"),
         ({"references_format": "xml"}, TypeError, "references_format .* not 'xml'"),
+        ({"memory": Memory(model="gpt-4o-mini")}, TypeError, "Memory's model must be Model"),
         ({"response_model": dict}, TypeError, "response_model"),
         ({"tools": ["add"]}, TypeError, "tools"),
         ({"tools": [Toolkit]}, TypeError, r"write Toolkit\(\)"),
