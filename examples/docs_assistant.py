@@ -35,8 +35,9 @@ def open_store(database_url: str | None) -> VectorDb:
     return LanceDb(table_name="docs", uri=".cache/docs.lancedb", embedder=FastEmbedEmbedder())
 
 
+folder = os.environ.get("DOCS_FOLDER") or Path(__file__).resolve().parents[1] / "docs"
 knowledge = TextKnowledgeBase(
-    path=os.environ.get("DOCS_FOLDER") or Path(__file__).resolve().parents[1] / "docs",
+    path={"path": folder, "id": "docs"},  # the id makes it the same folder from any checkout
     vector_db=open_store(os.environ.get("DOCS_DATABASE_URL")),
 )
 

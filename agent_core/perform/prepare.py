@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from agent_core import monitoring
@@ -86,7 +87,8 @@ def _opening_messages(scope: Scope, view: Agent, given: RunInput, session: Agent
         messages.append(Message(role="assistant", content=view.introduction, from_history=True))
     if view.add_history_to_messages and session:
         messages += history(scope.storage.runs(session.session_id, view.num_history_runs))
-    messages += paired([*([user] if user else []), *(given.messages or ())])
+    earlier = list(takewhile(lambda message: message.from_history, given.messages or ()))  # the caller's own history
+    messages += paired([*earlier, *([user] if user else []), *(given.messages or [])[len(earlier) :]])
     if not messages:
         raise ValueError("There is nothing to send. Give the run a message, or the agent a user_message.")
     return [message.loaded() for message in messages]

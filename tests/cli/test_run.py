@@ -86,7 +86,7 @@ def test_a_terminal_is_asked_for_input_again_until_it_fits(client):
     with at_terminal("run", "mailer", "Send it") as terminal:
         terminal.answer("address:", "007")
         terminal.answer("copies:", "many")
-        terminal.answer("valid integer", "2")
+        terminal.answer("a whole number", "2")
 
         assert terminal.finish() == 0
     assert "Result: sent 3 to 007" in terminal.output

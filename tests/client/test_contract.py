@@ -221,11 +221,14 @@ def test_many_runs_keep_their_order_and_are_handed_back_as_they_finish(client):
     assert client.submit_many("echo", []) == []
 
 
-def test_a_batch_with_a_conflict_starts_nothing(client):
+def test_a_batch_with_a_refused_item_starts_nothing(client):
     first = client.submit("echo", "One", idempotency_key="taken")
 
     with pytest.raises(Conflict):
         client.submit_many("echo", [RunRequest("Two", session_id="s"), RunRequest("Three", idempotency_key="taken")])
+
+    with pytest.raises(LimitExceeded, match=r"items\[1\]"):
+        client.submit_many("echo", ["Two", RunRequest("Three", metadata={"deep": nested(64)})])
 
     assert ids(client.list()) == [first.run_id]
 

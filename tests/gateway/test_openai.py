@@ -43,6 +43,7 @@ def test_a_conversation_is_answered_by_a_run(sdk, tenant):
 
     [run], [choice] = tenant.client().list(user_id="ann"), completion.choices
     assert (choice.message.content, choice.finish_reason) == ("One | Two | Three", "stop")
+    assert run.message == "Three"
     assert (completion.id, completion.model) == (f"chatcmpl-{run.run_id}", "echo")
     assert (completion.usage.prompt_tokens, completion.usage.completion_tokens) == (5, 5)
 

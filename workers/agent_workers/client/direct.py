@@ -81,7 +81,14 @@ class DirectBackend(Backend):
 
     def submit_many(self, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
         """None is accepted unless all pass their checks. They go in parts, since a transaction's locks are limited."""
-        checked = [self.check(agent, request) for request in requests]
+        checked: list[Submission] = []
+        try:
+            for request in requests:
+                checked.append(self.check(agent, request))
+        except (TypeError, ValueError) as error:
+            if len(requests) > 1:
+                error.args = (f"items[{len(checked)}]: {error}",)
+            raise
         parts = (checked[start : start + MOST_ITEMS] for start in range(0, len(checked), MOST_ITEMS))
         return [run for part in parts for run in self.accept(part)]
 

@@ -38,8 +38,15 @@ class HttpBackend(Backend):
         return RunInfo.from_dict(self._post("runs", {"agent": agent, **_repeatable(request)}))
 
     def submit_many(self, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
-        pages = [self._post("runs/batch", {"agent": agent, "items": items}) for items in _batches(requests)]
-        return [RunInfo.from_dict(item) for page in pages for item in page["items"]]
+        runs: list[RunInfo] = []
+        for items in _batches(requests):
+            try:
+                runs += map(RunInfo.from_dict, self._post("runs/batch", {"agent": agent, "items": items})["items"])
+            except Exception as error:
+                if runs:
+                    error.add_note(f"The first {len(runs):,} items were accepted. Those named here count from there.")
+                raise
+        return runs
 
     def info(self, run_id: str) -> RunInfo:
         return RunInfo.from_dict(self._get(f"runs/{_segment(run_id)}/info"))

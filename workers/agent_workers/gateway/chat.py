@@ -50,13 +50,14 @@ class Chat(Shape):
     functions: list[Any] | None = Field(None, max_length=0, description="The earlier name of `tools`.")
 
     def as_request(self, key: str | None) -> RunRequest:
-        """A lone question is the run's `message`, so that the agent can add its references and context to it."""
+        """The last question is the run's `message`, so that the agent can add its references and context to it."""
         options = {"stream": bool(self.stream), "user_id": self.user, "metadata": self.metadata, "idempotency_key": key}
-        messages = [message.as_message() for message in self.messages]
-        if [message.role for message in messages] == ["user"]:
-            media = {name: getattr(messages[0], name) for name in MEDIA_FIELDS}
-            return RunRequest(messages[0].content, **media, **options)
-        return RunRequest(messages=messages, **options)
+        *earlier, last = [message.as_message() for message in self.messages]
+        if last.role != "user":
+            return RunRequest(messages=[*earlier, last], **options)
+        history = [message.model_copy(update={"from_history": True}) for message in earlier]
+        media = {name: getattr(last, name) for name in MEDIA_FIELDS}
+        return RunRequest(last.content, messages=history or None, **media, **options)
 
 
 class ModelCard(Shape):
