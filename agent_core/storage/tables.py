@@ -20,8 +20,8 @@ class SessionTables:
             sa.Column("leader_session_id", sa.Text),
             sa.Column("used_at", sa.Double, nullable=False),
             sa.Column("session", sa.Text, nullable=False),
-            sa.Index(f"{name}_by_user", "tenant", "user_id", "used_at"),
-            sa.Index(f"{name}_by_leader", "tenant", "leader_session_id", "used_at"),
+            sa.Index(f"{name}_by_user", "user_id", "tenant", "used_at"),
+            sa.Index(f"{name}_by_leader", "leader_session_id", "tenant", "used_at"),
         )
         self.runs = sa.Table(
             f"{name}_runs",
@@ -35,7 +35,7 @@ class SessionTables:
             sa.Column("response", sa.Text, nullable=False),
             sa.Column("snapshot", sa.Text),
             sa.UniqueConstraint("run_id", "tenant", "session_id"),
-            sa.Index(f"{name}_runs_in_order", "tenant", "session_id", "position"),
+            sa.Index(f"{name}_runs_in_order", "session_id", "tenant", "position"),
         )
         self.media = sa.Table(
             f"{name}_media",

@@ -8,7 +8,6 @@ from __future__ import annotations
 import base64
 import json
 import logging
-import secrets
 import sys
 import time
 from functools import cached_property
@@ -20,6 +19,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from agent_core.ids import nonce
 from agent_core.run.gates import Gate
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.ledger.fleet import ListNames
@@ -130,7 +130,7 @@ def _message(step: Step, parent_task: str | None) -> str:
     shown = {"run_id": step.run_id} | ({"root_run_id": step.root_run_id} if step.run != step.root else {})
     return task_message(
         TOOL_TASK if step.kind == "tool" else RUN_TASK,
-        f"aw-{step.root}-{secrets.token_hex(8)}",
+        f"aw-{step.root}-{nonce()}",
         [step.id],
         step.queue,
         step.rank,

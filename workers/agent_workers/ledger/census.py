@@ -34,13 +34,8 @@ def piles(ledger: Ledger, but_agents: Collection[str] = ()) -> list[Pile]:
 
 def unfinished_runs(ledger: Ledger) -> dict[tuple[str, str], int]:
     """Top-level runs, by agent and status."""
-    # The index of statuses starts with the tenant, so this hops from one tenant to the next.
-    first = sa.select(sa.func.min(runs.c.tenant).label("name"))
-    tenants = first.cte("tenants", recursive=True)
-    following = first.where(runs.c.tenant > tenants.c.name).scalar_subquery()
-    tenants = tenants.union_all(sa.select(following).where(tenants.c.name.is_not(None)))
     group = (runs.c.agent, runs.c.status)
-    unfinished = (runs.c.tenant.in_(sa.select(tenants.c.name)), runs.c.status.in_(UNFINISHED), runs.c.root.is_(None))
+    unfinished = (runs.c.status.in_(UNFINISHED), runs.c.root.is_(None))
     with ledger.connect() as connection:
         found = connection.execute(sa.select(*group, sa.func.count()).where(*unfinished).group_by(*group))
         return {(agent, status): count for agent, status, count in found}

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
 from agent_core.errors import AgentError
+from agent_core.ids import nonce
 from agent_core.run.calls import OUTCOME_UNKNOWN
 from agent_core.run.failure import Failure
 from agent_core.run.outcomes import Failed, ToolReturned
@@ -20,10 +20,6 @@ from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, News, Run, Step, Step
 from agent_workers.ledger.tables import NOW, equals, runs, steps
 
 MOST_LOST_WORKERS = 5
-
-
-def new_token() -> str:
-    return secrets.token_hex(8)
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Ticket:
     """One try at claiming a step. Using it again after a broken connection is safe."""
 
     step_id: str
-    token: str = field(default_factory=new_token)
+    token: str = field(default_factory=nonce)
 
 
 _IS_OURS = steps.c.token == sa.bindparam("our_token")

@@ -67,7 +67,7 @@ def note_reply(ledger: Ledger, root: Run, task_id: str) -> None:
 def runs_started_by(ledger: Ledger, task_ids: list[str]) -> set[int]:
     """The keys of the runs that those of these tasks which are submits have started, for any tenant."""
     with ledger.connect() as connection:
-        named = sa.select(*RUN_COLUMNS).where(runs.c.tenant.in_(_tenants()), runs.c.run_id.in_(task_ids))
+        named = sa.select(*RUN_COLUMNS).where(runs.c.run_id.in_(task_ids))
         return {run.id for run in map(read_run, connection.execute(named)) if run.run_id in _tasks(run)}
 
 
@@ -78,11 +78,3 @@ def _tasks(root: Run) -> dict[str, str | None]:
 def _set_task(tree: Tree, task_id: str, request: str | None) -> None:
     others = json.loads(tree.root.errands or "{}")
     tree.update(tree.root, errands=json.dumps(others | {REPLY: _tasks(tree.root) | {task_id: request}}))
-
-
-def _tenants() -> sa.Select[str]:
-    """Every index starts with the tenant. This hops from one to the next, where DISTINCT would read every run."""
-    lowest = sa.select(sa.func.min(runs.c.tenant).label("tenant"))
-    found = lowest.cte("tenants", recursive=True)
-    following = lowest.where(runs.c.tenant > found.c.tenant).scalar_subquery()
-    return sa.select(found.union_all(sa.select(following).where(found.c.tenant.is_not(None))).c.tenant)

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_core import Agent
+from agent_core.ids import nonce
 from agent_core.limits import Limits
 from agent_core.response import RunStatus
 from agent_core.run.machine import advance
 from agent_core.run.outcomes import Delegated, Failed, ModelFailed, Outcome, ToolReturned
 from agent_core.run.state import RunState
-from agent_workers.ledger.claims import Holder, new_token
+from agent_workers.ledger.claims import Holder
 from agent_workers.ledger.codec import Codec, dump_events
 from agent_workers.ledger.planning import step_for
 from agent_workers.ledger.rows import Run, Step, StepStatus
@@ -71,7 +72,7 @@ class Move:
     def _claim_onward(self, step: Step, by: Committer, now: float) -> Step | None:
         match self.successors:
             case [lone] if lone.status == StepStatus.ready and by.goes_on(step, lone):
-                lone.status, lone.attempt, lone.token = StepStatus.running.value, 1, new_token()
+                lone.status, lone.attempt, lone.token = StepStatus.running.value, 1, nonce()
                 lone.worker, lone.started_at, lone.due = by.holder.name, now, now + by.holder.lease_seconds
                 return lone
         return None

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import secrets
 from typing import Any
 
 from agent_core import Agent
+from agent_core.ids import nonce
 from agent_core.perform.admission import gate_of
 from agent_core.run.effects import CallModel, CallTool, Delegate, Effect
 from agent_core.run.phases import model_for
@@ -32,7 +32,7 @@ def new_step(run: Run, root_run_id: str, kind: str, now: float, **fields: Any) -
         "due": now,
     }
     return Step(
-        id=secrets.token_hex(12),
+        id=nonce(),
         run=run.id,
         root=run.root_id,
         run_id=run.run_id,

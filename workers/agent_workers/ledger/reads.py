@@ -61,6 +61,8 @@ def info(ledger: Ledger, tenant: str, run_id: str) -> RunInfo:
 def search(ledger: Ledger, tenant: str, limit: int, before: str | None, tag: str | None, **equal: Any) -> list[RunInfo]:
     """Top-level runs, newest first."""
     query = _INFOS.filter_by(tenant=tenant, root=None, **{k: value for k, value in equal.items() if value is not None})
+    if equal.get("status") is None:  # so that the index of statuses can find a small tenant among large ones
+        query = query.where(runs.c.status.in_([status.value for status in RunStatus]))
     if tag is not None:
         query = query.where(runs.c.id.in_(sa.select(tags.c.run).filter_by(tenant=tenant, tag=tag)))
     if before is not None:

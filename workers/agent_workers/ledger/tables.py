@@ -54,13 +54,14 @@ runs = sa.Table(
     sa.Column("errands", sa.Text, doc="Whom to tell when it ends or pauses"),
     sa.Column("idempotency_key", sa.Text),
     sa.Column("fingerprint", sa.Text),
-    sa.Index("aw_runs_by_run_id", "tenant", "run_id", unique=True),
-    _partial("aw_runs_by_key", "tenant", "idempotency_key", where="idempotency_key IS NOT NULL", unique=True),
-    sa.Index("aw_runs_by_session", "tenant", "session_id", "id"),
-    sa.Index("aw_runs_by_status", "tenant", "status", "id"),
-    _partial("aw_runs_by_user", "tenant", "user_id", "id", where="user_id IS NOT NULL"),
+    # None starts with the tenant: on a young table, PostgreSQL would take any such index for any lookup.
+    sa.Index("aw_runs_by_run_id", "run_id", "tenant", unique=True),
+    _partial("aw_runs_by_key", "idempotency_key", "tenant", where="idempotency_key IS NOT NULL", unique=True),
+    sa.Index("aw_runs_by_session", "session_id", "tenant", "id"),
+    sa.Index("aw_runs_by_status", "status", "tenant", "id"),
+    _partial("aw_runs_by_user", "user_id", "tenant", "id", where="user_id IS NOT NULL"),
     _partial("aw_runs_by_root", "root", where="root IS NOT NULL"),
-    _partial("aw_runs_in_line", "tenant", "session_id", "place", where="place IS NOT NULL"),
+    _partial("aw_runs_in_line", "session_id", "tenant", "place", where="place IS NOT NULL"),
     _partial("aw_runs_by_deadline", "deadline", where="deadline IS NOT NULL"),
     sqlite_autoincrement=True,  # a deleted run's id must never come back
 )

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import redis
@@ -42,6 +43,8 @@ T = TypeVar("T")
 
 _DEFER_SECONDS = 0.5
 _LEASES_OF_TRUST = 4
+
+_agent_id = lru_cache(derived_id)
 
 
 class Process:
@@ -163,7 +166,7 @@ class Process:
         return any(agent in worker.agents for worker in self.patiently(fleet.alive, self.ledger))
 
     def _resolve(self, top: Agent, run: Run, members: list[str]) -> Agent:
-        agent = bind(top, derived_id(run.agent), self.ledger.sessions, self.ledger.memories, run.tenant)
+        agent = bind(top, _agent_id(run.agent), self.ledger.sessions, self.ledger.memories, run.tenant)
         for member in members:
             agent = bind_member(agent, member, self.ledger.memories)
         return agent

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +15,13 @@ from agent_workers.broker import root_of_task
 SETTINGS = {"broker_transport": f"{__name__}:Transport", "worker_consumer": f"{__name__}:Consumer"}
 
 _GATHER_SECONDS = 0.1
+
+
+def schedule_as_batch() -> None:
+    """Stops Linux from preempting a thread for one that has just woken, and that would only wait for the GIL."""
+    with suppress(AttributeError, OSError):  # not Linux, or a sandbox
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class _QoS(redis.QoS):

@@ -87,7 +87,7 @@ def upgrade() -> None:
     op.create_index(
         "aw_runs_by_key",
         "aw_runs",
-        ["tenant", "idempotency_key"],
+        ["idempotency_key", "tenant"],
         unique=True,
         postgresql_where=sa.text("idempotency_key IS NOT NULL"),
         sqlite_where=sa.text("idempotency_key IS NOT NULL"),
@@ -100,13 +100,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("root IS NOT NULL"),
         sqlite_where=sa.text("root IS NOT NULL"),
     )
-    op.create_index("aw_runs_by_run_id", "aw_runs", ["tenant", "run_id"], unique=True)
-    op.create_index("aw_runs_by_session", "aw_runs", ["tenant", "session_id", "id"], unique=False)
-    op.create_index("aw_runs_by_status", "aw_runs", ["tenant", "status", "id"], unique=False)
+    op.create_index("aw_runs_by_run_id", "aw_runs", ["run_id", "tenant"], unique=True)
+    op.create_index("aw_runs_by_session", "aw_runs", ["session_id", "tenant", "id"], unique=False)
+    op.create_index("aw_runs_by_status", "aw_runs", ["status", "tenant", "id"], unique=False)
     op.create_index(
         "aw_runs_by_user",
         "aw_runs",
-        ["tenant", "user_id", "id"],
+        ["user_id", "tenant", "id"],
         unique=False,
         postgresql_where=sa.text("user_id IS NOT NULL"),
         sqlite_where=sa.text("user_id IS NOT NULL"),
@@ -114,7 +114,7 @@ def upgrade() -> None:
     op.create_index(
         "aw_runs_in_line",
         "aw_runs",
-        ["tenant", "session_id", "place"],
+        ["session_id", "tenant", "place"],
         unique=False,
         postgresql_where=sa.text("place IS NOT NULL"),
         sqlite_where=sa.text("place IS NOT NULL"),
