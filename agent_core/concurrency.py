@@ -45,14 +45,14 @@ def _loop_for(blocked: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEven
 
 def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None) -> Future[T]:
     """Starts `awaitable` on `loop`, by default the shared one. Cancelling the future cancels it."""
+    return asyncio.run_coroutine_threadsafe(contained(awaitable), loop or shared_loop())
 
-    async def wait() -> T:
-        try:
-            return await awaitable
-        except (SystemExit, KeyboardInterrupt) as error:  # these would stop the loop, and every run on it
-            raise RuntimeError(f"The coroutine raised {error!r}.") from error
 
-    return asyncio.run_coroutine_threadsafe(wait(), loop or shared_loop())
+async def contained(awaitable: Awaitable[T]) -> T:
+    try:
+        return await awaitable
+    except (SystemExit, KeyboardInterrupt) as error:  # these would stop the loop, and every run on it
+        raise RuntimeError(f"The coroutine raised {error!r}.") from error
 
 
 def in_thread(work: Callable[[], T]) -> Future[T]:

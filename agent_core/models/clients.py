@@ -27,6 +27,9 @@ class _Client(AsyncOpenAI):
         """The SDK's own include `OPENAI_CUSTOM_HEADERS` and the account's ids, which no other provider should see."""
         return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
 
+    def _idempotency_key(self) -> str:
+        return ""  # the SDK would draw a UUID for each request, and never send it
+
 
 async def client() -> AsyncOpenAI:
     loop = asyncio.get_running_loop()

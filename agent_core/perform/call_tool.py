@@ -6,10 +6,10 @@ import asyncio
 import copy
 import inspect
 import logging
+from collections.abc import Callable
 from concurrent import futures
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from agent_core import debug
 from agent_core.concurrency import Abort, in_thread
@@ -46,6 +46,18 @@ def call_tool(effect: CallTool, scope: Scope) -> ToolReturned:
     return outcome
 
 
+async def await_tool(effect: CallTool, scope: Scope) -> ToolReturned:
+    """For a tool that needs no thread. It gets a task of its own, so that a run can end without waiting for it."""
+    tool = scope.state.call(effect.call_id).tool
+    call = _Call(effect, scope, find_tool(Toolbox(scope.agent), tool.tool_name), tool)
+    task = asyncio.create_task(call.invocation.alone(call.arguments))
+    scope.abort.then(task.cancel)
+    await asyncio.wait([task])
+    outcome = call.outcome(task.result)
+    debug.tool_call(scope.agent, tool, outcome.result)
+    return outcome
+
+
 def _call_in_time(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
     abort = Abort()
     scope.abort.then(abort.set)
@@ -60,31 +72,40 @@ def _call_in_time(effect: CallTool, scope: Scope, function: Function, tool: Tool
 
 
 def _call(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
-    sees_agent = function.sees_agent(scope.agent.tool_hooks)
-    view = scope.view() if sees_agent or ToolContext in function.signature.injected.values() else None
-    before = own_copy(view) if view and sees_agent else None
-    context = _context(effect, scope, tool)
-    context.context = (view.context or {}) if view else {}
-    invoke = Invocation(function, scope.agent.tool_hooks or [], view, context, [scope], scope.wait)
-
-    outcome = _attempt(effect, invoke, copy.deepcopy(tool.tool_args or {}))
-    outcome.references = scope.found
-    try:
-        scope.limits.check("max_tool_result_bytes", "The result's size in bytes", len(outcome.result.encode()))
-    except LimitExceeded as error:
-        outcome.result = f"The tool ran, but its result was dropped. {error}"
-        outcome.error, outcome.retryable = True, False
-    if view and before:
-        for name in lost_edits(before, view):
-            log.warning("Tool %s changed agent.%s, which isn't kept. Use agent.session_state.", function.name, name)
-        outcome.changes = scope.changes(scope.state.session_state, view)
-    return outcome
+    call = _Call(effect, scope, function, tool)
+    return call.outcome(partial(call.invocation, call.arguments))
 
 
-def _attempt(effect: CallTool, invoke: Invocation, arguments: dict[str, Any]) -> ToolReturned:
+class _Call:
+    def __init__(self, effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> None:
+        self._effect, self._scope, self._name = effect, scope, function.name
+        sees_agent = function.sees_agent(scope.agent.tool_hooks)
+        self._view = view = scope.view() if sees_agent or ToolContext in function.signature.injected.values() else None
+        self._before = own_copy(view) if view and sees_agent else None
+        context = _context(effect, scope, tool)
+        context.context = (view.context or {}) if view else {}
+        self.invocation = Invocation(function, scope.agent.tool_hooks or [], view, context, [scope], scope.wait)
+        self.arguments = copy.deepcopy(tool.tool_args or {})
+
+    def outcome(self, result: Callable[[], str]) -> ToolReturned:
+        scope, outcome = self._scope, _attempt(self._effect, result)
+        outcome.references = scope.found
+        try:
+            scope.limits.check("max_tool_result_bytes", "The result's size in bytes", len(outcome.result.encode()))
+        except LimitExceeded as error:
+            outcome.result = f"The tool ran, but its result was dropped. {error}"
+            outcome.error, outcome.retryable = True, False
+        if self._view and self._before:
+            for name in lost_edits(self._before, self._view):
+                log.warning("Tool %s changed agent.%s, which isn't kept. Use agent.session_state.", self._name, name)
+            outcome.changes = scope.changes(scope.state.session_state, self._view)
+        return outcome
+
+
+def _attempt(effect: CallTool, result: Callable[[], str]) -> ToolReturned:
     failed = partial(ToolReturned, effect=effect.id, error=True)
     try:
-        return ToolReturned(effect=effect.id, result=clean(invoke(arguments)))
+        return ToolReturned(effect=effect.id, result=clean(result()))
     except SteerAgentRun as signal:
         return failed(result=clean(str(signal)), messages=_messages(signal), stop=isinstance(signal, StopAgentRun))
     except BadArguments as error:

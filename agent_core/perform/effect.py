@@ -8,10 +8,11 @@ from functools import partial
 from agent_core import monitoring
 from agent_core.concurrency import in_thread
 from agent_core.perform.call_model import ModelCall
-from agent_core.perform.call_tool import call_tool
+from agent_core.perform.call_tool import await_tool, call_tool
 from agent_core.perform.persist import persist
 from agent_core.perform.prepare import prepare
 from agent_core.perform.scope import Scope
+from agent_core.perform.threads import needs_thread
 from agent_core.run.effects import CallModel, CallTool, Effect, Persist, Prepare
 from agent_core.run.failure import Failure
 from agent_core.run.outcomes import Failed, Outcome
@@ -38,10 +39,16 @@ def perform(effect: Effect, scope: Scope) -> Outcome:
 
 
 async def aperform(effect: Effect, scope: Scope) -> Outcome:
-    """Waiting for an answer takes no thread. The rest may run users' blocking code, so it gets one."""
-    if not (isinstance(effect, CallModel) and effect.purpose == "answer"):
-        return await asyncio.wrap_future(in_thread(partial(perform, effect, scope)))
     try:
-        return await ModelCall(effect, scope).make()
+        if needs_thread(effect, scope):
+            return await asyncio.wrap_future(in_thread(partial(perform, effect, scope)))
+        match effect:
+            case CallModel():
+                return await ModelCall(effect, scope).make()
+            case CallTool():
+                with monitoring.tool_span(scope.agent, scope.state, effect) as note:
+                    note(returned := await await_tool(effect, scope))
+                return returned
+        return perform(effect, scope)
     except Exception as error:
         return Failed(effect=effect.id, failure=Failure.of(error))

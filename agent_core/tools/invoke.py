@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agent_core.concurrency import in_thread
+from agent_core.concurrency import contained, in_thread
 from agent_core.tools.cache import cached
 from agent_core.tools.context import Injected, ToolContext
 from agent_core.tools.function import Function
@@ -48,6 +48,11 @@ class Invocation:
         self._notify(self.function.post_hook, call)
         return str(call.result)
 
+    async def alone(self, arguments: dict[str, Any]) -> str:
+        """For an async tool with no hook and no cache, which needs no thread to wait for it."""
+        result = await contained(self._begin(arguments))
+        return await contained(_join(result)) if inspect.isasyncgen(result) else str(_whole(result))
+
     def _notify(self, hook: Hook | None, call: FunctionCall) -> None:
         if hook is not None:
             self.wait(hook(**declared(hook, agent=self.agent, fc=call)))
@@ -74,16 +79,21 @@ class Invocation:
         return cached(self.function, [self.context.tenant, user, arguments], partial(self._call, arguments))
 
     def _call(self, arguments: dict[str, Any]) -> Any:
+        result = self.wait(self._begin(arguments))
+        return self.wait(_join(result)) if inspect.isasyncgen(result) else _whole(result)
+
+    def _begin(self, arguments: dict[str, Any]) -> Any:
         signature = self.function.signature
         values = signature.validate(arguments)
         injectable = {type(item): item for item in (self.context, *self.others)}
         values |= {name: injectable[kind] for name, kind in signature.injected.items()}
         if signature.takes_agent:
             values["agent"] = self.agent
-        result = self.wait(signature.call(values))
-        if inspect.isasyncgen(result):
-            return self.wait(_join(result))
-        return "".join(map(str, result)) if inspect.isgenerator(result) else result
+        return signature.call(values)
+
+
+def _whole(result: Any) -> Any:
+    return "".join(map(str, result)) if inspect.isgenerator(result) else result
 
 
 async def _join(items: AsyncIterator[Any]) -> str:

@@ -1,0 +1,53 @@
+"""Which effects of an async run need a thread. Any doubt gets one: a blocked loop stalls every run on it."""
+
+from __future__ import annotations
+
+import inspect
+
+from agent_core.memory.db import InProcessMemoryDb
+from agent_core.perform.scope import Scope
+from agent_core.perform.toolbox import Toolbox
+from agent_core.run.effects import CallModel, CallTool, Effect, Persist, Prepare
+from agent_core.storage.in_process import InProcessStorage
+from agent_core.tools.toolkit import Toolkit
+
+
+def needs_thread(effect: Effect, scope: Scope) -> bool:
+    match effect:
+        case CallModel():
+            return effect.purpose != "answer"
+        case CallTool():
+            return _looks_things_up(scope) or not _is_lone_coroutine(effect, scope)
+        case Prepare():
+            return _has_a_store(scope) or _looks_things_up(scope) or not _opens_with_text(scope)
+        case Persist():
+            return _has_a_store(scope) or bool(scope.agent.save_response_to_file or scope.agent.monitoring)
+    return True
+
+
+def _has_a_store(scope: Scope) -> bool:
+    return type(scope.storage) is not InProcessStorage or type(scope.memory.store) is not InProcessMemoryDb
+
+
+def _looks_things_up(scope: Scope) -> bool:
+    """A context may hold functions, and a toolkit may ask a server for its tools."""
+    agent = scope.agent
+    return bool(agent.context or scope.state.spec.context) or any(isinstance(t, Toolkit) for t in agent.tools or ())
+
+
+def _is_lone_coroutine(effect: CallTool, scope: Scope) -> bool:
+    function = Toolbox(scope.agent).functions.get(scope.state.call(effect.call_id).tool.tool_name)
+    if function is None or not inspect.iscoroutinefunction(function.entrypoint):
+        return False
+    hooks = scope.agent.tool_hooks or function.tool_hooks or function.pre_hook or function.post_hook
+    return not (hooks or function.cache_results or function.timeout)
+
+
+def _opens_with_text(scope: Scope) -> bool:
+    """No prompt function, no search, no member to describe, and no message that could name a file."""
+    agent, given = scope.agent, scope.state.input
+    if given is None:
+        return True
+    texts = (agent.system_message, agent.user_message, given.message)
+    more = (agent.knowledge, agent.retriever, agent.team, agent.add_messages, given.messages, given.media)
+    return all(isinstance(text, str | None) for text in texts) and not (callable(agent.instructions) or any(more))
