@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-
-import httpx
+from typing import TYPE_CHECKING
 
 from agent_core.shape import Shape
 from agent_workers.errors import SetupError
 from agent_workers.settings import PREFIX, Settings
+
+if TYPE_CHECKING:
+    import httpx
 
 WEBHOOK = "webhook"
 """The errand's name."""
@@ -32,6 +34,8 @@ class WebhookPolicy(Shape):
 
     def check(self, webhook: str, tenant: str) -> httpx.URL:
         """An error names only the host, since the rest of a URL often holds a token."""
+        import httpx
+
         try:
             url = httpx.URL(webhook)
             host = f"[{url.host}]" if ":" in url.host else url.host

@@ -44,6 +44,7 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         if node.owns_process:
             logs.configure(node.settings, node.name)
             tuning.schedule_as_batch()
+            tuning.share_one_heap()
         health.watch(node)
         revocations.listen()
         orm.close_with_threads()

@@ -26,11 +26,10 @@ from agent_workers.ledger.fleet import ListNames, Profile
 from agent_workers.registry import DEFAULT_QUEUE, Registry, models_of
 from agent_workers.settings import Settings
 from agent_workers.webhooks import WEBHOOK, WebhookPolicy
-from agent_workers.worker.errands import Courier
+from agent_workers.worker.errands import Courier, Errand
 from agent_workers.worker.process import Process
 from agent_workers.worker.replies import reply
 from agent_workers.worker.revocations import Revocations
-from agent_workers.worker.webhooks import call_webhook, signer
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +46,7 @@ class Node:
         """Whether the process has no tasks but ours, and so may be ended when the drain is over."""
         self.hostname = "celery@worker"
         self.queues: list[str] = []
-        self.couriers: dict[str, Courier] = {REPLY: reply, WEBHOOK: call_webhook}
+        self.couriers: dict[str, Courier] = {REPLY: reply, WEBHOOK: _call_webhook}
         self.return_messages: Callable[[], None] = lambda: None
         """Puts the messages that the worker has taken, but not finished, back on their queues."""
         self._processes: dict[int, Process] = {}
@@ -89,6 +88,8 @@ class Node:
         if any(isinstance(model, HostedModel) for agent in self.registry.everyone() for model in models_of(agent)):
             import_module("agent_core.models.exchange")  # it takes a second, for which it would block the shared loop
         for tenant in self.settings.webhook_secrets:
+            from agent_workers.worker.webhooks import signer
+
             signer(self.settings, tenant)
         with closing(Broker(self.settings.redis, self.settings.events_ttl_seconds)) as broker:
             broker.check()
@@ -144,3 +145,9 @@ class Node:
             lists=self.lists,
             webhooks=WebhookPolicy.of(self.settings),
         )
+
+
+def _call_webhook(process: Process, errand: Errand) -> None:
+    from agent_workers.worker.webhooks import call_webhook  # most workers never need its HTTP client in memory
+
+    call_webhook(process, errand)
