@@ -33,6 +33,7 @@ chaos: .venv/has-dev ## Kill workers and servers under load; needs PostgreSQL an
 
 bench: .venv/has-bench ## Measure against the peers; ARGS="W1 --rounds 1" narrows it
 	$(BIN)/python -m benchmarks $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.growth)
 
 test-live: .venv/has-live ## Test with a real local model; the first run downloads 3.4 GB
 	$(BIN)/python -m tests.live.local_model --build-only

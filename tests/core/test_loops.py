@@ -6,6 +6,9 @@ import threading
 
 import pytest
 
+from agent_core import Toolkit
+from agent_core.perform import effect
+from agent_core.storage.in_process import InProcessStorage
 from agent_core.testing import call
 from tests.scenarios.scripts import make, outage, sent
 
@@ -68,3 +71,55 @@ def test_a_backoff_leaves_the_loop_free():
 
     agent = make(outage(), retries=1, delay_between_retries=3600)
     asyncio.run(main())
+
+
+def test_arun_starts_no_thread_for_a_plain_async_tool(monkeypatch):
+    started = []
+    monkeypatch.setattr(effect, "in_thread", started.append)
+    response = asyncio.run(make(call("later"), "ok", tools=[later]).arun("Hi"))
+    assert (response.tools[0].result, started) == ("Later", [])
+
+
+def storage_that_calls(blocking):
+    class Watched(InProcessStorage):
+        def head(self, session_id):
+            blocking()
+            return super().head(session_id)
+
+        def save(self, update):
+            blocking()
+            super().save(update)
+
+    return Watched()
+
+
+def toolkit_that_calls(blocking):
+    kit = Toolkit(tools=[later])
+    kit.functions["later"].pre_hook = lambda: blocking()
+    return kit
+
+
+BLOCKING = {
+    "instructions": lambda blocking: {"instructions": lambda: blocking()},
+    "system_message": lambda blocking: {"system_message": lambda: blocking()},
+    "user_message": lambda blocking: {"user_message": lambda: blocking()},
+    "context": lambda blocking: {"context": {"now": lambda: blocking()}},
+    "retriever": lambda blocking: {"retriever": lambda query: [{"text": blocking()}], "add_references": True},
+    "tool_hooks": lambda blocking: {"tool_hooks": [lambda name, proceed, arguments: blocking()]},
+    "toolkit": lambda blocking: {"tools": [toolkit_that_calls(blocking)]},
+    "storage": lambda blocking: {"storage": storage_that_calls(blocking)},
+}
+
+
+@pytest.mark.parametrize("options", BLOCKING.values(), ids=BLOCKING)
+def test_arun_keeps_what_may_block_off_the_loop(options):
+    def blocking():
+        threads.append(threading.current_thread())
+        return "Text"
+
+    threads = []
+    agent = make(call("later"), "ok", **{"tools": [later], **options(blocking)})
+    threads.clear()
+    assert asyncio.run(agent.arun("Hi")).content == "ok"
+    assert threads
+    assert threading.current_thread() not in threads
