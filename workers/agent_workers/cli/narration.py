@@ -63,6 +63,8 @@ def narrate(events: Iterable[RunResponseEvent], answer: Answer) -> str | None:
             answer.take(event)
             follows_a_reply = event.event is RunEvent.tool_call_started and not event.parent_run_id
             if (follows_a_reply or event.is_closing) and (reply := answer.settle()):
+                if live.is_started:
+                    live.refresh()  # or the last frame's draft would be drawn again below the reply
                 say(reply)
             if told := _step(event):
                 mark, text, style = told
