@@ -21,6 +21,8 @@ class Transcript:
         self.size = 0
         """Characters in the messages, from which tokens are estimated."""
         self._turns: list[tuple[Message, list[str]]] = []
+        self._messages: list[Message] = []
+        self._results_at = 0
         self._results: dict[str, tuple[r.ToolDone, Message]] = {}
         self._texts: list[str] = []
         self._structured: r.Structured | None = None
@@ -38,10 +40,10 @@ class Transcript:
                     self.asked = record.text
                 case r.Said():
                     self._add(record.message)
-                    self._turns.append((record.message, []))
+                    self._begin_turn(record.message, [])
                 case r.Replied():  # its Spent comes just before it
                     message = record.message.model_copy(update={"metrics": self._metrics[-1]})
-                    self._turns.append((message, self._add(message)))
+                    self._begin_turn(message, self._add(message))
                     self._texts += [message.text] if record.shown else []
                 case r.ToolDone(tool=tool):
                     asked_at = self._turns[-1][0].created_at
@@ -50,6 +52,7 @@ class Transcript:
                     )
                     self._add(result)
                     self._results[tool.tool_call_id] = (record, result)
+                    self._order_results()
                 case r.Shown():
                     self._texts.append(record.text)
                 case r.Structured():
@@ -69,14 +72,19 @@ class Transcript:
         self.size += len(message.text) + len(str(message.tool_calls or ""))
         return ids
 
+    def _begin_turn(self, message: Message, call_ids: list[str]) -> None:
+        self._turns.append((message, call_ids))
+        self._messages.append(message)
+        self._results_at = len(self._messages)
+
+    def _order_results(self) -> None:
+        """The latest reply's results arrive in any order. They follow it in call order."""
+        done = [self._results[call_id] for call_id in self._turns[-1][1] if call_id in self._results]
+        extras = (extra for record, _ in done for extra in record.messages or ())
+        self._messages[self._results_at :] = [*(result for _, result in done), *extras]
+
     def messages(self) -> list[Message]:
-        """Results arrive in any order. Here they follow their reply, in call order."""
-        messages = []
-        for message, call_ids in self._turns:
-            done = [self._results[call_id] for call_id in call_ids if call_id in self._results]
-            messages += [message, *(result for _, result in done)]
-            messages += [extra for record, _ in done for extra in record.messages or ()]
-        return messages
+        return self._messages.copy()
 
     @property
     def content(self) -> Any:

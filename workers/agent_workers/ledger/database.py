@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -42,7 +42,7 @@ class Ledger:
             raise SetupError(str(error)) from None
         self.is_postgresql = self.engine.dialect.name == "postgresql"
         self.address = parsed.set(query={}).render_as_string(hide_password=True)
-        self._compiled: dict[sa.Select[Any], str] = {}
+        self._compiled: dict[sa.Select[Any], tuple[str, Mapping[str, Any]]] = {}
         self._migrated = False
         self._migrating = threading.Lock()
 
@@ -68,7 +68,7 @@ class Ledger:
             yield connection
 
     def fetch(self, statement: str | sa.Select[Any], values: dict[str, Any]) -> list[Any]:
-        """The rows of a statement that every run makes, as tuples. Going straight to the driver halves its cost."""
+        """The rows of a statement that is made all the time, as tuples. Going straight to the driver halves its cost."""
         if not self.is_postgresql:
             with self.connect() as connection:
                 return list(connection.execute(cast("sa.Select[Any]", statement), values))
@@ -76,16 +76,20 @@ class Ledger:
         with self.reaching(), closing(self.engine.raw_connection()) as pooled:
             driver: Any = pooled.dbapi_connection
             try:
-                return list(driver.execute(self._sql(statement), values).fetchall())
+                return list(driver.execute(*self._for_driver(statement, values)).fetchall())
             finally:
                 if driver.closed:
                     pooled.invalidate()
                     self.engine.dispose()  # the others have gone the same way
 
-    def _sql(self, statement: str | sa.Select[Any]) -> str:
-        if not isinstance(statement, str) and statement not in self._compiled:
-            self._compiled[statement] = str(statement.compile(self.engine))
-        return statement if isinstance(statement, str) else self._compiled[statement]
+    def _for_driver(self, statement: str | sa.Select[Any], values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        if isinstance(statement, str):
+            return statement, values
+        if statement not in self._compiled:
+            compiled = statement.compile(self.engine)
+            self._compiled[statement] = str(compiled), compiled.params
+        sql, constants = self._compiled[statement]
+        return sql, {**constants, **values}
 
     @contextmanager
     def reaching(self) -> Iterator[None]:

@@ -53,8 +53,7 @@ _LOOK = sa.select(
 
 def look(ledger: Ledger) -> Findings:
     """One cheap query, which is all that an idle worker does."""
-    with ledger.connect() as connection:
-        return Findings(*map(bool, connection.execute(_LOOK).one()))
+    return Findings(*map(bool, ledger.fetch(_LOOK, {})[0]))
 
 
 def wake_due(ledger: Ledger, news: News) -> None:

@@ -68,6 +68,7 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
     def on_process_start(self, **_: Any) -> None:
         self.node.process  # noqa: B018
         if self.node.owns_process:
+            gc.collect()
             gc.freeze()  # what start-up made lives for ever, so collections needn't walk it
 
     def on_child_stop(self, **_: Any) -> None:
