@@ -68,7 +68,7 @@ class Ledger:
             yield connection
 
     def fetch(self, statement: str | sa.Select[Any], values: dict[str, Any]) -> list[Any]:
-        """The rows of a statement that is made all the time, as tuples. Going straight to the driver halves its cost."""
+        """The rows of a very frequent statement, as tuples. Going straight to the driver halves its cost."""
         if not self.is_postgresql:
             with self.connect() as connection:
                 return list(connection.execute(cast("sa.Select[Any]", statement), values))
