@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from copy import deepcopy
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 T = TypeVar("T")
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_IMMUTABLE = (str, int, float, bytes)
 
 
 class Shape(BaseModel):
@@ -26,6 +28,14 @@ class Shape(BaseModel):
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         return cls.model_validate(data)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """Most fields are text or None, and `deepcopy` is slow to find that out."""
+        twin, memo = self.__copy__(), {} if memo is None else memo
+        for name, value in vars(self).items():
+            if value is not None and not isinstance(value, _IMMUTABLE):
+                vars(twin)[name] = deepcopy(value, memo)
+        return twin
 
 
 def explain(error: ValidationError) -> str:

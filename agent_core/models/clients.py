@@ -13,9 +13,12 @@ import ssl
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import httpx2
 from openai import AsyncOpenAI, DefaultAioHttpClient, Omit
+
+_TIMEOUT = httpx2.Timeout(None, connect=10)  # once connected, each request keeps a deadline of its own
 
 _clients: dict[asyncio.AbstractEventLoop, AsyncOpenAI] = {}
 _lifetimes: dict[asyncio.AbstractEventLoop, AsyncGenerator[None, None]] = {}
@@ -29,6 +32,14 @@ class _Client(AsyncOpenAI):
 
     def _idempotency_key(self) -> str:
         return ""  # the SDK would draw a UUID for each request, and never send it
+
+    def _build_request(self, options: Any, **_: object) -> httpx2.Request:
+        """Our posts come with their address and body ready. The SDK's own way takes four times as long."""
+        given = {"Accept-Encoding": "gzip, deflate", **self.default_headers, **options.headers}
+        merged = {name.lower(): value for name, value in given.items()}
+        headers = {name: value for name, value in merged.items() if isinstance(value, str)}
+        limits = {"timeout": _TIMEOUT.as_dict()}
+        return httpx2.Request("POST", options.url, headers=headers, content=options.content, extensions=limits)
 
 
 async def client() -> AsyncOpenAI:
@@ -50,9 +61,7 @@ def _new_client() -> AsyncOpenAI:
         limits=httpx2.Limits(max_connections=0, keepalive_expiry=15),  # to aiohttp, 0 is no limit
         follow_redirects=False,  # a redirect would carry Azure's key header to another host
     )
-    # Once connected, each request keeps a deadline of its own.
-    timeout = httpx2.Timeout(None, connect=10)
-    return _Client(api_key="set by each request", max_retries=0, timeout=timeout, http_client=http)
+    return _Client(api_key="set by each request", max_retries=0, timeout=_TIMEOUT, http_client=http)
 
 
 @cache
