@@ -17,6 +17,8 @@ from agent_core.storage.engine import lock_name, new_engine, parse_url, writing
 from agent_core.storage.sql import SqlStorage
 from agent_workers.errors import SetupError, Unavailable
 
+AnySelect = sa.Select[*tuple[Any, ...]]
+
 VERSION_TABLE = "aw_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -42,7 +44,7 @@ class Ledger:
             raise SetupError(str(error)) from None
         self.is_postgresql = self.engine.dialect.name == "postgresql"
         self.address = parsed.set(query={}).render_as_string(hide_password=True)
-        self._compiled: dict[sa.Select[Any], tuple[str, Mapping[str, Any]]] = {}
+        self._compiled: dict[AnySelect, tuple[str, Mapping[str, Any]]] = {}
         self._migrated = False
         self._migrating = threading.Lock()
 
@@ -67,11 +69,11 @@ class Ledger:
         with self.reaching(), writing(self.engine) as connection:
             yield connection
 
-    def fetch(self, statement: str | sa.Select[Any], values: dict[str, Any]) -> list[Any]:
+    def fetch(self, statement: str | AnySelect, values: dict[str, Any]) -> list[Any]:
         """The rows of a very frequent statement, as tuples. Going straight to the driver halves its cost."""
         if not self.is_postgresql:
             with self.connect() as connection:
-                return list(connection.execute(cast("sa.Select[Any]", statement), values))
+                return list(connection.execute(cast("AnySelect", statement), values))
         self.migrate()
         with self.reaching(), closing(self.engine.raw_connection()) as pooled:
             driver: Any = pooled.dbapi_connection
@@ -82,7 +84,7 @@ class Ledger:
                     pooled.invalidate()
                     self.engine.dispose()  # the others have gone the same way
 
-    def _for_driver(self, statement: str | sa.Select[Any], values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    def _for_driver(self, statement: str | AnySelect, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if isinstance(statement, str):
             return statement, values
         if statement not in self._compiled:
