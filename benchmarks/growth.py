@@ -67,9 +67,14 @@ def first_token(postgres):
 def late_steps(postgres):
     """A model call and its tool call, 200 and 900 calls into a run, less the same request made with no runtime."""
     with fleet_of(1, postgres) as fleet:
-        run = fleet.client.submit(LONG, "Go")
-        messages = run.result().messages
-        ends = [step.finished_at.timestamp() for step in run.steps() if step.kind == "tool"]
+        trials = [long_run(fleet) for _ in range(5)]
+    return {figure: statistics.median(trial[figure] for trial in trials) for figure in trials[0]}
+
+
+def long_run(fleet):
+    run = fleet.client.submit(LONG, "Go")
+    messages = run.result().messages
+    ends = [step.finished_at.timestamp() for step in run.steps() if step.kind == "tool"]
     figures = {}
     for calls in (200, 900):
         each = statistics.median(ends[call] - ends[call - 1] for call in range(calls - 50, calls))
@@ -141,8 +146,33 @@ def idle(postgres):
         return {"percent_of_a_core": worker.cpu_percent(interval=20)}
 
 
+def servers(postgres):
+    """What one run of W1 costs PostgreSQL and Redis."""
+
+    def totals():
+        postmaster = psutil.Process(postgres.process.pid)
+        seconds = sum(sum(process.cpu_times()[:4]) for process in (postmaster, *postmaster.children()))
+        info = server.info()
+        return {
+            "postgres_cpu_ms": seconds * 1e3,
+            "wal_kb": database.execute("SELECT (pg_current_wal_lsn() - '0/0')::bigint").fetchone()[0] / 1e3,
+            "disk_kb": database.execute("SELECT pg_database_size(current_database())").fetchone()[0] / 1e3,
+            "redis_cpu_ms": (info["used_cpu_user"] + info["used_cpu_sys"]) * 1e3,
+            "redis_kb": info["used_memory"] / 1e3,
+        }
+
+    with (
+        fleet_of(2, postgres) as fleet,
+        psycopg.connect(fleet.database_url, autocommit=True) as database,
+        redis.from_url(fleet.redis_url) as server,
+    ):
+        before, count = totals(), 2000
+        runs_per_second(fleet, count)
+        return {name: (total - before[name]) / count for name, total in totals().items()}
+
+
 def main():
-    measures = {measure.__name__: measure for measure in (first_token, late_steps, full_ledger, idle)}
+    measures = {measure.__name__: measure for measure in (first_token, late_steps, full_ledger, idle, servers)}
     if unknown := set(sys.argv[1:]) - measures.keys():
         sys.exit(f"Unknown: {', '.join(unknown)} (known: {', '.join(measures)})")
     results = {}
