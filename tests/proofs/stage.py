@@ -55,7 +55,7 @@ class Stage:
         self.messages += [step.id for step in news.steps]
 
     def claim(self, step_id):
-        return claims.claim(self.ledger, claims.Ticket(step_id), HOLDER)
+        return claims.claim(self.ledger, claims.Ticket(step_id, may_be_suspect=True), HOLDER)
 
     def perform(self, claim):
         if claim.step.payload is not None:

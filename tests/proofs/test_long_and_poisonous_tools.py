@@ -6,9 +6,12 @@ import sqlalchemy as sa
 from agent_core import RunStatus
 from agent_core.testing import call
 from agent_workers.errors import WorkerLost
+from agent_workers.ledger import claims, sweeps
+from agent_workers.ledger.rows import News
 from agent_workers.ledger.tables import NOW, steps
 from agent_workers.testing import embedded
 from tests.control.rig import PATIENCE, Hold, steps_of
+from tests.proofs.stage import HOLDER, Stage
 from tests.scenarios.scripts import make
 from tests.support.waiting import wait_until
 
@@ -68,3 +71,18 @@ def test_a_tool_that_kills_its_process_fails_after_five_tries_and_its_neighbours
     assert [run.result(PATIENCE).content for run in neighbours] == ["Done"] * 3
     assert (len(list(fleet.folder.glob("poison-*"))), len(workers)) == (5, 6)
     assert [steps_of(run, "tool")[0].attempt for run in neighbours] == [3] * 3
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_a_suspect_that_must_wait_is_never_claimed_so_no_death_counts_against_it(database, request, tmp_path):
+    url = f"sqlite:///{tmp_path}/ledger.db" if database == "sqlite" else request.getfixturevalue("postgres_url")
+    with Stage(url) as stage:
+        stage.submit(make())
+        [step_id] = stage.messages
+        with stage.ledger.connect() as connection:
+            connection.execute(steps.update().values(lost=2))
+            assert claims.claim(stage.ledger, claims.Ticket(step_id), HOLDER) is None
+            claims.put_off(stage.ledger, step_id, delay=0)
+            assert connection.execute(sa.select(steps.c.status, steps.c.attempt)).one() == ("delayed", 0)
+        sweeps.wake_due(stage.ledger, News())
+        assert stage.claim(step_id).step.attempt == 1

@@ -20,6 +20,8 @@ from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, News, Run, Step, Step
 from agent_workers.ledger.tables import NOW, equals, runs, steps
 
 MOST_LOST_WORKERS = 5
+_SUSPECT_AFTER = 2
+"""Lost workers, after which a step may be what kills them."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Ticket:
     """One try at claiming a step. Using it again after a broken connection is safe."""
 
     step_id: str
+    may_be_suspect: bool = False
     token: str = field(default_factory=nonce)
 
 
@@ -52,6 +55,7 @@ _IS_OURS = steps.c.token == sa.bindparam("our_token")
 _TAKE = (
     steps.update()
     .where(steps.c.id == sa.bindparam("step_id"), (steps.c.status == StepStatus.ready.value) | _IS_OURS)
+    .where((steps.c.lost < sa.bindparam("lost_under")) | steps.c.payload.is_not(None))
     .values(
         status=StepStatus.running.value,
         attempt=steps.c.attempt + sa.case((_IS_OURS, 0), else_=1),
@@ -71,15 +75,17 @@ _READ_RUN = sa.select(*RUN_COLUMNS, _ROOT_ENTRIES).where(runs.c.id == sa.bindpar
 
 
 def claim(ledger: Ledger, ticket: Ticket, holder: Holder) -> Claim | None:
-    """None means that someone else has it, or has done it. After a crash, its lease runs out."""
+    """None if someone else has it, or has done it, or it is an unwanted suspect. After a crash, its lease runs out."""
+    lost_under = 2**31 - 1 if ticket.may_be_suspect else _SUSPECT_AFTER
     if ledger.is_postgresql:
-        found = shortcuts.claim(ledger, ticket.step_id, ticket.token, holder.name, holder.lease_seconds)
+        found = shortcuts.claim(ledger, ticket.step_id, ticket.token, holder.name, holder.lease_seconds, lost_under)
         return Claim(Step.of(found), read_run(found[len(Step.__slots__) :]), found[-1]) if found else None
     values = {
         "step_id": ticket.step_id,
         "our_token": ticket.token,
         "holder": holder.name,
         "lease": holder.lease_seconds,
+        "lost_under": lost_under,
     }
     with ledger.connect() as connection:
         step = next(map(Step.of, connection.execute(_TAKE_STEP, values).all()), None)
@@ -114,6 +120,13 @@ def put_back(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0
     forget = dict.fromkeys(("token", "worker"))
     with ledger.connect() as connection:
         connection.execute(steps.update().where(*_among([step])).values(**values, **forget))
+
+
+def put_off(ledger: Ledger, step_id: str, delay: float) -> None:
+    """Without claiming it, so that this worker's death can't be held against it."""
+    ready = (steps.c.id == step_id, steps.c.status == StepStatus.ready.value)
+    with ledger.connect() as connection:
+        connection.execute(steps.update().where(*ready).values(status=StepStatus.delayed.value, due=NOW + delay))
 
 
 def hand_back(ledger: Ledger, held: Collection[Step], news: News) -> None:

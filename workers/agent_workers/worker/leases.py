@@ -15,8 +15,6 @@ from agent_workers.ledger.rows import News, Step
 
 log = logging.getLogger(__name__)
 
-_SUSPECT_AFTER = 2
-"""Lost workers, after which a step may be what kills them."""
 _BEATS_IN_A_LEASE = 4
 _CHECK_SECONDS = 0.4
 
@@ -36,11 +34,8 @@ class Leases:
         self._last_beat = self._last_check = float("-inf")
         self._healthy_since: float | None = None
 
-    def hold(self, step: Step) -> Lease | None:
-        """None for a second suspect: with one at a time, a poisonous step can't keep taking the same neighbours."""
+    def hold(self, step: Step) -> Lease:
         with self._lock:
-            if _is_suspect(step) and any(_is_suspect(lease.step) for lease in self._held):
-                return None
             self._held.add(lease := Lease(step))
             return lease
 
@@ -99,7 +94,3 @@ class Leases:
         for lease in leases:
             if lease.step.token not in tokens:
                 lease.abort.set()
-
-
-def _is_suspect(step: Step) -> bool:
-    return step.lost >= _SUSPECT_AFTER and step.payload is None

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
@@ -24,7 +24,7 @@ from agent_workers.ledger import claims, fleet, gates
 from agent_workers.ledger.claims import Claim, Holder, Ticket
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import ERRAND, HALT
-from agent_workers.ledger.rows import News, Run, Step, StepStatus
+from agent_workers.ledger.rows import News, Run, StepStatus
 from agent_workers.streams.writer import Writer
 from agent_workers.worker.errands import run_errand
 from agent_workers.worker.instruments import Instruments
@@ -64,6 +64,7 @@ class Process:
         self.transcripts = Transcripts(self.ledger)
         self.writer = Writer(self.broker)
         self.sweeper = Sweeper(self)
+        self._one_suspect = threading.Lock()
         self._stopped = threading.Event()
         self._threads: list[threading.Thread] = []
 
@@ -106,18 +107,30 @@ class Process:
     def run_step(self, step_id: str, task_id: str | None = None, *, orphaned: bool = False) -> list[StepStatus]:
         """Claims the step, and goes on for as long as a commit claims the next. Gives how each went."""
         statuses: list[StepStatus] = []
-        claim = self.patiently(claims.claim, self.ledger, Ticket(step_id), self.holder)
-        while claim:
-            lease = self.leases.hold(claim.step)
-            if lease is None or (self.draining and not statuses):
-                self._defer(claim.step, lease)
-                break
-            try:
-                with logs.about(claim.step):
-                    claim = self._carry_out(claim, lease, task_id, statuses, orphaned)
-            finally:
-                self.leases.release(lease)
+        with ExitStack() as suspicion:
+            claim = self._claim(step_id, suspicion)
+            if claim and self.draining:
+                self.patiently(claims.put_back, self.ledger, claim.step, StepStatus.delayed)
+                return statuses
+            while claim:
+                lease = self.leases.hold(claim.step)
+                try:
+                    with logs.about(claim.step):
+                        claim = self._carry_out(claim, lease, task_id, statuses, orphaned)
+                finally:
+                    self.leases.release(lease)
+                    suspicion.close()
         return statuses
+
+    def _claim(self, step_id: str, suspicion: ExitStack) -> Claim | None:
+        """One suspect at a time, so that a poisonous step can't keep taking the same neighbours with it."""
+        if claim := self.patiently(claims.claim, self.ledger, Ticket(step_id), self.holder):
+            return claim
+        if not self._one_suspect.acquire(blocking=False):
+            self.patiently(claims.put_off, self.ledger, step_id, _DEFER_SECONDS)
+            return None
+        suspicion.callback(self._one_suspect.release)
+        return self.patiently(claims.claim, self.ledger, Ticket(step_id, may_be_suspect=True), self.holder)
 
     def _carry_out(
         self, claim: Claim, lease: Lease, task_id: str | None, statuses: list[StepStatus], orphaned: bool
@@ -128,7 +141,7 @@ class Process:
             return None
         agent, verdict = self._agent_for(claim, orphaned)
         if agent is None:  # in a rolling deploy, another worker has it
-            self._defer(claim.step)
+            self.patiently(claims.put_back, self.ledger, claim.step, StepStatus.delayed, delay=_DEFER_SECONDS)
             return None
         committed = Attempt(self, claim, lease, agent).carry_out(verdict)
         if committed is None:
@@ -176,11 +189,6 @@ class Process:
             return bind_member(leader, member, self.ledger.memories).queue
         except UnknownMember:  # its run will say so
             return leader.queue
-
-    def _defer(self, step: Step, lease: Lease | None = None) -> None:
-        if lease:
-            self.leases.release(lease)
-        self.patiently(claims.put_back, self.ledger, step, StepStatus.delayed, delay=0 if lease else _DEFER_SECONDS)
 
     def tell(self, news: News, task_id: str | None = None) -> None:
         with suppress(Unavailable, redis.RedisError):  # the sweeper comes by every gate anyway
