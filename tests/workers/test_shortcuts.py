@@ -71,3 +71,12 @@ def test_while_postgresql_is_down_every_read_says_so_and_afterwards_it_works_aga
                 ledger.fetch("SELECT 1", {})
         server.start()
         assert ledger.fetch("SELECT 1", {}) == [(1,)]
+
+
+def test_no_commit_uses_a_pipeline_in_which_a_frozen_worker_would_keep_its_locks(postgres_url, monkeypatch):
+    monkeypatch.delattr("psycopg.Cursor.executemany")
+    monkeypatch.setattr(shortcuts, "commit", lambda *_: None)
+    model = ScriptedModel([call("add", a=1, b=2), call("add", a=3, b=4)], "Done")
+    with embedded(Agent(name="sums", model=model, tools=[add]), database_url=postgres_url) as client:
+        run = client.submit("sums", "Both", tags=["one", "two"])
+        assert [tool.result for tool in run.result(60).tools] == ["3", "7"]
