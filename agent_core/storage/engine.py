@@ -51,16 +51,8 @@ def new_engine(url: sa.URL, **options: Any) -> sa.Engine:
     else:
         with needs_extra("postgres"):
             engine = sa.create_engine(url, connect_args={"connect_timeout": 5}, **options)
-        sa.event.listen(engine, "do_executemany", _one_by_one)
     os.register_at_fork(after_in_child=lambda: engine.dispose(close=False))
     return engine
-
-
-def _one_by_one(cursor: Any, statement: str, rows: list[Any], _: object) -> bool:
-    """psycopg would pipeline them. A process frozen in a pipeline doesn't count as idle, and keeps its locks."""
-    for row in rows:
-        cursor.execute(statement, row)
-    return True
 
 
 def _sqlite_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:

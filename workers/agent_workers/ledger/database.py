@@ -43,6 +43,8 @@ class Ledger:
         except ModuleNotFoundError as error:
             raise SetupError(str(error)) from None
         self.is_postgresql = self.engine.dialect.name == "postgresql"
+        if self.is_postgresql:
+            sa.event.listen(self.engine, "do_executemany", _one_by_one)
         self.address = parsed.set(query={}).render_as_string(hide_password=True)
         self._compiled: dict[AnySelect, tuple[str, Mapping[str, Any]]] = {}
         self._migrated = False
@@ -145,6 +147,13 @@ class Ledger:
 
 
 _one_upgrade_at_a_time = threading.Lock()  # Alembic keeps its context in module globals
+
+
+def _one_by_one(cursor: Any, statement: str, rows: list[Any], _: object) -> bool:
+    """psycopg would pipeline them. A process frozen in a pipeline doesn't count as idle, and keeps its locks."""
+    for row in rows:
+        cursor.execute(statement, row)
+    return True
 
 
 def is_outage(error: BaseException) -> bool:
