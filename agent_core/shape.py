@@ -32,6 +32,7 @@ class Shape(BaseModel):
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         """Most fields are text or None, and `deepcopy` is slow to find that out."""
         twin, memo = self.__copy__(), {} if memo is None else memo
+        memo[id(self)] = twin
         for name, value in vars(self).items():
             if value is not None and not isinstance(value, _IMMUTABLE):
                 vars(twin)[name] = deepcopy(value, memo)
