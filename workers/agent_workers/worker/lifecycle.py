@@ -15,7 +15,7 @@ from celery.utils.text import str_to_list
 from agent_core.errors import AgentError
 from agent_core.terminal import printable
 from agent_workers import logs
-from agent_workers.worker import health, orm, revocations, tuning
+from agent_workers.worker import health, host, orm, revocations
 from agent_workers.worker.node import Node
 
 log = logging.getLogger(__name__)
@@ -43,8 +43,8 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
             raise
         if node.owns_process:
             logs.configure(node.settings, node.name)
-            tuning.schedule_as_batch()
-            tuning.share_one_heap()
+            host.schedule_as_batch()
+            host.share_one_heap()
         health.watch(node)
         revocations.listen()
         orm.close_with_threads()

@@ -1,0 +1,23 @@
+"""What a worker with a process to itself asks of Linux and glibc, since its many threads share one GIL."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+from contextlib import suppress
+
+_M_ARENA_MAX = -8  # from glibc's malloc.h
+
+
+def share_one_heap() -> None:
+    """glibc gives threads heaps of their own so that they can allocate at once, which under the GIL they seldom do."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def schedule_as_batch() -> None:
+    """Stops Linux from preempting a thread for one that has just woken, and that would only wait for the GIL."""
+    with suppress(AttributeError, OSError):  # not Linux, or a sandbox
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
