@@ -69,11 +69,26 @@ def test_a_step_that_outlasts_the_drain_is_handed_back_and_the_worker_exits(flee
     children = psutil.Process(worker.process.pid).children()
     worker.process.terminate()
     assert worker.process.wait(PATIENCE) == 0
-    assert tool_steps(run) == [("ready", 1)]
+    assert tool_steps(run) in ([("ready", 1)], [("delayed", 1)])  # the latter if it got the step's new message itself
     assert not psutil.wait_procs(children, PATIENCE)[1]
     assert "Traceback" not in worker.output
     with redis.from_url(fleet.redis_url) as server:
         assert later in str(server.lrange("agents", 0, -1))
+
+
+@pytest.mark.parametrize("drain_seconds", [0.01, 2])
+def test_a_submit_that_arrives_as_the_worker_stops_is_not_lost(fleet, drain_seconds):
+    worker = start_worker(fleet, drain_seconds=drain_seconds)
+    hold(fleet)
+    with producer_on(fleet.redis_url) as app:
+        worker.process.terminate()
+        worker.wait_for("Warm shutdown")
+        app.control.ping(timeout=0.1, limit=1)  # Celery leaves its loop for this, with a BRPOP unanswered
+        task = ask(app, "plain", message="Hi").delay()
+        assert worker.process.wait(PATIENCE) == 0
+        (fleet.folder / "release").touch()
+        start_worker(fleet)
+        assert task.get(PATIENCE)["content"] == "Hello"
 
 
 @pytest.mark.parametrize("pool", ["prefork", "solo"])

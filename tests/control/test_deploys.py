@@ -5,6 +5,7 @@ import pytest
 from agent_core import RunStatus, tool
 from agent_core.testing import call
 from agent_workers.errors import WorkerLost
+from agent_workers.ledger import claims
 from tests.control.rig import PATIENCE, Hold, statuses, steps_of
 from tests.scenarios.scripts import add, make, sent, transfer
 from tests.support.waiting import wait_until
@@ -47,13 +48,23 @@ def test_sigterm_commits_what_ends_in_time_and_hands_the_rest_to_a_worker_of_the
     assert ran == {("wait_for", "old", 1), ("wait_for", "new", 2), ("render", "gpu", 1)}
 
 
-def test_a_draining_worker_puts_back_a_step_that_it_has_not_begun(rig, monkeypatch):
-    agent = make()
+@pytest.mark.parametrize("claims_before_the_drain", [0, 1])
+def test_a_draining_worker_claims_nothing_and_puts_back_what_it_has_not_begun(
+    rig, monkeypatch, claims_before_the_drain
+):
+    agent, claimed, claim = make(name="Latecomer"), [], claims.claim
+
+    def counted(*arguments):
+        if (taken := claim(*arguments)) and taken.run.agent == agent.name:
+            claimed.append(taken)
+        return taken
+
     with monkeypatch.context() as patch:
-        patch.setattr(type(rig.process), "draining", True)
+        patch.setattr(claims, "claim", counted)
+        patch.setattr(type(rig.process), "draining", property(lambda _: len(claimed) >= claims_before_the_drain))
         run = rig.submit(agent)
         wait_until(lambda: statuses(run, "prepare") == ["delayed"], PATIENCE)
-        assert agent.model.requests == []
+        assert (len(claimed), agent.model.requests) == (claims_before_the_drain, [])
     run.result(PATIENCE)
     assert {step.attempt for step in run.steps()} == {1}
 

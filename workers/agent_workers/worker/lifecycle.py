@@ -10,6 +10,7 @@ from typing import Any
 from celery import bootsteps, signals
 from celery.apps.worker import Worker
 from celery.concurrency.prefork import TaskPool as Prefork
+from celery.concurrency.solo import TaskPool as Solo
 from celery.utils.text import str_to_list
 
 from agent_core.errors import AgentError
@@ -19,6 +20,9 @@ from agent_workers.worker import health, host, orm, revocations
 from agent_workers.worker.node import Node
 
 log = logging.getLogger(__name__)
+
+_LAST_POP_SECONDS = 3
+"""After a very short drain the consumer may still be popping, and would take back what is returned."""
 
 
 def attach(node: Node) -> None:
@@ -82,6 +86,8 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
 
 def _return_messages(worker: Any) -> None:
     """Or a submit among them would wait out the visibility timeout."""
+    if not isinstance(worker.pool, Solo):  # whose consumer is inside the step, and so pops nothing
+        worker.consumer.stopped.wait(_LAST_POP_SECONDS)
     try:
         worker.consumer.task_consumer.channel.qos.restore_unacked()
     except Exception as error:

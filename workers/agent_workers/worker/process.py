@@ -107,9 +107,12 @@ class Process:
     def run_step(self, step_id: str, task_id: str | None = None, *, orphaned: bool = False) -> list[StepStatus]:
         """Claims the step, and goes on for as long as a commit claims the next. Gives how each went."""
         statuses: list[StepStatus] = []
+        if self.draining:  # it may exit at any moment, and a claim would be left to run out
+            self.patiently(claims.put_off, self.ledger, step_id, 0)
+            return statuses
         with ExitStack() as suspicion:
             claim = self._claim(step_id, suspicion)
-            if claim and self.draining:
+            if claim and self.draining:  # the claim may have waited out an outage
                 self.patiently(claims.put_back, self.ledger, claim.step, StepStatus.delayed)
                 return statuses
             while claim:

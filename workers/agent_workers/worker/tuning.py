@@ -1,11 +1,15 @@
-"""Changes to Celery's cost for a task, and to its reconnecting. They apply to our own app, never to a user's."""
+"""Changes to Celery's cost for a task, its reconnecting and its stopping. They apply only to our own app."""
 
 from __future__ import annotations
 
+import threading
+from contextlib import suppress
 from functools import partial
+from queue import Empty
 from typing import Any
 
 from celery.worker import consumer
+from kombu.common import ignore_errors
 from kombu.transport import redis, virtual
 
 from agent_workers.broker import root_of_task
@@ -32,6 +36,12 @@ def _keeper(delivery_tag: str) -> Any:
 class _Channel(redis.Channel):
     QoS = _QoS
 
+    def finish_pop(self) -> None:
+        """Waits for the answer to the last BRPOP. With no consumer left, kombu puts its message back."""
+        if self._in_poll:
+            with suppress(Empty):
+                self._brpop_read()  # type: ignore[no-untyped-call]
+
     def close(self) -> None:
         """Restoring messages through a connection that kombu has already discarded would end the worker."""
         self.do_restore: bool = self.do_restore and getattr(self.connection, "client", None) is not None
@@ -43,11 +53,18 @@ class Transport(redis.Transport):
 
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
-    """Sends Flower's events in batches, rather than on each turn of the loop."""
-
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._flush_due = False
+        self.stopped = threading.Event()
+        """Once it is set, Redis hands this worker no more messages."""
+
+    def stop(self) -> None:
+        """Celery would leave a popped message in the socket until the pool has drained, and an exit would lose it."""
+        super().stop()
+        if self.task_consumer:
+            ignore_errors(self, self.task_consumer.channel.finish_pop)
+        self.stopped.set()
 
     def ensure_connected(self, conn: Any) -> Any:
         """Tries every second, however long Redis has been away, where Celery would back off to half a minute."""
@@ -55,6 +72,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         return super().ensure_connected(conn)
 
     def on_send_event_buffered(self) -> None:
+        """Sends Flower's events in batches, rather than on each turn of the loop."""
         if not self._flush_due:
             self._flush_due = True
             self.hub.call_soon(lambda: self.hub.call_later(_GATHER_SECONDS, self._flush))
