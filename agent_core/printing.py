@@ -10,6 +10,7 @@ from typing import Any
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.json import JSON
 from rich.live import Live
+from rich.markdown import Markdown
 from rich.panel import Panel
 from rich.segment import SegmentLines
 from rich.spinner import Spinner
@@ -134,8 +135,6 @@ class LastScreenful:
 
 def _markdown(text: str) -> RenderableType:
     """rich drops what looks like HTML, such as the `<int>` of `List<int>`, so that is turned back into text."""
-    from rich.markdown import Markdown  # megabytes that a worker, which shares the command line, has no use for
-
     markdown = Markdown(printable(text), hyperlinks=False)
     for block in markdown.parsed:
         for token in (block, *(block.children or ())):

@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from agent_workers import Settings
-from agent_workers.cli import app
+from agent_workers.cli import create_app
 
 PAGE = (Path(__file__).parents[2] / "docs/cli.md").read_text()
 
@@ -27,7 +27,7 @@ def commands(group, *words):
 
 
 def test_it_lists_every_command_with_its_options():
-    assert rows("[a-z][^`]*") == dict(commands(typer.main.get_command(app)))
+    assert rows("[a-z][^`]*") == dict(commands(typer.main.get_command(create_app())))
 
 
 def test_it_lists_every_setting_and_limit_with_its_default():

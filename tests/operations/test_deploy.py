@@ -12,7 +12,7 @@ import yaml
 from typer.main import get_command
 
 from agent_workers import Client, Settings
-from agent_workers.cli import app
+from agent_workers.cli import create_app
 from tests.operations.scraping import Scrape
 from tests.support.fleet import ROOT, Program
 from tests.support.services import free_port
@@ -62,7 +62,7 @@ def test_the_manifests_are_valid_and_use_real_commands_and_settings(program):
 
     for pod in PODS.values():
         _, command, *arguments = pod["containers"][0]["command"]
-        get_command(app).commands[command].make_context(command, arguments)
+        get_command(create_app()).commands[command].make_context(command, arguments)
         assert pod["securityContext"]["runAsNonRoot"]
     assert set(OBJECTS["ConfigMap", "agent-workers"]["data"]) <= SETTINGS
 

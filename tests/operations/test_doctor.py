@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from agent_core import Agent
 from agent_core.testing import ScriptedModel
 from agent_workers import Client
-from agent_workers.cli import app
+from agent_workers.cli import create_app
 from agent_workers.ledger.database import Ledger
 from agent_workers.testing import embedded
 from tests.support.mock_openai import mock_openai
@@ -38,7 +38,7 @@ def urls(postgres_url, redis_url, monkeypatch):
 
 
 def cli(*arguments, **env):
-    return CliRunner().invoke(app, arguments, env=env, catch_exceptions=False)
+    return CliRunner().invoke(create_app(), arguments, env=env, catch_exceptions=False)
 
 
 def told(level, *arguments, **env):

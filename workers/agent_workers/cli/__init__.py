@@ -1,38 +1,48 @@
-"""The `agent-workers` command. Celery, FastAPI and Flower are imported only by the commands that need them."""
+"""The `agent-workers` command. It loads only the command asked for, since a worker keeps all that it imports."""
 
 from __future__ import annotations
 
 import io
 import sys
+from collections.abc import Iterable
 from importlib.metadata import version
+from pkgutil import resolve_name
+from typing import NoReturn
 
 import typer
 
 from agent_core.errors import AgentError
-from agent_workers.cli import batch, demo, dev, doctor, flower, run, runs, serve, worker
-from agent_workers.cli.output import remark
 
-app = typer.Typer(
-    help="LLM agents that run as durable work on a Celery fleet.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+_COMMANDS = {
+    "demo": "demo:demo",
+    "dev": "dev:dev",
+    "worker": "worker:worker",
+    "run": "run:run",
+    "batch": "batch:batch",
+    "serve": "serve:serve",
+    "flower": "flower:flower",
+    "doctor": "doctor:doctor",
+    "migrate": "doctor:migrate",
+    "runs": "runs:app",
+}
 
-for command in (
-    demo.demo,
-    dev.dev,
-    worker.worker,
-    run.run,
-    batch.batch,
-    serve.serve,
-    flower.flower,
-    doctor.doctor,
-    doctor.migrate,
-):
-    app.command()(command)
-app.add_typer(runs.app, name="runs")
+
+def create_app(names: Iterable[str] = _COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        help="LLM agents that run as durable work on a Celery fleet.",
+        callback=lambda: None,  # without one, typer would take a lone command for the whole program
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in names:
+        command = resolve_name(f"{__name__}.{_COMMANDS[name]}")
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -45,11 +55,17 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(0)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still gets the rest
+    app = create_app(arguments[:1] if arguments[0] in _COMMANDS else _COMMANDS)
     try:
         sys.exit(app(arguments, prog_name="agent-workers", standalone_mode=False) or 0)
     except typer.TyperException as error:
-        remark(f"Error: {error.format_message()}", "red")
-        sys.exit(error.exit_code)
+        _fail(error.format_message(), error.exit_code)
     except (AgentError, OSError) as error:
-        remark(f"Error: {error}", "red")
-        sys.exit(1)
+        _fail(str(error), 1)
+
+
+def _fail(cause: str, exit_code: int) -> NoReturn:
+    from agent_workers.cli.output import remark
+
+    remark(f"Error: {cause}", "red")
+    sys.exit(exit_code)
