@@ -19,6 +19,7 @@ from tests.support.services import Postgres, Redis, free_port
 from tests.support.waiting import wait_until
 
 AGENTS = """
+    import asyncio
     import os
     import threading
     import time
@@ -34,6 +35,11 @@ AGENTS = """
             time.sleep(0.02)
         return "released"
 
+    async def doze() -> None:
+        Path("begun").write_text(f"{os.getpid()} loop")
+        await asyncio.Event().wait()
+
+    dozer = Agent(name="dozer", model=ScriptedModel(call("doze"), "Done"), tools=[doze])
     holder = Agent(name="holder", model=ScriptedModel(call("hold"), "Done"), tools=[hold])
     plain = Agent(name="plain", model=ScriptedModel("Hello"))
 """
@@ -47,8 +53,8 @@ def start_worker(fleet, pool="threads", **settings):
     return fleet.start(*CELERY, "-A", "agent_workers", *WORKER, *POOLS[pool]).wait_for(" ready")
 
 
-def hold(fleet):
-    run, begun = fleet.client.submit("holder", "Hi"), fleet.folder / "begun"
+def hold(fleet, agent="holder"):
+    run, begun = fleet.client.submit(agent, "Hi"), fleet.folder / "begun"
     pid, where = wait_until(lambda: begun.exists() and begun.read_text(), PATIENCE).split()
     return run, int(pid), where
 
@@ -74,6 +80,20 @@ def test_a_step_that_outlasts_the_drain_is_handed_back_and_the_worker_exits(flee
     assert "Traceback" not in worker.output
     with redis.from_url(fleet.redis_url) as server:
         assert later in str(server.lrange("agents", 0, -1))
+
+
+@pytest.mark.parametrize("pool", ["threads", "solo"])
+def test_every_submit_in_hand_is_returned_though_the_step_stops_when_it_is_handed_back(fleet, pool):
+    worker = start_worker(fleet, pool, drain_seconds=1.5)
+    with producer_on(fleet.redis_url) as app:
+        later = [ask(app, "plain", message="Hi").apply_async(countdown=3600).id for _ in range(100)]
+    worker.wait_for(later[-1])
+    hold(fleet, "dozer")
+    worker.process.terminate()
+    assert worker.process.wait(PATIENCE) == 0
+    with redis.from_url(fleet.redis_url) as server:
+        waiting = str(server.lrange("agents", 0, -1))
+    assert [task for task in later if task not in waiting] == []
 
 
 @pytest.mark.parametrize("drain_seconds", [0.01, 2])
@@ -120,6 +140,16 @@ def test_a_database_outage_only_delays_a_submit_even_if_its_worker_stops(postgre
             Agent(name="plain", model=ScriptedModel("Later")), database_url=database.url, redis_url=redis_url
         ):
             assert second.get(PATIENCE)["content"] == "Later"
+
+
+@pytest.mark.parametrize("pool", POOLS)
+def test_a_step_that_waits_for_the_database_does_not_keep_its_worker_from_stopping(postgres, redis_url, tmp_path, pool):
+    with Postgres() as database, Fleet(tmp_path, database.url, redis_url) as fleet, producer_on(redis_url) as app:
+        worker = start_worker(fleet, pool, drain_seconds=1)
+        database.stop()
+        worker.wait_for(app.send_task("agent_workers.run", ["a step"], queue="agents").id).process.terminate()
+        assert worker.process.wait(PATIENCE) == 0
+        assert "Traceback" not in worker.output
 
 
 class RedisWithTls(Redis):

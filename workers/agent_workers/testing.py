@@ -65,7 +65,7 @@ def worker_thread(node: Node, concurrency: int, name: str = "embedded") -> Itera
                 raise RuntimeError("The embedded worker stopped while starting. Its log says why.")
         yield
     finally:
-        node.drain(0)
+        node.drain.begin(0)
         worker.hub.call_soon(_shut_down)
         thread.join(_STOP_SECONDS)
         node.close()

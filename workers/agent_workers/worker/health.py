@@ -85,7 +85,7 @@ class _Pulse(threading.Thread):
         return self._read_poll()
 
     def _consumes(self) -> bool:
-        if self._node.drain_ends is not None:
+        if self._node.drain.has_begun:
             return False
         if not self._tasks.channel.qos.can_consume():  # its slots are full, so it doesn't poll
             self._heard_at = time.monotonic()

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import gc
-import logging
-from functools import partial
 from typing import Any
 
 from celery import bootsteps, signals
 from celery.apps.worker import Worker
 from celery.concurrency.prefork import TaskPool as Prefork
-from celery.concurrency.solo import TaskPool as Solo
 from celery.utils.text import str_to_list
 
 from agent_core.errors import AgentError
@@ -18,11 +15,6 @@ from agent_core.terminal import printable
 from agent_workers import logs
 from agent_workers.worker import health, host, orm, revocations
 from agent_workers.worker.node import Node
-
-log = logging.getLogger(__name__)
-
-_LAST_POP_SECONDS = 3
-"""After a very short drain the consumer may still be popping, and would take back what is returned."""
 
 
 def attach(node: Node) -> None:
@@ -55,19 +47,19 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         # Signals hold their receivers weakly, so these last as long as this worker does.
         signals.worker_process_init.connect(self.on_process_start)
         signals.worker_process_shutdown.connect(self.on_child_stop)
-        signals.worker_shutting_down.connect(self.on_signal)
+        signals.worker_shutting_down.connect(self.begin_drain)
         signals.worker_shutdown.connect(self.on_stopped, sender=worker)  # `stop` comes before the pool has drained
 
     def start(self, worker: Any) -> None:
-        if not self.forks:  # else the main process outlives the drain, and Celery returns them
-            self.node.return_messages = partial(_return_messages, worker)
+        if not self.forks:
+            self.node.drain.worker = worker
             self.on_process_start()
 
     def close(self, worker: Any) -> None:
-        self.node.drain()
+        self.begin_drain()
 
-    def on_signal(self, **_: Any) -> None:
-        self.node.drain()
+    def begin_drain(self, **_: Any) -> None:
+        self.node.drain.begin(self.node.settings.drain_seconds)
 
     def on_process_start(self, **_: Any) -> None:
         self.node.process  # noqa: B018
@@ -79,19 +71,9 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         self.node.close()
 
     def on_stopped(self, **_: Any) -> None:
-        self.node.drain()
+        self.begin_drain()
         self.node.revocations.close()
         self.node.close()
-
-
-def _return_messages(worker: Any) -> None:
-    """Or a submit among them would wait out the visibility timeout."""
-    if not isinstance(worker.pool, Solo):  # whose consumer is inside the step, and so pops nothing
-        worker.consumer.stopped.wait(_LAST_POP_SECONDS)
-    try:
-        worker.consumer.task_consumer.channel.qos.restore_unacked()
-    except Exception as error:
-        log.warning("Unfinished tasks couldn't be put back on their queues: %s", error)
 
 
 def _choose_queues(node: Node, worker: Any) -> list[str]:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import logging
-import multiprocessing
 import os
 import threading
-import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import cached_property
 from importlib import import_module
 
@@ -18,7 +15,6 @@ from agent_core import Agent
 from agent_core.limits import Limits
 from agent_core.models.hosted import HostedModel
 from agent_workers.broker import Broker
-from agent_workers.errors import Unavailable
 from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.errands import REPLY
@@ -26,12 +22,11 @@ from agent_workers.ledger.fleet import ListNames, Profile
 from agent_workers.registry import DEFAULT_QUEUE, Registry, models_of
 from agent_workers.settings import Settings
 from agent_workers.webhooks import WEBHOOK, WebhookPolicy
+from agent_workers.worker.drain import Drain
 from agent_workers.worker.errands import Courier, Errand
 from agent_workers.worker.process import Process
 from agent_workers.worker.replies import reply
 from agent_workers.worker.revocations import Revocations
-
-log = logging.getLogger(__name__)
 
 Offer = list[Agent | str]
 """Agents, and the names of modules that hold agents."""
@@ -47,11 +42,9 @@ class Node:
         self.hostname = "celery@worker"
         self.queues: list[str] = []
         self.couriers: dict[str, Courier] = {REPLY: reply, WEBHOOK: _call_webhook}
-        self.return_messages: Callable[[], None] = lambda: None
-        """Puts the messages that the worker has taken, but not finished, back on their queues."""
+        self.drain = Drain()
         self._processes: dict[int, Process] = {}
         self._starting = threading.Lock()
-        self._drain_ends = multiprocessing.RawValue("d", 0)  # shared memory: only the parent gets the signal
 
     @property
     def name(self) -> str:
@@ -111,27 +104,6 @@ class Node:
     def close(self) -> None:
         if process := self._processes.get(os.getpid()):
             process.stop()
-
-    @property
-    def drain_ends(self) -> float | None:
-        return self._drain_ends.value or None
-
-    def drain(self, seconds: float | None = None) -> None:
-        if self.drain_ends is None:
-            self._drain_ends.value = time.monotonic() + (self.settings.drain_seconds if seconds is None else seconds)
-
-    def enforce_drain(self, process: Process) -> None:
-        if self.drain_ends is None or time.monotonic() < self.drain_ends or not process.leases.held:
-            return
-        with suppress(Unavailable):  # then their leases run out
-            process.hand_back()
-        if self.owns_process:  # a thread can't be stopped, and Celery would wait for it
-            log.warning("The drain is over. Unfinished steps were handed back.")
-            with suppress(Unavailable):
-                fleet.leave(process.ledger, process.presence)
-            process.instruments.flush()
-            self.return_messages()
-            os._exit(0)
 
     def _profile(self, agent: Agent) -> Profile:
         same = ("queue", "user_id", "stream_intermediate_steps", "show_tool_calls", "markdown", "telemetry", "name")

@@ -70,7 +70,7 @@ class Process:
 
     @property
     def draining(self) -> bool:
-        return self.node.drain_ends is not None
+        return self.node.drain.has_begun
 
     def start(self) -> None:
         # Leases have a thread to themselves, so that a slow sweep can't make this process look dead.
@@ -200,19 +200,19 @@ class Process:
         self.writer.post(self.broker.commands(news, task_id))
 
     def patiently(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Waits out a database outage, for as long as the process lives."""
+        """Waits out a database outage, until the process stops or its drain is over."""
         pause = 0.05
         while True:
             try:
                 return action(*args, **kwargs)
             except Unavailable:
                 self.leases.note_outage()
-                if self._stopped.wait(pause):
+                if self._stopped.wait(pause) or self.node.drain.is_over:
                     raise
                 pause = min(pause * 2, 1)
 
     def _keep_leases(self) -> None:
-        self.node.enforce_drain(self)
+        self.node.drain.enforce(self)
         self.leases.keep()
 
     def _repeat(self, job: Callable[[], None]) -> None:

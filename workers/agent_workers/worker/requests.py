@@ -25,7 +25,7 @@ class DiscreetRequest(Request):  # type: ignore[misc]
 
     def on_failure(self, exc_info: Any, *args: Any, **options: Any) -> Any:
         """A prefork child that ends itself when the drain is over has handed its step back, which is no failure."""
-        drained = self.task.node.drain_ends is not None and exc_info.type is WorkerLostError
+        drained = self.task.node.drain.has_begun and exc_info.type is WorkerLostError
         if not drained or self.task.reject_on_worker_lost:
             return super().on_failure(exc_info, *args, **options)
         state.task_ready(self)

@@ -53,7 +53,7 @@ class Revocations:
                 pass
             except Exception:
                 return log.exception("The runs of revoked tasks couldn't be cancelled")
-            if self._node.drain_ends is not None:
+            if self._node.drain.has_begun:
                 return None
             time.sleep(_PAUSE_SECONDS)
 

@@ -10,6 +10,7 @@ from celery.exceptions import Ignore, Retry
 from agent_core.errors import AgentError
 from agent_workers.broker import RUN_TASK, TOOL_TASK
 from agent_workers.client.recall import RECALL_TASK, Question
+from agent_workers.errors import Unavailable
 from agent_workers.ledger.rows import StepStatus
 from agent_workers.worker import orm, recall, submits
 from agent_workers.worker.node import Node
@@ -47,7 +48,10 @@ def add_tasks(node: Node) -> None:
 
 
 def _run_step(task: Any, step_id: str) -> None:
-    statuses = task.node.process.run_step(step_id, task.request.id)
+    try:
+        statuses = task.node.process.run_step(step_id, task.request.id)
+    except Unavailable:
+        raise Retry("The database is away, and this worker is stopping", when=0) from None
     orm.close_after_async_tools()
     if StepStatus.retried in statuses:
         raise Retry("The ledger holds the next attempt", when=0)  # only shown: nothing is requeued

@@ -58,6 +58,8 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self._flush_due = False
         self.stopped = threading.Event()
         """Once it is set, Redis hands this worker no more messages."""
+        self.closing = threading.Lock()
+        """Whoever holds it may return the unfinished messages."""
 
     def stop(self) -> None:
         """Celery would leave a popped message in the socket until the pool has drained, and an exit would lose it."""
@@ -65,6 +67,10 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         if self.task_consumer:
             ignore_errors(self, self.task_consumer.channel.finish_pop)
         self.stopped.set()
+
+    def shutdown(self) -> None:
+        with self.closing:
+            super().shutdown()
 
     def ensure_connected(self, conn: Any) -> Any:
         """Tries every second, however long Redis has been away, where Celery would back off to half a minute."""
