@@ -1,1 +1,6 @@
+import signal
+
 pytest_plugins = ["tests.support.drivers", "tests.support.fixtures", "tests.support.fleet"]
+
+# A shell's background job ignores SIGINT, and so would the programs to which tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
