@@ -17,7 +17,7 @@ from agent_workers import Client, Settings
 from agent_workers.gateway.app import create_app
 from agent_workers.testing import embedded
 from tests.support.fixtures import _installed
-from tests.support.services import Redis
+from tests.support.services import Redis, free_port
 from tests.support.waiting import wait_until
 
 STORY = "Once upon a time\u2028there was a worker,\r\n\r\ndata: and it never lost a run. Fin \U0001f389"
@@ -116,13 +116,12 @@ class Gateway:
     """Served by uvicorn in a thread. It can be stopped, and started again on the same port."""
 
     def __init__(self, settings):
-        self.settings, self.port = settings, 0
+        self.settings, self.port = settings, free_port()
 
     def __enter__(self):
         self.app = create_app(self.settings)
         listener = socket.create_server(("127.0.0.1", self.port))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.port = listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self._server = uvicorn.Server(uvicorn.Config(self.app, log_config=None, timeout_graceful_shutdown=0))
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)

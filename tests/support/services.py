@@ -24,13 +24,28 @@ class NotInstalled(RuntimeError):
     """This machine lacks a server's program."""
 
 
-def free_port():
+def _own_ports(block=100):
     # Below the range that the kernel gives to clients, so that none takes the port while its server restarts.
-    while True:
-        port = random.SystemRandom().randrange(20_000, 32_000)
+    firsts = list(range(20_000, 32_000, block))
+    random.SystemRandom().shuffle(firsts)
+    for first in firsts:
+        # Holding its first number as a UDP port claims the block, for as long as this process lives.
+        with socket.socket(type=socket.SOCK_DGRAM) as claim, contextlib.suppress(OSError):
+            claim.bind(("127.0.0.1", first))
+            claim.detach()
+            yield from range(first, first + block)
+
+
+_ports = _own_ports()
+
+
+def free_port():
+    """No other call gives it, in any process, so it stays free while its server is slow to start, or is stopped."""
+    for port in _ports:
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
+    raise RuntimeError("No port is left.")
 
 
 class Server:
