@@ -7,6 +7,7 @@ import redis
 from agent_core import Agent, Model, Reply, RunEvent
 from agent_core.concurrency import in_thread
 from agent_core.testing import ScriptedModel
+from agent_workers.streams import wire
 from agent_workers.testing import embedded
 from tests.support.waiting import wait_until
 
@@ -46,7 +47,10 @@ def test_a_late_reader_gets_the_same_events_from_the_ledger_once_the_stream_is_g
         run = client.submit("a", "Hi")
         live = list(run.events())
         with redis.from_url(redis_url) as server:
-            assert server.delete(*server.keys("aw:events:*")) == 1
+            # The reader may have had it all from the ledger, ahead of the worker's writes.
+            [key] = wait_until(lambda: server.keys("aw:events:*"))
+            wait_until(lambda: any(wire.closes(fields) for _, fields in server.xrange(key)))
+            assert server.delete(key) == 1
         assert list(run.events()) == live
         assert list(run.events(after=live[0].id)) == live[1:]
         assert list(run.events(after=live[-1].id)) == []
@@ -63,7 +67,7 @@ def test_many_readers_share_a_few_connections(redis_url):
         with ThreadPoolExecutor(50) as pool:
             texts = pool.map(listen, range(50))
             wait_until(lambda: heard.count("One") == 50)
-            blocked = sum(connection["cmd"] == "xread" for connection in server.client_list())
+            blocked = wait_until(lambda: sum(connection["cmd"] == "xread" for connection in server.client_list()))
             model.may_go_on.set()
             assert set(texts) == {"One two"}
-    assert 1 <= blocked <= 8
+    assert blocked <= 8

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+import pytest
 from celery.signals import task_prerun
 
 from agent_core import Agent
@@ -13,6 +14,7 @@ from agent_workers.app import create_node
 from agent_workers.embedded_redis import fake_redis
 from agent_workers.errors import SetupError
 from agent_workers.registry import Registry
+from agent_workers.streams import reader
 from agent_workers.testing import embedded, worker_thread
 from tests.support.drivers import PATIENCE, SESSION, Streamed
 
@@ -48,6 +50,8 @@ class Celery:
         self._agent = self._client = None
         self._handles = {}
         self.queues = set()
+        # A reader that tires of a quiet stream turns to the ledger, which has no drafts and no progress.
+        self._stack.enter_context(pytest.MonkeyPatch.context()).setattr(reader, "_FIRST_PATIENCE", 10)
         task_prerun.connect(self._note_queue)
 
     def __call__(self, agent, message="Hi", **options):
