@@ -13,7 +13,8 @@ from agent_core.errors import ModelProviderError
 from tests.models.wire import DONE, Wire, ask, delta, finish, plain, request, stream
 
 
-def test_models_share_a_connection_but_not_a_key(wire, model, streamed):
+def test_models_share_a_connection_but_not_a_key(wire, model, streamed, monkeypatch):
+    monkeypatch.setattr("agent_core.models.exchange._LINGER", 30)  # a body that ends later costs the connection
     wire.script(stream(delta(content="Hi"), finish(), DONE, gap=0.005))
     for key in ("one", "two"):
         ask(replace(model, api_key=key), streamed=streamed)

@@ -5,8 +5,10 @@ from email.utils import formatdate
 
 import pytest
 
+from agent_core.concurrency import shared_loop
 from agent_core.errors import ModelProviderError
 from agent_core.messages import Message
+from agent_core.models.framing import Framing
 from tests.models.rows import FAILED, MENDED, ONE, STALLED, TWO
 from tests.models.wire import DONE, as_message, ask, call, completion, delta, finish, fragment, plain, stream
 
@@ -35,7 +37,10 @@ def test_a_failure_raises_its_kind_in_the_providers_words_after_one_request(wire
 
 
 @pytest.mark.parametrize("row", STALLED, ids=str)
-def test_a_stall_times_out_and_hangs_up(wire, model, streamed, row):
+def test_a_stall_times_out_and_hangs_up(wire, model, streamed, row, monkeypatch):
+    began = time.monotonic()
+    # The clock stands until the request has arrived, or there might be no connection to hang up.
+    monkeypatch.setattr(shared_loop(), "time", lambda: time.monotonic() if wire.requests else began)
     wire.script(row.answer(streamed))
     error = failure_of(replace(model, timeout=0.2), streamed=streamed)
     assert error.retryable
@@ -44,8 +49,16 @@ def test_a_stall_times_out_and_hangs_up(wire, model, streamed, row):
 
 
 @pytest.mark.parametrize("step", [delta(content="a"), delta(reasoning_content="a"), fragment("f", "a", index=0)])
-def test_a_slow_answer_may_outlast_the_timeout_while_it_makes_progress(wire, model, step):
-    wire.script(stream(*[step] * 12, finish(), DONE, gap=0.05))
+def test_a_slow_answer_may_outlast_the_timeout_while_it_makes_progress(wire, model, step, monkeypatch):
+    def feed_slowly(framing, chunk):
+        nonlocal now
+        now += 0.2
+        return feed(framing, chunk)
+
+    now, feed = time.monotonic(), Framing.feed
+    monkeypatch.setattr(Framing, "feed", feed_slowly)
+    monkeypatch.setattr(shared_loop(), "time", lambda: now)  # only chunks move it, so a stall can't
+    wire.script(stream(*[step] * 12, finish(), DONE, gap=0.02))
     ask(replace(model, timeout=0.5), streamed=True)
 
 

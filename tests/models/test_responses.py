@@ -207,5 +207,5 @@ def test_a_failed_response_raises_its_kind(wire, model, streamed, items, fields,
 def test_a_stream_that_never_completes_is_worth_a_retry(wire, model, answer, words):
     wire.script(answer)
     with pytest.raises(ModelProviderError, match=words) as caught:
-        ask(replace(model, timeout=0.5), streamed=True)
+        ask(replace(model, timeout=0.5) if answer.then == "stall" else model, streamed=True)
     assert caught.value.retryable
