@@ -23,6 +23,9 @@ AGENTS = """
     from agent_core.errors import ModelProviderError
     from agent_core.testing import ScriptedModel, call
     from agent_workers import ToolContext
+    from agent_workers.ledger import sweeps
+
+    sweeps.RESEND_AFTER = 3600  # or a step whose worker is slow to claim it would show as two tasks
 
     @tool(queue="tools", retries=1, delay_between_retries=0)
     def refund(reason: str, context: ToolContext) -> str:
@@ -165,6 +168,7 @@ def test_celerys_own_command_starts_it_on_loopback_and_takes_a_password(fleet):
     port = free_port()
     program = fleet.start(*CELERY, "-A", "agent_workers", "flower", f"--port={port}", "--basic-auth=ann:hush")
     program.wait_for(f"ready at {(url := f'http://127.0.0.1:{port}')}")
-    assert httpx.get(f"{url}/api/tasks").status_code == 401
-    assert httpx.get(f"{url}/api/tasks", auth=("ann", "hush")).status_code == 200
-    assert httpx.get(f"{url}/healthcheck").status_code == 200
+    with httpx.Client(base_url=url, timeout=PATIENCE) as http:
+        assert http.get("/api/tasks").status_code == 401
+        assert http.get("/api/tasks", auth=("ann", "hush")).status_code == 200
+        assert http.get("/healthcheck").status_code == 200

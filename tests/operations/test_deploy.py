@@ -187,15 +187,19 @@ def test_the_services_of_compose_carry_a_run_with_their_own_commands_and_environ
 
     gateway, flower = (f"http://127.0.0.1:{stack.ports[port]}" for port in ("8000", "5555"))
     [key] = json.loads(services["gateway"]["environment"]["AGENT_WORKERS_API_KEYS"]).values()
+    login = tuple(services["flower"]["environment"]["FLOWER_BASIC_AUTH"].split(":"))
+    # Flower is healthy before it listens for events, and never learns of a task that it missed.
+    wait_until(lambda: httpx.get(f"{flower}/api/workers?status=1", auth=login, timeout=30).raise_for_status().json())
     with Client(url=gateway, api_key=key) as client:
         run = client.submit("counter", "How many words are these?")
         assert run.result(timeout=60).content == "Words in your message: 5."
 
     [job] = yaml.safe_load((ROOT / "config/prometheus.yml").read_text())["scrape_configs"]
     as_prometheus = {"Authorization": f"Bearer {job['authorization']['credentials']}"}
-    wait_until(lambda: Scrape(httpx.get(f"{gateway}/metrics", headers=as_prometheus).text)("runs_total") == 1)
-    login = tuple(services["flower"]["environment"]["FLOWER_BASIC_AUTH"].split(":"))
-    wait_until(lambda: "counter.tool.count_words" in httpx.get(f"{flower}/api/tasks", auth=login).text)
+    wait_until(
+        lambda: Scrape(httpx.get(f"{gateway}/metrics", headers=as_prometheus, timeout=30).text)("runs_total") == 1
+    )
+    wait_until(lambda: "counter.tool.count_words" in httpx.get(f"{flower}/api/tasks", auth=login, timeout=30).text)
     assert httpx.get(f"{flower}/api/tasks").status_code == httpx.get(f"{gateway}/v1/runs").status_code == 401
 
     stack.programs["worker"].process.terminate()
