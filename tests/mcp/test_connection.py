@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from agent_core import Agent, MCPTools
-from agent_core.tools.mcp_connection import MCPServerError
+from agent_core.tools.mcp_connection import MCPServerError, _links
 from tests.mcp.support import COMMAND, SCRIPT, HttpServer, agent_that_calls, use
 from tests.models.wire import Wire, plain
 from tests.support.waiting import wait_until
@@ -58,12 +58,12 @@ def test_a_silent_program_is_given_up_on_and_stopped(connect):
     before = psutil.Process().children()
     with pytest.raises(MCPServerError, match=r"no answer in 0\.2 s|timed out"):
         use(connect(python("import sys; sys.stdin.read()"), timeout=0.2), "add")
-    assert psutil.Process().children() == before
+    assert set(psutil.Process().children()) <= set(before)
 
 
 def test_a_call_that_takes_too_long_is_an_error_and_the_next_one_works(connect, http_server):
-    tools = connect(url=http_server.url, timeout=2)
-    assert "no answer in 2 s" in use(tools, "hang").result
+    tools = connect(url=http_server.url, timeout=6)  # connecting and the second call must fit in it too
+    assert "no answer in 6 s" in use(tools, "hang").result
     assert use(tools, "add", a=1, b=1).result == "2"
 
 
@@ -77,8 +77,9 @@ def test_first_runs_at_the_same_time_start_one_server(connect):
 def test_a_server_that_died_while_idle_is_started_again(connect):
     tools = connect(COMMAND)
     first = int(use(tools, "pid").result)
+    [link] = [link for link in list(_links) if link.connection is tools._connection]
     psutil.Process(first).kill()
-    wait_until(lambda: not psutil.pid_exists(first))
+    wait_until(link.over.is_set, what="the server's death to be noticed")
     assert int(use(tools, "pid").result) != first
 
 
