@@ -74,7 +74,7 @@ def test_no_route_shows_or_changes_what_another_tenant_has(stack):
 
 
 def test_every_route_but_the_probes_needs_a_key(stack, tenant):
-    with httpx.Client(base_url=stack.gateway.url) as http:
+    with httpx.Client(base_url=stack.gateway.url, timeout=30) as http:
         for given in (b"", b"Bearer", b"Bearer key-of", b"Bearer \xe9", f"Basic {tenant.key}".encode()):
             answers = {route: send(http, route, headers={"Authorization": given}) for route in routes(stack)}
 
@@ -109,7 +109,7 @@ def test_without_keys_only_this_machines_own_callers_are_served(stack):
         {"Sec-Fetch-Site": "cross-site"},
         {"X-Forwarded-For": "192.0.2.1"},
     ]
-    with httpx.Client(base_url=gateway.url) as http:
+    with httpx.Client(base_url=gateway.url, timeout=30) as http:
         for headers in served + refused:
             statuses = [
                 send(http, route, headers=headers).status_code for route in ("GET /v1/runs", "DELETE /v1/users/x")

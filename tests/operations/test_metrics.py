@@ -38,7 +38,7 @@ def test_runs_steps_retries_and_tokens_are_counted_as_the_ledger_has_them(urls, 
         runs = [client.submit(name, "One and two?", user_id="ann") for name in ("adder", "broken", "asking")]
         list(client.as_completed(runs, timeout=30))
         usage = runs[0].usage()["scripted"]
-        seen = wait_until(lambda: (seen := scrape(**urls))("runs_total") == 3 and seen)
+        seen = wait_until(lambda: (seen := scrape(**urls))("runs_total") == 3 and seen("live_workers") and seen)
 
     assert seen("runs_total", agent="adder", status="completed") == 1
     assert seen("runs_total", agent="adder", status="error") == 0

@@ -12,6 +12,12 @@ from tests.workers.fleet_agents import logged
 AGENTS = "tests.workers.fleet_agents"
 
 
+@pytest.fixture(autouse=True)
+def lease_that_outlasts_a_stall(fleet):
+    """These tests count executions, and a live worker that lost its lease would add one."""
+    fleet.set(lease_seconds=7)
+
+
 def times_done(fleet):
     return Counter(word for word, _ in logged(fleet.folder))
 
