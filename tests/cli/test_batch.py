@@ -1,12 +1,10 @@
 import json
 import subprocess
-import tracemalloc
-from contextlib import closing
+import sys
 from pathlib import Path
 
 import pytest
 
-from agent_workers.cli.batch_book import Book
 from tests.cli import agents
 from tests.cli.terminal import COMMAND
 from tests.support.waiting import wait_until
@@ -158,19 +156,28 @@ def test_the_answers_of_another_batch_are_never_overwritten(batch):
     assert [each["content"] for each in results()] == ["You said Monday"]
 
 
+TEN_THOUSAND_LINES = """
+import tracemalloc
+from contextlib import closing
+from pathlib import Path
+
+from agent_workers.cli.batch_book import Book
+
+text = "x" * 500
+tracemalloc.start()
+with closing(Book("echo", Path("out.jsonl"))) as book:
+    for number in range(1, 10_001):
+        book.add(number, {"message": text})
+    for line in book.unanswered():
+        book.record(line, {"status": "COMPLETED", "content": text})
+    book.rewrite()
+print(tracemalloc.get_traced_memory()[1])
+"""
+
+
 def test_ten_thousand_lines_and_their_results_stay_out_of_memory():
-    text = "x" * 500
-    tracemalloc.start()
-    try:
-        with closing(Book("echo", OUTPUT)) as book:
-            for number in range(1, 10_001):
-                book.add(number, {"message": text})
-            for line in book.unanswered():
-                book.record(line, {"status": "COMPLETED", "content": text})
-            book.rewrite()
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+    """In a process of its own, since tracemalloc would count the worker's threads too."""
+    peak = int(subprocess.check_output([sys.executable, "-c", TEN_THOUSAND_LINES]))
 
     assert len(results()) == 10_000
     assert peak < 500_000
