@@ -94,7 +94,6 @@ def test_a_terminal_is_asked_for_input_again_until_it_fits(client):
 
 
 def test_ctrl_c_cancels_the_run(client):
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its child
     with at_terminal("run", "holder", "Wait", "--session", "interrupted") as terminal:
         terminal.wait_for("→ hold()")
         terminal.process.send_signal(signal.SIGINT)

@@ -33,15 +33,15 @@ AGENTS = """
 
 def test_sigterm_commits_what_ends_in_time_and_hands_the_rest_to_a_worker_of_the_right_queue(fleet):
     fleet.write(AGENTS)
-    fleet.set(lease_seconds=1000, drain_seconds=5)  # so that only a hand-back can free a step
+    fleet.set(lease_seconds=1000, drain_seconds=8)  # so that only a hand-back can free a step
     old = fleet.worker("old", wait=False)
     fleet.worker("gpu", "--queues", "gpu", wait=False)
     run = fleet.client.submit("patient", "Go")
     wait_until(lambda: len(list(fleet.folder.glob("waiting for *"))) == 2, 90)
 
     old.process.terminate()
-    fleet.worker("new", wait=False)
     (fleet.folder / "soon").touch()
+    fleet.worker("new", wait=False)
     assert old.process.wait(PATIENCE) == 0
     assert run.result(90).content == "Done"
     ran = {(step.name, step.worker, step.attempt) for step in steps_of(run, "tool")}
