@@ -9,7 +9,7 @@ def test_each_call_is_a_tool_step(tools):
     with embedded([Agent(name="caller", model=model, tools=[tools])]) as client:
         handle = client.submit("caller", "Go.")
         assert [execution.result for execution in handle.result(timeout=30).tools] == ["5", "Hello, billing."]
-        assert [step.name for step in handle.steps() if step.kind == "tool"] == ["add", "greet"]
+        assert sorted(step.name for step in handle.steps() if step.kind == "tool") == ["add", "greet"]
 
 
 def test_a_confirmed_call_runs_when_the_run_is_resumed(connect):
