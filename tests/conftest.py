@@ -1,13 +1,16 @@
 import gc
 import signal
 
+import pytest
+
 pytest_plugins = ["tests.support.drivers", "tests.support.fixtures", "tests.support.fleet"]
 
 # A shell's background job ignores SIGINT, and so would the programs to which tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_collection_finish():
-    """A collection that walked all that the tests import would stall every thread for a second or more."""
+@pytest.fixture(autouse=True, scope="module")
+def short_garbage_collections():
+    """One that walked all that earlier tests imported would stall every thread, on a busy machine for seconds."""
     gc.collect()
     gc.freeze()
