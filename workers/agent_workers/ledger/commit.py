@@ -68,7 +68,7 @@ def _commit_unopposed(ledger: Ledger, claim: Claim, outcome: Outcome, by: Commit
 
 def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
     step, news = claim.step, News()
-    with ledger.transaction() as connection:
+    with ledger.turn_at(step.root), ledger.transaction() as connection:
         if step.kind == "persist" and claim.run.root is None:
             line.lock_session(connection, claim.run.tenant, claim.run.session_id)
         tree = Tree.lock(connection, step.root, news)

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
@@ -47,6 +48,7 @@ class Ledger:
             sa.event.listen(self.engine, "do_executemany", _one_by_one)
         self.address = parsed.set(query={}).render_as_string(hide_password=True)
         self._compiled: dict[AnySelect, tuple[str, Mapping[str, Any]]] = {}
+        self._turns: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
         self._migrated = False
         self._migrating = threading.Lock()
 
@@ -70,6 +72,10 @@ class Ledger:
         self.migrate()
         with self.reaching(), writing(self.engine) as connection:
             yield connection
+
+    def turn_at(self, root: int) -> threading.Lock:
+        """Threads queue for a tree here. In PostgreSQL's queue, each of a frozen process's would hold it for 5 s."""
+        return self._turns.setdefault(root, threading.Lock())
 
     def fetch(self, statement: str | AnySelect, values: dict[str, Any]) -> list[Any]:
         """The rows of a very frequent statement, as tuples. Going straight to the driver halves its cost."""

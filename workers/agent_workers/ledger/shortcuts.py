@@ -19,10 +19,10 @@ _NOW = "date_part('epoch', statement_timestamp())"
 _TIMES = ("due", "started_at", "created_at", "updated_at", "finished_at")
 
 
-def _insert(table: sa.Table, rows: str, given: str, **overrides: str) -> str:
+def _insert(table: sa.Table, rows: str, given: str, now: str = _NOW, **overrides: str) -> str:
     """Inserts the rows of the JSON parameter `rows`, if the query `given` has a row."""
     names = [name for name in table.c.keys() if (table, name) != (runs, "id")]  # noqa: SIM118
-    values = [overrides.get(name) or f"new.{name}" + (f" + {_NOW}" if name in _TIMES else "") for name in names]
+    values = [overrides.get(name) or f"new.{name}" + (f" + {now}" if name in _TIMES else "") for name in names]
     source = f"json_populate_recordset(NULL::{table.name}, %({rows})s::json) AS new"
     return f"INSERT INTO {table.name} ({', '.join(names)}) SELECT {', '.join(values)} FROM {source}, {given}"
 
@@ -51,15 +51,16 @@ _COMMIT = f"""
         SELECT FROM aw_runs WHERE id = %(run)s AND entries = %(entries)s - 1 AND NOT (followed IS TRUE AND %(closes)s)
         FOR UPDATE
     ), held AS (
-        DELETE FROM aw_steps USING unchanged WHERE id = %(step)s AND token = %(token)s RETURNING id
+        DELETE FROM aw_steps USING unchanged WHERE id = %(step)s AND token = %(token)s
+        RETURNING date_part('epoch', clock_timestamp()) AS now  -- after any wait for the lock
     ), entry AS (
-        {_insert(journal, "journal", "held", started_at="new.started_at")}
+        {_insert(journal, "journal", "held", "held.now", started_at="new.started_at")}
     ), successors AS (
-        {_insert(steps, "steps", "held")}
+        {_insert(steps, "steps", "held", "held.now")}
     )
     UPDATE aw_runs AS run
     SET entries = %(entries)s, state = %(state)s, status = %(status)s, queue = %(queue)s, user_id = %(user_id)s,
-        agent_id = %(agent_id)s, agent_name = %(agent_name)s, updated_at = {_NOW},
+        agent_id = %(agent_id)s, agent_name = %(agent_name)s, updated_at = held.now,
         closing_entry = CASE WHEN %(closes)s THEN %(entries)s END, place = CASE WHEN NOT %(closes)s THEN place END
     FROM held WHERE run.id = %(run)s
     RETURNING updated_at

@@ -14,8 +14,9 @@ from agent_workers.ledger.planning import ERRAND, new_step
 from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Entry, News, Run, Step, StepStatus, columns, read_run
 from agent_workers.ledger.tables import NOW, journal, runs, steps
 
-_READ = sa.select(*RUN_COLUMNS, NOW).where(runs.c.id == sa.bindparam("id"))
+_READ = sa.select(*RUN_COLUMNS).where(runs.c.id == sa.bindparam("id"))
 _LOCK = _READ.with_for_update()
+_NOW = sa.select(NOW)
 _UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("which"))
 _INSERT_RUN = runs.insert().returning(runs.c.id)
 _INSERT_STEP = steps.insert()
@@ -28,9 +29,9 @@ class Tree:
 
     @classmethod
     def lock(cls, connection: sa.Connection, root_id: int, news: News) -> Tree | None:
-        """None if the run has been deleted."""
+        """None if the run has been deleted. The clock is read afterwards, or a wait would shorten the next lease."""
         row = connection.execute(_LOCK, {"id": root_id}).first()
-        return cls(connection, read_run(row), row[-1], news) if row else None
+        return cls(connection, read_run(row), connection.execute(_NOW).scalar_one(), news) if row else None
 
     def run(self, key: int) -> Run:
         return self.root if key == self.root.id else read_run(self.connection.execute(_READ, {"id": key}).one())
