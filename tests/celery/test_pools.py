@@ -122,24 +122,28 @@ def test_a_step_that_ends_within_the_drain_is_committed(fleet, pool):
     assert tool_steps(run) == [("completed", 1)]
 
 
-def test_a_database_outage_only_delays_a_submit_even_if_its_worker_stops(postgres, redis_url, tmp_path):
+def test_a_database_outage_only_delays_a_submit(postgres, redis_url, tmp_path):
     with Postgres() as database, Fleet(tmp_path, database.url, redis_url) as fleet, producer_on(redis_url) as app:
-        worker = start_worker(fleet, drain_seconds=1)
+        worker = start_worker(fleet)
         database.stop()
-        first = ask(app, "plain", message="Hi").delay()
-        worker.wait_for(first.id)
+        task = ask(app, "plain", message="Hi").delay()
+        worker.wait_for(task.id)
         database.start()
-        assert first.get(PATIENCE)["content"] == "Hello"
+        assert task.get(PATIENCE)["content"] == "Hello"
 
+
+@pytest.mark.parametrize(("pool", "drain"), [("threads", 0.01), ("threads", 1), ("prefork", 1), ("solo", 1)])
+def test_a_stopping_worker_returns_a_submit_that_waits_for_the_database(postgres, redis_url, tmp_path, pool, drain):
+    with Postgres() as database, Fleet(tmp_path, database.url, redis_url) as fleet, producer_on(redis_url) as app:
+        worker = start_worker(fleet, pool, drain_seconds=drain)
         database.stop()
-        second = ask(app, "plain", message="Hi").delay()
-        worker.wait_for(second.id).process.terminate()
+        task = ask(app, "plain", message="Hi").delay()
+        worker.wait_for(task.id).process.terminate()
         assert worker.process.wait(PATIENCE) == 0
         database.start()
-        with embedded(
-            Agent(name="plain", model=ScriptedModel("Later")), database_url=database.url, redis_url=redis_url
-        ):
-            assert second.get(PATIENCE)["content"] == "Later"
+        successor = Agent(name="plain", model=ScriptedModel("Later"))
+        with embedded(successor, database_url=database.url, redis_url=redis_url):
+            assert task.get(PATIENCE)["content"] == "Later"
 
 
 @pytest.mark.parametrize("pool", POOLS)

@@ -49,6 +49,7 @@ class Ledger:
         self.address = parsed.set(query={}).render_as_string(hide_password=True)
         self._compiled: dict[AnySelect, tuple[str, Mapping[str, Any]]] = {}
         self._turns: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
+        self._adding_turn = threading.Lock()
         self._migrated = False
         self._migrating = threading.Lock()
 
@@ -74,8 +75,9 @@ class Ledger:
             yield connection
 
     def turn_at(self, root: int) -> threading.Lock:
-        """Threads queue for a tree here. In PostgreSQL's queue, each of a frozen process's would hold it for 5 s."""
-        return self._turns.setdefault(root, threading.Lock())
+        """Commits queue for a tree here. In PostgreSQL's queue, each of a frozen process's would hold it for 5 s."""
+        with self._adding_turn:  # this setdefault isn't atomic
+            return self._turns.setdefault(root, threading.Lock())
 
     def fetch(self, statement: str | AnySelect, values: dict[str, Any]) -> list[Any]:
         """The rows of a very frequent statement, as tuples. Going straight to the driver halves its cost."""

@@ -6,13 +6,11 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from celery.app.task import Context
-from celery.exceptions import Reject
 
 from agent_core.errors import Conflict
 from agent_core.response import RunStatus
 from agent_workers.client.direct import Connections, DirectBackend
 from agent_workers.client.request import RunRequest, is_name
-from agent_workers.errors import Unavailable
 from agent_workers.ledger import errands
 from agent_workers.ledger.errands import REPLY
 from agent_workers.ledger.rows import News
@@ -34,17 +32,12 @@ def submit(process: Process, task: Context, args: list[Any], options: dict[str, 
     backend = DirectBackend(process.settings, tenant, Connections(process.settings, process.ledger, process.broker))
 
     def accept() -> None:
-        try:
-            checked = backend.check(agent, request, run_id=task.id)
-            checked.errands[REPLY] = {task.id: (packed := replies.pack(task))}
-            run_id = backend.accept([checked], parent_task=task.id)[0].run_id
-            if run_id != task.id:  # its idempotency key led to an earlier run
-                errands.await_reply(process.ledger, tenant, run_id, task.id, packed, news := News())
-                process.tell(news, task.id)
-        except Unavailable:
-            if process.draining:
-                raise Reject("The database is away, and this worker is stopping.", requeue=True) from None
-            raise
+        checked = backend.check(agent, request, run_id=task.id)
+        checked.errands[REPLY] = {task.id: (packed := replies.pack(task))}
+        run_id = backend.accept([checked], parent_task=task.id)[0].run_id
+        if run_id != task.id:  # its idempotency key led to an earlier run
+            errands.await_reply(process.ledger, tenant, run_id, task.id, packed, news := News())
+            process.tell(news, task.id)
 
     process.patiently(accept)
 

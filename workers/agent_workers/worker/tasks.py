@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from celery.exceptions import Ignore, Retry
+from celery.exceptions import Ignore, Reject, Retry
 
 from agent_core.errors import AgentError
 from agent_workers.broker import RUN_TASK, TOOL_TASK
@@ -16,6 +16,7 @@ from agent_workers.worker import orm, recall, submits
 from agent_workers.worker.node import Node
 from agent_workers.worker.requests import SUBMIT_TASK, DiscreetRequest, SubmitRequest
 
+_GAVE_UP = "The database is away, and this worker is stopping"
 _EVERY_TASK = {
     "bind": True,
     "shared": False,
@@ -51,7 +52,7 @@ def _run_step(task: Any, step_id: str) -> None:
     try:
         statuses = task.node.process.run_step(step_id, task.request.id)
     except Unavailable:
-        raise Retry("The database is away, and this worker is stopping", when=0) from None
+        raise Retry(_GAVE_UP, when=0) from None
     orm.close_after_async_tools()
     if StepStatus.retried in statuses:
         raise Retry("The ledger holds the next attempt", when=0)  # only shown: nothing is requeued
@@ -63,7 +64,10 @@ def _submit(*args: Any, **kwargs: Any) -> None:
     task, *given = args  # as a parameter, it could clash with a producer's keyword
     if task.request.called_directly or task.request.is_eager:
         raise TypeError("A submit can't run eagerly. In tests, use agent_workers.testing.embedded.")
-    submits.submit(task.node.process, task.request, given, kwargs)
+    try:
+        submits.submit(task.node.process, task.request, given, kwargs)
+    except Unavailable:
+        raise Reject(_GAVE_UP, requeue=True) from None
     raise Ignore  # no result yet, and nothing that follows the task may start
 
 
