@@ -46,6 +46,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
             run=response.model_copy(update={"messages": own}),
             opens_session=state.spec.new_session,
             revision=effect.id,
+            is_current=scope.is_current,
             snapshot=snapshot,
             leader_session_id=state.spec.parent.root_session_id if state.spec.parent else None,
             agent_data=({"name": agent.name} if agent.name else {}) | (agent.agent_data or {}),

@@ -47,6 +47,8 @@ class Scope(Injected):
     """Refuses a session that is stored as another user's."""
     repeats: int = 0
     """How often this effect was begun before, on workers that were lost."""
+    is_current: Callable[[], bool] | None = None
+    """Asks the ledger whether the effect is still this worker's to perform."""
     resolved: dict[str, Any] = field(default_factory=dict)
     """What the context's functions gave for this run, in this process."""
     snapshot: Callable[[], Snapshot] | None = None

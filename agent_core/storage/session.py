@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +44,8 @@ class SessionUpdate:
     """The session was made for this run, so it is most likely not stored yet."""
     revision: int
     """A run is stored again after each pause. The later revision wins, and the same one is applied once."""
+    is_current: Callable[[], bool] | None = None
+    """If it says so, this update wins over any revision: what is stored came from commits that a ledger has lost."""
     snapshot: Snapshot | None
     leader_session_id: str | None
     """For a member's session, the top-level one. It is deleted with that, and left out of lists."""

@@ -82,14 +82,24 @@ class SqlStorage(Storage):
                     connection.commit()
                     return
 
+        if self._put(update, run, blobs) or update.is_current is None:
+            return
+        other = sa.select(tables.runs.c.revision).filter_by(**self._key(session_id), run_id=update.run.run_id)
+        with self.database.reading() as connection:
+            revision = connection.scalar(other.where(tables.runs.c.response != run["response"]))
+        if revision is not None and update.is_current():
+            self._put(update, run, blobs, replaces=revision)
+
+    def _put(self, update: SessionUpdate, run: dict[str, Any], blobs: Blobs, replaces: int | None = None) -> bool:
+        session_id, tables = update.run.session_id, self.tables
         with self.database.writing() as connection:
-            lock_name(connection, *lock)
-            if connection.execute(tables.put_run, run).first():
-                connection.execute(tables.put_session, self._session_row(update, self._head(connection, session_id)))
-                for digest, content in blobs.found.items():
-                    connection.execute(
-                        tables.put_medium, self._key(session_id) | {"digest": digest, "content": content}
-                    )
+            lock_name(connection, "stored session", self.tenant, session_id)
+            if not connection.execute(tables.put_run, run | {"replaces": replaces}).first():
+                return False
+            connection.execute(tables.put_session, self._session_row(update, self._head(connection, session_id)))
+            for digest, content in blobs.found.items():
+                connection.execute(tables.put_medium, self._key(session_id) | {"digest": digest, "content": content})
+        return True
 
     def _session_row(self, update: SessionUpdate, stored: AgentSession | None) -> dict[str, Any]:
         session = update.applied_to(stored)

@@ -8,7 +8,7 @@ from agent_core import Agent, Reply, Usage, tool
 from agent_core.run.gates import tool_gate
 from agent_core.storage.engine import lock_name
 from agent_core.testing import ScriptedModel, call
-from agent_workers.ledger.fleet import ListNames, Presence, beat
+from agent_workers.ledger.fleet import ListNames, Presence, join
 from agent_workers.ledger.planning import STARTED
 from agent_workers.ledger.tables import steps
 from tests.control.rig import PATIENCE, Hold, statuses, steps_of
@@ -35,7 +35,7 @@ def test_a_queue_whose_workers_are_gone_gives_its_permits_to_one_that_has_some(s
     stage.work_up_to("tool")
     stage.pass_time()
     stage.messages.clear()
-    beat(stage.ledger, Presence(id="1", name="left", queues=["agents"], agents=["Ada"]), PATIENCE)
+    join(stage.ledger, Presence(id="1", name="left", queues=["agents"], agents=["Ada"]), PATIENCE)
 
     chat = stage.submit(make(call("add", a=1, b=2), "Done", tools=[ONE_AT_A_TIME]))
     claim = stage.work_up_to("tool")

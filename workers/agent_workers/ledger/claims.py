@@ -38,6 +38,8 @@ class Claim:
     run: Run
     entries: int
     """The length of the tree's journal when the run was read."""
+    updated_at: float
+    """When the top-level run had last changed. If a commit changed it, this is the time of the last entry."""
     state: RunState | None = None
     """`run.state`, if it has been parsed already. Whoever uses it takes it away, since the machine changes it."""
 
@@ -67,11 +69,12 @@ _TAKE = (
     )
 )
 _root = runs.alias("root_run")
-_ROOT_ENTRIES = (
-    sa.select(_root.c.entries).where(_root.c.id == sa.func.coalesce(runs.c.root, runs.c.id)).scalar_subquery()
-)
 _TAKE_STEP = _TAKE.returning(steps)
-_READ_RUN = sa.select(*RUN_COLUMNS, _ROOT_ENTRIES).where(runs.c.id == sa.bindparam("id"))
+_READ_RUN = (
+    sa.select(*RUN_COLUMNS, _root.c.entries, _root.c.updated_at)
+    .join(_root, _root.c.id == sa.func.coalesce(runs.c.root, runs.c.id))
+    .where(runs.c.id == sa.bindparam("id"))
+)
 
 
 def claim(ledger: Ledger, ticket: Ticket, holder: Holder) -> Claim | None:
@@ -79,7 +82,7 @@ def claim(ledger: Ledger, ticket: Ticket, holder: Holder) -> Claim | None:
     lost_under = 2**31 - 1 if ticket.may_be_suspect else _SUSPECT_AFTER
     if ledger.is_postgresql:
         found = shortcuts.claim(ledger, ticket.step_id, ticket.token, holder.name, holder.lease_seconds, lost_under)
-        return Claim(Step.of(found), read_run(found[len(Step.__slots__) :]), found[-1]) if found else None
+        return Claim(Step.of(found), read_run(found[len(Step.__slots__) :]), *found[-2:]) if found else None
     values = {
         "step_id": ticket.step_id,
         "our_token": ticket.token,
@@ -90,7 +93,7 @@ def claim(ledger: Ledger, ticket: Ticket, holder: Holder) -> Claim | None:
     with ledger.connect() as connection:
         step = next(map(Step.of, connection.execute(_TAKE_STEP, values).all()), None)
         row = connection.execute(_READ_RUN, {"id": step.run}).first() if step else None
-    return Claim(step, read_run(row), row[-1]) if step and row else None
+    return Claim(step, read_run(row), *row[-2:]) if step and row else None
 
 
 def start_clock(ledger: Ledger, run: Run, seconds: float) -> None:

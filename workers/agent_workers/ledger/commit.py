@@ -19,7 +19,7 @@ from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.move import Committer, Move
 from agent_workers.ledger.planning import first_step
-from agent_workers.ledger.rows import News, Run, Step, StepStatus
+from agent_workers.ledger.rows import Mark, News, Run, Step, StepStatus
 from agent_workers.ledger.tables import runs, steps
 from agent_workers.ledger.tree import Tree, announce, entry_of, insert_run, journal_row
 
@@ -31,7 +31,7 @@ FINISH = steps.delete().where(steps.c.id == sa.bindparam("step_id"), steps.c.tok
 class Committed:
     turn: Turn
     status: StepStatus
-    entry: int
+    mark: Mark
     news: News = field(default_factory=News)
     next: Claim | None = None
 
@@ -55,7 +55,7 @@ def _commit_unopposed(ledger: Ledger, claim: Claim, outcome: Outcome, by: Commit
     if touches_others or codec.blobs.found or move.columns.keys() & {"deadline", "owner"}:
         return None
     row = journal_row(step, number, move.status, 0, **move.content)
-    if shortcuts.commit(ledger, step, move.columns, row, move.successors, turn.settled) is None:
+    if (now := shortcuts.commit(ledger, step, move.columns, row, move.successors, turn.settled)) is None:
         return None
 
     run.entries, run.state, run.status = number, move.columns["state"], move.columns["status"]
@@ -63,7 +63,8 @@ def _commit_unopposed(ledger: Ledger, claim: Claim, outcome: Outcome, by: Commit
         entries=[(run, entry_of(run, row, closes=turn.settled))], gates={step.gate_key} if step.gate_key else set()
     )
     announce(news, *move.successors)
-    return Committed(turn, move.status, number, news, Claim(move.onward, run, number, state) if move.onward else None)
+    onward = Claim(move.onward, run, number, now, state) if move.onward else None
+    return Committed(turn, move.status, Mark(number, now), news, onward)
 
 
 def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
@@ -94,12 +95,12 @@ def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Co
                 _delegate(tree, run, effect, successor, by.member_queue(effect.member))
         if closes:
             line.pass_turn(tree)
-            tree.send_errands(_summary(turn.state) | {"entry": entry})
+            tree.send_errands(_summary(turn.state) | {"entry": entry, "time": tree.now})
         elif turn.settled:
             _report(tree, run, turn.state, outcome)
         news.gates |= {step.gate_key} if step.gate_key else set()
-        onward = Claim(move.onward, run, tree.root.entries, turn.state) if move.onward else None
-        return Committed(turn, move.status, entry, news, onward)
+        onward = Claim(move.onward, run, tree.root.entries, tree.now, turn.state) if move.onward else None
+        return Committed(turn, move.status, Mark(entry, tree.now), news, onward)
 
 
 def _delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str) -> None:

@@ -83,16 +83,21 @@ def profiles(ledger: Ledger) -> dict[str, Profile]:
         return _profiles(connection)
 
 
-def beat(ledger: Ledger, worker: Presence, lease_seconds: float) -> None:
-    lease = {"lease_ends": NOW + lease_seconds}
-    insert = upsert(ledger.engine.dialect.name, workers).values(**vars(worker), **lease)
+def join(ledger: Ledger, worker: Presence, lease_seconds: float) -> None:
+    with ledger.connect() as connection:
+        connection.execute(workers.insert().values(**vars(worker), lease_ends=NOW + lease_seconds))
+
+
+def beat(ledger: Ledger, worker: Presence, lease_seconds: float) -> bool:
+    """False if the ledger doesn't know the worker, which must then join."""
+    renew = workers.update().filter_by(id=worker.id).values(lease_ends=NOW + lease_seconds)
     unseen = sa.select(agents.c.name).where(
         agents.c.name.in_(worker.agents), agents.c.seen_at < NOW - _SIGHTING_SECONDS
     )
     with ledger.connect() as connection:
-        connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=lease))
         seen = agents.update().where(agents.c.name.in_(unseen.with_for_update(skip_locked=True)))
         connection.execute(seen.values(seen_at=NOW))
+        return bool(connection.execute(renew).rowcount)
 
 
 def leave(ledger: Ledger, worker: Presence) -> None:

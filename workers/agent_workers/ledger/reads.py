@@ -14,7 +14,7 @@ from agent_core.run.state import ModelUsage, RunState
 from agent_core.run.transcript import Transcript
 from agent_workers.ledger.codec import SIGNATURE, Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Entry, Run, Step, StepStatus, read_run
+from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, START, Entry, Mark, Run, Step, StepStatus, read_run
 from agent_workers.ledger.tables import journal, runs, steps, tags
 from agent_workers.views import Asked, RunInfo, RunResult, StepInfo
 
@@ -22,10 +22,12 @@ _NAMED = (runs.c.tenant == sa.bindparam("tenant"), runs.c.run_id == sa.bindparam
 _RUN = sa.select(*RUN_COLUMNS).where(*_NAMED)
 _INFO = ("id", "tenant", "root", "run_id", "agent", "agent_name", "session_id", "user_id", "parent_run_id", "status")
 _INFOS = sa.select(*(runs.c[name] for name in _INFO), runs.c.created_at, runs.c.request)
+_FIRST, _LAST = sa.bindparam("first", type_=sa.Integer), sa.bindparam("last", type_=sa.Integer)
+_WANTED = (journal.c.run == sa.bindparam("run")) & (journal.c.entry > _FIRST) & journal.c.records.is_not(None)
 _RECORDS = (
-    sa.select(journal.c.records)
-    .where(journal.c.root == sa.bindparam("root"), journal.c.entry.between(sa.bindparam("first"), sa.bindparam("last")))
-    .where(journal.c.run == sa.bindparam("run"), journal.c.records.is_not(None))
+    sa.select(journal.c.entry, journal.c.finished_at, sa.case((_WANTED, journal.c.records)))
+    .where(journal.c.root == sa.bindparam("root"), journal.c.entry.between(_FIRST, _LAST))
+    .where(_WANTED | (journal.c.entry == _FIRST) | (journal.c.entry == _LAST))
     .order_by(journal.c.entry)
 )
 _ENTRIES = (
@@ -81,10 +83,26 @@ def settled_among(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> list
     return [run_id for run_id in (*found, *(set(run_ids) - found.keys())) if found.get(run_id) not in ACTIVE]
 
 
-def records(ledger: Ledger, run: Run, after: int = 0, until: int = _ALL) -> list[Record]:
-    span = {"root": run.root_id, "run": run.id, "first": after + 1, "last": until}
+def records(ledger: Ledger, run: Run, until: int = _ALL) -> list[Record]:
+    return _records_in(ledger, run, _record_rows(ledger, run, 0, until))
+
+
+def records_after(ledger: Ledger, run: Run, after: Mark, until: int) -> tuple[list[Record], Mark] | None:
+    """With the mark of entry `until`. None if the journal has lost either end."""
+    rows = _record_rows(ledger, run, after.entry, until)
+    marks = [START, *(Mark(entry, time) for entry, time, _ in rows)]
+    if after not in marks[:2] or marks[-1].entry != until:
+        return None
+    return _records_in(ledger, run, rows), marks[-1]
+
+
+def _record_rows(ledger: Ledger, run: Run, first: int, last: int) -> list[Any]:
+    return ledger.fetch(_RECORDS, {"root": run.root_id, "run": run.id, "first": first, "last": last})
+
+
+def _records_in(ledger: Ledger, run: Run, rows: list[Any]) -> list[Record]:
     codec = Codec(ledger, run)
-    return [record for (text,) in ledger.fetch(_RECORDS, span) for record in codec.records(text)]
+    return [record for *_, text in rows if text for record in codec.records(text)]
 
 
 def state(ledger: Ledger, run: Run) -> RunState:

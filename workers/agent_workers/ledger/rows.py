@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from agent_core.response import RunStatus
 from agent_workers.ledger.tables import runs
@@ -121,6 +121,17 @@ class Step:
 
 def columns(row: Run | Step) -> dict[str, Any]:
     return {name: getattr(row, name) for name in row.__slots__}
+
+
+class Mark(NamedTuple):
+    """Names a journal entry. The number alone wouldn't: after a failover that lost the entry, another gets it."""
+
+    entry: int
+    time: float
+
+
+START = Mark(0, 0)
+"""Before the first entry."""
 
 
 @dataclass(frozen=True, slots=True)

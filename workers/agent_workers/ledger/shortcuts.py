@@ -43,7 +43,7 @@ _CLAIM = f"""
     WHERE step.id = %(step)s AND (step.status = 'ready' OR step.token = %(token)s)
         AND (step.lost < %(lost_under)s::int OR step.payload IS NOT NULL)
         AND run.id = step.run AND top.id = step.root
-    RETURNING step.{", step.".join(Step.__slots__)}, run.{", run.".join(RUN_FIELDS)}, top.entries
+    RETURNING step.{", step.".join(Step.__slots__)}, run.{", run.".join(RUN_FIELDS)}, top.entries, top.updated_at
 """
 
 _COMMIT = f"""
@@ -78,7 +78,7 @@ def submit(ledger: Ledger, run: Run, more: dict[str, Any], step: Step) -> None:
 def claim(
     ledger: Ledger, step_id: str, token: str, worker: str, lease: float, lost_under: int
 ) -> tuple[Any, ...] | None:
-    """The step's columns, the run's, and the length of the tree's journal."""
+    """The step's columns, the run's, and the top-level run's `entries` and `updated_at`."""
     values = {"step": step_id, "token": token, "worker": worker, "lease": float(lease), "lost_under": lost_under}
     rows = ledger.fetch(_CLAIM, values)
     return rows[0] if rows else None

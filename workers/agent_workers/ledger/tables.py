@@ -2,6 +2,9 @@
 
 An open step is a row of `steps`. Committing it moves it to `journal`, so the table that workers search stays as
 small as the work in hand, however much has been done.
+
+A run's key is the time of its creation in nanoseconds. Processes and Redis remember keys, and a plain counter would
+give them out again after a failover or a restore.
 """
 
 from __future__ import annotations
@@ -63,7 +66,7 @@ runs = sa.Table(
     _partial("aw_runs_by_root", "root", where="root IS NOT NULL"),
     _partial("aw_runs_in_line", "session_id", "tenant", "place", where="place IS NOT NULL"),
     _partial("aw_runs_by_deadline", "deadline", where="deadline IS NOT NULL"),
-    sqlite_autoincrement=True,  # a deleted run's id must never come back
+    sqlite_autoincrement=True,
 )
 
 steps = sa.Table(

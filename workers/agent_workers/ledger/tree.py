@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,6 +20,7 @@ _LOCK = _READ.with_for_update()
 _NOW = sa.select(NOW)
 _UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("which"))
 _INSERT_RUN = runs.insert().returning(runs.c.id)
+_LAST_KEY = sa.select(sa.func.max(runs.c.id))
 _INSERT_STEP = steps.insert()
 _INSERT_ENTRY = journal.insert()
 
@@ -100,6 +102,8 @@ class Tree:
 def insert_run(connection: sa.Connection, run: Run, now: float, **more: Any) -> None:
     values = columns(run) | {"created_at": now, "updated_at": now} | more
     del values["id"]
+    if connection.dialect.name == "sqlite":  # on PostgreSQL, the column's default reads the clock
+        values["id"] = max(time.time_ns(), (connection.scalar(_LAST_KEY) or 0) + 1)
     run.id = connection.execute(_INSERT_RUN, values).scalar_one()
 
 

@@ -28,7 +28,7 @@ class Errand:
     to: Any
     """What the submitter left under this errand's name."""
     about: dict[str, Any]
-    """The `status` and `error` with which the run ended or paused, and the journal's `entry` that says so."""
+    """The `status` and `error` with which the run ended or paused, and the `entry` and `time` of that commit."""
 
 
 class GiveUp(Exception):

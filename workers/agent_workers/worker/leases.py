@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from agent_core.concurrency import Abort
@@ -12,6 +13,7 @@ from agent_workers.errors import Unavailable
 from agent_workers.ledger import claims, fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import News, Step
+from agent_workers.registry import DEFAULT_QUEUE
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +29,11 @@ class Lease:
 
 
 class Leases:
-    def __init__(self, ledger: Ledger, holder: claims.Holder, presence: fleet.Presence) -> None:
-        self._ledger, self._holder, self._presence = ledger, holder, presence
+    def __init__(
+        self, ledger: Ledger, holder: claims.Holder, presence: fleet.Presence, offer: Callable[[], list[fleet.Profile]]
+    ) -> None:
+        self._ledger, self._holder, self._presence, self._offer = ledger, holder, presence, offer
+        self._has_joined = False
         self._held: set[Lease] = set()
         self._lock = threading.Lock()
         self._last_beat = self._last_check = float("-inf")
@@ -82,7 +87,11 @@ class Leases:
     def _beat(self) -> None:
         if held := self.held:
             claims.renew(self._ledger, [lease.step for lease in held], self._holder)
-        fleet.beat(self._ledger, self._presence, self._holder.lease_seconds)
+        if not fleet.beat(self._ledger, self._presence, self._holder.lease_seconds):
+            if self._has_joined:  # a ledger that has lost this worker may have lost its agents too
+                fleet.register(self._ledger, self._offer(), DEFAULT_QUEUE)
+            fleet.join(self._ledger, self._presence, self._holder.lease_seconds)
+        self._has_joined = True
         if not self.healthy_for:
             self._healthy_since = time.monotonic()
         self._last_beat = time.monotonic()

@@ -87,7 +87,7 @@ class Node:
         with closing(Broker(self.settings.redis, self.settings.events_ttl_seconds)) as broker:
             broker.check()
         with closing(Ledger(self.settings.database)) as ledger:
-            fleet.register(ledger, [self._profile(agent) for agent in self.registry.agents.values()], DEFAULT_QUEUE)
+            fleet.register(ledger, self.profiles(), DEFAULT_QUEUE)
 
     @property
     def process(self) -> Process:
@@ -104,6 +104,9 @@ class Node:
     def close(self) -> None:
         if process := self._processes.get(os.getpid()):
             process.stop()
+
+    def profiles(self) -> list[Profile]:
+        return [self._profile(agent) for agent in self.registry.agents.values()]
 
     def _profile(self, agent: Agent) -> Profile:
         same = ("queue", "user_id", "stream_intermediate_steps", "show_tool_calls", "markdown", "telemetry", "name")

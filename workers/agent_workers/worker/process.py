@@ -60,8 +60,8 @@ class Process:
         )
         # A connection of its own, so that steps which wait for a lock can't starve the heartbeat.
         self._heartbeat_ledger = Ledger(self.settings.database)
-        self.leases = Leases(self._heartbeat_ledger, self.holder, self.presence)
-        self.transcripts = Transcripts(self.ledger)
+        self.leases = Leases(self._heartbeat_ledger, self.holder, self.presence, node.profiles)
+        self.transcripts = Transcripts()
         self.writer = Writer(self.broker)
         self.sweeper = Sweeper(self)
         self._one_suspect = threading.Lock()

@@ -61,8 +61,8 @@ class Attempt:
                 Halt(failure=failure) if effect is None else Failed(effect=effect, failure=failure)
             )
 
-        if committed and committed.entry == self._reading.entry + 1:
-            self._reading.extend(committed.turn.records, committed.entry)
+        if committed:
+            self._reading.note_commit(self.claim, committed)
         if not (committed and committed.turn.settled):
             self.process.transcripts.give_back(self.run, self._reading)
         return committed
@@ -86,14 +86,13 @@ class Attempt:
         scope = Scope(
             agent=self.agent,
             state=self.state,
-            transcript=partial(
-                process.patiently, process.transcripts.read, self._reading, self.run, self.claim.entries
-            ),
+            transcript=partial(process.patiently, self._reading.for_claim, process.ledger, self.claim),
             emit=self._emit,
             abort=self.lease.abort,
             limits=process.settings,
             private_sessions=self.run.root is None,
             repeats=step.attempt - 1,
+            is_current=self._is_held,
         )
         if step.gate is None:
             return self._perform(effect, scope)
@@ -129,11 +128,15 @@ class Attempt:
                 if not is_outage(outcome.failure.exception()) or scope.abort.is_set:
                     break
                 time.sleep(0.2 * tries)
-                process.patiently(process.ledger.revision)
+                if not self._is_held():  # the outage may have been a failover that lost the claim
+                    break
                 outcome = perform(effect, scope)
         finally:
             self._feed.flush()
         return outcome
+
+    def _is_held(self) -> bool:
+        return bool(self.process.patiently(claims.still_held, self.process.ledger, [self.step]))
 
     def _emit(self, event: RunResponseEvent) -> None:
         parent = self.state.spec.parent

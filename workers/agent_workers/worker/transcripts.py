@@ -1,4 +1,8 @@
-"""Transcripts that this process has read. Records never change, so a late step reads only the new ones."""
+"""Transcripts that this process has read, so that a late step reads only the new records.
+
+A failover or a restore can take entries out of the journal, and others then get their numbers. So a reading is
+trusted only while the journal still has its last entry, with the same time.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +10,14 @@ import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
+from agent_core.errors import UnknownRun
 from agent_core.run.records import Record, Said
 from agent_core.run.transcript import Transcript
 from agent_workers.ledger import reads
+from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.commit import Committed
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import Run
+from agent_workers.ledger.rows import START, Mark, Run
 
 _MOST_RUNS = 256
 _MOST_BYTES = 32_000_000
@@ -19,24 +26,43 @@ _MOST_BYTES = 32_000_000
 @dataclass
 class Reading:
     transcript: Transcript = field(default_factory=Transcript)
-    entry: int = 0
+    mark: Mark = START
+    """The last entry that was read."""
     media_bytes: int = 0
 
-    def extend(self, records: list[Record], entry: int) -> None:
-        self.transcript.extend(records)
-        media = (item for record in records if isinstance(record, Said) for item in record.message.media)
-        self.entry, self.media_bytes = entry, self.media_bytes + sum(len(item.content or b"") for item in media)
+    def for_claim(self, ledger: Ledger, claim: Claim) -> Transcript:
+        if not self._ends_at(claim):
+            until = max(self.mark.entry, claim.entries)
+            if (found := reads.records_after(ledger, claim.run, self.mark, until)) is None:
+                self.transcript, self.mark, self.media_bytes = Transcript(), START, 0
+                found = reads.records_after(ledger, claim.run, START, claim.entries)
+            if found is None:
+                raise UnknownRun(f"The ledger no longer has the history of run {claim.run.run_id}.")
+            self._extend(*found)
+        return self.transcript
+
+    def note_commit(self, claim: Claim, committed: Committed) -> None:
+        """Saves the next step a read, if no other entry lies in between."""
+        if self._ends_at(claim) and committed.mark.entry == claim.entries + 1:
+            self._extend(committed.turn.records, committed.mark)
 
     @property
     def size(self) -> int:
         return self.transcript.size + self.media_bytes
 
+    def _ends_at(self, claim: Claim) -> bool:
+        return self.mark == (Mark(claim.entries, claim.updated_at) if claim.entries else START)
+
+    def _extend(self, records: list[Record], mark: Mark) -> None:
+        self.transcript.extend(records)
+        media = (item for record in records if isinstance(record, Said) for item in record.message.media)
+        self.mark, self.media_bytes = mark, self.media_bytes + sum(len(item.content or b"") for item in media)
+
 
 class Transcripts:
     """A step borrows its run's reading and gives it back, so no two threads ever share one."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self) -> None:
         self._kept: OrderedDict[int, Reading] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
@@ -45,15 +71,10 @@ class Transcripts:
         with self._lock:
             return self._remove(run.id) or Reading()
 
-    def read(self, reading: Reading, run: Run, entry: int) -> Transcript:
-        if reading.entry < entry:
-            reading.extend(reads.records(self._ledger, run, reading.entry, entry), entry)
-        return reading.transcript
-
     def give_back(self, run: Run, reading: Reading) -> None:
         with self._lock:
             other = self._remove(run.id)
-            self._kept[run.id] = reading = other if other and other.entry > reading.entry else reading
+            self._kept[run.id] = reading = other if other and other.mark.time > reading.mark.time else reading
             self._bytes += reading.size
             while len(self._kept) > _MOST_RUNS or self._bytes > _MOST_BYTES:
                 self._remove(next(iter(self._kept)))

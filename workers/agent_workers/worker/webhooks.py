@@ -36,7 +36,7 @@ def signer(settings: Settings, tenant: str) -> Webhook:
 
 
 def call_webhook(process: Process, errand: Errand) -> None:
-    run, entry = errand.run, errand.about["entry"]
+    run, about = errand.run, errand.about
     try:
         url = WebhookPolicy.of(process.settings).check(errand.to, run.tenant)
     except ValueError as refusal:
@@ -44,7 +44,9 @@ def call_webhook(process: Process, errand: Errand) -> None:
 
     # The id and the body are the same on every try.
     body, now = _body(process, errand), datetime.now(UTC)
-    message_id = "msg_" + derived_id(run.tenant, run.run_id, str(run.id), str(entry)).replace("-", "")
+    # The time sets the event apart from a lost one with the same number. An errand of 0.1.0 has none.
+    entry = [str(about[name]) for name in ("entry", "time") if name in about]
+    message_id = "msg_" + derived_id(run.tenant, run.run_id, str(run.id), *entry).replace("-", "")
     headers = {
         "content-type": "application/json",
         "user-agent": "agent-workers",
