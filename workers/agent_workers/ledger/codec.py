@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from agent_core.events import RunResponseEvent
-from agent_core.media import Blobs
 from agent_core.run.outcomes import Outcome
 from agent_core.run.records import Record
 from agent_core.run.state import RunState
 from agent_core.shape import Shape
-from agent_core.storage.engine import upsert
+from agent_workers.ledger import media
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.tables import media, runs
 
 SIGNATURE = ("run_id", "parent_run_id", "session_id", "agent_id", "agent_name")
 """What all events of a run share. It is stored once, in the run's row."""
@@ -31,7 +27,7 @@ class Codec:
     def __init__(self, source: sa.Connection | Ledger, run: Any) -> None:
         """`run` has the columns `tenant`, `session_id` and `root`. Whoever holds a connection must pass that."""
         self._run = run
-        self.blobs = Blobs(partial(_load, source, run))
+        self.blobs = media.blobs(source, run)
 
     def dump(self, value: Shape) -> str:
         return value.model_dump_json(exclude_none=True, context=self.blobs)
@@ -47,24 +43,7 @@ class Codec:
 
     def store_media(self, connection: sa.Connection) -> None:
         """Call it in the transaction that stores what was dumped."""
-        for digest, content in self.blobs.found.items():
-            key = _key(connection, self._run, digest)
-            if connection.scalar(sa.select(media.c.digest).filter_by(**key)) is None:
-                insert = upsert(connection.dialect.name, media).on_conflict_do_nothing()
-                connection.execute(insert, key | {"content": content})
-
-
-def _load(source: sa.Connection | Ledger, run: Any, digest: str) -> bytes:
-    with source.connect() if isinstance(source, Ledger) else nullcontext(source) as connection:
-        query = sa.select(media.c.content).filter_by(**_key(connection, run, digest))
-        return bytes(connection.execute(query).scalar_one())
-
-
-def _key(connection: sa.Connection, run: Any, digest: str) -> dict[str, Any]:
-    """A tree's media belong to the top-level session."""
-    top = sa.select(runs.c.session_id).filter_by(id=run.root)
-    session_id = run.session_id if run.root is None else connection.scalar(top)
-    return {"tenant": run.tenant, "session_id": session_id, "digest": digest}
+        media.store(connection, self._run, self.blobs)
 
 
 def load_outcome(text: str) -> Outcome:
