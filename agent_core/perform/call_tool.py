@@ -11,20 +11,21 @@ from concurrent import futures
 from dataclasses import replace
 from functools import partial
 
-from agent_core import debug
+from agent_core import debug, monitoring
 from agent_core.concurrency import Abort, in_thread
 from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
 from agent_core.events import RunEvent, RunResponseEvent
 from agent_core.executions import ToolExecution
 from agent_core.ids import derived_id
 from agent_core.messages import Message
-from agent_core.perform.read_calls import find_tool
+from agent_core.perform.read_calls import find_tool, with_pause
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.perform.views import lost_edits, own_copy
+from agent_core.run import deploys
 from agent_core.run.effects import CallTool
 from agent_core.run.failure import describe
-from agent_core.run.outcomes import ToolReturned
+from agent_core.run.outcomes import ToolChanged, ToolReturned
 from agent_core.run.turn import signed
 from agent_core.shape import clean
 from agent_core.tools.context import ToolContext
@@ -35,27 +36,44 @@ from agent_core.tools.signature import BadArguments
 log = logging.getLogger(__name__)
 
 
-def call_tool(effect: CallTool, scope: Scope) -> ToolReturned:
+def call_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
     tool = scope.state.call(effect.call_id).tool
     try:
         function = find_tool(Toolbox(scope.agent), tool.tool_name)
     except BadArguments as error:  # a deploy has removed it
         return ToolReturned(effect=effect.id, result=str(error), error=True)
-    outcome = (_call if function.timeout is None else _call_in_time)(effect, scope, function, tool)
+    if changed := _changed(effect, scope, function):
+        return changed
+    with monitoring.tool_span(scope.agent, scope.state, effect) as note:
+        note(outcome := (_call if function.timeout is None else _call_in_time)(effect, scope, function, tool))
     debug.tool_call(scope.agent, tool, outcome.result)
     return outcome
 
 
-async def await_tool(effect: CallTool, scope: Scope) -> ToolReturned:
+async def await_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
     """For a tool that needs no thread. It gets a task of its own, so that a run can end without waiting for it."""
     tool = scope.state.call(effect.call_id).tool
-    call = _Call(effect, scope, find_tool(Toolbox(scope.agent), tool.tool_name), tool)
-    task = asyncio.create_task(call.invocation.alone(call.arguments))
-    scope.abort.then(task.cancel)
-    await asyncio.wait([task])
-    outcome = call.outcome(task.result)
+    function = find_tool(Toolbox(scope.agent), tool.tool_name)
+    if changed := _changed(effect, scope, function):
+        return changed
+    with monitoring.tool_span(scope.agent, scope.state, effect) as note:
+        call = _Call(effect, scope, function, tool)
+        task = asyncio.create_task(call.invocation.alone(call.arguments))
+        scope.abort.then(task.cancel)
+        await asyncio.wait([task])
+        note(outcome := call.outcome(task.result))
     debug.tool_call(scope.agent, tool, outcome.result)
     return outcome
+
+
+def _changed(effect: CallTool, scope: Scope, function: Function) -> ToolChanged | None:
+    call = scope.state.call(effect.call_id)
+    if not deploys.is_stricter(function, call):
+        return None
+    paused = with_pause(call.tool, function) if deploys.lacks_answer(function, call) else None
+    return ToolChanged(
+        effect=effect.id, paused=paused, at_most_once=function.at_most_once, interrupted=scope.repeats > 0
+    )
 
 
 def _call_in_time(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:

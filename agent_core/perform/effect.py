@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from functools import partial
 
-from agent_core import monitoring
 from agent_core.concurrency import in_thread
 from agent_core.perform.call_model import ModelCall
 from agent_core.perform.call_tool import await_tool, call_tool
@@ -28,9 +27,7 @@ def perform(effect: Effect, scope: Scope) -> Outcome:
                 outcome: Outcome = scope.wait(ModelCall(effect, scope).make())
                 return outcome
             case CallTool():
-                with monitoring.tool_span(scope.agent, scope.state, effect) as note:
-                    note(returned := call_tool(effect, scope))
-                return returned
+                return call_tool(effect, scope)
             case Persist():
                 return persist(effect, scope)
         raise TypeError(f"A driver performs {type(effect).__name__} itself.")
@@ -46,9 +43,7 @@ async def aperform(effect: Effect, scope: Scope) -> Outcome:
             case CallModel():
                 return await ModelCall(effect, scope).make()
             case CallTool():
-                with monitoring.tool_span(scope.agent, scope.state, effect) as note:
-                    note(returned := await await_tool(effect, scope))
-                return returned
+                return await await_tool(effect, scope)
         return perform(effect, scope)
     except Exception as error:
         return Failed(effect=effect.id, failure=Failure.of(error))

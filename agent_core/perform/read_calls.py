@@ -92,10 +92,18 @@ def _apply_options(call: Call, function: Function, toolbox: Toolbox, scope: Scop
     if function.retries:
         delay, exponential = function.delay_between_retries, function.exponential_backoff
         call.backoff = Backoff(retries=function.retries, delay=delay, exponential=exponential)
+    call.tool = with_pause(tool, function)
+
+
+def with_pause(tool: ToolExecution, function: Function) -> ToolExecution:
+    """A copy of the call that is marked with the way in which its tool pauses, if any."""
+    tool = tool.model_copy()
     tool.requires_confirmation = function.requires_confirmation or None
     tool.external_execution_required = function.external_execution or None
+    tool.requires_user_input = function.requires_user_input or None
     if function.requires_user_input:
-        tool.requires_user_input, tool.user_input_schema = True, _input_fields(function, tool.tool_args or {})
+        tool.user_input_schema = _input_fields(function, tool.tool_args or {})
+    return tool
 
 
 def _input_fields(function: Function, arguments: dict[str, Any]) -> list[UserInputField]:

@@ -18,7 +18,7 @@ from agent_core.errors import BudgetExceeded, LimitExceeded
 from agent_core.events import RunEvent, RunResponseEvent
 from agent_core.limits import DEFAULT_LIMITS, Limits
 from agent_core.response import RunStatus
-from agent_core.run import calls, pauses, reasoning, replies
+from agent_core.run import calls, deploys, pauses, reasoning, replies
 from agent_core.run import outcomes as o
 from agent_core.run.budget import tokens_left
 from agent_core.run.effects import CallModel, CallTool, Delegate, Effect, Persist, Prepare
@@ -65,6 +65,8 @@ def _note(turn: Turn, effect: Effect, outcome: o.Result) -> None:
             replies.failed(turn, effect, outcome)
         case CallTool(), o.ToolReturned():
             calls.returned(turn, effect, outcome)
+        case CallTool(), o.ToolChanged():
+            deploys.tool_changed(turn, effect, outcome)
         case Delegate(call_id=str(call_id)), o.Delegated():
             calls.delegated(turn, turn.state.call(call_id), outcome)
         case Delegate(), o.Delegated():

@@ -64,6 +64,17 @@ class ToolReturned(Result):
     references: list[References] = []
 
 
+class ToolChanged(Result):
+    """The tool wasn't called, because a deploy has made its options stricter since the call was planned."""
+
+    kind: Literal["tool_changed"] = "tool_changed"
+    paused: ToolExecution | None = None
+    """The call as a person is to see it, if it now needs an answer that it hasn't had."""
+    at_most_once: bool = False
+    interrupted: bool = False
+    """An earlier attempt at this effect was begun, on a worker that was lost."""
+
+
 class Delegated(Result):
     """The child run has ended or paused."""
 
@@ -113,6 +124,16 @@ class Halt(Shape):
 
 
 Outcome = Annotated[
-    Prepared | ModelReplied | ModelFailed | ToolReturned | Delegated | Persisted | Failed | Resume | Retry | Halt,
+    Prepared
+    | ModelReplied
+    | ModelFailed
+    | ToolReturned
+    | ToolChanged
+    | Delegated
+    | Persisted
+    | Failed
+    | Resume
+    | Retry
+    | Halt,
     Field(discriminator="kind"),
 ]

@@ -1,0 +1,49 @@
+"""Calls whose tool has become stricter since they were planned.
+
+A call keeps the options that its tool had when the model asked for it, and may run much later, after a deploy. The
+options that guard against harm must hold all the same. The machine can't look a tool up, since a toolkit may ask a
+server. So whoever performs CallTool checks `is_stricter` first, and answers with ToolChanged instead of calling.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agent_core.run import calls
+from agent_core.run.effects import CallTool
+from agent_core.run.outcomes import ToolChanged
+from agent_core.run.state import Call, RunState
+from agent_core.run.turn import Turn
+
+if TYPE_CHECKING:
+    from agent_core.tools.function import Function
+
+
+def is_stricter(function: Function, call: Call) -> bool:
+    return lacks_answer(function, call) or (function.at_most_once and not call.at_most_once)
+
+
+def lacks_answer(function: Function, call: Call) -> bool:
+    """Whether the tool needs something from a person that this call, which is about to run, hasn't been given."""
+    tool = call.tool
+    if function.requires_user_input:
+        asked = {field.name for field in tool.user_input_schema or ()}
+        return tool.user_input_schema is None or not asked.issuperset(function.user_input_fields or ())
+    return function.external_execution or (function.requires_confirmation and not tool.confirmed)
+
+
+def tool_changed(turn: Turn, effect: CallTool, outcome: ToolChanged) -> None:
+    call = turn.state.call(effect.call_id)
+    was_unguarded = outcome.at_most_once and not call.at_most_once
+    call.at_most_once |= outcome.at_most_once
+    if was_unguarded and (outcome.interrupted or _predates_a_retry(turn.state)):
+        calls.finish(turn, call, calls.OUTCOME_UNKNOWN, error=True)
+    elif outcome.paused:
+        call.tool, call.status = outcome.paused.model_copy(deep=True), "waiting"
+    else:  # the new effect is stored as `at_most_once` before it begins
+        turn.issue(CallTool(call_id=effect.call_id, failures=effect.failures))
+
+
+def _predates_a_retry(state: RunState) -> bool:
+    """Whether the run was retried after the latest reply. The state doesn't say which calls had begun by then."""
+    return state.allowance_from[1] == state.model_calls
