@@ -49,7 +49,7 @@ class LocalRun:
     def relay(self, event: RunResponseEvent) -> RunResponseEvent:
         """Passes on an event from an effect that is still under way."""
         if event.event is RunEvent.run_response_content:
-            self._draft.length += len(event.content)
+            self._draft.show(event.content)
         return event
 
     def scope(self, emit: Callable[[RunResponseEvent], None], loop: asyncio.AbstractEventLoop | None = None) -> Scope:

@@ -85,3 +85,19 @@ def test_a_reader_that_stops_anywhere_and_goes_on_gets_the_text_once(run):
 def test_what_is_no_event_id_is_refused(after):
     with pytest.raises(ValueError, match="is not the id of an event"):
         Cursor(after)
+
+
+@pytest.mark.parametrize("began", [0, 2], ids=["a worker of 0.1.0", "today's"])
+@pytest.mark.parametrize("leaves", [False, True])
+def test_text_of_a_claim_that_was_lost_and_made_again_under_the_same_numbers_is_taken_back(began, leaves):
+    entries = [entry(1), entry(2, content("New answer"), effect=2)]
+    lost, redone = Live(1, 2, 1, 0, content("Old"), began / 2), Live(1, 2, 1, 0, content("New an"), began)
+    cursor = Cursor()
+    events = cursor.take_entry(entries[0]) + cursor.take_live(lost, b"1-0")
+    if leaves:
+        cursor = Cursor(events[-1].id)
+        cursor.recall([lost])
+        cursor.take_entry(entries[0])
+    events += cursor.take_live(redone, b"2-0")
+    assert shown(events) == "New an" or not began
+    assert shown(events + cursor.take_entry(entries[1])) == "New answer"

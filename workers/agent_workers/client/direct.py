@@ -244,7 +244,7 @@ class DirectBackend(Backend):
         return Ending(self.ledger, self._run(run_id))
 
     def _events(self, run_id: str, after: str | None) -> Events:
-        return Events(self.ledger, self._run(run_id), after)
+        return Events(self.ledger, self._run(run_id), after, self.broker)
 
     def _control(self, run: Run, transition: Callable[[Run, News], Any]) -> None:
         transition(run, news := News())

@@ -31,7 +31,8 @@ _RECORDS = (
     .order_by(journal.c.entry)
 )
 _ENTRIES = (
-    sa.select(journal.c.entry, journal.c.effect, journal.c.attempt, journal.c.events, *(runs.c[n] for n in SIGNATURE))
+    sa.select(journal.c.entry, journal.c.effect, journal.c.attempt, journal.c.events)
+    .add_columns(journal.c.started_at, journal.c.finished_at, *(runs.c[name] for name in SIGNATURE))
     .join(runs, runs.c.id == journal.c.run)
     .where(journal.c.root == sa.bindparam("root"), journal.c.entry > sa.bindparam("after"))
     .order_by(journal.c.entry)
@@ -117,9 +118,11 @@ def result(ledger: Ledger, run: Run) -> RunResult:
 
 
 def entries(ledger: Ledger, root: Run, after: int) -> list[Entry]:
-    with ledger.connect() as connection:
-        rows = connection.execute(_ENTRIES, {"root": root.id, "after": after}).all()
-    return [Entry(row[0], row[1], row[2], row[3], dict(zip(SIGNATURE, row[4:], strict=True))) for row in rows]
+    rows = ledger.fetch(_ENTRIES, {"root": root.id, "after": after})
+    return [
+        Entry(number, effect, attempt, events, dict(zip(SIGNATURE, signed, strict=True)), started_at=began, time=time)
+        for number, effect, attempt, events, began, time, *signed in rows
+    ]
 
 
 def step_infos(ledger: Ledger, run: Run) -> list[StepInfo]:

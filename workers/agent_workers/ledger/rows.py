@@ -141,9 +141,12 @@ class Entry:
     number: int
     effect: int | None = None
     attempt: int = 0
-    events: str | bytes | None = None
+    events: str | None = None
     signature: Mapping[str, str | None] = field(default_factory=dict)
     closes: bool = False
+    started_at: float | None = None
+    time: float = 0
+    """When it was committed. This and `started_at` are set only on what is read from the ledger."""
 
 
 @dataclass

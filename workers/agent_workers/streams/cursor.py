@@ -34,6 +34,7 @@ class Cursor:
         """The last that ended or paused the run."""
         self._draft = Draft()
         self._attempt = _NO_ATTEMPT
+        self._began = 0.0
         self._drafts_from = 0
         self._finished_calls: set[str] = set()
 
@@ -43,7 +44,23 @@ class Cursor:
         entry, index, effect, attempt, length, progress = found.groups()
         self._after = (int(entry), int(index) if index else _WHOLE_ENTRY)
         self._seen_draft = ((int(effect), int(attempt)), int(length)) if effect else None
+        self._seen_tokens: list[Live] = []
         self._seen_progress = position(progress or "0-0")
+
+    @classmethod
+    def after_entry(cls, number: int) -> Cursor:
+        return cls(f"{number}.{_WHOLE_ENTRY - 1}")
+
+    @property
+    def quiet_until(self) -> int:
+        """The last entry of which the caller has had events already."""
+        return self._after[0]
+
+    def recall(self, told: list[Live]) -> None:
+        """Takes the stream's tokens so far, among which are those that the caller had before it left."""
+        tokens = [live for live in told if live.event.event is RunEvent.run_response_content]
+        if self._seen_draft:
+            self._seen_tokens = [live for live in tokens if (live.effect, live.attempt) == self._seen_draft[0]]
 
     def take_entry(self, entry: Entry) -> list[RunResponseEvent]:
         """Entries must come without gaps. One that was taken before is dropped."""
@@ -64,6 +81,9 @@ class Cursor:
         if self._seen_draft and self.entry == self._after[0]:
             self._attempt, self._draft.length = self._seen_draft
             self._drafts_from += self._attempt == _NO_ATTEMPT  # what was taken back isn't shown again
+            self._began = min((live.began for live in self._seen_tokens), default=0)
+            for live in self._seen_tokens:
+                self._draft.recall(live.offset, live.event.content)
         return given
 
     def settle(self, event: RunResponseEvent, *, same_attempt: bool = False) -> list[RunResponseEvent]:
@@ -71,6 +91,10 @@ class Cursor:
         for each in events:
             each.id = each.id or f"{self.entry}.t0.0.0"
         return events
+
+    def reset(self, like: RunResponseEvent) -> RunResponseEvent:
+        """For a caller that has text from entries after this one, which the ledger has lost."""
+        return self._draft.reset(like).model_copy(update={"id": f"{self.entry}.t0.0.0"})
 
     def take_live(self, live: Live, message_id: bytes) -> list[RunResponseEvent]:
         if self.entry < self._after[0]:
@@ -84,15 +108,15 @@ class Cursor:
 
     def _take_tokens(self, live: Live) -> list[RunResponseEvent]:
         attempt, given = (live.effect, live.attempt), []
-        if live.after < self._drafts_from or attempt < self._attempt:
+        if live.after < self._drafts_from or (attempt, live.began) < (self._attempt, self._began):
             return []
-        if attempt > self._attempt:
-            self._attempt = attempt
+        if (attempt, live.began) > (self._attempt, self._began):
+            self._attempt, self._began = attempt, live.began
             if self._draft.length:
                 given.append(self._with_id(self._draft.reset(live.event)))
         seen = self._draft.length - live.offset
         if seen >= 0 and (text := live.event.content[seen:]):  # after a gap, the rest comes with the commit
-            self._draft.length += len(text)
+            self._draft.show(text)
             given.append(self._with_id(live.event.model_copy(update={"content": text})))
         return given
 

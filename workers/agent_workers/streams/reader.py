@@ -8,9 +8,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Generator
 from contextlib import suppress
+from typing import Any
+
+import redis
 
 from agent_core.events import RunEvent, RunResponseEvent
 from agent_core.response import RunStatus
+from agent_workers.broker import Broker
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import reads
 from agent_workers.ledger.codec import SIGNATURE
@@ -19,6 +23,7 @@ from agent_workers.ledger.rows import ACTIVE, Entry, Run
 from agent_workers.streams import wire
 from agent_workers.streams.cursor import Cursor
 from agent_workers.streams.hub import Hub, Messages, Watch
+from agent_workers.streams.journal import Journal
 
 _FIRST_PATIENCE, _MOST_PATIENCE = 0.5, 4.0
 _CANCEL_GRACE = 0.7
@@ -71,51 +76,84 @@ class Ending(Follower):
 
 
 class Events(Follower):
-    def __init__(self, ledger: Ledger, run: Run, after: str | None) -> None:
+    """Committed events come from the ledger alone, since Redis may still hold some that the ledger has lost."""
+
+    def __init__(self, ledger: Ledger, run: Run, after: str | None, broker: Broker) -> None:
         super().__init__(ledger, run)
-        self._cursor = Cursor(after)
+        self._cursor, self._journal = Cursor(after), Journal(ledger)
         self._ours = {run.run_id}
+        self._first_events: list[RunResponseEvent] = []
+        if after:
+            self._check_start(broker)
+
+    def _check_start(self, broker: Broker) -> None:
+        """The caller may have had its events before a loss, of which only the stream keeps a trace."""
+        told: list[Entry | wire.Live] = []
+        with suppress(redis.RedisError):
+            told = [wire.unpack(fields) for _, fields in broker.redis.xrange(wire.stream_key(self.root))]
+        self._cursor.recall([item for item in told if isinstance(item, wire.Live)])
+        self._journal.update(self.root)
+        entries = [item for item in told if isinstance(item, Entry)]
+        if doubtful := self._journal.first_doubt(entries, self._cursor.quiet_until):
+            self._go_back(self._first_events, doubtful - 1)
 
     def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None:
-        cursor, look = self._cursor, not messages
-        for message_id, fields in messages:
-            item = wire.unpack(fields)
-            # A bare entry that closes is only a nudge: it stands in for no entry.
-            nudge = isinstance(item, Entry) and item.closes and not item.events
-            needs = item.after if isinstance(item, wire.Live) else item.number - (not nudge)
-            if needs > cursor.entry:
-                self._catch_up(events, until=needs)
-            if isinstance(item, wire.Live):
-                self._give(events, cursor.take_live(item, message_id))
-            else:
-                self._give(events, cursor.take_entry(item))
+        events += self._first_events
+        self._first_events, look = [], not messages
+        items = [(message_id, wire.unpack(fields)) for message_id, fields in messages]
+        if any(_entry_of(item) > len(self._journal) for _, item in items):
+            self._read(events)
+        for message_id, item in items:
+            self._pass_on(events, until=_entry_of(item))
+            if isinstance(item, Entry):
                 look |= item.closes or self.run.root is not None
+            elif not self._journal.disowns(item):
+                self._give(events, self._cursor.take_live(item, message_id))
         if look and self._refresh():
             self._finish(events)
-        elif not messages and (self.run.root is not None or self.run.entries > cursor.entry):
-            self._catch_up(events)
+        elif not messages:
+            if self.run.root is not None or self.run.entries != len(self._journal):
+                self._read(events)
+            self._pass_on(events)
 
-    def _catch_up(self, events: list[RunResponseEvent], until: int | None = None) -> None:
-        for entry in reads.entries(self._ledger, self.root, self._cursor.entry):
-            if until is None or entry.number <= until:
-                self._give(events, self._cursor.take_entry(entry))
+    def _read(self, events: list[RunResponseEvent]) -> None:
+        """A run that was lost whole and submitted again has a new key."""
+        self.root = self.run if self.run.root is None else self.root
+        if (survivors := self._journal.update(self.root)) is not None:
+            self._go_back(events, min(survivors, max(self._cursor.entry, self._cursor.quiet_until)))
+
+    def _go_back(self, events: list[RunResponseEvent], entry: int) -> None:
+        """Takes back the text that came after that entry. The events that follow it now will come in their turn."""
+        self._cursor = Cursor.after_entry(entry)
+        self._pass_on(events, until=entry)
+        self._give(events, [self._cursor.reset(self._signed(RunEvent.run_content_reset))])
+
+    def _pass_on(self, events: list[RunResponseEvent], until: int | None = None) -> None:
+        while self._cursor.entry < (len(self._journal) if until is None else min(until, len(self._journal))):
+            self._give(events, self._cursor.take_entry(self._journal.unread.pop(self._cursor.entry + 1)))
 
     def _finish(self, events: list[RunResponseEvent]) -> None:
         run = self.run
-        if run.closing_entry is None or self._cursor.entry < run.closing_entry:
-            self._catch_up(events, until=run.closing_entry)
+        self._read(events)
+        self._pass_on(events, until=run.closing_entry)
         if run.root is None and run.closing_entry is None and not (events and events[-1].is_closing):
-            signature = {name: getattr(run, name) for name in SIGNATURE}
-            last = RunResponseEvent(event=RunEvent.run_cancelled, reason="The run was cancelled.", **signature)
-            events += self._cursor.settle(last)
-        self.done = True
+            events += self._cursor.settle(self._signed(RunEvent.run_cancelled, reason="The run was cancelled."))
+        self.done = self._cursor.entry >= (run.closing_entry or 0)  # else the ending has just been lost
+
+    def _signed(self, kind: RunEvent, **fields: Any) -> RunResponseEvent:
+        return RunResponseEvent(event=kind, **fields, **{name: getattr(self.root, name) for name in SIGNATURE})
 
     def _give(self, events: list[RunResponseEvent], new: list[RunResponseEvent]) -> None:
         """A member's handle gives that member's part of the tree."""
         for event in new:
-            if event.run_id and (event.run_id in self._ours or event.parent_run_id in self._ours):
-                self._ours.add(event.run_id)
+            if self.run.root is None or event.run_id in self._ours or event.parent_run_id in self._ours:
+                self._ours.add(event.run_id or "")
                 events.append(event)
+
+
+def _entry_of(item: Entry | wire.Live) -> int:
+    """The last entry that had been committed when the message was written."""
+    return item.number if isinstance(item, Entry) else item.after
 
 
 def follow(hub: Hub, follower: Follower, timeout: float | None = None) -> Generator[RunResponseEvent]:

@@ -1,4 +1,8 @@
-"""What a stream holds: journal entries, and the tokens and progress that exist nowhere else."""
+"""What a stream holds: copies of journal entries, and the tokens and progress that exist nowhere else.
+
+The ledger may have lost an entry since it was copied, so readers take a copy only as word to read the ledger.
+Readers of 0.1.0 still take their events from it.
+"""
 
 from __future__ import annotations
 
@@ -23,10 +27,12 @@ class Live:
     offset: int
     """For tokens: how many characters of this attempt came before."""
     event: RunResponseEvent
+    began: float = 0
+    """When the step was claimed, since a claim that was lost is made again under the same numbers. 0.1.0 gives none."""
 
 
 def stream_key(root: Run) -> str:
-    """The ledger's key sets tenants apart, and the run id a ledger from the one that it replaced."""
+    """The ledger's key is never given out twice, so it sets tenants apart, and a run from one that was lost."""
     return f"aw:events:{root.id}:{root.run_id}"
 
 
@@ -36,7 +42,8 @@ def pack_entry(entry: Entry) -> dict[str, Any]:
 
 
 def pack_live(live: Live) -> dict[str, Any]:
-    return {"live": json.dumps([live.after, live.effect, live.attempt, live.offset]), "event": live.event.to_json()}
+    head = json.dumps([live.after, live.effect, live.attempt, live.offset])
+    return {"live": head, "event": live.event.to_json(), "began": repr(live.began)}
 
 
 def closes(fields: Fields) -> bool:
@@ -46,6 +53,7 @@ def closes(fields: Fields) -> bool:
 def unpack(fields: Fields) -> Entry | Live:
     if b"live" in fields:
         after, effect, attempt, offset = json.loads(fields[b"live"])
-        return Live(after, effect, attempt, offset, RunResponseEvent.model_validate_json(fields[b"event"]))
+        event = RunResponseEvent.model_validate_json(fields[b"event"])
+        return Live(after, effect, attempt, offset, event, float(fields.get(b"began", 0)))
     number, effect, attempt, signature = json.loads(fields[b"entry"])
-    return Entry(number, effect, attempt, fields[b"events"], signature, closes(fields))
+    return Entry(number, effect, attempt, fields[b"events"].decode(), signature, closes(fields))

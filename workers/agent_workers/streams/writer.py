@@ -17,9 +17,9 @@ _GATHER_SECONDS = 0.05
 class Feed:
     """The live events of one attempt. The first goes at once; later ones are gathered."""
 
-    def __init__(self, writer: Writer, root: Run, after: int, effect: int, attempt: int) -> None:
+    def __init__(self, writer: Writer, root: Run, after: int, effect: int, attempt: int, began: float) -> None:
         self._root, self._writer, self._place = root, writer, (after, effect, attempt)
-        self.due = 0.0
+        self._began, self.due = began, 0.0
         self._events: list[RunResponseEvent] = []
         self._offset = 0
 
@@ -37,7 +37,7 @@ class Feed:
             self._writer.waiting.discard(self)
             events, self._events, self.due = self._events, [], time.monotonic() + _GATHER_SECONDS
             for event in events:
-                live = Live(*self._place, self._offset, event)
+                live = Live(*self._place, self._offset, event, self._began)
                 self._writer.post(self._writer.broker.append(self._root, pack_live(live)))
                 self._offset += len(event.content) if event.event is RunEvent.run_response_content else 0
 

@@ -119,7 +119,8 @@ class Attempt:
     def _perform(self, effect: Effect, scope: Scope) -> Outcome:
         process = self.process
         root = process.patiently(reads.root_of, process.ledger, self.run) if isinstance(effect, CallTool) else self.run
-        self._feed = Feed(process.writer, root, self.claim.entries, effect.id, self.step.number)
+        began = max(self.step.started_at or 0, self.claim.updated_at)  # never before the entry that it follows
+        self._feed = Feed(process.writer, root, self.claim.entries, effect.id, self.step.number, began)
         try:
             outcome = perform(effect, scope)
             for tries in range(1, _STORE_TRIES):  # a session store that is away is no reason to fail a run at once

@@ -44,11 +44,14 @@ class Streamed:
     """What running steps have sent so far, which only Redis has."""
 
     texts: dict[tuple[str | None, int | None, int], str] = field(default_factory=dict)
+    began: dict[tuple[str | None, int | None, int], float] = field(default_factory=dict)
     reachable: bool = True
 
     def of(self, step: Step) -> str | None:
         """A model's words, or a tool's latest progress."""
-        return self.texts.get((step.run_id, step.effect, step.number)) if step.status == StepStatus.running else None
+        key = step.run_id, step.effect, step.number
+        of_a_lost_claim = 0 < self.began.get(key, 0) < (step.started_at or 0)
+        return self.texts.get(key) if step.status == StepStatus.running and not of_a_lost_claim else None
 
 
 def snapshot(backend: DirectBackend, run: Run) -> Snapshot:
@@ -88,7 +91,8 @@ def streamed(backend: DirectBackend, root: Run) -> Streamed:
             key, before = (live.event.run_id, live.effect, live.attempt), ""
             if live.event.event is RunEvent.run_response_content and live.offset:
                 before = found.texts.get(key, "…")
-            found.texts[key] = before + str(live.event.content or "")
+            if live.began >= found.began.get(key, 0):
+                found.texts[key], found.began[key] = before + str(live.event.content or ""), live.began
     return found
 
 
