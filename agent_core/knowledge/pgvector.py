@@ -17,7 +17,8 @@ from agent_core.knowledge.rows import digest
 from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
 from agent_core.knowledge.vector_db import Filters
 from agent_core.shape import clean
-from agent_core.storage.engine import engine_for, lock_name
+from agent_core.storage.engine import connected, engine_for, limit_idling, lock_name
+from agent_core.storage.outages import spoils_connection
 
 with needs_extra("pgvector"):
     from pgvector.sqlalchemy import HALFVEC, VECTOR
@@ -155,6 +156,8 @@ class PgVector(EmbeddingStore):
         try:
             connection.execute(sa.text("CREATE EXTENSION IF NOT EXISTS vector"))
         except sa.exc.DBAPIError as error:
+            if spoils_connection(error) or error.connection_invalidated:
+                raise
             raise Conflict(
                 f"{self._label} needs the pgvector extension. Install it on the server, "
                 f"and have a superuser run CREATE EXTENSION vector. PostgreSQL said: {error.orig}"
@@ -171,13 +174,14 @@ class PgVector(EmbeddingStore):
     def _writing(self) -> Iterator[sa.Connection]:
         """Writers take turns, so they can't deadlock or drop the table under each other."""
         with self._transaction() as connection:
+            limit_idling(connection)
             lock_name(connection, "knowledge", self.schema, self.table_name)
             yield connection
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
         # Whatever a given engine's own level, a writer must see what the one before it committed.
-        with self._engine().connect() as connection:
+        with connected(self._engine()) as connection:
             connection.execution_options(isolation_level="READ COMMITTED")
             with connection.begin():
                 yield connection

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from agent_core.storage.engine import create_tables, engine_for, writing
+from agent_core.storage.engine import connected, create_tables, engine_for, writing
+from agent_core.storage.outages import lacks_schema
 
 
 class Database:
@@ -17,6 +18,7 @@ class Database:
     def __init__(self, engine: sa.Engine, schema: str | None = None) -> None:
         self.engine = engine
         self.metadata = sa.MetaData(schema=schema)
+        self._has_tables = False
 
     @classmethod
     def sqlite(cls, db_url: str | None, db_file: str | Path | None, db_engine: sa.Engine | None) -> Database:
@@ -31,13 +33,25 @@ class Database:
             raise ValueError("A PostgreSQL store needs db_url or db_engine.")
         return cls(engine_for(db_url), schema)
 
-    def reading(self) -> sa.Connection:
-        return self._ready.connect()
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self._tables(), connected(self.engine) as connection:
+            yield connection
 
-    def writing(self) -> AbstractContextManager[sa.Connection]:
-        return writing(self._ready)
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with self._tables(), writing(self.engine) as connection:
+            yield connection
 
-    @cached_property
-    def _ready(self) -> sa.Engine:
-        create_tables(self.engine, self.metadata)
-        return self.engine
+    @contextmanager
+    def _tables(self) -> Iterator[None]:
+        """Tables that a failover or a restore has taken away are created again at the next use."""
+        if not self._has_tables:
+            create_tables(self.engine, self.metadata)
+            self._has_tables = True
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            if lacks_schema(error):
+                self._has_tables = False
+            raise

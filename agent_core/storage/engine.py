@@ -11,12 +11,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import sqlalchemy as sa
 from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 
 from agent_core.errors import needs_extra
+from agent_core.storage.outages import spoils_connection
 
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 """SQLite numbers only INTEGER keys by itself."""
@@ -24,8 +26,13 @@ Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 _AT_IN_PASSWORD = re.compile(r"://[^:/]*:[^@]*@[^?]*(\?[^=]*)?@")
 """The rest of such a password would pass for the host, and be looked up and shown in errors."""
 
+_CONNECT_TIMEOUT = {"connect_timeout": 5}
+_KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 3, "keepalives_count": 3, "tcp_user_timeout": 20_000}
+"""libpq's options. They keep a NAT from forgetting an idle connection, and end one to a dead host in about 20 s."""
+
 _engines: dict[sa.URL, sa.Engine] = {}
 _creating = threading.Lock()
+_living: WeakSet[sa.Engine] = WeakSet()
 
 
 def parse_url(db_url: str | sa.URL) -> sa.URL:
@@ -44,14 +51,40 @@ def engine_for(db_url: str | sa.URL) -> sa.Engine:
         return _engines[url]
 
 
-def new_engine(url: sa.URL, **options: Any) -> sa.Engine:
+def new_engine(url: sa.URL, *, primary_only: bool = False, **options: Any) -> sa.Engine:
+    """With `primary_only`, a PostgreSQL standby counts as a server that is down."""
     options = {"hide_parameters": True, "pool_size": 8, "max_overflow": 0, "pool_timeout": 120, **options}
     if url.get_backend_name() == "sqlite":
         engine = _sqlite_engine(url, options)
     else:
         with needs_extra("postgres"):
-            engine = sa.create_engine(url, connect_args={"connect_timeout": 5}, **options)
-    os.register_at_fork(after_in_child=lambda: engine.dispose(close=False))
+            engine = _postgres_engine(url, options, primary_only)
+    _living.add(engine)
+    return engine
+
+
+def _disown_connections() -> None:
+    for engine in _living:
+        engine.dispose(close=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_connections)
+
+
+def _postgres_engine(url: sa.URL, options: dict[str, Any], primary_only: bool) -> sa.Engine:
+    driver = url.get_driver_name()
+    defaults = _CONNECT_TIMEOUT | (_KEEPALIVES if driver in ("psycopg", "psycopg2") else {})
+    connect_args = {name: value for name, value in defaults.items() if name not in url.query}
+    if driver != "psycopg":
+        return sa.create_engine(url, connect_args=connect_args, **options)
+
+    from agent_core.storage.postgres import watch
+
+    # SQLAlchemy's own ping would come first, and wait on a connection that is already known to be silent.
+    always_check = options.pop("pool_pre_ping", False)
+    engine = sa.create_engine(url, connect_args=connect_args, **options)
+    watch(engine, always_check=always_check, primary_only=primary_only and "target_session_attrs" not in url.query)
     return engine
 
 
@@ -77,14 +110,28 @@ def _sqlite_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
 
 
 @contextmanager
+def connected(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """A connection that doesn't go back to the pool if it turns out read-only, whoever made the engine."""
+    with engine.connect() as connection:
+        try:
+            yield connection
+        except sa.exc.DBAPIError as error:
+            if spoils_connection(error):
+                connection.invalidate()
+            raise
+
+
+@contextmanager
 def writing(engine: sa.Engine) -> Iterator[sa.Connection]:
     """A transaction. On SQLite it takes the write lock at once, which stands in for row locks."""
-    with engine.connect() as connection:
+    with connected(engine) as connection:
         if engine.dialect.name == "sqlite":
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         elif connection.connection.dbapi_connection.autocommit:  # type: ignore[union-attr]
             # The timeout keeps a frozen process from holding its locks.
             connection.exec_driver_sql("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'")
+        else:
+            limit_idling(connection)
         try:
             yield connection
             connection.commit()
@@ -92,6 +139,11 @@ def writing(engine: sa.Engine) -> Iterator[sa.Connection]:
             with suppress(sa.exc.DBAPIError):
                 connection.rollback()
             raise
+
+
+def limit_idling(connection: sa.Connection) -> None:
+    """Has PostgreSQL end this transaction, and free its locks, if the client is cut off in the middle of it."""
+    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '20s'")
 
 
 _ADVISORY_LOCK = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("key", type_=sa.BigInteger)))

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import sqlalchemy as sa
 
 from agent_core.memory.sql import SqlMemoryDb
 from agent_core.storage.database import Database
 from agent_core.storage.engine import lock_name, new_engine, parse_url, writing
+from agent_core.storage.outages import driver_error, is_passing
 from agent_core.storage.sql import SqlStorage
 from agent_workers.errors import SetupError, Unavailable
 
@@ -22,6 +24,8 @@ AnySelect = sa.Select[*tuple[Any, ...]]
 
 VERSION_TABLE = "aw_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
+_TRUST_SECONDS = 10
+"""How long the schema is taken to be as it was last seen. A pooler can hide a failover or a restore altogether."""
 
 
 class Ledger:
@@ -38,11 +42,13 @@ class Ledger:
         if parsed.get_backend_name() not in ("postgresql", "sqlite"):
             raise SetupError(f"The ledger needs PostgreSQL or SQLite, not {parsed.get_backend_name()}.")
         try:
+            # A standby lags, so it would deny that a run exists, or give a worker an earlier state of one.
             self.engine = new_engine(
-                parsed, isolation_level="AUTOCOMMIT", pool_use_lifo=True, pool_reset_on_return=None
+                parsed, primary_only=True, isolation_level="AUTOCOMMIT", pool_use_lifo=True, pool_reset_on_return=None
             )
         except ModuleNotFoundError as error:
             raise SetupError(str(error)) from None
+        finalize(self, self.engine.dispose).atexit = False
         self.is_postgresql = self.engine.dialect.name == "postgresql"
         if self.is_postgresql:
             sa.event.listen(self.engine, "do_executemany", _one_by_one)
@@ -50,7 +56,7 @@ class Ledger:
         self._compiled: dict[AnySelect, tuple[str, Mapping[str, Any]]] = {}
         self._turns: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
         self._adding_turn = threading.Lock()
-        self._migrated = False
+        self._migrated_at = float("-inf")
         self._migrating = threading.Lock()
 
     @cached_property
@@ -92,7 +98,6 @@ class Ledger:
             finally:
                 if driver.closed:
                     pooled.invalidate()
-                    self.engine.dispose()  # the others have gone the same way
 
     def _for_driver(self, statement: str | AnySelect, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if isinstance(statement, str):
@@ -108,25 +113,22 @@ class Ledger:
         """Turns an outage into `Unavailable`, so that callers can tell it from a mistake."""
         try:
             yield
-        except self.engine.dialect.loaded_dbapi.OperationalError as error:
-            raise self._unavailable(error) from error
-        except sa.exc.SQLAlchemyError as error:
-            if not is_outage(error):
+        except (sa.exc.SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
+            if not (is_passing(error) or isinstance(error, self.engine.dialect.loaded_dbapi.OperationalError)):
                 raise
-            raise self._unavailable(getattr(error, "orig", error)) from error
-
-    def _unavailable(self, error: BaseException) -> Unavailable:
-        cause = str(error).strip().partition("\n")[0]
-        return Unavailable(f"The database at {self.address} can't be used: {cause}")
+            self._migrated_at = float("-inf")  # the database that comes back may be an earlier one
+            cause = str(driver_error(error)).strip().partition("\n")[0]
+            raise Unavailable(f"The database at {self.address} can't be used: {cause}") from error
 
     def migrate(self) -> None:
         """Safe when many processes start at once. A schema from a later release is left as it is."""
-        if self._migrated:
+        if time.monotonic() - self._migrated_at < _TRUST_SECONDS:
             return
-        with self._migrating, self.reaching():
-            if not self._migrated and self.is_behind():
-                self._upgrade()
-            self._migrated = True
+        if self.is_behind():  # asked outside the lock, or in an outage each thread would wait for the others' timeouts
+            with self._migrating, self.reaching():
+                if self.is_behind():
+                    self._upgrade()
+        self._migrated_at = time.monotonic()
 
     def is_behind(self) -> bool:
         *older, _ = sorted(path.name.split("_")[0] for path in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
@@ -165,7 +167,5 @@ def _one_by_one(cursor: Any, statement: str, rows: list[Any], _: object) -> bool
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether trying again later may help. That includes a deadlock and a full pool."""
-    if isinstance(error, Unavailable | sa.exc.OperationalError | sa.exc.TimeoutError):
-        return True
-    return isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated
+    """Whether trying again later may help, be it the ledger's error or that of an agent's own store."""
+    return isinstance(error, Unavailable) or is_passing(error)

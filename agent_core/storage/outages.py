@@ -1,0 +1,49 @@
+"""Tells the database errors that pass by themselves from those that are mistakes."""
+
+from __future__ import annotations
+
+import sqlite3
+
+import sqlalchemy as sa
+
+_READ_ONLY = "25006"
+_CONNECTION_ENDED = ("08", "57P", "25P03", "25P04")
+"""A broken connection or a pooler's own error, a shutdown, and the two timeouts that end a transaction's session."""
+_UNDEFINED = ("42P01", "42703", "3F000")
+"""A table, a column and a schema."""
+_UNDEFINED_IN_SQLITE = ("no such table", "no such column", "has no column named")
+
+
+def is_passing(error: BaseException) -> bool:
+    """Whether trying again later may help. That includes a deadlock and a full pool."""
+    if isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError):
+        return True
+    if isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated:
+        return True
+    return spoils_connection(error) or lacks_schema(error)
+
+
+def spoils_connection(error: BaseException) -> bool:
+    """Whether only a new connection can do better. A read-only one may stay so after the database has recovered."""
+    return is_read_only(error) or _sqlstate(error).startswith(_CONNECTION_ENDED)
+
+
+def is_read_only(error: BaseException) -> bool:
+    return _sqlstate(error) == _READ_ONLY
+
+
+def lacks_schema(error: BaseException) -> bool:
+    """Whether a table or column is missing, as after a restore from an earlier backup."""
+    if isinstance(cause := driver_error(error), sqlite3.OperationalError):
+        return any(words in str(cause) for words in _UNDEFINED_IN_SQLITE)
+    return _sqlstate(error) in _UNDEFINED
+
+
+def driver_error(error: BaseException) -> BaseException:
+    """The error without SQLAlchemy's wrapping, which adds the statement to its text."""
+    return getattr(error, "orig", None) or error
+
+
+def _sqlstate(error: BaseException) -> str:
+    cause = driver_error(error)
+    return str(getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None) or "")  # psycopg 3, then 2
