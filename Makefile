@@ -5,12 +5,16 @@ JOBS ?= 3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
+# Release 0.1.0, and where `make upgrade-check` installs it.
+OLD_COMMIT := 0701746f1508699101d6db01fda32425555bc19a
+OLD := .cache/release-0.1.0
+
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.cache/tools/bin:$(PATH)
 
-.PHONY: help demo test lint format chaos bench test-live constraints
+.PHONY: help demo test lint format chaos upgrade-check bench test-live constraints
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/has-core ## Watch a run cross two workers; MODEL=gpt-4o uses a real model
 	@$(BIN)/agent-workers demo $(if $(MODEL),--model '$(MODEL)')
@@ -28,8 +32,11 @@ format: .venv/has-dev ## Mend what ruff can
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-chaos: .venv/has-dev ## Kill workers and servers under load; needs PostgreSQL and Redis installed
+chaos: .venv/has-dev ## Break workers, servers and the network under load; needs PostgreSQL, PgBouncer and Redis
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+upgrade-check: .venv/has-dev $(OLD)/installed ## Run release 0.1.0 before, beside and after today's code
+	$(BIN)/pytest tests/upgrade --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 bench: .venv/has-bench ## Measure against the peers; ARGS="W1 --rounds 1" narrows it
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -49,4 +56,15 @@ $(BIN)/python:
 # One marker for each extra; "core" is the package with none.
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) install --quiet --constraint constraints.txt --editable '.$(if $(filter-out core,$*),[$*])'
+	@touch $@
+
+$(OLD)/installed: | $(BIN)/python
+	@git cat-file -e $(OLD_COMMIT) 2>/dev/null || { \
+		echo 'Release 0.1.0 is not in the git history here. In a shallow clone, run: git fetch --unshallow' >&2; exit 1; }
+	rm -rf $(OLD)
+	mkdir -p $(OLD)/source
+	git archive $(OLD_COMMIT) | tar -x -C $(OLD)/source
+	$(BIN)/python -m venv $(OLD)/venv
+	$(OLD)/venv/bin/python -m pip --disable-pip-version-check install --quiet \
+		--constraint $(OLD)/source/constraints.txt './$(OLD)/source[postgres]'
 	@touch $@
