@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -13,13 +13,14 @@ from celery.apps.worker import Worker
 from celery.concurrency import get_implementation
 from celery.exceptions import SecurityWarning
 from kombu.entity import Exchange, Queue
-from kombu.utils.url import parse_url
 
 from agent_core import Agent
 from agent_workers.errors import SetupError
+from agent_workers.redis_link import Link
+from agent_workers.redis_url import parse_redis_url
 from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.settings import Settings
-from agent_workers.worker import tuning
+from agent_workers.worker import app_broker, tuning
 from agent_workers.worker.lifecycle import attach
 from agent_workers.worker.node import Node, Offer
 from agent_workers.worker.tasks import add_tasks
@@ -29,16 +30,15 @@ DEFAULT_THREADS = 64
 
 def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, owns_process: bool = True) -> Node:
     """A node on an app of our own. Without `agents`, those of the modules in the settings."""
-    url = _verifying(settings.redis)
-    app = Celery("agent_workers", broker=url, backend=url, set_as_current=owns_process)
+    link = Link(parse_redis_url(settings.redis))
+    tuned = tuning.settings(link)
+    app = Celery("agent_workers", backend=tuned["result_backend"], set_as_current=owns_process)
     app.conf.update(
-        tuning.SETTINGS,
-        broker_use_ssl=parse_url(url).get("ssl", False),
+        tuned,
         # The default queue stays Celery's, since that is where a producer's own tasks in a chain belong.
         task_queues=[Queue(DEFAULT_QUEUE, Exchange(DEFAULT_QUEUE), DEFAULT_QUEUE)],
         task_routes={"agent_workers.*": {"queue": DEFAULT_QUEUE}},
         accept_content=["json"],
-        result_backend_transport_options={"retry_policy": {"max_retries": 1}},  # a reply backs off in the ledger
         worker_prefetch_multiplier=1,
         worker_send_task_events=True,
         worker_cancel_long_running_tasks_on_connection_loss=False,
@@ -51,7 +51,8 @@ def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, ow
         from agent_workers.flower import adopt
 
         adopt()
-    return _equip(app, lambda: settings, None if agents is None else list(agents), owns_process=owns_process)
+    offer: Offer | None = None if agents is None else list(agents)
+    return _equip(Node(app, lambda: settings, lambda: link, offer, owns_process=owns_process))
 
 
 def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings: Any) -> None:
@@ -63,9 +64,10 @@ def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings
     if unknown := sorted(settings.keys() - (Settings.model_fields.keys() - {"redis_url", "agents"})):
         raise TypeError(f"install() has no argument {unknown[0]!r}.")
     if broker := app.conf.broker_url if app.configured else app._preconf.get("broker_url"):
-        _require_redis(broker)
+        app_broker.require_redis(broker)
     offer: Offer = [agents] if isinstance(agents, Agent | str) else list(agents)
-    _equip(app, partial(_settings_in, app, settings), offer, owns_process=False)
+    configure = partial(_settings_in, app, settings)
+    _equip(Node(app, configure, lambda: Link(app_broker.url_of(app)), offer, owns_process=False))
 
 
 class _OwnWorker(Worker):  # type: ignore[misc]
@@ -85,27 +87,13 @@ class _OwnWorker(Worker):  # type: ignore[misc]
         super().setup_defaults(pool=chosen, concurrency=concurrency, **options)
 
 
-def _verifying(url: str) -> str:
-    """Unless it is told to, kombu checks no certificate, and the result backend refuses to start."""
-    if url.startswith("rediss://") and "ssl_cert_reqs=" not in url:
-        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
-    return url
-
-
 def _settings_in(app: Celery, given: dict[str, Any]) -> Settings:
     if not {"json", "application/json"} & set(app.conf.accept_content):
         raise SetupError("install() needs a Celery app that accepts JSON. Add 'json' to its accept_content.")
-    return Settings(redis_url=_require_redis(app.conf.broker_url), **given)
+    return Settings(**given)
 
 
-def _require_redis(broker: object) -> str:
-    if not isinstance(broker, str) or not broker.startswith(("redis://", "rediss://")) or ";" in broker:
-        raise SetupError("install() needs a Celery app whose broker is one Redis, at a redis:// or rediss:// URL.")
-    return broker
-
-
-def _equip(app: Celery, configure: Callable[[], Settings], offer: Offer | None, *, owns_process: bool) -> Node:
-    node = Node(app, configure, offer, owns_process=owns_process)
+def _equip(node: Node) -> Node:
     add_tasks(node)
     attach(node)
     return node

@@ -10,10 +10,10 @@ import json
 import logging
 import sys
 import time
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
@@ -24,6 +24,8 @@ from agent_core.run.gates import Gate
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.ledger.fleet import ListNames
 from agent_workers.ledger.rows import News, Run, Step
+from agent_workers.redis_link import Link
+from agent_workers.redis_url import NO_CLUSTER, parse_redis_url
 from agent_workers.streams import wire
 
 if TYPE_CHECKING:
@@ -42,19 +44,16 @@ _PEEK = 20
 
 
 class Broker:
-    def __init__(self, url: str, events_ttl: int) -> None:
-        parts = urlsplit(url)
-        self.url, self.address = url, f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    def __init__(self, server: Link | str, events_ttl: int) -> None:
+        self.link = server if isinstance(server, Link) else Link(parse_redis_url(server))
+        self.address = str(self.link.url)
         self.events_ttl = events_ttl
         self.lists = ListNames()
-        try:
-            pool = redis.BlockingConnectionPool.from_url(
-                url, max_connections=8, socket_timeout=5, socket_connect_timeout=2, retry=Retry(NoBackoff(), 1)
-            )
-        except ValueError:
-            raise SetupError("The Redis URL can't be read. It looks like redis://host:6379/0.") from None
+        options: dict[str, Any] = {"max_connections": 8, "retry": Retry(NoBackoff(), 1)} | self.link.url.pool_options
+        pool = redis.BlockingConnectionPool(**options, **self.link.pool_arguments)  # type: ignore[no-untyped-call]
         self.redis: Any = redis.Redis(connection_pool=pool)
         self._resting_until = 0.0
+        self._was_checked = False
 
     @cached_property
     def meter(self) -> Meter:
@@ -62,17 +61,41 @@ class Broker:
 
         from agent_core.throttle import Meter
 
-        return Meter(RedisStorage(self.url, connection_pool=self.redis.connection_pool, key_prefix="aw:limits"))
+        return Meter(RedisStorage("redis://", connection_pool=self.redis.connection_pool, key_prefix="aw:limits"))
 
     def room(self, gate: Gate) -> tuple[int, int]:
         """The calls and tokens that may pass now. A gate without a rate needs no Redis."""
         return self.meter.room(gate) if gate.rate or gate.tokens_per_minute else (sys.maxsize, sys.maxsize)
 
     def check(self) -> None:
+        """Raises `Unavailable` if Redis can't be reached, and `SetupError` if it is of a kind that can't serve."""
         try:
-            self.redis.ping()
+            mode = self._mode()
         except redis.RedisError as error:
             raise Unavailable(f"Redis at {self.address} can't be used: {error}") from error
+        if mode == "cluster":
+            raise SetupError(f"Redis at {self.address} is a node of a cluster. {NO_CLUSTER}")
+        if mode == "sentinel":
+            raise SetupError(f"{self.address} is a sentinel. Use sentinel://HOST:PORT/0?master_name=NAME.")
+
+    def check_once(self) -> None:
+        """For a client's first submit. An outage is no reason to refuse one, since the ledger has the run."""
+        if not self._was_checked:
+            with suppress(Unavailable):
+                self.check()
+            self._was_checked = True
+
+    def _mode(self) -> str | None:
+        try:
+            self.redis.ping()
+        except redis.ResponseError as error:
+            if "cluster mode" in str(error):  # its answer to choosing any database but 0
+                return "cluster"
+            raise
+        with suppress(redis.ResponseError):  # some hosted servers don't say
+            about = self.redis.info("server")
+            return str(about.get("redis_mode") or about.get("server_mode"))  # the second is Valkey's name
+        return None
 
     def tell(self, news: News, parent_task: str | None = None) -> None:
         self.send(self.commands(news, parent_task))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import runpy
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 import flower.command
+import flower.views
 from celery import Celery
 from flower.app import Flower
 from tornado.httputil import HTTPServerRequest
@@ -15,8 +17,10 @@ from tornado.web import ErrorHandler, RedirectHandler
 
 from agent_core.run.failure import describe
 from agent_core.terminal import printable
+from agent_workers.broker import Broker
 from agent_workers.gateway.auth import is_loopback
 from agent_workers.worker.requests import SUBMIT_TASK
+from agent_workers.worker.tuning import link_of
 
 DEFAULTS = {
     "address": "127.0.0.1",
@@ -60,7 +64,9 @@ class AgentFlower(Flower):  # type: ignore[misc]
         if not self.has_password:  # its buttons use its API. `find_handler` keeps strangers out
             os.environ.setdefault("FLOWER_UNAUTHENTICATED_API", "true")
         capp.conf.result_backend = capp.backend_cls = None  # or its API would give away runs' responses
-        capp.conf.broker_transport = None  # its Broker page knows Redis only by its usual name
+        broker = Broker(link_of(capp), events_ttl=0)
+        self.broker_uri = self.broker_uri_with_password = broker.address
+        flower.views.Broker = lambda *_, **__: _QueueLengths(broker)
         super().__init__(options=options, capp=capp, **settings)
         self._record, self.events.on_event = self.events.on_event, self._on_event
 
@@ -95,6 +101,20 @@ class AgentFlower(Flower):  # type: ignore[misc]
         if event.get("name") == SUBMIT_TASK and event["type"] == "task-sent":
             event = {name: value for name, value in event.items() if name not in ("name", "args", "kwargs")}
         self._record(event)
+
+
+class _QueueLengths:
+    """For the Broker page. Flower's own client would read the URL in a third way, and ask only the first sentinel."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+
+    async def queues(self, names: list[str]) -> list[dict[str, Any]]:
+        return [{"name": name, "messages": await asyncio.to_thread(self._length, name)} for name in names]
+
+    def _length(self, queue: str) -> int:
+        lists = self._broker.lists
+        return sum(self._broker.redis.llen(lists.of(queue, rank)) for rank in lists.priority_steps)
 
 
 def _is_local(request: HTTPServerRequest) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +11,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, Settin
 from agent_core.limits import Limits
 from agent_core.shape import explain
 from agent_workers.errors import SetupError
+from agent_workers.redis_url import parse_redis_url
 
 PREFIX = "AGENT_WORKERS_"
 DEV_FILE = Path(".agent-workers/dev.env")
@@ -32,7 +32,7 @@ class Settings(BaseSettings, Limits):
     database_url: SecretStr | None = None
     """`postgresql://`, `postgres://` or any SQLAlchemy spelling; `sqlite:///`."""
     redis_url: SecretStr | None = None
-    """`redis://` or `rediss://`: the broker, events and limits."""
+    """`redis://`, `rediss://` or `sentinel://`: the broker, events and limits."""
     agents: CommaSeparated = []
     """Modules or `.py` files."""
     lease_seconds: float = Field(15, ge=1)
@@ -88,10 +88,7 @@ class Settings(BaseSettings, Limits):
     @property
     def redis(self) -> str:
         url = _required("REDIS_URL", self.redis_url)
-        if not url.startswith(("redis://", "rediss://")):
-            raise SetupError(f"{PREFIX}REDIS_URL must start with redis:// or rediss://.")
-        if re.search(r"://.*[/?#[\]].*@", url):  # part of the password would pass for the host, and reach the logs
-            raise SetupError(f"{PREFIX}REDIS_URL has one of / ? # [ ] in its password. Percent-encode it, as in %2F.")
+        parse_redis_url(url, f"{PREFIX}REDIS_URL")
         return url
 
 

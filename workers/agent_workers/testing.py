@@ -45,7 +45,7 @@ def embedded(agents: Agent | Iterable[Agent], *, concurrency: int = 16, **settin
 @contextmanager
 def worker_thread(node: Node, concurrency: int, name: str = "embedded") -> Iterator[None]:
     ready = threading.Event()
-    node.app.conf.broker_transport_options = {"polling_interval": 0.05}  # stopping waits out the last poll
+    node.app.conf.broker_transport_options["polling_interval"] = 0.05  # stopping waits out the last poll
     set_event_loop(None)  # kombu would hand this worker the loop of an earlier one
     worker = node.app.WorkController(
         hostname=f"celery@{name}",

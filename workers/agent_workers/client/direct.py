@@ -102,6 +102,7 @@ class DirectBackend(Backend):
         return checked
 
     def accept(self, checked: list[Submission], *, parent_task: str | None = None) -> list[RunInfo]:
+        self.broker.check_once()
         run_ids = submit(self.ledger, checked, news := News())
         self.broker.tell(news, parent_task)
         # With a fingerprint, it may be an earlier run.

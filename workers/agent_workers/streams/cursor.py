@@ -37,6 +37,7 @@ class Cursor:
         self._began = 0.0
         self._drafts_from = 0
         self._finished_calls: set[str] = set()
+        self._given_progress: set[bytes] = set()
 
         found = _ID.fullmatch(after or "0.0")
         if found is None:
@@ -102,8 +103,9 @@ class Cursor:
         if live.event.event is RunEvent.run_response_content:
             return self._take_tokens(live)
         stale = live.event.tool is None or live.event.tool.tool_call_id in self._finished_calls
-        if stale or position(message_id) <= self._seen_progress:
+        if stale or position(message_id) <= self._seen_progress or message_id in self._given_progress:
             return []
+        self._given_progress.add(message_id)
         return [live.event.model_copy(update={"id": f"{self.entry}.p{message_id.decode()}"})]
 
     def _take_tokens(self, live: Live) -> list[RunResponseEvent]:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import secrets
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import redis
 
@@ -15,7 +18,8 @@ from agent_workers.streams.wire import Fields
 
 Messages = list[tuple[bytes, Fields]]
 
-_BLOCK_MS = 2000
+_BLOCK_SECONDS = 2
+_PAUSE_SECONDS = 0.5
 _PAGE = 500
 
 
@@ -24,7 +28,6 @@ class Watch:
     key: str
     deliver: Callable[[Messages], None]
     """Called from the hub's thread, so it must not block."""
-    position: tuple[int, ...] = (0, 0)
 
 
 class Hub:
@@ -54,25 +57,48 @@ class Hub:
                 del self._watches[watch.key]
 
     def _read(self) -> None:
-        rung = b"0-0"
+        pool = self._broker.redis.connection_pool
         while True:
-            with self._lock:
-                watches = {key: list(group) for key, group in self._watches.items()}
-                if not watches:
-                    self._reading = False
-                    return
-            since = {key: "-".join(map(str, min(watch.position for watch in group))) for key, group in watches.items()}
             try:
-                found = self._broker.redis.xread({**since, self._bell: rung}, count=_PAGE, block=_BLOCK_MS)
+                connection = pool.get_connection()
+                try:
+                    return self._read_through(connection)
+                finally:
+                    pool.release(connection)
             except (redis.RedisError, OSError, ValueError):  # meanwhile, readers turn to the ledger
-                time.sleep(0.5)
-                continue
-            for key, messages in found or ():
+                time.sleep(_PAUSE_SECONDS)
+            if not self._watched():
+                return None
+
+    def _read_through(self, connection: Any) -> None:
+        """Starts every stream from its beginning, and readers drop what they have had.
+
+        A new connection may lead to a new master, whose latest ids may be lower than the last that the old one gave.
+        """
+        rung, block_ms = b"0-0", math.ceil(min(_BLOCK_SECONDS, self._broker.link.timeout / 2) * 1000)
+        positions: WeakKeyDictionary[Watch, tuple[int, ...]] = WeakKeyDictionary()
+        while watches := self._watched():
+            since = {
+                key: "-".join(map(str, min(positions.setdefault(watch, (0, 0)) for watch in group)))
+                for key, group in watches.items()
+            }
+            for key, messages in self._xread(connection, {**since, self._bell: rung}, block_ms):
                 rung = messages[-1][0] if key.decode() == self._bell else rung
                 for watch in watches.get(key.decode(), ()):
-                    if unseen := [message for message in messages if position(message[0]) > watch.position]:
-                        watch.position = position(unseen[-1][0])
+                    if unseen := [message for message in messages if position(message[0]) > positions[watch]]:
+                        positions[watch] = position(unseen[-1][0])
                         watch.deliver(unseen)
+
+    def _watched(self) -> dict[str, list[Watch]]:
+        """If there are none, the thread that asks must end."""
+        with self._lock:
+            self._reading = bool(self._watches)
+            return {key: list(group) for key, group in self._watches.items()}
+
+    def _xread(self, connection: Any, since: dict[str, Any], block_ms: int) -> Any:
+        """Without redis-py's retry, which would hide that the connection is a new one."""
+        connection.send_command("XREAD", "COUNT", _PAGE, "BLOCK", block_ms, "STREAMS", *since, *since.values())
+        return self._broker.redis.parse_response(connection, "XREAD") or ()
 
 
 def position(message_id: bytes | str) -> tuple[int, ...]:

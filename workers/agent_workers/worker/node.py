@@ -19,6 +19,7 @@ from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.errands import REPLY
 from agent_workers.ledger.fleet import ListNames, Profile
+from agent_workers.redis_link import Link
 from agent_workers.registry import DEFAULT_QUEUE, Registry, models_of
 from agent_workers.settings import Settings
 from agent_workers.webhooks import WEBHOOK, WebhookPolicy
@@ -34,9 +35,15 @@ Offer = list[Agent | str]
 
 class Node:
     def __init__(
-        self, app: Celery, configure: Callable[[], Settings], offer: Offer | None, *, owns_process: bool
+        self,
+        app: Celery,
+        configure: Callable[[], Settings],
+        find_redis: Callable[[], Link],
+        offer: Offer | None,
+        *,
+        owns_process: bool,
     ) -> None:
-        self.app, self._configure, self._offer = app, configure, offer
+        self.app, self._configure, self._find_redis, self._offer = app, configure, find_redis, offer
         self.owns_process = owns_process
         """Whether the process has no tasks but ours, and so may be ended when the drain is over."""
         self.hostname = "celery@worker"
@@ -54,6 +61,10 @@ class Node:
     def settings(self) -> Settings:
         """Not read before they are needed, since a user's app may be configured lazily."""
         return self._configure()
+
+    @cached_property
+    def link(self) -> Link:
+        return self._find_redis()
 
     @cached_property
     def registry(self) -> Registry:
@@ -74,6 +85,11 @@ class Node:
     def revocations(self) -> Revocations:
         return Revocations(self)
 
+    def new_broker(self) -> Broker:
+        broker = Broker(self.link, self.settings.events_ttl_seconds)
+        broker.lists = self.lists
+        return broker
+
     def open(self, hostname: str, queues: list[str]) -> None:
         """Checks all that the worker needs, and makes its agents known. It runs before any fork."""
         self.hostname, self.queues = hostname, queues
@@ -84,7 +100,7 @@ class Node:
             from agent_workers.worker.webhooks import signer
 
             signer(self.settings, tenant)
-        with closing(Broker(self.settings.redis, self.settings.events_ttl_seconds)) as broker:
+        with closing(self.new_broker()) as broker:
             broker.check()
         with closing(Ledger(self.settings.database)) as ledger:
             fleet.register(ledger, self.profiles(), DEFAULT_QUEUE)

@@ -18,7 +18,6 @@ from agent_core.ids import derived_id, new_id
 from agent_core.run.failure import Failure
 from agent_core.run.outcomes import Halt
 from agent_workers import logs
-from agent_workers.broker import Broker
 from agent_workers.errors import Unavailable, UnknownAgent, WorkerLost
 from agent_workers.ledger import claims, fleet, gates
 from agent_workers.ledger.claims import Claim, Holder, Ticket
@@ -51,8 +50,7 @@ class Process:
     def __init__(self, node: Node) -> None:
         self.node, self.settings, self.registry, self.couriers = node, node.settings, node.registry, node.couriers
         self.ledger = Ledger(self.settings.database)
-        self.broker = Broker(self.settings.redis, self.settings.events_ttl_seconds)
-        self.broker.lists = node.lists
+        self.broker = node.new_broker()
         self.instruments = Instruments(self.ledger, self.broker, node.name)
         self.holder = Holder(node.name, self.settings.lease_seconds)
         self.presence = fleet.Presence(

@@ -14,7 +14,7 @@ from celery.worker import state
 from celery.worker.control import Panel
 from kombu.utils.functional import maybe_list
 
-from agent_workers.broker import Broker, root_of_task
+from agent_workers.broker import root_of_task
 from agent_workers.client.request import is_name
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import control, errands
@@ -58,12 +58,11 @@ class Revocations:
             time.sleep(_PAUSE_SECONDS)
 
     def _cancel(self, task_ids: list[str]) -> None:
-        news, settings = News(), self._node.settings
+        news = News()
         of_steps = {root for task_id in task_ids if (root := root_of_task(task_id)) is not None}
         for root in of_steps | errands.runs_started_by(self._ledger, task_ids):
             control.cancel(self._ledger, root, "One of the run's tasks was revoked.", news)
-        with closing(Broker(settings.redis, settings.events_ttl_seconds)) as broker:
-            broker.lists = self._node.lists
+        with closing(self._node.new_broker()) as broker:
             broker.tell(news)
 
 

@@ -1,4 +1,4 @@
-"""Changes to Celery's cost for a task, its reconnecting and its stopping. They apply only to our own app."""
+"""Changes to Celery's connections, its cost for a task and its stopping. They apply only to our own app."""
 
 from __future__ import annotations
 
@@ -8,15 +8,36 @@ from functools import partial
 from queue import Empty
 from typing import Any
 
+from celery import Celery
+from celery.backends.redis import RedisBackend
 from celery.worker import consumer
 from kombu.common import ignore_errors
 from kombu.transport import redis, virtual
 
 from agent_workers.broker import root_of_task
-
-SETTINGS = {"broker_transport": f"{__name__}:Transport", "worker_consumer": f"{__name__}:Consumer"}
+from agent_workers.redis_link import Link
 
 _GATHER_SECONDS = 0.1
+
+
+def settings(link: Link) -> dict[str, Any]:
+    """Celery's connections come from the link. Its URLs are only shown, so they hold no secret."""
+    shown = f"redis://{link.url.hosts[0]}/{link.url.db}"
+    # Kombu's watchdog, for the sockets on which a worker only listens, looks this often and acts on its third look.
+    looks_every = link.url.options.get("health_check_interval", link.timeout)
+    return {
+        "broker_url": shown,
+        "broker_transport": f"{__name__}:Transport",
+        "broker_transport_options": {"link": link, "health_check_interval": looks_every},
+        "result_backend": f"{__name__}:Backend+{shown}",
+        "result_backend_transport_options": {"retry_policy": {"max_retries": 1}},  # a reply backs off in the ledger
+        "worker_consumer": f"{__name__}:Consumer",
+    }
+
+
+def link_of(app: Celery) -> Link:
+    link: Link = app.conf.broker_transport_options["link"]
+    return link
 
 
 class _QoS(redis.QoS):
@@ -36,6 +57,13 @@ def _keeper(delivery_tag: str) -> Any:
 class _Channel(redis.Channel):
     QoS = _QoS
 
+    def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
+        """Kombu derives the class that it uses from `connection_class`, to hear of each disconnection."""
+        ours: dict[str, Any] = self.connection.client.transport_options["link"].pool_arguments
+        self.connection_class = ours.pop("connection_class")
+        theirs = super()._connparams(asynchronous)  # type: ignore[no-untyped-call]
+        return {name: theirs[name] for name in ("connection_class", "max_connections", "health_check_interval")} | ours
+
     def finish_pop(self) -> None:
         """Waits for the answer to the last BRPOP. With no consumer left, kombu puts its message back."""
         if self._in_poll:
@@ -50,6 +78,11 @@ class _Channel(redis.Channel):
 
 class Transport(redis.Transport):
     Channel = _Channel
+
+
+class Backend(RedisBackend):  # type: ignore[misc]
+    def _get_pool(self, **_: Any) -> Any:
+        return self.ConnectionPool(**link_of(self.app).pool_arguments)
 
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]

@@ -1,0 +1,177 @@
+"""A process's connections to one Redis, which find the master and are given up together.
+
+When one of them goes silent, or finds its server demoted, the others are very likely in the same state. Each would
+take a timeout of its own to find out, and one that only listens never would. So the link cuts them all: whoever waits
+on one gets a connection error at once, and a pool reconnects an idle one before its next use.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+from weakref import WeakValueDictionary
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from agent_workers.redis_url import Host, RedisUrl
+
+log = logging.getLogger(__name__)
+
+TIMEOUTS = {"socket_timeout": 5.0, "socket_connect_timeout": 2.0}
+"""They give way to the URL's own."""
+
+_REST_SECONDS = 1
+"""After connecting has timed out, how long further tries fail at once. A stopping worker makes a dozen in a row."""
+
+
+class Link:
+    def __init__(self, url: RedisUrl) -> None:
+        self.url = url
+        self._options: dict[str, Any] = TIMEOUTS | url.options
+        self._hosts = url.hosts
+        """The one that last led to the master comes first."""
+        self._master: Host | None = None
+        self._connections: WeakValueDictionary[int, _Connection] = WeakValueDictionary()
+        self._resting_until = 0.0
+
+    def __json__(self) -> str:
+        """Celery reports its transport options, of which this is one, to anyone who inspects a worker."""
+        return str(self.url)
+
+    @property
+    def timeout(self) -> float:
+        """Seconds without an answer after which a connection counts as silent."""
+        return float(self._options["socket_timeout"])
+
+    @property
+    def pool_arguments(self) -> dict[str, Any]:
+        """With these, any redis-py pool makes its connections through this link."""
+        kind = _TlsConnection if self.url.tls else _Connection
+        host, port = self.url.hosts[0]
+        return {**self._options, "connection_class": kind, "link": self, "host": host, "port": port, "db": self.url.db}
+
+    def new_connection(self) -> Any:
+        """Outside any pool. It connects when it is first used."""
+        arguments = self.pool_arguments
+        return arguments.pop("connection_class")(**arguments)
+
+    def connect(self, connection: _Connection) -> None:
+        """Tries each host in turn."""
+        if time.monotonic() < self._resting_until:
+            raise redis.ConnectionError("The last try at connecting timed out.")
+        errors: list[redis.RedisError] = []
+        for host in self._hosts:
+            try:
+                master = self._ask_sentinel(host) if self.url.master_name else host
+                connection.open(master)
+            except (redis.ConnectionError, redis.TimeoutError) as error:
+                errors.append(error)
+            else:
+                return self._note(connection, host, master)
+        if any(isinstance(error, redis.TimeoutError) for error in errors):
+            self._resting_until = time.monotonic() + _REST_SECONDS
+        raise errors[0] if len(errors) == 1 else redis.ConnectionError(" ".join(dict.fromkeys(map(str, errors))))
+
+    def cut(self, reason: str) -> None:
+        connections, self._connections = self._connections, WeakValueDictionary()
+        if sum(cut(reference()) for reference in connections.valuerefs()):
+            log.warning("Dropped the connections to Redis at %s, since %s.", self.url, reason)
+
+    def _note(self, connection: _Connection, host: Host, master: Host) -> None:
+        if self._master not in (None, master):  # a deposed master goes on taking writes for a while
+            self.cut(f"its master is now at {master}")
+        self._master, self._hosts = master, [host, *(other for other in self.url.hosts if other != host)]
+        self._connections[id(connection)] = connection
+
+    def _ask_sentinel(self, host: Host) -> Host:
+        """Through a new connection, since one that was kept might have gone silent with the rest."""
+        name, patience = self.url.master_name, self._options["socket_connect_timeout"]
+        options = {"socket_timeout": patience, "socket_connect_timeout": patience, "retry": Retry(NoBackoff(), 0)}
+        sentinel: Any = redis.Redis(*host, **options | self.url.sentinel_options)
+        try:
+            with sentinel:
+                address = sentinel.sentinel_get_master_addr_by_name(name, return_responses=True)
+                if address and (fewest := self.url.min_other_sentinels):
+                    peers = sentinel.sentinel_master(name, return_responses=True)["num-other-sentinels"]
+                    if peers < fewest:
+                        raise redis.ConnectionError(f"It knows {peers} other sentinels, and {fewest} are required.")
+        except redis.RedisError as error:
+            kind = redis.TimeoutError if isinstance(error, redis.TimeoutError) else redis.ConnectionError
+            raise kind(f"The sentinel at {host} can't be used: {error}") from error
+        if not address:
+            raise redis.ConnectionError(f"The sentinel at {host} knows no master named {name!r}.")
+        return Host(os.fsdecode(address[0]), int(address[1]))
+
+
+def cut(connection: Any) -> bool:
+    """Ends a redis-py connection from any thread, as if the server had closed it. False if it wasn't open.
+
+    A forked child leaves its parent's alone.
+    """
+    if (sock := getattr(connection, "_sock", None)) is None or connection.pid != os.getpid():
+        return False
+    with suppress(OSError):
+        socket.socket.shutdown(sock, socket.SHUT_RDWR)  # a TLS socket's own method isn't safe beside its user's thread
+    return True
+
+
+class _Connection(redis.Connection):
+    def __init__(self, link: Link, **options: Any) -> None:
+        super().__init__(**options)  # type: ignore[no-untyped-call]
+        self._link = link
+        self._has_choice = bool(link.url.master_name) or len(link.url.hosts) > 1
+        self._opening = False
+
+    def connect_check_health(self, check_health: bool = True, retry_socket_connect: bool = True) -> None:
+        """All of redis-py's ways to connect end here. A new connection needs no health check, and the link retries."""
+        if not self._sock:
+            self._link.connect(self)
+
+    def open(self, host: Host) -> None:
+        if self._has_choice:
+            self.host, self.port = host
+        self._opening = True
+        try:
+            super().connect_check_health(check_health=False, retry_socket_connect=False)
+        finally:
+            self._opening = False
+        if self._has_choice and (self.handshake_metadata or {}).get(b"role") == b"replica":  # type: ignore[call-overload]
+            self.disconnect()  # type: ignore[no-untyped-call]
+            raise redis.ConnectionError(f"The server at {host} is a replica.")
+
+    def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+        if not self._sock:
+            self._link.connect(self)
+        try:
+            super().send_packed_command(command, check_health)  # type: ignore[no-untyped-call]
+        except redis.TimeoutError:
+            self._note_timeout()
+            raise
+
+    def read_response(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().read_response(*args, **options)
+        except redis.TimeoutError:
+            self._note_timeout()
+            raise
+        except redis.ResponseError as error:
+            if not (isinstance(error, redis.ReadOnlyError) or str(error).startswith("UNBLOCKED force")):
+                raise
+            self.disconnect()  # type: ignore[no-untyped-call]
+            self._link.cut("the server is now a replica")
+            raise redis.ConnectionError(f"The server at {self.host}:{self.port} is a read-only replica.") from error
+
+    def _note_timeout(self) -> None:
+        """A slow handshake says nothing of the connections that are open, and a poll that ran out keeps its socket."""
+        if not self._opening and not self._sock:
+            self._link.cut(f"one was silent for {self._link.timeout:g} s")
+
+
+class _TlsConnection(_Connection, redis.SSLConnection):
+    pass
