@@ -195,6 +195,8 @@ class Agent:
     """Seconds, without pauses, after which a run fails with `RunTimeout`."""
     token_budget: int | None = None
     """Tokens, with its members', past which a run fails with `BudgetExceeded`."""
+    limits: dict[str, int] | None = None
+    """Overrides the settings' limits for it and its members, as in `{"max_model_calls": 50}`."""
     queue: str = "agents"
     """On workers, the Celery queue of its steps."""
 

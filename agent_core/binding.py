@@ -49,6 +49,7 @@ def bind_member(leader: Agent, member: str, memories: MemoryDb | None = None) ->
         raise UnknownMember(f"Agent {leader.name!r} no longer has the member {member!r}.")
     assert leader.agent_id and leader.storage
     bound = bind(agent, derived_id(leader.agent_id, member), leader.storage, memories, leader.storage.tenant)
+    bound.limits = ((leader.limits or {}) | (agent.limits or {})) or None
     bound.monitoring |= leader.monitoring
     bound.telemetry &= leader.telemetry
     return bound

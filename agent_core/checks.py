@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from agent_core.limits import DEFAULT_LIMITS
+from agent_core.limits import Limits, check_overrides
 from agent_core.parameters import check_types, kind_of
 from agent_core.perform.toolbox import as_function
 from agent_core.shape import require_json
@@ -34,6 +34,7 @@ def check_agent(agent: Agent) -> None:
     for item in agent.tools or ():
         check_tool(item)
     members(agent)
+    check_overrides(agent.limits or {})
     if agent.timezone_identifier:
         _check_zone(agent.timezone_identifier)
 
@@ -56,9 +57,9 @@ def check_tool(item: object) -> None:
         raise TypeError(f"A tool is a function, a Function, a Toolkit or a dict, not {kind_of(item)}.")
 
 
-def check_context(agents_keys: Collection[str], context: dict[str, Any] | None) -> None:
+def check_context(agents_keys: Collection[str], context: dict[str, Any] | None, limits: Limits) -> None:
     """A caller may add to the agent's context, but not change what its author put there."""
-    DEFAULT_LIMITS.check_depth("the context", context)
+    limits.check_value("the context", context)
     require_json("context", context or {})
     if taken := [key for key in context or () if key in agents_keys]:
         raise ValueError(f"The run's context can't replace {taken[0]!r}, which the agent sets.")

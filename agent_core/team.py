@@ -43,6 +43,7 @@ def check_team(agent: Agent, limits: Limits) -> None:
             depths[leader] = max((1 + depth(member, (*above, leader)) for member in below(leader)), default=0)
         return depths[leader]
 
+    limits = limits.overridden_by(agent.limits)
     limits.check("max_team_depth", f"The depth of the team of {_label(agent)}", depth(agent, ()))
 
 

@@ -19,7 +19,7 @@ from agent_core.errors import Conflict, UnknownRun
 from agent_core.events import RunResponseEvent
 from agent_core.executions import ToolExecution
 from agent_core.ids import new_id
-from agent_core.limits import DEFAULT_LIMITS
+from agent_core.limits import Limits, from_environment
 from agent_core.response import RunResponse, typed
 from agent_core.run.outcomes import Resume
 from agent_core.run.pauses import read_answers
@@ -46,6 +46,7 @@ class Launch:
     start: Snapshot
     spec: RunSpec
     """With this call's options. A paused run gets them only once its pause is taken."""
+    limits: Limits
     resume: Resume | None = None
     unfiltered: bool = False
     """Yields every event, whatever the options ask for."""
@@ -92,7 +93,7 @@ class Launch:
         if self.resume:
             self._take_pause()
         self.start.state.spec, self.agent.run_id = self.spec, self.spec.run_id
-        return LocalRun(self.bound, self.start)
+        return LocalRun(self.bound, self.start, self.limits)
 
     def _take_pause(self) -> None:
         state, storage, local = self.start.state, self.bound.storage, self.agent._local
@@ -100,6 +101,7 @@ class Launch:
         with local.lock:
             edits = local.state.take_edits(self.agent, state.spec.session_id) or StateChanges()
         if storage.holds_only_json:
+            self.limits.check_depth("session_state", edits.values)
             require_json("session_state", edits.values)
         if not storage.take_pause(self.start):
             raise _already_continued(state.spec.run_id)
@@ -127,10 +129,10 @@ class Launch:
 
 def start(agent: Agent, arguments: dict[str, Any]) -> Launch:
     """`arguments` are those of `Agent.run`."""
-    given = read_input(DEFAULT_LIMITS, **{name: arguments[name] for name in _INPUT})
-    check_team(agent, DEFAULT_LIMITS)
-    check_context(agent.context or (), arguments["context"])
-    DEFAULT_LIMITS.check_depth("knowledge_filters", arguments["knowledge_filters"])
+    limits = _limits_for(agent, arguments)
+    given = read_input(limits, **{name: arguments[name] for name in _INPUT})
+    check_team(agent, limits)
+    check_context(agent.context or (), arguments["context"], limits)
     user_id, local = arguments["user_id"] or agent.user_id, agent._local
     spec = RunSpec(
         run_id=new_id(),
@@ -146,11 +148,12 @@ def start(agent: Agent, arguments: dict[str, Any]) -> Launch:
         spec.session_id = local.session.enter(agent, arguments["session_id"], user_id)
         given.state_changes = local.state.take_edits(agent, spec.session_id)
         bound = bound_here(agent)
-    return Launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), spec)
+    return Launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), spec, limits)
 
 
 def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
     """`arguments` are those of `Agent.continue_run`."""
+    limits = _limits_for(agent, arguments)
     run_id, session_id, tools = _which_run(agent, arguments)
     bound = bound_here(agent)
     assert bound.storage is not None
@@ -158,12 +161,11 @@ def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
     if paused is None:
         raise _already_continued(run_id)
     spec = _continued(paused.state.spec, arguments | _streaming(agent, arguments))
-    answers = read_answers(paused.state, tools, int(time.time()), DEFAULT_LIMITS)
-    DEFAULT_LIMITS.check_depth("knowledge_filters", arguments["knowledge_filters"])
+    answers = read_answers(paused.state, tools, int(time.time()), limits)
     answer = Resume(answers=answers, retries=arguments["retries"], knowledge_filters=arguments["knowledge_filters"])
     with agent._local.lock:
         agent._local.session.enter(agent, spec.session_id, spec.user_id)
-    return Launch(agent, bound, paused, spec, answer)
+    return Launch(agent, bound, paused, spec, limits, answer)
 
 
 async def aresume(agent: Agent, arguments: dict[str, Any]) -> Launch:
@@ -189,6 +191,14 @@ def bound_here(agent: Agent) -> Agent:
         bound = bind(agent, agent.agent_id, agent._local.storage)
         agent.model = bound.model
     return bound
+
+
+def _limits_for(agent: Agent, arguments: dict[str, Any]) -> Limits:
+    """Also checks the arguments that starting and continuing a run have in common."""
+    limits = from_environment().overridden_by(agent.limits)
+    for name in ("run_id", "session_id", "user_id", "knowledge_filters"):
+        limits.check_value(name, arguments.get(name))
+    return limits
 
 
 def _continued(spec: RunSpec, arguments: dict[str, Any]) -> RunSpec:

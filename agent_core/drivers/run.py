@@ -11,6 +11,7 @@ from agent_core import telemetry
 from agent_core.binding import bind_member
 from agent_core.draft import Draft
 from agent_core.events import RunEvent, RunResponseEvent
+from agent_core.limits import Limits
 from agent_core.perform.scope import Scope
 from agent_core.response import RunResponse, RunStatus, typed
 from agent_core.run.budget import time_allowed, timed_out
@@ -29,8 +30,9 @@ ABANDONED = Halt(reason="The caller stopped waiting for the run.")
 
 
 class LocalRun:
-    def __init__(self, agent: Agent, start: Snapshot, *, parent: LocalRun | None = None) -> None:
+    def __init__(self, agent: Agent, start: Snapshot, limits: Limits, *, parent: LocalRun | None = None) -> None:
         self.agent, self.state, self.parent = agent, start.state, parent
+        self.limits = limits.overridden_by(agent.limits)
         self.transcript = Transcript(start.records)
         self._paused_children = dict(start.children)
         self._began = time.monotonic() - start.seconds_used
@@ -41,7 +43,7 @@ class LocalRun:
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
         """Advances the machine. What is to be done next is then in `state.pending`."""
-        turn = advance(self.agent, self.state, outcome)
+        turn = advance(self.agent, self.state, outcome, self.limits)
         self.transcript.extend(turn.records)
         telemetry.count(turn)
         return [event for committed in turn.events for event in self._draft.settle(committed)]
@@ -58,6 +60,7 @@ class LocalRun:
             state=self.state,
             transcript=lambda: self.transcript,
             emit=emit,
+            limits=self.limits,
             loop=loop,
             resolved=self._resolved,
             snapshot=None if self.parent else self.snapshot,
@@ -80,7 +83,7 @@ class LocalRun:
         paused = self._paused_children.pop(effect.spec.run_id, None)
         start = paused or Snapshot(state=RunState.begin(effect.spec, effect.input), records=[])
         start.state.spec.parallel = self.state.spec.parallel
-        child = LocalRun(bind_member(self.agent, effect.member), start, parent=self)
+        child = LocalRun(bind_member(self.agent, effect.member), start, self.limits, parent=self)
         start.state.spec.user_id = start.state.spec.user_id or child.agent.user_id
         return child, Resume(answers=effect.answers or []) if paused else None
 

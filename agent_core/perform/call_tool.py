@@ -17,6 +17,7 @@ from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
 from agent_core.events import RunEvent, RunResponseEvent
 from agent_core.executions import ToolExecution
 from agent_core.ids import derived_id
+from agent_core.limits import Limits
 from agent_core.messages import Message
 from agent_core.perform.read_calls import find_tool, with_pause
 from agent_core.perform.scope import Scope
@@ -26,6 +27,7 @@ from agent_core.run import deploys
 from agent_core.run.effects import CallTool
 from agent_core.run.failure import describe
 from agent_core.run.outcomes import ToolChanged, ToolReturned
+from agent_core.run.request import read_input
 from agent_core.run.turn import signed
 from agent_core.shape import clean
 from agent_core.tools.context import ToolContext
@@ -106,7 +108,7 @@ class _Call:
         self.arguments = copy.deepcopy(tool.tool_args or {})
 
     def outcome(self, result: Callable[[], str]) -> ToolReturned:
-        scope, outcome = self._scope, _attempt(self._effect, result)
+        scope, outcome = self._scope, _attempt(self._effect, result, self._scope.limits)
         outcome.references = scope.found
         try:
             scope.limits.check("max_tool_result_bytes", "The result's size in bytes", len(outcome.result.encode()))
@@ -120,12 +122,16 @@ class _Call:
         return outcome
 
 
-def _attempt(effect: CallTool, result: Callable[[], str]) -> ToolReturned:
+def _attempt(effect: CallTool, result: Callable[[], str], limits: Limits) -> ToolReturned:
     failed = partial(ToolReturned, effect=effect.id, error=True)
     try:
         return ToolReturned(effect=effect.id, result=clean(result()))
     except SteerAgentRun as signal:
-        return failed(result=clean(str(signal)), messages=_messages(signal), stop=isinstance(signal, StopAgentRun))
+        steered = partial(failed, stop=isinstance(signal, StopAgentRun))
+        try:
+            return steered(result=clean(str(signal)), messages=_messages(signal, limits))
+        except LimitExceeded as error:
+            return steered(result=f"The tool ran, but its result and messages were dropped. {error}")
     except BadArguments as error:
         return failed(result=clean(str(error)))
     except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -152,7 +158,7 @@ def _context(effect: CallTool, scope: Scope, tool: ToolExecution) -> ToolContext
     )
 
 
-def _messages(signal: SteerAgentRun) -> list[Message]:
+def _messages(signal: SteerAgentRun, limits: Limits) -> list[Message]:
     given = [("user", signal.user_message), ("assistant", signal.agent_message)]
-    messages = [each if isinstance(each, Message) else Message(role=role, content=each) for role, each in given if each]
-    return [each.loaded() for each in (*messages, *map(Message.model_validate, signal.messages or ()))]
+    messages = [each if isinstance(each, Message) else {"role": role, "content": each} for role, each in given if each]
+    return read_input(limits, None, messages=[*messages, *(signal.messages or ())]).messages or []

@@ -10,12 +10,15 @@ from pydantic_core import to_jsonable_python
 
 from agent_core.errors import Conflict
 from agent_core.executions import Answer, ToolExecution
-from agent_core.limits import Limits
+from agent_core.limits import Limits, size_of
 from agent_core.run import calls
 from agent_core.run.outcomes import Resume
 from agent_core.run.state import Call, RunState
 from agent_core.run.turn import Turn
 from agent_core.shape import clean, explain
+
+_FROM_THE_RUN = ("tool_args", "user_input_schema", "result")
+"""In a call that awaits no answer, these are the run's own record. They are dropped unread."""
 
 
 def read_answers(
@@ -25,16 +28,21 @@ def read_answers(
     if not tools:
         raise ValueError("updated_tools is empty. Pass the paused run's tools, with their answers filled in.")
     waiting = {tool.tool_call_id: tool for tool in state.waiting}
-    answers = []
+    limits.check_count("answers beyond the run's calls", len(tools) - state.tool_calls - len(waiting))
+    answers, results, added = [], 0, 0
     for tool in tools:
         given = _read(tool, limits)
         if (asked := waiting.pop(given.tool_call_id, None)) is None:
             continue
         _require_fit(asked, given)
         result = None if given.result is None else str(given.result)
-        limits.check("max_tool_result_bytes", "A result's size in bytes", len(clean(result or "").encode()))
-        answer = given.model_copy(update={"result": result, "confirmed_at": given.confirmed_at or now})
-        answers.append(ToolExecution.from_dict(clean(to_jsonable_python(answer))))
+        limits.check("max_tool_result_bytes", "A result's size in bytes", size := size_of(clean(result or "")))
+        limits.check_total("The sum of the results", results := results + size)
+        fields = _as_json(given.model_copy(update={"result": None}))
+        added += _size_added(fields, _as_json(asked))
+        limits.check("max_message_bytes", "The size in bytes of the answers", added)
+        fields |= {"result": clean(result), "confirmed_at": given.confirmed_at or now}
+        answers.append(ToolExecution.from_dict(fields))
     if not answers:
         raise Conflict(f"None of these tool calls awaits an answer in run {state.spec.run_id}: that pause is over.")
     return answers
@@ -45,10 +53,30 @@ def _read(tool: ToolExecution | dict[str, Any], limits: Limits) -> ToolExecution
         given = Answer.from_dict(tool) if isinstance(tool, dict) else tool
     except ValidationError as error:
         raise ValueError(f"An answer is wrong: {explain(error)}") from None
-    values = {field.name: field.value for field in given.user_input_schema or ()}
-    for part in (given.tool_args, values):
+    if not isinstance(given, ToolExecution):
+        raise TypeError(f"An answer must be one of the paused run's tools, or a dict, not {type(tool).__name__}.")
+    for part in (given.tool_args, given.result, *(given.user_input_schema or ())):
         limits.check_depth("an answer", part)
+    for name, value in given:
+        if name not in _FROM_THE_RUN:
+            limits.check_value(f"an answer's {name}", value)
     return given
+
+
+def _as_json(tool: ToolExecution) -> dict[str, Any]:
+    return dict(clean(to_jsonable_python(tool)))
+
+
+def _size_added(given: Any, asked: Any) -> int:
+    """An answer repeats its call. What the model put there isn't counted, or a large call could never be approved."""
+    if given is None or given == asked:
+        return 0
+    if isinstance(given, dict) and isinstance(asked, dict):
+        new = {key: value for key, value in given.items() if key not in asked}
+        return _size_added(new or None, None) + sum(_size_added(given.get(key), asked[key]) for key in asked)
+    if isinstance(given, list) and isinstance(asked, list) and len(given) == len(asked):
+        return sum(map(_size_added, given, asked))
+    return size_of(given)
 
 
 def _require_fit(asked: ToolExecution, given: ToolExecution) -> None:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, ValidationInfo, field_validator
 from pydantic_core import to_json
 
-from agent_core.limits import Limits
+from agent_core.limits import Limits, size_of
 from agent_core.media import Audio, File, Image, Video
 from agent_core.messages import MEDIA_FIELDS, Message
 from agent_core.shape import Shape, clean
+
+_SHORT = 16
+"""A field of up to this many bytes, such as a role or a time, is bounded by the number of messages and media."""
 
 
 class StateChanges(Shape):
@@ -95,18 +99,30 @@ class RunInput(Shape):
 
         whole = [each for each in (message, *(messages or ())) if isinstance(each, Message)]
         contents = [each.content for each in whole] + ([] if isinstance(message, Message) else [message])
-        size = sum(len(each.encode() if isinstance(each, str) else to_json(each)) for each in contents if each)
-        limits.check("max_message_bytes", "The message's size in bytes", size)
+        limits.check("max_message_bytes", "The message's size in bytes", sum(map(size_of, filter(None, contents))))
         items = [item for group in (*media.values(), *(each.media for each in whole)) for item in group]
         size = sum(len(item.content or b"") + len(item.url or "") for item in items)
         limits.check("max_media_bytes", "The media's size in bytes", size)
+        limits.check_count("messages and media", len(whole) + len(items))
+        size = sum(map(_size_of_other_fields, (*whole, *items)))
+        limits.check("max_message_bytes", "The size in bytes of the other fields of the messages and media", size)
         return self.model_copy(update={"message": message, "messages": messages, **media})
+
+
+def _size_of_other_fields(item: Shape) -> int:
+    counted_apart = ("content", "url", *MEDIA_FIELDS)
+    sizes = (size_of(value) for name, value in vars(item).items() if value and name not in counted_apart)
+    return sum(size for size in sizes if size > _SHORT)
 
 
 def read_input(limits: Limits, message: Any, **others: Any) -> RunInput:
     """Validates a caller's input. Nesting comes first, since everything else recurses."""
     limits.check_depth("the message", message)
-    limits.check_depth("the messages", others.get("messages"))
+    for name, items in others.items():
+        if isinstance(items, Sequence) and not isinstance(items, str | bytes):
+            limits.check_count(name, len(items))
+            for item in items:
+                limits.check_depth(f"the {name}", item)
     return RunInput(message=message, **others).checked(limits)
 
 

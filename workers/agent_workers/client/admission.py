@@ -32,11 +32,12 @@ def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings
     """
     limits, run_id = profile.limits or own, request.run_id or run_id
     limits.check_depth("the message", request.message)
+    limits.check_value("the tenant", tenant)
     if request.names_a_path():
         raise ValueError("Media must have content or a url here: a server never opens a caller's filepath.")
     given = request.input(limits)
     extras = {name: storable(name, getattr(request, name), limits) for name in JSON_OPTIONS}
-    check_context(profile.context_keys, request.context)
+    check_context(profile.context_keys, request.context, limits)
     if request.webhook is not None:
         (profile.webhooks or WebhookPolicy.of(own)).check(request.webhook, tenant)
 
@@ -72,9 +73,8 @@ def storable(name: str, values: dict[str, Any] | None, limits: Limits) -> dict[s
     """A caller's JSON option as the ledger can store it, and read it back."""
     if values is None:
         return None
-    limits.check_depth(name, values)
+    limits.check_value(name, values)
     require_json(name, values)
-    limits.check("max_message_bytes", f"The size in bytes of {name}", len(json.dumps(values)))
     return clean(values)
 
 

@@ -22,7 +22,7 @@ from agent_workers.broker import Broker
 from agent_workers.client.admission import storable, submission
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.recall import Question, ask
-from agent_workers.client.request import RunRequest, is_name
+from agent_workers.client.request import LONGEST_NAME, RunRequest, is_name, quoted
 from agent_workers.client.wire import MOST_ITEMS
 from agent_workers.errors import UnknownAgent
 from agent_workers.ledger import control, erase, fleet, reads
@@ -58,9 +58,10 @@ class Connections:
         """Until some worker has registered, any name is taken on trust."""
         if agent not in self._profiles or time.monotonic() - self._profiles_at > _PROFILE_SECONDS:
             self._profiles, self._profiles_at = fleet.profiles(self.ledger), time.monotonic()
-        if (self._profiles and agent not in self._profiles) or not is_name(agent):
+        trusted = not self._profiles and len(agent) <= LONGEST_NAME
+        if not (agent in self._profiles or trusted) or not is_name(agent):
             known = ", ".join(self._profiles) or "none"
-            raise UnknownAgent(f"No worker has registered agent {agent!r} (known: {known}). Check its --agents.")
+            raise UnknownAgent(f"No worker has registered agent {quoted(agent)} (known: {known}). Check its --agents.")
         profile = self._profiles.get(agent) or Profile(name=agent, queue=DEFAULT_QUEUE)
         self.broker.lists = profile.lists
         return profile
@@ -151,9 +152,11 @@ class DirectBackend(Backend):
         return reads.usage(self.ledger, self._run(run_id))
 
     def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
-        options["knowledge_filters"] = storable("knowledge_filters", options.get("knowledge_filters"), self.settings)
         run = self._run(run_id)
-        self._control(run, lambda run, news: control.resume(self.ledger, run, tools, news, self.settings, **options))
+        profile = self.agents().get(run.agent)
+        limits = (profile and profile.limits) or self.settings
+        options["knowledge_filters"] = storable("knowledge_filters", options.get("knowledge_filters"), limits)
+        self._control(run, lambda run, news: control.resume(self.ledger, run, tools, news, limits, **options))
 
     def cancel(self, run_id: str) -> None:
         run = self._run(run_id)
@@ -255,8 +258,8 @@ class DirectBackend(Backend):
 
 
 def _known(run_id: str) -> str:
-    if not is_name(run_id):
-        raise UnknownRun(f"There is no run {run_id!r}.")
+    if len(run_id) > LONGEST_NAME or not is_name(run_id):
+        raise UnknownRun(f"There is no run {quoted(run_id)}.")
     return run_id
 
 

@@ -86,7 +86,11 @@ class HttpBackend(Backend):
         return {model: ModelUsage.from_dict(used) for model, used in found.items()}
 
     def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
-        body = {"tools": [_answer(tool) for tool in tools], **options}
+        try:
+            body = {"tools": [_answer(tool) for tool in tools], **clean(options)}
+        except (RecursionError, ValueError):
+            DEFAULT_LIMITS.check_depth("the answers", [list(tools), options])
+            raise
         self._post(f"runs/{_segment(run_id)}/resume", body, repeatable=False)
 
     def cancel(self, run_id: str) -> None:

@@ -126,10 +126,10 @@ class RemoteAgent:
         stretch = self._stretch(run_id, stream, stream_intermediate_steps)
         if stretch.stream:
             stretch.after = deque(self._backend.events(run_id, None), maxlen=1)[0].id
-        changed = RunRequest.of(
-            None, {"retries": retries, "knowledge_filters": knowledge_filters, "stream": stretch.stream}
-        )
-        self._backend.resume(run_id, updated_tools, **changed.model_dump(exclude_defaults=True))
+        options = {"retries": retries, "knowledge_filters": knowledge_filters, "stream": stretch.stream}
+        changed = RunRequest.of(None, options)
+        given = [name for name, value in options.items() if value is not None]
+        self._backend.resume(run_id, updated_tools, **{name: getattr(changed, name) for name in given})
         self._keep_to(info, None if self._sessions.get(None) == info.session_id else info.user_id)
         return stretch
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
 
-from agent_core.limits import Limits
+from agent_core.limits import Limits, too_deep
 from agent_core.media import Audio, File, Image, Video
 from agent_core.messages import MEDIA_FIELDS, Message
 from agent_core.run.request import RunInput, read_input
@@ -15,10 +15,16 @@ from agent_core.shape import Shape, clean, explain
 from agent_workers.views import Asked
 
 NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"
-Name = Annotated[str, StringConstraints(min_length=1, max_length=255, pattern=NAME_PATTERN)]
+LONGEST_NAME = 255
+Name = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME, pattern=NAME_PATTERN)]
 """An id, key or tag."""
 Retries = Annotated[int, Field(ge=0, le=1_000_000)]
 JSON_OPTIONS = ("context", "metadata", "knowledge_filters")
+
+
+def quoted(name: str) -> str:
+    """For an error's message, which shouldn't repeat a megabyte that was given as a name."""
+    return repr(name[:LONGEST_NAME]) + "..." * (len(name) > LONGEST_NAME)
 
 
 def is_name(text: str) -> bool:
@@ -81,11 +87,11 @@ class RunRequest(Shape):
             return cls(message, **{name: value for name, value in options.items() if value is not None})
         except ValidationError as error:
             raise ValueError(explain(error)) from None
+        except RecursionError:
+            raise too_deep("the request") from None
 
     def input(self, limits: Limits) -> RunInput:
         others = {name: getattr(self, name) for name in ("messages", *MEDIA_FIELDS)}
-        for message in self._whole_messages():
-            limits.check_depth("a message", dict(message))
         return read_input(limits, self.message, **others)
 
     def with_files_read(self) -> Self:

@@ -20,8 +20,7 @@ from agent_workers.gateway.problems import respond
 class Intake:
     def __init__(self, app: ASGIApp, limits: Limits, local_only: bool) -> None:
         self._app, self._local_only = app, local_only
-        # Room for a run's media in base64, its message, context, metadata and filters, and the names around them.
-        self._most_bytes = limits.max_media_bytes * 4 // 3 + 4 * limits.max_message_bytes + 65_536
+        self._most_bytes = limits.request_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

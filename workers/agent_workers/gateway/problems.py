@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from agent_core.errors import AgentError, Conflict, LimitExceeded, UnknownRun
+from agent_core.limits import too_deep
 from agent_core.shape import Shape, clean
 from agent_workers.client.wire import Problem
 from agent_workers.errors import TooManyRuns, Unauthorized, Unavailable, UnknownAgent
@@ -66,7 +67,7 @@ def with_problem_type(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (*_STATUSES, HTTPException, RequestValidationError, ClientDisconnect, Exception):
+    for kind in (*_STATUSES, HTTPException, RequestValidationError, ClientDisconnect, RecursionError, Exception):
         app.add_exception_handler(kind, respond)
 
 
@@ -83,6 +84,8 @@ async def respond(request: Request, error: Exception) -> Response:
 
 
 def explain_error(error: Exception) -> tuple[int, str]:
+    if isinstance(error, RecursionError) or isinstance(error.__cause__, RecursionError):
+        return 413, str(too_deep("the request"))
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, ClientDisconnect):

@@ -136,7 +136,8 @@ def get_usage(backend: Caller, run_id: str) -> Response:
 @router.post(f"{_RUN}/resume", response_model=RunInfo)
 def resume(backend: Caller, run_id: str, body: Answers) -> Response:
     """Answers the run's pause. 409 if that is over."""
-    backend.resume(run_id, body.tools, **body.model_dump(exclude={"tools"}, exclude_none=True))
+    options = {name: value for name, value in body if name != "tools" and value is not None}
+    backend.resume(run_id, body.tools, **options)
     return reply(backend.info(run_id))
 
 

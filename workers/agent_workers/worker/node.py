@@ -126,13 +126,14 @@ class Node:
 
     def _profile(self, agent: Agent) -> Profile:
         same = ("queue", "user_id", "stream_intermediate_steps", "show_tool_calls", "markdown", "telemetry", "name")
+        limits = Limits(**{name: getattr(self.settings, name) for name in Limits.model_fields})
         return Profile(
             **{name: getattr(agent, name) for name in same},
             stream=bool(agent.stream),
             context_keys=list(agent.context or ()),
             own_storage=agent.storage is not None,
             own_memory_db=bool(agent.memory and agent.memory.db),
-            limits=Limits(**{name: getattr(self.settings, name) for name in Limits.model_fields}),
+            limits=limits.overridden_by(agent.limits),
             lists=self.lists,
             webhooks=WebhookPolicy.of(self.settings),
         )

@@ -89,7 +89,7 @@ class Attempt:
             transcript=partial(process.patiently, self._reading.for_claim, process.ledger, self.claim),
             emit=self._emit,
             abort=self.lease.abort,
-            limits=process.settings,
+            limits=process.settings.overridden_by(self.agent.limits),
             private_sessions=self.run.root is None,
             repeats=step.attempt - 1,
             is_current=self._is_held,
@@ -148,7 +148,7 @@ class Attempt:
         process = self.process
         by = Committer(
             agent=self.agent,
-            limits=process.settings,
+            limits=process.settings.overridden_by(self.agent.limits),
             holder=process.holder,
             member_queue=partial(process.member_queue, self.agent),
             goes_on=self._goes_on,

@@ -28,12 +28,14 @@ def submit(process: Process, task: Context, args: list[Any], options: dict[str, 
         raise ValueError("tenant must be text of at most 255 characters.")
     if options.pop("run_id", task.id) != task.id or not _fits(task.id):
         raise ValueError("The task's id is the run's id. Choose it with task_id: text of at most 255 characters.")
-    request = RunRequest.of(message, options)
+    request, packed = RunRequest.of(message, options), replies.pack(task)
     backend = DirectBackend(process.settings, tenant, Connections(process.settings, process.ledger, process.broker))
 
     def accept() -> None:
         checked = backend.check(agent, request, run_id=task.id)
-        checked.errands[REPLY] = {task.id: (packed := replies.pack(task))}
+        limits = backend.shared.profile(agent).limits or process.settings
+        limits.check_total("What follows the task in its chain, chord and callbacks", len(packed))
+        checked.errands[REPLY] = {task.id: packed}
         run_id = backend.accept([checked], parent_task=task.id)[0].run_id
         if run_id != task.id:  # its idempotency key led to an earlier run
             errands.await_reply(process.ledger, tenant, run_id, task.id, packed, news := News())
