@@ -66,9 +66,12 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
 
 
 def _store_memories(scope: Scope) -> None:
+    """Memories are worth another try after an outage, but not the failure of a run that has its answer."""
     try:
         scope.memory.store.apply(scope.state.spec.user_id or DEFAULT_USER, scope.state.memory_edits)
     except Exception as error:
+        if scope.will_retry and scope.will_retry(error):
+            raise
         log.warning("Run %s failed to store its memories: %r", scope.state.spec.run_id, error)
 
 

@@ -49,6 +49,8 @@ class Scope(Injected):
     """How often this effect was begun before, on workers that were lost."""
     is_current: Callable[[], bool] | None = None
     """Asks the ledger whether the effect is still this worker's to perform."""
+    will_retry: Callable[[BaseException], bool] | None = None
+    """Whether the driver would perform the effect again if it failed with this error."""
     resolved: dict[str, Any] = field(default_factory=dict)
     """What the context's functions gave for this run, in this process."""
     snapshot: Callable[[], Snapshot] | None = None

@@ -36,7 +36,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_STORE_TRIES = 5
+_STORE_PAUSES = [0.2, 0.4, 0.8, 1.6, *[2] * 14]
+"""The seconds between tries at an agent's own store: about 30 in all."""
 
 
 class Attempt:
@@ -122,19 +123,24 @@ class Attempt:
         began = max(self.step.started_at or 0, self.claim.updated_at)  # never before the entry that it follows
         self._feed = Feed(process.writer, root, self.claim.entries, effect.id, self.step.number, began)
         try:
-            outcome = perform(effect, scope)
-            for tries in range(1, _STORE_TRIES):  # a session store that is away is no reason to fail a run at once
-                if isinstance(effect, CallTool) or not isinstance(outcome, Failed):
-                    break
-                if not is_outage(outcome.failure.exception()) or scope.abort.is_set:
-                    break
-                time.sleep(0.2 * tries)
-                if not self._is_held():  # the outage may have been a failover that lost the claim
-                    break
-                outcome = perform(effect, scope)
+            return perform(effect, scope) if isinstance(effect, CallTool) else self._outlast_outages(effect, scope)
         finally:
             self._feed.flush()
-        return outcome
+
+    def _outlast_outages(self, effect: Effect, scope: Scope) -> Outcome:
+        """A store that is away is no reason to fail a run at once. The ledger is waited for as long as it takes."""
+        process, scope.will_retry = self.process, is_outage
+        for pause in _STORE_PAUSES:
+            outcome = perform(effect, scope)
+            if not (isinstance(outcome, Failed) and is_outage(outcome.failure.exception())) or scope.abort.is_set:
+                return outcome
+            time.sleep(pause)
+            # A write, since a read-only ledger answers reads.
+            process.patiently(claims.renew, process.ledger, [self.step], process.holder)
+            if not self._is_held():  # the outage may have been a failover that lost the claim
+                return outcome
+        scope.will_retry = None
+        return perform(effect, scope)
 
     def _is_held(self) -> bool:
         return bool(self.process.patiently(claims.still_held, self.process.ledger, [self.step]))
