@@ -2,54 +2,78 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agent_core import RunEvent, RunResponse
-from agent_core.errors import Conflict
+from agent_core.errors import Conflict, UnknownRun
 from agent_workers.errors import Unavailable
 from tests.chaos import workload
 
 
 @dataclass
 class Caller:
-    name: str
+    tenant: str
+    run_id: str
     plan: str
     stream: bool = False
     session_id: str | None = None
+    meets_a_loss: bool = False
+    """The database will lose commits meanwhile, so a pause or an ending that this caller has seen may be undone."""
+
     text: str = ""
     """As the events have told it."""
+    marks: set[str] = field(default_factory=set)
+    """The tenants whose text was in the events."""
     resets: int = 0
     last_id: str | None = None
+    read_until: float = 0
+    """When its events last came to an end."""
+    resubmits: int = 0
     response: RunResponse | None = None
     error: Exception | None = None
+    _handle: object = None
 
     @property
-    def done(self):
-        return bool(self.response or self.error)
+    def name(self):
+        return f"{self.tenant}-{self.run_id}"
 
     def call(self, client):
+        """A second call goes on from the last event of the first."""
         try:
-            self.response = self._see_through(client)
+            while not self._try_to_finish(client):
+                pass
         except Exception as error:
-            self.error = error
+            self.response, self.error = None, error
 
-    def _see_through(self, client):
-        options = {"run_id": self.name, "stream": self.stream, "session_id": self.session_id}
-        handle = _patiently(lambda: client.submit("leader", workload.message(self.name, self.plan), **options))
-        while True:
+    def _try_to_finish(self, client):
+        options = {"run_id": self.run_id, "stream": self.stream, "session_id": self.session_id}
+        message = workload.message(self.name, self.plan)
+        try:
+            handle = self._handle = self._handle or _patiently(lambda: client.submit("leader", message, **options))
             _patiently(lambda: self._read(handle))
-            response = _patiently(lambda: handle.result(0))
-            if not response.is_paused:
-                return response
-            _answer(handle, workload.confirmed(response))
+            self.response = _patiently(lambda: handle.result(0))
+            if not self.response.is_paused:
+                return True
+            _answer(handle, workload.confirmed(self.response))
+        except UnknownRun:
+            if not self.meets_a_loss:
+                raise
+            self.resubmits += 1
+            self._handle, self.text, self.last_id = None, "", None
+        except (Conflict, TimeoutError):  # the run is no longer paused or ended
+            if not self.meets_a_loss:
+                raise
+        return False
 
     def _read(self, handle):
         for event in handle.events(self.last_id):
             self.last_id = event.id
+            self.marks |= workload.marks_in(event.to_json())
             if event.event is RunEvent.run_response_content:
                 self.text += event.content
             elif event.event is RunEvent.run_content_reset:
                 self.text, self.resets = event.content or "", self.resets + 1
+        self.read_until = time.time()
 
 
 def _answer(handle, answers):

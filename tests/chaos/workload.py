@@ -27,8 +27,15 @@ PLANS = (
     "deep work",
 )
 
+TENANTS = ("alice", "bruno")
+"""The name of a run starts with its tenant's, as in alice-r7, and so every text carries that mark."""
 
-def build(report, seconds_per_word=0):
+
+def marks_in(text):
+    return {tenant for tenant in TENANTS if f"{tenant}-" in text}
+
+
+def build(report, seconds_per_word=0, wrap_model=lambda respond: respond):
     """The leader. `report(kind, name, attempt)` is called for every execution of a tool or a model."""
 
     def executed(kind, name, context):
@@ -73,7 +80,7 @@ def build(report, seconds_per_word=0):
         return _answer(name, ["paid" if result == OUTCOME_UNKNOWN else result for result in results])
 
     def agent(name, *team):
-        model = ScriptedModel(respond, seconds_per_word=seconds_per_word)
+        model = ScriptedModel(wrap_model(respond), seconds_per_word=seconds_per_word)
         tools = [work, pay, ask, scarce, flaky, count]
         return Agent(name=name, model=model, tools=tools, team=list(team) or None, add_history_to_messages=True)
 
