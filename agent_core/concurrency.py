@@ -6,9 +6,14 @@ import asyncio
 import contextvars
 import os
 import threading
-from collections.abc import Awaitable, Callable
+import types
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future
-from typing import TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from agent_core.forks import Fence
+from agent_core.unwinding import must_unwind
 
 T = TypeVar("T")
 
@@ -37,10 +42,17 @@ def _loop_for(blocked: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEven
     if key not in _loops:
         loop = asyncio.new_event_loop()
         if _loops.setdefault(key, loop) is loop:
-            threading.Thread(target=loop.run_forever, name="agent-core-loop", daemon=True).start()
+            threading.Thread(target=_keep_running, args=(loop,), name="agent-core-loop", daemon=True).start()
         else:
             loop.close()
     return _loops[key]
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """A task that a tool starts isn't `contained`. If it raises one of these, asyncio fails it and leaves the loop."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt), Fence():
+            return loop.run_forever()
 
 
 def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None) -> Future[T]:
@@ -49,10 +61,41 @@ def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = No
 
 
 async def contained(awaitable: Awaitable[T]) -> T:
-    try:
-        return await awaitable
-    except (SystemExit, KeyboardInterrupt) as error:  # these would stop the loop, and every run on it
-        raise RuntimeError(f"The coroutine raised {error!r}.") from error
+    """Awaits user code, so that neither what it raises nor a child that it forks can harm the loop's other runs."""
+    return await _step_through(_as_coroutine(awaitable).__await__())
+
+
+async def _as_coroutine(awaitable: Awaitable[T]) -> T:
+    return await awaitable
+
+
+@types.coroutine
+def _step_through(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+    """Does what `await` does, with a fence around each stretch: a forked child must never get back to the loop."""
+    fence = Fence()
+    resume: Callable[[Any], Any] = steps.send
+    value: Any = None
+    while True:
+        try:
+            with fence:
+                try:
+                    waits_for = resume(value)
+                except StopIteration as stop:
+                    result: T = stop.value
+                    return result
+                if fence.in_child:
+                    raise RuntimeError("A forked child can't await anything on its parent's event loop.")
+        except BaseException as error:
+            if isinstance(error, Exception | asyncio.CancelledError) or must_unwind(error):
+                raise
+            raise RuntimeError(f"The coroutine raised {error!r}.") from error
+        try:
+            resume, value = steps.send, (yield waits_for)
+        except GeneratorExit:
+            steps.close()
+            raise
+        except BaseException as error:
+            resume, value = steps.throw, error
 
 
 def in_thread(work: Callable[[], T]) -> Future[T]:

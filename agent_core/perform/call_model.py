@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from agent_core import debug, monitoring
+from agent_core.concurrency import contained
 from agent_core.errors import StructuredOutputError
 from agent_core.events import RunEvent, RunResponseEvent
 from agent_core.messages import Message
@@ -62,7 +63,7 @@ class ModelCall:
         debug.request(self.agent, self.request)
         started, spent = time.perf_counter(), None
         try:
-            reply = await self.model.respond(self.request)
+            reply = await contained(self.model.respond(self.request))
             spent = Spent(model=self.model.id, usage=reply.usage, time=round(time.perf_counter() - started, 4))
             outcome = self._read(reply, spent)
         except Exception as error:

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 
 from agent_core import debug, monitoring
-from agent_core.concurrency import Abort, in_thread
+from agent_core.concurrency import Abort
 from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
 from agent_core.events import RunEvent, RunResponseEvent
 from agent_core.executions import ToolExecution
@@ -34,6 +34,7 @@ from agent_core.tools.context import ToolContext
 from agent_core.tools.function import Function
 from agent_core.tools.invoke import Invocation
 from agent_core.tools.signature import BadArguments
+from agent_core.unwinding import must_unwind
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +82,9 @@ def _changed(effect: CallTool, scope: Scope, function: Function) -> ToolChanged 
 def _call_in_time(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
     abort = Abort()
     scope.abort.then(abort.set)
-    call = in_thread(partial(_call, effect, replace(scope, abort=abort), function, tool))
+    call: futures.Future[ToolReturned] = scope.in_thread(
+        partial(_call, effect, replace(scope, abort=abort), function, tool)
+    )
     if futures.wait([call], function.timeout).done:
         return call.result()
     abort.set()
@@ -104,7 +107,8 @@ class _Call:
         self._before = own_copy(view) if view and sees_agent else None
         context = _context(effect, scope, tool)
         context.context = (view.context or {}) if view else {}
-        self.invocation = Invocation(function, scope.agent.tool_hooks or [], view, context, [scope], scope.wait)
+        hooks = scope.agent.tool_hooks or []
+        self.invocation = Invocation(function, hooks, view, context, [scope], scope.wait, scope.in_thread)
         self.arguments = copy.deepcopy(tool.tool_args or {})
 
     def outcome(self, result: Callable[[], str]) -> ToolReturned:
@@ -134,8 +138,16 @@ def _attempt(effect: CallTool, result: Callable[[], str], limits: Limits) -> Too
             return steered(result=f"The tool ran, but its result and messages were dropped. {error}")
     except BadArguments as error:
         return failed(result=clean(str(error)))
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
-        return failed(result=describe(error), retryable=True)
+    except BaseException as error:
+        if must_unwind(error):
+            raise
+        return failed(result=describe(error), retryable=_is_worth_a_retry(error))
+
+
+def _is_worth_a_retry(error: BaseException) -> bool:
+    """A panic or the like isn't. From a coroutine, it comes as the cause of a RuntimeError."""
+    raised = (error, error.__cause__ or error)
+    return all(isinstance(each, Exception | SystemExit | asyncio.CancelledError) for each in raised)
 
 
 def _context(effect: CallTool, scope: Scope, tool: ToolExecution) -> ToolContext:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 from functools import partial
 
-from agent_core.concurrency import in_thread
+from agent_core.concurrency import contained, in_thread
+from agent_core.errors import RunFailed
+from agent_core.forks import Fence
 from agent_core.perform.call_model import ModelCall
 from agent_core.perform.call_tool import await_tool, call_tool
 from agent_core.perform.persist import persist
@@ -13,37 +15,61 @@ from agent_core.perform.prepare import prepare
 from agent_core.perform.scope import Scope
 from agent_core.perform.threads import needs_thread
 from agent_core.run.effects import CallModel, CallTool, Effect, Persist, Prepare
-from agent_core.run.failure import Failure
+from agent_core.run.failure import Failure, describe
 from agent_core.run.outcomes import Failed, Outcome
+from agent_core.unwinding import must_unwind
 
 
 def perform(effect: Effect, scope: Scope) -> Outcome:
     """Blocks until the effect is done. Whatever goes wrong comes back as an outcome."""
     try:
-        match effect:
-            case Prepare():
-                return prepare(effect, scope)
-            case CallModel():
-                outcome: Outcome = scope.wait(ModelCall(effect, scope).make())
-                return outcome
-            case CallTool():
-                return call_tool(effect, scope)
-            case Persist():
-                return persist(effect, scope)
-        raise TypeError(f"A driver performs {type(effect).__name__} itself.")
-    except (Exception, SystemExit) as error:
-        return Failed(effect=effect.id, failure=Failure.of(error))
+        with Fence():
+            return _perform(effect, scope)
+    except BaseException as error:
+        if must_unwind(error):
+            raise
+        return _failed(effect, error)
 
 
 async def aperform(effect: Effect, scope: Scope) -> Outcome:
     try:
-        if needs_thread(effect, scope):
-            return await asyncio.wrap_future(in_thread(partial(perform, effect, scope)))
-        match effect:
-            case CallModel():
-                return await ModelCall(effect, scope).make()
-            case CallTool():
-                return await await_tool(effect, scope)
-        return perform(effect, scope)
+        return await contained(_aperform(effect, scope))
     except Exception as error:
-        return Failed(effect=effect.id, failure=Failure.of(error))
+        return _failed(effect, error)
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        return _failed(effect, error)  # nobody cancelled the run: a model raised it
+
+
+def _perform(effect: Effect, scope: Scope) -> Outcome:
+    match effect:
+        case Prepare():
+            return prepare(effect, scope)
+        case CallModel():
+            outcome: Outcome = scope.wait(ModelCall(effect, scope).make())
+            return outcome
+        case CallTool():
+            return call_tool(effect, scope)
+        case Persist():
+            return persist(effect, scope)
+    raise TypeError(f"A driver performs {type(effect).__name__} itself.")
+
+
+async def _aperform(effect: Effect, scope: Scope) -> Outcome:
+    if needs_thread(effect, scope):
+        return await asyncio.wrap_future(in_thread(partial(perform, effect, scope)))
+    match effect:
+        case CallModel():
+            return await ModelCall(effect, scope).make()
+        case CallTool():
+            return await await_tool(effect, scope)
+    return perform(effect, scope)
+
+
+def _failed(effect: Effect, error: BaseException) -> Failed:
+    """In one process the caller gets the very exception, so one that `except Exception` would miss is wrapped."""
+    if not isinstance(error, Exception | SystemExit):
+        cause, error = error, RunFailed(describe(error))
+        error.__cause__ = cause
+    return Failed(effect=effect.id, failure=Failure.of(error))

@@ -6,11 +6,13 @@ import asyncio
 import copy
 import inspect
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from agent_core.concurrency import Abort, on_loop
+from agent_core.concurrency import Abort, in_thread, on_loop
 from agent_core.events import RunResponseEvent
+from agent_core.forks import Fence
 from agent_core.limits import DEFAULT_LIMITS, Limits
 from agent_core.local import Local
 from agent_core.memory.memory import Memory
@@ -43,6 +45,8 @@ class Scope(Injected):
     limits: Limits = field(default_factory=lambda: DEFAULT_LIMITS)
     loop: asyncio.AbstractEventLoop | None = None
     """Where the user's coroutines run. Unset: the process's shared loop."""
+    in_thread: Callable[[Callable[[], Any]], Future[Any]] = field(default_factory=lambda: in_thread)
+    """Starts user code in a thread that may be abandoned. A worker keeps count of those."""
     private_sessions: bool = False
     """Refuses a session that is stored as another user's."""
     repeats: int = 0
@@ -78,7 +82,9 @@ class Scope(Injected):
 
     def call(self, function: Callable[..., Any], **offered: Any) -> Any:
         """Calls a user's function, sync or async, with those of the arguments that it declares."""
-        return self.wait(function(**declared(function, **offered)))
+        with Fence():
+            result = function(**declared(function, **offered))
+        return self.wait(result)
 
     def view(self, session_state: dict[str, Any] | None = None, stored_extra: dict[str, Any] | None = None) -> Agent:
         """The `agent` that user code receives: its own copy, which shows this run and no other."""

@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from agent_core.concurrency import contained, in_thread
+from agent_core.concurrency import contained
+from agent_core.forks import Fence
 from agent_core.tools.cache import cached
 from agent_core.tools.context import Injected, ToolContext
 from agent_core.tools.function import Function
@@ -40,6 +42,7 @@ class Invocation:
     others: list[Injected]
     wait: Callable[[Any], Any]
     """Gives an awaitable's result, and any other value as it is."""
+    in_thread: Callable[[Callable[[], Any]], Future[Any]]
 
     def __call__(self, arguments: dict[str, Any]) -> str:
         call = FunctionCall(self.function, arguments)
@@ -50,12 +53,16 @@ class Invocation:
 
     async def alone(self, arguments: dict[str, Any]) -> str:
         """For an async tool with no hook and no cache, which needs no thread to wait for it."""
-        result = await contained(self._begin(arguments))
-        return await contained(_join(result)) if inspect.isasyncgen(result) else str(_whole(result))
+
+        async def call() -> str:
+            result = await self._begin(arguments)
+            return await _join(result) if inspect.isasyncgen(result) else str(_whole(result))
+
+        return await contained(call())
 
     def _notify(self, hook: Hook | None, call: FunctionCall) -> None:
         if hook is not None:
-            self.wait(hook(**declared(hook, agent=self.agent, fc=call)))
+            self._run(partial(hook, **declared(hook, agent=self.agent, fc=call)))
 
     def _through(self, hooks: list[Hook], arguments: dict[str, Any]) -> Any:
         if not hooks:
@@ -66,10 +73,10 @@ class Invocation:
             return self._through(inner, changed)
 
         def proceed_async(**changed: Any) -> Awaitable[Any]:
-            return asyncio.wrap_future(in_thread(partial(self._through, inner, changed)))
+            return asyncio.wrap_future(self.in_thread(partial(self._through, inner, changed)))
 
         onward = proceed_async if inspect.iscoroutinefunction(hook) else proceed
-        return self.wait(hook(self.function.name, onward, arguments, **declared(hook, agent=self.agent)))
+        return self._run(partial(hook, self.function.name, onward, arguments, **declared(hook, agent=self.agent)))
 
     def _cached(self, arguments: dict[str, Any]) -> Any:
         if not self.function.cache_results:
@@ -79,8 +86,14 @@ class Invocation:
         return cached(self.function, [self.context.tenant, user, arguments], partial(self._call, arguments))
 
     def _call(self, arguments: dict[str, Any]) -> Any:
-        result = self.wait(self._begin(arguments))
-        return self.wait(_join(result)) if inspect.isasyncgen(result) else _whole(result)
+        result = self._run(partial(self._begin, arguments))
+        with Fence():  # a generator's code runs only now
+            return self.wait(_join(result)) if inspect.isasyncgen(result) else _whole(result)
+
+    def _run(self, user_code: Callable[[], Any]) -> Any:
+        with Fence():
+            result = user_code()
+        return self.wait(result)
 
     def _begin(self, arguments: dict[str, Any]) -> Any:
         signature = self.function.signature
