@@ -72,8 +72,20 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown_connections)
 
 
+class _Pool(sa.QueuePool):
+    """Connects only once it has a place for the connection, so a failure passes that place to a waiting thread.
+
+    `QueuePool` wakes nobody when a first attempt fails, and its waiting threads would sit out their whole timeout.
+    """
+
+    _sqla_logger_namespace = "sqlalchemy.pool.impl.QueuePool"
+
+    def _create_connection(self) -> sa.pool.ConnectionPoolEntry:
+        return sa.pool._ConnectionRecord(self, connect=False)
+
+
 def _postgres_engine(url: sa.URL, options: dict[str, Any], primary_only: bool) -> sa.Engine:
-    driver = url.get_driver_name()
+    driver, options = url.get_driver_name(), {"poolclass": _Pool, **options}
     defaults = _CONNECT_TIMEOUT | (_KEEPALIVES if driver in ("psycopg", "psycopg2") else {})
     connect_args = {name: value for name, value in defaults.items() if name not in url.query}
     if driver != "psycopg":

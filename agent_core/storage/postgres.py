@@ -146,6 +146,8 @@ class _Impatient(psycopg.Connection[Any]):
         except StopIteration as stop:
             result: T = stop.value
             return result
+        finally:
+            gen.close()  # left half-way to the garbage collector, psycopg's compiled generators can crash the process
 
     def _endure(self, lengths: Iterator[float]) -> Iterator[None]:
         """Follows one silence as it grows longer, and raises when it is too long."""
