@@ -1,5 +1,6 @@
 import pytest
 
+from tests.failover.postgres_faults import hasty, route  # noqa: F401
 from tests.support.services import Postgres
 
 
