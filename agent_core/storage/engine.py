@@ -16,6 +16,7 @@ from weakref import WeakSet
 import sqlalchemy as sa
 from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.pool.base import _ConnectionRecord
 
 from agent_core.errors import needs_extra
 from agent_core.storage.outages import spoils_connection
@@ -81,7 +82,7 @@ class _Pool(sa.QueuePool):
     _sqla_logger_namespace = "sqlalchemy.pool.impl.QueuePool"
 
     def _create_connection(self) -> sa.pool.ConnectionPoolEntry:
-        return sa.pool._ConnectionRecord(self, connect=False)
+        return _ConnectionRecord(self, connect=False)
 
 
 def _postgres_engine(url: sa.URL, options: dict[str, Any], primary_only: bool) -> sa.Engine:
