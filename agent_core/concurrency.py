@@ -18,7 +18,7 @@ from agent_core.unwinding import must_unwind
 T = TypeVar("T")
 
 thread_cleanups: set[Callable[[], None]] = set()
-"""Called as each of `in_thread`'s threads ends, for what a framework keeps by thread, such as connections."""
+"""Called in a thread of ours when its work ends, for what a framework keeps by thread, such as connections."""
 
 _loops: dict[tuple[int, asyncio.AbstractEventLoop | None], asyncio.AbstractEventLoop] = {}
 
@@ -102,18 +102,19 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     """Starts `work` in a thread of its own. A pool would run dry when calls nest, or are abandoned."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-        finally:
-            for cleanup in tuple(thread_cleanups):
-                cleanup()
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    threading.Thread(target=contextvars.copy_context().run, args=(run_into, future, work), daemon=True).start()
     return future
+
+
+def run_into(future: Future[T], work: Callable[[], T]) -> None:
+    """Does `work` in this thread, which has been started or lent for it."""
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
+    finally:
+        for cleanup in tuple(thread_cleanups):
+            cleanup()
 
 
 class Abort:

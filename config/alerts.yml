@@ -72,3 +72,10 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: A worker died or froze while it held steps of agent {{ $labels.agent }}.
+
+      - alert: AgentThreadsAbandoned
+        expr: max by (agent, name) (agent_workers_abandoned_threads) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: Threads are stuck in {{ $labels.name }} of agent {{ $labels.agent }}.

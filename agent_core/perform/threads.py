@@ -1,4 +1,4 @@
-"""Which effects of an async run need a thread. Any doubt gets one: a blocked loop stalls every run on it."""
+"""Which effects need a thread. Any doubt gets one: blocked, a loop stalls all of its runs, and a slot is lost."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from agent_core.tools.toolkit import Toolkit
 
 
 def needs_thread(effect: Effect, scope: Scope) -> bool:
+    """For an async run."""
     match effect:
         case CallModel():
             return effect.purpose != "answer"
@@ -23,6 +24,13 @@ def needs_thread(effect: Effect, scope: Scope) -> bool:
         case Persist():
             return _has_a_store(scope) or bool(scope.agent.save_response_to_file or scope.agent.monitoring)
     return True
+
+
+def calls_user_code(effect: Effect, scope: Scope) -> bool:
+    """Whether it may block in a function of the user's. A model doesn't count, since its request can be cancelled."""
+    if isinstance(effect, Prepare):
+        return _looks_things_up(scope) or not _opens_with_text(scope)
+    return isinstance(effect, CallTool)
 
 
 def _has_a_store(scope: Scope) -> bool:

@@ -101,3 +101,16 @@ tests:
           - exp_labels: {severity: ticket, agent: support}
             exp_annotations: {summary: A worker died or froze while it held steps of agent support.}
       - {eval_time: 30m, alertname: AgentLeasesLost}
+
+  - name: threads that stay abandoned are told, and those that end are not
+    interval: 1m
+    input_series:
+      - {series: 'agent_workers_abandoned_threads{agent="support",name="fetch"}', values: 0 2x20}
+      - {series: 'agent_workers_abandoned_threads{agent="support",name="export"}', values: 0 3x4 0x15}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: AgentThreadsAbandoned}
+      - eval_time: 15m
+        alertname: AgentThreadsAbandoned
+        exp_alerts:
+          - exp_labels: {severity: ticket, agent: support, name: fetch}
+            exp_annotations: {summary: Threads are stuck in fetch of agent support.}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import threading
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 import redis
@@ -24,6 +24,8 @@ Key = tuple[str, ...]
 """A counter's name, then the agent, then its other labels."""
 
 _HASH = "aw:counts"
+_ABANDONED = "aw:abandoned:{}"
+_ABANDONED_TTL_SECONDS = 30
 _TALLIED = {"input_tokens": ("tokens", "input"), "output_tokens": ("tokens", "output"), "retries": ("retries",)}
 _BUCKET_NAMES = [str(bound) for bound in BUCKETS]
 
@@ -72,3 +74,15 @@ class Counts:
 
 def totals(broker: Broker) -> dict[Key, float]:
     return {tuple(json.loads(key)): float(amount) for key, amount in broker.redis.hgetall(_HASH).items()}
+
+
+def report_abandoned(broker: Broker, process_id: str, threads: Mapping[Key, int]) -> None:
+    """A gauge, so each process has a key of its own. Its figures end with it, however it ends."""
+    broker.redis.set(_ABANDONED.format(process_id), json.dumps(list(threads.items())), ex=_ABANDONED_TTL_SECONDS)
+
+
+def abandoned(broker: Broker, process_ids: Iterable[str]) -> Counter[Key]:
+    keys, threads = [_ABANDONED.format(each) for each in process_ids], Counter[Key]()
+    for report in filter(None, broker.redis.mget(keys) if keys else ()):
+        threads.update({tuple(key): count for key, count in json.loads(report)})
+    return threads

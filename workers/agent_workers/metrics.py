@@ -14,7 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.utils import floatToGoString
 
 from agent_core.response import RunStatus
-from agent_workers.counts import BUCKETS, Key, totals
+from agent_workers.counts import BUCKETS, Key, abandoned, totals
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import census, fleet
 from agent_workers.ledger.database import Ledger
@@ -29,6 +29,7 @@ _COUNTERS = {
     "steps": ("Committed steps.", ["agent", "kind", "name", "status"]),
     "retries": ("Retries of model calls and tool calls.", ["agent"]),
     "lost_leases": ("Steps taken back from a worker that fell silent.", ["agent"]),
+    "abandoned_calls": ("Calls whose code ran on after its result was no longer wanted.", ["agent", "name"]),
     "tokens": ("Tokens that models read and wrote.", ["agent", "direction"]),
 }
 
@@ -46,15 +47,17 @@ class _Fleet:
         ledger, found = self._backend.ledger, list[Metric]()
         up: dict[Key, int] = {("database",): 0, ("redis",): 0}
         profiles: dict[str, fleet.Profile] = {}
+        alive: list[fleet.Presence] = []
         with suppress(Unavailable):
-            profiles = fleet.profiles(ledger)
-            found += [_unfinished_runs(ledger, profiles), *_queues(ledger, profiles)]
+            profiles, alive = fleet.profiles(ledger), fleet.alive(ledger)
+            found += [_unfinished_runs(ledger, profiles), *_queues(ledger, profiles, alive)]
             up["database",] = 1
         with suppress(redis.RedisError):
             counted = _zeros(profiles) | totals(self._backend.broker)
             hidden = _hidden(profiles)
             counted = {key: amount for key, amount in counted.items() if key[1] not in hidden}
-            found += [*_counters(counted), _latency(counted)]
+            threads = abandoned(self._backend.broker, [worker.id for worker in alive])
+            found += [*_counters(counted), _latency(counted), _abandoned_threads(counted, threads)]
             up["redis",] = 1
         return [_gauge("server_up", "Whether the gateway could read the server.", ["server"], up), *found]
 
@@ -68,8 +71,8 @@ def _unfinished_runs(ledger: Ledger, profiles: Mapping[str, fleet.Profile]) -> M
     return _gauge("unfinished_runs", "Top-level runs that haven't ended.", ["agent", "status"], wanted)
 
 
-def _queues(ledger: Ledger, profiles: Mapping[str, fleet.Profile]) -> Iterator[Metric]:
-    piles, alive = census.piles(ledger, _hidden(profiles)), fleet.alive(ledger)
+def _queues(ledger: Ledger, profiles: Mapping[str, fleet.Profile], alive: list[fleet.Presence]) -> Iterator[Metric]:
+    piles = census.piles(ledger, _hidden(profiles))
     served: Counter[Key] = Counter((queue,) for worker in alive for queue in worker.queues)
     queues = {pile.queue for pile in piles} | {profile.queue for profile in profiles.values() if profile.telemetry}
     idle: dict[Key, float] = dict.fromkeys([*served, *((queue,) for queue in queues)], 0)
@@ -113,6 +116,12 @@ def _latency(counted: Mapping[Key, float]) -> Metric:
         buckets = zip(map(floatToGoString, BUCKETS), accumulate(sizes[step].values()), strict=True)
         family.add_metric(step, list(buckets), counted.get(("seconds", *step), 0))
     return family
+
+
+def _abandoned_threads(counted: Mapping[Key, float], threads: Counter[Key]) -> Metric:
+    """A series for each tool that has ever been abandoned, so that it falls to 0 when its threads end."""
+    values = {key[1:]: threads[key[1:]] for key in counted if key[0] == "abandoned_calls"}
+    return _gauge("abandoned_threads", "Threads that are still in such a call.", ["agent", "name"], values)
 
 
 def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Key, float]) -> Metric:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from agent_core.limits import Limits
@@ -39,6 +39,8 @@ class Settings(BaseSettings, Limits):
     """Silence after which a worker counts as lost."""
     drain_seconds: NonNegativeFloat = 25
     """How long a stopping worker lets its steps finish."""
+    max_abandoned_threads: NonNegativeInt = 100
+    """With more threads than this stuck in calls that were given up, a worker drains and exits."""
     local_handoff: bool = False
     """A worker goes straight on to a lone successor on its own queue. Every step is still committed."""
     events_ttl_seconds: PositiveInt = 3600

@@ -5,9 +5,12 @@ from __future__ import annotations
 import logging
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agent_workers.counts import Counts, Key
+import redis
+
+from agent_workers.counts import Counts, Key, report_abandoned
 from agent_workers.errors import SetupError
 from agent_workers.ledger import census, fleet
 from agent_workers.worker import traces
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from agent_workers.broker import Broker
     from agent_workers.ledger.database import Ledger
     from agent_workers.ledger.rows import Step
+    from agent_workers.worker.jobs import Job
 
 log = logging.getLogger(__name__)
 
@@ -23,12 +27,13 @@ _FLUSH_SECONDS = 1
 
 
 class Instruments:
-    def __init__(self, ledger: Ledger, broker: Broker, worker: str) -> None:
-        self._ledger, self._counts = ledger, Counts(broker)
+    def __init__(self, ledger: Ledger, broker: Broker, worker: fleet.Presence) -> None:
+        self._ledger, self._broker, self._worker, self._counts = ledger, broker, worker, Counts(broker)
+        self._abandoned = self._reported = Counter[Key]()
         self.note_commit = self._counts.note_commit
         self._flushed_at = time.monotonic()
         try:
-            self._spans = traces.start(worker)
+            self._spans = traces.start(worker.name)
         except SetupError as error:
             self._spans = None
             log.warning("No traces are sent: %s", error)
@@ -41,14 +46,31 @@ class Instruments:
             lost = [agents[step.run] for step in steps if agents.get(step.run) in counted]
             self._counts.add(Counter[Key](("lost_leases", agent) for agent in lost))
 
+    def note_abandoned(self, running: set[Job], new: set[Job]) -> None:
+        self._abandoned = _by_name(running)
+        self._counts.add({("abandoned_calls", *key): count for key, count in _by_name(new).items()})
+
     def keep(self) -> None:
         """Call it several times a second."""
         if time.monotonic() - self._flushed_at >= _FLUSH_SECONDS:
             self._flushed_at = time.monotonic()
             self._counts.flush()
+            self._report_abandoned()
 
     def flush(self) -> None:
         """Before the process ends."""
         self._counts.flush()
         if self._spans:
             self._spans.force_flush()
+
+    def _report_abandoned(self) -> None:
+        threads = self._abandoned
+        if threads or self._reported:
+            with suppress(redis.RedisError):
+                report_abandoned(self._broker, self._worker.id, threads)
+                self._reported = threads
+
+
+def _by_name(jobs: set[Job]) -> Counter[Key]:
+    counted = [job for job in jobs if job.origin.agent.telemetry]
+    return Counter((job.origin.claim.run.agent, job.step.name or job.step.kind) for job in counted)

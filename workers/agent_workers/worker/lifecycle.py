@@ -10,6 +10,7 @@ from celery.apps.worker import Worker
 from celery.concurrency.prefork import TaskPool as Prefork
 from celery.utils.text import str_to_list
 
+from agent_core import forks
 from agent_core.errors import AgentError
 from agent_core.terminal import printable
 from agent_workers import logs
@@ -31,10 +32,12 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         super().__init__(worker, **options)
         node = self.node
         self.forks = issubclass(worker.pool_cls, Prefork)
+        self.is_program = isinstance(worker, Worker)  # not a thread in someone's test
+        node.drain.belongs_here(is_program=self.is_program)
         try:
             node.open(worker.hostname, _choose_queues(node, worker))
         except AgentError as error:
-            if isinstance(worker, Worker):  # a program, not a thread in someone's test
+            if self.is_program:
                 raise SystemExit(f"Error: {printable(error)}") from None
             raise
         if node.owns_process:
@@ -63,6 +66,8 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def on_process_start(self, **_: Any) -> None:
         self.node.process  # noqa: B018
+        if self.is_program:
+            forks.detach_every_child()
         if self.node.owns_process:
             gc.collect()
             gc.freeze()  # what start-up made lives for ever, so collections needn't walk it
@@ -70,10 +75,15 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
     def on_child_stop(self, **_: Any) -> None:
         self.node.close()
 
-    def on_stopped(self, **_: Any) -> None:
+    def on_stopped(self, sender: Any, **_: Any) -> None:
+        node = self.node
         self.begin_drain()
-        self.node.revocations.close()
-        self.node.close()
+        node.revocations.close()
+        node.close()
+        if node.drain.has_failed:
+            sender.exitcode = 1
+        if node.drain.worker:
+            node.drain.ensure_exit(node.process)
 
 
 def _choose_queues(node: Node, worker: Any) -> list[str]:

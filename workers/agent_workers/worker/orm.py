@@ -8,7 +8,7 @@ from agent_core import concurrency
 
 
 def close_with_threads() -> None:
-    """A tool with a timeout runs in a thread of its own."""
+    """Most sync tools run in a thread beside their task's."""
     concurrency.thread_cleanups.add(_close_all)
 
 

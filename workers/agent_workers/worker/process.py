@@ -30,6 +30,7 @@ from agent_workers.worker.instruments import Instruments
 from agent_workers.worker.leases import Lease, Leases
 from agent_workers.worker.step import Attempt
 from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
+from agent_workers.worker.threads import Threads
 from agent_workers.worker.transcripts import Transcripts
 
 if TYPE_CHECKING:
@@ -51,11 +52,12 @@ class Process:
         self.node, self.settings, self.registry, self.couriers = node, node.settings, node.registry, node.couriers
         self.ledger = Ledger(self.settings.database)
         self.broker = node.new_broker()
-        self.instruments = Instruments(self.ledger, self.broker, node.name)
         self.holder = Holder(node.name, self.settings.lease_seconds)
         self.presence = fleet.Presence(
             id=new_id(), name=node.name, queues=node.queues, agents=list(self.registry.agents)
         )
+        self.instruments = Instruments(self.ledger, self.broker, self.presence)
+        self.threads = Threads(self)
         # A connection of its own, so that steps which wait for a lock can't starve the heartbeat.
         self._heartbeat_ledger = Ledger(self.settings.database)
         self.leases = Leases(self._heartbeat_ledger, self.holder, self.presence, node.profiles)
@@ -76,6 +78,7 @@ class Process:
             "leases": lambda: self._repeat(self._keep_leases),
             "sweeper": lambda: self._repeat(self.sweeper.sweep),
             "counts": lambda: self._repeat(self.instruments.keep),
+            "watch": lambda: self._repeat(self.threads.watch),
             "redis": self.writer.run,
         }
         self._threads = [
@@ -87,6 +90,7 @@ class Process:
     def stop(self) -> None:
         self._stopped.set()
         self.writer.stop()
+        self.threads.close()
         for thread in self._threads:
             thread.join(timeout=2)
         with suppress(Unavailable):

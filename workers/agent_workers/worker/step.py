@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,6 @@ import redis
 from agent_core import Agent
 from agent_core.events import RunResponseEvent
 from agent_core.perform.admission import estimated_tokens, used_tokens
-from agent_core.perform.effect import perform
 from agent_core.perform.scope import Scope
 from agent_core.response import RunStatus
 from agent_core.run.budget import time_allowed
@@ -122,16 +122,18 @@ class Attempt:
         root = process.patiently(reads.root_of, process.ledger, self.run) if isinstance(effect, CallTool) else self.run
         began = max(self.step.started_at or 0, self.claim.updated_at)  # never before the entry that it follows
         self._feed = Feed(process.writer, root, self.claim.entries, effect.id, self.step.number, began)
+        has_deadline = bool(self.run.deadline or root.deadline)
+        perform = partial(process.threads.perform, self.claim, effect, scope, has_deadline=has_deadline)
         try:
-            return perform(effect, scope) if isinstance(effect, CallTool) else self._outlast_outages(effect, scope)
+            return perform() if isinstance(effect, CallTool) else self._outlast_outages(perform, scope)
         finally:
             self._feed.flush()
 
-    def _outlast_outages(self, effect: Effect, scope: Scope) -> Outcome:
+    def _outlast_outages(self, perform: Callable[[], Outcome], scope: Scope) -> Outcome:
         """A store that is away is no reason to fail a run at once. The ledger is waited for as long as it takes."""
         process, scope.will_retry = self.process, is_outage
         for pause in _STORE_PAUSES:
-            outcome = perform(effect, scope)
+            outcome = perform()
             if not (isinstance(outcome, Failed) and is_outage(outcome.failure.exception())) or scope.abort.is_set:
                 return outcome
             time.sleep(pause)
@@ -140,7 +142,7 @@ class Attempt:
             if not self._is_held():  # the outage may have been a failover that lost the claim
                 return outcome
         scope.will_retry = None
-        return perform(effect, scope)
+        return perform()
 
     def _is_held(self) -> bool:
         return bool(self.process.patiently(claims.still_held, self.process.ledger, [self.step]))

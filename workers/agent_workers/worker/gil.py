@@ -1,0 +1,63 @@
+"""Warns of user code that holds the GIL for so long that the heartbeat can't renew this process's leases."""
+
+from __future__ import annotations
+
+import logging
+import resource
+import sys
+import time
+from typing import NamedTuple
+
+from agent_workers.settings import PREFIX
+from agent_workers.worker.jobs import Job
+
+log = logging.getLogger(__name__)
+
+_OF_A_LEASE = 0.75
+"""A lease is renewed when a quarter of it has passed, so a stall of the rest can lose it."""
+_BUSY = 0.1
+"""The share of a stall for which a thread that computes gets the CPU, even on a crowded machine."""
+
+
+class _Reading(NamedTuple):
+    at: float
+    cpu: float
+    wakeups: int
+
+    @classmethod
+    def now(cls) -> _Reading:
+        usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
+        return cls(time.monotonic(), time.process_time(), usage.ru_nvcsw)
+
+
+class GilWatch:
+    def __init__(self, lease_seconds: float) -> None:
+        self._lease_seconds = lease_seconds
+        self._last: _Reading | None = None
+        self._cpu_of: dict[Job, float] = {}
+
+    def check(self, jobs: list[Job]) -> None:
+        """Call it several times a second, always from one thread. A long gap between two calls is a stall."""
+        last, cpu_before = self._last, self._cpu_of
+        self._last, self._cpu_of = (now := _Reading.now()), {job: job.cpu_seconds for job in jobs}
+        if last is None or (stall := now.at - last.at) < self._lease_seconds * _OF_A_LEASE:
+            return
+        # A thread that waits for the GIL wakes at every switch interval to ask for it. A stopped process never wakes.
+        if now.wakeups - last.wakeups < _BUSY * stall / sys.getswitchinterval():
+            return
+        present = [job for job in jobs if (job.ended_at or now.at) - max(job.began_at, last.at) > stall / 2]
+        suspects = [job for job in present if self._cpu_of[job] - cpu_before.get(job, 0) > _BUSY * stall]
+        if not suspects and now.cpu - last.cpu > 2 * _BUSY * stall:  # the work was done elsewhere, as on the event loop
+            suspects = [job for job in present if job.is_async_tool]
+        self._warn(stall, suspects or present)
+
+    def _warn(self, stall: float, suspects: list[Job]) -> None:
+        log.warning(
+            "The GIL was held for %.1f s by %s. No lease (%g s) could be renewed meanwhile, so any step of this worker "
+            "may repeat. Give that code a queue and workers of its own, run it in a subprocess, or raise "
+            "%sLEASE_SECONDS.",
+            stall,
+            " or ".join(sorted({job.title for job in suspects})) or "code that is no tool",
+            self._lease_seconds,
+            PREFIX,
+        )

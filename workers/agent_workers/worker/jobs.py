@@ -1,0 +1,81 @@
+"""What a worker knows of the user code that is running in its threads."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from agent_core import Agent
+from agent_core.perform.toolbox import Toolbox
+from agent_workers.ledger.claims import Claim
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Origin:
+    """The step for which jobs run. A tool with a timeout or an async hook has more than one."""
+
+    claim: Claim
+    agent: Agent
+    left_at: float | None = None
+    """When the step stopped waiting for its jobs."""
+
+    def leave(self) -> None:
+        self.left_at = self.left_at or time.monotonic()
+
+
+class Job:
+    """One stretch of user code in one thread. Other threads read it while it runs."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin, self.step = origin, origin.claim.step
+        self.began_at = time.monotonic()
+        self.ended_at: float | None = None
+        self.in_main_thread = False
+        self._cpu_clock: int | None = None
+        self._cpu_before = self._cpu_used = 0.0
+
+    def run(self, work: Callable[[], T]) -> T:
+        self.in_main_thread = in_main_thread()
+        self._cpu_before = time.thread_time()
+        with suppress(AttributeError):  # macOS can't read another thread's clock
+            self._cpu_clock = time.pthread_getcpuclockid(threading.get_ident())
+        try:
+            return work()
+        finally:
+            self._cpu_used, self._cpu_clock = time.thread_time() - self._cpu_before, None
+            self.ended_at = time.monotonic()
+
+    @property
+    def cpu_seconds(self) -> float:
+        if (clock := self._cpu_clock) is not None:
+            with suppress(OSError):  # its thread has just ended
+                return time.clock_gettime(clock) - self._cpu_before
+        return self._cpu_used
+
+    @property
+    def abandoned_for(self) -> float:
+        """The seconds for which it has run on with nobody waiting for it. 0 once it has ended."""
+        left_at = self.origin.left_at
+        return 0 if left_at is None or self.ended_at else time.monotonic() - max(left_at, self.began_at)
+
+    @property
+    def is_async_tool(self) -> bool:
+        function = Toolbox(self.origin.agent).functions.get(self.step.name) if self.step.kind == "tool" else None
+        return function is not None and inspect.iscoroutinefunction(function.entrypoint)
+
+    @property
+    def title(self) -> str:
+        """For the log. The only other kind of step that has jobs is Prepare."""
+        what = f"tool {self.step.name}" if self.step.kind == "tool" else "a context, prompt or retriever function"
+        return f"{what} of agent {self.origin.claim.run.agent}"
+
+
+def in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
