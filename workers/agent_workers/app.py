@@ -20,7 +20,7 @@ from agent_workers.redis_link import Link
 from agent_workers.redis_url import parse_redis_url
 from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.settings import Settings
-from agent_workers.worker import app_broker, tuning
+from agent_workers.worker import app_broker, tuning, watchdog
 from agent_workers.worker.lifecycle import attach
 from agent_workers.worker.node import Node, Offer
 from agent_workers.worker.tasks import add_tasks
@@ -67,7 +67,7 @@ def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings
         app_broker.require_redis(broker)
     offer: Offer = [agents] if isinstance(agents, Agent | str) else list(agents)
     configure = partial(_settings_in, app, settings)
-    _equip(Node(app, configure, lambda: Link(app_broker.url_of(app)), offer, owns_process=False))
+    watchdog.attach(_equip(Node(app, configure, lambda: Link(app_broker.url_of(app)), offer, owns_process=False)))
 
 
 class _OwnWorker(Worker):  # type: ignore[misc]

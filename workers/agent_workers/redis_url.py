@@ -122,6 +122,8 @@ def _convert(options: Mapping[str, str]) -> dict[str, Any]:
 def _assemble(scheme: str, hosts: list[Host], options: dict[str, Any]) -> RedisUrl:
     if "connect_timeout" in options:  # kombu's name for it
         options.setdefault("socket_connect_timeout", options.pop("connect_timeout"))
+    if options.get("protocol") == 3:  # it is the default, but naming it makes redis-py give replies in other shapes
+        del options["protocol"]
     pool_options = _take(options, "max_connections", "timeout")
     tls_options = {option: value for option, value in options.items() if option.startswith("ssl_")}
     own = _take(options, "master_name", "min_other_sentinels", "sentinel_username", "sentinel_password", "sentinel_ssl")
@@ -182,12 +184,17 @@ def _each(names: str, convert: Callable[[str], Any], expected: str) -> dict[str,
 
 
 _OPTIONS: dict[str, tuple[Any, str]] = {
-    **{name: (convert, "as redis-py spells it") for name, convert in URL_QUERY_ARGUMENT_PARSERS.items()},
+    **{
+        name: (convert, "as redis-py spells it")
+        for name, convert in URL_QUERY_ARGUMENT_PARSERS.items()
+        if name != "legacy_responses"
+    },
     **_each("username password client_name master_name sentinel_username sentinel_password", str, "text"),
     **_each("ssl_ca_certs ssl_ca_path ssl_ca_data ssl_certfile ssl_keyfile ssl_password ssl_ciphers", str, "text"),
     **_each("db max_connections health_check_interval min_other_sentinels", _count, "a whole number"),
     **_each("socket_timeout socket_connect_timeout connect_timeout timeout", _seconds, "seconds, above 0"),
     **_each("ssl_check_hostname sentinel_ssl socket_keepalive retry_on_timeout", _flag, "true or false"),
+    "protocol": ({"2": 2, "3": 3}.__getitem__, "2 or 3"),
     "ssl_cert_reqs": (_verify_mode, "required, optional or none"),
     "credential_provider": (lambda name: resolve_name(name)(), "a class that can be imported, as in module:Class"),
 }

@@ -10,8 +10,9 @@ from typing import Any
 
 from celery import Celery
 from celery.backends.redis import RedisBackend
-from celery.worker import consumer
+from celery.worker import consumer, state
 from kombu.common import ignore_errors
+from kombu.exceptions import OperationalError
 from kombu.transport import redis, virtual
 
 from agent_workers.broker import root_of_task
@@ -79,6 +80,18 @@ class _Channel(redis.Channel):
 class Transport(redis.Transport):
     Channel = _Channel
 
+    def establish_connection(self) -> Any:
+        """Kombu retries a heartbeat or a command's answer for ever, on the very loop that has to notice a SIGTERM.
+
+        It doesn't retry an `OperationalError`.
+        """
+        try:
+            return super().establish_connection()  # type: ignore[no-untyped-call]
+        except self.connection_errors as error:
+            if all(flag is None or flag is False for flag in (state.should_stop, state.should_terminate)):
+                raise
+            raise OperationalError(f"Redis is away, and this worker is stopping: {error}") from error
+
 
 class Backend(RedisBackend):  # type: ignore[misc]
     def _get_pool(self, **_: Any) -> Any:
@@ -108,7 +121,11 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
     def ensure_connected(self, conn: Any) -> Any:
         """Tries every second, however long Redis has been away, where Celery would back off to half a minute."""
         conn.ensure_connection = partial(conn.ensure_connection, interval_start=1, interval_step=0, interval_max=1)
-        return super().ensure_connected(conn)
+        try:
+            return super().ensure_connected(conn)
+        except OperationalError:
+            state.maybe_shutdown()
+            raise
 
     def on_send_event_buffered(self) -> None:
         """Sends Flower's events in batches, rather than on each turn of the loop."""
