@@ -54,7 +54,8 @@ _EVICT = """
     SELECT pg_terminate_backend(pid)
     FROM pg_stat_activity JOIN unnest(%(pids)s::int[], %(times)s::timestamptz[]) AS ours (pid, greeted_at) USING (pid)
     WHERE usename = session_user AND backend_start BETWEEN greeted_at - interval '1 minute' AND greeted_at
-        AND (pid = %(silent)s OR state = 'idle' AND state_change < now() - %(seconds)s * interval '1 second')
+        AND (pid = %(silent)s OR state_change < now() - %(seconds)s * interval '1 second'
+            AND (state = 'idle' OR pg_blocking_pids(pid) && %(pids)s::int[]))
 """
 
 
@@ -99,7 +100,11 @@ class _Server:
             _in_background(self._renew_report)
 
     def evict(self, silent: int) -> None:
-        """The server hasn't heard that we hung up. It would keep the locks, and count the connections, for hours."""
+        """The server hasn't heard that we hung up. It would keep the locks, and count the connections, for hours.
+
+        Our backends that queue for a lock behind another of ours go too. If they are silent as well, each would hold
+        the lock in turn until its transaction timed out.
+        """
         backends = self.backends.copy()
         values = {"pids": list(backends), "times": list(backends.values()), "silent": silent, "seconds": ASK_SECONDS}
         _in_background(lambda: self._query(_EVICT, values))
