@@ -79,7 +79,7 @@ class Broker:
             raise SetupError(f"{self.address} is a sentinel. Use sentinel://HOST:PORT/0?master_name=NAME.")
 
     def check_once(self) -> None:
-        """For a client's first submit. An outage is no reason to refuse one, since the ledger has the run."""
+        """Before a client's first submit. An outage is no reason to refuse one, since the ledger has the run."""
         if not self._was_checked:
             with suppress(Unavailable):
                 self.check()

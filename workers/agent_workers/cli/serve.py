@@ -32,6 +32,7 @@ def serve(
     if not settings.api_keys and not is_loopback(host):
         raise SetupError(f"""To serve on {host}, set {PREFIX}API_KEYS, as in '{{"my-tenant": "a-long-random-key"}}'.""")
     app = create_app(settings)
+    app.state.backend.broker.check_once()
     with _listen(host, port) as listener:
         logs.configure(settings)
         _allow_many_sockets()
