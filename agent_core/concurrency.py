@@ -20,6 +20,8 @@ T = TypeVar("T")
 thread_cleanups: set[Callable[[], None]] = set()
 """Called in a thread of ours when its work ends, for what a framework keeps by thread, such as connections."""
 
+LOOP_THREAD = "agent-core-loop"
+
 _loops: dict[tuple[int, asyncio.AbstractEventLoop | None], asyncio.AbstractEventLoop] = {}
 
 
@@ -42,7 +44,7 @@ def _loop_for(blocked: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEven
     if key not in _loops:
         loop = asyncio.new_event_loop()
         if _loops.setdefault(key, loop) is loop:
-            threading.Thread(target=_keep_running, args=(loop,), name="agent-core-loop", daemon=True).start()
+            threading.Thread(target=_keep_running, args=(loop,), name=LOOP_THREAD, daemon=True).start()
         else:
             loop.close()
     return _loops[key]

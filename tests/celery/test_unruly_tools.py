@@ -58,6 +58,9 @@ AGENTS = """
     def hang_in_an_executor() -> None:
         concurrent.futures.ThreadPoolExecutor().submit(hang).result()
 
+    async def block_the_loop() -> None:
+        hang()
+
     def crunch() -> None:
         until = time.monotonic() + 1.2
         sum(itertools.takewhile(until.__gt__, iter(time.monotonic, None)))  # all in C, so the GIL is never let go
@@ -76,6 +79,7 @@ AGENTS = """
     unruly = agent(give_up_on_a_pool, fork_and_exit, panic, interrupt, name_task, name="unruly")
     hanger = agent(hang, name="hanger")
     impatient = agent(tool(timeout=0.1)(hang_in_an_executor), name="impatient")
+    blocker = agent(block_the_loop, name="blocker")
     cruncher = agent(crunch, crunch_on_the_loop, name="cruncher")
     dozer = agent(doze_with_the_gil, name="dozer")
     prompter = agent(name="prompter", instructions=hang)
@@ -153,6 +157,13 @@ def test_past_the_bound_the_worker_names_the_tool_and_exits_for_its_supervisor(f
     fleet.client.submit("impatient", "Hi")
     assert worker.process.wait(PATIENCE) == 1
     assert "stuck in tool hang_in_an_executor of agent impatient (2)" in worker.output
+
+
+def test_so_does_a_worker_whose_event_loop_stays_blocked(fleet):
+    worker = start_worker(fleet, "threads", drain_seconds=0.1)
+    begin(fleet, "blocker")[0].cancel()
+    assert worker.process.wait(PATIENCE) == 1
+    assert "event loop is blocked in block_the_loop" in worker.output
 
 
 def test_a_solo_worker_outlives_a_runs_timeout_but_exits_if_its_main_thread_is_stuck(fleet):

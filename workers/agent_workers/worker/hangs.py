@@ -1,11 +1,17 @@
-"""Counts the threads whose code runs on after its step has gone, and replaces a process that they have worn out."""
+"""Watches for code that runs on after its step has gone, and replaces a process that such code has worn out."""
 
 from __future__ import annotations
 
+import inspect
 import logging
+import sys
+import threading
+import time
+import traceback
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from agent_core.concurrency import LOOP_THREAD, shared_loop
 from agent_workers import logs
 from agent_workers.settings import PREFIX
 from agent_workers.worker.jobs import Job
@@ -17,12 +23,23 @@ log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 1.0
 """Code that was told to stop has this long before it counts."""
+_IS_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Hangs:
     def __init__(self, process: Process) -> None:
         self._process, self._settings, self._drain = process, process.settings, process.node.drain
         self._known: set[Job] = set()
+        self._probed_at: float | None = None
+        """When the event loop was asked for an answer that it hasn't given yet."""
+
+    def probe_loop(self) -> None:
+        """For when a step is aborted. A coroutine that blocks can't be cancelled, and stalls all model requests."""
+        self._probed_at = self._probed_at or time.monotonic()
+        shared_loop().call_soon_threadsafe(self._hear_from_loop)
+
+    def _hear_from_loop(self) -> None:
+        self._probed_at = None
 
     def check(self, jobs: list[Job]) -> None:
         abandoned = {job for job in jobs if job.abandoned_for > _GRACE_SECONDS}
@@ -35,17 +52,34 @@ class Hangs:
             if job.in_main_thread and job.abandoned_for > self._settings.drain_seconds:
                 log.error("This process exits, to be replaced: its only slot is stuck in %s.", job.title)
                 self._drain.exit(self._process, failed=True)
-        if len(abandoned) > self._settings.max_abandoned_threads and not self._drain.has_failed:
-            self._give_up(abandoned)
+        if not self._drain.has_failed and (reason := self._too_many(abandoned) or self._blocked_loop()):
+            log.error("This worker drains and exits, for its supervisor to restart: %s", reason)
+            self._drain.give_up()
 
-    def _give_up(self, abandoned: set[Job]) -> None:
+    def _too_many(self, abandoned: set[Job]) -> str | None:
+        if len(abandoned) <= (most := self._settings.max_abandoned_threads):
+            return None
         counts = Counter(job.title for job in abandoned).most_common()
-        log.error(
-            "This worker drains and exits, for its supervisor to restart: %d threads are abandoned, and "
-            "%sMAX_ABANDONED_THREADS is %d. They are stuck in %s. Give what that code waits for a timeout.",
-            len(abandoned),
-            PREFIX,
-            self._settings.max_abandoned_threads,
-            ", ".join(f"{title} ({count})" for title, count in counts),
+        return (
+            f"{len(abandoned)} threads are abandoned, and {PREFIX}MAX_ABANDONED_THREADS is {most}. They are stuck in "
+            f"{', '.join(f'{title} ({count})' for title, count in counts)}. Give what that code waits for a timeout."
         )
-        self._drain.give_up()
+
+    def _blocked_loop(self) -> str | None:
+        probed_at = self._probed_at
+        if probed_at is None or time.monotonic() - probed_at < _GRACE_SECONDS + self._settings.drain_seconds:
+            return None
+        if not (blocking := _running_coroutines()):
+            return None
+        return f"its event loop is blocked in {' and '.join(blocking)}. Code that blocks belongs in a sync tool."
+
+
+def _running_coroutines() -> list[str]:
+    """The innermost one on each of our loops."""
+    tops = sys._current_frames()
+    stacks = [tops[each.ident] for each in threading.enumerate() if each.name == LOOP_THREAD and each.ident in tops]
+    names = []
+    for top in stacks:
+        codes = [frame.f_code for frame, _ in traceback.walk_stack(top)]
+        names += [code.co_qualname for code in codes if code.co_flags & _IS_ASYNC][:1]
+    return names

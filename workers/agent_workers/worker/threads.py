@@ -51,6 +51,7 @@ class Threads:
 
     def perform(self, claim: Claim, effect: Effect, scope: Scope, *, has_deadline: bool) -> Outcome:
         """Returns as soon as the step is aborted, unless the code has to stay in the main thread."""
+        scope.abort.then(self._hangs.probe_loop)
         if not calls_user_code(effect, scope):
             return perform(effect, scope)
         origin, work = Origin(claim, scope.agent), partial(perform, effect, scope)
