@@ -14,8 +14,9 @@ from agent_core.drivers.permits import POLL_SECONDS, Permit
 from agent_core.drivers.run import ABANDONED, LocalRun
 from agent_core.events import RunResponseEvent
 from agent_core.perform.effect import aperform
+from agent_core.response import RunStatus
 from agent_core.run.effects import Delegate, Effect
-from agent_core.run.outcomes import Outcome
+from agent_core.run.outcomes import Outcome, Result
 
 Inbox = asyncio.Queue[RunResponseEvent | asyncio.Task[Outcome]]
 
@@ -31,6 +32,7 @@ class Drive:
         self._run = run
         self._inbox: Inbox = asyncio.Queue()
         self._tasks: dict[int, asyncio.Task[Outcome]] = {}
+        self._last_started = 0
         self._events = deque(() if first is None else run.feed(first))
 
     def __aiter__(self) -> Self:
@@ -53,29 +55,37 @@ class Drive:
         await asyncio.wrap_future(stored)
 
     async def _step(self) -> None:
-        for key, effect in self._run.state.pending.items():
-            if key not in self._tasks:
+        """It looks at new effects and at the one that has ended, so that its cost doesn't grow with those pending."""
+        state = self._run.state
+        for key in range(self._last_started + 1, state.last_effect + 1):
+            if effect := state.pending.get(key):
                 self._tasks[key] = asyncio.create_task(_carry_out(self._run, effect, self._inbox))
                 self._tasks[key].add_done_callback(self._inbox.put_nowait)
-        self._events += await _next(self._run, self._inbox)
-        await self._stop(self._tasks.keys() - self._run.state.pending.keys())
+        self._last_started = state.last_effect
+        self._events += await self._next()
+        if self._run.state.status is not RunStatus.running:  # it has abandoned what was under way
+            await self._stop(self._tasks.keys() - self._run.state.pending.keys())
+
+    async def _next(self) -> list[RunResponseEvent]:
+        run = self._run
+        try:
+            async with asyncio.timeout(run.seconds_left()):
+                item = await self._inbox.get()
+        except TimeoutError:
+            return run.feed(run.timeout())
+        if run.seconds_left() == 0:
+            return run.feed(run.timeout())
+        if not isinstance(item, asyncio.Task):
+            return [run.relay(item)]
+        if isinstance(outcome := item.result(), Result):
+            self._tasks.pop(outcome.effect, None)
+        return run.feed(outcome)
 
     async def _stop(self, effect_ids: Iterable[int]) -> None:
         over = [self._tasks.pop(key) for key in effect_ids]
         if running := [task for task in over if task.cancel()]:
             self._inbox = asyncio.Queue()  # what they still say is for no one
             await asyncio.wait(running)
-
-
-async def _next(run: LocalRun, inbox: Inbox) -> list[RunResponseEvent]:
-    try:
-        async with asyncio.timeout(run.seconds_left()):
-            item = await inbox.get()
-    except TimeoutError:
-        return run.feed(run.timeout())
-    if run.seconds_left() == 0:
-        return run.feed(run.timeout())
-    return run.feed(item.result()) if isinstance(item, asyncio.Task) else [run.relay(item)]
 
 
 async def _carry_out(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:

@@ -45,22 +45,17 @@ def begin(turn: Turn, calls: list[Call]) -> None:
     enter(turn, "tools")
 
 
-def proceed(turn: Turn) -> None:
-    """Starts what can start. Calls that may change the session's state take turns, in call order."""
+def proceed(turn: Turn, heard_from: str | None) -> None:
+    """Starts what can start. Calls that may change the session's state take turns, in call order.
+
+    `heard_from` is the call whose outcome this move has noted. Then only the call that is next in turn can start.
+    """
     state = turn.state
-
-    def takes_turns(call: Call) -> bool:
-        return call.serial or not state.spec.parallel
-
-    def holds_the_turn(call: Call) -> bool:
-        return call.status == "running" and takes_turns(call)
-
-    turn_taken = any(map(holds_the_turn, state.calls))
-    for call in state.calls:
-        if call.status == "new" and not (turn_taken and takes_turns(call)):
-            _start(turn, call)
-            turn_taken |= holds_the_turn(call)
-    if all(call.status == "done" for call in state.calls):
+    if heard_from is None:
+        _start_all(turn)
+    else:
+        _pass_turn(turn, state.position(heard_from))
+    if not state.pending and all(call.status == "done" for call in state.calls):
         for text in filter(None, (call.shown for call in state.calls)):
             turn.records.append(Shown(text=text))
             turn.emit_text(text)
@@ -68,19 +63,53 @@ def proceed(turn: Turn) -> None:
         enter(turn, "remember" if state.stopping else "answer")
 
 
-def _start(turn: Turn, call: Call) -> None:
+def excerpt_sufficed(state: RunState, next_call: Call | None) -> bool:
+    """Whether the move that was just made would have been the same on a state with all of the reply's calls.
+
+    The state had the call whose outcome it noted, another running call if there was one, and `next_call`, the first
+    that was new.
+    """
+    goes_on = state.status is RunStatus.running and state.phase == "tools" and bool(state.pending)
+    return goes_on and (next_call is None or next_call.status != "done")
+
+
+def _start_all(turn: Turn) -> None:
+    state = turn.state
+    turn_taken = any(call.status == "running" and _takes_turns(state, call) for call in state.calls)
+    for call in state.calls:
+        if call.status == "new" and not (turn_taken and _takes_turns(state, call)):
+            turn_taken |= _start(turn, call) and _takes_turns(state, call)
+
+
+def _pass_turn(turn: Turn, position: int) -> None:
+    calls = turn.state.calls
+    if calls[position].status == "running" or not _takes_turns(turn.state, calls[position]):
+        return
+    for call in map(calls.__getitem__, range(position + 1, len(calls))):
+        if call.status == "new" and _start(turn, call):
+            return
+
+
+def _takes_turns(state: RunState, call: Call) -> bool:
+    return call.serial or not state.spec.parallel
+
+
+def _start(turn: Turn, call: Call) -> bool:
+    """False if the call has ended at once."""
     call.status = "running"
     if not call.announced:
         call.announced = True
         turn.emit(RunEvent.tool_call_started, tool=call.tool.model_copy(update=_NO_LONGER_PAUSED))
     if call.member and call.member not in members(turn.agent):  # a deploy has removed it
         finish(turn, call, f"The team no longer has the member {call.member!r}.", error=True)
-    elif call.member:
+        return False
+    if call.member:
         children.hand_off(turn, call, call.member)
     elif call.edits_memory:
         turn.issue(CallModel(purpose="remember", call_id=call.tool.tool_call_id))
     else:
         turn.issue(CallTool(call_id=call.tool.tool_call_id))
+    return True
 
 
 def returned(turn: Turn, effect: CallTool, outcome: ToolReturned) -> None:

@@ -64,3 +64,8 @@ class Persist(_Effect):
 
 
 Effect = Annotated[Prepare | CallModel | CallTool | Delegate | Persist, Field(discriminator="kind")]
+
+
+def call_of(effect: Effect) -> str | None:
+    """The id of the tool call that the effect serves."""
+    return None if isinstance(effect, Prepare | Persist) else effect.call_id

@@ -21,7 +21,7 @@ from agent_core.response import RunStatus
 from agent_core.run import calls, deploys, pauses, reasoning, replies
 from agent_core.run import outcomes as o
 from agent_core.run.budget import tokens_left
-from agent_core.run.effects import CallModel, CallTool, Delegate, Effect, Persist, Prepare
+from agent_core.run.effects import CallModel, CallTool, Delegate, Effect, Persist, Prepare, call_of
 from agent_core.run.failure import Failure
 from agent_core.run.phases import answering_model, enter
 from agent_core.run.records import Asked, Found, Said
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 def advance(agent: Agent, state: RunState, outcome: o.Outcome, limits: Limits = DEFAULT_LIMITS) -> Turn:
     """Updates `state` in place. An outcome that comes twice or too late changes nothing."""
-    turn = Turn(agent, state, limits)
+    turn, heard_from = Turn(agent, state, limits), None
     state.agent_id, state.agent_name = agent.agent_id, agent.name
     match outcome:
         case o.Resume() if state.status is RunStatus.paused:
@@ -47,10 +47,11 @@ def advance(agent: Agent, state: RunState, outcome: o.Outcome, limits: Limits = 
         case o.Halt():
             _halt(turn, outcome)
         case o.Result() if outcome.effect in state.pending:
-            _note(turn, state.pending.pop(outcome.effect), outcome)
+            _note(turn, effect := state.pending.pop(outcome.effect), outcome)
+            heard_from = call_of(effect)
         case _:
             return turn
-    _proceed(turn)
+    _proceed(turn, heard_from)
     turn.settled = not state.pending
     return turn
 
@@ -82,7 +83,7 @@ def _note(turn: Turn, effect: Effect, outcome: o.Result) -> None:
             raise TypeError(f"{type(outcome).__name__} is no outcome of {type(effect).__name__}.")
 
 
-def _proceed(turn: Turn) -> None:
+def _proceed(turn: Turn, heard_from: str | None) -> None:
     state = turn.state
     if state.status is not RunStatus.running:
         return None
@@ -92,7 +93,7 @@ def _proceed(turn: Turn) -> None:
     if state.input is not None or state.stale:
         return turn.issue(Prepare())
     if state.phase == "tools":
-        calls.proceed(turn)
+        calls.proceed(turn, heard_from)
     if state.phase == "reason" and not state.pending:
         reasoning.proceed(turn)
     if state.pending:

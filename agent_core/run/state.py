@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, Literal
 
 from agent_core.errors import Conflict
@@ -140,7 +141,18 @@ class RunState(Shape):
         return cls(spec=spec, input=input, pending={1: Prepare(id=1)}, last_effect=1, tool_calls=spec.tool_calls_before)
 
     def call(self, call_id: str) -> Call:
-        return next(call for call in self.calls if call.tool.tool_call_id == call_id)
+        return self.calls[self.position(call_id)]
+
+    def position(self, call_id: str) -> int:
+        """In constant time, so that a reply with thousands of calls doesn't cost their square."""
+        at = self._positions.get(call_id, len(self.calls))
+        if at >= len(self.calls) or self.calls[at].tool.tool_call_id != call_id:
+            vars(self).pop("_positions", None)
+        return self._positions[call_id]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {call.tool.tool_call_id: at for at, call in enumerate(self.calls)}
 
     def change(self, changes: StateChanges) -> None:
         self.session_state = changes.applied_to(self.session_state)

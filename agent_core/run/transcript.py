@@ -22,7 +22,7 @@ class Transcript:
         """Characters in the messages, from which tokens are estimated."""
         self._turns: list[tuple[Message, list[str]]] = []
         self._messages: list[Message] = []
-        self._results_at = 0
+        self._results_at, self._unordered = 0, False
         self._results: dict[str, tuple[r.ToolDone, Message]] = {}
         self._texts: list[str] = []
         self._structured: r.Structured | None = None
@@ -52,7 +52,7 @@ class Transcript:
                     )
                     self._add(result)
                     self._results[tool.tool_call_id] = (record, result)
-                    self._order_results()
+                    self._unordered = True
                 case r.Shown():
                     self._texts.append(record.text)
                 case r.Structured():
@@ -73,17 +73,22 @@ class Transcript:
         return ids
 
     def _begin_turn(self, message: Message, call_ids: list[str]) -> None:
+        self._order_results()
         self._turns.append((message, call_ids))
         self._messages.append(message)
         self._results_at = len(self._messages)
 
     def _order_results(self) -> None:
-        """The latest reply's results arrive in any order. They follow it in call order."""
+        """The latest reply's results arrive in any order. They are put in call order once that is needed."""
+        if not self._unordered:
+            return
         done = [self._results[call_id] for call_id in self._turns[-1][1] if call_id in self._results]
         extras = (extra for record, _ in done for extra in record.messages or ())
         self._messages[self._results_at :] = [*(result for _, result in done), *extras]
+        self._unordered = False
 
     def messages(self) -> list[Message]:
+        self._order_results()
         return self._messages.copy()
 
     @property
