@@ -11,12 +11,13 @@ from agent_core.perform.scope import Scope
 from agent_core.run.budget import time_allowed
 from agent_core.run.transcript import Transcript
 from agent_workers import Client, Settings
-from agent_workers.ledger import claims, gates, reads, sweeps, tables
+from agent_workers.ledger import claims, formats, gates, reads, sweeps, tables
 from agent_workers.ledger.codec import load_outcome
 from agent_workers.ledger.commit import commit
 from agent_workers.ledger.database import VERSION_TABLE
 from agent_workers.ledger.move import Committer
 from agent_workers.ledger.rows import News, Step
+from agent_workers.ledger.states import StoredState
 from tests.support.services import free_port
 
 HOLDER = claims.Holder("staged", lease_seconds=1000)
@@ -30,6 +31,7 @@ class Stage:
         self.client = Client(settings=self.settings)
         self.ledger = self.client._backend.ledger
         self.client._backend.broker.commands = self.tell  # which leaves nothing to send
+        self.shared_format = formats.NEWEST
         self.messages = []
         """The ids of the steps that were sent, oldest first."""
 
@@ -60,7 +62,7 @@ class Stage:
     def perform(self, claim):
         if claim.step.payload is not None:
             return load_outcome(claim.step.payload)
-        agent, state = self._agent_of(claim.run), reads.state(self.ledger, claim.run)
+        agent, state = self._agent_of(claim.run), StoredState.read(self.ledger, claim.run, claim.step.effect).state
         if (allowed := time_allowed(agent, state)) and claim.step.kind != "persist":
             claims.start_clock(self.ledger, claim.run, allowed)
         scope = Scope(
@@ -79,6 +81,7 @@ class Stage:
             holder=HOLDER,
             member_queue=lambda member: "agents",
             goes_on=lambda done, successor: goes_on,
+            shared_format=self.shared_format,
         )
         return commit(self.ledger, claim, outcome, by)
 

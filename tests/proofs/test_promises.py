@@ -15,6 +15,7 @@ from agent_core import RunStatus
 from agent_core.run.failure import Failure
 from agent_core.run.outcomes import Failed
 from agent_workers import RunHandle, SessionBusy
+from agent_workers.ledger import states
 from agent_workers.ledger.rows import ACTIVE
 from agent_workers.ledger.tables import journal, runs
 from tests.chaos import workload
@@ -200,7 +201,9 @@ class Promises(RuleBasedStateMachine):
 
 @pytest.mark.timeout(60 * EXAMPLES)
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_the_promises_hold_whatever_is_lost_doubled_late_or_killed(database, request, tmp_path):
+@pytest.mark.parametrize("large", [states.LARGE, -1], ids=["whole", "in parts"])
+def test_the_promises_hold_whatever_is_lost_doubled_late_or_killed(database, large, request, tmp_path, monkeypatch):
+    monkeypatch.setattr(states, "LARGE", large)
     url = f"sqlite:///{tmp_path}/ledger.db" if database == "sqlite" else request.getfixturevalue("postgres_url")
     seeded = settings(
         max_examples=EXAMPLES,

@@ -65,8 +65,8 @@ def test_messages_and_calls_are_logged_only_in_debug_mode(drive, caplog):
 
 
 @pytest.mark.parametrize("on", [False, True])
-def test_telemetry_counts_in_this_process(drive, on):
-    name = f"Counted {on} {type(drive).__name__}"
+def test_telemetry_counts_in_this_process(drive, on, request):
+    name = f"Counted {request.node.callspec.id}"
     drive(make(*SCRIPT, name=name, tools=[add], telemetry=on))
     counts = {"runs_completed": 1, "model_calls": 2, "tool_calls": 1, "input_tokens": 4, "output_tokens": 5}
     assert counters().get(name) == (counts if on else None)

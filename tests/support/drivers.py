@@ -172,9 +172,12 @@ def shared_worker(tmp_path_factory):
         yield Worker(stack, tmp_path_factory.mktemp("worker"))
 
 
-@pytest.fixture(params=["sync", "asyncio", "json", "celery"])
-def drive(request):
-    if request.param == "celery":
+@pytest.fixture(params=["sync", "asyncio", "json", "celery", "parts"])
+def drive(request, monkeypatch):
+    """The last is a Celery worker that stores every state as it stores a large one."""
+    if request.param == "parts":
+        monkeypatch.setattr("agent_workers.ledger.states.LARGE", -1)
+    if request.param in ("celery", "parts"):
         from tests.support.celery_driver import Celery  # here, so that other tests never load Celery
 
         driver = Celery(request.getfixturevalue("shared_worker"))

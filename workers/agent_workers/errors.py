@@ -27,6 +27,12 @@ class SessionBusy(Conflict):
     code = "session_busy"
 
 
+class Unreadable(Conflict):
+    """What is stored of a run was written by a later release, or is damaged."""
+
+    code = "unreadable"
+
+
 class WorkerLost(AgentError):
     """A step took too many workers with it, or no worker has had the agent for an hour."""
 

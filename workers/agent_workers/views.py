@@ -59,3 +59,5 @@ class StepInfo(Shape):
     child_run_id: str | None = None
     queue: str | None = None
     """Set while the step is open."""
+    reason: str | None = None
+    """Why a worker has passed it up, if one has and the step is still open."""

@@ -31,6 +31,8 @@ def why_waiting(step: StepInfo, agent: str, workers: list[Presence]) -> str | No
     match step.status:
         case StepStatus.queued:
             return "waits for an earlier run of its session"
+        case StepStatus.delayed | StepStatus.ready if not lack and step.reason:
+            return f"waits for a worker that can take it. {step.reason}"
         case StepStatus.delayed if not lack and step.not_before:
             return f"backs off for another {max(step.not_before.timestamp() - time.time(), 0):.1f} s"
         case StepStatus.gated:

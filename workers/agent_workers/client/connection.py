@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import random
 import re
@@ -16,6 +17,7 @@ from agent_core import RunResponseEvent, monitoring
 from agent_core.run.failure import Failure
 from agent_workers.client.wire import END_OF_STREAM, Problem
 from agent_workers.errors import SetupError, Unavailable
+from agent_workers.event_kinds import is_known
 
 CALL_PATIENCE: float = 5
 """Seconds for which a request that fails is tried again."""
@@ -23,6 +25,7 @@ WAIT_PATIENCE: float = 60
 """The same, while following a run. That outlives the gateway, so its reader should too."""
 
 _TIMEOUT = httpx.Timeout(60, connect=5)  # four missed heartbeats
+_ALL_KINDS = {"Event-Kinds": "all"}  # a header, since a gateway of 0.1.0 refuses a parameter that it doesn't know
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 
 
@@ -72,7 +75,7 @@ class Connection:
         reader = _Reader(after, _Outage(self._address, WAIT_PATIENCE))
         while not reader.done:
             try:
-                with self._pool().stream("GET", path, params=reader.params) as response:
+                with self._pool().stream("GET", path, params=reader.params, headers=_ALL_KINDS) as response:
                     if not _is_stream(response):
                         response.read()
                         raise self._refusal(response)
@@ -87,7 +90,7 @@ class Connection:
         async with httpx.AsyncClient(**self._options) as client:
             while not reader.done:
                 try:
-                    async with client.stream("GET", path, params=reader.params) as response:
+                    async with client.stream("GET", path, params=reader.params, headers=_ALL_KINDS) as response:
                         if not _is_stream(response):
                             await response.aread()
                             raise self._refusal(response)
@@ -160,9 +163,9 @@ class _Reader:
         data, self._data = self._data, line.removeprefix("data: ") if line.startswith("data: ") else None
         if line or data is None:
             return []
-        event = RunResponseEvent.model_validate_json(data)
-        self.params = {"after": event.id} if event.id else self.params
-        return [event]
+        event = json.loads(data)
+        self.params = {"after": event["id"]} if "id" in event else self.params
+        return [RunResponseEvent.from_dict(event)] if is_known(event) else []
 
     def require_end(self) -> None:
         if not self.done:

@@ -15,17 +15,18 @@ from agent_core.errors import UnknownRun
 from agent_workers.client.backend import Backend
 from agent_workers.client.wire import END_OF_STREAM
 from agent_workers.errors import Unavailable
+from agent_workers.event_kinds import FIRST_KINDS
 from agent_workers.streams.cursor import Cursor
 
 HEARTBEAT_SECONDS: float = 15
 _STALLED_READER_SECONDS = 60
 
 
-async def event_stream(backend: Backend, run_id: str, after: str | None) -> Response:
+async def event_stream(backend: Backend, run_id: str, after: str | None, *, all_kinds: bool) -> Response:
     """Raises for an unknown run or event id now, while the status can still say so."""
     await asyncio.to_thread(backend.info, run_id)
     Cursor(after)
-    return streaming(_frames(backend, run_id, after))
+    return streaming(_frames(backend, run_id, after, all_kinds))
 
 
 def streaming(frames: AsyncGenerator[bytes], headers: dict[str, str] | None = None) -> Response:
@@ -41,9 +42,10 @@ def frame(data: dict[str, Any], **fields: str | None) -> bytes:
     return "".join(f"{name}: {value}\n" for name, value in lines.items() if value).encode() + b"\n"
 
 
-async def _frames(backend: Backend, run_id: str, after: str | None) -> AsyncGenerator[bytes]:
+async def _frames(backend: Backend, run_id: str, after: str | None, all_kinds: bool) -> AsyncGenerator[bytes]:
     with suppress(UnknownRun, Unavailable):  # the reader comes back, and is told by a status
         async with aclosing(backend.aevents(run_id, after)) as events:
             async for event in events:
-                yield frame(event.to_dict(), id=event.id, event=event.event.value)
+                if all_kinds or event.event in FIRST_KINDS:
+                    yield frame(event.to_dict(), id=event.id, event=event.event.value)
         yield f"{END_OF_STREAM}\n".encode()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
@@ -116,10 +116,14 @@ def get_info(backend: Caller, run_id: str) -> Response:
     responses={200: {"description": "Each has `id`, `event` and JSON `data`.", "content": {"text/event-stream": {}}}},
 )
 async def follow_events(
-    backend: Caller, run_id: str, after: str | None = None, last_event_id: Annotated[str | None, Header()] = None
+    backend: Caller,
+    run_id: str,
+    after: str | None = None,
+    last_event_id: Annotated[str | None, Header()] = None,
+    event_kinds: Annotated[Literal["all"] | None, Header(description="Also sends kinds that 0.1.0 lacks.")] = None,
 ) -> Response:
     """From the start, or after the event with that id, until the run ends or pauses. Leaving doesn't cancel it."""
-    return await event_stream(backend, run_id, last_event_id or after)
+    return await event_stream(backend, run_id, last_event_id or after, all_kinds=event_kinds is not None)
 
 
 @router.get(f"{_RUN}/steps", response_model=Page[StepInfo])

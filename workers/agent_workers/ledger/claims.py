@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 import sqlalchemy as sa
 
 from agent_core.errors import AgentError
-from agent_core.ids import nonce
 from agent_core.run.calls import OUTCOME_UNKNOWN
 from agent_core.run.failure import Failure
 from agent_core.run.outcomes import Failed, ToolReturned
-from agent_core.run.state import RunState
 from agent_workers.errors import WorkerLost
-from agent_workers.ledger import shortcuts
+from agent_workers.ledger import formats, shortcuts
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, News, Run, Step, StepStatus, read_run
+from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import NOW, equals, runs, steps
 
 MOST_LOST_WORKERS = 5
@@ -40,8 +40,8 @@ class Claim:
     """The length of the tree's journal when the run was read."""
     updated_at: float
     """When the top-level run had last changed. If a commit changed it, this is the time of the last entry."""
-    state: RunState | None = None
-    """`run.state`, if it has been parsed already. Whoever uses it takes it away, since the machine changes it."""
+    stored: StoredState | None = None
+    """The run's state, if it has been read already. A commit takes it away, since the machine changes it."""
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Ticket:
 
     step_id: str
     may_be_suspect: bool = False
-    token: str = field(default_factory=nonce)
+    token: str = field(default_factory=formats.new_token)
 
 
 _IS_OURS = steps.c.token == sa.bindparam("our_token")
@@ -117,9 +117,9 @@ def renew(ledger: Ledger, held: Collection[Step], holder: Holder) -> None:
         connection.execute(steps.update().where(steps.c.id.in_(free)).values(due=NOW + holder.lease_seconds))
 
 
-def put_back(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0, cost: int = 0) -> None:
+def put_back(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0, **columns: Any) -> None:
     """For a step that wasn't begun, so the attempt doesn't count."""
-    values = {"status": status.value, "due": NOW + delay, "cost": cost, "attempt": steps.c.attempt - 1}
+    values = {"status": status.value, "due": NOW + delay, "attempt": steps.c.attempt - 1, **columns}
     forget = dict.fromkeys(("token", "worker"))
     with ledger.connect() as connection:
         connection.execute(steps.update().where(*_among([step])).values(**values, **forget))
@@ -142,17 +142,29 @@ def take_back(ledger: Ledger, news: News) -> list[Step]:
     return _reclaim(ledger, (equals(steps.c.status, StepStatus.running), steps.c.due < NOW), news, lost=1)
 
 
+def take_from_first_release(connection: sa.Connection, run: Run, news: News) -> None:
+    """For a run that leaves the first format. A worker of 0.1.0 would damage it with the commit of a step in hand.
+
+    Locking all of the run's steps also makes a claim that is under way wait, and then see the new format.
+    """
+    found = connection.execute(sa.select(steps).filter_by(root=run.root_id, run=run.id).with_for_update()).all()
+    held = [step for step in map(Step.of, found) if step.token and formats.format_of(step.token) == formats.WHOLE]
+    news.steps += [_free(connection, step, lost=0) for step in held]
+
+
 def _reclaim(ledger: Ledger, which: tuple[sa.ColumnElement[bool], ...], news: News, lost: int) -> list[Step]:
     with ledger.transaction() as connection:
         found = connection.execute(sa.select(steps).where(*which).limit(1000).with_for_update(skip_locked=True)).all()
-        freed = []
-        for step in map(Step.of, found):
-            step.lost += lost
-            values = {"status": StepStatus.ready.value, "token": None, "due": NOW, "lost": step.lost}
-            free = steps.update().filter_by(id=step.id).values(**values, payload=step.payload or _verdict(step))
-            freed.append(Step.of(connection.execute(free.returning(steps)).one()))
+        freed = [_free(connection, step, lost) for step in map(Step.of, found)]
     news.steps += freed
     return freed
+
+
+def _free(connection: sa.Connection, step: Step, lost: int) -> Step:
+    step.lost += lost
+    values = {"status": StepStatus.ready.value, "token": None, "due": NOW, "lost": step.lost}
+    free = steps.update().filter_by(id=step.id).values(**values, payload=step.payload or _verdict(step))
+    return Step.of(connection.execute(free.returning(steps)).one())
 
 
 def _verdict(step: Step) -> str | None:

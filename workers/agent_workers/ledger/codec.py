@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar, get_args
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from agent_core.events import RunResponseEvent
 from agent_core.run.outcomes import Outcome
 from agent_core.run.records import Record
 from agent_core.run.state import RunState
-from agent_core.shape import Shape
+from agent_core.shape import Shape, explain
+from agent_workers.errors import Unreadable
+from agent_workers.event_kinds import FIRST_KINDS, is_known
 from agent_workers.ledger import media
 from agent_workers.ledger.database import Ledger
 
 SIGNATURE = ("run_id", "parent_run_id", "session_id", "agent_id", "agent_name")
 """What all events of a run share. It is stored once, in the run's row."""
 
+S = TypeVar("S", bound=Shape)
+
+_FOR_WORKERS = ("version", "phase", "pending")
+_RECORD_KINDS = {kind.model_fields["kind"].default for kind in get_args(get_args(Record)[0])}
 _RECORDS = TypeAdapter(list[Record])
 _EVENTS = TypeAdapter(list[RunResponseEvent])
 _OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
@@ -36,10 +45,28 @@ class Codec:
         return _RECORDS.dump_json(records, exclude_none=True, context=self.blobs).decode() if records else None
 
     def state(self, text: str) -> RunState:
-        return RunState.model_validate_json(text, context=self.blobs)
+        return self.load(RunState, text)
+
+    def load(self, shape: type[S], text: str) -> S:
+        with _reading("The run's state"):
+            return shape.model_validate_json(text, context=self.blobs)
+
+    def shown_state(self, text: str) -> RunState:
+        """For callers, who never advance a run, and so can do without what a later release keeps for its workers."""
+        try:
+            return self.state(text)
+        except Unreadable:
+            with _reading("The run's state"):
+                known = {name: value for name, value in dict(from_json(text)).items() if name not in _FOR_WORKERS}
+                return RunState.model_validate(known, context=self.blobs)
 
     def records(self, text: str) -> list[Record]:
-        return _RECORDS.validate_json(text, context=self.blobs)
+        """Skips kinds of record from later releases. A run that has one is in a format that our workers refuse."""
+        try:
+            return _RECORDS.validate_json(text, context=self.blobs)
+        except ValidationError:
+            with _reading("The run's transcript"):
+                return _RECORDS.validate_python(list(filter(_is_known, from_json(text))), context=self.blobs)
 
     def store_media(self, connection: sa.Connection) -> None:
         """Call it in the transaction that stores what was dumped."""
@@ -47,7 +74,21 @@ class Codec:
 
 
 def load_outcome(text: str) -> Outcome:
-    return _OUTCOME.validate_json(text)
+    with _reading("The step's outcome"):
+        return _OUTCOME.validate_json(text)
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        cause = explain(error) if isinstance(error, ValidationError) else str(error)
+        raise Unreadable(f"{what} is from a later release, or is damaged ({cause[:200]}).") from None
+
+
+def _is_known(record: dict[str, Any]) -> bool:
+    return record.get("kind") in _RECORD_KINDS and ("event" not in record or is_known(record["event"]))
 
 
 def dump_events(events: list[RunResponseEvent]) -> str | None:
@@ -56,5 +97,13 @@ def dump_events(events: list[RunResponseEvent]) -> str | None:
     )
 
 
-def load_events(text: str | bytes | None, signature: dict[str, str | None]) -> list[RunResponseEvent]:
-    return [event.model_copy(update=signature) for event in _EVENTS.validate_json(text)] if text else []
+def event_columns(events: list[RunResponseEvent]) -> dict[str, str | None]:
+    """Clients of 0.1.0 raise on a kind of event that they don't know, so later kinds are kept out of their column."""
+    oldest = [event for event in events if event.event in FIRST_KINDS]
+    return {"events": dump_events(oldest), "all_events": dump_events(events) if len(oldest) < len(events) else None}
+
+
+def load_events(text: str | None, signature: Mapping[str, str | None]) -> dict[int, RunResponseEvent]:
+    """By their place in the entry. Kinds from later releases are skipped."""
+    stored = enumerate(from_json(text or "[]"))
+    return {index: RunResponseEvent.from_dict({**fields, **signature}) for index, fields in stored if is_known(fields)}

@@ -13,13 +13,14 @@ from agent_core.run.effects import Delegate
 from agent_core.run.outcomes import Outcome, Persisted, Resume, Retry
 from agent_core.run.state import RunState
 from agent_core.run.turn import Turn
-from agent_workers.ledger import line, shortcuts
-from agent_workers.ledger.claims import Claim
+from agent_workers.ledger import formats, line, shortcuts
+from agent_workers.ledger.claims import Claim, take_from_first_release
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.move import Committer, Move
 from agent_workers.ledger.planning import first_step
 from agent_workers.ledger.rows import Mark, News, Run, Step, StepStatus
+from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import runs, steps
 from agent_workers.ledger.tree import Tree, announce, entry_of, insert_run, journal_row
 
@@ -41,18 +42,20 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
 
     A crash before it leaves a step whose lease runs out. After it, the sweeper sends the successors.
     """
-    simple = ledger.is_postgresql and claim.run.root is None and claim.step.kind != "halt"
+    run = claim.run
+    simple = ledger.is_postgresql and run.root is None and run.format == formats.WHOLE and claim.step.kind != "halt"
     return (_commit_unopposed(ledger, claim, outcome, by) if simple else None) or _commit(ledger, claim, outcome, by)
 
 
 def _commit_unopposed(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
     """Advances the state that came with the claim, on the bet that it still stands. None if it can't, or loses."""
     step, run, codec = claim.step, claim.run, Codec(ledger, claim.run)
-    state, claim.state = claim.state or codec.state(run.state), None
-    move = Move(run, step, codec, state, outcome, by, now=0)
+    stored, claim.stored = claim.stored or StoredState.read(ledger, run), None
+    move = Move(run, step, codec, stored, outcome, by, now=0)
+    move.plan_state(run, codec, by)
     turn, number = move.turn, run.entries + 1
     touches_others = turn.abandoned or (turn.settled and run.errands) or any(s.child_run_id for s in move.successors)
-    if touches_others or codec.blobs.found or move.columns.keys() & {"deadline", "owner"}:
+    if touches_others or codec.blobs.found or move.columns.keys() & {"deadline", "owner", "format"}:
         return None
     row = journal_row(step, number, move.status, 0, **move.content)
     if (now := shortcuts.commit(ledger, step, move.columns, row, move.successors, turn.settled)) is None:
@@ -63,7 +66,7 @@ def _commit_unopposed(ledger: Ledger, claim: Claim, outcome: Outcome, by: Commit
         entries=[(run, entry_of(run, row, closes=turn.settled))], gates={step.gate_key} if step.gate_key else set()
     )
     announce(news, *move.successors)
-    onward = Claim(move.onward, run, number, now, state) if move.onward else None
+    onward = Claim(move.onward, run, number, now, stored) if move.onward else None
     return Committed(turn, move.status, Mark(number, now), news, onward)
 
 
@@ -77,8 +80,11 @@ def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Co
             return None
         run = tree.run(step.run)
         codec = Codec(connection, run)
-        move = Move(run, step, codec, codec.state(run.state), outcome, by, tree.now)
+        move = _move(tree, run, claim, codec, outcome, by)
         codec.store_media(connection)
+        move.stored.write(connection, run)
+        if run.format == formats.WHOLE and "format" in move.columns:
+            take_from_first_release(connection, run, news)
 
         turn, closes = move.turn, move.turn.settled and run is tree.root
         tree.write_entry(run, step, move.status, closes=closes, **move.content)
@@ -99,8 +105,21 @@ def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Co
         elif turn.settled:
             _report(tree, run, turn.state, outcome)
         news.gates |= {step.gate_key} if step.gate_key else set()
-        onward = Claim(move.onward, run, tree.root.entries, tree.now, turn.state) if move.onward else None
+        whole = StoredState(turn.state) if run.format == formats.WHOLE else None
+        onward = Claim(move.onward, run, tree.root.entries, tree.now, whole) if move.onward else None
         return Committed(turn, move.status, Mark(entry, tree.now), news, onward)
+
+
+def _move(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by: Committer) -> Move:
+    step, stored, claim.stored = claim.step, claim.stored, None
+    formats.require_known(run.format)
+    if stored is None or (tree.root.entries, run.format) != (claim.entries, claim.run.format):
+        stored = StoredState.read(tree.connection, run, step.effect)
+    move = Move(run, step, codec, stored, outcome, by, tree.now)
+    if not stored.was_enough(by.shared_format):
+        move = Move(run, step, codec, StoredState.read(tree.connection, run), outcome, by, tree.now)
+    move.plan_state(run, codec, by)
+    return move
 
 
 def _delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
 from agent_core.limits import Limits
 from agent_core.shape import Shape
 from agent_core.storage.engine import lock_name, upsert
+from agent_workers.ledger import formats
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.ledger.tables import NOW, agents, runs, steps, workers
@@ -57,6 +58,8 @@ class Presence:
     name: str
     queues: list[str]
     agents: list[str]
+    format: int = formats.NEWEST
+    """The newest that it reads."""
 
 
 def register(ledger: Ledger, offered: list[Profile], default_queue: str) -> None:
@@ -107,9 +110,7 @@ def leave(ledger: Ledger, worker: Presence) -> None:
 
 
 def alive(ledger: Ledger) -> list[Presence]:
-    query = sa.select(workers.c.id, workers.c.name, workers.c.queues, workers.c.agents).where(
-        workers.c.lease_ends > NOW
-    )
+    query = sa.select(*(workers.c[each.name] for each in fields(Presence))).where(workers.c.lease_ends > NOW)
     with ledger.connect() as connection:
         return [Presence(**row) for row in connection.execute(query.order_by(workers.c.name)).mappings()]
 

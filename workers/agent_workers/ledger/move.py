@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_core import Agent
-from agent_core.ids import nonce
 from agent_core.limits import Limits
 from agent_core.response import RunStatus
 from agent_core.run.machine import advance
 from agent_core.run.outcomes import Delegated, Failed, ModelFailed, Outcome, ToolReturned
-from agent_core.run.state import RunState
+from agent_workers.ledger import formats
 from agent_workers.ledger.claims import Holder
-from agent_workers.ledger.codec import Codec, dump_events
+from agent_workers.ledger.codec import Codec, event_columns
 from agent_workers.ledger.planning import step_for
 from agent_workers.ledger.rows import Run, Step, StepStatus
+from agent_workers.ledger.states import StoredState
 
 _LONGEST_ERROR = 1000
 
@@ -31,14 +31,17 @@ class Committer:
     member_queue: Callable[[str], str]
     goes_on: Callable[[Step, Step], bool]
     """Whether it would go straight on from the first step to the second."""
+    shared_format: int = formats.NEWEST
+    """The newest format that every live worker reads."""
 
 
 class Move:
     """Advances the machine, and works out the rows that follow from that. It writes nothing."""
 
     def __init__(
-        self, run: Run, step: Step, codec: Codec, state: RunState, outcome: Outcome, by: Committer, now: float
+        self, run: Run, step: Step, codec: Codec, stored: StoredState, outcome: Outcome, by: Committer, now: float
     ) -> None:
+        self.stored, state = stored, stored.state
         state.spec.user_id = state.spec.user_id or by.agent.user_id
         run.queue, run.agent_id, run.agent_name = by.agent.queue, by.agent.agent_id, by.agent.name
         self.turn = turn = advance(by.agent, state, outcome, by.limits)
@@ -50,12 +53,11 @@ class Move:
         self.status = StepStatus.retried if retried else StepStatus.failed if problem else StepStatus.completed
         self.content = {
             "records": codec.dump_records(turn.records),
-            "events": dump_events(turn.events),
+            **event_columns(turn.events),
             "error": problem and problem[:_LONGEST_ERROR],
         }
         shown = state.status if turn.settled or state.status is RunStatus.cancelled else RunStatus.running
         self.columns: dict[str, Any] = {
-            "state": codec.dump(state),
             "status": shown.value,
             "queue": run.queue,
             "user_id": state.spec.user_id,
@@ -69,10 +71,16 @@ class Move:
         if run.deadline is not None and state.status is not RunStatus.running:
             self.columns |= {"deadline": None, "seconds_left": run.deadline - now}
 
+    def plan_state(self, run: Run, codec: Codec, by: Committer) -> None:
+        """Adds the state to `columns`. Call it once the move is known to stand."""
+        self.columns["state"], format = self.stored.plan(codec, by.shared_format)
+        if format != run.format:
+            self.columns["format"] = format
+
     def _claim_onward(self, step: Step, by: Committer, now: float) -> Step | None:
         match self.successors:
             case [lone] if lone.status == StepStatus.ready and by.goes_on(step, lone):
-                lone.status, lone.attempt, lone.token = StepStatus.running.value, 1, nonce()
+                lone.status, lone.attempt, lone.token = StepStatus.running.value, 1, formats.new_token()
                 lone.worker, lone.started_at, lone.due = by.holder.name, now, now + by.holder.lease_seconds
                 return lone
         return None

@@ -31,7 +31,9 @@ _RECORDS = (
     .order_by(journal.c.entry)
 )
 _ENTRIES = (
-    sa.select(journal.c.entry, journal.c.effect, journal.c.attempt, journal.c.events)
+    sa.select(
+        journal.c.entry, journal.c.effect, journal.c.attempt, sa.func.coalesce(journal.c.all_events, journal.c.events)
+    )
     .add_columns(journal.c.started_at, journal.c.finished_at, *(runs.c[name] for name in SIGNATURE))
     .join(runs, runs.c.id == journal.c.run)
     .where(journal.c.root == sa.bindparam("root"), journal.c.entry > sa.bindparam("after"))
@@ -107,7 +109,8 @@ def _records_in(ledger: Ledger, run: Run, rows: list[Any]) -> list[Record]:
 
 
 def state(ledger: Ledger, run: Run) -> RunState:
-    return Codec(ledger, run).state(run.state)
+    """As callers see it. Of a run that is stored in parts, it lacks the session state and the calls under way."""
+    return Codec(ledger, run).shown_state(run.state)
 
 
 def result(ledger: Ledger, run: Run) -> RunResult:
@@ -142,7 +145,8 @@ def step_infos(ledger: Ledger, run: Run) -> list[StepInfo]:
     return [StepInfo.model_validate(row) for row in finished] + [
         StepInfo(
             **{name: getattr(step, name) for name in shown} | {"attempt": step.number, "queue": step.queue},
-            not_before=step.due if step.status == StepStatus.delayed else None,
+            not_before=step.due if step.status == StepStatus.delayed and not step.reason else None,
+            reason=step.reason,
         )
         for step in still_open
         if step.effect not in seen
@@ -162,7 +166,7 @@ def usage(ledger: Ledger, run: Run) -> dict[str, ModelUsage]:
             if below.parent_run_id in counted:
                 counted[below.run_id] = below
         for each in counted.values():
-            for model, used in Codec(connection, each).state(each.state).usage.items():
+            for model, used in Codec(connection, each).shown_state(each.state).usage.items():
                 totals[model] = totals.get(model, ModelUsage()) + used
     return totals
 

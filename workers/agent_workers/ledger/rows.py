@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
 from agent_core.response import RunStatus
+from agent_workers.ledger.formats import WHOLE
 from agent_workers.ledger.tables import runs
 
 Priority = Literal["high", "normal", "low"]
@@ -51,6 +52,7 @@ class Run:
     priority: str = "normal"
     status: str = RunStatus.pending.value
     state: str = ""
+    format: int = WHOLE
     deadline: float | None = None
     root: int | None = None
     parent_run_id: str | None = None
@@ -107,6 +109,8 @@ class Step:
     cost: int = 0
     child_run_id: str | None = None
     payload: str | None = None
+    needs: str = ""
+    reason: str | None = None
 
     @classmethod
     def of(cls, row: Any) -> Self:

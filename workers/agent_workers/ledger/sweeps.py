@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,11 +12,12 @@ from agent_core.errors import RunTimeout
 from agent_core.response import RunStatus
 from agent_core.run.failure import Failure
 from agent_core.run.outcomes import Halt
-from agent_workers.ledger.database import Ledger
+from agent_workers.ledger import fleet, formats, parking
+from agent_workers.ledger.database import AnySelect, Ledger
 from agent_workers.ledger.gates import GATED
 from agent_workers.ledger.planning import ERRAND, HALT
 from agent_workers.ledger.rows import ACTIVE, News, Step, StepStatus
-from agent_workers.ledger.tables import NOW, agents, equals, runs, steps
+from agent_workers.ledger.tables import NOW, UNCLAIMED_ENDING, agents, equals, runs, steps, workers
 from agent_workers.ledger.tree import Tree, announce
 
 RESEND_AFTER = 2.0
@@ -23,8 +25,18 @@ _HALT_PATIENCE = 0.25
 _BATCH = 1000
 
 _READY = equals(steps.c.status, StepStatus.ready)
-_DUE = (equals(steps.c.status, StepStatus.delayed), steps.c.due <= NOW)
-_STUCK_HALT = (equals(steps.c.kind, HALT), steps.c.due < NOW - _HALT_PATIENCE, steps.c.status == StepStatus.ready.value)
+_FREE = (StepStatus.ready.value, StepStatus.delayed.value)
+_STUCK_ENDING = (sa.text(UNCLAIMED_ENDING), steps.c.due < NOW - _HALT_PATIENCE)
+
+
+class Abilities(NamedTuple):
+    """What the sweeping worker can take up. It wakes only those parked steps."""
+
+    agents: tuple[str, ...] = ()
+    queues: tuple[str, ...] = ()
+
+
+_NO_AGENTS = Abilities()
 
 
 class Findings(NamedTuple):
@@ -34,31 +46,44 @@ class Findings(NamedTuple):
     ready: bool
     halts: bool
     overdue: bool
+    shared_format: int
+    """The newest that every live worker reads."""
 
 
-def _earliest(column: sa.Column[float] | sa.Column[str], *conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+def _earliest(column: sa.Column[float] | sa.Column[str], *conditions: Any) -> sa.ColumnElement[bool]:
     """An ordered lookup, since for a bare EXISTS the planner may choose to read the whole table."""
     return sa.select(column).where(*conditions).order_by(column).limit(1).scalar_subquery().is_not(None)
 
 
-_LOOK = sa.select(
-    _earliest(steps.c.due, *_DUE),
-    _earliest(steps.c.gate_key, *GATED),
-    _earliest(steps.c.due, equals(steps.c.status, StepStatus.running), steps.c.due < NOW),
-    _earliest(steps.c.queue, _READY),
-    _earliest(steps.c.due, *_STUCK_HALT),
-    _earliest(runs.c.deadline, runs.c.deadline < NOW),
-)
+def _due(able: Abilities) -> tuple[sa.ColumnElement[bool], ...]:
+    wanted = steps.c.needs.in_([sa.literal(needs) for needs in ("", *parking.needs_met_by(able.agents))])
+    for_us = sa.or_(steps.c.needs == "", *(steps.c.queue == queue for queue in able.queues))
+    return equals(steps.c.status, StepStatus.delayed), wanted, steps.c.due <= NOW, for_us
 
 
-def look(ledger: Ledger) -> Findings:
+@cache
+def _look(able: Abilities) -> AnySelect:
+    return sa.select(
+        _earliest(steps.c.needs, *_due(able)),
+        _earliest(steps.c.gate_key, *GATED),
+        _earliest(steps.c.due, equals(steps.c.status, StepStatus.running), steps.c.due < NOW),
+        _earliest(steps.c.queue, _READY),
+        _earliest(steps.c.due, *_STUCK_ENDING),
+        _earliest(runs.c.deadline, runs.c.deadline < NOW),
+        sa.select(sa.func.min(workers.c.format)).where(workers.c.lease_ends > NOW).scalar_subquery(),
+    )
+
+
+def look(ledger: Ledger, able: Abilities = _NO_AGENTS) -> Findings:
     """One cheap query, which is all that an idle worker does."""
-    return Findings(*map(bool, ledger.fetch(_LOOK, {})[0]))
+    [(due, gated, expired, ready, halts, overdue, shared_format)] = ledger.fetch(_look(able), {})
+    return Findings(due, gated, expired, ready, halts, overdue, shared_format or formats.NEWEST)
 
 
-def wake_due(ledger: Ledger, news: News) -> None:
-    """Ends the backoffs whose time has come."""
-    due = sa.select(steps.c.id).where(*_DUE).order_by(steps.c.due).limit(_BATCH).with_for_update(skip_locked=True)
+def wake_due(ledger: Ledger, news: News, able: Abilities = _NO_AGENTS) -> None:
+    """Ends the backoffs whose time has come, and wakes the parked steps that this worker can take up."""
+    due = sa.select(steps.c.id).where(*_due(able)).order_by(steps.c.needs, steps.c.due)
+    due = due.limit(_BATCH).with_for_update(skip_locked=True)
     status = sa.case((steps.c.gate_key.is_(None), StepStatus.ready.value), else_=StepStatus.gated.value)
     wake = steps.update().where(steps.c.id.in_(due)).values(status=status, due=NOW).returning(steps)
     with ledger.connect() as connection:
@@ -118,23 +143,30 @@ def enforce_deadlines(ledger: Ledger, news: News) -> None:
                 tree.update(run, deadline=None)
 
 
-def stuck_halts(ledger: Ledger, of_agents: Collection[str]) -> list[str]:
-    """Cancellations and timeouts that no slot has been free to take."""
-    query = sa.select(steps.c.id).join(runs, runs.c.id == steps.c.run).where(*_STUCK_HALT, runs.c.agent.in_(of_agents))
+def wake_stuck_halts(ledger: Ledger, own_agents: Collection[str]) -> list[str]:
+    """Makes ready, for the caller to do, the cancellations and timeouts that no slot has taken, on any queue.
+
+    They hold their sessions up, so it also takes those whose agent no live worker has.
+    """
+    theirs = {agent for worker in fleet.alive(ledger) for agent in worker.agents} - set(own_agents)
+    stopped = (steps.c.kind == HALT) | (runs.c.status == RunStatus.cancelled.value)
+    ours = sa.select(runs.c.id).where(runs.c.id == steps.c.run, runs.c.agent.not_in(theirs), stopped).exists()
+    stuck = sa.select(steps.c.id).where(*_STUCK_ENDING, steps.c.status.in_(_FREE), ours).order_by(steps.c.due)
+    wake = steps.update().where(steps.c.id.in_(stuck.limit(100).with_for_update(skip_locked=True)))
     with ledger.connect() as connection:
-        return list(connection.scalars(query.order_by(steps.c.due).limit(100)))
+        return list(connection.scalars(wake.values(status=StepStatus.ready.value).returning(steps.c.id)))
 
 
 def wake_orphans(ledger: Ledger, silence: float, own_agents: Collection[str]) -> list[str]:
     """Makes ready, for the caller to end, the steps of started runs whose agent has gone for `silence` seconds.
 
-    Most are delayed, since every worker that lacks the agent puts them off.
+    Most are parked, by a worker that lacks the agent.
     """
     unseen = sa.select(agents.c.name).where(agents.c.seen_at < NOW - silence, agents.c.name.not_in(own_agents))
     started = sa.select(runs.c.id).where(
         runs.c.id == steps.c.run, runs.c.agent.in_(unseen), runs.c.status != RunStatus.pending.value
     )
-    unclaimed = steps.c.status.in_([StepStatus.ready.value, StepStatus.delayed.value, StepStatus.gated.value])
+    unclaimed = steps.c.status.in_([*_FREE, StepStatus.gated.value])
     found = sa.select(steps.c.id).where(unclaimed, steps.c.kind != ERRAND, started.exists()).limit(_BATCH)
     wake = steps.update().where(steps.c.id.in_(found.with_for_update(skip_locked=True)))
     with ledger.connect() as connection:

@@ -39,6 +39,7 @@ runs = sa.Table(
     sa.Column("priority", sa.Text, nullable=False),
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
+    sa.Column("format", sa.SmallInteger, nullable=False, server_default="1", doc="See formats.py"),
     sa.Column("deadline", sa.Double),
     sa.Column("seconds_left", sa.Double, doc="Of its timeout, while the clock is stopped"),
     sa.Column("created_at", sa.Double, nullable=False),
@@ -66,8 +67,22 @@ runs = sa.Table(
     _partial("aw_runs_by_root", "root", where="root IS NOT NULL"),
     _partial("aw_runs_in_line", "session_id", "tenant", "place", where="place IS NOT NULL"),
     _partial("aw_runs_by_deadline", "deadline", where="deadline IS NOT NULL"),
+    _partial("aw_runs_by_format", "format", where="format > 1"),
     sqlite_autoincrement=True,
 )
+
+state_parts = sa.Table(
+    "aw_state_parts",
+    metadata,
+    sa.Column("run", sa.BigInteger, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True, doc="See states.py"),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("effect", sa.Integer, doc="The one that a running call waits for"),
+    sa.Column("content", sa.Text, nullable=False),
+    _partial("aw_state_parts_by_effect", "effect", "run", where="effect IS NOT NULL"),
+)
+
+UNCLAIMED_ENDING = "kind IN ('halt', 'persist') AND token IS NULL"
 
 steps = sa.Table(
     "aw_steps",
@@ -98,12 +113,14 @@ steps = sa.Table(
     sa.Column("cost", sa.Integer, nullable=False, doc="Tokens that it needs at its gate"),
     sa.Column("child_run_id", sa.Text),
     sa.Column("payload", sa.Text, doc="An outcome that only awaits committing, or what an errand carries"),
+    sa.Column("needs", sa.Text, nullable=False, server_default="", doc="Of the worker that wakes it. See parking.py"),
+    sa.Column("reason", sa.Text, doc="Why a worker last passed it up"),
     sa.Index("aw_steps_by_root", "root"),
     _partial("aw_steps_ready", "queue", "rank", "due", where="status = 'ready'"),
-    _partial("aw_steps_delayed", "due", where="status = 'delayed'"),
+    _partial("aw_steps_delayed", "needs", "due", where="status = 'delayed'"),
     _partial("aw_steps_running", "due", where="status = 'running'"),
     _partial("aw_steps_at_gates", "status", "gate_key", "rank", "due", where="gate_key IS NOT NULL"),
-    _partial("aw_steps_halts", "due", where="kind = 'halt'"),
+    _partial("aw_steps_endings", "due", where=UNCLAIMED_ENDING),
 )
 
 journal = sa.Table(
@@ -123,7 +140,8 @@ journal = sa.Table(
     sa.Column("error", sa.Text),
     sa.Column("child_run_id", sa.Text),
     sa.Column("records", sa.Text),
-    sa.Column("events", sa.Text),
+    sa.Column("events", sa.Text, doc="Those of the kinds that clients of 0.1.0 know"),
+    sa.Column("all_events", sa.Text, doc="Set if there are events of later kinds too"),
 )
 
 tags = sa.Table(
@@ -160,6 +178,7 @@ workers = sa.Table(
     sa.Column("queues", sa.JSON, nullable=False),
     sa.Column("agents", sa.JSON, nullable=False),
     sa.Column("lease_ends", sa.Double, nullable=False),
+    sa.Column("format", sa.SmallInteger, nullable=False, server_default="1", doc="The newest that it reads"),
 )
 
 

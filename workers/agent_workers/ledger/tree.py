@@ -23,6 +23,7 @@ _INSERT_RUN = runs.insert().returning(runs.c.id)
 _LAST_KEY = sa.select(sa.func.max(runs.c.id))
 _INSERT_STEP = steps.insert()
 _INSERT_ENTRY = journal.insert()
+_NO_CONTENT = dict.fromkeys(("error", "records", "events", "all_events"))
 
 
 class Tree:
@@ -115,7 +116,7 @@ def announce(news: News, *new: Step) -> None:
 def journal_row(step: Step, entry: int, status: StepStatus, now: float, **content: Any) -> dict[str, Any]:
     kept = ("root", "run", "effect", "kind", "name", "worker", "started_at", "child_run_id")
     row = {"entry": entry, "attempt": step.number, "status": status.value, "finished_at": now}
-    return {name: getattr(step, name) for name in kept} | row | dict.fromkeys(("error", "records", "events")) | content
+    return {name: getattr(step, name) for name in kept} | row | _NO_CONTENT | content
 
 
 def entry_of(run: Run, row: dict[str, Any], *, closes: bool = False) -> Entry:

@@ -68,7 +68,7 @@ class Cursor:
         if entry.number <= self.entry:
             return []
         given = []
-        for index, event in enumerate(load_events(entry.events, dict(entry.signature))):
+        for index, event in load_events(entry.events, entry.signature).items():
             event.id = f"{entry.number}.{index}"
             settled = self.settle(event, same_attempt=self._attempt == (entry.effect, entry.attempt))
             given += settled if (entry.number, index) > self._after else []

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from itertools import takewhile
 
+from agent_workers.event_kinds import FIRST_KINDS
 from agent_workers.ledger import reads
+from agent_workers.ledger.codec import load_events
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Entry, Run
 from agent_workers.streams.wire import Live
@@ -54,7 +56,13 @@ class Journal:
         differing = [
             entry.number
             for entry in told
-            if entry.events and (stored := self.unread.get(entry.number)) and entry.events != stored.events
+            if entry.events and (stored := self.unread.get(entry.number)) and not _is_copy(entry, stored)
         ]
         first = min(differing, default=len(self._times) + 1)
         return first if first <= until else None
+
+
+def _is_copy(told: Entry, stored: Entry) -> bool:
+    """A copy lacks the later kinds of event."""
+    oldest = [event for event in load_events(stored.events, {}).values() if event.event in FIRST_KINDS]
+    return oldest == list(load_events(told.events, {}).values())

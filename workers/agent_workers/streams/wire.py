@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_core.events import RunResponseEvent
+from agent_workers.event_kinds import FIRST_KINDS, is_known
 from agent_workers.ledger.rows import Entry, Run
 
 Fields = dict[bytes, bytes]
@@ -43,7 +44,9 @@ def pack_entry(entry: Entry) -> dict[str, Any]:
 
 def pack_live(live: Live) -> dict[str, Any]:
     head = json.dumps([live.after, live.effect, live.attempt, live.offset])
-    return {"live": head, "event": live.event.to_json(), "began": repr(live.began)}
+    # Readers of 0.1.0 would raise on a later kind of event. They take this for an entry that they have had already.
+    heads = {"live": head} if live.event.event in FIRST_KINDS else {"later": head, **pack_entry(Entry(0))}
+    return {**heads, "event": live.event.to_json(), "began": repr(live.began)}
 
 
 def closes(fields: Fields) -> bool:
@@ -51,9 +54,8 @@ def closes(fields: Fields) -> bool:
 
 
 def unpack(fields: Fields) -> Entry | Live:
-    if b"live" in fields:
-        after, effect, attempt, offset = json.loads(fields[b"live"])
-        event = RunResponseEvent.model_validate_json(fields[b"event"])
-        return Live(after, effect, attempt, offset, event, float(fields.get(b"began", 0)))
+    if (head := fields.get(b"live") or fields.get(b"later")) and is_known(event := json.loads(fields[b"event"])):
+        after, effect, attempt, offset = json.loads(head)
+        return Live(after, effect, attempt, offset, RunResponseEvent.from_dict(event), float(fields.get(b"began", 0)))
     number, effect, attempt, signature = json.loads(fields[b"entry"])
     return Entry(number, effect, attempt, fields[b"events"].decode(), signature, closes(fields))

@@ -7,24 +7,21 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from functools import lru_cache
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
 import redis
 
-from agent_core import Agent, telemetry
-from agent_core.binding import UnknownMember, bind, bind_member
-from agent_core.ids import derived_id, new_id
-from agent_core.run.failure import Failure
-from agent_core.run.outcomes import Halt
+from agent_core import telemetry
+from agent_core.ids import new_id
 from agent_workers import logs
-from agent_workers.errors import Unavailable, UnknownAgent, WorkerLost
-from agent_workers.ledger import claims, fleet, gates
+from agent_workers.errors import Unavailable, Unreadable
+from agent_workers.ledger import claims, fleet, formats, gates, parking
 from agent_workers.ledger.claims import Claim, Holder, Ticket
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.planning import ERRAND, HALT
-from agent_workers.ledger.rows import News, Run, StepStatus
+from agent_workers.ledger.planning import ERRAND
+from agent_workers.ledger.rows import News, StepStatus
 from agent_workers.streams.writer import Writer
+from agent_workers.worker.agents import Agents
 from agent_workers.worker.errands import run_errand
 from agent_workers.worker.instruments import Instruments
 from agent_workers.worker.leases import Lease, Leases
@@ -42,9 +39,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _DEFER_SECONDS = 0.5
-_LEASES_OF_TRUST = 4
-
-_agent_id = lru_cache(derived_id)
+_REREAD_SECONDS = 5
 
 
 class Process:
@@ -61,6 +56,7 @@ class Process:
         # A connection of its own, so that steps which wait for a lock can't starve the heartbeat.
         self._heartbeat_ledger = Ledger(self.settings.database)
         self.leases = Leases(self._heartbeat_ledger, self.holder, self.presence, node.profiles)
+        self.agents = Agents(self.registry, self.ledger, self.leases, self.holder.lease_seconds)
         self.transcripts = Transcripts()
         self.writer = Writer(self.broker)
         self.sweeper = Sweeper(self)
@@ -122,6 +118,9 @@ class Process:
                 try:
                     with logs.about(claim.step):
                         claim = self._carry_out(claim, lease, task_id, statuses, orphaned)
+                except Unreadable as error:
+                    self._pass_up(cast("Claim", claim), error)
+                    break
                 finally:
                     self.leases.release(lease)
                     suspicion.close()
@@ -140,13 +139,15 @@ class Process:
     def _carry_out(
         self, claim: Claim, lease: Lease, task_id: str | None, statuses: list[StepStatus], orphaned: bool
     ) -> Claim | None:
+        formats.require_known(claim.run.format)
         if claim.step.kind == ERRAND:
             statuses.append(run_errand(self, claim, news := News()))
             self.tell(news, task_id)
             return None
-        agent, verdict = self._agent_for(claim, orphaned)
+        agent, verdict = self.patiently(self.agents.find, claim, orphaned)
         if agent is None:  # in a rolling deploy, another worker has it
-            self.patiently(claims.put_back, self.ledger, claim.step, StepStatus.delayed, delay=_DEFER_SECONDS)
+            reason = f"Worker {self.holder.name} doesn't have the agent {claim.run.agent}."
+            self.patiently(parking.park, self.ledger, claim, reason, _DEFER_SECONDS)
             return None
         committed = Attempt(self, claim, lease, agent).carry_out(verdict)
         if committed is None:
@@ -157,43 +158,15 @@ class Process:
         self.tell(committed.news, task_id)
         return committed.next
 
-    def _agent_for(self, claim: Claim, orphaned: bool) -> tuple[Agent | None, Halt | None]:
-        """A run whose agent is gone for good is ended by a stand-in, which needs only the name."""
-        run = claim.run
-        problem: Exception = WorkerLost(f"No worker has offered agent {run.agent!r} for an hour.")
-        if run.agent in self.registry.agents:
-            try:
-                return self._resolve(self.registry.agents[run.agent], run, run.members), None
-            except UnknownMember as error:
-                problem = error
-        elif self._never_offered(run.agent):
-            problem = UnknownAgent(f"No worker has registered agent {run.agent!r}. Check its name, and their --agents.")
-        elif not (orphaned or (claim.step.kind in (HALT, "persist") and not self._on_offer(run.agent))):
-            return None, None
-        stand_in = self._resolve(Agent(name=run.agent_name, agent_id=run.agent_id, queue=run.queue), run, [])
-        ending = claim.step.kind in (HALT, "persist")
-        return stand_in, None if ending else Halt(failure=Failure.of(problem))
-
-    def _never_offered(self, agent: str) -> bool:
-        """A name is taken on trust before the first worker starts. Its own workers get a while to follow."""
-        waited = self.leases.healthy_for > _LEASES_OF_TRUST * self.holder.lease_seconds
-        return waited and agent not in self.patiently(fleet.profiles, self.ledger)
-
-    def _on_offer(self, agent: str) -> bool:
-        """If not, a cancelled run is ended without it, since it holds its session's turn."""
-        return any(agent in worker.agents for worker in self.patiently(fleet.alive, self.ledger))
-
-    def _resolve(self, top: Agent, run: Run, members: list[str]) -> Agent:
-        agent = bind(top, _agent_id(run.agent), self.ledger.sessions, self.ledger.memories, run.tenant)
-        for member in members:
-            agent = bind_member(agent, member, self.ledger.memories)
-        return agent
-
-    def member_queue(self, leader: Agent, member: str) -> str:
-        try:
-            return bind_member(leader, member, self.ledger.memories).queue
-        except UnknownMember:  # its run will say so
-            return leader.queue
+    def _pass_up(self, claim: Claim, error: Unreadable) -> None:
+        """The run isn't failed: a newer worker may read it, and someone may mend a damaged one."""
+        if claim.step.reason != str(error):
+            log.warning("Step %s of run %s waits for another worker: %s", claim.step.label, claim.step.run_id, error)
+        # A run in a newer format is woken only by newer workers. Any other comes back to this one.
+        delay = _DEFER_SECONDS if claim.run.format > formats.NEWEST else _REREAD_SECONDS
+        self.patiently(parking.park, self.ledger, claim, str(error), delay)
+        self.patiently(parking.free_session, self.ledger, claim.run, news := News())
+        self.tell(news)
 
     def tell(self, news: News, task_id: str | None = None) -> None:
         with suppress(Unavailable, redis.RedisError):  # the sweeper comes by every gate anyway

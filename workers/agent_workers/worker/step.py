@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import redis
@@ -20,7 +20,7 @@ from agent_core.run.effects import CallTool, Effect
 from agent_core.run.failure import Failure
 from agent_core.run.gates import Gate
 from agent_core.run.outcomes import Failed, Halt, Outcome
-from agent_core.run.state import RunState
+from agent_workers.errors import Unreadable
 from agent_workers.ledger import claims, reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.codec import load_outcome
@@ -28,6 +28,7 @@ from agent_workers.ledger.commit import Committed, commit
 from agent_workers.ledger.database import is_outage
 from agent_workers.ledger.move import Committer
 from agent_workers.ledger.rows import Step, StepStatus
+from agent_workers.ledger.states import StoredState
 from agent_workers.streams.writer import Feed
 from agent_workers.worker.leases import Lease
 
@@ -52,11 +53,10 @@ class Attempt:
             outcome = given or self._outcome()
             committed = self._commit(outcome) if outcome else None
         except Exception as error:
-            if is_outage(error):  # the process is stopping, and the lease will run out
+            if is_outage(error) or isinstance(error, Unreadable):  # neither is the run's fault
                 raise
             log.exception("Step %s of run %s failed", self.step.label, self.step.run_id)
             failure = Failure.of(error)
-            vars(self).pop("state", None)  # the commit that failed may have advanced it
             effect = self.step.effect
             committed = self._commit(
                 Halt(failure=failure) if effect is None else Failed(effect=effect, failure=failure)
@@ -68,17 +68,17 @@ class Attempt:
             self.process.transcripts.give_back(self.run, self._reading)
         return committed
 
-    @cached_property
-    def state(self) -> RunState:
-        state = self.claim.state or self.process.patiently(reads.state, self.process.ledger, self.run)
-        self.claim.state = None
-        state.spec.user_id = state.spec.user_id or self.agent.user_id
-        return state
-
     def _outcome(self) -> Outcome | None:
         process, step = self.process, self.step
         if step.payload is not None:
             return load_outcome(step.payload)
+        self.claim.stored = self.claim.stored or process.patiently(
+            StoredState.read, process.ledger, self.run, step.effect
+        )
+        self.state = self.claim.stored.state
+        self.state.spec.user_id = self.state.spec.user_id or self.agent.user_id
+        if step.effect not in self.state.pending and not self._is_held():  # the run has been stopped since the claim
+            return None
         effect = self.state.pending[step.effect or 0]
         allowed = time_allowed(self.agent, self.state)
         if allowed and self.run.deadline is None and self.state.status is RunStatus.running:
@@ -158,11 +158,15 @@ class Attempt:
             agent=self.agent,
             limits=process.settings.overridden_by(self.agent.limits),
             holder=process.holder,
-            member_queue=partial(process.member_queue, self.agent),
+            member_queue=partial(process.agents.member_queue, self.agent),
             goes_on=self._goes_on,
+            shared_format=process.sweeper.shared_format,
         )
-        self.claim.state = vars(self).pop("state", None)
-        return process.patiently(commit, process.ledger, self.claim, outcome, by)
+        try:
+            return process.patiently(commit, process.ledger, self.claim, outcome, by)
+        except Unreadable:  # a newer worker has changed the run meanwhile, and one will commit this outcome
+            self.step.payload = outcome.to_json()
+            raise
 
     def _goes_on(self, done: Step, successor: Step) -> bool:
         """Prepare and Persist never cost a trip through the broker, and neither does an outcome that was stored."""

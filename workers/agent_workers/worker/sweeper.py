@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from agent_core.concurrency import in_thread
-from agent_workers.ledger import claims, gates, sweeps
+from agent_workers.ledger import claims, formats, gates, parking, states, sweeps
 from agent_workers.ledger.rows import News
 
 if TYPE_CHECKING:
@@ -29,14 +29,19 @@ _CLOCK_SLACK = 1
 class Sweeper:
     def __init__(self, process: Process) -> None:
         self._process, self._ledger = process, process.ledger
-        self._resent_at = self._orphans_at = time.monotonic()
+        self.shared_format = formats.WHOLE
+        """The newest format that every live worker reads, as of the last sweep."""
+        self._resent_at = self._orphans_at = self._unknown_at = time.monotonic()
         self._aside: Future[None] | None = None
 
     def sweep(self) -> None:
-        process, found, news = self._process, sweeps.look(self._ledger), News()
+        process, news = self._process, News()
+        able = sweeps.Abilities(tuple(process.registry.agents), tuple(process.presence.queues))
+        found = sweeps.look(self._ledger, able)
+        self.shared_format = found.shared_format
         try:
             if found.due:
-                sweeps.wake_due(self._ledger, news)
+                sweeps.wake_due(self._ledger, news, able)
             if found.overdue:
                 sweeps.enforce_deadlines(self._ledger, news)
             if found.expired and process.leases.healthy_for >= process.holder.lease_seconds:
@@ -50,13 +55,18 @@ class Sweeper:
 
         now = time.monotonic()
         if found.halts:
-            self._run_aside(partial(sweeps.stuck_halts, self._ledger, list(process.registry.agents)))
+            self._run_aside(partial(sweeps.wake_stuck_halts, self._ledger, able.agents))
+        if now - self._unknown_at > process.holder.lease_seconds and process.agents.knows_the_fleet:
+            self._unknown_at = now
+            parking.unpark_unknown(self._ledger)
         if now - self._orphans_at > _ORPHANS_EVERY and process.leases.healthy_for > _ORPHANS_EVERY:
             self._orphans_at = now
             self.fail_orphans()
         if found.ready and now - self._resent_at > _RESEND_EVERY:
             self._resent_at = now
             self._resend()
+        if found.shared_format < formats.IN_PARTS:
+            states.make_whole(self._ledger)
 
     def fail_orphans(self, silence: float = ORPHAN_SECONDS) -> None:
         own_agents = list(self._process.registry.agents)

@@ -20,7 +20,7 @@ from agent_workers.ledger.tables import NOW, journal, runs, steps
 from agent_workers.streams import wire
 
 _RECENT_MESSAGES = 1000
-_OUTLINE = [column for column in journal.c if column.name not in ("records", "events")]
+_OUTLINE = [column for column in journal.c if column.name not in ("records", "events", "all_events")]
 
 
 @dataclass
@@ -77,7 +77,7 @@ def records(backend: DirectBackend, root: Run, entries: Collection[int]) -> dict
 def backoffs(backend: DirectBackend, root: Run, entries: Collection[int]) -> dict[int, float]:
     """The seconds for which the retry of each of these steps was put off."""
     stored = _stored(backend, root, entries, journal.c.events)
-    return {entry: event.delay for entry, text in stored for event in load_events(text, {}) if event.delay}
+    return {entry: event.delay for entry, text in stored for event in load_events(text, {}).values() if event.delay}
 
 
 def streamed(backend: DirectBackend, root: Run) -> Streamed:

@@ -44,12 +44,14 @@ class Circumstances:
             return Reason("Waiting for its turn: an earlier run of this session is still going.", run_id=self.turn)
         if step.status == StepStatus.gated:
             return Reason(f"Waiting for room under its limit: {_limits(Gate.model_validate_json(step.gate or ''))}.")
-        if step.status == StepStatus.delayed and step.failures:
+        if step.status == StepStatus.delayed and step.failures and not step.reason:
             left = duration(max(step.due - self.now, 0))
             return Reason(f"Backing off after {counted(step.failures, 'failed attempt')}. The next is due in {left}.")
         return None
 
     def _in_queue(self, step: Step) -> Reason:
+        if step.reason:
+            return Reason(f"Waiting for a worker that can take it. {step.reason}", alarming=True)
         if step.status == StepStatus.delayed:
             return Reason("A worker that is stopping or lacks the agent passed it up. It will be offered again.")
         lost = f" It has lost {counted(step.lost, 'worker')} so far." if step.lost else ""

@@ -1,0 +1,23 @@
+"""Which kinds of event a reader can be given, in a fleet whose clients are of several releases."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agent_core.events import RunEvent
+
+FIRST_KINDS = frozenset(
+    """
+    RunStarted RunContinued ReasoningStarted ReasoningStep ReasoningCompleted RunResponseContent RunContentReset
+    RunRetrying ToolCallStarted ToolCallProgress ToolCallCompleted MemoryUpdateStarted MemoryUpdateCompleted
+    RunCompleted RunPaused RunError RunCancelled
+    """.split()  # noqa: SIM905
+)
+"""Those that clients of 0.1.0 know. They raise on any other, so this list never grows."""
+
+_OUR_KINDS = frozenset(RunEvent)
+
+
+def is_known(event: dict[str, Any]) -> bool:
+    """False for the JSON of an event from a later release, which readers skip."""
+    return event.get("event") in _OUR_KINDS

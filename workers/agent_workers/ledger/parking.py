@@ -1,0 +1,68 @@
+"""Steps that a worker has passed up, since it lacks the agent or can't read the run.
+
+A parked step is a delayed one that says what it needs, and only a worker which has that wakes it. So it sends no
+message and costs nothing while no such worker is alive. Workers of 0.1.0 wake it like any other delayed step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+import sqlalchemy as sa
+
+from agent_core.response import RunStatus
+from agent_workers.ledger import claims, fleet, formats, line
+from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.planning import ERRAND
+from agent_workers.ledger.rows import News, Run, StepStatus
+from agent_workers.ledger.tables import equals, runs, steps
+from agent_workers.ledger.tree import Tree
+
+_DELAYED = equals(steps.c.status, StepStatus.delayed)
+
+
+def needs_met_by(agents: Collection[str]) -> list[str]:
+    """The values of `needs` that this process meets, if it has these agents."""
+    return [_needs(format, agent) for format in range(1, formats.NEWEST + 1) for agent in ("", *agents)]
+
+
+def park(ledger: Ledger, claim: Claim, reason: str, delay: float) -> None:
+    """The attempt doesn't count. An outcome in the step's `payload` is kept for the worker that takes it up."""
+    step, run = claim.step, claim.run
+    needs = _needs(run.format, "" if step.kind == ERRAND else run.agent)
+    claims.put_back(ledger, step, StepStatus.delayed, delay=delay, needs=needs, reason=reason, payload=step.payload)
+
+
+def free_session(ledger: Ledger, run: Run, news: News) -> None:
+    """Lets the session go on past a cancelled run that can't be stored, unless a newer worker is there to store it."""
+    if run.root is not None or run.status != RunStatus.cancelled:
+        return
+    if run.format > formats.NEWEST and any(worker.format >= run.format for worker in fleet.alive(ledger)):
+        return
+    with ledger.transaction() as connection:
+        line.lock_session(connection, run.tenant, run.session_id)
+        if tree := Tree.lock(connection, run.id, news):
+            connection.execute(runs.update().filter_by(id=run.id).values(place=None))
+            line.pass_turn(tree)
+
+
+def unpark_unknown(ledger: Ledger) -> None:
+    """Frees the steps of agents that no worker has ever registered, so that a worker can fail their runs."""
+    with ledger.connect() as connection:
+        wanted = [needs for needs in _all_needs(connection) if needs.startswith(_needs(formats.WHOLE, ""))]
+    if wanted and (unknown := set(wanted) - set(needs_met_by(fleet.profiles(ledger)))):
+        parked = sa.select(steps.c.id).where(_DELAYED, steps.c.needs.in_(unknown)).with_for_update(skip_locked=True)
+        with ledger.connect() as connection:
+            connection.execute(steps.update().where(steps.c.id.in_(parked)).values(needs=""))
+
+
+def _needs(format: int, agent: str) -> str:
+    return f"{format}:{agent}"
+
+
+def _all_needs(connection: sa.Connection) -> Iterator[str]:
+    """One index lookup for each, however many steps are parked."""
+    last: str | None = ""
+    while last := connection.scalar(sa.select(sa.func.min(steps.c.needs)).where(_DELAYED, steps.c.needs > last)):
+        yield last

@@ -1,0 +1,68 @@
+"""Finds the agent with which this worker carries out a step."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from agent_core import Agent, RunStatus
+from agent_core.binding import UnknownMember, bind, bind_member
+from agent_core.ids import derived_id
+from agent_core.run.failure import Failure
+from agent_core.run.outcomes import Halt
+from agent_workers.errors import UnknownAgent, WorkerLost
+from agent_workers.ledger import fleet, reads
+from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.planning import HALT
+from agent_workers.ledger.rows import Run
+from agent_workers.registry import Registry
+from agent_workers.worker.leases import Leases
+
+_LEASES_OF_TRUST = 4
+
+_agent_id = lru_cache(derived_id)
+
+
+class Agents:
+    def __init__(self, registry: Registry, ledger: Ledger, leases: Leases, lease_seconds: float) -> None:
+        self._registry, self._ledger, self._leases, self._lease_seconds = registry, ledger, leases, lease_seconds
+
+    @property
+    def knows_the_fleet(self) -> bool:
+        """Whether the other workers have had time to register. Until then, an unknown agent's name is trusted."""
+        return self._leases.healthy_for > _LEASES_OF_TRUST * self._lease_seconds
+
+    def find(self, claim: Claim, orphaned: bool) -> tuple[Agent | None, Halt | None]:
+        """None if the step is for another worker. A run whose agent is gone is ended by a stand-in, with this Halt."""
+        run = claim.run
+        problem: Exception = WorkerLost(f"No worker has offered agent {run.agent!r} for an hour.")
+        if run.agent in self._registry.agents:
+            try:
+                return self._bound(self._registry.agents[run.agent], run, run.members), None
+            except UnknownMember as error:
+                problem = error
+        elif self.knows_the_fleet and run.agent not in fleet.profiles(self._ledger):
+            problem = UnknownAgent(f"No worker has registered agent {run.agent!r}. Check its name, and their --agents.")
+        elif not (orphaned or self._must_stop_without_its_agent(claim)):
+            return None, None
+        stand_in = self._bound(Agent(name=run.agent_name, agent_id=run.agent_id, queue=run.queue), run, [])
+        return stand_in, None if claim.step.kind in (HALT, "persist") else Halt(failure=Failure.of(problem))
+
+    def member_queue(self, leader: Agent, member: str) -> str:
+        try:
+            return bind_member(leader, member, self._ledger.memories).queue
+        except UnknownMember:  # its run will say so
+            return leader.queue
+
+    def _must_stop_without_its_agent(self, claim: Claim) -> bool:
+        """A run that was stopped holds its session's turn. One with an answer waits for its agent's own storage."""
+        stopped = claim.step.kind == HALT
+        if claim.step.kind == "persist":
+            stopped = reads.state(self._ledger, claim.run).status in (RunStatus.cancelled, RunStatus.error)
+        return stopped and not any(claim.run.agent in worker.agents for worker in fleet.alive(self._ledger))
+
+    def _bound(self, top: Agent, run: Run, members: list[str]) -> Agent:
+        agent = bind(top, _agent_id(run.agent), self._ledger.sessions, self._ledger.memories, run.tenant)
+        for member in members:
+            agent = bind_member(agent, member, self._ledger.memories)
+        return agent
