@@ -128,6 +128,33 @@ def test_sigterm_ends_a_worker_that_is_answering_a_command_while_no_connection_w
     assert worker.process.wait(PATIENCE) == 0
 
 
+def test_under_install_a_connection_that_was_still_being_opened_is_freed_too(fleet, proxy, redis_url):
+    opening = """
+    @app.task(name="open")
+    def open_a_connection():
+        import pathlib, time
+
+        pathlib.Path("started").touch()
+        while not pathlib.Path("go").exists():
+            time.sleep(0.02)
+        with app.connection_for_write() as connection:
+            connection.ensure_connection(interval_start=0)
+        return "opened"
+    """
+    fleet.write(THEIR_APP.format(url=proxy.url) + opening, "theirs")
+    fleet.start(*CELERY, "-A", "theirs", *WORKER, "-P", "threads").wait_for(" ready")
+    with producer_on(redis_url) as app:
+        task = app.send_task("open")
+        wait_until((fleet.folder / "started").exists, PATIENCE)
+        proxy.partition()
+        before = set(proxy._open)
+        (fleet.folder / "go").touch()
+        wait_until(lambda: set(proxy._open) - before, PATIENCE)
+        proxy.silence()
+        proxy.heal()
+        assert task.get(PATIENCE) == "opened"
+
+
 def test_one_silent_connection_condemns_the_rest_of_its_pool(proxy):
     with closing(Broker(f"{proxy.url}?socket_timeout=1", 1)) as broker:
         pool = broker.redis.connection_pool

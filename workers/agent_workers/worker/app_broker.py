@@ -39,13 +39,13 @@ def url_of(app: Celery) -> RedisUrl:
     with app.connection_for_write() as broker:
         first = url_to_parts(broker.alt[0] if broker.alt else app.conf.broker_write_url)
         port, given = DEFAULT_PORTS[first.scheme], broker.transport_options
-        others = [Host(url.hostname or "localhost", url.port or port) for url in map(url_to_parts, broker.alt[1:])]
+        others = [Host(url.hostname or "127.0.0.1", url.port or port) for url in map(url_to_parts, broker.alt[1:])]
         tls = _tls_options(app, broker, first)
         options = {name: given[name] for name in _SHARED_OPTIONS if given.get(name) is not None}
         if first.scheme == "sentinel" and not given.get("master_name"):
             raise SetupError("install() needs the master's name in the app's broker_transport_options['master_name'].")
         return RedisUrl(
-            hosts=[Host(broker.hostname or "localhost", int(broker.port or port)), *others],
+            hosts=[Host(broker.hostname or "127.0.0.1", int(broker.port or port)), *others],
             tls=tls is not None,
             options={"db": _db(broker), **_login(broker), **options, **(tls or {})},
             master_name=given["master_name"] if first.scheme == "sentinel" else None,

@@ -10,13 +10,15 @@ from __future__ import annotations
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import redis
 from celery import bootsteps, signals
-from celery.backends.redis import RedisBackend
+from celery.backends.redis import RedisBackend, SentinelBackend
+from kombu.transport.redis import Channel, SentinelChannel
 
 from agent_workers.redis_link import Link, cut
 
@@ -27,6 +29,8 @@ log = logging.getLogger(__name__)
 
 _PING_SECONDS = 1
 
+_pools: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
 
 def attach(node: Node) -> None:
     node.app.steps["consumer"].add(type("Watchdog", (_Watchdog,), {"node": node}))
@@ -35,35 +39,23 @@ def attach(node: Node) -> None:
 class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
     """Each process has a thread. It outlasts the consumer, since a worker that is stopping needs Redis too."""
 
-    requires = ("celery.worker.consumer.connection:Connection", "celery.worker.consumer.events:Events")
     node: Node
 
     def __init__(self, consumer: Any, **options: Any) -> None:
         super().__init__(consumer, **options)
-        self._of_consumer: list[Any] = []
-        self._backends: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self._watching_in: int | None = None
         self._stopped = threading.Event()
+        _note_celerys_pools()
         signals.worker_process_init.connect(self.watch_this_process)
-        signals.task_prerun.connect(self.note_backend)
         signals.worker_shutdown.connect(self.on_stopped, sender=consumer.controller)
 
     def start(self, consumer: Any) -> None:
-        """Celery calls it again after each reconnection."""
-        events = consumer.event_dispatcher
-        self._of_consumer = [consumer.connection, *([events.connection] if events else [])]
-        self.note_backend()
         self.watch_this_process()
 
     def watch_this_process(self, **_: Any) -> None:
-        if self._watching_in != os.getpid():
+        if self._watching_in != os.getpid():  # Celery starts the step again after each reconnection
             self._watching_in, self._stopped = os.getpid(), threading.Event()  # a fork may have caught its lock held
             threading.Thread(target=self._watch, name="agent-workers-watchdog", daemon=True).start()
-
-    def note_backend(self, **_: Any) -> None:
-        """Each thread has a result backend of its own, which no other can find."""
-        if isinstance(backend := self.node.app.backend, RedisBackend):
-            self._backends[id(backend)] = backend
 
     def on_stopped(self, **_: Any) -> None:
         self._stopped.set()
@@ -74,9 +66,9 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
         while not self._stopped.is_set():
             try:
                 if replacement := self._replace_if_silent(probe, link):
+                    self._cut_all({(probe.host, probe.port), *link.url.hosts})
                     probe.disconnect()
                     probe = replacement  # it is older than Celery's next connections, so it will share their fate
-                    self._cut_all(probe)
             except redis.RedisError:  # kombu gets the same error, and knows what to do
                 probe.disconnect()
             self._stopped.wait(_PING_SECONDS)
@@ -95,16 +87,12 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
         probe.read_response()
         return None
 
-    def _cut_all(self, probe: Any) -> None:
+    def _cut_all(self, addresses: set[tuple[str, int]]) -> None:
         log.warning("The connections to Redis at %s are silent, and a new one works. Reconnecting.", self.node.link.url)
-        producers = self.node.app.pool  # through them, the worker also answers commands
-        for connection in [*self._of_consumer, *producers._resource.queue.copy(), *producers._dirty.copy()]:
-            for each in _under_kombu(connection):
-                cut(each)
-        for reference in self._backends.valuerefs():
-            for each in _under_backend(reference()):
-                if (each.host, each.port) == (probe.host, probe.port):  # results may be kept on another server
-                    cut(each)
+        for reference in _pools.valuerefs():
+            for connection in _connections_of(reference()):
+                if isinstance(connection, redis.Connection) and (connection.host, connection.port) in addresses:
+                    cut(connection)
         self.node.link.cut("they went silent")
 
 
@@ -116,20 +104,26 @@ def _answers(connection: Any) -> bool:
         return False
 
 
-def _under_kombu(connection: Any) -> Iterator[Any]:
-    """The redis-py connections under one of kombu. It avoids the properties, which would connect."""
-    if (transport := vars(connection).get("_transport")) is None:
-        return
-    for channel in [*transport.channels, *transport._avail_channels]:
-        for pool in filter(None, (channel._pool, channel._async_pool)):
-            yield from _in_pool(pool)
+def _connections_of(pool: Any) -> Iterator[Any]:
+    """With those that it keeps to its sentinels."""
+    yield from [*getattr(pool, "_available_connections", ()), *getattr(pool, "_in_use_connections", ())]
+    if manager := getattr(pool, "sentinel_manager", None):
+        for sentinel in manager.sentinels:
+            yield from _connections_of(sentinel.connection_pool)
 
 
-def _under_backend(backend: Any) -> list[Any]:
-    if backend is None or "client" not in vars(backend):
-        return []
-    return [each for each in _in_pool(backend.client.connection_pool) if isinstance(each, redis.Connection)]
+@cache
+def _note_celerys_pools() -> None:
+    """Celery lists them nowhere: each thread has its own result backend, and a channel connects before it is listed."""
+    for maker in (Channel, SentinelChannel, RedisBackend, SentinelBackend):
+        maker._get_pool = _noting(maker._get_pool)  # type: ignore[method-assign]
 
 
-def _in_pool(pool: Any) -> list[Any]:
-    return [*getattr(pool, "_available_connections", ()), *getattr(pool, "_in_use_connections", ())]
+def _noting(make_pool: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(make_pool)
+    def noted(*args: Any, **options: Any) -> Any:
+        pool = make_pool(*args, **options)
+        _pools[id(pool)] = pool
+        return pool
+
+    return noted
