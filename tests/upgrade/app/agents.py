@@ -1,7 +1,8 @@
 """Agents that do what their message plans.
 
-`[r7 work hold / member:confirm]` is run r7: one reply that calls `work` and `hold`, one that hands the plan `confirm`
-to a member, and then an answer that lists the results. A result names its tool and its release, as in `work@old`.
+`[r7 work hold / member:count,confirm]` is run r7: one reply that calls `work` and `hold`, one that hands the plan
+`count / confirm` to a member, and then an answer that lists the results. A result names its tool and the release that
+ran it, as in `work@old`.
 """
 
 import os
@@ -106,7 +107,7 @@ def follow_plan(request):
 
 def as_call(run_id, word):
     if word.startswith("member:"):
-        task = f"[{run_id} {word.removeprefix('member:')}]"
+        task = f"[{run_id} {word.removeprefix('member:').replace(',', ' / ')}]"
         return call("transfer_task_to_member", task_description=task, expected_output="All")
     if word == "break":  # the model fails until the run is let go, and then calls `work`
         if not is_let_go(run_id):

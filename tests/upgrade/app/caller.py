@@ -23,8 +23,8 @@ class Caller:
     def status(self, run_id):
         return self.client.get(run_id).status().name
 
-    def result(self, run_id):
-        return self.client.get(run_id).result(60).to_dict()
+    def result(self, run_id, timeout=60):
+        return self.client.get(run_id).result(timeout).to_dict()
 
     def answer(self, run_id):
         response = self.client.get(run_id).result(60)
