@@ -1,6 +1,7 @@
 """Puts runs through three real workers while processes, servers and the network fail, and checks the promises."""
 
 import argparse
+import logging
 import shutil
 import sys
 import tempfile
@@ -19,6 +20,7 @@ if options.runs < 1 or options.lease < 1:
     parser.error("--runs and --lease must be at least 1")
 
 folder = tempfile.mkdtemp(prefix="chaos-")
+logging.basicConfig(filename=f"{folder}/callers.log", format="%(asctime)s %(message)s")
 settings = {"lease_seconds": options.lease, "local_handoff": options.local_handoff}
 layouts = dict.fromkeys(options.layout or LAYOUTS)
 report = run_trial(folder, count=options.runs, seed=options.seed, layouts=layouts, **settings)
@@ -29,6 +31,6 @@ slow = [
 ]
 print("\n".join(f"{name}: {total:,}" for name, total in report.totals.items()))
 if problems := report.violations + slow:
-    sys.exit("\n".join([*problems[:30], f"FAILED, with {len(problems)} problems. The workers' logs are in {folder}."]))
+    sys.exit("\n".join([*problems[:30], f"FAILED, with {len(problems)} problems. The logs are in {folder}."]))
 shutil.rmtree(folder)
 print("Every promise held.")
