@@ -35,6 +35,11 @@ class Proxy:
         self._thread.join()
         self._loop.close()
 
+    @property
+    def connections(self):
+        """How many are open."""
+        return len(self._open)
+
     def silence(self):
         """The connections that are open now never carry anything again, not even a close. New ones work."""
         self._call(lambda: self._silenced.update(self._open))

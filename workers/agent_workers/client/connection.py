@@ -10,6 +10,7 @@ import re
 import time
 from collections.abc import AsyncGenerator, Generator
 from typing import Any
+from weakref import finalize
 
 import httpx
 
@@ -49,6 +50,7 @@ class Connection:
             "limits": httpx.Limits(max_connections=None),  # open streams must not hold up a cancel
         }
         self._pools: dict[int, httpx.Client] = {}
+        finalize(self, _close_own, self._pools)
 
     def call(
         self, method: str, path: str, *, patience: float | None = None, repeatable: bool = True, **options: Any
@@ -102,8 +104,7 @@ class Connection:
                     await asyncio.sleep(reader.outage.rest(error))
 
     def close(self) -> None:
-        if pool := self._pools.pop(os.getpid(), None):
-            pool.close()
+        _close_own(self._pools)
 
     def _pool(self) -> httpx.Client:
         """A forked child leaves its parent's sockets alone."""
@@ -170,6 +171,11 @@ class _Reader:
     def require_end(self) -> None:
         if not self.done:
             raise Unavailable("The stream was closed before its end.")
+
+
+def _close_own(pools: dict[int, httpx.Client]) -> None:
+    if pool := pools.pop(os.getpid(), None):
+        pool.close()
 
 
 def _checked_url(url: str) -> httpx.URL:
