@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 from contextlib import closing
 from unittest.mock import patch
@@ -12,8 +13,12 @@ from agent_core import Agent
 from agent_core.testing import ScriptedModel
 from agent_workers import Client
 from agent_workers.cli import create_app
+from agent_workers.cli.checkup import LOWEST
+from agent_workers.embedded_redis import fake_redis
 from agent_workers.ledger.database import Ledger
 from agent_workers.testing import embedded
+from tests.failover.postgres_faults import read_only
+from tests.support.fleet import ROOT
 from tests.support.mock_openai import mock_openai
 from tests.support.services import free_port
 from tests.support.waiting import wait_until
@@ -96,6 +101,30 @@ def test_a_redis_that_drops_keys_or_is_full_is_pointed_out(urls):
         assert "Set maxmemory-policy to noeviction" in told("warn")
         server.config_set("maxmemory", 1000)
         assert "of its maxmemory" in told("fail")
+
+
+def test_servers_that_are_too_old_fail_with_the_version_that_is_needed(urls, monkeypatch, tmp_path):
+    for product in LOWEST:
+        monkeypatch.setitem(LOWEST, product, (99, 1))
+    needed = r"It is {} \d+[.\d]+ Upgrade to 99\.1 or later\."
+    assert re.fullmatch(f"redis: {needed}\ndatabase: {needed}".format("Redis", "PostgreSQL"), told("fail"))
+    assert re.search(needed.format("SQLite"), told("fail", AGENT_WORKERS_DATABASE_URL=f"sqlite:///{tmp_path}/l.db"))
+
+
+def test_the_embedded_servers_are_new_enough(tmp_path):
+    with fake_redis() as url:
+        assert told("fail", AGENT_WORKERS_REDIS_URL=url, AGENT_WORKERS_DATABASE_URL=f"sqlite:///{tmp_path}/l.db") == ""
+
+
+def test_the_manual_states_the_lowest_versions():
+    manual = (ROOT / "docs/operations.md").read_text()
+    for product, version in LOWEST.items():
+        assert f"| {product} | {'.'.join(map(str, version))} |" in manual
+
+
+def test_a_read_only_database_fails(urls):
+    with read_only(urls["database_url"]):
+        assert "is read-only" in told("fail")
 
 
 def test_doctor_leaves_migrating_to_migrate_which_can_be_repeated(urls):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -27,6 +28,9 @@ from agent_workers.settings import PREFIX, Settings
 from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker import traces
 from agent_workers.worker.webhooks import signer
+
+LOWEST = {"Redis": (6, 2), "PostgreSQL": (10,), "SQLite": (3, 35)}
+"""Redis 6.2 brought GETDEL and ZRANGE's BYSCORE, and SQLite 3.35 RETURNING. PostgreSQL 10 is the oldest tried."""
 
 _SLOW_SECONDS = 60
 _MODEL_SECONDS = 30
@@ -90,6 +94,9 @@ def _redis(settings: Settings) -> Iterator[Finding]:
         about = {}
         with suppress(redis.RedisError):  # some hosted servers don't say
             about = broker.redis.info()
+    # Valkey gives the version of Redis that it matches.
+    if version := tuple(map(int, re.findall(r"\d+", str(about.get("redis_version", ""))))):
+        yield from _version("redis", "Redis", version)
     if about.get("role") == "slave":
         yield Finding("fail", "redis", "It is a read-only replica. Use the primary's URL.")
     if (policy := about.get("maxmemory_policy", "noeviction")) != "noeviction":
@@ -101,6 +108,12 @@ def _redis(settings: Settings) -> Iterator[Finding]:
 
 def _database(settings: Settings) -> Iterator[Finding]:
     with closing(Ledger(settings.database)) as ledger:
+        product = "PostgreSQL" if ledger.is_postgresql else "SQLite"
+        if problems := list(_version("database", product, ledger.server_version())):
+            yield from problems
+            return
+        if ledger.is_read_only():
+            yield Finding("fail", "database", f"{ledger.address} is read-only. Runs wait until it can be written to.")
         if ledger.is_behind():  # reading on would migrate it
             state = "is from an earlier release" if ledger.revision() else "has no tables yet"
             yield Finding("warn", "database", f"{ledger.address} {state}. Run `agent-workers migrate`, or a worker.")
@@ -115,6 +128,12 @@ def _database(settings: Settings) -> Iterator[Finding]:
             yield Finding("warn", "workers", "None is alive. Start one with `agent-workers worker --agents MODULE`.")
         yield from _queues(census.piles(ledger), alive)
         yield from _runs(census.unfinished_runs(ledger), alive)
+
+
+def _version(subject: str, product: str, version: tuple[int, ...]) -> Iterator[Finding]:
+    if version < LOWEST[product]:
+        found, needed = (".".join(map(str, each)) for each in (version, LOWEST[product]))
+        yield Finding("fail", subject, f"It is {product} {found}. Upgrade to {needed} or later.")
 
 
 def _queues(piles: list[census.Pile], alive: list[fleet.Presence]) -> Iterator[Finding]:

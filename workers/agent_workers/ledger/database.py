@@ -140,6 +140,14 @@ class Ledger:
                 return None
             return connection.scalar(sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE)))
 
+    def server_version(self) -> tuple[int, ...]:
+        with self.reaching(), self.engine.connect() as connection:
+            return tuple(map(int, connection.dialect.server_version_info or ()))
+
+    def is_read_only(self) -> bool:
+        with self.reaching(), self.engine.connect() as connection:
+            return self.is_postgresql and connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on"
+
     def close(self) -> None:
         self.engine.dispose()
 
