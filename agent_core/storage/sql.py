@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from agent_core.media import Blobs
 from agent_core.response import RunResponse
 from agent_core.run.snapshot import Snapshot
 from agent_core.storage.base import IN_HISTORY, Storage
+from agent_core.storage.content import read_bytes, write_bytes
 from agent_core.storage.database import Database
 from agent_core.storage.engine import lock_key, lock_name
 from agent_core.storage.session import AgentSession, SessionUpdate
@@ -98,8 +100,14 @@ class SqlStorage(Storage):
                 return False
             connection.execute(tables.put_session, self._session_row(update, self._head(connection, session_id)))
             for digest, content in blobs.found.items():
-                connection.execute(tables.put_medium, self._key(session_id) | {"digest": digest, "content": content})
+                self._put_medium(connection, update, digest, content)
         return True
+
+    def _put_medium(self, connection: sa.Connection, update: SessionUpdate, digest: str, content: bytes) -> None:
+        """The caller holds the session's lock."""
+        table, key = self.tables.media, self._key(update.run.session_id) | {"digest": digest}
+        if connection.scalar(sa.select(table.c.digest).filter_by(**key)) is None:
+            write_bytes(connection, table.insert(), key, content)
 
     def _session_row(self, update: SessionUpdate, stored: AgentSession | None) -> dict[str, Any]:
         session = update.applied_to(stored)
@@ -137,11 +145,11 @@ class SqlStorage(Storage):
         return AgentSession.from_dict(json.loads(text)) if text else None
 
     def _blobs(self, connection: sa.Connection, session_id: str) -> Blobs:
-        def load(digest: str) -> bytes:
-            query = sa.select(self.tables.media.c.content).filter_by(**self._key(session_id), digest=digest)
-            return bytes(connection.execute(query).scalar_one())
+        key = self._key(session_id)
+        return Blobs(cache(lambda digest: self._get_medium(connection, key | {"digest": digest})))
 
-        return Blobs(load)
+    def _get_medium(self, connection: sa.Connection, key: dict[str, Any]) -> bytes:
+        return read_bytes(connection, self.tables.media, key)
 
 
 class SqliteStorage(SqlStorage):

@@ -62,7 +62,6 @@ class SessionTables:
             where=(self.runs.c.revision < run.excluded.revision) | (self.runs.c.revision == sa.bindparam("replaces")),
         ).returning(self.runs.c.position)
         """Returns no row if that revision or a later one is stored, unless it is the one named by `replaces`."""
-        self.put_medium = upsert(dialect, self.media).on_conflict_do_nothing()
         self.put_first = self._put_first() if dialect == "postgresql" else None
         """A session and its first run in one statement. Returns no row, and does nothing, if the session exists."""
 

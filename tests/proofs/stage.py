@@ -44,7 +44,8 @@ class Stage:
     def clear(self):
         self.messages.clear()
         with self.ledger.transaction() as connection:
-            for name in set(sa.inspect(connection).get_table_names()) - {VERSION_TABLE}:
+            # In this order, no media are left that a session was still keeping when their table was cleared.
+            for name in sorted(set(sa.inspect(connection).get_table_names()) - {VERSION_TABLE}):
                 connection.execute(sa.table(name).delete())
 
     def submit(self, agent, message="Hi", **options):

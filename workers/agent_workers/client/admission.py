@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from binascii import hexlify
 from typing import Any
 
 from agent_core import monitoring
@@ -23,6 +24,7 @@ from agent_workers.webhooks import WEBHOOK, WebhookPolicy
 
 _SPEC_OPTIONS = ("stream_intermediate_steps", "retries", "timeout", "token_budget")
 _STAMP = {"created_at"}
+_PIECE = 65_536
 
 
 def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings, run_id: str | None) -> Submission:
@@ -83,9 +85,18 @@ def _fingerprint(agent: str, request: RunRequest) -> str:
     fields = clean(request.model_dump(exclude={"message": True, "messages": {"__all__": _STAMP}}, exclude_none=True))
     message = request.message
     fields["message"] = clean(message.model_dump(exclude=_STAMP) if isinstance(message, Message) else message)
-    text = json.dumps([agent, fields], sort_keys=True, default=_as_text)
-    return hashlib.sha256(text.encode()).hexdigest()
+    digest, media, mark = hashlib.sha256(), list[bytes](), new_id()
 
+    def as_text(value: object) -> str:
+        if not isinstance(value, bytes):
+            return str(value)
+        media.append(value)
+        return mark
 
-def _as_text(value: object) -> str:
-    return value.hex() if isinstance(value, bytes) else str(value)
+    # What is hashed is the JSON with media in hex, but in pieces: whole, it would take six times their memory.
+    texts = json.dumps([agent, fields], sort_keys=True, default=as_text).split(mark)
+    for text, content in zip(texts, [*media, b""], strict=True):
+        digest.update(text.encode())
+        for start in range(0, len(content), _PIECE):
+            digest.update(hexlify(content[start : start + _PIECE]))
+    return digest.hexdigest()

@@ -19,6 +19,7 @@ from agent_core.storage.engine import lock_name, new_engine, parse_url, writing
 from agent_core.storage.outages import driver_error, is_passing
 from agent_core.storage.sql import SqlStorage
 from agent_workers.errors import SetupError, Unavailable
+from agent_workers.ledger.media import LedgerSessions
 
 AnySelect = sa.Select[*tuple[Any, ...]]
 
@@ -62,7 +63,7 @@ class Ledger:
     @cached_property
     def sessions(self) -> SqlStorage:
         """For agents that have no storage of their own."""
-        return SqlStorage(Database(self.engine), "aw_sessions")
+        return LedgerSessions(Database(self.engine), "aw_sessions")
 
     @cached_property
     def memories(self) -> SqlMemoryDb:

@@ -1,35 +1,68 @@
-"""The bytes of a run's media. They are stored by digest, once for each session."""
+"""The bytes of media, stored once for each top-level session, by digest.
+
+The bytes are in `aw_media`. A row of `aw_sessions_media` has no content of its own if it names a `holder`: the session
+under which `aw_media` has it. Triggers keep the bytes while such a row exists, and delete them once neither it nor a
+run is left. Migration 0003 makes the triggers, which are in the database so that they bind release 0.1.0 too.
+"""
 
 from __future__ import annotations
 
 from contextlib import nullcontext
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from agent_core.media import Blobs
+from agent_core.storage.content import read_bytes, write_bytes
 from agent_core.storage.engine import upsert
-from agent_workers.ledger.database import Ledger
+from agent_core.storage.session import SessionUpdate
+from agent_core.storage.sql import SqlStorage
 from agent_workers.ledger.tables import media, runs
+
+if TYPE_CHECKING:
+    from agent_workers.ledger.database import Ledger
+
+_KEPT = sa.table("aw_sessions_media", *map(sa.column, ("tenant", "session_id", "digest", "content", "holder")))
+
+
+class LedgerSessions(SqlStorage):
+    """Sessions that point to the ledger's copy of a medium, where it has one."""
+
+    def _put_medium(self, connection: sa.Connection, update: SessionUpdate, digest: str, content: bytes) -> None:
+        key = {"tenant": self.tenant, "session_id": update.run.session_id, "digest": digest}
+        holder = update.leader_session_id or update.run.session_id
+        if not _hold(connection, key | {"session_id": holder}):
+            super()._put_medium(connection, update, digest, content)
+        elif connection.scalar(sa.select(_KEPT.c.digest).filter_by(**key)) is None:
+            connection.execute(_KEPT.insert().values(**key, holder=holder, content=b""))
+
+    def _get_medium(self, connection: sa.Connection, key: dict[str, Any]) -> bytes:
+        if content := super()._get_medium(connection, key):  # its own, or on PostgreSQL what the view has looked up
+            return content
+        holder = connection.scalar(sa.select(_KEPT.c.holder).filter_by(**key))
+        return read_bytes(connection, media, key | {"session_id": holder}) if holder else content
 
 
 def blobs(source: sa.Connection | Ledger, run: Any) -> Blobs:
-    return Blobs(partial(_load, source, run))
+    return Blobs(cache(partial(_load, source, run)))
 
 
 def store(connection: sa.Connection, run: Any, dumped: Blobs) -> None:
     for digest, content in dumped.found.items():
-        key = _key(connection, run, digest)
-        if connection.scalar(sa.select(media.c.digest).filter_by(**key)) is None:
-            insert = upsert(connection.dialect.name, media).on_conflict_do_nothing()
-            connection.execute(insert, key | {"content": content})
+        if not _hold(connection, key := _key(connection, run, digest)):
+            write_bytes(connection, upsert(connection.dialect.name, media).on_conflict_do_nothing(), key, content)
+
+
+def _hold(connection: sa.Connection, key: dict[str, Any]) -> bool:
+    """Whether the bytes are stored. If so, they can't be deleted before this transaction has ended."""
+    query = sa.select(media.c.digest).filter_by(**key).with_for_update(read=True, key_share=True)
+    return connection.scalar(query) is not None
 
 
 def _load(source: sa.Connection | Ledger, run: Any, digest: str) -> bytes:
-    with source.connect() if isinstance(source, Ledger) else nullcontext(source) as connection:
-        query = sa.select(media.c.content).filter_by(**_key(connection, run, digest))
-        return bytes(connection.execute(query).scalar_one())
+    with nullcontext(source) if isinstance(source, sa.Connection) else source.connect() as connection:
+        return read_bytes(connection, media, _key(connection, run, digest))
 
 
 def _key(connection: sa.Connection, run: Any, digest: str) -> dict[str, Any]:

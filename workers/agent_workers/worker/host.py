@@ -7,13 +7,21 @@ import os
 import platform
 from contextlib import suppress
 
-_M_ARENA_MAX = -8  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+_LARGE_BUFFER = 4 * 2**20
 
 
 def share_one_heap() -> None:
     """glibc gives threads heaps of their own so that they can allocate at once, which under the GIL they seldom do."""
     if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def give_back_large_buffers() -> None:
+    """Once glibc has freed a buffer of an image's size, it puts later ones in the heap, which seldom shrinks again."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BUFFER)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BUFFER)  # the ratio that glibc itself keeps
 
 
 def schedule_as_batch() -> None:

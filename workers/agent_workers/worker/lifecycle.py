@@ -44,6 +44,7 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
             logs.configure(node.settings, node.name)
             host.schedule_as_batch()
             host.share_one_heap()
+            host.give_back_large_buffers()
         health.watch(node)
         revocations.listen()
         orm.close_with_threads()
