@@ -16,7 +16,7 @@ PATIENCE = 60
 
 @contextmanager
 def producer_on(url, **conf):
-    with Celery(broker=url, backend=url, set_as_current=False) as app:
+    with Celery(broker=url, backend=conf.get("result_backend", url), set_as_current=False) as app:
         app.conf.update(conf)
         try:
             yield app

@@ -107,7 +107,11 @@ class Broker:
 
     def append(self, root: Run, fields: dict[str, Any]) -> list[Command]:
         key = wire.stream_key(root)
-        return [("XADD", key, "*", *chain.from_iterable(fields.items())), ("EXPIRE", key, self.events_ttl)]
+        return [
+            ("XADD", key, "*", *chain.from_iterable(fields.items())),
+            ("EXPIRE", key, self.events_ttl),
+            ("COPY", wire.blank_key(root.id, root.run_id), key, "REPLACE"),  # does nothing unless the run was deleted
+        ]
 
     def forget(self, roots: list[Run]) -> None:
         self.send([("DEL", wire.stream_key(root)) for root in roots])

@@ -13,7 +13,6 @@ from typing import Any, Self
 
 from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
 from agent_core.errors import Conflict, UnknownRun
-from agent_core.memory.edits import MemoryEdit
 from agent_core.memory.types import DEFAULT_USER
 from agent_core.run.state import ModelUsage
 from agent_core.storage.session import AgentSession
@@ -21,6 +20,7 @@ from agent_core.storage.sql import SqlStorage
 from agent_workers.broker import Broker
 from agent_workers.client.admission import storable, submission
 from agent_workers.client.backend import Answers, Backend
+from agent_workers.client.deletion import Deletion
 from agent_workers.client.recall import Question, ask
 from agent_workers.client.request import LONGEST_NAME, RunRequest, is_name, quoted
 from agent_workers.client.wire import MOST_ITEMS
@@ -37,7 +37,6 @@ from agent_workers.streams.reader import Ending, Events, afollow, follow
 from agent_workers.views import RunInfo, RunResult, StepInfo
 
 _PROFILE_SECONDS = 5
-_LAST_WRITE_SECONDS = 5
 
 
 class Connections:
@@ -204,26 +203,12 @@ class DirectBackend(Backend):
             return self.ledger.memories.for_tenant(self.tenant).read(user_id)
 
     def delete_session(self, session_id: str) -> None:
-        if not is_name(session_id):
-            return
-        for run in erase.unfinished_in(self.ledger, self.tenant, session_id):
-            self.cancel(run.run_id)
-        deadline = time.monotonic() + _LAST_WRITE_SECONDS  # a cancelled run's last write could bring it back
-        while erase.is_being_written(self.ledger, self.tenant, session_id) and time.monotonic() < deadline:
-            time.sleep(0.05)
-        self.broker.forget(erase.erase_session(self.ledger, self.tenant, session_id))
-        with self.ledger.reaching():
-            self._sessions.delete_session(session_id)
+        if is_name(session_id):
+            Deletion(self.ledger, self.broker, self.tenant, self.cancel).of_session(session_id)
 
     def forget_user(self, user_id: str) -> None:
-        if not is_name(user_id):
-            return
-        with self.ledger.reaching():
-            stored = self._sessions.get_all_session_ids(user_id)
-            for session_id in {*stored, *erase.sessions_of(self.ledger, self.tenant, user_id)}:
-                self.delete_session(session_id)
-            memories = self.ledger.memories.for_tenant(self.tenant)
-            memories.apply(user_id, [MemoryEdit(memory_id=each.memory_id or "") for each in memories.read(user_id)])
+        if is_name(user_id):
+            Deletion(self.ledger, self.broker, self.tenant, self.cancel).of_user(user_id)
 
     def prune(self, older_than: float, *, all_tenants: bool = False) -> int:
         """Deletes the runs that ended over `older_than` seconds ago, and gives their number."""

@@ -1,7 +1,8 @@
-"""Asks a worker what an agent's own stores hold, since only a worker can reach them."""
+"""Asks a worker about what only a worker can reach: an agent's own stores, and an app's own result backend."""
 
 from __future__ import annotations
 
+import hashlib
 import time
 from typing import Literal
 
@@ -14,6 +15,7 @@ from agent_core.run.failure import Failure
 from agent_core.shape import Shape
 from agent_workers.broker import Broker, task_message
 from agent_workers.errors import Unavailable
+from agent_workers.ledger.leftovers import Task
 from agent_workers.ledger.planning import HIGH
 
 RECALL_TASK = "agent_workers.recall"
@@ -22,11 +24,13 @@ PATIENCE_SECONDS = 10
 
 class Question(Shape):
     id: str = Field(default_factory=new_id)
-    about: Literal["summary", "memories"]
+    about: Literal["summary", "memories", "erasing"]
     agent: str
     tenant: str
     user_id: str | None = None
     session_id: str | None = None
+    tasks: dict[str, Task] | None = None
+    """For "erasing": those whose results are to go, from a result backend that only workers can reach."""
 
     @property
     def answer_key(self) -> str:
@@ -41,6 +45,11 @@ class Answer(Shape):
     failure: Failure | None = None
 
 
+def answers_key(tenant: str, about: str, subject: str | None) -> str:
+    """Of the set of answers about one session or user. An answer that came too late waits unread for a while."""
+    return f"aw:answers:{hashlib.sha256(repr((tenant, about, subject)).encode()).hexdigest()}"
+
+
 def ask(broker: Broker, queue: str, question: Question) -> Answer:
     deadline = time.monotonic() + PATIENCE_SECONDS
     try:
@@ -51,9 +60,12 @@ def ask(broker: Broker, queue: str, question: Question) -> Answer:
                 return answer
     except redis.RedisError as error:
         raise Unavailable(f"Redis at {broker.address} can't be used: {error}") from error
+    waited = f"on queue {queue!r} within {PATIENCE_SECONDS:g} s"
+    if question.about == "erasing":
+        raise Unavailable(f"Only workers can reach the Celery app's result backend, and none answered {waited}.")
     raise Unavailable(
         f"Agent {question.agent!r} keeps its {question.about} in a store of its own, "
-        f"and no worker with that agent answered on queue {queue!r} within {PATIENCE_SECONDS:g} s."
+        f"and no worker with that agent answered {waited}."
     )
 
 

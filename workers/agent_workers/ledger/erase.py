@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
+from typing import Any
 
 import sqlalchemy as sa
 
-from agent_workers.ledger import line
+from agent_workers.ledger import errands, fleet, leftovers, line
 from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.fleet import Profile, ResultStore
 from agent_workers.ledger.planning import ERRAND
-from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, Run, read_run
+from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, News, Run, StepStatus, read_run
 from agent_workers.ledger.tables import NOW, journal, media, runs, steps, tags
+from agent_workers.ledger.tables import leftovers as leftover_rows
+from agent_workers.ledger.tree import Tree
 
 _BATCH = 500
+_HEAD = ("run_id", "session_id", "user_id", "agent_name", "created_at", "status")
 
 
 def prune(ledger: Ledger, older_than: float, tenant: str | None = None) -> Iterator[Run]:
@@ -20,7 +26,8 @@ def prune(ledger: Ledger, older_than: float, tenant: str | None = None) -> Itera
     busy = sa.select(steps.c.id).where(steps.c.root == runs.c.id).exists()
     old = [runs.c.root.is_(None), runs.c.status.not_in(UNFINISHED), runs.c.updated_at < NOW - older_than, ~busy]
     old += [] if tenant is None else [runs.c.tenant == tenant]
-    last = 0
+    leftovers.drop_expired(ledger)
+    last, profiles = 0, fleet.profiles(ledger)
     while True:
         page = sa.select(runs.c.id, runs.c.tenant, runs.c.session_id).where(*old, runs.c.id > last)
         with ledger.connect() as connection:
@@ -31,6 +38,9 @@ def prune(ledger: Ledger, older_than: float, tenant: str | None = None) -> Itera
         for row in found:
             with ledger.transaction() as connection:
                 gone = _erase(connection, row.tenant, row.session_id, runs.c.id == row.id, *old)
+                for run in gone:
+                    if tasks := _tasks_of(run, profiles):
+                        leftovers.note(connection, run, tasks)
             yield from gone
 
 
@@ -40,24 +50,66 @@ def unfinished_in(ledger: Ledger, tenant: str, session_id: str) -> list[Run]:
         return [read_run(row) for row in connection.execute(query)]
 
 
+def doom(ledger: Ledger, run: Run) -> None:
+    """From now on, a task that waits for the run fails, and hands nothing of it on."""
+    if errands.waiting_tasks(run):
+        with ledger.transaction() as connection:
+            if Tree.lock(connection, run.id, News()):
+                leftovers.note(connection, run, {}, doomed=True)
+
+
 def is_being_written(ledger: Ledger, tenant: str, session_id: str) -> bool:
-    """Whether one of the session's runs, or a member of one, still has a step that leads to a write of its session."""
+    """Whether a step is left that leads to a write of the session, or is about to finish a task that waits for it."""
     in_session = sa.select(runs.c.id).filter_by(tenant=tenant, session_id=session_id, root=None)
-    query = sa.select(steps.c.id).where(steps.c.root.in_(in_session), steps.c.kind != ERRAND).limit(1)
+    replies_now = (steps.c.name == errands.REPLY) & (steps.c.status != StepStatus.delayed.value)
+    query = sa.select(steps.c.id).where(steps.c.root.in_(in_session), (steps.c.kind != ERRAND) | replies_now).limit(1)
     with ledger.connect() as connection:
         return connection.scalar(query) is not None
 
 
-def erase_session(ledger: Ledger, tenant: str, session_id: str) -> list[Run]:
-    """Whoever holds one of its steps finds it gone, and drops the result."""
+def erase_session(ledger: Ledger, tenant: str, session_id: str) -> None:
+    """Whoever holds one of its steps finds it gone, and drops the result. What lies elsewhere is noted as leftovers."""
+    profiles, pruned = fleet.profiles(ledger), _pruned_runs(ledger, tenant, session_id)
     with ledger.transaction() as connection:
-        return _erase(connection, tenant, session_id)
+        for run in _erase(connection, tenant, session_id):
+            leftovers.note(connection, run, _tasks_of(run, profiles))
+        for response in pruned:
+            _guess_task(connection, tenant, response, profiles)
+        leftovers.doom(connection, tenant, session_id)
 
 
 def sessions_of(ledger: Ledger, tenant: str, user_id: str) -> list[str]:
-    query = sa.select(runs.c.session_id).filter_by(tenant=tenant, user_id=user_id, root=None).distinct()
+    with_runs = sa.select(runs.c.session_id).filter_by(tenant=tenant, user_id=user_id, root=None)
+    with_leftovers = sa.select(leftover_rows.c.session_id).filter_by(tenant=tenant, user_id=user_id)
     with ledger.connect() as connection:
-        return list(connection.scalars(query))
+        return list(connection.scalars(sa.union(with_runs, with_leftovers)))
+
+
+def _tasks_of(run: Run, profiles: dict[str, Profile]) -> dict[str, leftovers.Task]:
+    """Also those that a worker of 0.1.0 has finished, which noted nothing."""
+    store = profiles[run.agent].results if run.agent in profiles else ResultStore()
+    return {
+        task_id: leftovers.Task.of(json.loads(request), store) if request else leftovers.Task(store=store)
+        for task_id, request in errands.tasks(run).items()
+    }
+
+
+def _pruned_runs(ledger: Ledger, tenant: str, session_id: str) -> list[dict[str, Any]]:
+    """The heads of the responses of the stored session's runs that the ledger no longer has."""
+    sessions, key = ledger.sessions, {"tenant": tenant, "session_id": session_id}
+    stored = sessions.tables.runs
+    query = sa.select(stored.c.response).filter_by(**key)
+    query = query.where(stored.c.run_id.not_in(sa.select(runs.c.run_id).filter_by(**key)))
+    with ledger.reaching(), sessions.database.reading() as connection:
+        return [{name: each.get(name) for name in _HEAD} for each in map(json.loads, connection.scalars(query))]
+
+
+def _guess_task(connection: sa.Connection, tenant: str, head: dict[str, Any], profiles: dict[str, Profile]) -> None:
+    """Release 0.1.0 kept no note of what it pruned. If the run was a task, the task had its id."""
+    if profile := profiles.get(head["agent_name"]):
+        ids = {name: head[name] for name in ("run_id", "session_id", "user_id")}
+        run = Run(tenant=tenant, agent=profile.name, queue=profile.queue, **ids)
+        leftovers.note(connection, run, {run.run_id: leftovers.Task(store=profile.results, guessed_from=head)})
 
 
 def _erase(connection: sa.Connection, tenant: str, session_id: str, *conditions: sa.ColumnElement[bool]) -> list[Run]:

@@ -6,16 +6,18 @@ import json
 
 import sqlalchemy as sa
 
-from agent_workers.ledger import reads
+from agent_workers.ledger import leftovers, reads
 from agent_workers.ledger.commit import FINISH
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import ERRAND, new_step
-from agent_workers.ledger.rows import RUN_COLUMNS, News, Run, Step, StepStatus, read_run
+from agent_workers.ledger.rows import RUN_COLUMNS, Mark, News, Run, Step, StepStatus, read_run
 from agent_workers.ledger.tables import journal, runs
 from agent_workers.ledger.tree import Tree
 
 REPLY = "reply"
 """The errand that finishes submit tasks. By task id it holds each one's request, or None once it is finished."""
+
+_TIME = sa.select(journal.c.finished_at).filter_by(root=sa.bindparam("root"), entry=sa.bindparam("entry"))
 
 
 def finish(ledger: Ledger, step: Step, error: str | None, again_in: float | None, news: News) -> StepStatus:
@@ -37,44 +39,61 @@ def finish(ledger: Ledger, step: Step, error: str | None, again_in: float | None
 
 def time_of(ledger: Ledger, root: Run, entry: int) -> float:
     with ledger.connect() as connection:
-        query = sa.select(journal.c.finished_at).filter_by(root=root.id, entry=entry)
-        return float(connection.execute(query).scalar_one())
+        return float(connection.execute(_TIME, {"root": root.id, "entry": entry}).scalar_one())
 
 
 def waiting_tasks(root: Run) -> dict[str, str]:
-    return {task_id: request for task_id, request in _tasks(root).items() if request is not None}
+    return {task_id: request for task_id, request in tasks(root).items() if request is not None}
 
 
 def await_reply(ledger: Ledger, tenant: str, run_id: str, task_id: str, request: str, news: News) -> None:
     """Lets a further task wait for a run. If an ending or a pause is in force, the reply is sent now."""
     root_id = reads.run(ledger, tenant, run_id).id
     with ledger.transaction() as connection:
-        if (tree := Tree.lock(connection, root_id, news)) is None or task_id in _tasks(tree.root):
+        if (tree := Tree.lock(connection, root_id, news)) is None or task_id in tasks(tree.root):
             return
-        _set_task(tree, task_id, request)
-        if (entry := tree.root.closing_entry) is not None:
-            payload = json.dumps({"to": [task_id], "about": {"entry": entry}})
-            tree.add_steps(new_step(tree.root, run_id, ERRAND, tree.now, name=REPLY, payload=payload))
+        _let_wait(tree, task_id, request)
 
 
-def note_reply(ledger: Ledger, root: Run, task_id: str) -> None:
-    """A crash before it repeats the reply."""
+def begin_reply(ledger: Ledger, root: Run, waiting: dict[str, leftovers.Task]) -> bool:
+    """Notes where results are about to be stored. False if the run is being deleted, or has been."""
     with ledger.transaction() as connection:
-        if tree := Tree.lock(connection, root.id, News()):
+        return bool(Tree.lock(connection, root.id, News())) and not leftovers.note(connection, root, waiting)
+
+
+def end_reply(ledger: Ledger, root: Run, task_id: str, task: leftovers.Task, ending: Mark | None, news: News) -> bool:
+    """A crash before it repeats the reply. False if the run is being deleted, or has been.
+
+    `ending` is the entry of which the task was told. If a failover has lost that, the task waits for the next.
+    """
+    with ledger.transaction() as connection:
+        if (tree := Tree.lock(connection, root.id, news)) is None:
+            return False
+        if ending is None or connection.scalar(_TIME, {"root": root.id, "entry": ending.entry}) == ending.time:
             _set_task(tree, task_id, None)
+        else:
+            _let_wait(tree, task_id, waiting_tasks(root)[task_id])
+        return not leftovers.note(connection, root, {task_id: task})
 
 
 def runs_started_by(ledger: Ledger, task_ids: list[str]) -> set[int]:
     """The keys of the runs that those of these tasks which are submits have started, for any tenant."""
     with ledger.connect() as connection:
         named = sa.select(*RUN_COLUMNS).where(runs.c.run_id.in_(task_ids))
-        return {run.id for run in map(read_run, connection.execute(named)) if run.run_id in _tasks(run)}
+        return {run.id for run in map(read_run, connection.execute(named)) if run.run_id in tasks(run)}
 
 
-def _tasks(root: Run) -> dict[str, str | None]:
+def tasks(root: Run) -> dict[str, str | None]:
     return dict(json.loads(root.errands or "{}").get(REPLY, {}))
+
+
+def _let_wait(tree: Tree, task_id: str, request: str) -> None:
+    _set_task(tree, task_id, request)
+    if (entry := tree.root.closing_entry) is not None:
+        payload = json.dumps({"to": [task_id], "about": {"entry": entry}})
+        tree.add_steps(new_step(tree.root, tree.root.run_id, ERRAND, tree.now, name=REPLY, payload=payload))
 
 
 def _set_task(tree: Tree, task_id: str, request: str | None) -> None:
     others = json.loads(tree.root.errands or "{}")
-    tree.update(tree.root, errands=json.dumps(others | {REPLY: _tasks(tree.root) | {task_id: request}}))
+    tree.update(tree.root, errands=json.dumps(others | {REPLY: tasks(tree.root) | {task_id: request}}))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from typing import Literal
 
 import sqlalchemy as sa
+from pydantic import ConfigDict
 
 from agent_core.limits import Limits
 from agent_core.shape import Shape
@@ -30,6 +32,21 @@ class ListNames(Shape):
         return self.prefix + (f"{queue}{self.separator}{step}" if step else queue)
 
 
+class ResultStore(Shape):
+    """Where a Celery app keeps its tasks' results. The defaults describe our own app."""
+
+    model_config = ConfigDict(frozen=True)
+
+    reach: Literal["broker", "workers", "nowhere"] = "broker"
+    """"broker": as JSON on the broker's Redis, which clients can reach. "workers": anywhere else."""
+    db: int | None = None
+    """Unset: the broker's."""
+    task_prefix: str = "celery-task-meta-"
+    group_prefix: str = "celery-taskset-meta-"
+    expires: int = 86_400
+    """In seconds. 0: never."""
+
+
 class Profile(Shape):
     """What a caller needs to know of an agent without its code."""
 
@@ -46,6 +63,7 @@ class Profile(Shape):
     telemetry: bool = True
     limits: Limits | None = None
     lists: ListNames = ListNames()
+    results: ResultStore = ResultStore()
     webhooks: WebhookPolicy | None = None
     """It names tenants, so it isn't for their eyes."""
 

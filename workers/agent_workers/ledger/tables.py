@@ -162,6 +162,19 @@ media = sa.Table(
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
 
+leftovers = sa.Table(
+    "aw_leftovers",
+    metadata,
+    sa.Column("session_id", sa.Text, primary_key=True),
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("run_id", sa.Text, primary_key=True),
+    sa.Column("user_id", sa.Text),
+    sa.Column("content", sa.Text, nullable=False, doc="See leftovers.py. It holds ids, and none of the run's text"),
+    sa.Column("doomed", sa.Boolean, nullable=False, doc="Its session is being deleted"),
+    sa.Column("expires_at", sa.Double),
+    sa.Index("aw_leftovers_by_user", "user_id", "tenant"),
+)
+
 agents = sa.Table(
     "aw_agents",
     metadata,

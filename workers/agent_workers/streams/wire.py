@@ -7,6 +7,7 @@ Readers of 0.1.0 still take their events from it.
 from __future__ import annotations
 
 import json
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +35,16 @@ class Live:
 
 def stream_key(root: Run) -> str:
     """The ledger's key is never given out twice, so it sets tenants apart, and a run from one that was lost."""
-    return f"aw:events:{root.id}:{root.run_id}"
+    return key_of(root.id, root.run_id)
+
+
+def key_of(root: int, run_id: str) -> str:
+    return f"aw:events:{root}:{run_id}"
+
+
+def blank_key(root: int, run_id: str) -> str:
+    """Of the empty stream that marks a deleted run. Each write copies it over the run's, so late events vanish."""
+    return f"aw:deleted:{root}:{zlib.crc32(run_id.encode())}"
 
 
 def pack_entry(entry: Entry) -> dict[str, Any]:

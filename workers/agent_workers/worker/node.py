@@ -18,7 +18,7 @@ from agent_workers.broker import Broker
 from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.errands import REPLY
-from agent_workers.ledger.fleet import ListNames, Profile
+from agent_workers.ledger.fleet import ListNames, Profile, ResultStore
 from agent_workers.redis_link import Link
 from agent_workers.registry import DEFAULT_QUEUE, Registry, models_of
 from agent_workers.settings import Settings
@@ -27,6 +27,7 @@ from agent_workers.worker.drain import Drain
 from agent_workers.worker.errands import Courier, Errand
 from agent_workers.worker.process import Process
 from agent_workers.worker.replies import reply
+from agent_workers.worker.results import describe
 from agent_workers.worker.revocations import Revocations
 
 Offer = list[Agent | str]
@@ -82,6 +83,10 @@ class Node:
         return ListNames(**{ours: options[theirs] for ours, theirs in names.items() if theirs in options})
 
     @cached_property
+    def results(self) -> ResultStore:
+        return describe(self.app, self.link.url)
+
+    @cached_property
     def revocations(self) -> Revocations:
         return Revocations(self)
 
@@ -135,6 +140,7 @@ class Node:
             own_memory_db=bool(agent.memory and agent.memory.db),
             limits=limits.overridden_by(agent.limits),
             lists=self.lists,
+            results=self.results,
             webhooks=WebhookPolicy.of(self.settings),
         )
 

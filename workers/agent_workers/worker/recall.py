@@ -1,4 +1,4 @@
-"""Answers a caller's question about an agent's own storage or memory db."""
+"""Answers a caller's question about an agent's own storage or memory db, or the app's result backend."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 from agent_core.binding import bind
 from agent_core.ids import derived_id
 from agent_core.run.failure import Failure
-from agent_workers.client.recall import PATIENCE_SECONDS, Answer, Question
+from agent_workers.broker import Command
+from agent_workers.client.recall import PATIENCE_SECONDS, Answer, Question, answers_key
+from agent_workers.worker.results import BackendResults
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
@@ -18,10 +20,18 @@ def answer(process: Process, question: Question) -> None:
         found = _look_up(process, question)
     except Exception as error:
         found = Answer(failure=Failure.of(error))
-    process.broker.send([("SET", question.answer_key, found.to_json(), "EX", 2 * PATIENCE_SECONDS)])
+    key, lifetime = question.answer_key, 2 * PATIENCE_SECONDS
+    commands: list[Command] = [("SET", key, found.to_json(), "EX", lifetime)]
+    if found.summary or found.memories:
+        index = answers_key(question.tenant, question.about, question.session_id or question.user_id)
+        commands += [("SADD", index, key), ("EXPIRE", index, lifetime)]
+    process.broker.send(commands)
 
 
 def _look_up(process: Process, question: Question) -> Answer:
+    if question.about == "erasing":
+        BackendResults(process.node.app).erase(question.tasks or {})
+        return Answer()
     if (offered := process.registry.agents.get(question.agent)) is None:
         return Answer(has_agent=False)
     ledger = process.ledger

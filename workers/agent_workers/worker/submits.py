@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 def submit(process: Process, task: Context, args: list[Any], options: dict[str, Any]) -> None:
     """Returns once the run is in the ledger. Doing it twice for one task changes nothing."""
+    task.args, task.kwargs = (), {}  # with `result_extended`, Celery would store them beside a refusal
     agent, message = _agent_and_message(args, options)
     tenant = options.pop("tenant", "")
     if tenant != "" and not _fits(tenant):
