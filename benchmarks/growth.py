@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import statistics
 import sys
 import tempfile
@@ -16,6 +17,7 @@ import psycopg
 import redis
 
 from agent_core import Agent, ModelRequest, OpenAIChat, RunEvent
+from agent_core.testing import ScriptedModel, call
 from benchmarks.scenario import TWO_CALLS, check, lookup, prompts
 from benchmarks.servers import ModelServer
 from tests.support.fleet import Fleet
@@ -27,6 +29,29 @@ STREAMED = "d200-t100-g20"
 """200 ms before the first of 100 words, and 20 ms between them."""
 LONG = "c900"
 AGENTS = [Agent(name=model, model=OpenAIChat(id=model), tools=[lookup]) for model in (TWO_CALLS, STREAMED, LONG)]
+
+
+def count_up(agent) -> int:
+    agent.session_state["count"] = agent.session_state.get("count", 0) + 1
+    return agent.session_state["count"]
+
+
+def fan_out(request):
+    return [call("tally", number=number) for number in range(int(request.messages[-1].text))]
+
+
+def tally(number: int) -> int:
+    return number
+
+
+WIDE = Agent(name="wide", model=ScriptedModel(fan_out, "Done"), tools=[tally])
+BOOK = random.Random(0).randbytes(500_000).hex()
+"""A megabyte that PostgreSQL can't compress."""
+STEPS = [call("count_up")] * 50
+AGENTS += [
+    WIDE,
+    Agent(name="bulky", model=ScriptedModel(*STEPS, "Done"), tools=[count_up], session_state={"book": BOOK}),
+]
 
 
 @contextmanager
@@ -92,6 +117,53 @@ async def bare_request(messages):
     return statistics.median(times)
 
 
+def wide_replies(postgres):
+    """The CPU for each call of a reply with 100 and with 1,000, on a worker, in PostgreSQL and in one process."""
+
+    def on_the_fleet(count):
+        assert fleet.client.submit("wide", str(count)).result().content == "Done"
+
+    def in_process(count):
+        assert asyncio.run(WIDE.arun(str(count), session_id=str(time.time()))).content == "Done"
+
+    def cost(work, process, count):
+        before, times = cpu_seconds(process), 1000 // count
+        for _ in range(times):
+            work(count)
+        return (cpu_seconds(process) - before) / (times * count) * 1e3
+
+    with fleet_of(1, postgres) as fleet:
+        places = {
+            "worker": (on_the_fleet, fleet.programs[0].process.pid),
+            "postgres": (on_the_fleet, postgres.process.pid),
+            "in_process": (in_process, None),
+        }
+        return {
+            f"{place}_ms_at_{count}": statistics.median(cost(work, psutil.Process(pid), count) for _ in range(3))
+            for place, (work, pid) in places.items()
+            for count in (100, 1000)
+        }
+
+
+def cpu_seconds(process):
+    """With its children, unless it is this process."""
+    if process.pid == os.getpid():
+        return time.process_time()
+    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children()))
+
+
+def large_state(postgres):
+    """The write-ahead log of a run of 50 tool calls, each of which changes a counter beside a megabyte of state."""
+    with fleet_of(1, postgres) as fleet, psycopg.connect(fleet.database_url, autocommit=True) as database:
+        before = wal_bytes(database)
+        assert fleet.client.submit("bulky", "Go").result().tools[-1].result == str(len(STEPS))
+        return {"wal_mb": (wal_bytes(database) - before) / 1e6}
+
+
+def wal_bytes(database):
+    return database.execute("SELECT (pg_current_wal_lsn() - '0/0')::bigint").fetchone()[0]
+
+
 def full_ledger(postgres):
     """W1 on an empty ledger, with a million finished steps, and with 50,000 runs on a queue that no worker serves."""
     figures = {}
@@ -117,10 +189,11 @@ FRESH_IDS = {"run_id": "md5(n::text)", "session_id": "md5((-n)::text)"}
 
 
 def add_finished(fleet, database):
-    copies = -(-1_000_000 // database.execute("SELECT entries FROM aw_runs WHERE id = 1").fetchone()[0])
-    copy_rows(database, "aw_runs", "id = 1", copies, id="-n", **FRESH_IDS)
-    copy_rows(database, "aw_journal", "root = 1", copies, root="-n", run="-n")
-    first = "session_id = (SELECT session_id FROM aw_runs WHERE id = 1)"
+    key, entries = database.execute("SELECT id, entries FROM aw_runs LIMIT 1").fetchone()
+    copies = -(-1_000_000 // entries)
+    copy_rows(database, "aw_runs", f"id = {key}", copies, id="-n", **FRESH_IDS)
+    copy_rows(database, "aw_journal", f"root = {key}", copies, root="-n", run="-n")
+    first = f"session_id = (SELECT session_id FROM aw_runs WHERE id = {key})"
     copy_rows(database, "aw_sessions", first, copies, **FRESH_IDS)
     copy_rows(database, "aw_sessions_runs", first, copies, position="-n", **FRESH_IDS)
 
@@ -150,12 +223,10 @@ def servers(postgres):
     """What one run of W1 costs PostgreSQL and Redis."""
 
     def totals():
-        postmaster = psutil.Process(postgres.process.pid)
-        seconds = sum(sum(process.cpu_times()[:4]) for process in (postmaster, *postmaster.children()))
         info = server.info()
         return {
-            "postgres_cpu_ms": seconds * 1e3,
-            "wal_kb": database.execute("SELECT (pg_current_wal_lsn() - '0/0')::bigint").fetchone()[0] / 1e3,
+            "postgres_cpu_ms": cpu_seconds(psutil.Process(postgres.process.pid)) * 1e3,
+            "wal_kb": wal_bytes(database) / 1e3,
             "disk_kb": database.execute("SELECT pg_database_size(current_database())").fetchone()[0] / 1e3,
             "redis_cpu_ms": (info["used_cpu_user"] + info["used_cpu_sys"]) * 1e3,
             "redis_kb": info["used_memory"] / 1e3,
@@ -172,7 +243,8 @@ def servers(postgres):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (first_token, late_steps, full_ledger, idle, servers)}
+    everything = (first_token, late_steps, wide_replies, large_state, full_ledger, idle, servers)
+    measures = {measure.__name__: measure for measure in everything}
     if unknown := set(sys.argv[1:]) - measures.keys():
         sys.exit(f"Unknown: {', '.join(unknown)} (known: {', '.join(measures)})")
     results = {}

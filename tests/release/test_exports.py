@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from agent_core import Model, Storage, VectorDb
+
 ROOT = Path(__file__).parents[2]
 
 PUBLIC = {
@@ -39,3 +41,15 @@ def test_a_module_exports_exactly_its_public_names(name):
 def test_every_public_name_is_in_the_manual():
     words = {word for page in (ROOT / "docs").glob("*.md") for word in re.findall(r"\w+", page.read_text())}
     assert {each for names in PUBLIC.values() for each in names.split()} - words == set()
+
+
+@pytest.mark.parametrize(
+    ("base", "required"),
+    [
+        (Model, "respond"),
+        (Storage, "delete_session get_all_session_ids head paused runs save take_pause"),
+        (VectorDb, "create delete doc_exists drop exists insert name_exists search upsert"),
+    ],
+)
+def test_a_users_subclass_needs_no_method_that_it_did_not_need_before(base, required):
+    assert base.__abstractmethods__ <= set(required.split())

@@ -131,7 +131,7 @@ class StoredState:
             if len(whole) <= LARGE or len(whole) - len(codec.dump(self._rest())) <= LARGE:
                 return whole, WHOLE
         self._planned = [*self._plan_layers(), *self._plan_calls(codec)]
-        return codec.dump(self._rest()), IN_PARTS
+        return codec.dump(self._rest()), IN_PARTS if self._planned else WHOLE
 
     def write(self, connection: sa.Connection, run: Run) -> None:
         before, after = set(self._parts), set(self._planned)
@@ -181,9 +181,8 @@ class StoredState:
 
 def make_whole(ledger: Ledger) -> None:
     """Puts the runs that are in parts together again, for an older worker that has joined. It needs no agent."""
-    in_parts = sa.select(runs.c.id, runs.c.root).where(
-        runs.c.format > sa.literal_column("1"), runs.c.format == IN_PARTS
-    )
+    root_of_run = sa.select(runs.c.root).where(runs.c.id == parts.c.run).scalar_subquery()
+    in_parts = sa.select(parts.c.run, root_of_run).group_by(parts.c.run)
     with ledger.connect() as connection:
         found = connection.execute(in_parts.limit(100)).all()
     for key, root in found:

@@ -67,7 +67,6 @@ runs = sa.Table(
     _partial("aw_runs_by_root", "root", where="root IS NOT NULL"),
     _partial("aw_runs_in_line", "session_id", "tenant", "place", where="place IS NOT NULL"),
     _partial("aw_runs_by_deadline", "deadline", where="deadline IS NOT NULL"),
-    _partial("aw_runs_by_format", "format", where="format > 1"),
     sqlite_autoincrement=True,
 )
 

@@ -17,9 +17,10 @@ _IS_TOO_NEW = "(SELECT format FROM aw_runs WHERE id = NEW.run) > 1"
 
 
 def upgrade() -> None:
-    # Runs come before steps, which is the order in which workers lock them.
+    # Nothing here reads a table that grows with history, so workers that are running wait only for a moment.
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute("LOCK TABLE aw_runs, aw_steps, aw_journal, aw_workers")
     op.add_column("aw_runs", sa.Column("format", sa.SmallInteger(), nullable=False, server_default="1"))
-    _partial_index("aw_runs_by_format", "aw_runs", ["format"], "format > 1")
     op.add_column("aw_steps", sa.Column("needs", sa.Text(), nullable=False, server_default=""))
     op.add_column("aw_steps", sa.Column("reason", sa.Text()))
     op.drop_index("aw_steps_delayed", "aw_steps")
