@@ -33,7 +33,7 @@ def _on_postgresql() -> None:
 
     def trigger(name: str, when: str, body: str) -> None:
         op.execute(f"CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body} END $$")
-        op.execute(f"CREATE TRIGGER {name} {when} FOR EACH ROW EXECUTE FUNCTION {name}()")
+        op.execute(f"CREATE TRIGGER {name} {when} FOR EACH ROW EXECUTE PROCEDURE {name}()")
 
     op.rename_table("aw_sessions_media", "aw_kept_media")
     op.execute("""
