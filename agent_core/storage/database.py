@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from agent_core.storage.engine import connected, create_tables, engine_for, writing
-from agent_core.storage.outages import lacks_schema
+from agent_core.storage.outages import TablesLost, lacks_schema
 
 
 class Database:
@@ -52,6 +52,7 @@ class Database:
         try:
             yield
         except sa.exc.DBAPIError as error:
-            if lacks_schema(error):
-                self._has_tables = False
-            raise
+            if not lacks_schema(error):
+                raise
+            self._has_tables = False
+            raise TablesLost(str(error.orig)) from error

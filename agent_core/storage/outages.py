@@ -12,15 +12,21 @@ _CONNECTION_ENDED = ("08", "57P", "25P03", "25P04")
 _UNDEFINED = ("42P01", "42703", "3F000")
 """A table, a column and a schema."""
 _UNDEFINED_IN_SQLITE = ("no such table", "no such column", "has no column named")
+_LOCK_LOST = ("55P03", "40P01")
+"""A lock's timeout, and a deadlock."""
+
+
+class TablesLost(sa.exc.SQLAlchemyError):
+    """A store's tables have gone, and it will create them again. In other SQL, a missing table is a mistake."""
 
 
 def is_passing(error: BaseException) -> bool:
     """Whether trying again later may help. That includes a deadlock and a full pool."""
-    if isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError):
-        return True
+    if isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError | TablesLost):
+        return not lacks_schema(error)
     if isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated:
         return True
-    return spoils_connection(error) or lacks_schema(error)
+    return spoils_connection(error)
 
 
 def spoils_connection(error: BaseException) -> bool:
@@ -30,6 +36,10 @@ def spoils_connection(error: BaseException) -> bool:
 
 def is_read_only(error: BaseException) -> bool:
     return _sqlstate(error) == _READ_ONLY
+
+
+def lost_a_lock(error: BaseException) -> bool:
+    return _sqlstate(error) in _LOCK_LOST
 
 
 def lacks_schema(error: BaseException) -> bool:

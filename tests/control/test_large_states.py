@@ -164,6 +164,16 @@ def test_a_run_stays_whole_while_an_older_worker_is_alive_and_is_made_whole_when
     assert run.result(0).tools[-1].result == "1000000 1"
 
 
+def test_a_damaged_run_does_not_keep_the_others_from_being_made_whole(stage):
+    for damaged in (True, False, True, False):
+        stage.submit(make(call("add", a=1, b=2), tools=[add], session_state={"book": MEGABYTE[:20_000]}))
+        claim = stage.work_up_to("tool")
+        if damaged:
+            stage.rows(runs.update().filter_by(id=claim.run.id).values(state="{").returning(runs.c.id))
+    states.make_whole(stage.ledger)
+    assert Counter(formats_of(stage)) == {formats.WHOLE: 2, formats.IN_PARTS: 2}
+
+
 def claim_as_the_first_release(stage, step_id):
     return claims.claim(stage.ledger, claims.Ticket(step_id, token="0123abcd"), claims.Holder("old", 1000))
 

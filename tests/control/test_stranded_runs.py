@@ -3,13 +3,14 @@
 import pytest
 import sqlalchemy as sa
 
-from agent_core import RunStatus
+from agent_core import RunStatus, SqliteStorage, tool
+from agent_core.errors import RunTimeout
 from agent_core.testing import call
 from agent_workers.cli.waiting import why_waiting
 from agent_workers.ledger import claims, fleet, formats
-from agent_workers.ledger.tables import runs, steps
+from agent_workers.ledger.tables import journal, runs, steps
 from tests.control.rig import PATIENCE, Hold, statuses, steps_of
-from tests.scenarios.scripts import make, transfer
+from tests.scenarios.scripts import add, make, transfer
 from tests.support.waiting import wait_until
 
 
@@ -84,6 +85,40 @@ def test_a_cancel_frees_the_session_of_a_team_whose_last_worker_dies_after_it(ri
     assert rig.submit(make("Next"), session_id="last worker").result(PATIENCE).content == "Next"
 
 
+def test_a_run_that_times_out_while_its_agent_is_away_keeps_its_state_for_that_agents_own_storage(rig, tmp_path):
+    def fill(agent) -> None:
+        agent.session_state["cart"] = ["tea"]
+
+    hold, storage = Hold(), SqliteStorage("sessions", db_file=tmp_path / "own.db")
+    agent = make(call("fill"), call("hold"), name="Shop", tools=[fill, hold.tool], storage=storage)
+    run = rig.submit(agent, timeout=1000)
+    hold.entered()
+    rig.withdraw(agent)
+    change(rig, run, deadline=1)
+    passed_up(run, "doesn't have the agent")
+    rig.offer(agent)
+    with pytest.raises(RunTimeout):
+        run.result(PATIENCE)
+    assert (storage.read(run.session_id).state["cart"], rig.client.get_session(run.session_id)) == (["tea"], None)
+
+
+def test_a_cancelled_run_lets_other_agents_past_while_it_waits_for_its_agents_own_storage(rig, tmp_path):
+    storage = SqliteStorage("sessions", db_file=tmp_path / "own.db")
+    asking = tool(name="ask", requires_confirmation=True)(add)
+    agent = make(call("ask", a=1, b=2), name="Bank", tools=[asking], storage=storage)
+    run = rig.submit(agent, session_id="own storage")
+    assert run.result(PATIENCE).is_paused
+    rig.withdraw(agent)
+    run.cancel()
+    passed_up(run, "doesn't have the agent")
+    assert rig.submit(make("Next"), session_id="own storage").result(PATIENCE).content == "Next"
+
+    rig.offer(agent)
+    assert list(run.events())[-1].event == "RunCancelled"
+    assert [each.status for each in storage.runs("own storage")] == [RunStatus.cancelled]
+    assert [each["content"] for each in rig.client.get_session("own storage").memory["runs"]] == ["Next"]
+
+
 SPOILED = {
     "a later format": ({"format": 99}, {"format": formats.WHOLE, "needs": ""}, "format 99"),
     "a later version": (replaced('"version":1', '"version":99'), replaced('"version":99', '"version":1'), "version"),
@@ -111,6 +146,22 @@ def test_a_step_whose_run_cannot_be_read_waits_uncounted_and_says_why(rig, spoil
             connection.execute(steps.update().values(needs=""))
     assert run.result(PATIENCE).content == "Done"
     assert {step.attempt for step in run.steps()} == {1}
+
+
+def test_a_step_whose_transcript_cannot_be_read_waits_too(rig, monkeypatch):
+    def rewrite(old, new):
+        with rig.process.ledger.connect() as connection:
+            connection.execute(journal.update().values(records=sa.func.replace(journal.c.records, old, new)))
+
+    monkeypatch.setattr("agent_workers.worker.transcripts._MOST_RUNS", 0)
+    hold = Hold()
+    run = rig.submit(make(call("hold"), "Done", tools=[hold.tool]))
+    hold.entered()
+    rewrite('"role":"user"', '"role":7')
+    hold.release()
+    passed_up(run, "transcript")
+    rewrite('"role":7', '"role":"user"')
+    assert run.result(PATIENCE).content == "Done"
 
 
 def test_an_outcome_is_kept_when_a_newer_worker_has_changed_the_run_meanwhile(rig):

@@ -9,8 +9,11 @@ import pytest
 from agent_core import Agent, SqliteStorage
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, Unavailable
+from agent_workers.ledger.states import StoredState
 from agent_workers.testing import embedded
 from tests.control.rig import PATIENCE, Hold
+from tests.proofs.stage import Stage
+from tests.scenarios.scripts import add, make
 from tests.support.standby import Standby
 from tests.support.waiting import wait_until
 
@@ -73,6 +76,24 @@ def test_a_run_that_is_redone_goes_on_from_its_new_history(primary, redis_url):
 
         reconnected(client)
         assert run.result(PATIENCE).content == "Go released draw 2 released"
+
+
+def test_a_commit_builds_on_no_state_that_a_lost_commit_wrote(primary):
+    def shrink(agent) -> None:
+        agent.session_state["book"] = "short"
+
+    script = [call("shrink"), call("add", a=1, b=1)], "Done"
+    with Stage(primary.url) as stage:
+        stage.submit(make(*script, tools=[shrink, add], session_state={"book": "long" * 10_000}))
+        lost, surviving = stage.work_up_to("tool"), stage.work_up_to("tool")
+        standby = Standby(primary)
+        stage.commit(lost, stage.perform(lost))
+        surviving.stored = StoredState.read(stage.ledger, surviving.run, surviving.step.effect)
+        outcome = stage.perform(surviving)
+        standby.take_over()
+        reconnected(stage.client)
+        state = stage.commit(surviving, outcome).turn.state
+        assert (state.session_state["book"], state.calls[0].status) == ("long" * 10_000, "running")
 
 
 def test_a_session_in_another_database_ends_with_the_answer_of_the_redone_run(primary, redis_url, tmp_path):

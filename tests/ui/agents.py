@@ -85,6 +85,7 @@ AGENTS = [
     agent("echo"),
     Agent(name="typed", model=ScriptedModel({"city": "Braga"}), response_model=Choice),
     agent("holder", call("hold"), tools=[hold]),
+    agent("bulky", [call("hold"), call("hold")], tools=[hold], session_state={"book": "long" * 10_000}),
     Agent(name="teller", model=ScriptedModel(speak_then_hold)),
     agent("refunder", call("refund", order=7), tools=[refund]),
     agent("twice", call("refund", order=7), call("refund", order=8), tools=[refund]),

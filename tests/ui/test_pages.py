@@ -29,6 +29,12 @@ def answers(run, **by_tool):
     return form
 
 
+def test_the_calls_under_way_are_shown_when_the_state_is_stored_in_parts(client, http):
+    run = client.submit("bulky", "Go")
+    wait_for_words(http, run, "Halfway there")
+    assert http.get(f"/ui/runs/{run.run_id}").text.count('<div id="call-') == 2
+
+
 def test_runs_are_filtered_by_agent_status_and_session(client, http):
     done, other = client.submit("echo", "One", session_id="a & b"), client.submit("echo", "Two")
     paused = client.submit("refunder", "Three")

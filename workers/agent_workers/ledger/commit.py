@@ -113,7 +113,9 @@ def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Co
 def _move(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by: Committer) -> Move:
     step, stored, claim.stored = claim.step, claim.stored, None
     formats.require_known(run.format)
-    if stored is None or (tree.root.entries, run.format) != (claim.entries, claim.run.format):
+    has_moved = (tree.root.entries, run.format) != (claim.entries, claim.run.format)
+    # Parts are read after the claim, so they may hold a later commit that a failover has since lost.
+    if stored is None or has_moved or stored.entries not in (None, claim.entries):
         stored = StoredState.read(tree.connection, run, step.effect)
     move = Move(run, step, codec, stored, outcome, by, tree.now)
     if not stored.was_enough(by.shared_format):

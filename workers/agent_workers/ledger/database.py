@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from agent_core.memory.sql import SqlMemoryDb
 from agent_core.storage.database import Database
 from agent_core.storage.engine import lock_name, new_engine, parse_url, writing
-from agent_core.storage.outages import driver_error, is_passing
+from agent_core.storage.outages import driver_error, is_passing, lacks_schema, lost_a_lock
 from agent_core.storage.sql import SqlStorage
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.ledger.media import LedgerSessions
@@ -27,6 +27,7 @@ VERSION_TABLE = "aw_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _TRUST_SECONDS = 10
 """How long the schema is taken to be as it was last seen. A pooler can hide a failover or a restore altogether."""
+_UPGRADE_SECONDS, _UPGRADE_PAUSE = 30, 0.5
 
 
 class Ledger:
@@ -115,7 +116,8 @@ class Ledger:
         try:
             yield
         except (sa.exc.SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
-            if not (is_passing(error) or isinstance(error, self.engine.dialect.loaded_dbapi.OperationalError)):
+            from_the_driver = isinstance(error, self.engine.dialect.loaded_dbapi.OperationalError)
+            if not (from_the_driver or is_passing(error) or lacks_schema(error)):
                 raise
             self._migrated_at = float("-inf")  # the database that comes back may be an earlier one
             cause = str(driver_error(error)).strip().partition("\n")[0]
@@ -153,13 +155,30 @@ class Ledger:
         self.engine.dispose()
 
     def _upgrade(self) -> None:
+        """While it waits for a table's lock, the whole fleet waits behind it. So it soon lets go, and tries again."""
+        deadline = time.monotonic() + _UPGRADE_SECONDS
+        while True:
+            try:
+                return self._try_to_upgrade()
+            except sa.exc.DBAPIError as error:
+                if not lost_a_lock(error):
+                    raise
+                if time.monotonic() > deadline:
+                    raise Unavailable(
+                        f"The database at {self.address} wasn't migrated: a long transaction, such as a backup, "
+                        "is using its tables. Try again when that has ended."
+                    ) from error
+            time.sleep(_UPGRADE_PAUSE)
+
+    def _try_to_upgrade(self) -> None:
         from alembic import command
         from alembic.config import Config
 
         with _one_upgrade_at_a_time, writing(self.engine) as connection:
             if self.is_postgresql:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
-            lock_name(connection, "schema")
+                lock_name(connection, "schema")
+                connection.exec_driver_sql("SET LOCAL lock_timeout = '200ms'")  # well before deadlocks are looked for
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, "head")

@@ -104,6 +104,16 @@ def profiles(ledger: Ledger) -> dict[str, Profile]:
         return _profiles(connection)
 
 
+def with_own_stores(ledger: Ledger) -> set[str]:
+    """The agents whose runs only a worker that has their code can store."""
+    return {name for name, profile in profiles(ledger).items() if profile.own_storage or profile.own_memory_db}
+
+
+def served(ledger: Ledger) -> set[str]:
+    """The agents that a live worker has."""
+    return {agent for worker in alive(ledger) for agent in worker.agents}
+
+
 def join(ledger: Ledger, worker: Presence, lease_seconds: float) -> None:
     with ledger.connect() as connection:
         connection.execute(workers.insert().values(**vars(worker), lease_ends=NOW + lease_seconds))

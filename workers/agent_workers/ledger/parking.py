@@ -16,7 +16,7 @@ from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import ERRAND
 from agent_workers.ledger.rows import News, Run, StepStatus
-from agent_workers.ledger.tables import equals, runs, steps
+from agent_workers.ledger.tables import UNCLAIMED_ENDING, equals, runs, steps
 from agent_workers.ledger.tree import Tree
 
 _DELAYED = equals(steps.c.status, StepStatus.delayed)
@@ -40,10 +40,36 @@ def free_session(ledger: Ledger, run: Run, news: News) -> None:
         return
     if run.format > formats.NEWEST and any(worker.format >= run.format for worker in fleet.alive(ledger)):
         return
+    _leave_line(ledger, run.id, run.tenant, run.session_id, news)
+
+
+def make_way(ledger: Ledger, news: News) -> None:
+    """Lets other agents' runs past a cancelled one that waits for its agent's own stores.
+
+    That agent's own next run can't start either, and stays behind so that it finds the cancelled one stored.
+    """
+    if not (absent := fleet.with_own_stores(ledger) - fleet.served(ledger)):
+        return
+    others = runs.alias()
+    holds_up = sa.exists().where(
+        others.c.tenant == runs.c.tenant,
+        others.c.session_id == runs.c.session_id,
+        others.c.place > runs.c.place,
+        others.c.agent != runs.c.agent,
+    )
+    unstored = runs.c.id.in_(sa.select(steps.c.run).where(sa.text(UNCLAIMED_ENDING)))
+    in_the_way = (unstored, runs.c.status == RunStatus.cancelled.value, runs.c.agent.in_(absent), holds_up)
+    with ledger.connect() as connection:
+        found = connection.execute(sa.select(runs.c.id, runs.c.tenant, runs.c.session_id).where(*in_the_way)).all()
+    for key, tenant, session_id in found:
+        _leave_line(ledger, key, tenant, session_id, news)
+
+
+def _leave_line(ledger: Ledger, key: int, tenant: str, session_id: str, news: News) -> None:
     with ledger.transaction() as connection:
-        line.lock_session(connection, run.tenant, run.session_id)
-        if tree := Tree.lock(connection, run.id, news):
-            connection.execute(runs.update().filter_by(id=run.id).values(place=None))
+        line.lock_session(connection, tenant, session_id)
+        if tree := Tree.lock(connection, key, news):
+            connection.execute(runs.update().filter_by(id=key).values(place=None))
             line.pass_turn(tree)
 
 

@@ -12,9 +12,11 @@ from agent_core.response import RunStatus
 from agent_core.run.records import Record
 from agent_core.run.state import ModelUsage, RunState
 from agent_core.run.transcript import Transcript
+from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import SIGNATURE, Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, START, Entry, Mark, Run, Step, StepStatus, read_run
+from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import journal, runs, steps, tags
 from agent_workers.views import Asked, RunInfo, RunResult, StepInfo
 
@@ -111,6 +113,14 @@ def _records_in(ledger: Ledger, run: Run, rows: list[Any]) -> list[Record]:
 def state(ledger: Ledger, run: Run) -> RunState:
     """As callers see it. Of a run that is stored in parts, it lacks the session state and the calls under way."""
     return Codec(ledger, run).shown_state(run.state)
+
+
+def whole_state(ledger: Ledger, run: Run) -> RunState:
+    """With its parts too, unless this release can't read them."""
+    try:
+        return StoredState.read(ledger, run).state
+    except Unreadable:
+        return state(ledger, run)
 
 
 def result(ledger: Ledger, run: Run) -> RunResult:

@@ -11,6 +11,7 @@ A run that has ended or paused is always whole, and so is every run while an old
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -21,6 +22,7 @@ from agent_core.run.effects import Effect, call_of
 from agent_core.run.request import StateChanges
 from agent_core.run.state import Call, RunState
 from agent_core.shape import Shape
+from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.formats import IN_PARTS, WHOLE
@@ -38,11 +40,13 @@ _ROW, _LAYER = "row", "layer"
 _COLUMNS = (parts.c.kind, parts.c.position, parts.c.effect, parts.c.content)
 _OWN = sa.select(*_COLUMNS).where(parts.c.run == sa.bindparam("run"))
 _OF_EFFECT = _OWN.where(parts.c.effect == sa.bindparam("effect", type_=sa.Integer))
+_roots = runs.alias()
+_ENTRIES = sa.select(_roots.c.entries).filter_by(id=sa.bindparam("root")).scalar_subquery()
 # One statement, so that no commit falls between the row and its parts.
 _READ = (
     sa.union_all(
-        sa.select(sa.literal(_ROW), runs.c.format, sa.cast(None, sa.Integer), runs.c.state).filter_by(
-            id=sa.bindparam("run")
+        sa.select(sa.literal(_ROW), _ENTRIES, sa.cast(None, sa.Integer), runs.c.state).where(
+            runs.c.id == sa.bindparam("run")
         ),
         _OWN.where(parts.c.kind == _LAYER),
         _OWN.where(parts.c.kind != _LAYER, ~_OF_EFFECT.correlate(None).exists()),
@@ -71,6 +75,8 @@ class _CallPart(Shape):
 class StoredState:
     def __init__(self, state: RunState) -> None:
         self.state = state
+        self.entries: int | None = None
+        """The length of the journal when the parts were read. None if the state came with the run's row."""
         self._parts: list[_Part] = []
         self._layers: list[tuple[_Part, dict[str, Any]]] = []
         """Each with the values that it and the layers below it add up to."""
@@ -85,13 +91,13 @@ class StoredState:
         codec = Codec(source, run)
         if run.format == WHOLE:
             return cls(codec.state(run.state))
-        values = {"run": run.id, "effect": effect}
+        values = {"run": run.id, "root": run.root_id, "effect": effect}
         rows = source.fetch(_READ, values) if isinstance(source, Ledger) else source.execute(_READ, values)
         found = sorted({_Part(*row) for row in rows}, key=lambda part: part.position)
         if (row := next((part for part in found if part.kind == _ROW), None)) is None:
             raise UnknownRun(f"Run {run.run_id} has been deleted.")
         stored = cls(codec.state(row.content))
-        stored._parts = [part for part in found if part is not row]
+        stored.entries, stored._parts = row.position, [part for part in found if part is not row]
         stored._add_layers(codec)
         stored._add_calls(codec, effect)
         return stored
@@ -184,9 +190,9 @@ def make_whole(ledger: Ledger) -> None:
     root_of_run = sa.select(runs.c.root).where(runs.c.id == parts.c.run).scalar_subquery()
     in_parts = sa.select(parts.c.run, root_of_run).group_by(parts.c.run)
     with ledger.connect() as connection:
-        found = connection.execute(in_parts.limit(100)).all()
-    for key, root in found:
-        with ledger.transaction() as connection:
+        found = connection.execute(in_parts.order_by(sa.func.random()).limit(100)).all()
+    for key, root in found:  # in any order, so that damaged runs can't stand in the way of the rest
+        with suppress(Unreadable), ledger.transaction() as connection:
             if (tree := Tree.lock(connection, root or key, News())) and (run := tree.run(key)).format == IN_PARTS:
                 stored = StoredState.read(connection, run)
                 text, format = stored.plan(Codec(connection, run), WHOLE)

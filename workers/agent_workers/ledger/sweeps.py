@@ -146,9 +146,9 @@ def enforce_deadlines(ledger: Ledger, news: News) -> None:
 def wake_stuck_halts(ledger: Ledger, own_agents: Collection[str]) -> list[str]:
     """Makes ready, for the caller to do, the cancellations and timeouts that no slot has taken, on any queue.
 
-    They hold their sessions up, so it also takes those whose agent no live worker has.
+    They hold their sessions up, so it also takes those whose agent no live worker has, if a stand-in can store them.
     """
-    theirs = {agent for worker in fleet.alive(ledger) for agent in worker.agents} - set(own_agents)
+    theirs = (fleet.served(ledger) | fleet.with_own_stores(ledger)) - set(own_agents)
     stopped = (steps.c.kind == HALT) | (runs.c.status == RunStatus.cancelled.value)
     ours = sa.select(runs.c.id).where(runs.c.id == steps.c.run, runs.c.agent.not_in(theirs), stopped).exists()
     stuck = sa.select(steps.c.id).where(*_STUCK_ENDING, steps.c.status.in_(_FREE), ours).order_by(steps.c.due)

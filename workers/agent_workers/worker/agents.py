@@ -55,11 +55,11 @@ class Agents:
             return leader.queue
 
     def _must_stop_without_its_agent(self, claim: Claim) -> bool:
-        """A run that was stopped holds its session's turn. One with an answer waits for its agent's own storage."""
+        """A run that was stopped holds its session's turn. A stand-in would store it in the ledger, though."""
         stopped = claim.step.kind == HALT
         if claim.step.kind == "persist":
             stopped = reads.state(self._ledger, claim.run).status in (RunStatus.cancelled, RunStatus.error)
-        return stopped and not any(claim.run.agent in worker.agents for worker in fleet.alive(self._ledger))
+        return stopped and claim.run.agent not in fleet.served(self._ledger) | fleet.with_own_stores(self._ledger)
 
     def _bound(self, top: Agent, run: Run, members: list[str]) -> Agent:
         agent = bind(top, _agent_id(run.agent), self._ledger.sessions, self._ledger.memories, run.tenant)

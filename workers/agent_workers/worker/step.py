@@ -125,9 +125,12 @@ class Attempt:
         has_deadline = bool(self.run.deadline or root.deadline)
         perform = partial(process.threads.perform, self.claim, effect, scope, has_deadline=has_deadline)
         try:
-            return perform() if isinstance(effect, CallTool) else self._outlast_outages(perform, scope)
+            outcome = perform() if isinstance(effect, CallTool) else self._outlast_outages(perform, scope)
         finally:
             self._feed.flush()
+        if isinstance(outcome, Failed) and isinstance(error := outcome.failure.exception(), Unreadable):
+            raise error  # the transcript is read only once the effect asks for it
+        return outcome
 
     def _outlast_outages(self, perform: Callable[[], Outcome], scope: Scope) -> Outcome:
         """A store that is away is no reason to fail a run at once. The ledger is waited for as long as it takes."""

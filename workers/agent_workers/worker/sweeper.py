@@ -48,6 +48,8 @@ class Sweeper:
                 process.instruments.note_lost(lost := claims.take_back(self._ledger, news))
                 for step in lost:
                     log.warning("Took %s of run %s back from %s", step.label, step.run_id, step.worker)
+            if found.halts:
+                parking.make_way(self._ledger, news)
             if found.gated:
                 news.gates.update(gates.crowded(self._ledger))
         finally:

@@ -75,7 +75,7 @@ def one_run(
 ) -> Response:
     """`steps` and `said` say where the timeline and the conversation start. The entry `whole` isn't cut short."""
     run, frame = queries.find(backend, run_id), _frame(request, backend)
-    tree, state = queries.snapshot(backend, run), reads.state(backend.ledger, run)
+    tree, state = queries.snapshot(backend, run), reads.whole_state(backend.ledger, run)
     timeline = Timeline(backend, tree, run, steps)
     streamed = queries.streamed(backend, tree.root) if timeline.open else queries.Streamed()
     in_line = any(row.status == StepStatus.queued for row in timeline.open)

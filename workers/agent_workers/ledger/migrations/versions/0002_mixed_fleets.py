@@ -17,7 +17,7 @@ _IS_TOO_NEW = "(SELECT format FROM aw_runs WHERE id = NEW.run) > 1"
 
 
 def upgrade() -> None:
-    # Nothing here reads a table that grows with history, so workers that are running wait only for a moment.
+    # From PostgreSQL 11 on, nothing here reads a table that grows with history, so workers wait only for a moment.
     if op.get_bind().dialect.name == "postgresql":
         op.execute("LOCK TABLE aw_runs, aw_steps, aw_journal, aw_workers")
     op.add_column("aw_runs", sa.Column("format", sa.SmallInteger(), nullable=False, server_default="1"))
