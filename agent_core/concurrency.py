@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import operator
 import os
 import threading
 import types
 from collections.abc import Awaitable, Callable, Generator
-from concurrent.futures import Future
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from agent_core.forks import Fence
 from agent_core.unwinding import must_unwind
 
 T = TypeVar("T")
+Watch = Callable[[Callable[[], Any]], Any]
+"""Calls the work that a coroutine has handed to a thread, in that thread."""
 
 thread_cleanups: set[Callable[[], None]] = set()
 """Called in a thread of ours when its work ends, for what a framework keeps by thread, such as connections."""
@@ -23,6 +27,20 @@ thread_cleanups: set[Callable[[], None]] = set()
 LOOP_THREAD = "agent-core-loop"
 
 _loops: dict[tuple[int, asyncio.AbstractEventLoop | None], asyncio.AbstractEventLoop] = {}
+_own_threads: contextvars.ContextVar[tuple[ThreadPoolExecutor, Watch]] = contextvars.ContextVar("own_threads")
+
+
+class _DefaultExecutor(ThreadPoolExecutor):
+    """Serves `asyncio.to_thread` and name lookups. Each call of `on_loop` has threads of its own.
+
+    In asyncio's one pool, a few calls that hang would stall all the others, model requests included.
+    """
+
+    def submit(self, work: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
+        if (own := _own_threads.get(None)) is None:
+            return super().submit(work, *args, **options)
+        pool, watch = own
+        return pool.submit(watch, partial(work, *args, **options))
 
 
 def shared_loop() -> asyncio.AbstractEventLoop:
@@ -43,6 +61,7 @@ def _loop_for(blocked: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEven
     key = os.getpid(), blocked
     if key not in _loops:
         loop = asyncio.new_event_loop()
+        loop.set_default_executor(_DefaultExecutor())
         if _loops.setdefault(key, loop) is loop:
             threading.Thread(target=_keep_running, args=(loop,), name=LOOP_THREAD, daemon=True).start()
         else:
@@ -57,9 +76,16 @@ def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
             return loop.run_forever()
 
 
-def on_loop(awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None) -> Future[T]:
+def on_loop(
+    awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None, watch: Watch = operator.call
+) -> Future[T]:
     """Starts `awaitable` on `loop`, by default the shared one. Cancelling the future cancels it."""
-    return asyncio.run_coroutine_threadsafe(contained(awaitable), loop or shared_loop())
+
+    async def run() -> T:
+        _own_threads.set((ThreadPoolExecutor(), watch))  # its threads end once the task's context is dropped
+        return await contained(awaitable)
+
+    return asyncio.run_coroutine_threadsafe(run(), loop or shared_loop())
 
 
 async def contained(awaitable: Awaitable[T]) -> T:
@@ -134,6 +160,11 @@ class Abort:
         with self._lock:
             if not self._signal.done():
                 self._signal.set_result(None)
+
+    def wait_for(self, future: Future[Any], timeout: float | None) -> bool:
+        """Whether `future` is done. It stops waiting once this is set."""
+        wait([future, self._signal], timeout, FIRST_COMPLETED)
+        return future.done()
 
     def then(self, callback: Callable[[], object]) -> None:
         """Calls `callback` once this is set, at once if it already is."""

@@ -47,6 +47,10 @@ def detach_every_child() -> None:
     _detaches_all.add(os.getpid())
 
 
+def in_a_worker() -> bool:
+    return os.getpid() in _detaches_all
+
+
 def _exit(error: BaseException | None) -> NoReturn:
     """Runs no `atexit` function or finalizer, since those are the parent's and would close its connections."""
     code = 1
@@ -72,7 +76,7 @@ def _flush() -> None:
 
 def _before_fork() -> None:
     _forking.mask = None
-    if _in_user_code.get() or os.getpid() in _detaches_all:
+    if _in_user_code.get() or in_a_worker():
         _flush()  # or the child would print the parent's buffered text again
         # A signal that is sent to the child at once has to wait until its handlers are reset.
         _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())

@@ -16,6 +16,8 @@ from agent_core.shape import explain
 _NESTS = (dict, list, tuple, set, frozenset, BaseModel)
 _BYTES_FOR_AN_ITEM = 20
 _ITEMS_ALWAYS_ALLOWED = 1000
+_DEEPEST = 180
+"""pydantic reads 200 levels of JSON back, and a run's state puts a few around each value."""
 
 
 class Limits(BaseModel):
@@ -44,10 +46,14 @@ class Limits(BaseModel):
     def check_depth(self, what: str, value: object) -> None:
         """It doesn't recurse, and sees a shared part once in each level, so a cycle is only too deep."""
         depth, level = 0, [value]
-        while depth <= self.max_json_depth and (nests := {id(v): v for v in level if isinstance(v, _NESTS)}):
+        while depth <= min(self.max_json_depth, _DEEPEST) and (
+            nests := {id(v): v for v in level if isinstance(v, _NESTS)}
+        ):
             depth += 1
             level = [item for nest in nests.values() for item in _inside(nest)]
         self.check("max_json_depth", f"The nesting of {what}", depth)
+        if depth > _DEEPEST:
+            raise LimitExceeded(f"The nesting of {what} is over {_DEEPEST}, the most that MAX_JSON_DEPTH can allow.")
 
     def check_value(self, what: str, value: object) -> None:
         """For what comes beside a message, such as its context or an id. Each may be as large as a message."""

@@ -8,10 +8,15 @@ import threading
 import traceback
 from itertools import pairwise
 
+from agent_core.forks import in_a_worker
+
 
 def must_unwind(error: BaseException) -> bool:
     """Every place that catches `BaseException` from user code asks this first."""
-    return isinstance(error, KeyboardInterrupt | SystemExit) and (_is_ctrl_c(error) or _came_from_a_signal(error))
+    if isinstance(error, KeyboardInterrupt | SystemExit):
+        return _is_ctrl_c(error) or _came_from_a_signal(error)
+    # A program's handler may stop it with a class of its own. On a worker, such a handler can only be a tool's.
+    return not (isinstance(error, Exception) or in_a_worker()) and _came_from_a_signal(error)
 
 
 def _is_ctrl_c(error: BaseException) -> bool:

@@ -7,7 +7,7 @@ import copy
 import inspect
 import logging
 from collections.abc import Callable
-from concurrent import futures
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
@@ -82,11 +82,11 @@ def _changed(effect: CallTool, scope: Scope, function: Function) -> ToolChanged 
 def _call_in_time(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
     abort = Abort()
     scope.abort.then(abort.set)
-    call: futures.Future[ToolReturned] = scope.in_thread(
-        partial(_call, effect, replace(scope, abort=abort), function, tool)
-    )
-    if futures.wait([call], function.timeout).done:
+    call: Future[ToolReturned] = scope.in_thread(partial(_call, effect, replace(scope, abort=abort), function, tool))
+    if abort.wait_for(call, function.timeout):
         return call.result()
+    if abort.is_set:
+        return ToolReturned(effect=effect.id, result="The call was abandoned. It may still take effect.", error=True)
     abort.set()
     problem = f"The call timed out after {function.timeout:g} s. It may still take effect."
     # A sync tool can't be stopped, and a retry would run beside it.

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import copy
 import inspect
+import operator
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from agent_core.concurrency import Abort, in_thread, on_loop
+from agent_core.concurrency import Abort, Watch, in_thread, on_loop
 from agent_core.events import RunResponseEvent
 from agent_core.forks import Fence
 from agent_core.limits import DEFAULT_LIMITS, Limits
@@ -47,6 +48,8 @@ class Scope(Injected):
     """Where the user's coroutines run. Unset: the process's shared loop."""
     in_thread: Callable[[Callable[[], Any]], Future[Any]] = field(default_factory=lambda: in_thread)
     """Starts user code in a thread that may be abandoned. A worker keeps count of those."""
+    watch: Watch = field(default_factory=lambda: operator.call)
+    """Lets a worker count the threads that a coroutine asks for, too."""
     private_sessions: bool = False
     """Refuses a session that is stored as another user's."""
     repeats: int = 0
@@ -76,7 +79,7 @@ class Scope(Injected):
         """An awaitable's result, and any other value as it is."""
         if not inspect.isawaitable(value):
             return value
-        future = on_loop(value, self.loop)
+        future = on_loop(value, self.loop, self.watch)
         self.abort.then(future.cancel)
         return future.result()
 

@@ -12,7 +12,7 @@ from tests.operations.scraping import scrape
 from tests.support.waiting import wait_until
 
 AGENTS = """
-    import concurrent.futures, ctypes, gc, itertools, multiprocessing, os, signal, sys, time
+    import asyncio, concurrent.futures, ctypes, gc, itertools, multiprocessing, os, signal, sys, time
     from pathlib import Path
 
     from celery import current_task
@@ -58,6 +58,13 @@ AGENTS = """
     def hang_in_an_executor() -> None:
         concurrent.futures.ThreadPoolExecutor().submit(hang).result()
 
+    async def hang_in_a_thread() -> None:
+        await asyncio.to_thread(hang)
+
+    def leave_a_child() -> int:
+        (child := FORK.Process(target=time.sleep, args=[1000])).start()
+        return child.pid
+
     async def block_the_loop() -> None:
         hang()
 
@@ -79,6 +86,9 @@ AGENTS = """
     unruly = agent(give_up_on_a_pool, fork_and_exit, panic, interrupt, name_task, name="unruly")
     hanger = agent(hang, name="hanger")
     impatient = agent(tool(timeout=0.1)(hang_in_an_executor), name="impatient")
+    patient = agent(tool(name="patient", timeout=1000)(hang), name="patient")
+    awaiter = agent(hang_in_a_thread, name="awaiter")
+    parent = agent(leave_a_child, name="parent")
     blocker = agent(block_the_loop, name="blocker")
     cruncher = agent(crunch, crunch_on_the_loop, name="cruncher")
     dozer = agent(doze_with_the_gil, name="dozer")
@@ -133,13 +143,14 @@ def test_tools_that_fork_or_panic_run_once_and_leave_their_worker_as_it_was(flee
 @pytest.mark.parametrize("app", ["agent_workers", "own_app"])
 def test_code_that_hangs_gives_its_slot_back_is_counted_and_does_not_hold_up_sigterm(fleet, app):
     worker = start_worker(fleet, "threads", app, drain_seconds=0.1)
-    begin(fleet, "prompter")[0].cancel()
-    begin(fleet, "hanger")[0].cancel()
+    for agent in ("prompter", "hanger", "patient", "awaiter"):
+        begin(fleet, agent)[0].cancel()
     assert serves(fleet)
-    wait_until(lambda: metric(fleet, "abandoned_threads") == 2, PATIENCE)
+    wait_until(lambda: metric(fleet, "abandoned_threads") == 4, PATIENCE)
     (fleet.folder / "release").touch()
     wait_until(lambda: metric(fleet, "abandoned_threads") == 0, PATIENCE)
-    assert [metric(fleet, "abandoned_calls_total", name=name) for name in ("hang", "prepare")] == [1, 1]
+    names = ("prepare", "hang", "patient", "hang_in_a_thread")
+    assert [metric(fleet, "abandoned_calls_total", name=name) for name in names] == [1, 1, 1, 1]
 
     (fleet.folder / "release").unlink()
     fleet.client.submit("impatient", "Hi").result(PATIENCE)
@@ -164,6 +175,14 @@ def test_so_does_a_worker_whose_event_loop_stays_blocked(fleet):
     begin(fleet, "blocker")[0].cancel()
     assert worker.process.wait(PATIENCE) == 1
     assert "event loop is blocked in block_the_loop" in worker.output
+
+
+def test_a_child_that_a_tool_leaves_running_does_not_hold_up_sigterm(fleet):
+    worker = start_worker(fleet, "threads")
+    child = psutil.Process(int(fleet.client.submit("parent", "Hi").result(PATIENCE).tools[0].result))
+    fleet.callback(child.kill)
+    worker.process.terminate()
+    assert worker.process.wait(PATIENCE) == 0
 
 
 def test_a_solo_worker_outlives_a_runs_timeout_but_exits_if_its_main_thread_is_stuck(fleet):

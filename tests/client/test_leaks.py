@@ -50,6 +50,13 @@ def test_no_connection_thread_or_engine_is_left(new_client, proxies, closed):
     wait_until(lambda: is_disconnected(proxies) and remains() is None and hubs() <= earlier_hubs)
 
 
+def test_a_dropped_client_needs_no_garbage_collection_to_disconnect(new_client, proxies, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    assert new_client().submit("story", "Tell").result(30).content
+    wait_until(lambda: not any(proxy.connections for proxy in proxies.values()))
+
+
 def test_a_handle_outlives_its_client(new_client, proxies):
     run = new_client().submit("held", "Hi")
     gc.collect()

@@ -2,12 +2,15 @@
 
 import asyncio
 import signal
+import socket
 import subprocess
 import sys
 import textwrap
+import threading
 
 import pytest
 
+from agent_core import tool
 from agent_core.testing import call
 from tests.scenarios.scripts import make, sent
 from tests.support.drivers import PATIENCE
@@ -54,18 +57,44 @@ def test_a_tools_children_leave_the_programs_signals_output_and_exit_functions_a
     ]
 
 
-def test_a_signal_handler_that_exits_is_not_taken_for_the_tool():
+class Terminated(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("kind", [SystemExit, Terminated])
+def test_a_signal_handler_that_stops_the_program_is_not_taken_for_the_tool(kind):
+    def stop(*_):
+        raise kind(7)
+
     def get_signalled() -> None:
         signal.raise_signal(signal.SIGUSR1)
 
     agent = make(call("get_signalled"), "Unreached", tools=[get_signalled])
-    handler = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(7))
+    handler = signal.signal(signal.SIGUSR1, stop)
     try:
-        with pytest.raises(SystemExit, match="7"):
+        with pytest.raises(kind, match="7"):
             agent.run("Hi")
     finally:
         signal.signal(signal.SIGUSR1, handler)
     assert agent.run_response.is_cancelled
+
+
+def test_threads_that_coroutines_leave_hanging_hold_up_no_later_call():
+    released = threading.Event()
+
+    @tool(timeout=0.01)
+    async def hang() -> None:
+        await asyncio.to_thread(released.wait)
+
+    async def look_up() -> int:
+        return len(await asyncio.get_running_loop().getaddrinfo("127.0.0.1", 80, type=socket.SOCK_STREAM))
+
+    more_than_asyncio_has = [call("hang")] * 33
+    agent = make(more_than_asyncio_has, call("look_up"), "Done", tools=[hang, look_up], run_timeout=PATIENCE)
+    try:
+        assert agent.run("Hi").tools[-1].result == "1"
+    finally:
+        released.set()
 
 
 def test_a_task_of_a_tool_that_exits_does_not_stop_the_shared_loop():

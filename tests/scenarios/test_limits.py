@@ -48,6 +48,13 @@ def test_every_field_of_the_input_is_bounded(drive):
     assert drive(agent, at_the_limits).content == "Fine"
 
 
+def test_no_limit_lets_in_what_is_too_deep_to_be_read_back(drive):
+    agent = make("Fine", limits={"max_json_depth": 500})
+    assert drive(agent, context=nested(180)).content == "Fine"
+    with pytest.raises(LimitExceeded, match="over 180, the most that MAX_JSON_DEPTH can allow"):
+        drive(agent, context=nested(181))
+
+
 def test_every_field_of_an_answer_is_bounded_and_a_refusal_keeps_the_pause(drive):
     agent = make([call("publish", text=OVER), call("publish", text="b")], "Done", tools=[publish], limits=SMALL)
     paused = drive(agent)

@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
+from weakref import finalize
 
 import redis
 from redis.backoff import NoBackoff
@@ -52,6 +53,7 @@ class Broker:
         options: dict[str, Any] = {"max_connections": 8, "retry": Retry(NoBackoff(), 1)} | self.link.url.pool_options
         pool = redis.BlockingConnectionPool(**options, **self.link.pool_arguments)  # type: ignore[no-untyped-call]
         self.redis: Any = redis.Redis(connection_pool=pool)
+        finalize(self, pool.disconnect).atexit = False  # redis-py's objects are in cycles, which are collected late
         self._resting_until = 0.0
         self._was_checked = False
 

@@ -88,8 +88,8 @@ class Drain:
             os._exit(1 if failed else (self.worker and self.worker.exitcode) or 0)
 
     def ensure_exit(self, process: Process) -> None:
-        """Once Celery has stopped. Python's own exit would wait for an executor or a child that hung code started."""
-        if self._is_program and process.threads.running:
+        """Once Celery has stopped. Python's own exit would wait for the executors and children that tools left."""
+        if self._is_program and (process.threads.running or multiprocessing.active_children()):
             timer = threading.Timer(_CLEAN_EXIT_SECONDS, os._exit, [self.worker.exitcode or 0])
             timer.daemon = True
             timer.start()

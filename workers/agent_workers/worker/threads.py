@@ -55,12 +55,12 @@ class Threads:
         if not calls_user_code(effect, scope):
             return perform(effect, scope)
         origin, work = Origin(claim, scope.agent), partial(perform, effect, scope)
-        scope.in_thread = partial(self._start, origin)
+        scope.in_thread, scope.watch = partial(self._start, origin), partial(self._run_here, origin)
         scope.abort.then(origin.leave)
         try:
             # Celery replaces a prefork child that is stuck, but a solo worker has only this thread to lose.
             if in_main_thread() and not (has_deadline and self._drain.worker):
-                return self._new_job(origin).run(work)
+                return self._run_here(origin, work)
             woken: SimpleQueue[object] = SimpleQueue()
             (future := self._start(origin, work)).add_done_callback(woken.put)
             scope.abort.then(partial(woken.put, None))
@@ -88,6 +88,9 @@ class Threads:
     def _new_job(self, origin: Origin) -> Job:
         self._jobs.add(job := Job(origin))
         return job
+
+    def _run_here(self, origin: Origin, work: Callable[[], T]) -> T:
+        return self._new_job(origin).run(work)
 
     def _start(self, origin: Origin, work: Callable[[], T]) -> Future[T]:
         try:
