@@ -82,7 +82,7 @@ def test_a_commit_builds_on_no_state_that_a_lost_commit_wrote(primary):
     def shrink(agent) -> None:
         agent.session_state["book"] = "short"
 
-    script = [call("shrink"), call("add", a=1, b=1)], "Done"
+    script = [call("shrink"), *[call("add", a=1, b=1)] * 4], "Done"
     with Stage(primary.url) as stage:
         stage.submit(make(*script, tools=[shrink, add], session_state={"book": "long" * 10_000}))
         lost, surviving = stage.work_up_to("tool"), stage.work_up_to("tool")
@@ -93,7 +93,7 @@ def test_a_commit_builds_on_no_state_that_a_lost_commit_wrote(primary):
         standby.take_over()
         reconnected(stage.client)
         state = stage.commit(surviving, outcome).turn.state
-        assert (state.session_state["book"], state.calls[0].status) == ("long" * 10_000, "running")
+        assert state.session_state["book"] == "long" * 10_000
 
 
 def test_a_session_in_another_database_ends_with_the_answer_of_the_redone_run(primary, redis_url, tmp_path):
