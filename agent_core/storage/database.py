@@ -15,6 +15,9 @@ from agent_core.storage.outages import TablesLost, lacks_schema
 class Database:
     """Creates its tables when first used, so that building an `Agent` touches no server."""
 
+    may_write: sa.ColumnElement[bool] = sa.true()
+    """A condition for a statement that writes outside `writing`, where a subclass may have a check of its own."""
+
     def __init__(self, engine: sa.Engine, schema: str | None = None) -> None:
         self.engine = engine
         self.metadata = sa.MetaData(schema=schema)

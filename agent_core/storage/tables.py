@@ -62,15 +62,16 @@ class SessionTables:
             where=(self.runs.c.revision < run.excluded.revision) | (self.runs.c.revision == sa.bindparam("replaces")),
         ).returning(self.runs.c.position)
         """Returns no row if that revision or a later one is stored, unless it is the one named by `replaces`."""
-        self.put_first = self._put_first() if dialect == "postgresql" else None
+        self.put_first = self._put_first(database.may_write) if dialect == "postgresql" else None
         """A session and its first run in one statement. Returns no row, and does nothing, if the session exists."""
 
-    def _put_first(self) -> sa.Executable:
+    def _put_first(self, may_write: sa.ColumnElement[bool]) -> sa.Executable:
         def insert(table: sa.Table, after: sa.FromClause) -> postgresql.Insert:
             columns = [column for column in table.c if column.name != "position"]
             values = sa.select(*(sa.bindparam(f"new_{column.name}", type_=column.type) for column in columns))
             return postgresql.insert(table).from_select(columns, values.select_from(after))
 
-        locked = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("new_lock", type_=sa.BigInteger))).subquery()
+        lock = sa.func.pg_advisory_xact_lock(sa.bindparam("new_lock", type_=sa.BigInteger))
+        locked = sa.select(lock).where(may_write).subquery()
         opened = insert(self.sessions, locked).on_conflict_do_nothing().returning(self.sessions.c.tenant).cte()
         return insert(self.runs, opened).returning(self.runs.c.position)

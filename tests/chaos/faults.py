@@ -12,6 +12,8 @@ from tests.support.standby import Replica
 from tests.support.waiting import wait_until
 
 _SLACK_SECONDS = 5
+_POOLER_SECONDS = 5
+"""After a failover, the lease of a claim that survived starts to count only once the pooler has found the server."""
 _SILENCE_SECONDS = 30
 _READ_ONLY_SECONDS = 3
 _LOST_RUNS = SEQUENCE_SKIP + 16
@@ -29,7 +31,9 @@ class Fault:
         return 2 * _LOST_RUNS if self.loses_commits else 16
 
     def seconds_allowed(self, lease_seconds):
-        return _SILENCE_SECONDS if self.is_silence else lease_seconds + _SLACK_SECONDS
+        if self.is_silence:
+            return _SILENCE_SECONDS
+        return lease_seconds + _SLACK_SECONDS + (_POOLER_SECONDS if self.loses_commits else 0)
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """The database goes back in time, while workers, readers and Redis remember what it has lost."""
 
 import sqlite3
+import threading
 from contextlib import closing, suppress
 from itertools import count
 
 import pytest
 
-from agent_core import Agent, SqliteStorage
+from agent_core import Agent, Memory, SqliteStorage
+from agent_core.perform.persist import persist
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, Unavailable
 from agent_workers.ledger.states import StoredState
@@ -94,6 +96,32 @@ def test_a_commit_builds_on_no_state_that_a_lost_commit_wrote(primary):
         reconnected(stage.client)
         state = stage.commit(surviving, outcome).turn.state
         assert state.session_state["book"] == "long" * 10_000
+
+
+@pytest.mark.parametrize("session_id", ["named", None])
+def test_a_lost_run_that_was_being_stored_leaves_no_session_or_memory(primary, redis_url, monkeypatch, session_id):
+    def store_after_a_failover(effect, scope):
+        scope.transcript()
+        standby.take_over()
+        reconnected(client)
+        assert not scope.is_current()  # asking reconnects, so the writes meet no error, as behind a pooler
+        try:
+            return persist(effect, scope)
+        finally:
+            tried.set()
+
+    def stored():
+        return client.list_sessions(), client.agent("chat").get_user_memories(user_id="ann")
+
+    memory, tried = Memory(ScriptedModel(call("add_memory", memory="Likes tea"), id="scribe")), threading.Event()
+    agent = Agent(name="chat", model=ScriptedModel("Lost"), memory=memory, enable_user_memories=True)
+    monkeypatch.setattr("agent_core.perform.effect.persist", store_after_a_failover)
+    with embedded(agent, database_url=primary.url, redis_url=redis_url) as client:
+        assert stored() == ([], [])  # which creates the tables
+        standby = Standby(primary)
+        client.submit("chat", "Hi", user_id="ann", session_id=session_id)
+        assert tried.wait(PATIENCE)
+        assert stored() == ([], [])
 
 
 def test_a_session_in_another_database_ends_with_the_answer_of_the_redone_run(primary, redis_url, tmp_path):

@@ -14,11 +14,11 @@ from weakref import WeakValueDictionary, finalize
 import sqlalchemy as sa
 
 from agent_core.memory.sql import SqlMemoryDb
-from agent_core.storage.database import Database
 from agent_core.storage.engine import lock_name, new_engine, parse_url, writing
 from agent_core.storage.outages import driver_error, is_passing, lacks_schema, lost_a_lock
 from agent_core.storage.sql import SqlStorage
 from agent_workers.errors import SetupError, Unavailable
+from agent_workers.ledger.fence import FencedDatabase
 from agent_workers.ledger.media import LedgerSessions
 
 AnySelect = sa.Select[*tuple[Any, ...]]
@@ -64,11 +64,11 @@ class Ledger:
     @cached_property
     def sessions(self) -> SqlStorage:
         """For agents that have no storage of their own."""
-        return LedgerSessions(Database(self.engine), "aw_sessions")
+        return LedgerSessions(FencedDatabase(self.engine), "aw_sessions")
 
     @cached_property
     def memories(self) -> SqlMemoryDb:
-        return SqlMemoryDb(Database(self.engine), "aw_memories")
+        return SqlMemoryDb(FencedDatabase(self.engine), "aw_memories")
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,12 +17,12 @@ from agent_core.perform.admission import estimated_tokens, used_tokens
 from agent_core.perform.scope import Scope
 from agent_core.response import RunStatus
 from agent_core.run.budget import time_allowed
-from agent_core.run.effects import CallTool, Effect
+from agent_core.run.effects import CallTool, Effect, Persist
 from agent_core.run.failure import Failure
 from agent_core.run.gates import Gate
 from agent_core.run.outcomes import Failed, Halt, Outcome
 from agent_workers.errors import Unreadable
-from agent_workers.ledger import claims, reads
+from agent_workers.ledger import claims, fence, reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.codec import load_outcome
 from agent_workers.ledger.commit import Committed, commit
@@ -125,7 +126,8 @@ class Attempt:
         has_deadline = bool(self.run.deadline or root.deadline)
         perform = partial(process.threads.perform, self.claim, effect, scope, has_deadline=has_deadline)
         try:
-            outcome = perform() if isinstance(effect, CallTool) else self._outlast_outages(perform, scope)
+            with fence.writing_for(self.step) if isinstance(effect, Persist) else nullcontext():
+                outcome = perform() if isinstance(effect, CallTool) else self._outlast_outages(perform, scope)
         finally:
             self._feed.flush()
         if isinstance(outcome, Failed) and isinstance(error := outcome.failure.exception(), Unreadable):

@@ -1,0 +1,45 @@
+"""Lets a step write the ledger's sessions and memories only while its claim counts.
+
+Those writes come before the step's commit, whose guard would be too late. After a failover that a pooler has hidden,
+they would add a lost run's answer and state to the surviving database.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import sqlalchemy as sa
+
+from agent_core.storage.database import Database
+from agent_workers.errors import WorkerLost
+from agent_workers.ledger.rows import Step
+from agent_workers.ledger.tables import steps
+
+_writer: ContextVar[Step | None] = ContextVar("writer", default=None)
+
+_ID = sa.bindparam("writer_id", type_=sa.Text, callable_=lambda: (step := _writer.get()) and step.id)
+_TOKEN = sa.bindparam("writer_token", type_=sa.Text, callable_=lambda: (step := _writer.get()) and step.token)
+_MAY_WRITE = _TOKEN.is_(None) | sa.exists().where(steps.c.id == _ID, steps.c.token == _TOKEN)
+_CHECK = sa.select(_MAY_WRITE)
+
+
+@contextmanager
+def writing_for(step: Step) -> Iterator[None]:
+    before = _writer.set(step)
+    try:
+        yield
+    finally:
+        _writer.reset(before)
+
+
+class FencedDatabase(Database):
+    may_write = _MAY_WRITE
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with super().writing() as connection:
+            if (step := _writer.get()) and not connection.scalar(_CHECK):
+                raise WorkerLost(f"Step {step.label} is no longer this worker's.")
+            yield connection
