@@ -7,6 +7,9 @@ import redis
 from agent_core import Agent, Model, Reply, RunEvent
 from agent_core.concurrency import in_thread
 from agent_core.testing import ScriptedModel
+from agent_workers import Unavailable
+from agent_workers.client import direct
+from agent_workers.ledger import reads
 from agent_workers.streams import wire
 from agent_workers.testing import embedded
 from tests.support.waiting import wait_until
@@ -71,3 +74,19 @@ def test_many_readers_share_a_few_connections(redis_url):
             model.may_go_on.set()
             assert set(texts) == {"One two"}
     assert blocked <= 8
+
+
+def test_a_caller_who_waits_outlasts_an_outage_that_begins_as_the_run_ends(monkeypatch):
+    def away_at_first(*arguments):
+        monkeypatch.setattr(reads, "result", result)
+        raise Unavailable("The database has just gone.")
+
+    def follow_to_the_end(*arguments):
+        model.may_go_on.set()
+        return follow(*arguments)
+
+    model, result, follow = Halting(), reads.result, direct.follow
+    monkeypatch.setattr(reads, "result", away_at_first)
+    monkeypatch.setattr(direct, "follow", follow_to_the_end)
+    with embedded(Agent(name="a", model=model)) as client:
+        assert client.submit("a", "Hi", stream=True).result(60).content == "One two"

@@ -127,14 +127,14 @@ class DirectBackend(Backend):
         ending = self._ending(run_id)
         if timeout != 0:
             deque(follow(self.shared.hub, ending, timeout), maxlen=0)
-        return reads.result(self.ledger, ending.run)
+        return ending.result()
 
     async def await_(self, run_id: str, timeout: float | None) -> RunResult:
         ending = await asyncio.to_thread(self._ending, run_id)
         if timeout != 0:
             async for _ in afollow(self.shared.hub, ending, timeout):
                 pass
-        return await asyncio.to_thread(reads.result, self.ledger, ending.run)
+        return await asyncio.to_thread(ending.result)
 
     def events(self, run_id: str, after: str | None) -> Generator[RunResponseEvent]:
         return follow(self.shared.hub, self._events(run_id, after))

@@ -24,6 +24,7 @@ from agent_workers.streams import wire
 from agent_workers.streams.cursor import Cursor
 from agent_workers.streams.hub import Hub, Messages, Watch
 from agent_workers.streams.journal import Journal
+from agent_workers.views import RunResult
 
 _FIRST_PATIENCE, _MOST_PATIENCE = 0.5, 4.0
 _CANCEL_GRACE = 0.7
@@ -69,10 +70,16 @@ class Ending(Follower):
     def __init__(self, ledger: Ledger, run: Run) -> None:
         super().__init__(ledger, run)
         self.done = run.closing_entry is not None
+        self._result: RunResult | None = None
+
+    def result(self) -> RunResult:
+        """As the run stands, if it isn't `done`."""
+        return self._result or reads.result(self._ledger, self.run)
 
     def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None:
-        if not messages or self.run.root is not None or any(wire.closes(fields) for _, fields in messages):
-            self.done = self._refresh()
+        may_have_ended = not messages or self.run.root is not None or any(wire.closes(each) for _, each in messages)
+        if may_have_ended and self._refresh():
+            self._result, self.done = self.result(), True  # read here, where an outage is waited out
 
 
 class Events(Follower):
