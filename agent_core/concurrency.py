@@ -11,7 +11,7 @@ import types
 from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from agent_core.forks import Fence
@@ -27,7 +27,20 @@ thread_cleanups: set[Callable[[], None]] = set()
 LOOP_THREAD = "agent-core-loop"
 
 _loops: dict[tuple[int, asyncio.AbstractEventLoop | None], asyncio.AbstractEventLoop] = {}
-_own_threads: contextvars.ContextVar[tuple[ThreadPoolExecutor, Watch]] = contextvars.ContextVar("own_threads")
+
+
+class _OwnThreads:
+    """Those of one call of `on_loop`. They end once the task's context, which holds this, is dropped."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.watch = watch
+
+    @cached_property
+    def pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor()
+
+
+_own_threads: contextvars.ContextVar[_OwnThreads] = contextvars.ContextVar("own_threads")
 
 
 class _DefaultExecutor(ThreadPoolExecutor):
@@ -39,8 +52,7 @@ class _DefaultExecutor(ThreadPoolExecutor):
     def submit(self, work: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
         if (own := _own_threads.get(None)) is None:
             return super().submit(work, *args, **options)
-        pool, watch = own
-        return pool.submit(watch, partial(work, *args, **options))
+        return own.pool.submit(own.watch, partial(work, *args, **options))
 
 
 def shared_loop() -> asyncio.AbstractEventLoop:
@@ -82,7 +94,7 @@ def on_loop(
     """Starts `awaitable` on `loop`, by default the shared one. Cancelling the future cancels it."""
 
     async def run() -> T:
-        _own_threads.set((ThreadPoolExecutor(), watch))  # its threads end once the task's context is dropped
+        _own_threads.set(_OwnThreads(watch))
         return await contained(awaitable)
 
     return asyncio.run_coroutine_threadsafe(run(), loop or shared_loop())

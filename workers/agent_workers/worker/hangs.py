@@ -42,6 +42,8 @@ class Hangs:
         self._probed_at = None
 
     def check(self, jobs: list[Job]) -> None:
+        if not (jobs or self._known or self._probed_at):  # an idle worker should cost next to nothing
+            return
         abandoned = {job for job in jobs if job.abandoned_for > _GRACE_SECONDS}
         new, self._known = abandoned - self._known, abandoned
         self._process.instruments.note_abandoned(abandoned, new)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_FLUSH_SECONDS = 1
+FLUSH_SECONDS = 1
 
 
 class Instruments:
@@ -31,7 +30,6 @@ class Instruments:
         self._ledger, self._broker, self._worker, self._counts = ledger, broker, worker, Counts(broker)
         self._abandoned = self._reported = Counter[Key]()
         self.note_commit = self._counts.note_commit
-        self._flushed_at = time.monotonic()
         try:
             self._spans = traces.start(worker.name)
         except SetupError as error:
@@ -51,11 +49,9 @@ class Instruments:
         self._counts.add({("abandoned_calls", *key): count for key, count in _by_name(new).items()})
 
     def keep(self) -> None:
-        """Call it several times a second."""
-        if time.monotonic() - self._flushed_at >= _FLUSH_SECONDS:
-            self._flushed_at = time.monotonic()
-            self._counts.flush()
-            self._report_abandoned()
+        """Call it every `FLUSH_SECONDS`."""
+        self._counts.flush()
+        self._report_abandoned()
 
     def flush(self) -> None:
         """Before the process ends."""

@@ -23,7 +23,7 @@ from agent_workers.ledger.rows import News, StepStatus
 from agent_workers.streams.writer import Writer
 from agent_workers.worker.agents import Agents
 from agent_workers.worker.errands import run_errand
-from agent_workers.worker.instruments import Instruments
+from agent_workers.worker.instruments import FLUSH_SECONDS, Instruments
 from agent_workers.worker.leases import Lease, Leases
 from agent_workers.worker.step import Attempt
 from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
@@ -73,7 +73,7 @@ class Process:
         jobs = {
             "leases": lambda: self._repeat(self._keep_leases),
             "sweeper": lambda: self._repeat(self.sweeper.sweep),
-            "counts": lambda: self._repeat(self.instruments.keep),
+            "counts": lambda: self._repeat(self.instruments.keep, FLUSH_SECONDS),
             "watch": lambda: self._repeat(self.threads.watch),
             "redis": self.writer.run,
         }
@@ -190,7 +190,7 @@ class Process:
         self.node.drain.enforce(self)
         self.leases.keep()
 
-    def _repeat(self, job: Callable[[], None]) -> None:
+    def _repeat(self, job: Callable[[], None], seconds: float = TICK_SECONDS) -> None:
         last_problem = None
         while not self._stopped.is_set():
             try:
@@ -202,4 +202,4 @@ class Process:
                 if type(error) is not last_problem:
                     log.warning("%s", error, exc_info=not isinstance(error, Unavailable | redis.RedisError))
                 last_problem = type(error)
-            self._stopped.wait(TICK_SECONDS)
+            self._stopped.wait(seconds)
