@@ -1,7 +1,7 @@
 # Every target sets up what it needs in .venv, so Python 3.11 or later and make are enough.
 
 PYTHON ?= python3
-JOBS ?= 4
+JOBS ?= 3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
@@ -20,7 +20,7 @@ demo: .venv/has-core ## Watch a run cross two workers; MODEL=gpt-4o uses a real 
 	@$(BIN)/agent-workers demo $(if $(MODEL),--model '$(MODEL)')
 
 test: .venv/has-dev ## Run the tests; ARGS goes to pytest
-	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) $(ARGS)
 
 lint: .venv/has-dev ## Check style, format, types and import rules
 	$(BIN)/ruff check
