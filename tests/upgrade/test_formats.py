@@ -72,9 +72,9 @@ def test_an_old_worker_leaves_them_alone_until_a_new_one_has_put_them_in_its_for
         new_worker = site.worker(NEW)
         wait_until(lambda: not in_new_format(site), PATIENCE, "the runs to be stored whole")
         new_worker.kill()
-        for run_id, answer in ANSWERS.items():
+        for run_id in PLANS:  # all first, since a worker holds only one step at a time that has lost two workers
             site.let_go(run_id)
-            assert caller.answer(run_id) == answer
+        assert {run_id: caller.answer(run_id) for run_id in PLANS} == ANSWERS
         wait_until(lambda: caller.session("cancelled"), PATIENCE, "the cancelled run to be stored")
         assert [run["status"] for run in caller.session("cancelled")["runs"]] == ["CANCELLED"]
         assert "Traceback" not in old_worker.output
