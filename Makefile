@@ -1,6 +1,7 @@
 # Every target sets up what it needs in .venv, so Python 3.11 or later and make are enough.
 
 PYTHON ?= python3
+# Each test process starts servers and workers of its own, so three fill two cores.
 JOBS ?= 3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check
