@@ -21,27 +21,27 @@ from agent_core.errors import (
     StructuredOutputError,
     UnknownRun,
 )
-from agent_core.events import RunEvent, RunResponseEvent
-from agent_core.executions import ToolExecution, UserInputField
 from agent_core.knowledge.base import AgentKnowledge, DocumentKnowledgeBase
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.vector_db import VectorDb
-from agent_core.media import Audio, File, Image, Video
 from agent_core.memory.memory import Memory
-from agent_core.memory.types import SessionSummary, UserMemory
-from agent_core.messages import Message
 from agent_core.models.azure import AzureOpenAI
 from agent_core.models.base import Model, ModelRequest, Reply, ToolCall, Usage
 from agent_core.models.openai_chat import OpenAIChat, OpenAILike
 from agent_core.models.openai_responses import OpenAIResponses
-from agent_core.reasoning import NextAction, ReasoningStep, ReasoningSteps
-from agent_core.response import RunResponse, RunStatus
+from agent_core.observability.telemetry import counters
+from agent_core.perform.invoke import FunctionCall
 from agent_core.storage.base import Storage
-from agent_core.telemetry import counters
 from agent_core.tools.context import ToolContext
 from agent_core.tools.function import Function, tool
-from agent_core.tools.invoke import FunctionCall
 from agent_core.tools.toolkit import Toolkit
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.executions import ToolExecution, UserInputField
+from agent_core.values.media import Audio, File, Image, Video
+from agent_core.values.memories import SessionSummary, UserMemory
+from agent_core.values.messages import Message
+from agent_core.values.reasoning import NextAction, ReasoningStep, ReasoningSteps
+from agent_core.values.response import RunResponse, RunStatus
 
 if TYPE_CHECKING:
     from agent_core.knowledge.embedders import Embedder, FastEmbedEmbedder, OpenAIEmbedder

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel
 
-from agent_core import checks, recall
-from agent_core.drivers import launch
-from agent_core.events import RunEvent
-from agent_core.executions import ToolExecution
+from agent_core.definition import checks
 from agent_core.knowledge.base import AgentKnowledge
-from agent_core.local import Local
-from agent_core.media import Audio, File, Image, Video
+from agent_core.local import launch, stores
+from agent_core.local.remembered import Local
 from agent_core.memory.memory import Memory
-from agent_core.memory.types import SessionSummary, UserMemory
-from agent_core.messages import Message
 from agent_core.models.base import Model
-from agent_core.response import RunResponse
 from agent_core.storage.base import Storage
 from agent_core.tools.toolkit import Toolkit
+from agent_core.values.events import RunEvent
+from agent_core.values.executions import ToolExecution
+from agent_core.values.media import Audio, File, Image, Video
+from agent_core.values.memories import SessionSummary, UserMemory
+from agent_core.values.messages import Message
+from agent_core.values.response import RunResponse
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -382,15 +382,15 @@ class Agent:
 
     def get_session_summary(self, session_id: str | None = None, user_id: str | None = None) -> SessionSummary | None:
         """The summary of a session, by default the current one."""
-        return recall.session_summary(self, session_id, user_id)
+        return stores.session_summary(self, session_id, user_id)
 
     def get_user_memories(self, user_id: str | None = None) -> list[UserMemory]:
         """What is remembered about a user, oldest first."""
-        return recall.user_memories(self, user_id)
+        return stores.user_memories(self, user_id)
 
     def get_messages_for_session(self, session_id: str | None = None) -> list[Message]:
         """The first system message, then each run's own messages."""
-        return recall.session_messages(self, session_id)
+        return stores.session_messages(self, session_id)
 
     def add_tool(self, tool: Tool) -> None:
         """Appends a tool, from the next run on."""

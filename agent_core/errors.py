@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
-    from agent_core.messages import Message
+    from agent_core.values.messages import Message
 
 
 class AgentError(Exception):

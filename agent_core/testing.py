@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from agent_core.models.base import Model, ModelRequest, Reply, ToolCall, Usage
-from agent_core.response import as_text
+from agent_core.values.response import as_text
 
 __all__ = ["ScriptedModel", "call"]
 

@@ -15,8 +15,8 @@ from agent_core.errors import AuthenticationError, ModelProviderError, needs_ext
 from agent_core.models.failures import failure, retry_after
 from agent_core.models.framing import parse
 from agent_core.models.headers import account_headers, sendable, without_secrets
-from agent_core.per_process import per_process
-from agent_core.shape import clean
+from agent_core.support.per_process import per_process
+from agent_core.values.shape import clean
 
 if TYPE_CHECKING:
     import httpx2

@@ -18,7 +18,7 @@ from agent_core.knowledge.base import AgentKnowledge
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.readers import Unreadable, read_pdf, read_text
 from agent_core.knowledge.vector_db import Sources
-from agent_core.shape import clean
+from agent_core.values.shape import clean
 
 log = logging.getLogger(__name__)
 

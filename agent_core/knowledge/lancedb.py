@@ -18,8 +18,8 @@ from agent_core.knowledge.embedders import Vector
 from agent_core.knowledge.rows import Row, digest
 from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
 from agent_core.knowledge.vector_db import Filters
-from agent_core.per_process import per_process
-from agent_core.shape import clean
+from agent_core.support.per_process import per_process
+from agent_core.values.shape import clean
 
 with needs_extra("lancedb"):
     import lancedb

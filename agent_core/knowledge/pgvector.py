@@ -16,9 +16,9 @@ from agent_core.knowledge.embedders import Vector
 from agent_core.knowledge.rows import digest
 from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
 from agent_core.knowledge.vector_db import Filters
-from agent_core.shape import clean
-from agent_core.storage.engine import connected, engine_for, limit_idling, lock_name
-from agent_core.storage.outages import spoils_connection
+from agent_core.support.engine import connected, engine_for, limit_idling, lock_name
+from agent_core.support.outages import spoils_connection
+from agent_core.values.shape import clean
 
 with needs_extra("pgvector"):
     from pgvector.sqlalchemy import HALFVEC, VECTOR

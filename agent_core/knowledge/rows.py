@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_core.knowledge.document import Document
-from agent_core.shape import clean, require_json
+from agent_core.values.shape import clean, require_json
 
 
 @dataclass(frozen=True, kw_only=True)

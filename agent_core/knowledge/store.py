@@ -13,7 +13,7 @@ from agent_core.knowledge.document import Document
 from agent_core.knowledge.embedders import Embedder, OpenAIEmbedder, Vector
 from agent_core.knowledge.rows import Row, storable
 from agent_core.knowledge.vector_db import Filters, Sources, VectorDb
-from agent_core.shape import clean
+from agent_core.values.shape import clean
 
 T = TypeVar("T")
 Embedded = tuple[Row, Sequence[float]]

@@ -5,9 +5,9 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 
-from agent_core.memory.edits import MemoryEdit, edited
-from agent_core.memory.types import UserMemory
 from agent_core.storage.tenancy import Tenanted
+from agent_core.values.memories import UserMemory
+from agent_core.values.memory_edits import MemoryEdit, edited
 
 
 class MemoryDb(Tenanted, ABC):

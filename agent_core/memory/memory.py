@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from agent_core.ids import new_id
 from agent_core.memory.db import InProcessMemoryDb, MemoryDb
-from agent_core.memory.edits import MemoryEdit
-from agent_core.memory.types import DEFAULT_USER, UserMemory
 from agent_core.models.base import Model
+from agent_core.support.ids import new_id
+from agent_core.values.memories import DEFAULT_USER, UserMemory
+from agent_core.values.memory_edits import MemoryEdit
 
 
 @dataclass(eq=False)

@@ -8,11 +8,11 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from agent_core.memory.db import MemoryDb
-from agent_core.memory.edits import MemoryEdit
-from agent_core.memory.types import UserMemory
-from agent_core.shape import clean
 from agent_core.storage.database import Database
-from agent_core.storage.engine import Serial, lock_name, upsert
+from agent_core.support.engine import Serial, lock_name, upsert
+from agent_core.values.memories import UserMemory
+from agent_core.values.memory_edits import MemoryEdit
+from agent_core.values.shape import clean
 
 
 class SqlMemoryDb(MemoryDb):

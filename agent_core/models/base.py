@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from agent_core.messages import Message
-from agent_core.shape import Shape
+from agent_core.values.messages import Message
+from agent_core.values.shape import Shape
 
 
 class Usage(Shape):

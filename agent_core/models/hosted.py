@@ -13,11 +13,11 @@ from urllib.parse import unquote_to_bytes, urlsplit
 from pydantic_core import to_json
 
 from agent_core.errors import AuthenticationError, ModelProviderError
-from agent_core.messages import Message
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import Model, ModelRequest, Reply
 from agent_core.models.headers import account_headers, sendable, without_secrets
 from agent_core.models.loose import Json
+from agent_core.values.messages import Message
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import ClassVar
 
-from agent_core.messages import Message
 from agent_core.models import parts
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import ModelRequest
 from agent_core.models.chat_reply import ChatAssembler
 from agent_core.models.hosted import HostedModel
 from agent_core.models.loose import Json, as_object
+from agent_core.values.messages import Message
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from agent_core.messages import Message
 from agent_core.models import parts
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import ModelRequest
 from agent_core.models.hosted import HostedModel, without_none
 from agent_core.models.loose import Json, as_object
 from agent_core.models.responses_reply import ResponsesAssembler
+from agent_core.values.messages import Message
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from agent_core.errors import ModelProviderError
-from agent_core.media import Audio, File, Image
-from agent_core.messages import Message
 from agent_core.models.loose import Json
+from agent_core.values.media import Audio, File, Image
+from agent_core.values.messages import Message
 
 logger = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent_core.perform.scope import Scope
-from agent_core.run.effects import CallModel, CallTool, Effect
 from agent_core.run.gates import Gate, model_gate
-from agent_core.run.outcomes import ModelFailed, ModelReplied, Outcome
 from agent_core.run.phases import model_for
-from agent_core.run.state import RunState
+from agent_core.values.effects import CallModel, CallTool, Effect
+from agent_core.values.outcomes import ModelFailed, ModelReplied, Outcome
+from agent_core.values.state import RunState
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

@@ -11,7 +11,7 @@ from agent_core.perform.scope import Scope
 from agent_core.perform.search import given_filters, search
 from agent_core.prompts.history import exchanges
 from agent_core.prompts.user import render_hits
-from agent_core.response import RunResponse
+from agent_core.values.response import RunResponse
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

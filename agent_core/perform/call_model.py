@@ -8,26 +8,26 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from agent_core import debug, monitoring
-from agent_core.concurrency import contained
 from agent_core.errors import StructuredOutputError
-from agent_core.events import RunEvent, RunResponseEvent
-from agent_core.messages import Message
 from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.schema import response_format
+from agent_core.observability import debug, monitoring
 from agent_core.perform import remember
 from agent_core.perform.read_calls import read_calls, wire_form
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.prompts.output import extract, parser_prompt
 from agent_core.run.calls import at_limit
-from agent_core.run.effects import CallModel
-from agent_core.run.failure import Failure
-from agent_core.run.outcomes import ModelFailed, ModelReplied
+from agent_core.run.decision import keeps, signed
 from agent_core.run.phases import model_for, shows_text, uses_parser
-from agent_core.run.records import Spent, Structured
-from agent_core.run.turn import keeps, signed
-from agent_core.shape import clean
+from agent_core.support.concurrency import contained
+from agent_core.values.effects import CallModel
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.failure import Failure
+from agent_core.values.messages import Message
+from agent_core.values.outcomes import ModelFailed, ModelReplied
+from agent_core.values.records import Spent, Structured
+from agent_core.values.shape import clean
 
 log = logging.getLogger(__name__)
 

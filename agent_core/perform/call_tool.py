@@ -11,30 +11,30 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
-from agent_core import debug, monitoring
-from agent_core.concurrency import Abort
 from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
-from agent_core.events import RunEvent, RunResponseEvent
-from agent_core.executions import ToolExecution
-from agent_core.ids import derived_id
-from agent_core.limits import Limits
-from agent_core.messages import Message
+from agent_core.observability import debug, monitoring
+from agent_core.perform.invoke import Invocation
 from agent_core.perform.read_calls import find_tool, with_pause
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.perform.views import lost_edits, own_copy
 from agent_core.run import deploys
-from agent_core.run.effects import CallTool
-from agent_core.run.failure import describe
-from agent_core.run.outcomes import ToolChanged, ToolReturned
-from agent_core.run.request import read_input
-from agent_core.run.turn import signed
-from agent_core.shape import clean
+from agent_core.run.decision import signed
+from agent_core.support.concurrency import Abort
+from agent_core.support.ids import derived_id
+from agent_core.support.unwinding import must_unwind
 from agent_core.tools.context import ToolContext
 from agent_core.tools.function import Function
-from agent_core.tools.invoke import Invocation
 from agent_core.tools.signature import BadArguments
-from agent_core.unwinding import must_unwind
+from agent_core.values.effects import CallTool
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.executions import ToolExecution
+from agent_core.values.failure import describe
+from agent_core.values.limits import Limits
+from agent_core.values.messages import Message
+from agent_core.values.outcomes import ToolChanged, ToolReturned
+from agent_core.values.request import read_input
+from agent_core.values.shape import clean
 
 log = logging.getLogger(__name__)
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import asyncio
 from functools import partial
 
-from agent_core.concurrency import contained, in_thread
 from agent_core.errors import RunFailed
-from agent_core.forks import Fence
 from agent_core.perform.call_model import ModelCall
 from agent_core.perform.call_tool import await_tool, call_tool
 from agent_core.perform.persist import persist
 from agent_core.perform.prepare import prepare
 from agent_core.perform.scope import Scope
 from agent_core.perform.threads import needs_thread
-from agent_core.run.effects import CallModel, CallTool, Effect, Persist, Prepare
-from agent_core.run.failure import Failure, describe
-from agent_core.run.outcomes import Failed, Outcome
-from agent_core.unwinding import must_unwind
+from agent_core.support.concurrency import contained, in_thread
+from agent_core.support.forks import Fence
+from agent_core.support.unwinding import must_unwind
+from agent_core.values.effects import CallModel, CallTool, Effect, Persist, Prepare
+from agent_core.values.failure import Failure, describe
+from agent_core.values.outcomes import Failed, Outcome
 
 
 def perform(effect: Effect, scope: Scope) -> Outcome:

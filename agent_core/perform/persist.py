@@ -6,18 +6,18 @@ import logging
 import re
 from pathlib import Path
 
-from agent_core import monitoring
-from agent_core.files import write_whole
-from agent_core.memory.types import DEFAULT_USER
+from agent_core.observability import monitoring
 from agent_core.perform.scope import Scope
-from agent_core.response import RunResponse, RunStatus
 from agent_core.run.children import team_data
-from agent_core.run.effects import Persist
-from agent_core.run.outcomes import Persisted
-from agent_core.run.records import Kept
+from agent_core.run.decision import keeps, signed
 from agent_core.run.transcript import last_event
-from agent_core.run.turn import keeps, signed
 from agent_core.storage.session import SessionUpdate
+from agent_core.support.files import write_whole
+from agent_core.values.effects import Persist
+from agent_core.values.memories import DEFAULT_USER
+from agent_core.values.outcomes import Persisted
+from agent_core.values.records import Kept
+from agent_core.values.response import RunResponse, RunStatus
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from agent_core import monitoring
+from agent_core.definition.team import TRANSFER, members
 from agent_core.errors import Conflict
-from agent_core.messages import Message
+from agent_core.observability import monitoring
 from agent_core.perform.scope import Scope
 from agent_core.perform.search import search
 from agent_core.perform.toolbox import Toolbox
@@ -17,12 +17,12 @@ from agent_core.prompts.history import history, paired
 from agent_core.prompts.system import Background, system_message
 from agent_core.prompts.team import roster_line
 from agent_core.prompts.user import user_message
-from agent_core.run.effects import Prepare
-from agent_core.run.outcomes import Prepared
-from agent_core.run.request import RunInput, RunSpec, StateChanges
-from agent_core.shape import clean, is_plain_json
 from agent_core.storage.session import AgentSession
-from agent_core.team import TRANSFER, members
+from agent_core.values.effects import Prepare
+from agent_core.values.messages import Message
+from agent_core.values.outcomes import Prepared
+from agent_core.values.request import RunInput, RunSpec, StateChanges
+from agent_core.values.shape import clean, is_plain_json
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

@@ -8,15 +8,15 @@ import math
 import re
 from typing import Any
 
-from agent_core.executions import ToolExecution, UserInputField
 from agent_core.models.base import Reply, ToolCall
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox, update_user_memory
 from agent_core.run.gates import tool_gate
-from agent_core.run.state import Backoff, Call
-from agent_core.shape import clean
 from agent_core.tools.function import Function
 from agent_core.tools.signature import BadArguments
+from agent_core.values.executions import ToolExecution, UserInputField
+from agent_core.values.shape import clean
+from agent_core.values.state import Backoff, Call
 
 _ID_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 _JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}

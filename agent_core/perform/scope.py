@@ -11,23 +11,23 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from agent_core.concurrency import Abort, Watch, in_thread, on_loop
-from agent_core.events import RunResponseEvent
-from agent_core.forks import Fence
-from agent_core.limits import DEFAULT_LIMITS, Limits
-from agent_core.local import Local
+from agent_core.local.remembered import Local
 from agent_core.memory.memory import Memory
 from agent_core.perform.views import own_copy
-from agent_core.response import References
 from agent_core.run.children import team_data
-from agent_core.run.request import StateChanges
-from agent_core.run.snapshot import Snapshot
-from agent_core.run.state import RunState
 from agent_core.run.transcript import Transcript
-from agent_core.shape import clean, require_json
 from agent_core.storage.base import Storage
+from agent_core.support.concurrency import Abort, Watch, in_thread, on_loop
+from agent_core.support.forks import Fence
 from agent_core.tools.context import Injected
 from agent_core.tools.signature import declared
+from agent_core.values.events import RunResponseEvent
+from agent_core.values.limits import DEFAULT_LIMITS, Limits
+from agent_core.values.request import StateChanges
+from agent_core.values.response import References
+from agent_core.values.shape import clean, require_json
+from agent_core.values.snapshot import Snapshot
+from agent_core.values.state import RunState
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

@@ -9,9 +9,9 @@ from agent_core.knowledge.base import AgentKnowledge
 from agent_core.knowledge.document import Document
 from agent_core.perform.scope import Scope
 from agent_core.prompts.user import plain
-from agent_core.response import References
-from agent_core.shape import clean
 from agent_core.tools.signature import declared
+from agent_core.values.response import References
+from agent_core.values.shape import clean
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

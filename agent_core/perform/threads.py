@@ -7,9 +7,9 @@ import inspect
 from agent_core.memory.db import InProcessMemoryDb
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
-from agent_core.run.effects import CallModel, CallTool, Effect, Persist, Prepare
 from agent_core.storage.in_process import InProcessStorage
 from agent_core.tools.toolkit import Toolkit
+from agent_core.values.effects import CallModel, CallTool, Effect, Persist, Prepare
 
 
 def needs_thread(effect: Effect, scope: Scope) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from agent_core.definition.team import TRANSFER, members
 from agent_core.perform import builtin_tools
-from agent_core.team import TRANSFER, members
 from agent_core.tools.function import Function
 from agent_core.tools.toolkit import Toolkit
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 from typing import TYPE_CHECKING
 
-from agent_core.run.request import StateChanges
-from agent_core.shape import is_json
+from agent_core.values.request import StateChanges
+from agent_core.values.shape import is_json
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from agent_core.messages import Message
-from agent_core.response import RunResponse
+from agent_core.values.messages import Message
+from agent_core.values.response import RunResponse
 
 _AWAITS_A_PERSON = "This call has not run yet: it awaits a person's answer. Don't make it again."
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
-from agent_core.memory.types import SessionSummary, UserMemory
-from agent_core.messages import Message
+from agent_core.values.memories import SessionSummary, UserMemory
+from agent_core.values.messages import Message
 
 
 def remember(memories: list[UserMemory], text: str) -> list[Message]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from agent_core.shape import clean, explain
+from agent_core.values.shape import clean, explain
 
 _MOST_CANDIDATES = 50
 

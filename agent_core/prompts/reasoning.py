@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agent_core.messages import Message
+from agent_core.values.messages import Message
 
 REASON_ON = "Go on from these steps. Give only the new ones."
 ANSWER_NOW = "Using your notes above, now answer my last request."

@@ -9,11 +9,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from agent_core.memory.types import SessionSummary, UserMemory
-from agent_core.messages import Message
 from agent_core.prompts.output import coverage_instructions, json_instructions
 from agent_core.prompts.placeholders import fill
 from agent_core.prompts.team import LEADING
+from agent_core.values.memories import SessionSummary, UserMemory
+from agent_core.values.messages import Message
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
-from agent_core.messages import Message
 from agent_core.prompts.placeholders import fill
-from agent_core.run.request import RunInput, as_content
+from agent_core.values.messages import Message
+from agent_core.values.request import RunInput, as_content
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent_core.errors import RunTimeout
-from agent_core.run.failure import Failure
-from agent_core.run.outcomes import Halt
-from agent_core.run.state import RunState
+from agent_core.values.failure import Failure
+from agent_core.values.outcomes import Halt
+from agent_core.values.state import RunState
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

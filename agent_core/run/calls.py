@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from agent_core.events import RunEvent
-from agent_core.messages import Message
-from agent_core.response import RunStatus, as_text
+from agent_core.definition.team import members
 from agent_core.run import children
-from agent_core.run.effects import CallModel, CallTool
-from agent_core.run.outcomes import Delegated, ToolReturned
+from agent_core.run.decision import Turn
 from agent_core.run.phases import enter
-from agent_core.run.records import Found, Shown, ToolDone
 from agent_core.run.retry import retry_tool
-from agent_core.run.state import Call, RunState
-from agent_core.run.turn import Turn
-from agent_core.team import members
+from agent_core.values.effects import CallModel, CallTool
+from agent_core.values.events import RunEvent
+from agent_core.values.messages import Message
+from agent_core.values.outcomes import Delegated, ToolReturned
+from agent_core.values.records import Found, Shown, ToolDone
+from agent_core.values.response import RunStatus, as_text
+from agent_core.values.state import Call, RunState
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from agent_core.ids import derived_id
 from agent_core.prompts.team import task_message
-from agent_core.response import RunStatus
 from agent_core.run.budget import tokens_left
-from agent_core.run.effects import Delegate
-from agent_core.run.outcomes import Delegated
-from agent_core.run.request import Parent, RunInput, RunSpec
-from agent_core.run.state import Call, Child, RunState
-from agent_core.run.turn import Turn
+from agent_core.run.decision import Turn
+from agent_core.support.ids import derived_id
+from agent_core.values.effects import Delegate
+from agent_core.values.outcomes import Delegated
+from agent_core.values.request import Parent, RunInput, RunSpec
+from agent_core.values.response import RunStatus
+from agent_core.values.state import Call, Child, RunState
 
 
 def hand_off(turn: Turn, call: Call, member: str) -> None:

@@ -10,10 +10,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent_core.run import calls
-from agent_core.run.effects import CallTool
-from agent_core.run.outcomes import ToolChanged
-from agent_core.run.state import Call, RunState
-from agent_core.run.turn import Turn
+from agent_core.run.decision import Turn
+from agent_core.values.effects import CallTool
+from agent_core.values.outcomes import ToolChanged
+from agent_core.values.state import Call, RunState
 
 if TYPE_CHECKING:
     from agent_core.tools.function import Function

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent_core.models.base import Model
-from agent_core.shape import Shape
+from agent_core.values.shape import Shape
 
 if TYPE_CHECKING:
     from agent_core.tools.function import Function

@@ -15,18 +15,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent_core.errors import BudgetExceeded, LimitExceeded
-from agent_core.events import RunEvent, RunResponseEvent
-from agent_core.limits import DEFAULT_LIMITS, Limits
-from agent_core.response import RunStatus
 from agent_core.run import calls, deploys, pauses, reasoning, replies
-from agent_core.run import outcomes as o
 from agent_core.run.budget import tokens_left
-from agent_core.run.effects import CallModel, CallTool, Delegate, Effect, Persist, Prepare, call_of
-from agent_core.run.failure import Failure
+from agent_core.run.decision import Turn
 from agent_core.run.phases import answering_model, enter
-from agent_core.run.records import Asked, Found, Said
-from agent_core.run.state import RunState
-from agent_core.run.turn import Turn
+from agent_core.values import outcomes as o
+from agent_core.values.effects import CallModel, CallTool, Delegate, Effect, Persist, Prepare, call_of
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.failure import Failure
+from agent_core.values.limits import DEFAULT_LIMITS, Limits
+from agent_core.values.records import Asked, Found, Said
+from agent_core.values.response import RunStatus
+from agent_core.values.state import RunState
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

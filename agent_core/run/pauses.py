@@ -9,13 +9,13 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from agent_core.errors import Conflict
-from agent_core.executions import Answer, ToolExecution
-from agent_core.limits import Limits, size_of
 from agent_core.run import calls
-from agent_core.run.outcomes import Resume
-from agent_core.run.state import Call, RunState
-from agent_core.run.turn import Turn
-from agent_core.shape import clean, explain
+from agent_core.run.decision import Turn
+from agent_core.values.executions import Answer, ToolExecution
+from agent_core.values.limits import Limits, size_of
+from agent_core.values.outcomes import Resume
+from agent_core.values.shape import clean, explain
+from agent_core.values.state import Call, RunState
 
 _FROM_THE_RUN = ("tool_args", "user_input_schema", "result")
 """In a call that awaits no answer, these are the run's own record. They are dropped unread."""

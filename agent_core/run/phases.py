@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from agent_core.events import RunEvent
 from agent_core.models.base import Model
-from agent_core.run.effects import Purpose
-from agent_core.run.state import Phase, RunState
-from agent_core.run.turn import Turn
+from agent_core.run.decision import Turn
+from agent_core.values.effects import Purpose
+from agent_core.values.events import RunEvent
+from agent_core.values.state import Phase, RunState
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

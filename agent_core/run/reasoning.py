@@ -5,20 +5,20 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from agent_core.events import RunEvent
-from agent_core.ids import derived_id
-from agent_core.messages import Message
 from agent_core.prompts.reasoning import ANSWER_NOW, REASON_ON, notes
-from agent_core.reasoning import NextAction, ReasoningStep, ReasoningSteps
-from agent_core.response import RunStatus
 from agent_core.run import children
-from agent_core.run.effects import Delegate
-from agent_core.run.outcomes import Delegated
+from agent_core.run.decision import Turn
 from agent_core.run.phases import enter
-from agent_core.run.records import Reasoned, Said
-from agent_core.run.request import RunInput, StateChanges
-from agent_core.run.state import Child, Reasoning
-from agent_core.run.turn import Turn
+from agent_core.support.ids import derived_id
+from agent_core.values.effects import Delegate
+from agent_core.values.events import RunEvent
+from agent_core.values.messages import Message
+from agent_core.values.outcomes import Delegated
+from agent_core.values.reasoning import NextAction, ReasoningStep, ReasoningSteps
+from agent_core.values.records import Reasoned, Said
+from agent_core.values.request import RunInput, StateChanges
+from agent_core.values.response import RunStatus
+from agent_core.values.state import Child, Reasoning
 
 if TYPE_CHECKING:
     from agent_core.agent import Agent

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from agent_core.events import RunEvent
-from agent_core.memory.edits import describe
 from agent_core.run import calls
-from agent_core.run.effects import CallModel
-from agent_core.run.outcomes import ModelFailed, ModelReplied
+from agent_core.run.decision import Turn
 from agent_core.run.phases import answering_model, enter, shows_text
-from agent_core.run.records import Replied, Shown, Spent
 from agent_core.run.retry import retry_model
-from agent_core.run.state import ModelUsage
-from agent_core.run.turn import Turn
+from agent_core.values.effects import CallModel
+from agent_core.values.events import RunEvent
+from agent_core.values.memory_edits import describe
+from agent_core.values.outcomes import ModelFailed, ModelReplied
+from agent_core.values.records import Replied, Shown, Spent
+from agent_core.values.state import ModelUsage
 
 
 def replied(turn: Turn, effect: CallModel, outcome: ModelReplied) -> None:

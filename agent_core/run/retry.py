@@ -5,13 +5,13 @@ from __future__ import annotations
 import zlib
 
 from agent_core.errors import QuotaError, StructuredOutputError
-from agent_core.events import RunEvent
-from agent_core.executions import ToolExecution
-from agent_core.run.effects import CallModel, CallTool
-from agent_core.run.failure import Failure
+from agent_core.run.decision import Turn
 from agent_core.run.phases import model_for
-from agent_core.run.state import Backoff, Call
-from agent_core.run.turn import Turn
+from agent_core.values.effects import CallModel, CallTool
+from agent_core.values.events import RunEvent
+from agent_core.values.executions import ToolExecution
+from agent_core.values.failure import Failure
+from agent_core.values.state import Backoff, Call
 
 _QUICK_DELAY = 0.5
 _LONGEST_QUICK_DELAY = 8

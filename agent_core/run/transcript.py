@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from agent_core.events import RunEvent, RunResponseEvent
-from agent_core.executions import ToolExecution
-from agent_core.messages import Message
-from agent_core.response import ExtraData, References, RunResponse, RunStatus
-from agent_core.run import records as r
-from agent_core.run.state import RunState
+from agent_core.values import records as r
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.executions import ToolExecution
+from agent_core.values.messages import Message
+from agent_core.values.response import ExtraData, References, RunResponse, RunStatus
+from agent_core.values.state import RunState
 
 
 class Transcript:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from agent_core.response import RunResponse, RunStatus
-from agent_core.run.snapshot import Snapshot
 from agent_core.storage.session import AgentSession, SessionUpdate
 from agent_core.storage.tenancy import Tenanted
+from agent_core.values.response import RunResponse, RunStatus
+from agent_core.values.snapshot import Snapshot
 
 IN_HISTORY = (RunStatus.completed, RunStatus.paused)
 

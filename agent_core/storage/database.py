@@ -8,8 +8,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from agent_core.storage.engine import connected, create_tables, engine_for, writing
-from agent_core.storage.outages import TablesLost, lacks_schema
+from agent_core.support.engine import connected, create_tables, engine_for, writing
+from agent_core.support.outages import TablesLost, lacks_schema
 
 
 class Database:

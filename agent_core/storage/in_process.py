@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from agent_core.errors import UnknownRun
-from agent_core.response import RunResponse
-from agent_core.run.snapshot import Snapshot
 from agent_core.storage.base import IN_HISTORY, Storage
 from agent_core.storage.session import AgentSession, SessionUpdate
+from agent_core.values.response import RunResponse
+from agent_core.values.snapshot import Snapshot
 
 
 @dataclass

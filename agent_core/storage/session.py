@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_core.memory.types import DEFAULT_USER, SessionSummary
-from agent_core.response import RunResponse
-from agent_core.run.request import StateChanges
-from agent_core.run.snapshot import Snapshot
-from agent_core.shape import Shape
+from agent_core.values.memories import DEFAULT_USER, SessionSummary
+from agent_core.values.request import StateChanges
+from agent_core.values.response import RunResponse
+from agent_core.values.shape import Shape
+from agent_core.values.snapshot import Snapshot
 
 
 class AgentSession(Shape):

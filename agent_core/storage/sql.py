@@ -11,15 +11,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from agent_core.errors import UnknownRun
-from agent_core.media import Blobs
-from agent_core.response import RunResponse
-from agent_core.run.snapshot import Snapshot
 from agent_core.storage.base import IN_HISTORY, Storage
 from agent_core.storage.content import read_bytes, write_bytes
 from agent_core.storage.database import Database
-from agent_core.storage.engine import lock_key, lock_name
 from agent_core.storage.session import AgentSession, SessionUpdate
 from agent_core.storage.tables import SessionTables
+from agent_core.support.engine import lock_key, lock_name
+from agent_core.values.media import Blobs
+from agent_core.values.response import RunResponse
+from agent_core.values.snapshot import Snapshot
 
 
 class SqlStorage(Storage):

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from agent_core.storage.database import Database
-from agent_core.storage.engine import Serial, upsert
+from agent_core.support.engine import Serial, upsert
 
 
 class SessionTables:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from agent_core.files import write_whole
+from agent_core.support.files import write_whole
 from agent_core.tools.function import Function
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_core.concurrency import Abort
+from agent_core.support.concurrency import Abort
 
 
 class Injected:

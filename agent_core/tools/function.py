@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, overload
 
 from agent_core.models.schema import strict_schema
-from agent_core.parameters import check_types
+from agent_core.support.parameters import check_types
 from agent_core.tools.signature import Signature, declared
 
 _PAUSES = ("requires_confirmation", "requires_user_input", "external_execution")

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from agent_core.shape import explain
 from agent_core.tools.context import Injected
+from agent_core.values.shape import explain
 
 
 class BadArguments(ValueError):

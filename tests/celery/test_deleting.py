@@ -14,8 +14,8 @@ from celery.exceptions import ChordError
 
 from agent_core import Agent, Memory, RunEvent, RunResponseEvent, SqliteMemoryDb, UnknownRun, UserMemory
 from agent_core.errors import ModelProviderError
-from agent_core.memory.edits import MemoryEdit
 from agent_core.testing import ScriptedModel, call
+from agent_core.values.memory_edits import MemoryEdit
 from agent_workers import Client, Settings, Unavailable, install
 from agent_workers.client import recall as asking
 from agent_workers.ledger import reads, tables

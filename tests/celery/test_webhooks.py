@@ -12,7 +12,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from agent_core import Agent, RunStatus, tool
 from agent_core.errors import ModelProviderError
-from agent_core.ids import new_id
+from agent_core.support.ids import new_id
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, SetupError
 from agent_workers.testing import embedded

@@ -5,8 +5,8 @@ import sqlalchemy as sa
 
 from agent_core import Image, RunStatus, UserMemory, tool
 from agent_core.errors import UnknownRun
-from agent_core.memory.edits import MemoryEdit
 from agent_core.testing import call
+from agent_core.values.memory_edits import MemoryEdit
 from agent_workers.testing import embedded
 from tests.control.rig import PATIENCE, Hold
 from tests.scenarios.scripts import add, make, outage, transfer

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from agent_core import Agent, Reply, Usage, tool
 from agent_core.run.gates import tool_gate
-from agent_core.storage.engine import lock_name
+from agent_core.support.engine import lock_name
 from agent_core.testing import ScriptedModel, call
 from agent_workers.ledger.fleet import ListNames, Presence, join
 from agent_workers.ledger.planning import STARTED

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agent_core import RunStatus, tool
-from agent_core.run.request import StateChanges
 from agent_core.testing import call
+from agent_core.values.request import StateChanges
 from agent_workers.ledger import claims, formats, states
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.states import StoredState

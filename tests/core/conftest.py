@@ -2,8 +2,8 @@ import pytest
 
 from agent_core import PostgresMemoryDb, PostgresStorage, SqliteMemoryDb, SqliteStorage
 from agent_core.memory.db import InProcessMemoryDb
-from agent_core.storage.engine import new_engine, parse_url
 from agent_core.storage.in_process import InProcessStorage
+from agent_core.support.engine import new_engine, parse_url
 
 PLACES = ["in process", "sqlite", "postgres"]
 

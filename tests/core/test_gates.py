@@ -6,8 +6,8 @@ import uuid
 import pytest
 
 from agent_core import LimitExceeded, Reply, RunTimeout, Usage, tool
-from agent_core.limits import DEFAULT_LIMITS
 from agent_core.testing import ScriptedModel, call
+from agent_core.values.limits import DEFAULT_LIMITS
 from tests.scenarios.scripts import add, make
 
 

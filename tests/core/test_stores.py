@@ -4,10 +4,10 @@ import pytest
 import sqlalchemy as sa
 
 from agent_core import Image, Memory, UserMemory
-from agent_core.memory.edits import MemoryEdit
-from agent_core.response import RunResponse, RunStatus
-from agent_core.run.request import StateChanges
 from agent_core.storage.session import SessionUpdate
+from agent_core.values.memory_edits import MemoryEdit
+from agent_core.values.request import StateChanges
+from agent_core.values.response import RunResponse, RunStatus
 from tests.scenarios.scripts import make, sent, transfer
 
 in_sql = pytest.mark.parametrize("storage", ["sqlite", "postgres"], indirect=True)

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 import psycopg
 import pytest
 
-from agent_core.storage import postgres as connections
+from agent_core.support import postgres as connections
 from agent_workers import Unavailable
 from tests.control.rig import PATIENCE
 from tests.support.fixtures import unavailable

@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from agent_core import Agent, Model, Reply, RunEvent, ToolCall
-from agent_core.concurrency import in_thread
+from agent_core.support.concurrency import in_thread
 from agent_workers.streams import reader
 from agent_workers.testing import embedded
 from tests.control.rig import PATIENCE, Hold

@@ -9,8 +9,8 @@ from alembic import command
 from alembic.config import Config
 
 from agent_core import Agent, Memory, PostgresStorage
-from agent_core.concurrency import in_thread
-from agent_core.storage.engine import engine_for
+from agent_core.support.concurrency import in_thread
+from agent_core.support.engine import engine_for
 from agent_core.testing import ScriptedModel, call
 from agent_workers import RunFailed, Unavailable
 from agent_workers.ledger import database, fleet

@@ -7,8 +7,8 @@ from agent_core import Agent, Memory, PostgresMemoryDb, PostgresStorage, UserMem
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.pgvector import PgVector
 from agent_core.memory.sql import SqlMemoryDb
-from agent_core.storage.engine import engine_for, parse_url
 from agent_core.storage.sql import SqlStorage
+from agent_core.support.engine import engine_for, parse_url
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, Unavailable
 from agent_workers.ledger.database import Ledger, is_outage

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from agent_core import Agent, PostgresStorage
-from agent_core.storage import postgres as connections
-from agent_core.storage.engine import lock_name
+from agent_core.support import postgres as connections
+from agent_core.support.engine import lock_name
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Unavailable
 from agent_workers.ledger import fleet as presences

@@ -98,6 +98,6 @@ def test_a_submit_through_celery_is_bounded_with_all_that_follows_it(stack, monk
             with pytest.raises(LimitExceeded):
                 ask(app, "echo", messages=[{"role": "user", **fields}]).delay().get(PATIENCE)
 
-        monkeypatch.setattr("agent_core.limits.Limits.request_bytes", 1000)
+        monkeypatch.setattr("agent_core.values.limits.Limits.request_bytes", 1000)
         with pytest.raises(LimitExceeded, match="What follows the task"):
             chain(ask(app, "echo", message="Hi"), ask(app, "echo", message="x" * 1000)).delay().get(PATIENCE)

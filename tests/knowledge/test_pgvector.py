@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.pgvector import PgVector
-from agent_core.storage.engine import engine_for
+from agent_core.support.engine import engine_for
 from tests.knowledge.fakes import WordEmbedder
 
 TEA = Document("green tea")

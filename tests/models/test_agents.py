@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from agent_core import Agent, ModelProviderError, OpenAIChat, QuotaError, RefusalError, StructuredOutputError
-from agent_core.shape import clean
+from agent_core.values.shape import clean
 from tests.models.rows import FAILED, MENDED, ONE, STALLED, calling
 from tests.models.wire import DONE, call, completion, delta, finish, fragment, plain, stream
 

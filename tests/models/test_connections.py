@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
-from agent_core.concurrency import on_loop
 from agent_core.errors import ModelProviderError
+from agent_core.support.concurrency import on_loop
 from tests.models.wire import DONE, Wire, ask, delta, finish, plain, request, stream
 
 
@@ -90,8 +90,8 @@ def test_a_loop_that_ends_takes_its_connections_with_it(wire, model):
 
 LIFE_OF_A_PROCESS = """
 import asyncio, os, sys
-from agent_core.concurrency import on_loop
-from agent_core.messages import Message
+from agent_core.support.concurrency import on_loop
+from agent_core.values.messages import Message
 from agent_core.models.base import ModelRequest
 from agent_core.models.openai_chat import OpenAILike
 

@@ -5,10 +5,10 @@ from email.utils import formatdate
 
 import pytest
 
-from agent_core.concurrency import shared_loop
 from agent_core.errors import ModelProviderError
-from agent_core.messages import Message
 from agent_core.models.framing import Framing
+from agent_core.support.concurrency import shared_loop
+from agent_core.values.messages import Message
 from tests.models.rows import FAILED, MENDED, ONE, STALLED, TWO
 from tests.models.wire import DONE, as_message, ask, call, completion, delta, finish, fragment, plain, stream
 

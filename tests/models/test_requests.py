@@ -6,11 +6,11 @@ import openai
 import pytest
 
 from agent_core.errors import AuthenticationError, ModelProviderError
-from agent_core.media import Audio, File, Image, Video
-from agent_core.messages import Message
 from agent_core.models.azure import AzureOpenAI
 from agent_core.models.openai_chat import OpenAIChat, OpenAILike
 from agent_core.models.openai_responses import OpenAIResponses
+from agent_core.values.media import Audio, File, Image, Video
+from agent_core.values.messages import Message
 from tests.models.wire import ask, call, plain, request
 
 HI = [{"role": "user", "content": "Hi"}]

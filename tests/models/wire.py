@@ -14,9 +14,9 @@ from email.message import Message as Headers
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal
 
-from agent_core.concurrency import on_loop
-from agent_core.messages import Message
 from agent_core.models.base import Model, ModelRequest, Reply
+from agent_core.support.concurrency import on_loop
+from agent_core.values.messages import Message
 
 DONE = b"data: [DONE]\n\n"
 BEAT = 0.02

@@ -4,12 +4,12 @@ import sys
 
 import sqlalchemy as sa
 
-from agent_core.binding import bind, bind_member
-from agent_core.ids import derived_id
+from agent_core.definition.binding import bind, bind_member
 from agent_core.perform.effect import perform
 from agent_core.perform.scope import Scope
 from agent_core.run.budget import time_allowed
 from agent_core.run.transcript import Transcript
+from agent_core.support.ids import derived_id
 from agent_workers import Client, Settings
 from agent_workers.ledger import claims, formats, gates, reads, sweeps, tables
 from agent_workers.ledger.codec import load_outcome

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from agent_core import RunStatus
-from agent_core.run.failure import Failure
-from agent_core.run.outcomes import Failed
+from agent_core.values.failure import Failure
+from agent_core.values.outcomes import Failed
 from agent_workers import RunHandle, SessionBusy
 from agent_workers.ledger import states
 from agent_workers.ledger.rows import ACTIVE

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import redis
 
 from agent_core import Agent, Model, Reply, RunEvent
-from agent_core.concurrency import in_thread
+from agent_core.support.concurrency import in_thread
 from agent_core.testing import ScriptedModel
 from agent_workers import Unavailable
 from agent_workers.client import direct

@@ -7,8 +7,8 @@ from celery.signals import task_prerun
 
 from agent_core import Agent
 from agent_core.errors import RunFailed
-from agent_core.memory.types import DEFAULT_USER
 from agent_core.testing import ScriptedModel
+from agent_core.values.memories import DEFAULT_USER
 from agent_workers import Client, Settings
 from agent_workers.app import create_node
 from agent_workers.embedded_redis import fake_redis

@@ -13,12 +13,12 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from pydantic import TypeAdapter
 
 from agent_core import Memory, RunResponse, SqliteMemoryDb, SqliteStorage
-from agent_core.drivers.run import LocalRun
 from agent_core.errors import RunFailed
-from agent_core.run.outcomes import Outcome, Result
-from agent_core.run.records import Record
+from agent_core.local.run import LocalRun
 from agent_core.run.transcript import Transcript
-from agent_core.storage.engine import new_engine
+from agent_core.support.engine import new_engine
+from agent_core.values.outcomes import Outcome, Result
+from agent_core.values.records import Record
 
 SESSION = "s"
 """Of runs that name none. Without an id, workers would start a new session each time."""

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from agent_core.storage.engine import parse_url
+from agent_core.support.engine import parse_url
 from tests.celery.support import producer_on
 from tests.support.fleet import ROOT, Program
 from tests.support.services import CACHE, Redis

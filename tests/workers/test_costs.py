@@ -7,7 +7,7 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
-from agent_core.ids import nonce
+from agent_core.support.ids import nonce
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.tables import runs
 

@@ -1,7 +1,7 @@
 import pytest
 
 from agent_core import PostgresStorage
-from agent_core.storage.engine import parse_url
+from agent_core.support.engine import parse_url
 from agent_workers import Client, Settings, SetupError
 
 GOOD = {"database_url": "sqlite://", "redis_url": "redis://127.0.0.1/0"}

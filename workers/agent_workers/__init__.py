@@ -4,8 +4,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from agent_core.errors import BudgetExceeded, Conflict, LimitExceeded, RunFailed, RunTimeout, UnknownRun
-from agent_core.response import RunStatus
 from agent_core.tools.context import ToolContext
+from agent_core.values.response import RunStatus
 from agent_workers.client.client import AsyncClient, Client
 from agent_workers.client.handle import AsyncRunHandle, RunHandle
 from agent_workers.client.request import RunRequest

@@ -20,8 +20,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from agent_core.ids import nonce
 from agent_core.run.gates import Gate
+from agent_core.support.ids import nonce
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.ledger.fleet import ListNames
 from agent_workers.ledger.rows import News, Run, Step
@@ -30,7 +30,7 @@ from agent_workers.redis_url import NO_CLUSTER, parse_redis_url
 from agent_workers.streams import wire
 
 if TYPE_CHECKING:
-    from agent_core.throttle import Meter
+    from agent_core.perform.meter import Meter
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class Broker:
     def meter(self) -> Meter:
         from limits.storage import RedisStorage
 
-        from agent_core.throttle import Meter
+        from agent_core.perform.meter import Meter
 
         return Meter(RedisStorage("redis://", connection_pool=self.redis.connection_pool, key_prefix="aw:limits"))
 

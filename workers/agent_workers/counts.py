@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import redis
 
-from agent_core import telemetry
+from agent_core.observability import telemetry
 
 if TYPE_CHECKING:
     from agent_workers.broker import Broker

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agent_core.events import RunEvent
+from agent_core.values.events import RunEvent
 
 FIRST_KINDS = frozenset(
     """

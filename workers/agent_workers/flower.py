@@ -15,8 +15,8 @@ from flower.app import Flower
 from tornado.httputil import HTTPServerRequest
 from tornado.web import ErrorHandler, RedirectHandler
 
-from agent_core.run.failure import describe
-from agent_core.terminal import printable
+from agent_core.support.terminal import printable
+from agent_core.values.failure import describe
 from agent_workers.broker import Broker
 from agent_workers.gateway.auth import is_loopback
 from agent_workers.worker.requests import SUBMIT_TASK

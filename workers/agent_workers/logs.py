@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 
-from agent_core.terminal import printable
+from agent_core.support.terminal import printable
 
 if TYPE_CHECKING:
     from agent_workers.ledger.rows import Step

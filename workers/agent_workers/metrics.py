@@ -13,7 +13,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from agent_core.response import RunStatus
+from agent_core.values.response import RunStatus
 from agent_workers.counts import BUCKETS, Key, abandoned, totals
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import census, fleet

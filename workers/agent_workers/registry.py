@@ -13,8 +13,8 @@ from types import ModuleType
 from dotenv import load_dotenv
 
 from agent_core import Agent, Function, Model, OpenAIChat
-from agent_core.limits import Limits
-from agent_core.team import below, check_team
+from agent_core.definition.team import below, check_team
+from agent_core.values.limits import Limits
 from agent_workers.errors import SetupError
 
 DEFAULT_QUEUE = "agents"

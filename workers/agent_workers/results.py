@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agent_core.errors import UnknownRun
-from agent_core.response import RunStatus
+from agent_core.values.response import RunStatus
 from agent_workers.ledger.fleet import ResultStore
 from agent_workers.ledger.leftovers import Task
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
-from agent_core.limits import Limits
-from agent_core.shape import explain
+from agent_core.values.limits import Limits
+from agent_core.values.shape import explain
 from agent_workers.errors import SetupError
 from agent_workers.redis_url import parse_redis_url
 

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ValidationInfo, field_validator
 
 from agent_core import Message, RunResponse, RunStatus
-from agent_core.run.failure import Failure
-from agent_core.shape import Shape
+from agent_core.values.failure import Failure
+from agent_core.values.shape import Shape
 
 
 class Asked(Shape):

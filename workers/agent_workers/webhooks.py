@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from agent_core.shape import Shape
+from agent_core.values.shape import Shape
 from agent_workers.errors import SetupError
 from agent_workers.settings import PREFIX, Settings
 

@@ -19,7 +19,7 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from agent_core import AgentError, Conflict, RunStatus, UnknownRun
-from agent_core.run.failure import Failure
+from agent_core.values.failure import Failure
 from agent_workers.cli.batch_book import Book, Result
 from agent_workers.cli.batch_lines import Line, numbered_lines, parse, request_of
 from agent_workers.cli.options import AgentName, Tenant, connect

@@ -14,9 +14,9 @@ from typing import Literal, NamedTuple
 import redis
 
 from agent_core import Message, Model, RunStatus
-from agent_core.concurrency import on_loop
 from agent_core.errors import AgentError
 from agent_core.models.base import ModelRequest
+from agent_core.support.concurrency import on_loop
 from agent_workers.broker import Broker
 from agent_workers.cli.dev_file import load_settings
 from agent_workers.gateway.auth import Keys

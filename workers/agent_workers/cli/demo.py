@@ -14,8 +14,8 @@ from rich.live import Live
 from rich.text import Text
 
 from agent_core import OpenAIChat
-from agent_core.printing import LastScreenful
-from agent_core.terminal import printable
+from agent_core.local.printing import LastScreenful
+from agent_core.support.terminal import printable
 from agent_workers.cli.narration import Answer, narrate
 from agent_workers.cli.output import one_line, out, say
 from agent_workers.cli.stack import server_variables, start, stop_as_on_ctrl_c

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from agent_core.terminal import printable
+from agent_core.support.terminal import printable
 from agent_workers.child import LOOPBACK, Child, free_port
 from agent_workers.cli import dev_file
 from agent_workers.cli.options import Agents

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from agent_core.terminal import printable
+from agent_core.support.terminal import printable
 from agent_workers.cli.dev_file import load_settings
 
 

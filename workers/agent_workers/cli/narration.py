@@ -12,9 +12,9 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from agent_core import RunEvent, RunResponseEvent, ToolExecution
-from agent_core.printing import LastScreenful
-from agent_core.team import TRANSFER
-from agent_core.terminal import printable
+from agent_core.definition.team import TRANSFER
+from agent_core.local.printing import LastScreenful
+from agent_core.support.terminal import printable
 from agent_workers.cli.output import err, one_line, out, say
 
 _WIDTH = 160

@@ -12,8 +12,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from agent_core import Conflict, RunStatus, ToolExecution
-from agent_core.response import as_text
-from agent_core.run.request import RunInput
+from agent_core.values.request import RunInput
+from agent_core.values.response import as_text
 from agent_workers.cli.options import AsJson, RunId, Tenant, connect
 from agent_workers.cli.output import count, one_line, out, remark, runs_command, say, say_json
 from agent_workers.cli.pauses import awaited, blanks, decide, fill

@@ -14,7 +14,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from agent_core import UnknownRun
-from agent_core.run.state import ModelUsage
+from agent_core.values.state import ModelUsage
 from agent_workers.cli.output import count, one_line
 from agent_workers.cli.waiting import why_waiting
 from agent_workers.client.direct import DirectBackend

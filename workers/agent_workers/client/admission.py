@@ -7,14 +7,14 @@ import json
 from binascii import hexlify
 from typing import Any
 
-from agent_core import monitoring
-from agent_core.checks import check_context
-from agent_core.ids import new_id
-from agent_core.limits import Limits
-from agent_core.messages import Message
-from agent_core.run.request import RunSpec
-from agent_core.run.state import RunState
-from agent_core.shape import clean, require_json
+from agent_core.definition.checks import check_context
+from agent_core.observability import monitoring
+from agent_core.support.ids import new_id
+from agent_core.values.limits import Limits
+from agent_core.values.messages import Message
+from agent_core.values.request import RunSpec
+from agent_core.values.shape import clean, require_json
+from agent_core.values.state import RunState
 from agent_workers.client.request import JSON_OPTIONS, RunRequest
 from agent_workers.ledger.fleet import Profile
 from agent_workers.ledger.submit import Submission

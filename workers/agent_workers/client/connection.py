@@ -14,8 +14,9 @@ from weakref import finalize
 
 import httpx
 
-from agent_core import RunResponseEvent, monitoring
-from agent_core.run.failure import Failure
+from agent_core import RunResponseEvent
+from agent_core.observability import monitoring
+from agent_core.values.failure import Failure
 from agent_workers.client.wire import END_OF_STREAM, Problem
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.event_kinds import is_known

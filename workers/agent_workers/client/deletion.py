@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import redis
 
-from agent_core.memory.edits import MemoryEdit
+from agent_core.values.memory_edits import MemoryEdit
 from agent_workers.broker import Broker
 from agent_workers.client.recall import Question, answers_key, ask
 from agent_workers.errors import Unavailable

@@ -13,10 +13,10 @@ from typing import Any, Self
 
 from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
 from agent_core.errors import Conflict, UnknownRun
-from agent_core.memory.types import DEFAULT_USER
-from agent_core.run.state import ModelUsage
 from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
+from agent_core.values.memories import DEFAULT_USER
+from agent_core.values.state import ModelUsage
 from agent_workers.broker import Broker
 from agent_workers.client.admission import storable, submission
 from agent_workers.client.backend import Answers, Backend

@@ -9,8 +9,8 @@ from contextlib import aclosing, closing
 from pydantic import BaseModel
 
 from agent_core import RunResponse, RunResponseEvent, RunStatus
-from agent_core.response import typed
-from agent_core.run.state import ModelUsage
+from agent_core.values.response import typed
+from agent_core.values.state import ModelUsage
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.views import RunInfo, RunResult, StepInfo
 

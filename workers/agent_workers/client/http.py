@@ -13,11 +13,11 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
-from agent_core.ids import new_id
-from agent_core.limits import DEFAULT_LIMITS
-from agent_core.run.state import ModelUsage
-from agent_core.shape import clean, require_json
 from agent_core.storage.session import AgentSession
+from agent_core.support.ids import new_id
+from agent_core.values.limits import DEFAULT_LIMITS
+from agent_core.values.shape import clean, require_json
+from agent_core.values.state import ModelUsage
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.connection import WAIT_PATIENCE, Connection, NotFound
 from agent_workers.client.request import JSON_OPTIONS, RunRequest, is_name

@@ -10,9 +10,9 @@ import redis
 from pydantic import Field
 
 from agent_core import SessionSummary, UserMemory
-from agent_core.ids import new_id
-from agent_core.run.failure import Failure
-from agent_core.shape import Shape
+from agent_core.support.ids import new_id
+from agent_core.values.failure import Failure
+from agent_core.values.shape import Shape
 from agent_workers.broker import Broker, task_message
 from agent_workers.errors import Unavailable
 from agent_workers.ledger.leftovers import Task

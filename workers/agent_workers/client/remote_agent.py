@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from agent_core import RunResponse, RunResponseEvent, RunStatus, SessionSummary, UserMemory
 from agent_core.errors import Conflict, UnknownRun
-from agent_core.events import ALWAYS_STREAMED
-from agent_core.response import typed
+from agent_core.values.events import ALWAYS_STREAMED
+from agent_core.values.response import typed
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.request import RunRequest
 from agent_workers.ledger.fleet import Profile
@@ -24,7 +24,7 @@ from agent_workers.views import RunInfo, RunResult
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from agent_core.printing import Printing
+    from agent_core.local.printing import Printing
 
 
 @dataclass
@@ -144,7 +144,7 @@ class RemoteAgent:
         console: Console | None = None,
         **options: Any,
     ) -> Printing:
-        from agent_core.printing import Printing
+        from agent_core.local.printing import Printing
 
         profile, stretch = self._profile(), self._start(message, options)
         shown = {

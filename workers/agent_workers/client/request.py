@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
 
-from agent_core.limits import Limits, too_deep
-from agent_core.media import Audio, File, Image, Video
-from agent_core.messages import MEDIA_FIELDS, Message
-from agent_core.run.request import RunInput, read_input
-from agent_core.shape import Shape, clean, explain
+from agent_core.values.limits import Limits, too_deep
+from agent_core.values.media import Audio, File, Image, Video
+from agent_core.values.messages import MEDIA_FIELDS, Message
+from agent_core.values.request import RunInput, read_input
+from agent_core.values.shape import Shape, clean, explain
 from agent_workers.views import Asked
 
 NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"

@@ -7,8 +7,8 @@ from typing import Any, Generic, Self, TypeVar
 from pydantic import Field
 
 from agent_core import RunResponse
-from agent_core.run.failure import Failure
-from agent_core.shape import Shape
+from agent_core.values.failure import Failure
+from agent_core.values.shape import Shape
 from agent_workers.views import RunResult
 
 T = TypeVar("T")

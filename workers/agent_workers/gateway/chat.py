@@ -12,10 +12,10 @@ from pydantic import ConfigDict, Field
 
 from agent_core import RunEvent, RunStatus
 from agent_core.errors import AgentError
-from agent_core.messages import MEDIA_FIELDS
-from agent_core.response import as_text
-from agent_core.run.state import ModelUsage
-from agent_core.shape import Shape
+from agent_core.values.messages import MEDIA_FIELDS
+from agent_core.values.response import as_text
+from agent_core.values.shape import Shape
+from agent_core.values.state import ModelUsage
 from agent_workers.client.backend import Backend
 from agent_workers.client.request import Name, RunRequest
 from agent_workers.errors import UnknownAgent

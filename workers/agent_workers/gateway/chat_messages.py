@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from agent_core import Message
-from agent_core.shape import Shape, explain
+from agent_core.values.shape import Shape, explain
 
 _DATA_URL = re.compile(r"data:([\w.+/-]+);base64,(.*)", re.DOTALL)
 

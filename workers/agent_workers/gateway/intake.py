@@ -12,7 +12,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_core.limits import Limits
+from agent_core.values.limits import Limits
 from agent_workers.gateway.auth import require_local
 from agent_workers.gateway.problems import respond
 

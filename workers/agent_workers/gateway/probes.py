@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from agent_core.shape import Shape
+from agent_core.values.shape import Shape
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.wire import Problem
 from agent_workers.gateway.auth import require_metrics_key

@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from agent_core.errors import AgentError, Conflict, LimitExceeded, UnknownRun
-from agent_core.limits import too_deep
-from agent_core.shape import Shape, clean
+from agent_core.values.limits import too_deep
+from agent_core.values.shape import Shape, clean
 from agent_workers.client.wire import Problem
 from agent_workers.errors import TooManyRuns, Unauthorized, Unavailable, UnknownAgent
 

@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect
 
 from agent_core.errors import LimitExceeded
-from agent_core.shape import Shape, is_json
+from agent_core.values.shape import Shape, is_json
 from agent_workers.client.request import Name
 from agent_workers.client.wire import MOST_ITEMS, Problem
 from agent_workers.errors import Unavailable

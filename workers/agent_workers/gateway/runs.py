@@ -9,9 +9,9 @@ from fastapi import Header, Query, Request, Response
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from agent_core import RunStatus
-from agent_core.executions import Answer
-from agent_core.run.state import ModelUsage
-from agent_core.shape import Shape
+from agent_core.values.executions import Answer
+from agent_core.values.shape import Shape
+from agent_core.values.state import ModelUsage
 from agent_workers.client.request import Retries, RunRequest
 from agent_workers.client.wire import MOST_ITEMS, Page, RunReport
 from agent_workers.gateway.auth import Caller

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from agent_core.errors import AgentError
 from agent_core.run.calls import OUTCOME_UNKNOWN
-from agent_core.run.failure import Failure
-from agent_core.run.outcomes import Failed, ToolReturned
+from agent_core.values.failure import Failure
+from agent_core.values.outcomes import Failed, ToolReturned
 from agent_workers.errors import WorkerLost
 from agent_workers.ledger import formats, shortcuts
 from agent_workers.ledger.database import Ledger

@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from agent_core.events import RunResponseEvent
-from agent_core.run.outcomes import Outcome
-from agent_core.run.records import Record
-from agent_core.run.state import RunState
-from agent_core.shape import Shape, explain
+from agent_core.values.events import RunResponseEvent
+from agent_core.values.outcomes import Outcome
+from agent_core.values.records import Record
+from agent_core.values.shape import Shape, explain
+from agent_core.values.state import RunState
 from agent_workers.errors import Unreadable
 from agent_workers.event_kinds import FIRST_KINDS, is_known
 from agent_workers.ledger import media

@@ -7,12 +7,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from agent_core.response import RunStatus
 from agent_core.run.children import report
-from agent_core.run.effects import Delegate
-from agent_core.run.outcomes import Outcome, Persisted, Resume, Retry
-from agent_core.run.state import RunState
-from agent_core.run.turn import Turn
+from agent_core.run.decision import Turn
+from agent_core.values.effects import Delegate
+from agent_core.values.outcomes import Outcome, Persisted, Resume, Retry
+from agent_core.values.response import RunStatus
+from agent_core.values.state import RunState
 from agent_workers.ledger import formats, line, shortcuts
 from agent_workers.ledger.claims import Claim, take_from_first_release
 from agent_workers.ledger.codec import Codec

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from agent_core.errors import Conflict, UnknownRun
-from agent_core.executions import ToolExecution
-from agent_core.limits import DEFAULT_LIMITS, Limits
-from agent_core.response import RunStatus
-from agent_core.run.outcomes import Halt, Outcome, Resume, Retry
 from agent_core.run.pauses import read_answers
+from agent_core.values.executions import ToolExecution
+from agent_core.values.limits import DEFAULT_LIMITS, Limits
+from agent_core.values.outcomes import Halt, Outcome, Resume, Retry
+from agent_core.values.response import RunStatus
 from agent_workers.ledger import line
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger

@@ -14,9 +14,9 @@ from weakref import WeakValueDictionary, finalize
 import sqlalchemy as sa
 
 from agent_core.memory.sql import SqlMemoryDb
-from agent_core.storage.engine import lock_name, new_engine, parse_url, writing
-from agent_core.storage.outages import driver_error, is_passing, lacks_schema, lost_a_lock
 from agent_core.storage.sql import SqlStorage
+from agent_core.support.engine import lock_name, new_engine, parse_url, writing
+from agent_core.support.outages import driver_error, is_passing, lacks_schema, lost_a_lock
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.ledger.fence import FencedDatabase
 from agent_workers.ledger.media import LedgerSessions

@@ -8,9 +8,9 @@ from typing import Literal
 import sqlalchemy as sa
 from pydantic import ConfigDict
 
-from agent_core.limits import Limits
-from agent_core.shape import Shape
-from agent_core.storage.engine import lock_name, upsert
+from agent_core.support.engine import lock_name, upsert
+from agent_core.values.limits import Limits
+from agent_core.values.shape import Shape
 from agent_workers.ledger import formats
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import UNFINISHED

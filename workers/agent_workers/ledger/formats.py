@@ -7,7 +7,7 @@ that hold that thing.
 
 from __future__ import annotations
 
-from agent_core.ids import nonce
+from agent_core.support.ids import nonce
 from agent_workers.errors import Unreadable
 
 WHOLE = 1

@@ -11,8 +11,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from agent_core.shape import Shape
-from agent_core.storage.engine import upsert
+from agent_core.support.engine import upsert
+from agent_core.values.shape import Shape
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import ResultStore
 from agent_workers.ledger.rows import Run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlalchemy as sa
 
-from agent_core.storage.engine import lock_name
+from agent_core.support.engine import lock_name
 from agent_workers.ledger.rows import Step, StepStatus
 from agent_workers.ledger.tables import NOW, runs, steps
 from agent_workers.ledger.tree import Tree

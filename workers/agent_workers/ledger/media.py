@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
-from agent_core.media import Blobs
 from agent_core.storage.content import read_bytes, write_bytes
-from agent_core.storage.engine import upsert
 from agent_core.storage.session import SessionUpdate
 from agent_core.storage.sql import SqlStorage
+from agent_core.support.engine import upsert
+from agent_core.values.media import Blobs
 from agent_workers.ledger.tables import media, runs
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_core import Agent
-from agent_core.limits import Limits
-from agent_core.response import RunStatus
 from agent_core.run.machine import advance
-from agent_core.run.outcomes import Delegated, Failed, ModelFailed, Outcome, ToolReturned
+from agent_core.values.limits import Limits
+from agent_core.values.outcomes import Delegated, Failed, ModelFailed, Outcome, ToolReturned
+from agent_core.values.response import RunStatus
 from agent_workers.ledger import formats
 from agent_workers.ledger.claims import Holder
 from agent_workers.ledger.codec import Codec, event_columns

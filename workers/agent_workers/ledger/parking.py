@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 
 import sqlalchemy as sa
 
-from agent_core.response import RunStatus
+from agent_core.values.response import RunStatus
 from agent_workers.ledger import claims, fleet, formats, line
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.database import Ledger

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from agent_core import Agent
-from agent_core.ids import nonce
 from agent_core.perform.admission import gate_of
-from agent_core.run.effects import CallModel, CallTool, Delegate, Effect
 from agent_core.run.phases import model_for
-from agent_core.run.state import RunState
+from agent_core.support.ids import nonce
+from agent_core.values.effects import CallModel, CallTool, Delegate, Effect
+from agent_core.values.state import RunState
 from agent_workers.ledger.rows import Run, Step, StepStatus
 
 HIGH, STARTED, NORMAL, LOW = 0, 3, 6, 9

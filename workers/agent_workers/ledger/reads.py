@@ -8,10 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from agent_core.errors import UnknownRun
-from agent_core.response import RunStatus
-from agent_core.run.records import Record
-from agent_core.run.state import ModelUsage, RunState
 from agent_core.run.transcript import Transcript
+from agent_core.values.records import Record
+from agent_core.values.response import RunStatus
+from agent_core.values.state import ModelUsage, RunState
 from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import SIGNATURE, Codec
 from agent_workers.ledger.database import Ledger

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
-from agent_core.response import RunStatus
+from agent_core.values.response import RunStatus
 from agent_workers.ledger.formats import WHOLE
 from agent_workers.ledger.tables import runs
 

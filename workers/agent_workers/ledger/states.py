@@ -18,10 +18,10 @@ import sqlalchemy as sa
 
 from agent_core.errors import UnknownRun
 from agent_core.run import calls
-from agent_core.run.effects import Effect, call_of
-from agent_core.run.request import StateChanges
-from agent_core.run.state import Call, RunState
-from agent_core.shape import Shape
+from agent_core.values.effects import Effect, call_of
+from agent_core.values.request import StateChanges
+from agent_core.values.shape import Shape
+from agent_core.values.state import Call, RunState
 from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger

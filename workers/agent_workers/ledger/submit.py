@@ -9,9 +9,9 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from agent_core.errors import Conflict
-from agent_core.run.outcomes import Halt
-from agent_core.run.state import RunState
-from agent_core.shape import Shape
+from agent_core.values.outcomes import Halt
+from agent_core.values.shape import Shape
+from agent_core.values.state import RunState
 from agent_workers.errors import SessionBusy
 from agent_workers.ledger import line, shortcuts
 from agent_workers.ledger.codec import Codec

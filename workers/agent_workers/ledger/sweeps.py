@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from agent_core.errors import RunTimeout
-from agent_core.response import RunStatus
-from agent_core.run.failure import Failure
-from agent_core.run.outcomes import Halt
+from agent_core.values.failure import Failure
+from agent_core.values.outcomes import Halt
+from agent_core.values.response import RunStatus
 from agent_workers.ledger import fleet, formats, parking
 from agent_workers.ledger.database import AnySelect, Ledger
 from agent_workers.ledger.gates import GATED

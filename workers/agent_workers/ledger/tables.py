@@ -14,7 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 
-from agent_core.storage.engine import Serial
+from agent_core.support.engine import Serial
 
 metadata = sa.MetaData()
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from agent_core.response import RunStatus
-from agent_core.run.outcomes import Halt, Outcome
+from agent_core.values.outcomes import Halt, Outcome
+from agent_core.values.response import RunStatus
 from agent_workers.ledger.codec import SIGNATURE
 from agent_workers.ledger.planning import ERRAND, new_step
 from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Entry, News, Run, Step, StepStatus, columns, read_run

@@ -12,8 +12,8 @@ from __future__ import annotations
 
 import re
 
-from agent_core.draft import Draft
-from agent_core.events import RunEvent, RunResponseEvent
+from agent_core.run.draft import Draft
+from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_workers.ledger.codec import load_events
 from agent_workers.ledger.rows import Entry
 from agent_workers.streams.hub import position

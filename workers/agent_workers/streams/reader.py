@@ -12,8 +12,8 @@ from typing import Any
 
 import redis
 
-from agent_core.events import RunEvent, RunResponseEvent
-from agent_core.response import RunStatus
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.response import RunStatus
 from agent_workers.broker import Broker
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import reads

@@ -11,7 +11,7 @@ import zlib
 from dataclasses import dataclass
 from typing import Any
 
-from agent_core.events import RunResponseEvent
+from agent_core.values.events import RunResponseEvent
 from agent_workers.event_kinds import FIRST_KINDS, is_known
 from agent_workers.ledger.rows import Entry, Run
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterable
 
-from agent_core.events import RunEvent, RunResponseEvent
+from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_workers.broker import Broker, Command
 from agent_workers.ledger.rows import Run
 from agent_workers.streams.wire import Live, pack_live

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import lru_cache
 
 from agent_core import Agent, RunStatus
-from agent_core.binding import UnknownMember, bind, bind_member
-from agent_core.ids import derived_id
-from agent_core.run.failure import Failure
-from agent_core.run.outcomes import Halt
+from agent_core.definition.binding import UnknownMember, bind, bind_member
+from agent_core.support.ids import derived_id
+from agent_core.values.failure import Failure
+from agent_core.values.outcomes import Halt
 from agent_workers.errors import UnknownAgent, WorkerLost
 from agent_workers.ledger import fleet, reads
 from agent_workers.ledger.claims import Claim

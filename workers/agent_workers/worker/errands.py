@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from agent_core.run.failure import describe
+from agent_core.values.failure import describe
 from agent_workers.ledger import errands
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.rows import News, Run, StepStatus

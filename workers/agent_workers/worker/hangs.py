@@ -11,7 +11,7 @@ import traceback
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from agent_core.concurrency import LOOP_THREAD, shared_loop
+from agent_core.support.concurrency import LOOP_THREAD, shared_loop
 from agent_workers import logs
 from agent_workers.settings import PREFIX
 from agent_workers.worker.jobs import Job

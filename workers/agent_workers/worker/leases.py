@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from agent_core.concurrency import Abort
+from agent_core.support.concurrency import Abort
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import claims, fleet
 from agent_workers.ledger.database import Ledger

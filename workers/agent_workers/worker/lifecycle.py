@@ -10,9 +10,9 @@ from celery.apps.worker import Worker
 from celery.concurrency.prefork import TaskPool as Prefork
 from celery.utils.text import str_to_list
 
-from agent_core import forks
 from agent_core.errors import AgentError
-from agent_core.terminal import printable
+from agent_core.support import forks
+from agent_core.support.terminal import printable
 from agent_workers import logs
 from agent_workers.worker import health, host, orm, revocations
 from agent_workers.worker.node import Node

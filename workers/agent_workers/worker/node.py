@@ -12,8 +12,8 @@ from importlib import import_module
 from celery import Celery
 
 from agent_core import Agent
-from agent_core.limits import Limits
 from agent_core.models.hosted import HostedModel
+from agent_core.values.limits import Limits
 from agent_workers.broker import Broker
 from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger

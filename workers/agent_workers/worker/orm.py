@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from agent_core import concurrency
+from agent_core.support import concurrency
 
 
 def close_with_threads() -> None:

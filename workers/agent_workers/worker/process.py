@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
 import redis
 
-from agent_core import telemetry
-from agent_core.ids import new_id
+from agent_core.observability import telemetry
+from agent_core.support.ids import new_id
 from agent_workers import logs
 from agent_workers.errors import Unavailable, Unreadable
 from agent_workers.ledger import claims, fleet, formats, gates, parking

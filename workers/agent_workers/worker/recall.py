@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from agent_core.binding import bind
-from agent_core.ids import derived_id
-from agent_core.run.failure import Failure
+from agent_core.definition.binding import bind
+from agent_core.support.ids import derived_id
+from agent_core.values.failure import Failure
 from agent_workers.broker import Command
 from agent_workers.client.recall import PATIENCE_SECONDS, Answer, Question, answers_key
 from agent_workers.worker.results import BackendResults

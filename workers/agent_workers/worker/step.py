@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 import redis
 
 from agent_core import Agent
-from agent_core.events import RunResponseEvent
 from agent_core.perform.admission import estimated_tokens, used_tokens
 from agent_core.perform.scope import Scope
-from agent_core.response import RunStatus
 from agent_core.run.budget import time_allowed
-from agent_core.run.effects import CallTool, Effect, Persist
-from agent_core.run.failure import Failure
 from agent_core.run.gates import Gate
-from agent_core.run.outcomes import Failed, Halt, Outcome
+from agent_core.values.effects import CallTool, Effect, Persist
+from agent_core.values.events import RunResponseEvent
+from agent_core.values.failure import Failure
+from agent_core.values.outcomes import Failed, Halt, Outcome
+from agent_core.values.response import RunStatus
 from agent_workers.errors import Unreadable
 from agent_workers.ledger import claims, fence, reads
 from agent_workers.ledger.claims import Claim

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from celery.app.task import Context
 
 from agent_core.errors import Conflict
-from agent_core.response import RunStatus
+from agent_core.values.response import RunStatus
 from agent_workers.client.direct import Connections, DirectBackend
 from agent_workers.client.request import RunRequest, is_name
 from agent_workers.ledger import errands

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING
 
-from agent_core.concurrency import in_thread
+from agent_core.support.concurrency import in_thread
 from agent_workers.ledger import claims, formats, gates, parking, states, sweeps
 from agent_workers.ledger.rows import News
 

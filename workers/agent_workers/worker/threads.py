@@ -17,14 +17,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from celery import _state as celery_state
 
-from agent_core.concurrency import run_into
 from agent_core.errors import RunFailed
 from agent_core.perform.effect import perform
 from agent_core.perform.scope import Scope
 from agent_core.perform.threads import calls_user_code
-from agent_core.run.effects import Effect
-from agent_core.run.failure import Failure
-from agent_core.run.outcomes import Failed, Outcome
+from agent_core.support.concurrency import run_into
+from agent_core.values.effects import Effect
+from agent_core.values.failure import Failure
+from agent_core.values.outcomes import Failed, Outcome
 from agent_workers.ledger.claims import Claim
 from agent_workers.worker.gil import GilWatch
 from agent_workers.worker.hangs import Hangs

@@ -11,8 +11,8 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from agent_core.errors import UnknownRun
-from agent_core.run.records import Record, Said
 from agent_core.run.transcript import Transcript
+from agent_core.values.records import Record, Said
 from agent_workers.ledger import reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.commit import Committed

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import httpx
 from standardwebhooks.webhooks import Webhook
 
-from agent_core.concurrency import on_loop
-from agent_core.ids import derived_id
+from agent_core.support.concurrency import on_loop
+from agent_core.support.ids import derived_id
 from agent_workers.errors import SetupError
 from agent_workers.ledger import errands, reads
 from agent_workers.settings import PREFIX, Settings

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_core import ToolExecution
-from agent_core.executions import UserInputField
-from agent_core.run.state import RunState
+from agent_core.values.executions import UserInputField
+from agent_core.values.state import RunState
 from agent_workers.gateway import typed
 from agent_workers.gateway.ui import formats
 

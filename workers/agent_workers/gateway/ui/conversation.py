@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent_core import Message, ToolExecution
-from agent_core.ids import derived_id
-from agent_core.run import records as r
-from agent_core.run.state import RunState
+from agent_core.support.ids import derived_id
+from agent_core.values import records as r
+from agent_core.values.state import RunState
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.ui import formats, queries
 from agent_workers.gateway.ui.queries import Snapshot

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agent_core import Message
-from agent_core.terminal import printable
+from agent_core.support.terminal import printable
 
 
 def duration(seconds: float) -> str:

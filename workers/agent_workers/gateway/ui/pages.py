@@ -10,7 +10,7 @@ from fastapi import Query, Request, Response
 from fastapi.responses import FileResponse
 
 from agent_core import RunStatus
-from agent_core.run.state import ModelUsage
+from agent_core.values.state import ModelUsage
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.ui import queries
 from agent_workers.gateway.ui.answers import questions

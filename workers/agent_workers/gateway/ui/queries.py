@@ -9,9 +9,9 @@ from typing import Any
 import redis
 import sqlalchemy as sa
 
-from agent_core.events import RunEvent
-from agent_core.response import RunStatus
-from agent_core.run.records import Record
+from agent_core.values.events import RunEvent
+from agent_core.values.records import Record
+from agent_core.values.response import RunStatus
 from agent_workers.client.direct import DirectBackend
 from agent_workers.ledger import reads
 from agent_workers.ledger.codec import Codec, load_events

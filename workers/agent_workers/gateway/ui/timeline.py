@@ -9,7 +9,7 @@ from itertools import chain, pairwise
 from math import inf
 from typing import Any
 
-from agent_core.run.records import Spent
+from agent_core.values.records import Spent
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.ui import queries
 from agent_workers.gateway.ui.queries import Snapshot

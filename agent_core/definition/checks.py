@@ -1,0 +1,65 @@
+"""Mistakes in an agent's parameters, caught when it is built."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from agent_core.definition.team import members
+from agent_core.perform.toolbox import as_function
+from agent_core.support.parameters import check_types, kind_of
+from agent_core.tools.toolkit import Toolkit
+from agent_core.values.limits import Limits, check_overrides
+from agent_core.values.shape import require_json
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+_LEAST = {
+    **dict.fromkeys(("retries", "delay_between_retries", "num_history_runs", "num_history_sessions"), 0),
+    **dict.fromkeys(("tool_call_limit", "reasoning_min_steps"), 0),
+    **dict.fromkeys(("reasoning_max_steps", "token_budget"), 1),
+    "run_timeout": 0.001,
+}
+
+
+def check_agent(agent: Agent) -> None:
+    check_types(agent, "Agent's")
+    if agent.memory:  # a run only logs its memory's failures, so these would never be raised
+        check_types(agent.memory, "Memory's")
+    for name, least in _LEAST.items():
+        if (value := getattr(agent, name)) is not None and value < least:
+            raise ValueError(f"Agent's {name} must be at least {least}, not {value}.")
+    for item in agent.tools or ():
+        check_tool(item)
+    members(agent)
+    check_overrides(agent.limits or {})
+    if agent.timezone_identifier:
+        _check_zone(agent.timezone_identifier)
+
+
+def _check_zone(name: str) -> None:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"Agent's timezone_identifier {name!r} is no IANA name, such as 'Europe/Lisbon'.") from None
+
+
+def check_tool(item: object) -> None:
+    if isinstance(item, Toolkit):
+        item.check()
+    elif isinstance(item, type) and issubclass(item, Toolkit):
+        raise TypeError(f"Agent's tools need an instance of a toolkit: write {item.__name__}().")
+    elif callable(item):
+        as_function(item)
+    elif not isinstance(item, dict):
+        raise TypeError(f"A tool is a function, a Function, a Toolkit or a dict, not {kind_of(item)}.")
+
+
+def check_context(agents_keys: Collection[str], context: dict[str, Any] | None, limits: Limits) -> None:
+    """A caller may add to the agent's context, but not change what its author put there."""
+    limits.check_value("the context", context)
+    require_json("context", context or {})
+    if taken := [key for key in context or () if key in agents_keys]:
+        raise ValueError(f"The run's context can't replace {taken[0]!r}, which the agent sets.")

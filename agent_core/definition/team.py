@@ -1,0 +1,51 @@
+"""A leader's members, by the names that its tools and its runs' paths use."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import TYPE_CHECKING
+
+from agent_core.values.limits import Limits
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+TRANSFER = "transfer_task_to_"
+_LONGEST_TOOL_NAME = 64
+
+
+def members(agent: Agent) -> dict[str, Agent]:
+    found: dict[str, Agent] = {}
+    for index, member in enumerate(agent.team or ()):
+        unaccented = unicodedata.normalize("NFKD", member.name or "").strip().lower().replace(" ", "_")
+        slug = re.sub(r"[^a-z0-9_]", "", unaccented)[: _LONGEST_TOOL_NAME - len(TRANSFER)]
+        slug = slug if slug.strip("_") else f"agent_{index}"
+        if slug in found:
+            raise ValueError(f"Two members of {_label(agent)} would both have the tool {TRANSFER}{slug}. Rename one.")
+        found[slug] = member
+    return found
+
+
+def below(agent: Agent) -> list[Agent]:
+    """The agents whose runs are children of this one's."""
+    return [*members(agent).values(), *([agent.reasoning_agent] if agent.reasoning_agent else [])]
+
+
+def check_team(agent: Agent, limits: Limits) -> None:
+    """Refuses a cycle, and a team that is nested too deeply."""
+    depths: dict[Agent, int] = {}
+
+    def depth(leader: Agent, above: tuple[Agent, ...]) -> int:
+        if leader in above:
+            raise ValueError(f"The team has a cycle: {' -> '.join(map(_label, (*above, leader)))}.")
+        if leader not in depths:
+            depths[leader] = max((1 + depth(member, (*above, leader)) for member in below(leader)), default=0)
+        return depths[leader]
+
+    limits = limits.overridden_by(agent.limits)
+    limits.check("max_team_depth", f"The depth of the team of {_label(agent)}", depth(agent, ()))
+
+
+def _label(agent: Agent) -> str:
+    return repr(agent.name) if agent.name else "an unnamed agent"

@@ -1,0 +1,104 @@
+"""The driver of `run`: one effect at a time, in the caller's own thread wherever it can be."""
+
+from __future__ import annotations
+
+import queue
+import time
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future
+from contextlib import closing
+from functools import partial
+
+from agent_core.local.permits import POLL_SECONDS, Permit
+from agent_core.local.run import ABANDONED, LocalRun
+from agent_core.perform.effect import perform
+from agent_core.perform.scope import Scope
+from agent_core.perform.toolbox import Toolbox
+from agent_core.support.concurrency import in_thread, spare_loop
+from agent_core.tools.context import ToolContext
+from agent_core.values.effects import CallModel, CallTool, Delegate, Effect
+from agent_core.values.events import RunResponseEvent
+from agent_core.values.outcomes import Outcome
+
+Inbox = queue.SimpleQueue[RunResponseEvent | Future[Outcome]]
+
+
+def drive(run: LocalRun, first: Outcome | None = None) -> Generator[RunResponseEvent]:
+    run.state.spec.parallel = False
+    try:
+        yield from _turn(run, first)
+    except BaseException:  # the stream was closed, or Ctrl-C
+        if run.state.pending:
+            deque(_turn(run, ABANDONED), maxlen=0)
+        raise
+
+
+def _turn(run: LocalRun, first: Outcome | None) -> Generator[RunResponseEvent]:
+    if first is not None:
+        yield from run.feed(first)
+    while run.state.pending:
+        [effect] = run.state.pending.values()
+        outcome = yield from (_delegate(run, effect) if isinstance(effect, Delegate) else _perform(run, effect))
+        yield from run.feed(outcome)
+
+
+def _delegate(run: LocalRun, effect: Delegate) -> Generator[RunResponseEvent, None, Outcome]:
+    child, first = run.open_child(effect)
+    with closing(drive(child, first)) as events:
+        yield from events
+    return run.timeout() if run.seconds_left() == 0 else run.close_child(child, effect)
+
+
+def _perform(run: LocalRun, effect: Effect) -> Generator[RunResponseEvent, None, Outcome]:
+    inbox: Inbox = queue.SimpleQueue()
+    scope = run.scope(inbox.put, spare_loop())
+    permit, outcome = Permit(effect, scope), None
+    if not _admitted(run, effect, permit):
+        return run.timeout()
+    try:
+        if run.seconds_left() is None and not _reports_live(effect, scope):
+            outcome = perform(effect, scope)
+        else:
+            in_thread(partial(perform, effect, scope)).add_done_callback(inbox.put)
+            outcome = yield from _watch(run, inbox)
+        return outcome
+    finally:
+        permit.give_back(outcome)
+        if outcome is None or outcome.kind == "halt":
+            scope.abort.set()
+
+
+def _admitted(run: LocalRun, effect: Effect, permit: Permit) -> bool:
+    """Waits out the effect's delay and its gate. False if the run's time ends first."""
+    pause = effect.delay
+    while (left := run.seconds_left()) != 0:
+        if pause:
+            time.sleep(pause if left is None else min(pause, left))
+            pause = 0
+        elif permit.take():
+            return True
+        else:
+            pause = POLL_SECONDS
+    return False
+
+
+def _watch(run: LocalRun, inbox: Inbox) -> Generator[RunResponseEvent, None, Outcome]:
+    while (left := run.seconds_left()) != 0:
+        try:
+            item = inbox.get(timeout=left)
+        except queue.Empty:
+            continue
+        if isinstance(item, Future):
+            return item.result()
+        yield run.relay(item)
+    return run.timeout()
+
+
+def _reports_live(effect: Effect, scope: Scope) -> bool:
+    """Whether the effect has events of its own, which the caller's thread must be free to yield."""
+    if isinstance(effect, CallTool):
+        function = Toolbox(scope.agent).functions.get(scope.state.call(effect.call_id).tool.tool_name)
+        watched = scope.state.spec.stream or scope.state.spec.parent is not None
+        return watched and function is not None and ToolContext in function.signature.injected.values()
+    return isinstance(effect, CallModel) and scope.state.spec.stream

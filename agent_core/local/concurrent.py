@@ -1,0 +1,121 @@
+"""The driver of `arun`: a task for each pending effect."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from contextlib import aclosing
+from typing import Self
+
+from agent_core.local import blocking
+from agent_core.local.permits import POLL_SECONDS, Permit
+from agent_core.local.run import ABANDONED, LocalRun
+from agent_core.perform.effect import aperform
+from agent_core.support.concurrency import in_thread
+from agent_core.values.effects import Delegate, Effect
+from agent_core.values.events import RunResponseEvent
+from agent_core.values.outcomes import Outcome, Result
+from agent_core.values.response import RunStatus
+
+Inbox = asyncio.Queue[RunResponseEvent | asyncio.Task[Outcome]]
+
+
+class Drive:
+    """Turns a run as its events are asked for. Closing it before their end cancels the run.
+
+    It is no generator, because a loop that ends closes all of its generators at once, those within others too.
+    """
+
+    def __init__(self, run: LocalRun, first: Outcome | None = None) -> None:
+        run.state.spec.parallel = True
+        self._run = run
+        self._inbox: Inbox = asyncio.Queue()
+        self._tasks: dict[int, asyncio.Task[Outcome]] = {}
+        self._last_started = 0
+        self._events = deque(() if first is None else run.feed(first))
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> RunResponseEvent:
+        while not self._events and self._run.state.pending:
+            await self._step()
+        if not self._events:
+            raise StopAsyncIteration
+        return self._events.popleft()
+
+    async def aclose(self) -> None:
+        if not self._run.state.pending:
+            return
+        self._run.feed(ABANDONED)
+        # Begun before any await, since a loop that is ending may never come back here.
+        stored = in_thread(lambda: list(blocking.drive(self._run)))
+        await self._stop(list(self._tasks))
+        await asyncio.wrap_future(stored)
+
+    async def _step(self) -> None:
+        """It looks at new effects and at the one that has ended, so that its cost doesn't grow with those pending."""
+        state = self._run.state
+        for key in range(self._last_started + 1, state.last_effect + 1):
+            if effect := state.pending.get(key):
+                self._tasks[key] = asyncio.create_task(_carry_out(self._run, effect, self._inbox))
+                self._tasks[key].add_done_callback(self._inbox.put_nowait)
+        self._last_started = state.last_effect
+        self._events += await self._next()
+        if self._run.state.status is not RunStatus.running:  # it has abandoned what was under way
+            await self._stop(self._tasks.keys() - self._run.state.pending.keys())
+
+    async def _next(self) -> list[RunResponseEvent]:
+        run = self._run
+        try:
+            async with asyncio.timeout(run.seconds_left()):
+                item = await self._inbox.get()
+        except TimeoutError:
+            return run.feed(run.timeout())
+        if run.seconds_left() == 0:
+            return run.feed(run.timeout())
+        if not isinstance(item, asyncio.Task):
+            return [run.relay(item)]
+        if isinstance(outcome := item.result(), Result):
+            self._tasks.pop(outcome.effect, None)
+        return run.feed(outcome)
+
+    async def _stop(self, effect_ids: Iterable[int]) -> None:
+        over = [self._tasks.pop(key) for key in effect_ids]
+        if running := [task for task in over if task.cancel()]:
+            self._inbox = asyncio.Queue()  # what they still say is for no one
+            await asyncio.wait(running)
+
+
+async def _carry_out(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:
+    return await (_delegate(run, effect, inbox) if isinstance(effect, Delegate) else _perform(run, effect, inbox))
+
+
+async def _delegate(run: LocalRun, effect: Delegate, inbox: Inbox) -> Outcome:
+    child, first = run.open_child(effect)
+    async with aclosing(Drive(child, first)) as events:
+        async for event in events:
+            inbox.put_nowait(event)
+    return run.close_child(child, effect)
+
+
+async def _perform(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:
+    loop = asyncio.get_running_loop()
+
+    def emit(event: RunResponseEvent) -> None:
+        loop.call_soon_threadsafe(inbox.put_nowait, event)
+
+    scope = run.scope(emit, loop)
+    permit, outcome = Permit(effect, scope), None
+    if effect.delay:
+        await asyncio.sleep(effect.delay)
+    while not permit.take():
+        await asyncio.sleep(POLL_SECONDS)
+    try:
+        outcome = await aperform(effect, scope)
+        return outcome
+    finally:
+        permit.give_back(outcome)
+        if outcome is None:
+            scope.abort.set()

@@ -1,0 +1,161 @@
+"""`print_response`: draws a run from its events."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from contextlib import aclosing, closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.json import JSON
+from rich.live import Live
+from rich.markdown import Markdown
+from rich.panel import Panel
+from rich.segment import SegmentLines
+from rich.spinner import Spinner
+from rich.text import Text
+
+from agent_core.support.terminal import printable
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.executions import ToolExecution
+from agent_core.values.reasoning import ReasoningStep
+from agent_core.values.request import RunInput
+from agent_core.values.response import as_text
+
+
+class Printing:
+    """Finished panels are printed once. Only the part that still grows is redrawn."""
+
+    def __init__(
+        self,
+        events: Callable[[], Generator[RunResponseEvent]],
+        aevents: Callable[[], AsyncGenerator[RunResponseEvent]],
+        options: dict[str, Any],
+        *,
+        show_tool_calls: bool,
+    ) -> None:
+        self._events, self._aevents, self._options = events, aevents, options
+        self._show_tool_calls = show_tool_calls
+        self._console: Console = options["console"] or Console()
+        self._calls: list[str] = []
+        self._pieces: list[str] = []
+        self._structured = False
+        self._steps = 0
+        self._ending: Panel | None = None
+        self._spinner = Spinner("dots", Text("Working", style="dim"))
+
+    def print(self) -> None:
+        with self._drawing(), closing(self._events()) as events:
+            for event in events:
+                self._take(event)
+
+    async def aprint(self) -> None:
+        with self._drawing():
+            async with aclosing(self._aevents()) as events:
+                async for event in events:
+                    self._take(event)
+
+    @contextmanager
+    def _drawing(self) -> Iterator[None]:
+        asked = RunInput(message=self._options["message"], messages=self._options["messages"]).text
+        if asked and self._options["show_message"]:
+            self._console.print(_panel("Message", _text(asked), "cyan"))
+        try:
+            if self._console.is_terminal:
+                with Live(console=self._console, get_renderable=self._growing, transient=True, refresh_per_second=12):
+                    yield
+            else:
+                yield
+        finally:
+            self._console.print(Group(*self._panels(), *([self._ending] if self._ending else [])))
+
+    def _take(self, event: RunResponseEvent) -> None:
+        if event.event is RunEvent.tool_call_started:
+            self._calls.append(f"{event.agent_name}: {event.tool}" if event.parent_run_id else str(event.tool))
+        if event.parent_run_id:
+            return
+        match event.event:
+            case RunEvent.reasoning_step if self._options["show_reasoning"]:
+                self._steps += 1
+                self._console.print(_panel(f"Reasoning step {self._steps}", self._step(event.content), "green"))
+            case RunEvent.run_response_content if event.content_type != "str":
+                self._pieces, self._structured = [as_text(event.content)], True
+            case RunEvent.run_response_content:
+                self._pieces.append(event.content)
+            case RunEvent.tool_call_started if self._pieces and not self._pieces[-1][-1:].isspace():
+                self._pieces.append("\n\n")  # or the next reply would run into this one
+            case RunEvent.run_content_reset:
+                self._pieces = [event.content]
+            case RunEvent.run_retrying if self._options["stream_intermediate_steps"]:
+                self._console.print(_text(f"Trying again in {event.delay:g} s: {event.cause}", "yellow"))
+            case RunEvent.memory_update_completed if self._options["stream_intermediate_steps"]:
+                self._console.print(_text("Memory updated", "dim"))
+            case RunEvent.run_paused:
+                waiting = [f"{tool} awaits {_awaited(tool)}" for tool in event.tools or () if tool.is_paused]
+                self._ending = _panel("Paused", _bullets(waiting), "magenta")
+            case RunEvent.run_cancelled:
+                self._ending = _panel("Cancelled", _text(event.reason or ""), "red")
+
+    def _growing(self) -> RenderableType:
+        return LastScreenful(Group(*self._panels(), self._spinner))
+
+    def _panels(self) -> Iterator[Panel]:
+        if self._calls and self._show_tool_calls:
+            yield _panel("Tool calls", _bullets(self._calls), "yellow")
+        if answer := "".join(self._pieces).strip("\n"):
+            yield _panel("Response", self._answer(answer), "blue")
+
+    def _answer(self, text: str) -> RenderableType:
+        if self._structured:
+            return JSON(text, ensure_ascii=printable(text) != text)
+        return _markdown(text) if self._options["markdown"] else _text(text)
+
+    def _step(self, step: ReasoningStep) -> Text:
+        parts: dict[str, object] = {"Action": step.action, "Result": step.result}
+        if self._options["show_full_reasoning"]:
+            parts |= {"Reasoning": step.reasoning, "Confidence": step.confidence}
+        lines = [_text(step.title, "bold")] if step.title else []
+        lines += [
+            Text.assemble((f"{label}: ", "dim"), printable(part)) for label, part in parts.items() if part is not None
+        ]
+        return Text("\n").join(lines)
+
+
+@dataclass
+class LastScreenful:
+    """Only what fits on the screen can be redrawn, and of a growing answer the end is what matters."""
+
+    whole: RenderableType
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        lines = console.render_lines(self.whole, options, pad=False)
+        yield SegmentLines(lines[-max(console.height - 1, 1) :], new_lines=True)
+
+
+def _markdown(text: str) -> RenderableType:
+    """rich drops what looks like HTML, such as the `<int>` of `List<int>`, so that is turned back into text."""
+    markdown = Markdown(printable(text), hyperlinks=False)
+    for block in markdown.parsed:
+        for token in (block, *(block.children or ())):
+            token.type = {"html_block": "code_block", "html_inline": "text"}.get(token.type, token.type)
+            token.content = printable(token.content)  # entities have been decoded by now
+    return markdown
+
+
+def _awaited(tool: ToolExecution) -> str:
+    if tool.requires_user_input:
+        return ", ".join(field.name for field in tool.user_input_schema or () if field.value is None) or "input"
+    return "approval" if tool.requires_confirmation else "its result"
+
+
+def _bullets(lines: list[str]) -> Text:
+    return _text("\n".join(f"• {line}" for line in lines))
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style=style)
+
+
+def _panel(title: str, body: RenderableType, colour: str) -> Panel:
+    return Panel(body, title=title, title_align="left", border_style=colour)

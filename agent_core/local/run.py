@@ -1,0 +1,108 @@
+"""A run held in memory, which both drivers turn."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from agent_core.definition.binding import bind_member
+from agent_core.observability import telemetry
+from agent_core.perform.scope import Scope
+from agent_core.run.budget import time_allowed, timed_out
+from agent_core.run.children import report
+from agent_core.run.draft import Draft
+from agent_core.run.machine import advance
+from agent_core.run.transcript import Transcript
+from agent_core.values.effects import Delegate
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.limits import Limits
+from agent_core.values.outcomes import Delegated, Halt, Outcome, Resume
+from agent_core.values.response import RunResponse, RunStatus, typed
+from agent_core.values.snapshot import Snapshot
+from agent_core.values.state import RunState
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+ABANDONED = Halt(reason="The caller stopped waiting for the run.")
+
+
+class LocalRun:
+    def __init__(self, agent: Agent, start: Snapshot, limits: Limits, *, parent: LocalRun | None = None) -> None:
+        self.agent, self.state, self.parent = agent, start.state, parent
+        self.limits = limits.overridden_by(agent.limits)
+        self.transcript = Transcript(start.records)
+        self._paused_children = dict(start.children)
+        self._began = time.monotonic() - start.seconds_used
+        self._resolved: dict[str, Any] = {}
+        self._draft = Draft()
+        if isinstance(self.transcript.content, str):
+            self._draft.stand_on(self.transcript.content)
+
+    def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
+        """Advances the machine. What is to be done next is then in `state.pending`."""
+        turn = advance(self.agent, self.state, outcome, self.limits)
+        self.transcript.extend(turn.records)
+        telemetry.count(turn)
+        return [event for committed in turn.events for event in self._draft.settle(committed)]
+
+    def relay(self, event: RunResponseEvent) -> RunResponseEvent:
+        """Passes on an event from an effect that is still under way."""
+        if event.event is RunEvent.run_response_content:
+            self._draft.show(event.content)
+        return event
+
+    def scope(self, emit: Callable[[RunResponseEvent], None], loop: asyncio.AbstractEventLoop | None = None) -> Scope:
+        return Scope(
+            agent=self.agent,
+            state=self.state,
+            transcript=lambda: self.transcript,
+            emit=emit,
+            limits=self.limits,
+            loop=loop,
+            resolved=self._resolved,
+            snapshot=None if self.parent else self.snapshot,
+        )
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            state=self.state.model_copy(deep=True),
+            records=self.transcript.records,
+            seconds_used=time.monotonic() - self._began,
+            children=self._paused_children,
+        )
+
+    def response(self) -> RunResponse:
+        response = typed(self.transcript.response(self.state), self.agent.response_model)
+        response.events = response.events and [typed(event, self.agent.response_model) for event in response.events]
+        return response
+
+    def open_child(self, effect: Delegate) -> tuple[LocalRun, Resume | None]:
+        paused = self._paused_children.pop(effect.spec.run_id, None)
+        start = paused or Snapshot(state=RunState.begin(effect.spec, effect.input), records=[])
+        start.state.spec.parallel = self.state.spec.parallel
+        child = LocalRun(bind_member(self.agent, effect.member), start, self.limits, parent=self)
+        start.state.spec.user_id = start.state.spec.user_id or child.agent.user_id
+        return child, Resume(answers=effect.answers or []) if paused else None
+
+    def close_child(self, child: LocalRun, effect: Delegate) -> Delegated:
+        if child.state.status is RunStatus.paused:
+            self._paused_children[effect.spec.run_id] = child.snapshot()
+        return report(child.state, child.transcript.content, effect.id)
+
+    def seconds_left(self) -> float | None:
+        """Until this run's timeout, or that of a run above it. Persist is never hurried."""
+        if self.state.status is not RunStatus.running:
+            return None
+        allowed = time_allowed(self.agent, self.state)
+        own = None if allowed is None else max(0.0, self._began + allowed - time.monotonic())
+        above = self.parent.seconds_left() if self.parent else None
+        return min((seconds for seconds in (own, above) if seconds is not None), default=None)
+
+    def timeout(self) -> Halt:
+        allowed = time_allowed(self.agent, self.state)
+        if allowed is not None and (self.parent is None or self.parent.seconds_left() != 0):
+            return timed_out(allowed)
+        return Halt(reason="Its leader ran out of time.")

@@ -1,0 +1,1 @@
+"""What a run reports to its operators: traces, counters and the debug log."""

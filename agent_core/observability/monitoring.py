@@ -1,0 +1,147 @@
+"""`monitoring`: OpenTelemetry spans with the GenAI attribute names. They never hold prompts, arguments or results."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from agent_core.models.base import Model
+from agent_core.values.effects import CallTool
+from agent_core.values.outcomes import ModelFailed, ModelReplied, ToolReturned
+from agent_core.values.state import RunState, Span
+
+if TYPE_CHECKING:
+    from opentelemetry import context, trace
+
+    from agent_core.agent import Agent
+
+Noted = ToolReturned | ModelReplied | ModelFailed
+Note = Callable[[Noted], None]
+"""Notes an outcome on a span."""
+
+_planned: ContextVar[trace.SpanContext | None] = ContextVar("planned", default=None)
+
+
+def current_context(span: trace.Span | None = None) -> dict[str, str]:
+    """The W3C headers of `span`, or of the caller's present one. Empty outside a trace."""
+    from opentelemetry import trace
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    headers: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(headers, trace.set_span_in_context(span) if span else None)
+    return headers
+
+
+def open_run(agent: Agent, state: RunState) -> Span | None:
+    """Only takes the span's ids and sampling decision. `close_run` makes the span that is exported."""
+    if not agent.monitoring:
+        return None
+    parent = state.span.context if state.span else state.spec.trace or {}
+    headers = current_context(_tracer().start_span(_run_name(agent), _context(parent)))
+    return Span(context=headers, parent=parent, started_ns=time.time_ns()) if headers else None
+
+
+def close_run(agent: Agent, state: RunState) -> None:
+    if state.span is None:
+        return
+    from opentelemetry import trace
+
+    attributes = _about(agent, state, "invoke_agent") | {"agent_core.run.status": state.status.value}
+    token = _planned.set(trace.get_current_span(_context(state.span.context)).get_span_context())
+    try:
+        parent, started = _context(state.span.parent), state.span.started_ns
+        span = _tracer().start_span(_run_name(agent), parent, attributes=attributes, start_time=started)
+    finally:
+        _planned.reset(token)
+    if state.error:
+        _mark_failed(span, state.error.code)
+    span.end()
+
+
+def model_span(agent: Agent, state: RunState, model: Model) -> AbstractContextManager[Note]:
+    about = {"gen_ai.provider.name": model.provider.lower(), "gen_ai.request.model": model.id}
+    return _span(agent, state, "chat", model.id, about)
+
+
+def tool_span(agent: Agent, state: RunState, effect: CallTool) -> AbstractContextManager[Note]:
+    name = state.call(effect.call_id).tool.tool_name
+    return _span(agent, state, "execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.call.id": effect.call_id})
+
+
+@contextmanager
+def _span(agent: Agent, state: RunState, operation: str, subject: str, attributes: dict[str, str]) -> Iterator[Note]:
+    if state.span is None:
+        yield lambda outcome: None
+        return
+    from opentelemetry.trace import SpanKind
+
+    kind = SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL
+    about, parent = _about(agent, state, operation) | attributes, _context(state.span.context)
+    with _tracer().start_as_current_span(f"{operation} {subject}", parent, kind, about, record_exception=False) as span:
+        yield partial(_note, span)
+
+
+def _note(span: trace.Span, outcome: Noted) -> None:
+    if not isinstance(outcome, ToolReturned) and outcome.spent:
+        span.set_attribute("gen_ai.usage.input_tokens", outcome.spent.usage.input_tokens)
+        span.set_attribute("gen_ai.usage.output_tokens", outcome.spent.usage.output_tokens)
+    if isinstance(outcome, ModelFailed):
+        _mark_failed(span, outcome.failure.code)
+    elif isinstance(outcome, ToolReturned) and outcome.error:
+        _mark_failed(span, "tool_error")
+
+
+def _about(agent: Agent, state: RunState, operation: str) -> dict[str, str]:
+    return {
+        "gen_ai.operation.name": operation,
+        "gen_ai.agent.id": agent.agent_id or "",
+        "gen_ai.agent.name": agent.name or "",
+        "gen_ai.conversation.id": state.spec.session_id,
+        "agent_core.run.id": state.spec.run_id,
+    }
+
+
+def _run_name(agent: Agent) -> str:
+    return f"invoke_agent {agent.name or ''}".strip()
+
+
+def _mark_failed(span: trace.Span, code: str) -> None:
+    from opentelemetry.trace import StatusCode
+
+    span.set_attribute("error.type", code)
+    span.set_status(StatusCode.ERROR)
+
+
+def _context(headers: dict[str, str]) -> context.Context:
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    return TraceContextTextMapPropagator().extract(headers)
+
+
+class _PlannedIds:
+    """The API can't start a span with given ids, but the SDK asks each tracer's generator for them."""
+
+    def __init__(self, fresh: Any) -> None:
+        self._fresh = fresh
+
+    def generate_span_id(self) -> int:
+        return planned.span_id if (planned := _planned.get()) else int(self._fresh.generate_span_id())
+
+    def generate_trace_id(self) -> int:
+        return planned.trace_id if (planned := _planned.get()) else int(self._fresh.generate_trace_id())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._fresh, name)
+
+
+def _tracer() -> trace.Tracer:
+    from opentelemetry import trace
+
+    tracer: Any = trace.get_tracer_provider().get_tracer("agent_core")
+    if hasattr(tracer, "id_generator") and not isinstance(tracer.id_generator, _PlannedIds):
+        tracer.id_generator = _PlannedIds(tracer.id_generator)
+    return tracer  # type: ignore[no-any-return]

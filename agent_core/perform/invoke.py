@@ -1,0 +1,113 @@
+"""Calls a tool through its hooks, its validator and its cache."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from agent_core.support.concurrency import contained
+from agent_core.support.forks import Fence
+from agent_core.tools.cache import cached
+from agent_core.tools.context import Injected, ToolContext
+from agent_core.tools.function import Function
+from agent_core.tools.signature import declared
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+Hook = Callable[..., Any]
+
+
+@dataclass
+class FunctionCall:
+    """The `fc` that `pre_hook` and `post_hook` receive. They may change `arguments` and `result`."""
+
+    function: Function
+    arguments: dict[str, Any]
+    result: Any = None
+
+
+@dataclass
+class Invocation:
+    function: Function
+    shared_hooks: list[Hook]
+    agent: Agent | None
+    """The run's view, if the tool or a hook takes it."""
+    context: ToolContext
+    others: list[Injected]
+    wait: Callable[[Any], Any]
+    """Gives an awaitable's result, and any other value as it is."""
+    in_thread: Callable[[Callable[[], Any]], Future[Any]]
+
+    def __call__(self, arguments: dict[str, Any]) -> str:
+        call = FunctionCall(self.function, arguments)
+        self._notify(self.function.pre_hook, call)
+        call.result = self._through([*self.shared_hooks, *(self.function.tool_hooks or ())], call.arguments)
+        self._notify(self.function.post_hook, call)
+        return str(call.result)
+
+    async def alone(self, arguments: dict[str, Any]) -> str:
+        """For an async tool with no hook and no cache, which needs no thread to wait for it."""
+
+        async def call() -> str:
+            result = await self._begin(arguments)
+            return await _join(result) if inspect.isasyncgen(result) else str(_whole(result))
+
+        return await contained(call())
+
+    def _notify(self, hook: Hook | None, call: FunctionCall) -> None:
+        if hook is not None:
+            self._run(partial(hook, **declared(hook, agent=self.agent, fc=call)))
+
+    def _through(self, hooks: list[Hook], arguments: dict[str, Any]) -> Any:
+        if not hooks:
+            return self._cached(arguments)
+        hook, *inner = hooks
+
+        def proceed(**changed: Any) -> Any:
+            return self._through(inner, changed)
+
+        def proceed_async(**changed: Any) -> Awaitable[Any]:
+            return asyncio.wrap_future(self.in_thread(partial(self._through, inner, changed)))
+
+        onward = proceed_async if inspect.iscoroutinefunction(hook) else proceed
+        return self._run(partial(hook, self.function.name, onward, arguments, **declared(hook, agent=self.agent)))
+
+    def _cached(self, arguments: dict[str, Any]) -> Any:
+        if not self.function.cache_results:
+            return self._call(arguments)
+        signature = self.function.signature
+        user = self.context.user_id if signature.takes_agent or signature.injected else None
+        return cached(self.function, [self.context.tenant, user, arguments], partial(self._call, arguments))
+
+    def _call(self, arguments: dict[str, Any]) -> Any:
+        result = self._run(partial(self._begin, arguments))
+        with Fence():  # a generator's code runs only now
+            return self.wait(_join(result)) if inspect.isasyncgen(result) else _whole(result)
+
+    def _run(self, user_code: Callable[[], Any]) -> Any:
+        with Fence():
+            result = user_code()
+        return self.wait(result)
+
+    def _begin(self, arguments: dict[str, Any]) -> Any:
+        signature = self.function.signature
+        values = signature.validate(arguments)
+        injectable = {type(item): item for item in (self.context, *self.others)}
+        values |= {name: injectable[kind] for name, kind in signature.injected.items()}
+        if signature.takes_agent:
+            values["agent"] = self.agent
+        return signature.call(values)
+
+
+def _whole(result: Any) -> Any:
+    return "".join(map(str, result)) if inspect.isgenerator(result) else result
+
+
+async def _join(items: AsyncIterator[Any]) -> str:
+    return "".join([str(item) async for item in items])

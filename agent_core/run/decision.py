@@ -1,0 +1,99 @@
+"""One move of the machine: the state that it changes, and what it puts out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from agent_core.values.effects import Effect, Persist
+from agent_core.values.events import ALWAYS_STREAMED, RunEvent, RunResponseEvent
+from agent_core.values.failure import Failure
+from agent_core.values.limits import Limits
+from agent_core.values.records import Kept, Record
+from agent_core.values.response import RunStatus
+from agent_core.values.state import RunState
+
+if TYPE_CHECKING:
+    from agent_core.agent import Agent
+
+_NOT_FROM_MEMBERS = {RunEvent.run_response_content, RunEvent.run_paused}
+"""A member's text is its leader's tool result, and its pause reaches the caller as the leader's."""
+
+
+@dataclass
+class Turn:
+    agent: Agent
+    state: RunState
+    limits: Limits
+    effects: list[Effect] = field(default_factory=list)
+    events: list[RunResponseEvent] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    abandoned: bool = False
+    """Effects issued earlier are no longer wanted."""
+    settled: bool = False
+    """With this move the run has ended or paused, and is stored."""
+
+    def issue(self, effect: Effect) -> None:
+        self.state.last_effect += 1
+        effect.id = self.state.last_effect
+        self.state.pending[effect.id] = effect
+        self.effects.append(effect)
+
+    def emit(self, kind: RunEvent, **fields: Any) -> None:
+        self.publish(RunResponseEvent(event=kind, **fields))
+
+    def emit_text(self, text: str, pieces: list[str] | None = None) -> None:
+        kind = RunEvent.run_response_content
+        if text:
+            self._send(RunResponseEvent(event=kind, content=text, content_type="str"))
+        if text and keeps(self.agent, self.state, kind):
+            for piece in pieces or [text]:
+                self._keep(RunResponseEvent(event=kind, content=piece, content_type="str"))
+
+    def publish(self, event: RunResponseEvent) -> None:
+        self._send(event)
+        if keeps(self.agent, self.state, event.event):
+            self._keep(event)
+
+    def _send(self, event: RunResponseEvent) -> None:
+        parent = self.state.spec.parent
+        if parent is None or not (parent.is_reasoner or event.event in _NOT_FROM_MEMBERS):
+            self.events.append(signed(event, self.state))
+
+    def _keep(self, event: RunResponseEvent) -> None:
+        self.records.append(Kept(event=signed(event, self.state)))
+
+    def close(self, status: RunStatus) -> None:
+        """Ends or pauses the run: whatever is under way gives way to Persist."""
+        self.abandon()
+        self.state.status = status
+        self.issue(Persist())
+
+    def fail(self, failure: Failure) -> None:
+        self.state.error = failure
+        self.close(RunStatus.error)
+
+    def abandon(self) -> None:
+        self.abandoned |= bool(self.state.pending)
+        self.state.pending.clear()
+        self.effects.clear()
+
+
+def signed(event: RunResponseEvent, state: RunState) -> RunResponseEvent:
+    event.run_id, event.session_id = state.spec.run_id, state.spec.session_id
+    event.agent_id, event.agent_name = state.agent_id, state.agent_name
+    event.parent_run_id = state.spec.parent.run_id if state.spec.parent else None
+    return event
+
+
+def streams(agent: Agent, state: RunState, kind: RunEvent) -> bool:
+    """Whether `run(stream=True)` yields events of this kind."""
+    asked = state.spec.stream_intermediate_steps
+    return kind in ALWAYS_STREAMED or (agent.stream_intermediate_steps if asked is None else asked)
+
+
+def keeps(agent: Agent, state: RunState, kind: RunEvent) -> bool:
+    if not agent.store_events:
+        return False
+    skipped = [RunEvent.run_response_content] if agent.events_to_skip is None else agent.events_to_skip
+    return kind not in skipped and streams(agent, state, kind)

@@ -1,0 +1,183 @@
+"""Where blocking code and coroutines meet: threads that can be abandoned, and one event loop for each process."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import operator
+import os
+import threading
+import types
+from collections.abc import Awaitable, Callable, Generator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from agent_core.support.forks import Fence
+from agent_core.support.unwinding import must_unwind
+
+T = TypeVar("T")
+Watch = Callable[[Callable[[], Any]], Any]
+"""Calls the work that a coroutine has handed to a thread, in that thread."""
+
+thread_cleanups: set[Callable[[], None]] = set()
+"""Called in a thread of ours when its work ends, for what a framework keeps by thread, such as connections."""
+
+LOOP_THREAD = "agent-core-loop"
+
+_loops: dict[tuple[int, asyncio.AbstractEventLoop | None], asyncio.AbstractEventLoop] = {}
+
+
+class _OwnThreads:
+    """Those of one call of `on_loop`. They end once the task's context, which holds this, is dropped."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.watch = watch
+
+    @cached_property
+    def pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor()
+
+
+_own_threads: contextvars.ContextVar[_OwnThreads] = contextvars.ContextVar("own_threads")
+
+
+class _DefaultExecutor(ThreadPoolExecutor):
+    """Serves `asyncio.to_thread` and name lookups. Each call of `on_loop` has threads of its own.
+
+    In asyncio's one pool, a few calls that hang would stall all the others, model requests included.
+    """
+
+    def submit(self, work: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
+        if (own := _own_threads.get(None)) is None:
+            return super().submit(work, *args, **options)
+        return own.pool.submit(own.watch, partial(work, *args, **options))
+
+
+def shared_loop() -> asyncio.AbstractEventLoop:
+    """The loop on which this process runs coroutines for blocking callers. A forked child gets its own."""
+    return _loop_for(None)
+
+
+def spare_loop() -> asyncio.AbstractEventLoop | None:
+    """Another loop, if the caller is about to block one of ours, as an async tool that calls `run` does."""
+    try:
+        running = asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+    return _loop_for(running) if running in list(_loops.values()) else None
+
+
+def _loop_for(blocked: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEventLoop:
+    key = os.getpid(), blocked
+    if key not in _loops:
+        loop = asyncio.new_event_loop()
+        loop.set_default_executor(_DefaultExecutor())
+        if _loops.setdefault(key, loop) is loop:
+            threading.Thread(target=_keep_running, args=(loop,), name=LOOP_THREAD, daemon=True).start()
+        else:
+            loop.close()
+    return _loops[key]
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """A task that a tool starts isn't `contained`. If it raises one of these, asyncio fails it and leaves the loop."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt), Fence():
+            return loop.run_forever()
+
+
+def on_loop(
+    awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None, watch: Watch = operator.call
+) -> Future[T]:
+    """Starts `awaitable` on `loop`, by default the shared one. Cancelling the future cancels it."""
+
+    async def run() -> T:
+        _own_threads.set(_OwnThreads(watch))
+        return await contained(awaitable)
+
+    return asyncio.run_coroutine_threadsafe(run(), loop or shared_loop())
+
+
+async def contained(awaitable: Awaitable[T]) -> T:
+    """Awaits user code, so that neither what it raises nor a child that it forks can harm the loop's other runs."""
+    return await _step_through(_as_coroutine(awaitable).__await__())
+
+
+async def _as_coroutine(awaitable: Awaitable[T]) -> T:
+    return await awaitable
+
+
+@types.coroutine
+def _step_through(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+    """Does what `await` does, with a fence around each stretch: a forked child must never get back to the loop."""
+    fence = Fence()
+    resume: Callable[[Any], Any] = steps.send
+    value: Any = None
+    while True:
+        try:
+            with fence:
+                try:
+                    waits_for = resume(value)
+                except StopIteration as stop:
+                    result: T = stop.value
+                    return result
+                if fence.in_child:
+                    raise RuntimeError("A forked child can't await anything on its parent's event loop.")
+        except BaseException as error:
+            if isinstance(error, Exception | asyncio.CancelledError) or must_unwind(error):
+                raise
+            raise RuntimeError(f"The coroutine raised {error!r}.") from error
+        try:
+            resume, value = steps.send, (yield waits_for)
+        except GeneratorExit:
+            steps.close()
+            raise
+        except BaseException as error:
+            resume, value = steps.throw, error
+
+
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """Starts `work` in a thread of its own. A pool would run dry when calls nest, or are abandoned."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+    threading.Thread(target=contextvars.copy_context().run, args=(run_into, future, work), daemon=True).start()
+    return future
+
+
+def run_into(future: Future[T], work: Callable[[], T]) -> None:
+    """Does `work` in this thread, which has been started or lent for it."""
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
+    finally:
+        for cleanup in tuple(thread_cleanups):
+            cleanup()
+
+
+class Abort:
+    """Tells work in flight that its result is no longer wanted."""
+
+    def __init__(self) -> None:
+        self._signal: Future[None] = Future()
+        self._lock = threading.RLock()
+
+    @property
+    def is_set(self) -> bool:
+        return self._signal.done()
+
+    def set(self) -> None:
+        with self._lock:
+            if not self._signal.done():
+                self._signal.set_result(None)
+
+    def wait_for(self, future: Future[Any], timeout: float | None) -> bool:
+        """Whether `future` is done. It stops waiting once this is set."""
+        wait([future, self._signal], timeout, FIRST_COMPLETED)
+        return future.done()
+
+    def then(self, callback: Callable[[], object]) -> None:
+        """Calls `callback` once this is set, at once if it already is."""
+        self._signal.add_done_callback(lambda _: callback())

@@ -1,0 +1,194 @@
+"""SQLAlchemy engines for PostgreSQL and SQLite, set up alike for every store."""
+
+from __future__ import annotations
+
+import os
+import re
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+import sqlalchemy as sa
+from filelock import FileLock
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.pool.base import _ConnectionRecord
+
+from agent_core.errors import needs_extra
+from agent_core.support.outages import spoils_connection
+
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+"""SQLite numbers only INTEGER keys by itself."""
+
+_AT_IN_PASSWORD = re.compile(r"://[^:/]*:[^@]*@[^?]*(\?[^=]*)?@")
+"""The rest of such a password would pass for the host, and be looked up and shown in errors."""
+
+_CONNECT_TIMEOUT = {"connect_timeout": 5}
+_KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 3, "keepalives_count": 3, "tcp_user_timeout": 20_000}
+"""libpq's options. They keep a NAT from forgetting an idle connection, and end one to a dead host in about 20 s."""
+
+_engines: dict[sa.URL, sa.Engine] = {}
+_creating = threading.Lock()
+_living: WeakSet[sa.Engine] = WeakSet()
+
+
+def parse_url(db_url: str | sa.URL) -> sa.URL:
+    if isinstance(db_url, str) and _AT_IN_PASSWORD.search(db_url):
+        raise ValueError("The database URL's password has an @. Write it as %40.")
+    url = sa.make_url(db_url)
+    return url.set(drivername="postgresql+psycopg") if url.drivername in ("postgres", "postgresql") else url
+
+
+def engine_for(db_url: str | sa.URL) -> sa.Engine:
+    """This process's engine for a URL. It connects when first used, and a forked child gets its own connections."""
+    url = parse_url(db_url)
+    with _creating:
+        if url not in _engines:
+            _engines[url] = new_engine(url, pool_pre_ping=True)
+        return _engines[url]
+
+
+def new_engine(url: sa.URL, *, primary_only: bool = False, **options: Any) -> sa.Engine:
+    """With `primary_only`, a PostgreSQL standby counts as a server that is down."""
+    options = {"hide_parameters": True, "pool_size": 8, "max_overflow": 0, "pool_timeout": 120, **options}
+    if url.get_backend_name() == "sqlite":
+        engine = _sqlite_engine(url, options)
+    else:
+        with needs_extra("postgres"):
+            engine = _postgres_engine(url, options, primary_only)
+    _living.add(engine)
+    return engine
+
+
+def _disown_connections() -> None:
+    for engine in _living:
+        engine.dispose(close=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_connections)
+
+
+class _Pool(sa.QueuePool):
+    """Connects only once it has a place for the connection, so a failure passes that place to a waiting thread.
+
+    `QueuePool` wakes nobody when a first attempt fails, and its waiting threads would sit out their whole timeout.
+    """
+
+    _sqla_logger_namespace = "sqlalchemy.pool.impl.QueuePool"
+
+    def _create_connection(self) -> sa.pool.ConnectionPoolEntry:
+        return _ConnectionRecord(self, connect=False)
+
+
+def _postgres_engine(url: sa.URL, options: dict[str, Any], primary_only: bool) -> sa.Engine:
+    driver, options = url.get_driver_name(), {"poolclass": _Pool, **options}
+    defaults = _CONNECT_TIMEOUT | (_KEEPALIVES if driver in ("psycopg", "psycopg2") else {})
+    connect_args = {name: value for name, value in defaults.items() if name not in url.query}
+    if driver != "psycopg":
+        return sa.create_engine(url, connect_args=connect_args, **options)
+
+    from agent_core.support.postgres import watch
+
+    # SQLAlchemy's own ping would come first, and wait on a connection that is already known to be silent.
+    always_check = options.pop("pool_pre_ping", False)
+    engine = sa.create_engine(url, connect_args=connect_args, **options)
+    watch(engine, always_check=always_check, primary_only=primary_only and "target_session_attrs" not in url.query)
+    return engine
+
+
+def _sqlite_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
+    connect_args = {"timeout": 60, "check_same_thread": False}
+    if url.database in (None, "", ":memory:"):
+        # Each connection would be a database of its own, so threads take turns with one.
+        return sa.create_engine(url, connect_args=connect_args, poolclass=sa.QueuePool, **{**options, "pool_size": 1})
+    path = Path(str(url.database)).absolute()
+    engine = sa.create_engine(url.set(database=str(path)), connect_args=connect_args, **options)
+
+    @sa.event.listens_for(engine, "do_connect")
+    def make_folder(*_: object) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+    @sa.event.listens_for(engine, "connect")
+    def use_wal(connection: sqlite3.Connection, _: object) -> None:
+        if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+            with FileLock(f"{path}.lock"):  # switching ignores the busy timeout
+                connection.execute("PRAGMA journal_mode=WAL")
+
+    return engine
+
+
+@contextmanager
+def connected(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """A connection that doesn't go back to the pool if it turns out read-only, whoever made the engine."""
+    with engine.connect() as connection:
+        try:
+            yield connection
+        except sa.exc.DBAPIError as error:
+            if spoils_connection(error):
+                connection.invalidate()
+            raise
+
+
+@contextmanager
+def writing(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """A transaction. On SQLite it takes the write lock at once, which stands in for row locks."""
+    with connected(engine) as connection:
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        elif connection.connection.dbapi_connection.autocommit:  # type: ignore[union-attr]
+            # The timeout keeps a frozen process from holding its locks.
+            connection.exec_driver_sql("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'")
+        else:
+            limit_idling(connection)
+        try:
+            yield connection
+            connection.commit()
+        except BaseException:
+            with suppress(sa.exc.DBAPIError):
+                connection.rollback()
+            raise
+
+
+def limit_idling(connection: sa.Connection) -> None:
+    """Has PostgreSQL end this transaction, and free its locks, if the client is cut off in the middle of it."""
+    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '20s'")
+
+
+_ADVISORY_LOCK = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("key", type_=sa.BigInteger)))
+
+
+def lock_name(connection: sa.Connection, *name: str) -> None:
+    """Holds a lock on something that may have no row, until the `writing` transaction ends."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(_ADVISORY_LOCK, {"key": lock_key(*name)})
+
+
+def lock_key(kind: str, *name: str) -> int:
+    return (zlib.crc32(kind.encode()) >> 1) << 32 | zlib.crc32(repr(name).encode())
+
+
+def upsert(dialect: str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+
+
+def create_tables(engine: sa.Engine, metadata: sa.MetaData) -> None:
+    """Creates what is missing, safely when many processes do. A table of another layout is refused, untouched."""
+    with writing(engine) as connection:
+        lock_name(connection, "schema")
+        inspector = sa.inspect(connection)
+        for table in metadata.tables.values():
+            if inspector.has_table(table.name, table.schema):
+                found = {column["name"] for column in inspector.get_columns(table.name, table.schema)}
+                if missing := sorted(set(table.columns.keys()) - found):
+                    raise ValueError(
+                        f"Table {table.fullname!r} exists with another layout (it lacks {', '.join(missing)}), "
+                        "and was left as it is. Choose another table_name."
+                    )
+        if metadata.schema and not inspector.has_schema(metadata.schema):
+            connection.execute(sa.schema.CreateSchema(metadata.schema))
+        metadata.create_all(connection)

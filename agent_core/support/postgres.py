@@ -1,0 +1,308 @@
+"""psycopg connections that hold up behind a pooler, across a failover, and on a network that goes silent.
+
+TCP's keepalives don't notice a proxy that acknowledges packets and forwards none, and a plain timeout would end
+statements that are rightly slow. So when an answer is late, we ask the server over a new connection what it is doing.
+While it is at work on the statement, the wait goes on. Otherwise the connection is given up.
+
+What spoils one connection has usually spoilt the others, so all that this process has open to that URL are replaced
+before their next use.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import count
+from typing import Any, NamedTuple, Self, TypeVar
+from weakref import WeakValueDictionary
+
+import psycopg
+import sqlalchemy as sa
+from psycopg.abc import PQGen
+from psycopg.pq import TransactionStatus
+
+from agent_core.support.outages import is_read_only, spoils_connection
+
+T = TypeVar("T")
+
+ASK_SECONDS: float = 2
+"""How often the server is asked about an answer that is late."""
+SILENT_SECONDS: float = 8
+"""How long a connection may give no sign of life. With a quarter of a lease between heartbeats, it fits in a lease."""
+BUSY_SECONDS: float = 120
+"""The same, while the server or pooler is too busy to be asked. It is how long PgBouncer lets a query queue."""
+CHECK_SECONDS: float = 5
+"""How long a pooled connection is used without checking that it still leads to a writable server."""
+
+_TICK_SECONDS = 0.1
+_REST_SECONDS = 0.5
+_FULL = re.compile("too many (clients|connections)|connection slots|no more connections")
+
+_GREETING = "SELECT pg_backend_pid(), now(), pg_is_in_recovery()"
+_AT_WORK = """
+    SELECT pid, CASE WHEN xact_start < now() - %s * interval '1 second' THEN query END FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user AND pid <> pg_backend_pid()
+        AND wait_event_type IS DISTINCT FROM 'Client'
+"""
+_EVICT = """
+    SELECT pg_terminate_backend(pid)
+    FROM pg_stat_activity JOIN unnest(%(pids)s::int[], %(times)s::timestamptz[]) AS ours (pid, greeted_at) USING (pid)
+    WHERE usename = session_user AND backend_start BETWEEN greeted_at - interval '1 minute' AND greeted_at
+        AND (pid = %(silent)s OR state_change < now() - %(seconds)s * interval '1 second'
+            AND (state = 'idle' OR pg_blocking_pids(pid) && %(pids)s::int[]))
+"""
+
+
+class _Report(NamedTuple):
+    """What the server said when it was asked."""
+
+    at_work: dict[int, str | None]
+    """The backends that aren't waiting for their client, each with its statement if it has been at it for a while."""
+    too_busy: bool = False
+
+
+@dataclass(eq=False)
+class _Server:
+    """What this process knows of the database at one URL. All its engines for that URL share it."""
+
+    parameters: dict[str, Any] = field(default_factory=dict, repr=False)
+    generation: int = 0
+    """Connections of an earlier generation aren't used again."""
+    backends: dict[int, datetime] = field(default_factory=dict)
+    """The pid of each of our direct connections, and when it was made."""
+    report: _Report | None = None
+    asked_at: float = float("-inf")
+    timed_out_at: float = float("-inf")
+
+    def connect(self, parameters: dict[str, Any]) -> _Connection:
+        if time.monotonic() - self.timed_out_at < _REST_SECONDS:
+            # The threads that were queueing for the pool would each wait out the timeout, a few at a time.
+            raise psycopg.errors.ConnectionTimeout("connection timeout expired")
+        self.parameters = parameters
+        try:
+            connection = _Connection.connect(**parameters, autocommit=True, prepare_threshold=None)
+        except psycopg.errors.ConnectionTimeout:
+            self.timed_out_at = time.monotonic()
+            raise
+        connection.server, connection.generation = self, self.generation
+        return connection
+
+    def ask(self) -> None:
+        """Has `report` renewed in the background. One question serves every connection that is waiting."""
+        if time.monotonic() - self.asked_at >= ASK_SECONDS:
+            self.asked_at = time.monotonic()
+            _in_background(self._renew_report)
+
+    def evict(self, silent: int) -> None:
+        """The server hasn't heard that we hung up. It would keep the locks, and count the connections, for hours.
+
+        Our backends that queue for a lock behind another of ours go too. If they are silent as well, each would hold
+        the lock in turn until its transaction timed out.
+        """
+        backends = self.backends.copy()
+        values = {"pids": list(backends), "times": list(backends.values()), "silent": silent, "seconds": ASK_SECONDS}
+        _in_background(lambda: self._query(_EVICT, values))
+
+    def _renew_report(self) -> None:
+        try:
+            self.report = _Report(dict(self._query(_AT_WORK, [ASK_SECONDS / 2])))
+        except psycopg.Error as error:
+            if isinstance(error, _NoAnswer | psycopg.errors.InsufficientPrivilege) or _FULL.search(str(error)):
+                self.report = _Report({}, too_busy=True)
+
+    def _query(self, statement: str, values: Any) -> list[Any]:
+        with closing(_Impatient.connect(**self.parameters, prepare_threshold=None)) as connection:
+            connection.execute("SET LOCAL ROLE NONE")  # only the role that logged in may see and end its backends
+            rows = connection.execute(statement, values).fetchall()
+            connection.commit()
+            return rows
+
+
+class _NoAnswer(psycopg.OperationalError):
+    pass
+
+
+class _Impatient(psycopg.Connection[Any]):
+    """Never waits for ever. As it is, it suits a question that the server answers at once."""
+
+    def wait(self, gen: PQGen[T], interval: float = _TICK_SECONDS, *more: Any, **options: Any) -> T:
+        """psycopg does all its waiting for the server here, for a commit or a rollback too."""
+        return super().wait(self._watching(gen, interval), interval, *more, **options)
+
+    def _watching(self, gen: PQGen[T], interval: float) -> PQGen[T]:
+        """Passes psycopg's generator through. It is resumed when the socket is ready, or else after each interval."""
+        silence = None
+        try:
+            wanted = next(gen)
+            while True:
+                if ready := (yield wanted):
+                    silence = None
+                else:
+                    # Intervals are counted, not timed, so that a process that was frozen doesn't blame the server.
+                    silence = silence or self._endure(count(interval, interval))
+                    next(silence)
+                wanted = gen.send(ready)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        finally:
+            gen.close()  # left half-way to the garbage collector, psycopg's compiled generators can crash the process
+
+    def _endure(self, lengths: Iterator[float]) -> Iterator[None]:
+        """Follows one silence as it grows longer, and raises when it is too long."""
+        while next(lengths) < ASK_SECONDS:
+            yield
+        raise _NoAnswer
+
+
+class _Connection(_Impatient):
+    """One that an engine pools."""
+
+    server: _Server
+    generation: int
+    opened_at: float
+    pid: int | None = None
+    """Its backend's, if it is known to have one to itself."""
+    statement: str | None = None
+    """The latest, if it has no `pid`."""
+    checked_at: float | None = None
+    """None until it is first taken from the pool."""
+
+    def greet(self, *, primary_only: bool) -> None:
+        """Finds out what is at the other end."""
+        self.opened_at, self.cursor_factory = time.monotonic(), _NotingCursor
+        [(pid, now, is_standby)] = self.execute(_GREETING)
+        if is_standby and primary_only:
+            raise psycopg.OperationalError("it is a read-only standby")
+        # A pooler makes up the pid that it gives at login. Behind one, a prepared statement would be on another
+        # backend at its next use.
+        if pid == self.info.backend_pid:
+            self.pid, self.server.backends[pid] = pid, now
+            self.cursor_factory, self.prepare_threshold = psycopg.Cursor, 5
+        self.autocommit = False
+
+    def is_fit(self, check_every: float) -> bool:
+        now = time.monotonic()
+        if self.checked_at is None:
+            self.checked_at = now
+            return True
+        if self.generation != self.server.generation or self.pgconn.transaction_status != TransactionStatus.IDLE:
+            return False
+        if now - self.checked_at < check_every:
+            return True
+        self.checked_at, autocommit = now, self.autocommit
+        try:
+            self.autocommit = True
+            [(read_only,)] = self.execute("SHOW transaction_read_only")
+            self.autocommit = autocommit
+        except psycopg.Error:
+            return False
+        # Reading works there, so nothing else would ever move a reader from a demoted server to the new primary.
+        return read_only == "off" or now - self.opened_at < CHECK_SECONDS
+
+    def wait(self, gen: PQGen[T], *more: Any, **options: Any) -> T:
+        try:
+            return super().wait(gen, *more, **options)
+        except psycopg.Error as error:
+            if self.closed or isinstance(error, _NoAnswer) or spoils_connection(error):
+                self._give_up(error)
+            raise
+
+    def close(self) -> None:
+        if self.pid:
+            self.server.backends.pop(self.pid, None)
+        super().close()
+
+    def _endure(self, lengths: Iterator[float]) -> Iterator[None]:
+        seen, patience = self.server.report, SILENT_SECONDS
+        for seconds in lengths:
+            if (report := self.server.report) and report is not seen:
+                seen = report
+                if self._is_at_work(report) or (report.too_busy and seconds < BUSY_SECONDS):
+                    patience = seconds + SILENT_SECONDS
+            if seconds >= patience:
+                raise _NoAnswer(f"the connection has been silent for {seconds:.0f} s")
+            if seconds >= ASK_SECONDS:
+                self.server.ask()
+            yield
+
+    def _is_at_work(self, report: _Report) -> bool:
+        if self.pid:
+            return self.pid in report.at_work
+        # Behind a pooler only the text tells which is ours. The server has it with other placeholders, and cut short.
+        start = (self.statement or "").partition("%")[0][:200]
+        return any(query and query.startswith((start, "COMMIT")) for query in report.at_work.values())
+
+    def _give_up(self, error: psycopg.Error) -> None:
+        if self.generation == self.server.generation:
+            self.server.generation += 1
+        if self.pid and isinstance(error, _NoAnswer):
+            self.server.evict(self.pid)
+        if not self.pid and is_read_only(error):
+            # A pooler would lend that backend out again, unless its client leaves in the middle of a transaction.
+            with suppress(psycopg.Error):
+                self.pgconn.send_query(b"BEGIN")
+        self.close()
+
+
+class _NotingCursor(psycopg.Cursor[Any]):
+    """Tells its connection which statement it is waiting for."""
+
+    def execute(self, query: Any, *arguments: Any, **options: Any) -> Self:
+        self._note(query)
+        return super().execute(query, *arguments, **options)
+
+    def executemany(self, query: Any, *arguments: Any, **options: Any) -> None:
+        self._note(query)
+        super().executemany(query, *arguments, **options)
+
+    def _note(self, query: Any) -> None:
+        assert isinstance(self.connection, _Connection)
+        self.connection.statement = query if isinstance(query, str) else None
+
+
+_servers: WeakValueDictionary[sa.URL, _Server] = WeakValueDictionary()
+
+
+def watch(engine: sa.Engine, *, always_check: bool, primary_only: bool) -> None:
+    """Has a new psycopg engine use these connections. With `always_check`, each is checked whenever it is taken."""
+    server = _servers.setdefault(engine.url, _Server())
+
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(_dialect: object, _record: object, _arguments: object, parameters: dict[str, Any]) -> _Connection:
+        connection = server.connect(parameters)
+        try:
+            connection.greet(primary_only=primary_only)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    @sa.event.listens_for(engine, "checkout")
+    def check(connection: _Connection, *_: object) -> None:
+        if not connection.is_fit(0 if always_check else CHECK_SECONDS):
+            raise sa.exc.DisconnectionError  # the pool then makes a new one
+
+
+def _in_background(job: Callable[[], object]) -> None:
+    def run() -> None:
+        with suppress(psycopg.Error):
+            job()
+
+    with suppress(RuntimeError):  # no thread starts once the interpreter is exiting
+        threading.Thread(target=run, name="agent-core-postgres", daemon=True).start()
+
+
+def _disown_backends() -> None:
+    for server in _servers.values():
+        server.backends.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_backends)

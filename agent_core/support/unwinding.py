@@ -1,0 +1,43 @@
+"""Which exceptions may pass from user code up through a run. Any other is that code's failure, whatever its class."""
+
+from __future__ import annotations
+
+import inspect
+import signal
+import threading
+import traceback
+from itertools import pairwise
+
+from agent_core.support.forks import in_a_worker
+
+
+def must_unwind(error: BaseException) -> bool:
+    """Every place that catches `BaseException` from user code asks this first."""
+    if isinstance(error, KeyboardInterrupt | SystemExit):
+        return _is_ctrl_c(error) or _came_from_a_signal(error)
+    # A program's handler may stop it with a class of its own. On a worker, such a handler can only be a tool's.
+    return not (isinstance(error, Exception) or in_a_worker()) and _came_from_a_signal(error)
+
+
+def _is_ctrl_c(error: BaseException) -> bool:
+    """Python's own handler leaves no trace, but it runs only in the main thread. A worker never has that handler."""
+    return (
+        isinstance(error, KeyboardInterrupt)
+        and threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+
+
+def _came_from_a_signal(error: BaseException) -> bool:
+    """Whether a signal handler raised it to stop the process, as Celery's do on the solo and prefork pools.
+
+    A handler shows in the traceback as a function that was given the frame above it as an argument.
+    """
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for interrupted, called in pairwise(frames):
+        names, rest, _, values = inspect.getargvalues(called)
+        gathered = values.get(rest or "")
+        arguments = [*map(values.get, names), *(gathered if isinstance(gathered, tuple) else ())]
+        if any(argument is interrupted for argument in arguments):
+            return True
+    return False

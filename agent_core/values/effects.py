@@ -1,0 +1,71 @@
+"""What the machine asks a driver to do."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from agent_core.values.executions import ToolExecution
+from agent_core.values.request import RunInput, RunSpec
+from agent_core.values.shape import Shape
+
+Purpose = Literal["answer", "parse", "remember", "summarise"]
+
+
+class _Effect(Shape):
+    id: int = 0
+    """Counts up within a run. An outcome names it."""
+    delay: float = 0
+    """Seconds to wait first. That is all a retry is."""
+
+
+class Prepare(_Effect):
+    """Reads the session. The first time, it also builds the opening messages."""
+
+    kind: Literal["prepare"] = "prepare"
+
+
+class CallModel(_Effect):
+    kind: Literal["model"] = "model"
+    purpose: Purpose = "answer"
+    call_id: str | None = None
+    """The `update_user_memory` call that this request serves."""
+    failures: int = 0
+    """Of this request, on any model."""
+    attempt: int = 1
+    """On the present model."""
+    retries_used: int = 0
+    quick_retries_used: int = 0
+
+
+class CallTool(_Effect):
+    kind: Literal["tool"] = "tool"
+    call_id: str
+    failures: int = 0
+
+
+class Delegate(_Effect):
+    """Starts a child run. If it exists already, continues it: with `answers` if paused, else where it stopped."""
+
+    kind: Literal["member"] = "member"
+    member: str
+    call_id: str | None = None
+    """None for a round of reasoning."""
+    spec: RunSpec
+    input: RunInput
+    answers: list[ToolExecution] | None = None
+
+
+class Persist(_Effect):
+    """Writes the run to its session, after every pause and ending."""
+
+    kind: Literal["persist"] = "persist"
+
+
+Effect = Annotated[Prepare | CallModel | CallTool | Delegate | Persist, Field(discriminator="kind")]
+
+
+def call_of(effect: Effect) -> str | None:
+    """The id of the tool call that the effect serves."""
+    return None if isinstance(effect, Prepare | Persist) else effect.call_id

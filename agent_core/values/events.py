@@ -1,0 +1,99 @@
+"""What a run tells its caller as it goes."""
+
+from __future__ import annotations
+
+import time
+from enum import StrEnum
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from agent_core.values.executions import ToolExecution
+from agent_core.values.reasoning import ReasoningStep, ReasoningSteps
+from agent_core.values.shape import Shape
+
+
+class RunEvent(StrEnum):
+    run_started = "RunStarted"
+    run_continued = "RunContinued"
+    reasoning_started = "ReasoningStarted"
+    reasoning_step = "ReasoningStep"
+    reasoning_completed = "ReasoningCompleted"
+    run_response_content = "RunResponseContent"
+    run_content_reset = "RunContentReset"
+    run_retrying = "RunRetrying"
+    tool_call_started = "ToolCallStarted"
+    tool_call_progress = "ToolCallProgress"
+    tool_call_completed = "ToolCallCompleted"
+    memory_update_started = "MemoryUpdateStarted"
+    memory_update_completed = "MemoryUpdateCompleted"
+    run_completed = "RunCompleted"
+    run_paused = "RunPaused"
+    run_error = "RunError"
+    run_cancelled = "RunCancelled"
+
+
+ALWAYS_STREAMED = {
+    RunEvent.run_response_content,
+    RunEvent.run_content_reset,
+    RunEvent.tool_call_started,
+    RunEvent.tool_call_completed,
+    RunEvent.run_paused,
+    RunEvent.run_error,
+    RunEvent.run_cancelled,
+}
+"""The others need `stream_intermediate_steps`."""
+
+CLOSING = {RunEvent.run_completed, RunEvent.run_paused, RunEvent.run_error, RunEvent.run_cancelled}
+
+_CONTENT: dict[RunEvent, type[Shape]] = {
+    RunEvent.reasoning_step: ReasoningStep,
+    RunEvent.reasoning_completed: ReasoningSteps,
+}
+
+
+class RunResponseEvent(Shape):
+    """One class for every kind of event. Fields that a kind doesn't carry are None."""
+
+    event: RunEvent
+    id: str | None = None
+    """On workers: where `events(after=)` goes on from."""
+    run_id: str | None = None
+    parent_run_id: str | None = None
+    """Set on a team member's events."""
+    session_id: str | None = None
+    agent_id: str | None = None
+    agent_name: str | None = None
+    created_at: int = Field(default_factory=lambda: int(time.time()))
+
+    content: Any = None
+    content_type: str | None = None
+    model: str | None = None
+    model_provider: str | None = None
+    tool: ToolExecution | None = None
+    tools: list[ToolExecution] | None = None
+    reason: str | None = None
+    """Why the run was cancelled."""
+    code: str | None = None
+    """The kind of error that ended the run."""
+    cause: str | None = None
+    """The failure that is being retried."""
+    attempt: int | None = None
+    """The attempt that comes next, counted from 1."""
+    delay: float | None = None
+    """The least number of seconds before it."""
+
+    @model_validator(mode="after")
+    def _type_content(self) -> Self:
+        if isinstance(self.content, dict) and self.event in _CONTENT:
+            self.content = _CONTENT[self.event].from_dict(self.content)
+        return self
+
+    @property
+    def is_paused(self) -> bool:
+        return self.event is RunEvent.run_paused
+
+    @property
+    def is_closing(self) -> bool:
+        """Whether the caller's run, not a member's, ends or pauses here."""
+        return self.event in CLOSING and self.parent_run_id is None

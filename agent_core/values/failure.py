@@ -1,0 +1,51 @@
+"""An exception in a form that can be stored and raised again in another process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import PrivateAttr
+
+from agent_core.errors import AgentError, ModelProviderError, RunFailed, StructuredOutputError
+from agent_core.values.shape import Shape, clean
+
+_DETAILS = ("status_code", "model_name", "model_id", "retry_after")
+
+
+class Failure(Shape):
+    code: str
+    message: str
+    details: dict[str, Any] = {}
+    retryable: bool = False
+    _original: BaseException | None = PrivateAttr(None)
+
+    @classmethod
+    def of(cls, error: BaseException) -> Failure:
+        if isinstance(error, AgentError):
+            failure = cls(code=error.code, message=clean(str(error)))
+        else:
+            failure = cls(code=RunFailed.code, message=describe(error))
+        if isinstance(error, ModelProviderError):
+            failure.details = {name: getattr(error, name) for name in _DETAILS}
+            failure.retryable = error.retryable
+        if isinstance(error, StructuredOutputError):
+            failure.details["content"] = error.content
+        failure._original = error
+        return failure
+
+    def exception(self) -> BaseException:
+        """The very exception in the process that caught it; elsewhere ours by their type, others as `RunFailed`."""
+        kind = next((kind for kind in _family(AgentError) if kind.code == self.code), RunFailed)
+        return self._original or kind(self.message, **(self.details if issubclass(kind, ModelProviderError) else {}))
+
+
+def describe(error: BaseException) -> str:
+    return clean(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+def _family(base: type[AgentError]) -> Iterator[type[AgentError]]:
+    """Parents come before their children, so a user's subclass never stands in for one of ours."""
+    yield base
+    for subclass in base.__subclasses__():
+        yield from _family(subclass)

@@ -1,0 +1,52 @@
+"""One message of a conversation."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Self
+
+from pydantic import Field, field_validator
+
+from agent_core.values.media import Audio, File, Image, Media, Video
+from agent_core.values.shape import Shape, clean
+
+MEDIA_FIELDS = ("images", "audio", "videos", "files")
+
+
+class Message(Shape):
+    role: str
+    content: str | list[Any] | None = None
+    """Text, or Chat Completions content parts."""
+    name: str | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    """In the Chat Completions form, with unique ids and arguments that are valid JSON."""
+    tool_call_id: str | None = None
+    images: list[Image] | None = None
+    audio: list[Audio] | None = None
+    videos: list[Video] | None = None
+    files: list[File] | None = None
+    from_history: bool = False
+    keep_in_history: bool = True
+    """False for what each run makes anew: the system message, `add_messages` and reasoning."""
+    provider_data: dict[str, Any] | None = None
+    """What the model that wrote this message wants back with it. Other models ignore it."""
+    metrics: dict[str, Any] | None = None
+    created_at: int = Field(default_factory=lambda: int(time.time()))
+
+    _clean = field_validator("content", "name", "tool_calls", "provider_data", mode="before")(clean)
+
+    @property
+    def text(self) -> str:
+        """The content without its parts that aren't text."""
+        if isinstance(self.content, list):
+            return "\n".join(str(part["text"]) for part in self.content if isinstance(part, dict) and "text" in part)
+        return self.content or ""
+
+    @property
+    def media(self) -> list[Media]:
+        return [item for name in MEDIA_FIELDS for item in getattr(self, name) or ()]
+
+    def loaded(self) -> Self:
+        """A copy whose media hold bytes instead of paths."""
+        media = {name: [item.loaded() for item in items] for name in MEDIA_FIELDS if (items := getattr(self, name))}
+        return self.model_copy(update=media)

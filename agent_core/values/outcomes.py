@@ -1,0 +1,139 @@
+"""What a driver tells the machine: how an effect went, or what a caller wants."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from agent_core.values.events import RunResponseEvent
+from agent_core.values.executions import ToolExecution
+from agent_core.values.failure import Failure
+from agent_core.values.memories import SessionSummary
+from agent_core.values.memory_edits import MemoryEdit
+from agent_core.values.messages import Message
+from agent_core.values.records import Spent, Structured
+from agent_core.values.request import StateChanges
+from agent_core.values.response import References, RunStatus
+from agent_core.values.shape import Shape
+from agent_core.values.state import Call, Span
+
+
+class Result(Shape):
+    effect: int
+
+
+class Prepared(Result):
+    kind: Literal["prepared"] = "prepared"
+    stored_state: dict[str, Any]
+    changes: StateChanges
+    context: dict[str, Any] = {}
+    extra_data: dict[str, Any] | None = None
+    messages: list[Message] = []
+    references: list[References] = []
+    span: Span | None = None
+
+
+class ModelReplied(Result):
+    kind: Literal["replied"] = "replied"
+    message: Message
+    spent: Spent
+    calls: list[Call] = []
+    structured: Structured | None = None
+    memory_edits: list[MemoryEdit] = []
+    summary: SessionSummary | None = None
+    pieces: list[str] | None = None
+    """The text as it was streamed, if the agent keeps content events."""
+
+
+class ModelFailed(Result):
+    kind: Literal["model_failed"] = "model_failed"
+    failure: Failure
+    spent: Spent | None = None
+    """A reply that didn't fit its schema was still paid for."""
+
+
+class ToolReturned(Result):
+    kind: Literal["returned"] = "returned"
+    result: str
+    error: bool = False
+    retryable: bool = False
+    stop: bool = False
+    messages: list[Message] = []
+    changes: StateChanges | None = None
+    references: list[References] = []
+
+
+class ToolChanged(Result):
+    """The tool wasn't called, because a deploy has made its options stricter since the call was planned."""
+
+    kind: Literal["tool_changed"] = "tool_changed"
+    paused: ToolExecution | None = None
+    """The call as a person is to see it, if it now needs an answer that it hasn't had."""
+    at_most_once: bool = False
+    interrupted: bool = False
+    """An earlier attempt at this effect was begun, on a worker that was lost."""
+
+
+class Delegated(Result):
+    """The child run has ended or paused."""
+
+    kind: Literal["delegated"] = "delegated"
+    status: RunStatus
+    content: Any = None
+    problem: str | None = None
+    waiting: list[ToolExecution] = []
+    tokens: int = 0
+    tool_calls: int = 0
+    spent: list[Spent] = []
+    changes: StateChanges | None = None
+
+
+class Persisted(Result):
+    kind: Literal["persisted"] = "persisted"
+    last_event: RunResponseEvent
+
+
+class Failed(Result):
+    """Performing the effect raised something that isn't the model's or the tool's failure."""
+
+    kind: Literal["failed"] = "failed"
+    failure: Failure
+
+
+class Resume(Shape):
+    kind: Literal["resume"] = "resume"
+    answers: list[ToolExecution]
+    stream: bool | None = None
+    retries: NonNegativeInt | None = None
+    knowledge_filters: dict[str, Any] | None = None
+
+
+class Retry(Shape):
+    kind: Literal["retry"] = "retry"
+
+
+class Halt(Shape):
+    """Fails the run if there is a `failure`, else cancels it."""
+
+    kind: Literal["halt"] = "halt"
+    failure: Failure | None = None
+    reason: str | None = None
+    unbegun: list[int] = []
+    """Pending effects that no worker had taken, which a retry may start even if they are `at_most_once`."""
+
+
+Outcome = Annotated[
+    Prepared
+    | ModelReplied
+    | ModelFailed
+    | ToolReturned
+    | ToolChanged
+    | Delegated
+    | Persisted
+    | Failed
+    | Resume
+    | Retry
+    | Halt,
+    Field(discriminator="kind"),
+]

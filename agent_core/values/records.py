@@ -1,0 +1,91 @@
+"""What a run appends to its history. Records are stored once and never changed."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from agent_core.models.base import Usage
+from agent_core.values.events import RunResponseEvent
+from agent_core.values.executions import ToolExecution
+from agent_core.values.messages import Message
+from agent_core.values.reasoning import ReasoningStep
+from agent_core.values.response import References
+from agent_core.values.shape import Shape
+
+
+class Asked(Shape):
+    """The user's own words, without the references and context that follow them in the message."""
+
+    kind: Literal["asked"] = "asked"
+    text: str
+
+
+class Said(Shape):
+    """A message for the model."""
+
+    kind: Literal["said"] = "said"
+    message: Message
+
+
+class Replied(Shape):
+    kind: Literal["replied"] = "replied"
+    message: Message
+    shown: bool
+    """Whether its text is part of the run's content."""
+
+
+class ToolDone(Shape):
+    kind: Literal["tool"] = "tool"
+    tool: ToolExecution
+    messages: list[Message] | None = None
+    """They follow the reply's tool messages."""
+
+
+class Shown(Shape):
+    """Content that isn't an answering reply's text."""
+
+    kind: Literal["shown"] = "shown"
+    text: str
+
+
+class Structured(Shape):
+    kind: Literal["structured"] = "structured"
+    value: Any = None
+    type_name: str
+
+
+class Spent(Shape):
+    kind: Literal["spent"] = "spent"
+    model: str
+    usage: Usage
+    time: float
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return {**dict(self.usage), "total_tokens": self.usage.total_tokens, "time": self.time, "model": self.model}
+
+
+class Found(Shape):
+    kind: Literal["found"] = "found"
+    references: References
+
+
+class Reasoned(Shape):
+    kind: Literal["reasoned"] = "reasoned"
+    steps: list[ReasoningStep]
+    text: str
+
+
+class Kept(Shape):
+    """An event that `store_events` asks for."""
+
+    kind: Literal["kept"] = "kept"
+    event: RunResponseEvent
+
+
+Record = Annotated[
+    Asked | Said | Replied | ToolDone | Shown | Structured | Spent | Found | Reasoned | Kept,
+    Field(discriminator="kind"),
+]

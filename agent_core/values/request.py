@@ -1,0 +1,176 @@
+"""What a run is asked, and how."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, ValidationInfo, field_validator
+from pydantic_core import to_json
+
+from agent_core.values.limits import Limits, size_of
+from agent_core.values.media import Audio, File, Image, Video
+from agent_core.values.messages import MEDIA_FIELDS, Message
+from agent_core.values.shape import Shape, clean
+
+_SHORT = 16
+"""A field of up to this many bytes, such as a role or a time, is bounded by the number of messages and media."""
+
+
+class StateChanges(Shape):
+    """Keys of the session state that were set or deleted. Runs store these, so that they don't undo each other."""
+
+    values: dict[str, Any] = {}
+    deleted: list[str] = []
+
+    @classmethod
+    def between(cls, before: dict[str, Any], after: dict[str, Any]) -> Self:
+        values = {key: value for key, value in after.items() if key not in before or not _same(before[key], value)}
+        return cls(values=values, deleted=sorted(before.keys() - after))
+
+    def applied_to(self, state: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in state.items() if key not in self.deleted} | self.values
+
+    @property
+    def keys(self) -> list[str]:
+        return [*self.values, *self.deleted]
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Stricter than ==, for which 1 is True, and safer: an array's == gives another array."""
+    if one is other:
+        return True
+    if type(one) is not type(other):
+        return False
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(_same(value, other[key]) for key, value in one.items())
+    if isinstance(one, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    try:
+        return bool(one == other)
+    except Exception:
+        return False
+
+
+class RunInput(Shape):
+    """The caller's words and media. The state holds them only until they have become messages."""
+
+    message: str | list[Any] | Message | dict[str, Any] | None = None
+    messages: list[Message] | None = None
+    images: list[Image] | None = None
+    audio: list[Audio] | None = None
+    videos: list[Video] | None = None
+    files: list[File] | None = None
+    state_changes: StateChanges | None = None
+    """Applied over the stored session state."""
+
+    @field_validator("message", mode="plain")
+    @classmethod
+    def _read_message(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, dict) and "role" in value:
+            return Message.model_validate(value, context=info.context)
+        if isinstance(value, BaseModel) and not isinstance(value, Message):
+            return value.model_dump(mode="json")
+        if value is None or isinstance(value, str | list | dict | Message):
+            return clean(value)
+        raise ValueError(f"must be text, a list of parts, a dict or a Message, not {type(value).__name__}")
+
+    @property
+    def text(self) -> str:
+        """What the user said, for searches and memories."""
+        if isinstance(self.message, dict):
+            return to_json(self.message).decode()
+        if isinstance(self.message, Message):
+            return self.message.text
+        if self.message is not None:
+            return Message(role="user", content=as_content(self.message)).text
+        return "\n".join(message.text for message in self.messages or () if message.role == "user")
+
+    @property
+    def media(self) -> dict[str, Any]:
+        return {name: items for name in MEDIA_FIELDS if (items := getattr(self, name))}
+
+    def checked(self, limits: Limits) -> Self:
+        """A copy with its files read, once it is known to be within the limits."""
+        media = {name: [item.loaded() for item in items] for name, items in self.media.items()}
+        message = self.message.loaded() if isinstance(self.message, Message) else self.message
+        messages = [each.loaded() for each in self.messages] if self.messages else None
+
+        whole = [each for each in (message, *(messages or ())) if isinstance(each, Message)]
+        contents = [each.content for each in whole] + ([] if isinstance(message, Message) else [message])
+        limits.check("max_message_bytes", "The message's size in bytes", sum(map(size_of, filter(None, contents))))
+        items = [item for group in (*media.values(), *(each.media for each in whole)) for item in group]
+        size = sum(len(item.content or b"") + len(item.url or "") for item in items)
+        limits.check("max_media_bytes", "The media's size in bytes", size)
+        limits.check_count("messages and media", len(whole) + len(items))
+        size = sum(map(_size_of_other_fields, (*whole, *items)))
+        limits.check("max_message_bytes", "The size in bytes of the other fields of the messages and media", size)
+        return self.model_copy(update={"message": message, "messages": messages, **media})
+
+
+def _size_of_other_fields(item: Shape) -> int:
+    counted_apart = ("content", "url", *MEDIA_FIELDS)
+    sizes = (size_of(value) for name, value in vars(item).items() if value and name not in counted_apart)
+    return sum(size for size in sizes if size > _SHORT)
+
+
+def read_input(limits: Limits, message: Any, **others: Any) -> RunInput:
+    """Validates a caller's input. Nesting comes first, since everything else recurses."""
+    limits.check_depth("the message", message)
+    for name, items in others.items():
+        if isinstance(items, Sequence) and not isinstance(items, str | bytes):
+            limits.check_count(name, len(items))
+            for item in items:
+                limits.check_depth(f"the {name}", item)
+    return RunInput(message=message, **others).checked(limits)
+
+
+def as_content(message: str | list[Any] | dict[str, Any]) -> str | list[Any]:
+    if isinstance(message, list):
+        return [{"type": "text", "text": part} if isinstance(part, str) else part for part in message]
+    return message if isinstance(message, str) else to_json(message).decode()
+
+
+class Parent(Shape):
+    """A child run's place in its tree."""
+
+    run_id: str
+    root_run_id: str
+    root_session_id: str
+    team_data: dict[str, Any] | None = None
+    is_reasoner: bool = False
+    """A reasoner's events aren't the caller's business: its parent tells of its steps."""
+
+
+class RunSpec(Shape):
+    """Who a run is for, and the options that last as long as it does. None means the agent's setting."""
+
+    run_id: str
+    session_id: str
+    user_id: str | None = None
+    tenant: str = ""
+    created_at: int = Field(default_factory=lambda: int(time.time()))
+    new_session: bool = False
+    """The session id was made for this run, so there is nothing to read."""
+    borrows_session: bool = False
+    """The built-in reasoner works on its parent's state, and hands back its changes instead of storing them."""
+    tool_calls_before: int = 0
+    """It also shares its parent's `tool_call_limit`."""
+    parent: Parent | None = None
+
+    stream: bool = False
+    stream_intermediate_steps: bool | None = None
+    parallel: bool = True
+    """False: one tool call at a time."""
+    retries: NonNegativeInt | None = None
+    knowledge_filters: dict[str, Any] | None = None
+    context: dict[str, Any] | None = None
+    timeout: PositiveFloat | None = None
+    token_budget: NonNegativeInt | None = None
+    trace: dict[str, str] | None = None
+    """The W3C trace context under which this run's span belongs."""
+
+    @property
+    def root_run_id(self) -> str:
+        return self.parent.root_run_id if self.parent else self.run_id

@@ -1,0 +1,104 @@
+"""The result of a run."""
+
+from __future__ import annotations
+
+import json
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from agent_core.values.events import RunResponseEvent
+from agent_core.values.executions import ToolExecution
+from agent_core.values.messages import Message
+from agent_core.values.reasoning import ReasoningStep
+from agent_core.values.shape import Shape
+
+
+class RunStatus(StrEnum):
+    pending = "PENDING"
+    running = "RUNNING"
+    paused = "PAUSED"
+    completed = "COMPLETED"
+    cancelled = "CANCELLED"
+    error = "ERROR"
+
+
+class References(Shape):
+    query: str
+    references: list[Any]
+    time: float
+
+
+class ExtraData(Shape):
+    reasoning_steps: list[ReasoningStep] | None = None
+    references: list[References] | None = None
+
+
+class RunResponse(Shape):
+    content: Any = None
+    content_type: str = "str"
+    status: RunStatus = RunStatus.running
+    run_id: str = ""
+    session_id: str = ""
+    user_id: str | None = None
+    agent_id: str | None = None
+    agent_name: str | None = None
+    model: str | None = None
+    """The id of the model that answered last."""
+    model_provider: str | None = None
+    created_at: int = 0
+    messages: list[Message] = []
+    tools: list[ToolExecution] = []
+    formatted_tool_calls: list[str] = []
+    metrics: dict[str, list[Any]] = {}
+    """For each measure, one entry for each model call."""
+    reasoning_content: str | None = None
+    events: list[RunResponseEvent] | None = None
+    extra_data: ExtraData | None = None
+
+    @property
+    def is_paused(self) -> bool:
+        return self.status is RunStatus.paused
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.status is RunStatus.cancelled
+
+    @property
+    def tools_requiring_confirmation(self) -> list[ToolExecution]:
+        return [tool for tool in self.tools if tool.requires_confirmation]
+
+    @property
+    def tools_requiring_user_input(self) -> list[ToolExecution]:
+        return [tool for tool in self.tools if tool.requires_user_input]
+
+    @property
+    def tools_awaiting_external_execution(self) -> list[ToolExecution]:
+        return [tool for tool in self.tools if tool.external_execution_required]
+
+    def get_content_as_string(self) -> str:
+        return as_text(self.content)
+
+    def __repr__(self) -> str:
+        return f"RunResponse(run_id={self.run_id!r}, status={self.status.value}, content={self.content!r})"
+
+    __str__ = __repr__
+
+
+def as_text(content: object) -> str:
+    """Text as it is, and structured content as JSON."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    return to_json(content).decode()
+
+
+Carrier = TypeVar("Carrier", RunResponse, RunResponseEvent)
+
+
+def typed(carrier: Carrier, response_model: type[BaseModel] | None) -> Carrier:
+    """Structured content travels as JSON. This gives the caller an instance of their class instead."""
+    if response_model is None or carrier.content_type != response_model.__name__:
+        return carrier
+    return carrier.model_copy(update={"content": response_model.model_validate_json(json.dumps(carrier.content))})

@@ -1,0 +1,14 @@
+"""A run that paused in one process, with its children, as its session keeps it."""
+
+from __future__ import annotations
+
+from agent_core.values.records import Record
+from agent_core.values.shape import Shape
+from agent_core.values.state import RunState
+
+
+class Snapshot(Shape):
+    state: RunState
+    records: list[Record]
+    seconds_used: float = 0
+    children: dict[str, Snapshot] = {}

@@ -1,0 +1,182 @@
+"""Everything that a run needs in order to go on. It never holds the transcript, so late steps cost no more."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Literal
+
+from agent_core.errors import Conflict
+from agent_core.run.gates import Gate
+from agent_core.values.effects import Effect, Prepare
+from agent_core.values.executions import ToolExecution
+from agent_core.values.failure import Failure
+from agent_core.values.memories import SessionSummary
+from agent_core.values.memory_edits import MemoryEdit
+from agent_core.values.messages import Message
+from agent_core.values.reasoning import ReasoningStep
+from agent_core.values.records import Spent
+from agent_core.values.request import RunInput, RunSpec, StateChanges
+from agent_core.values.response import RunStatus
+from agent_core.values.shape import Shape
+
+Phase = Literal["reason", "answer", "tools", "parse", "remember", "summarise", "done"]
+
+
+class Backoff(Shape):
+    retries: int
+    delay: float
+    exponential: bool
+
+
+class Child(Shape):
+    """A run that this one waits for."""
+
+    run_id: str
+    tokens: int = 0
+    """What it has used so far, already counted in the parent's."""
+    waiting: list[ToolExecution] = []
+    """While it is paused, the calls that await a person."""
+    answers: list[ToolExecution] | None = None
+
+
+class Call(Shape):
+    """A tool call of the latest reply, with its tool's options as they stood then."""
+
+    tool: ToolExecution
+    status: Literal["new", "running", "waiting", "done"] = "new"
+    announced: bool = False
+    refusal: str | None = None
+    """Why it can't be run."""
+    member: str | None = None
+    """Set for a handoff."""
+    child: Child | None = None
+    edits_memory: bool = False
+    serial: bool = False
+    show: bool = False
+    stop: bool = False
+    shown: str | None = None
+    at_most_once: bool = False
+    backoff: Backoff | None = None
+    queue: str | None = None
+    gate: Gate | None = None
+
+
+class Reasoning(Shape):
+    question: list[Message]
+    steps: list[ReasoningStep] = []
+    rounds: int = 0
+    child: Child | None = None
+
+
+class Span(Shape):
+    """The trace span that is open from Prepare to Persist, which may be in different processes."""
+
+    context: dict[str, str]
+    parent: dict[str, str]
+    started_ns: int
+
+
+class ModelUsage(Shape):
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    def __add__(self, other: ModelUsage) -> ModelUsage:
+        return ModelUsage(**{name: value + getattr(other, name) for name, value in self})
+
+
+class RunState(Shape):
+    version: Literal[1] = 1
+    spec: RunSpec
+    input: RunInput | None = None
+    status: RunStatus = RunStatus.running
+    """Any other than running is final only once `pending` is empty: until then, Persist is under way."""
+    phase: Phase = "answer"
+    pending: dict[int, Effect] = {}
+    last_effect: int = 0
+
+    agent_id: str | None = None
+    agent_name: str | None = None
+    model: str | None = None
+    model_provider: str | None = None
+    fallback: int = 0
+    """0 for the agent's model, else the place in `fallback_models`, from 1."""
+    span: Span | None = None
+
+    session_state: dict[str, Any] = {}
+    unsaved_keys: list[str] = []
+    stale: bool = False
+    """Other runs may have used the session since this one read it."""
+    context: dict[str, Any] = {}
+    """What the context's functions gave, where that is JSON."""
+    extra_data: dict[str, Any] | None = None
+    """The session's, as it was stored."""
+
+    calls: list[Call] = []
+    stopping: bool = False
+    """The run ends after these calls."""
+    reasoning: Reasoning | None = None
+    memory_edits: list[MemoryEdit] = []
+    summary: SessionSummary | None = None
+
+    replies: int = 0
+    tool_calls: int = 0
+    model_calls: int = 0
+    tokens: int = 0
+    """Members' included."""
+    allowance_from: tuple[int, int] = (0, 0)
+    """The tokens and model calls that don't count towards the limits, since a retry starts afresh."""
+    usage: dict[str, ModelUsage] = {}
+    spent: list[Spent] = []
+    """Kept only by a reasoner, for its parent's metrics."""
+
+    error: Failure | None = None
+    cancel_reason: str | None = None
+
+    @classmethod
+    def begin(cls, spec: RunSpec, input: RunInput) -> RunState:
+        """Needs no agent, so that a caller who has none of its code can start a run."""
+        return cls(spec=spec, input=input, pending={1: Prepare(id=1)}, last_effect=1, tool_calls=spec.tool_calls_before)
+
+    def call(self, call_id: str) -> Call:
+        return self.calls[self.position(call_id)]
+
+    def position(self, call_id: str) -> int:
+        """In constant time, so that a reply with thousands of calls doesn't cost their square."""
+        at = self._positions.get(call_id, len(self.calls))
+        if at >= len(self.calls) or self.calls[at].tool.tool_call_id != call_id:
+            vars(self).pop("_positions", None)
+        return self._positions[call_id]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {call.tool.tool_call_id: at for at, call in enumerate(self.calls)}
+
+    def change(self, changes: StateChanges) -> None:
+        self.session_state = changes.applied_to(self.session_state)
+        self.unsaved_keys = list(dict.fromkeys([*self.unsaved_keys, *changes.keys]))
+
+    @property
+    def unsaved(self) -> StateChanges:
+        return StateChanges(
+            values={key: self.session_state[key] for key in self.unsaved_keys if key in self.session_state},
+            deleted=[key for key in self.unsaved_keys if key not in self.session_state],
+        )
+
+    @property
+    def turned_away(self) -> bool:
+        """It named another user's session, so it must leave no trace there."""
+        return self.input is not None and self.error is not None and self.error.code == Conflict.code
+
+    @property
+    def children(self) -> list[Child]:
+        holders: list[Call | Reasoning] = [*self.calls, *([self.reasoning] if self.reasoning else [])]
+        return [holder.child for holder in holders if holder.child]
+
+    @property
+    def waiting(self) -> list[ToolExecution]:
+        """The calls that await a person, here and in the runs below."""
+        own = [call.tool for call in self.calls if call.status == "waiting" and call.child is None]
+        return own + [tool for child in self.children for tool in child.waiting]
