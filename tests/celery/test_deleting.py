@@ -17,10 +17,11 @@ from agent_core.errors import ModelProviderError
 from agent_core.testing import ScriptedModel, call
 from agent_core.values.memory_edits import MemoryEdit
 from agent_workers import Client, Settings, Unavailable, install
-from agent_workers.client import recall as asking
+from agent_workers.celery_app import lookups as recall
+from agent_workers.celery_app import replies
+from agent_workers.client import lookups as asking
 from agent_workers.ledger import reads, tables
 from agent_workers.testing import embedded, worker_thread
-from agent_workers.worker import recall, replies
 from tests.celery.support import PATIENCE, SUBMIT, ask, producer_on
 from tests.control.rig import Hold
 from tests.support.gateway import Gateway, closed_port  # noqa: F401

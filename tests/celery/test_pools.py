@@ -9,7 +9,7 @@ import redis
 
 from agent_core import Agent
 from agent_core.testing import ScriptedModel
-from agent_workers.app import create_node
+from agent_workers.celery_app.app import create_node
 from agent_workers.settings import Settings
 from agent_workers.testing import embedded
 from tests.celery.support import CELERY, PATIENCE, WORKER, ask, producer_on

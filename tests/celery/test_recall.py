@@ -5,7 +5,7 @@ import pytest
 from agent_core import Agent, Memory, SqliteMemoryDb, SqliteStorage
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, RunFailed, Unavailable
-from agent_workers.client import recall
+from agent_workers.client import lookups as recall
 from agent_workers.testing import embedded
 
 

@@ -16,7 +16,8 @@ from agent_core.support.ids import new_id
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, SetupError
 from agent_workers.testing import embedded
-from agent_workers.worker import errands, webhooks
+from agent_workers.worker import notifications as errands
+from agent_workers.worker import webhooks
 from tests.celery.support import PATIENCE
 from tests.support.services import free_port
 from tests.support.waiting import wait_until

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pytest
 
 from agent_workers.cli import main
-from agent_workers.embedded_redis import fake_redis
 from agent_workers.testing import embedded
+from agent_workers.transport.embedded_redis import fake_redis
 from tests.cli import agents
 from tests.cli.terminal import COMMAND
 

@@ -161,7 +161,7 @@ import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
-from agent_workers.cli.batch_book import Book
+from agent_workers.cli.batch.book import Book
 
 text = "x" * 500
 tracemalloc.start()

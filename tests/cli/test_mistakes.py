@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_workers.embedded_redis import fake_redis
+from agent_workers.transport.embedded_redis import fake_redis
 
 HEAD = "from agent_core import Agent\nfrom agent_core.testing import ScriptedModel\n"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from agent_workers import Settings
-from agent_workers.app import create_node
+from agent_workers.celery_app.app import create_node
 from agent_workers.testing import worker_thread
 from tests.control.rig import Rig
 from tests.proofs.stage import Stage

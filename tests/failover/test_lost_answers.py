@@ -9,8 +9,8 @@ import pytest
 
 from agent_core import Agent, Model, Reply, RunEvent, ToolCall
 from agent_core.support.concurrency import in_thread
-from agent_workers.streams import reader
 from agent_workers.testing import embedded
+from agent_workers.transport.streams import reader
 from tests.control.rig import PATIENCE, Hold
 from tests.failover.test_lost_commits import reconnected
 from tests.streams.test_cursor import shown

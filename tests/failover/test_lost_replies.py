@@ -8,8 +8,8 @@ import pytest
 
 from agent_core import Agent
 from agent_core.testing import ScriptedModel, call
+from agent_workers.celery_app import replies
 from agent_workers.testing import embedded
-from agent_workers.worker import replies
 from tests.celery.support import ask, producer_on
 from tests.control.rig import PATIENCE, Hold
 from tests.failover.test_lost_commits import reconnected

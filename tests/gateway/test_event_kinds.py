@@ -10,8 +10,8 @@ from agent_core.testing import ScriptedModel
 from agent_workers.client.connection import _Outage, _Reader
 from agent_workers.event_kinds import FIRST_KINDS
 from agent_workers.ledger.tables import journal
-from agent_workers.streams import wire
 from agent_workers.testing import embedded
+from agent_workers.transport.streams import wire
 
 FUTURE = {"event": "RunTeleported", "id": "1.0"}
 

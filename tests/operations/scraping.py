@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from agent_workers import Settings
 from agent_workers.client.direct import DirectBackend
-from agent_workers.metrics import exposition
+from agent_workers.inspection.metrics import exposition
 
 
 class Scrape:

@@ -14,9 +14,9 @@ from agent_core.testing import ScriptedModel
 from agent_workers import Client
 from agent_workers.cli import create_app
 from agent_workers.cli.checkup import LOWEST
-from agent_workers.embedded_redis import fake_redis
 from agent_workers.ledger.database import Ledger
 from agent_workers.testing import embedded
+from agent_workers.transport.embedded_redis import fake_redis
 from tests.failover.postgres_faults import read_only
 from tests.support.fleet import ROOT
 from tests.support.mock_openai import mock_openai

@@ -7,9 +7,9 @@ from agent_core import Agent, RunStatus, tool
 from agent_core.errors import ModelProviderError
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client
-from agent_workers.broker import Broker
-from agent_workers.counts import Counts, totals
 from agent_workers.testing import embedded
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.counts import Counts, totals
 from tests.operations.scraping import scrape
 from tests.support.fleet import ROOT
 from tests.support.services import free_port

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from agent_core import RunEvent, RunResponseEvent
 from agent_workers.ledger.codec import dump_events
 from agent_workers.ledger.rows import Entry
-from agent_workers.streams.cursor import Cursor
-from agent_workers.streams.wire import Live
+from agent_workers.transport.streams.cursor import Cursor
+from agent_workers.transport.streams.wire import Live
 
 
 def content(text):

@@ -10,8 +10,8 @@ from agent_core.testing import ScriptedModel
 from agent_workers import Unavailable
 from agent_workers.client import direct
 from agent_workers.ledger import reads
-from agent_workers.streams import wire
 from agent_workers.testing import embedded
+from agent_workers.transport.streams import wire
 from tests.support.waiting import wait_until
 
 

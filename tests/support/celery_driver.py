@@ -10,12 +10,12 @@ from agent_core.errors import RunFailed
 from agent_core.testing import ScriptedModel
 from agent_core.values.memories import DEFAULT_USER
 from agent_workers import Client, Settings
-from agent_workers.app import create_node
-from agent_workers.embedded_redis import fake_redis
+from agent_workers.celery_app.app import create_node
 from agent_workers.errors import SetupError
 from agent_workers.registry import Registry
-from agent_workers.streams import reader
 from agent_workers.testing import embedded, worker_thread
+from agent_workers.transport.embedded_redis import fake_redis
+from agent_workers.transport.streams import reader
 from tests.support.drivers import PATIENCE, SESSION, Streamed
 
 

@@ -13,13 +13,13 @@ from typer.testing import CliRunner
 from agent_core import Agent
 from agent_core.testing import ScriptedModel
 from agent_workers import Client, Settings, SetupError, Unavailable, install
-from agent_workers.app import create_node
-from agent_workers.broker import Broker
+from agent_workers.celery_app.app import create_node
+from agent_workers.celery_app.app_broker import url_of
 from agent_workers.cli import create_app
-from agent_workers.redis_link import Link
 from agent_workers.redis_url import parse_redis_url
 from agent_workers.testing import embedded
-from agent_workers.worker.app_broker import url_of
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.link import Link
 from tests.support.fixtures import _installed, unavailable
 from tests.support.sentinel import Configured
 from tests.support.services import free_port

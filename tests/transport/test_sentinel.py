@@ -12,9 +12,9 @@ from celery import Celery
 from agent_core import RunEvent
 from agent_core.run.gates import Gate
 from agent_workers import SetupError, Unavailable
-from agent_workers.broker import Broker
-from agent_workers.counts import totals
-from agent_workers.streams.hub import Hub, Watch
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.counts import totals
+from agent_workers.transport.streams.hub import Hub, Watch
 from tests.celery.support import CELERY, PATIENCE, WORKER, ask
 from tests.support.fixtures import _installed
 from tests.support.fleet import Fleet

@@ -9,8 +9,8 @@ import pytest
 import redis
 
 from agent_core import RunStatus
-from agent_workers.broker import Broker
-from agent_workers.streams.hub import Hub, Watch
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.streams.hub import Hub, Watch
 from tests.celery.support import CELERY, PATIENCE, WORKER, ask, producer_on
 from tests.support.fleet import Fleet
 from tests.support.proxy import Proxy

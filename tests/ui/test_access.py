@@ -7,8 +7,8 @@ from starlette.testclient import TestClient
 
 from agent_core import RunStatus
 from agent_workers.gateway.app import create_app
-from agent_workers.gateway.ui import signin
 from agent_workers.settings import Settings
+from agent_workers.ui import signin
 from tests.ui.support import words
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from agent_core import Image, RunStatus
-from agent_workers.gateway.ui import formats, pages
+from agent_workers.ui import formats, pages
 from tests.ui.support import wait_for_words, words
 
 

@@ -26,6 +26,7 @@ def test_a_forked_child_makes_nonces_of_its_own():
 
 
 def test_a_worker_loads_no_library_that_it_may_never_use():
-    program = "import sys, agent_workers.app, agent_workers.cli as cli; cli.create_app(['worker']); print(*sys.modules)"
+    imports = "import sys, agent_workers.celery_app.app, agent_workers.cli as cli"
+    program = f"{imports}; cli.create_app(['worker']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert {"httpx", "rich", "fastapi", "flower", "alembic"}.isdisjoint(loaded)

@@ -21,7 +21,7 @@ from agent_workers.errors import (
 from agent_workers.settings import Settings
 
 if TYPE_CHECKING:
-    from agent_workers.app import install
+    from agent_workers.celery_app.app import install
 
 __all__ = [
     "AsyncClient",
@@ -54,7 +54,7 @@ def __getattr__(name: str) -> object:
     """A caller never imports Celery. `celery -A agent_workers` finds its app under the name `celery`."""
     if name not in ("install", "celery"):
         raise AttributeError(f"module 'agent_workers' has no attribute {name!r}")
-    from agent_workers.app import create_node, install
+    from agent_workers.celery_app.app import create_node, install
 
     try:
         return install if name == "install" else create_node(Settings()).app

@@ -14,11 +14,11 @@ from celery.exceptions import WorkerShutdown
 from kombu.asynchronous import set_event_loop
 
 from agent_core import Agent
-from agent_workers.app import create_node
+from agent_workers.celery_app.app import create_node
+from agent_workers.celery_app.node import Node
 from agent_workers.client.client import Client
-from agent_workers.embedded_redis import fake_redis
 from agent_workers.settings import Settings
-from agent_workers.worker.node import Node
+from agent_workers.transport.embedded_redis import fake_redis
 
 __all__ = ["embedded"]
 

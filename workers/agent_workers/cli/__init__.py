@@ -14,11 +14,11 @@ import typer
 from agent_core.errors import AgentError
 
 _COMMANDS = {
-    "demo": "demo:demo",
-    "dev": "dev:dev",
+    "demo": "dev.demo:demo",
+    "dev": "dev.command:dev",
     "worker": "worker:worker",
     "run": "run:run",
-    "batch": "batch:batch",
+    "batch": "batch.command:batch",
     "serve": "serve:serve",
     "flower": "flower:flower",
     "doctor": "doctor:doctor",

@@ -17,14 +17,14 @@ from agent_core import Message, Model, RunStatus
 from agent_core.errors import AgentError
 from agent_core.models.base import ModelRequest
 from agent_core.support.concurrency import on_loop
-from agent_workers.broker import Broker
 from agent_workers.cli.dev_file import load_settings
 from agent_workers.gateway.auth import Keys
-from agent_workers.ledger import census, fleet
+from agent_workers.ledger import fleet, stats
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, StepStatus
 from agent_workers.registry import Registry, export_dotenv, models_of
 from agent_workers.settings import PREFIX, Settings
+from agent_workers.transport.broker import Broker
 from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker import traces
 from agent_workers.worker.webhooks import signer
@@ -126,8 +126,8 @@ def _database(settings: Settings) -> Iterator[Finding]:
             yield Finding("ok", "workers", f"{len(alive)} alive: {shown}.")
         else:
             yield Finding("warn", "workers", "None is alive. Start one with `agent-workers worker --agents MODULE`.")
-        yield from _queues(census.piles(ledger), alive)
-        yield from _runs(census.unfinished_runs(ledger), alive)
+        yield from _queues(stats.piles(ledger), alive)
+        yield from _runs(stats.unfinished_runs(ledger), alive)
 
 
 def _version(subject: str, product: str, version: tuple[int, ...]) -> Iterator[Finding]:
@@ -136,7 +136,7 @@ def _version(subject: str, product: str, version: tuple[int, ...]) -> Iterator[F
         yield Finding("fail", subject, f"It is {product} {found}. Upgrade to {needed} or later.")
 
 
-def _queues(piles: list[census.Pile], alive: list[fleet.Presence]) -> Iterator[Finding]:
+def _queues(piles: list[stats.Pile], alive: list[fleet.Presence]) -> Iterator[Finding]:
     served = {queue for worker in alive for queue in worker.queues}
     for queue in sorted(served | {pile.queue for pile in piles}):
         its = {pile.status: pile for pile in piles if pile.queue == queue}

@@ -20,8 +20,8 @@ def flower(
     ] = None,
 ) -> None:
     """Watch the workers and their tasks in Flower."""
-    from agent_workers.app import create_node
-    from agent_workers.flower import adopt
+    from agent_workers.celery_app.app import create_node
+    from agent_workers.celery_app.flower import adopt
 
     app = create_node(load_settings()).app
     adopt()

@@ -32,7 +32,7 @@ def worker(
     """Run one worker process. SIGTERM drains it."""
     from celery import signals
 
-    from agent_workers.app import create_node
+    from agent_workers.celery_app.app import create_node
 
     node = create_node(load_settings(agents=agents, log_level=log_level))
     registry = node.registry

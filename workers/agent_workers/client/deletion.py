@@ -10,15 +10,15 @@ from contextlib import contextmanager
 import redis
 
 from agent_core.values.memory_edits import MemoryEdit
-from agent_workers.broker import Broker
-from agent_workers.client.recall import Question, answers_key, ask
+from agent_workers.client.lookups import Question, answers_key, ask
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import erase, fleet, leftovers
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import ResultStore
 from agent_workers.ledger.leftovers import Task
-from agent_workers.results import JsonResults
-from agent_workers.streams import wire
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.results import JsonResults
+from agent_workers.transport.streams import wire
 
 _LAST_WRITE_SECONDS = 5
 

@@ -17,11 +17,10 @@ from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
 from agent_core.values.memories import DEFAULT_USER
 from agent_core.values.state import ModelUsage
-from agent_workers.broker import Broker
 from agent_workers.client.admission import storable, submission
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.deletion import Deletion
-from agent_workers.client.recall import Question, ask
+from agent_workers.client.lookups import Question, ask
 from agent_workers.client.request import LONGEST_NAME, RunRequest, is_name, quoted
 from agent_workers.client.wire import MOST_ITEMS
 from agent_workers.errors import UnknownAgent
@@ -32,8 +31,9 @@ from agent_workers.ledger.rows import News, Run
 from agent_workers.ledger.submit import Submission, submit
 from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.settings import Settings
-from agent_workers.streams.hub import Hub
-from agent_workers.streams.reader import Ending, Events, afollow, follow
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.streams.hub import Hub
+from agent_workers.transport.streams.reader import Ending, Events, afollow, follow
 from agent_workers.views import RunInfo, RunResult, StepInfo
 
 _PROFILE_SECONDS = 5

@@ -8,13 +8,14 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 
+from agent_workers import ui
 from agent_workers.client.direct import DirectBackend
-from agent_workers.gateway import chat, probes, runs, sessions, ui
+from agent_workers.gateway import chat, probes, runs, sessions
 from agent_workers.gateway.auth import Keys
 from agent_workers.gateway.intake import Intake
 from agent_workers.gateway.problems import handle_errors, with_problem_type
-from agent_workers.gateway.ui.rendering import link, see
 from agent_workers.settings import Settings
+from agent_workers.ui.rendering import link, see
 
 
 class _Gateway(FastAPI):

@@ -16,7 +16,7 @@ from agent_workers.client.backend import Backend
 from agent_workers.client.wire import END_OF_STREAM
 from agent_workers.errors import Unavailable
 from agent_workers.event_kinds import FIRST_KINDS
-from agent_workers.streams.cursor import Cursor
+from agent_workers.transport.streams.cursor import Cursor
 
 HEARTBEAT_SECONDS: float = 15
 _STALLED_READER_SECONDS = 60

@@ -12,7 +12,7 @@ from agent_workers.client.direct import DirectBackend
 from agent_workers.client.wire import Problem
 from agent_workers.gateway.auth import require_metrics_key
 from agent_workers.gateway.problems import documented
-from agent_workers.metrics import exposition
+from agent_workers.inspection.metrics import exposition
 
 router = APIRouter(tags=["operations"], responses=documented(Problem))
 

@@ -13,7 +13,7 @@ from agent_core.values.effects import Delegate
 from agent_core.values.outcomes import Outcome, Persisted, Resume, Retry
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
-from agent_workers.ledger import formats, line, shortcuts
+from agent_workers.ledger import formats, session_queue, shortcuts
 from agent_workers.ledger.claims import Claim, take_from_first_release
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
@@ -74,7 +74,7 @@ def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Co
     step, news = claim.step, News()
     with ledger.turn_at(step.root), ledger.transaction() as connection:
         if step.kind == "persist" and claim.run.root is None:
-            line.lock_session(connection, claim.run.tenant, claim.run.session_id)
+            session_queue.lock_session(connection, claim.run.tenant, claim.run.session_id)
         tree = Tree.lock(connection, step.root, news)
         if tree is None or not connection.execute(FINISH, {"step_id": step.id, "our_token": step.token}).rowcount:
             return None
@@ -100,7 +100,7 @@ def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Co
             if isinstance(effect, Delegate):
                 _delegate(tree, run, effect, successor, by.member_queue(effect.member))
         if closes:
-            line.pass_turn(tree)
+            session_queue.pass_turn(tree)
             tree.send_errands(_summary(turn.state) | {"entry": entry, "time": tree.now})
         elif turn.settled:
             _report(tree, run, turn.state, outcome)

@@ -12,7 +12,7 @@ from agent_core.values.executions import ToolExecution
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
 from agent_core.values.outcomes import Halt, Outcome, Resume, Retry
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import line
+from agent_workers.ledger import session_queue
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import UNFINISHED, Entry, News, Run
@@ -51,7 +51,7 @@ def _in_turn(ledger: Ledger, run: Run, expected: RunStatus, news: News) -> Itera
     if run.root is not None:
         raise Conflict(f"Run {run.run_id} is a team member's. It is continued through the run at the top of its team.")
     with ledger.transaction() as connection:
-        line.lock_session(connection, run.tenant, run.session_id)
+        session_queue.lock_session(connection, run.tenant, run.session_id)
         if (tree := Tree.lock(connection, run.id, news)) is None:
             raise UnknownRun(f"Run {run.run_id} has been deleted.")
         if tree.root.status != expected:
@@ -60,6 +60,6 @@ def _in_turn(ledger: Ledger, run: Run, expected: RunStatus, news: News) -> Itera
 
 
 def _reopen(tree: Tree, outcome: Outcome, **values: Any) -> None:
-    place, status = line.next_place(tree.connection, tree.root.tenant, tree.root.session_id)
+    place, status = session_queue.next_place(tree.connection, tree.root.tenant, tree.root.session_id)
     tree.update(tree.root, status=RunStatus.pending.value, closing_entry=None, place=place, **values)
     tree.signal(tree.root, outcome, status)

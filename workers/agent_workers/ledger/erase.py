@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from agent_workers.ledger import errands, fleet, leftovers, line
+from agent_workers.ledger import fleet, leftovers, notifications, session_queue
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import Profile, ResultStore
 from agent_workers.ledger.planning import ERRAND
@@ -52,7 +52,7 @@ def unfinished_in(ledger: Ledger, tenant: str, session_id: str) -> list[Run]:
 
 def doom(ledger: Ledger, run: Run) -> None:
     """From now on, a task that waits for the run fails, and hands nothing of it on."""
-    if errands.waiting_tasks(run):
+    if notifications.waiting_tasks(run):
         with ledger.transaction() as connection:
             if Tree.lock(connection, run.id, News()):
                 leftovers.note(connection, run, {}, doomed=True)
@@ -61,7 +61,7 @@ def doom(ledger: Ledger, run: Run) -> None:
 def is_being_written(ledger: Ledger, tenant: str, session_id: str) -> bool:
     """Whether a step is left that leads to a write of the session, or is about to finish a task that waits for it."""
     in_session = sa.select(runs.c.id).filter_by(tenant=tenant, session_id=session_id, root=None)
-    replies_now = (steps.c.name == errands.REPLY) & (steps.c.status != StepStatus.delayed.value)
+    replies_now = (steps.c.name == notifications.REPLY) & (steps.c.status != StepStatus.delayed.value)
     query = sa.select(steps.c.id).where(steps.c.root.in_(in_session), (steps.c.kind != ERRAND) | replies_now).limit(1)
     with ledger.connect() as connection:
         return connection.scalar(query) is not None
@@ -90,7 +90,7 @@ def _tasks_of(run: Run, profiles: dict[str, Profile]) -> dict[str, leftovers.Tas
     store = profiles[run.agent].results if run.agent in profiles else ResultStore()
     return {
         task_id: leftovers.Task.of(json.loads(request), store) if request else leftovers.Task(store=store)
-        for task_id, request in errands.tasks(run).items()
+        for task_id, request in notifications.tasks(run).items()
     }
 
 
@@ -113,7 +113,7 @@ def _guess_task(connection: sa.Connection, tenant: str, head: dict[str, Any], pr
 
 
 def _erase(connection: sa.Connection, tenant: str, session_id: str, *conditions: sa.ColumnElement[bool]) -> list[Run]:
-    line.lock_session(connection, tenant, session_id)
+    session_queue.lock_session(connection, tenant, session_id)
     in_session = sa.select(*RUN_COLUMNS).filter_by(tenant=tenant, session_id=session_id, root=None)
     found = [read_run(row) for row in connection.execute(in_session.where(*conditions).with_for_update(of=runs))]
     for start in range(0, len(found), _BATCH):

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 import sqlalchemy as sa
 
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import claims, fleet, formats, line
+from agent_workers.ledger import claims, fleet, formats, session_queue
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import ERRAND
@@ -67,10 +67,10 @@ def make_way(ledger: Ledger, news: News) -> None:
 
 def _leave_line(ledger: Ledger, key: int, tenant: str, session_id: str, news: News) -> None:
     with ledger.transaction() as connection:
-        line.lock_session(connection, tenant, session_id)
+        session_queue.lock_session(connection, tenant, session_id)
         if tree := Tree.lock(connection, key, news):
             connection.execute(runs.update().filter_by(id=key).values(place=None))
-            line.pass_turn(tree)
+            session_queue.pass_turn(tree)
 
 
 def unpark_unknown(ledger: Ledger) -> None:

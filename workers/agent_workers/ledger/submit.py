@@ -13,7 +13,7 @@ from agent_core.values.outcomes import Halt
 from agent_core.values.shape import Shape
 from agent_core.values.state import RunState
 from agent_workers.errors import SessionBusy
-from agent_workers.ledger import line, shortcuts
+from agent_workers.ledger import session_queue, shortcuts
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import first_step
@@ -68,7 +68,7 @@ def _accept_all(ledger: Ledger, submissions: list[Submission], news: News) -> li
     with ledger.transaction() as connection:
         # In order, or two batches could each wait for a session that the other holds.
         for session in sorted({(spec.tenant, spec.session_id) for spec in specs if not spec.new_session}):
-            line.lock_session(connection, *session)
+            session_queue.lock_session(connection, *session)
         return [_accept(connection, submission, news) for submission in submissions]
 
 
@@ -93,7 +93,7 @@ def _accept(connection: sa.Connection, submission: Submission, news: News) -> st
     if not spec.new_session:
         owner = _owner(connection, submission)
         _make_way(connection, submission, news)
-        place, status = line.next_place(connection, spec.tenant, spec.session_id)
+        place, status = session_queue.next_place(connection, spec.tenant, spec.session_id)
 
     run, more, codec = _rows(connection, submission)
     codec.store_media(connection)
@@ -151,7 +151,7 @@ def _owner(connection: sa.Connection, submission: Submission) -> str | None:
 
 def _make_way(connection: sa.Connection, submission: Submission, news: News) -> None:
     spec = submission.state.spec
-    for key in line.in_line(connection, spec.tenant, spec.session_id) if submission.on_busy != "queue" else ():
+    for key in session_queue.in_line(connection, spec.tenant, spec.session_id) if submission.on_busy != "queue" else ():
         tree = Tree.lock(connection, key, news)
         if tree is None or tree.root.status not in ACTIVE:
             continue

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 import redis
 
-from agent_workers.counts import Counts, Key, report_abandoned
 from agent_workers.errors import SetupError
-from agent_workers.ledger import census, fleet
+from agent_workers.ledger import fleet, stats
+from agent_workers.transport.counts import Counts, Key, report_abandoned
 from agent_workers.worker import traces
 
 if TYPE_CHECKING:
-    from agent_workers.broker import Broker
     from agent_workers.ledger.database import Ledger
     from agent_workers.ledger.rows import Step
+    from agent_workers.transport.broker import Broker
     from agent_workers.worker.jobs import Job
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Instruments:
     def note_lost(self, steps: list[Step]) -> None:
         """This process may not have their agents, so the ledger says which are counted."""
         if steps:
-            agents = census.agents_of(self._ledger, [step.run for step in steps])
+            agents = stats.agents_of(self._ledger, [step.run for step in steps])
             counted = {name for name, profile in fleet.profiles(self._ledger).items() if profile.telemetry}
             lost = [agents[step.run] for step in steps if agents.get(step.run) in counted]
             self._counts.add(Counter[Key](("lost_leases", agent) for agent in lost))

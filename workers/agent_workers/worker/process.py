@@ -20,18 +20,18 @@ from agent_workers.ledger.claims import Claim, Holder, Ticket
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import ERRAND
 from agent_workers.ledger.rows import News, StepStatus
-from agent_workers.streams.writer import Writer
+from agent_workers.transport.streams.writer import Writer
 from agent_workers.worker.agents import Agents
-from agent_workers.worker.errands import run_errand
 from agent_workers.worker.instruments import FLUSH_SECONDS, Instruments
 from agent_workers.worker.leases import Lease, Leases
+from agent_workers.worker.notifications import run_errand
 from agent_workers.worker.step import Attempt
 from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
 from agent_workers.worker.threads import Threads
 from agent_workers.worker.transcripts import Transcripts
 
 if TYPE_CHECKING:
-    from agent_workers.worker.node import Node
+    from agent_workers.celery_app.node import Node
 
 log = logging.getLogger(__name__)
 

@@ -30,7 +30,7 @@ from agent_workers.ledger.database import is_outage
 from agent_workers.ledger.move import Committer
 from agent_workers.ledger.rows import Step, StepStatus
 from agent_workers.ledger.states import StoredState
-from agent_workers.streams.writer import Feed
+from agent_workers.transport.streams.writer import Feed
 from agent_workers.worker.leases import Lease
 
 if TYPE_CHECKING:

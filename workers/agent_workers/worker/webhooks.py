@@ -15,10 +15,10 @@ from standardwebhooks.webhooks import Webhook
 from agent_core.support.concurrency import on_loop
 from agent_core.support.ids import derived_id
 from agent_workers.errors import SetupError
-from agent_workers.ledger import errands, reads
+from agent_workers.ledger import notifications, reads
 from agent_workers.settings import PREFIX, Settings
 from agent_workers.webhooks import WebhookPolicy
-from agent_workers.worker.errands import Errand, GiveUp, TryLater
+from agent_workers.worker.notifications import Errand, GiveUp, TryLater
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
@@ -64,7 +64,7 @@ def call_webhook(process: Process, errand: Errand) -> None:
 
 def _body(process: Process, errand: Errand) -> str:
     run, about = errand.run, errand.about
-    happened = datetime.fromtimestamp(errands.time_of(process.ledger, run, about["entry"]), UTC)
+    happened = datetime.fromtimestamp(notifications.time_of(process.ledger, run, about["entry"]), UTC)
     metadata = reads.info(process.ledger, run.tenant, run.run_id).metadata
     data = {"run_id": run.run_id, "status": about["status"], "metadata": metadata, "error": about["error"]}
     return json.dumps({"type": f"run.{about['status'].lower()}", "timestamp": happened.isoformat(), "data": data})

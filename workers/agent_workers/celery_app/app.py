@@ -1,0 +1,99 @@
+"""The Celery app: our own, or our tasks added to the user's."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import click
+from celery import Celery
+from celery.apps.worker import Worker
+from celery.concurrency import get_implementation
+from celery.exceptions import SecurityWarning
+from kombu.entity import Exchange, Queue
+
+from agent_core import Agent
+from agent_workers.celery_app import app_broker, tuning, watchdog
+from agent_workers.celery_app.lifecycle import attach
+from agent_workers.celery_app.node import Node, Offer
+from agent_workers.celery_app.tasks import add_tasks
+from agent_workers.errors import SetupError
+from agent_workers.redis_url import parse_redis_url
+from agent_workers.registry import DEFAULT_QUEUE
+from agent_workers.settings import Settings
+from agent_workers.transport.link import Link
+
+DEFAULT_THREADS = 64
+
+
+def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, owns_process: bool = True) -> Node:
+    """A node on an app of our own. Without `agents`, those of the modules in the settings."""
+    link = Link(parse_redis_url(settings.redis))
+    tuned = tuning.settings(link)
+    app = Celery("agent_workers", backend=tuned["result_backend"], set_as_current=owns_process)
+    app.conf.update(
+        tuned,
+        # The default queue stays Celery's, since that is where a producer's own tasks in a chain belong.
+        task_queues=[Queue(DEFAULT_QUEUE, Exchange(DEFAULT_QUEUE), DEFAULT_QUEUE)],
+        task_routes={"agent_workers.*": {"queue": DEFAULT_QUEUE}},
+        accept_content=["json"],
+        worker_prefetch_multiplier=1,
+        worker_send_task_events=True,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+    )
+    app.Worker = app.subclass_with_self(_OwnWorker, reverse="Worker")
+    if (command := click.get_current_context(silent=True)) and command.invoked_subcommand == "flower":
+        from agent_workers.celery_app.flower import adopt
+
+        adopt()
+    offer: Offer | None = None if agents is None else list(agents)
+    return _equip(Node(app, lambda: settings, lambda: link, offer, owns_process=owns_process))
+
+
+def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings: Any) -> None:
+    """Adds our tasks and queues to an app whose broker is Redis. Its own tasks and settings stay as they are.
+
+    A string among `agents` names a module of them, which only workers import. Other keywords are `Settings`, such
+    as `database_url`. Nothing is read from the app until a worker starts, so it may be configured later, or lazily.
+    """
+    if unknown := sorted(settings.keys() - (Settings.model_fields.keys() - {"redis_url", "agents"})):
+        raise TypeError(f"install() has no argument {unknown[0]!r}.")
+    if broker := app.conf.broker_url if app.configured else app._preconf.get("broker_url"):
+        app_broker.require_redis(broker)
+    offer: Offer = [agents] if isinstance(agents, Agent | str) else list(agents)
+    configure = partial(_settings_in, app, settings)
+    watchdog.attach(_equip(Node(app, configure, lambda: Link(app_broker.url_of(app)), offer, owns_process=False)))
+
+
+class _OwnWorker(Worker):  # type: ignore[misc]
+    def on_before_init(self, **options: Any) -> None:
+        with warnings.catch_warnings(action="ignore", category=SecurityWarning):  # root is risky for pickle, not JSON
+            super().on_before_init(**options)
+
+    def setup_defaults(
+        self, pool: Any = None, pool_cls: Any = None, concurrency: int | None = None, **options: Any
+    ) -> None:
+        """Threads, since the work is waiting. The setting `worker_pool` would also overrule `-P prefork`."""
+        command = click.get_current_context(silent=True)
+        unasked = command and command.get_parameter_source("pool") is click.core.ParameterSource.DEFAULT
+        chosen = get_implementation((None if unasked else pool) or pool_cls or "threads")
+        if chosen is get_implementation("threads"):
+            concurrency = concurrency or DEFAULT_THREADS
+        super().setup_defaults(pool=chosen, concurrency=concurrency, **options)
+
+
+def _settings_in(app: Celery, given: dict[str, Any]) -> Settings:
+    if not {"json", "application/json"} & set(app.conf.accept_content):
+        raise SetupError("install() needs a Celery app that accepts JSON. Add 'json' to its accept_content.")
+    return Settings(**given)
+
+
+def _equip(node: Node) -> Node:
+    add_tasks(node)
+    attach(node)
+    return node

@@ -1,0 +1,123 @@
+"""Flower, with the settings and safeguards that a fleet of agents wants. It keeps all of its own options."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import runpy
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import flower.command
+import flower.views
+from celery import Celery
+from flower.app import Flower
+from tornado.httputil import HTTPServerRequest
+from tornado.web import ErrorHandler, RedirectHandler
+
+from agent_core.support.terminal import printable
+from agent_core.values.failure import describe
+from agent_workers.celery_app.requests import SUBMIT_TASK
+from agent_workers.celery_app.tuning import link_of
+from agent_workers.gateway.auth import is_loopback
+from agent_workers.transport.broker import Broker
+
+DEFAULTS = {
+    "address": "127.0.0.1",
+    "tasks_columns": "name,state,kwargs,received,runtime,worker,uuid",  # kwargs holds the run id
+    "logging": "warning",
+    "purge_offline_workers": 600,  # a worker's name holds its process id, so a stopped one never comes back
+}
+"""They replace Flower's own defaults, and give way to its flags, its environment variables and its file."""
+
+
+def adopt() -> None:
+    """Makes the `flower` command of this process start ours. Flower has no hook for that."""
+    for name, value in DEFAULTS.items():
+        setattr(flower.command.options, name, value)
+    flower.command.Flower, flower.command.parse_config_file = AgentFlower, _read_settings
+
+
+def _read_settings(path: str, final: bool) -> None:
+    """Unlike Tornado's reader, it takes a file with a BOM, and names a mistake in one line."""
+    options = flower.command.options
+    try:
+        for name, value in runpy.run_path(path).items():
+            if name in options and isinstance(value, str):
+                options.parse_command_line(["flower", f"--{name}={value}"], final=final)
+            elif name in options:
+                setattr(options, name, value)
+    except FileNotFoundError:  # Flower knows whether the file was asked for
+        raise
+    except Exception as error:
+        raise SystemExit(f"Error: {printable(f'{path} is wrong: {describe(error)}')}") from None
+
+
+class AgentFlower(Flower):  # type: ignore[misc]
+    def __init__(self, options: Any, capp: Celery, **settings: Any) -> None:
+        self.has_password = bool(options.basic_auth or options.auth)
+        if not all(pair.partition(":")[2] for pair in options.basic_auth or ()):
+            raise SystemExit("Error: FLOWER_BASIC_AUTH must look like user:password.")
+        if not (self.has_password or options.unix_socket or is_loopback(options.address)):
+            where = options.address or "every address"
+            raise SystemExit(f"Error: Flower on {where} needs a password. Set FLOWER_BASIC_AUTH=user:password.")
+        if not self.has_password:  # its buttons use its API. `find_handler` keeps strangers out
+            os.environ.setdefault("FLOWER_UNAUTHENTICATED_API", "true")
+        capp.conf.result_backend = capp.backend_cls = None  # or its API would give away runs' responses
+        broker = Broker(link_of(capp), events_ttl=0)
+        self.broker_uri = self.broker_uri_with_password = broker.address
+        flower.views.Broker = lambda *_, **__: _QueueLengths(broker)
+        super().__init__(options=options, capp=capp, **settings)
+        self._record, self.events.on_event = self.events.on_event, self._on_event
+
+    def start_http_server(self) -> int | None:
+        try:
+            port: int | None = super().start_http_server()
+        except OSError as error:
+            where = self.options.unix_socket or f"{self.options.address}:{self.options.port}"
+            raise SystemExit(f"Error: Flower can't listen on {where}: {error.strerror}.") from None
+        host = f"[{self.options.address}]" if ":" in self.options.address else self.options.address
+        where = self.options.unix_socket or f"http{'s' if self.ssl_options else ''}://{host}:{port}"
+        print(f"Flower is ready at {where}", flush=True)
+        return port
+
+    def find_handler(self, request: HTTPServerRequest, **options: Any) -> Any:
+        if not (self.has_password or _is_local(request)):
+            return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
+        if search := self._search_for_root(request.path):
+            return self.get_handler_delegate(request, RedirectHandler, {"url": search, "permanent": False})
+        return super().find_handler(request, **options)
+
+    def _search_for_root(self, path: str) -> str | None:
+        """A task's root is its run. That is a task only if Celery submitted it, so else the link lists the run's."""
+        prefix = f"/{self.options.url_prefix.strip('/')}" if self.options.url_prefix else ""
+        task_id = path.removeprefix(f"{prefix}/task/")
+        if task_id == path or task_id in self.events.state.tasks:
+            return None
+        return f"{prefix}/tasks?search={quote(task_id, safe='%')}"
+
+    def _on_event(self, event: dict[str, Any]) -> None:
+        """A producer with `task_send_sent_event` announces its arguments itself."""
+        if event.get("name") == SUBMIT_TASK and event["type"] == "task-sent":
+            event = {name: value for name, value in event.items() if name not in ("name", "args", "kwargs")}
+        self._record(event)
+
+
+class _QueueLengths:
+    """For the Broker page. Flower's own client would read the URL in a third way, and ask only the first sentinel."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+
+    async def queues(self, names: list[str]) -> list[dict[str, Any]]:
+        return [{"name": name, "messages": await asyncio.to_thread(self._length, name)} for name in names]
+
+    def _length(self, queue: str) -> int:
+        lists = self._broker.lists
+        return sum(self._broker.redis.llen(lists.of(queue, rank)) for rank in lists.priority_steps)
+
+
+def _is_local(request: HTTPServerRequest) -> bool:
+    """False for what a web page of another origin could send, also through a name that it has pointed at loopback."""
+    origin = request.headers.get("Origin")
+    return is_loopback(request.host_name.strip("[]")) and (origin is None or urlsplit(origin).netloc == request.host)

@@ -1,0 +1,101 @@
+"""Ties a node to the start and stop of its Celery worker, on every pool."""
+
+from __future__ import annotations
+
+import gc
+from typing import Any
+
+from celery import bootsteps, signals
+from celery.apps.worker import Worker
+from celery.concurrency.prefork import TaskPool as Prefork
+from celery.utils.text import str_to_list
+
+from agent_core.errors import AgentError
+from agent_core.support import forks
+from agent_core.support.terminal import printable
+from agent_workers import logs
+from agent_workers.celery_app import health, host, orm, revocations
+from agent_workers.celery_app.node import Node
+
+
+def attach(node: Node) -> None:
+    """Celery makes each step from a class, so the node goes into one."""
+    signals.celeryd_init.connect(_keep_exclusions)
+    node.app.steps["worker"].add(type("AgentWorkers", (_Lifecycle,), {"node": node}))
+
+
+class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
+    requires = ("celery.worker.components:Pool",)
+    node: Node
+
+    def __init__(self, worker: Any, **options: Any) -> None:
+        super().__init__(worker, **options)
+        node = self.node
+        self.forks = issubclass(worker.pool_cls, Prefork)
+        self.is_program = isinstance(worker, Worker)  # not a thread in someone's test
+        node.drain.belongs_here(is_program=self.is_program)
+        try:
+            node.open(worker.hostname, _choose_queues(node, worker))
+        except AgentError as error:
+            if self.is_program:
+                raise SystemExit(f"Error: {printable(error)}") from None
+            raise
+        if node.owns_process:
+            logs.configure(node.settings, node.name)
+            host.schedule_as_batch()
+            host.share_one_heap()
+            host.give_back_large_buffers()
+        health.watch(node)
+        revocations.listen()
+        orm.close_with_threads()
+        # Signals hold their receivers weakly, so these last as long as this worker does.
+        signals.worker_process_init.connect(self.on_process_start)
+        signals.worker_process_shutdown.connect(self.on_child_stop)
+        signals.worker_shutting_down.connect(self.begin_drain)
+        signals.worker_shutdown.connect(self.on_stopped, sender=worker)  # `stop` comes before the pool has drained
+
+    def start(self, worker: Any) -> None:
+        if not self.forks:
+            self.node.drain.worker = worker
+            self.on_process_start()
+
+    def close(self, worker: Any) -> None:
+        self.begin_drain()
+
+    def begin_drain(self, **_: Any) -> None:
+        self.node.drain.begin(self.node.settings.drain_seconds)
+
+    def on_process_start(self, **_: Any) -> None:
+        self.node.process  # noqa: B018
+        if self.is_program:
+            forks.detach_every_child()
+        if self.node.owns_process:
+            gc.collect()
+            gc.freeze()  # what start-up made lives for ever, so collections needn't walk it
+
+    def on_child_stop(self, **_: Any) -> None:
+        self.node.close()
+
+    def on_stopped(self, sender: Any, **_: Any) -> None:
+        node = self.node
+        self.begin_drain()
+        node.revocations.close()
+        node.close()
+        if node.drain.has_failed:
+            sender.exitcode = 1
+        if node.drain.worker:
+            node.drain.ensure_exit(node.process)
+
+
+def _choose_queues(node: Node, worker: Any) -> list[str]:
+    """Ours are added to the app's own, unless the worker was given its queues."""
+    queues = node.app.amqp.queues
+    if queues._consume_from is None:  # the only trace that -Q leaves
+        for name in set(node.registry.own_queues) - set(getattr(worker, "excluded_queues", ())):
+            queues.select_add(queues.get(name, name))
+    return sorted(queues.consume_from)
+
+
+def _keep_exclusions(instance: Any, options: dict[str, Any], **_: Any) -> None:
+    """Celery applies -X before our queues are there, and then forgets it."""
+    instance.excluded_queues = str_to_list(options.get("exclude_queues") or [])

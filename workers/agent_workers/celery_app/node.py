@@ -1,0 +1,151 @@
+"""One Celery worker. On the threads and solo pools it is one process; on prefork, each child is one."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from functools import cached_property
+from importlib import import_module
+
+from celery import Celery
+
+from agent_core import Agent
+from agent_core.models.hosted import HostedModel
+from agent_core.values.limits import Limits
+from agent_workers.celery_app.drain import Drain
+from agent_workers.celery_app.replies import reply
+from agent_workers.celery_app.results import describe
+from agent_workers.celery_app.revocations import Revocations
+from agent_workers.ledger import fleet
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.fleet import ListNames, Profile, ResultStore
+from agent_workers.ledger.notifications import REPLY
+from agent_workers.registry import DEFAULT_QUEUE, Registry, models_of
+from agent_workers.settings import Settings
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.link import Link
+from agent_workers.webhooks import WEBHOOK, WebhookPolicy
+from agent_workers.worker.notifications import Courier, Errand
+from agent_workers.worker.process import Process
+
+Offer = list[Agent | str]
+"""Agents, and the names of modules that hold agents."""
+
+
+class Node:
+    def __init__(
+        self,
+        app: Celery,
+        configure: Callable[[], Settings],
+        find_redis: Callable[[], Link],
+        offer: Offer | None,
+        *,
+        owns_process: bool,
+    ) -> None:
+        self.app, self._configure, self._find_redis, self._offer = app, configure, find_redis, offer
+        self.owns_process = owns_process
+        """Whether the process has no tasks but ours, and so may be ended when the drain is over."""
+        self.hostname = "celery@worker"
+        self.queues: list[str] = []
+        self.couriers: dict[str, Courier] = {REPLY: reply, WEBHOOK: _call_webhook}
+        self.drain = Drain()
+        self._processes: dict[int, Process] = {}
+        self._starting = threading.Lock()
+
+    @property
+    def name(self) -> str:
+        return self.hostname.removeprefix("celery@")
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Not read before they are needed, since a user's app may be configured lazily."""
+        return self._configure()
+
+    @cached_property
+    def link(self) -> Link:
+        return self._find_redis()
+
+    @cached_property
+    def registry(self) -> Registry:
+        """Loaded only by workers: Flower and producers use the same app, and need none of the agents' code."""
+        if self._offer is None:
+            return Registry.load(self.settings.agents, self.settings)
+        modules = [item for item in self._offer if isinstance(item, str)]
+        loaded = Registry.load(modules, self.settings).agents.values() if modules else ()
+        return Registry([*loaded, *(item for item in self._offer if not isinstance(item, str))], self.settings)
+
+    @cached_property
+    def lists(self) -> ListNames:
+        options = self.app.conf.broker_transport_options or {}
+        names = {"prefix": "global_keyprefix", "separator": "sep", "priority_steps": "priority_steps"}
+        return ListNames(**{ours: options[theirs] for ours, theirs in names.items() if theirs in options})
+
+    @cached_property
+    def results(self) -> ResultStore:
+        return describe(self.app, self.link.url)
+
+    @cached_property
+    def revocations(self) -> Revocations:
+        return Revocations(self)
+
+    def new_broker(self) -> Broker:
+        broker = Broker(self.link, self.settings.events_ttl_seconds)
+        broker.lists = self.lists
+        return broker
+
+    def open(self, hostname: str, queues: list[str]) -> None:
+        """Checks all that the worker needs, and makes its agents known. It runs before any fork."""
+        self.hostname, self.queues = hostname, queues
+        self.registry.check_models()
+        if any(isinstance(model, HostedModel) for agent in self.registry.everyone() for model in models_of(agent)):
+            import_module("agent_core.models.exchange")  # it takes a second, for which it would block the shared loop
+        for tenant in self.settings.webhook_secrets:
+            from agent_workers.worker.webhooks import signer
+
+            signer(self.settings, tenant)
+        with closing(self.new_broker()) as broker:
+            broker.check()
+        with closing(Ledger(self.settings.database)) as ledger:
+            fleet.register(ledger, self.profiles(), DEFAULT_QUEUE)
+
+    @property
+    def process(self) -> Process:
+        """This process's own, started when first asked for."""
+        pid = os.getpid()
+        if pid not in self._processes:
+            with self._starting:
+                if pid not in self._processes:
+                    process = Process(self)
+                    process.start()
+                    self._processes[pid] = process
+        return self._processes[pid]
+
+    def close(self) -> None:
+        if process := self._processes.get(os.getpid()):
+            process.stop()
+
+    def profiles(self) -> list[Profile]:
+        return [self._profile(agent) for agent in self.registry.agents.values()]
+
+    def _profile(self, agent: Agent) -> Profile:
+        same = ("queue", "user_id", "stream_intermediate_steps", "show_tool_calls", "markdown", "telemetry", "name")
+        limits = Limits(**{name: getattr(self.settings, name) for name in Limits.model_fields})
+        return Profile(
+            **{name: getattr(agent, name) for name in same},
+            stream=bool(agent.stream),
+            context_keys=list(agent.context or ()),
+            own_storage=agent.storage is not None,
+            own_memory_db=bool(agent.memory and agent.memory.db),
+            limits=limits.overridden_by(agent.limits),
+            lists=self.lists,
+            results=self.results,
+            webhooks=WebhookPolicy.of(self.settings),
+        )
+
+
+def _call_webhook(process: Process, errand: Errand) -> None:
+    from agent_workers.worker.webhooks import call_webhook  # most workers never need its HTTP client in memory
+
+    call_webhook(process, errand)

@@ -1,0 +1,112 @@
+"""Finishes a submit task once its run has ended or paused, as Celery would have if the task had waited."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from celery import Celery, states
+from celery.app.task import Context
+from celery.backends.base import DisabledBackend
+from celery.exceptions import TaskRevokedError
+from kombu.utils import json
+
+from agent_workers.celery_app.requests import SUBMIT_TASK
+from agent_workers.celery_app.results import BackendResults
+from agent_workers.ledger import notifications, reads
+from agent_workers.ledger.leftovers import Task
+from agent_workers.ledger.rows import Mark, News
+from agent_workers.transport.results import deleted
+from agent_workers.views import RunResult
+from agent_workers.worker.notifications import Errand
+
+if TYPE_CHECKING:
+    from agent_workers.celery_app.node import Node
+    from agent_workers.worker.process import Process
+
+_IDS = ("id", "root_id", "parent_id", "group", "group_index", "reply_to", "correlation_id")
+_CANVAS = ("chain", "chord", "callbacks", "errbacks")
+_UNSHOWN = {"argsrepr": "(<a run's response>, ...)"}
+"""For the tasks that are given a response, since Flower shows their arguments."""
+
+
+def pack(request: Context) -> str:
+    """What finishing the task takes. Kombu's JSON keeps the dates and ids that signatures may hold."""
+    kept = {name: request.get(name) for name in (*_IDS, *_CANVAS, "ignore_result")}
+    packed: str = json.dumps(kept | {"task": SUBMIT_TASK, "delivery_info": {}, "accepted_at": time.time()})
+    return packed
+
+
+def reply(process: Process, errand: Errand) -> None:
+    """A task has one result, so only the first ending or pause that finds it waiting counts."""
+    run = errand.run
+    waiting = {task_id: packed for task_id, packed in notifications.waiting_tasks(run).items() if task_id in errand.to}
+    entry: int = errand.about["entry"]
+    if not waiting or run.closing_entry != entry:  # if the run has gone on, it will send another
+        return
+    ledger, requests = process.ledger, {task_id: json.loads(packed) for task_id, packed in waiting.items()}
+    tasks = {task_id: Task.of(request, process.node.results) for task_id, request in requests.items()}
+    ending, result = None, None
+    if process.patiently(notifications.begin_reply, ledger, run, tasks):
+        time_of_ending = errand.about.get("time") or notifications.time_of(ledger, run, entry)
+        ending, result = Mark(entry, time_of_ending), reads.result(ledger, run)
+    for task_id, task in tasks.items():
+        try:
+            _finish(process.node, Context(requests[task_id]), result)
+        except Exception:
+            if not process.patiently(
+                notifications.begin_reply, ledger, run, {}
+            ):  # no further try will come to clean up
+                BackendResults(process.node.app).erase({task_id: task})
+            raise
+        kept = process.patiently(notifications.end_reply, ledger, run, task_id, task, ending, news := News())
+        process.tell(news)
+        if result and not kept:  # the deletion may have looked for the result before it was stored
+            BackendResults(process.node.app).erase({task_id: task})
+
+
+def _finish(node: Node, request: Context, result: RunResult | None) -> None:
+    """`result` is None if the run is being deleted."""
+    app, backend = node.app, node.app.backend
+    stores = not (request.ignore_result or isinstance(backend, DisabledBackend))
+    before = backend.get_task_meta(request.id, cache=False) if stores else {"status": states.PENDING}
+    if before["status"] == states.REVOKED:
+        error: BaseException = TaskRevokedError("revoked")
+        backend.mark_as_failure(request.id, error, request=request, call_errbacks=False, state=states.REVOKED)
+        event, fields = "task-revoked", dict[str, Any](terminated=False, signum=None, expired=False)
+    elif result is None or result.failure:
+        error = result.failure.exception() if result and result.failure else deleted()
+        _withdraw(app, request, before, states.FAILURE, error)
+        backend.mark_as_failure(request.id, error, request=request, store_result=stores)
+        event, fields = "task-failed", {"exception": type(error).__name__, "traceback": None}
+    else:
+        response = result.response.to_dict()
+        if before["status"] != states.SUCCESS:  # else an earlier try got this far
+            _send_onward(app, request, response)
+        _withdraw(app, request, before, states.SUCCESS, response)
+        backend.mark_as_done(request.id, response, request, store_result=stores)
+        runtime = max(0, time.time() - request.accepted_at)
+        event, fields = "task-succeeded", {"result": result.response.status.value, "runtime": runtime}
+    with app.events.default_dispatcher(hostname=node.hostname) as dispatcher:
+        dispatcher.send(event, uuid=request.id, **fields)
+
+
+def _withdraw(app: Celery, request: Context, before: dict[str, Any], state: str, value: Any) -> None:
+    """What is stored may tell of an ending that a failover has lost. Celery replaces no success, nor a chord's copy."""
+    if before["status"] in states.READY_STATES and before["result"] != value:
+        results = BackendResults(app)
+        if request.group:
+            results.replace_parts(request.group, {request.id}, state, value)
+        results.forget(request.id)
+
+
+def _send_onward(app: Celery, request: Context, response: dict[str, Any]) -> None:
+    """The result backend sees to chords and errbacks, but leaves callbacks and chains to the worker."""
+    options = {"parent_id": request.id, "root_id": request.root_id or request.id, **_UNSHOWN}
+    for callback in request.callbacks or ():
+        app.signature(callback).apply_async((response,), **options)
+    if request.chain:
+        *later, following = request.chain
+        app.signature(following).apply_async((response,), chain=later, **options)
+    if request.chord:
+        request.chord["options"] |= _UNSHOWN

@@ -1,0 +1,78 @@
+"""The task with which any Celery producer starts a run. It ends at once; `replies.py` gives its result later."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from celery.app.task import Context
+
+from agent_core.errors import Conflict
+from agent_core.values.response import RunStatus
+from agent_workers.celery_app import replies
+from agent_workers.client.direct import Connections, DirectBackend
+from agent_workers.client.request import RunRequest, is_name
+from agent_workers.ledger import notifications
+from agent_workers.ledger.notifications import REPLY
+from agent_workers.ledger.rows import News
+
+if TYPE_CHECKING:
+    from agent_workers.worker.process import Process
+
+
+def submit(process: Process, task: Context, args: list[Any], options: dict[str, Any]) -> None:
+    """Returns once the run is in the ledger. Doing it twice for one task changes nothing."""
+    task.args, task.kwargs = (), {}  # with `result_extended`, Celery would store them beside a refusal
+    agent, message = _agent_and_message(args, options)
+    tenant = options.pop("tenant", "")
+    if tenant != "" and not _fits(tenant):
+        raise ValueError("tenant must be text of at most 255 characters.")
+    if options.pop("run_id", task.id) != task.id or not _fits(task.id):
+        raise ValueError("The task's id is the run's id. Choose it with task_id: text of at most 255 characters.")
+    request, packed = RunRequest.of(message, options), replies.pack(task)
+    backend = DirectBackend(process.settings, tenant, Connections(process.settings, process.ledger, process.broker))
+
+    def accept() -> None:
+        checked = backend.check(agent, request, run_id=task.id)
+        limits = backend.shared.profile(agent).limits or process.settings
+        limits.check_total("What follows the task in its chain, chord and callbacks", len(packed))
+        checked.errands[REPLY] = {task.id: packed}
+        run_id = backend.accept([checked], parent_task=task.id)[0].run_id
+        if run_id != task.id:  # its idempotency key led to an earlier run
+            notifications.await_reply(process.ledger, tenant, run_id, task.id, packed, news := News())
+            process.tell(news, task.id)
+
+    process.patiently(accept)
+
+
+def _fits(name: object) -> bool:
+    return isinstance(name, str) and len(name) <= 255 and is_name(name)
+
+
+def _agent_and_message(args: list[Any], options: dict[str, Any]) -> tuple[str, Any]:
+    """Takes them out of `options`. With `agent` as a keyword, a lone argument is the result of the task before."""
+    agent = options.pop("agent") if "agent" in options else args.pop(0) if args else None
+    if not isinstance(agent, str) or len(args) > 1:
+        raise TypeError('submit needs an agent\'s name, as in kwargs={"agent": "support", "message": "Hi"}.')
+    message = options.pop("message", None)
+    if not args or args[0] is None:
+        return agent, message
+    if message is not None and not isinstance(message, str):
+        raise TypeError("Only a message of text can lead the result of the task before. Use .si() to leave that out.")
+    handed = _text_of(args[0])
+    return agent, handed if message is None else f"{message}\n\n{handed}"
+
+
+def _text_of(result: Any) -> str:
+    """A run hands on its content, and so does each run of a chord."""
+    if isinstance(result, list) and result and all(map(_is_response, result)):
+        return "\n\n".join(map(_text_of, result))
+    if _is_response(result):
+        if result["status"] != RunStatus.completed:
+            raise Conflict(f"Run {result['run_id']} is {result['status']}, so it has no answer to hand on.")
+        result = result.get("content", "")
+    return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
+
+
+def _is_response(result: Any) -> bool:
+    return isinstance(result, dict) and {"run_id", "status", "content_type"} <= result.keys()

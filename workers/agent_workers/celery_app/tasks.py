@@ -1,0 +1,75 @@
+"""The Celery tasks. A step's message names the step and nothing else, so it may be lost, late or doubled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from celery.exceptions import Ignore, Reject, Retry
+
+from agent_core.errors import AgentError
+from agent_workers.celery_app import lookups, orm, submits
+from agent_workers.celery_app.node import Node
+from agent_workers.celery_app.requests import SUBMIT_TASK, DiscreetRequest, SubmitRequest
+from agent_workers.client.lookups import RECALL_TASK, Question
+from agent_workers.errors import Unavailable
+from agent_workers.ledger.rows import StepStatus
+from agent_workers.transport.broker import RUN_TASK, TOOL_TASK
+
+_GAVE_UP = "The database is away, and this worker is stopping"
+_EVERY_TASK = {
+    "bind": True,
+    "shared": False,
+    "typing": False,
+    # Stated here so that they hold in a user's app too.
+    "serializer": "json",
+    "acks_late": True,
+    "acks_on_failure_or_timeout": True,
+    "rate_limit": 0,
+    "track_started": False,
+    "store_errors_even_if_ignored": False,
+}
+
+
+class StepFailed(Exception):
+    """Shows a failed step in Flower. The cause stays in the ledger, since it may quote a prompt."""
+
+
+def add_tasks(node: Node) -> None:
+    def add(name: str, body: Callable[..., None], **options: Any) -> None:
+        usual = {"name": name, "node": node, "Request": DiscreetRequest, "ignore_result": True}
+        node.app.task(**_EVERY_TASK | usual | options)(body)
+
+    add(RUN_TASK, _run_step, throws=(StepFailed,))
+    add(TOOL_TASK, _run_step, throws=(StepFailed,))
+    add(RECALL_TASK, _recall)
+    # Until its run is in the ledger, the message is all there is of a submit.
+    only_copy = {"reject_on_worker_lost": True, "ignore_result": False}
+    add(SUBMIT_TASK, _submit, Request=SubmitRequest, throws=(AgentError, TypeError, ValueError), **only_copy)
+
+
+def _run_step(task: Any, step_id: str) -> None:
+    try:
+        statuses = task.node.process.run_step(step_id, task.request.id)
+    except Unavailable:
+        raise Retry(_GAVE_UP, when=0) from None
+    orm.close_after_async_tools()
+    if StepStatus.retried in statuses:
+        raise Retry("The ledger holds the next attempt", when=0)  # only shown: nothing is requeued
+    if StepStatus.failed in statuses:
+        raise StepFailed("For the cause, run: agent-workers runs show RUN_ID")
+
+
+def _submit(*args: Any, **kwargs: Any) -> None:
+    task, *given = args  # as a parameter, it could clash with a producer's keyword
+    if task.request.called_directly or task.request.is_eager:
+        raise TypeError("A submit can't run eagerly. In tests, use agent_workers.testing.embedded.")
+    try:
+        submits.submit(task.node.process, task.request, given, kwargs)
+    except Unavailable:
+        raise Reject(_GAVE_UP, requeue=True) from None
+    raise Ignore  # no result yet, and nothing that follows the task may start
+
+
+def _recall(task: Any, question: dict[str, Any]) -> None:
+    lookups.answer(task.node.process, Question.from_dict(question))

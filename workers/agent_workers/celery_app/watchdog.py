@@ -1,0 +1,129 @@
+"""Frees a worker of the user's app whose connections to Redis have gone silent.
+
+Kombu gives such a worker's sockets no timeout unless the app asks for one, so its loop would wait for ever. The
+watchdog keeps a connection of its own beside them. If that one is silent while a new one is answered, it cuts them,
+and Celery reconnects as it does after a restart of Redis. A Redis that is only slow answers neither, and is left alone.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+import redis
+from celery import bootsteps, signals
+from celery.backends.redis import RedisBackend, SentinelBackend
+from kombu.transport.redis import Channel, SentinelChannel
+
+from agent_workers.transport.link import Link, cut
+
+if TYPE_CHECKING:
+    from agent_workers.celery_app.node import Node
+
+log = logging.getLogger(__name__)
+
+_PING_SECONDS = 1
+
+_pools: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
+
+def attach(node: Node) -> None:
+    node.app.steps["consumer"].add(type("Watchdog", (_Watchdog,), {"node": node}))
+
+
+class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Each process has a thread. It outlasts the consumer, since a worker that is stopping needs Redis too."""
+
+    node: Node
+
+    def __init__(self, consumer: Any, **options: Any) -> None:
+        super().__init__(consumer, **options)
+        self._watching_in: int | None = None
+        self._stopped = threading.Event()
+        _note_celerys_pools()
+        signals.worker_process_init.connect(self.watch_this_process)
+        signals.worker_shutdown.connect(self.on_stopped, sender=consumer.controller)
+
+    def start(self, consumer: Any) -> None:
+        self.watch_this_process()
+
+    def watch_this_process(self, **_: Any) -> None:
+        if self._watching_in != os.getpid():  # Celery starts the step again after each reconnection
+            self._watching_in, self._stopped = os.getpid(), threading.Event()  # a fork may have caught its lock held
+            threading.Thread(target=self._watch, name="agent-workers-watchdog", daemon=True).start()
+
+    def on_stopped(self, **_: Any) -> None:
+        self._stopped.set()
+
+    def _watch(self) -> None:
+        link = Link(self.node.link.url)  # the node's link would cut the probe along with its own
+        probe = link.new_connection()
+        while not self._stopped.is_set():
+            try:
+                if replacement := self._replace_if_silent(probe, link):
+                    self._cut_all({(probe.host, probe.port), *link.url.hosts})
+                    probe.disconnect()
+                    probe = replacement  # it is older than Celery's next connections, so it will share their fate
+            except redis.RedisError:  # kombu gets the same error, and knows what to do
+                probe.disconnect()
+            self._stopped.wait(_PING_SECONDS)
+        probe.disconnect()
+
+    def _replace_if_silent(self, probe: Any, link: Link) -> Any:
+        """A new connection that Redis answered while it left the probe waiting, or None once the probe is answered."""
+        probe.send_command("PING")
+        while not probe.can_read(link.timeout):
+            if self._stopped.is_set():
+                return None
+            new = link.new_connection()
+            if _answers(new) and not probe.can_read(_PING_SECONDS):
+                return new
+            new.disconnect()
+        probe.read_response()
+        return None
+
+    def _cut_all(self, addresses: set[tuple[str, int]]) -> None:
+        log.warning("The connections to Redis at %s are silent, and a new one works. Reconnecting.", self.node.link.url)
+        for reference in _pools.valuerefs():
+            for connection in _connections_of(reference()):
+                if isinstance(connection, redis.Connection) and (connection.host, connection.port) in addresses:
+                    cut(connection)
+        self.node.link.cut("they went silent")
+
+
+def _answers(connection: Any) -> bool:
+    try:
+        connection.send_command("PING")
+        return bool(connection.read_response())
+    except redis.RedisError:
+        return False
+
+
+def _connections_of(pool: Any) -> Iterator[Any]:
+    """With those that it keeps to its sentinels."""
+    yield from [*getattr(pool, "_available_connections", ()), *getattr(pool, "_in_use_connections", ())]
+    if manager := getattr(pool, "sentinel_manager", None):
+        for sentinel in manager.sentinels:
+            yield from _connections_of(sentinel.connection_pool)
+
+
+@cache
+def _note_celerys_pools() -> None:
+    """Celery lists them nowhere: each thread has its own result backend, and a channel connects before it is listed."""
+    for maker in (Channel, SentinelChannel, RedisBackend, SentinelBackend):
+        maker._get_pool = _noting(maker._get_pool)  # type: ignore[method-assign]
+
+
+def _noting(make_pool: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(make_pool)
+    def noted(*args: Any, **options: Any) -> Any:
+        pool = make_pool(*args, **options)
+        _pools[id(pool)] = pool
+        return pool
+
+    return noted

@@ -1,0 +1,1 @@
+"""`agent-workers batch`: many runs from one file."""

@@ -1,0 +1,97 @@
+"""A batch's lines and their results, kept on disk so that memory stays flat however many there are."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from agent_workers.cli.batch.lines import Line, numbered_lines
+
+Result = dict[str, Any]
+
+_SCHEMA = """
+CREATE TABLE lines (number INTEGER PRIMARY KEY, key TEXT UNIQUE, fields TEXT, result TEXT);
+CREATE TABLE copies (digest TEXT PRIMARY KEY, count INTEGER);
+"""
+_OPENING = '{"line":'
+
+
+class Book:
+    """The output file is what lasts. This is its index, in a temporary database that goes with the process."""
+
+    def __init__(self, agent: str, output: Path) -> None:
+        self._agent, self._output = agent, output
+        self._db = sqlite3.connect("")
+        self._db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add(self, number: int, fields: dict[str, Any]) -> None:
+        """Equal lines are told apart by their order, and each gets a run."""
+        digest = hashlib.sha256(json.dumps([self._agent, fields], sort_keys=True).encode()).hexdigest()[:24]
+        counting = (
+            "INSERT INTO copies VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET count = count + 1 RETURNING count"
+        )
+        [(copy,)] = self._db.execute(counting, [digest])
+        self._db.execute("INSERT INTO lines VALUES (?, ?, ?, NULL)", [number, f"{digest}-{copy}", json.dumps(fields)])
+
+    def read_earlier_answers(self) -> None:
+        """Raises ValueError if the output file holds anything but this batch's results."""
+        answers = kept = 0
+        for number, text in numbered_lines(self._output) if self._output.exists() else ():
+            try:
+                result = json.loads(text)
+                key, status = str(result["key"]), result["status"]
+            except (ValueError, TypeError, KeyError) as error:
+                if isinstance(error, json.JSONDecodeError) and text.startswith(_OPENING):
+                    continue  # torn by a crash: its run is still in the ledger
+                raise ValueError(f"its line {number} is no result of a batch") from None
+            if status == "COMPLETED":
+                keeping = self._db.execute("UPDATE lines SET result = ? WHERE key = ?", [json.dumps(result), key])
+                answers, kept = answers + 1, kept + keeping.rowcount
+        if answers and not kept:
+            raise ValueError("all its answers are to other lines, or from another agent")
+
+    def unanswered(self) -> Iterator[Line]:
+        query = "SELECT number, fields, key FROM lines WHERE number > ? AND result IS NULL ORDER BY number LIMIT 1"
+        number = 0
+        while row := self._db.execute(query, [number]).fetchone():
+            number = row[0]
+            yield Line(number, json.loads(row[1]), row[2])
+
+    def results(self) -> Iterator[Result]:
+        for number, text in self._db.execute("SELECT number, result FROM lines WHERE result NOTNULL ORDER BY number"):
+            yield json.loads(text) | {"line": number}
+
+    def record(self, line: Line, outcome: Result) -> None:
+        """It is in the output file at once, so an interruption loses nothing."""
+        own: Result = {name: line.fields[name] for name in ("id", "metadata") if name in line.fields}
+        result: Result = {"line": line.number, **own, **outcome, "key": line.key}
+        self._db.execute("UPDATE lines SET result = ? WHERE number = ?", [json.dumps(result), line.number])
+        with self._output.open("ab") as output:
+            output.write(_encode(result))
+
+    def rewrite(self) -> None:
+        """Leaves the output with the results in hand, in the input's order. It is whole at every moment."""
+        draft = self._output.with_name(f".{self._output.name}.{os.getpid()}")
+        try:
+            with draft.open("wb") as output:
+                if self._output.exists():
+                    shutil.copymode(self._output, draft)
+                output.writelines(map(_encode, self.results()))
+                output.flush()
+                os.fsync(output.fileno())
+            draft.replace(self._output)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _encode(result: Result) -> bytes:
+    return f"{json.dumps(result, ensure_ascii=False)}\n".encode(errors="backslashreplace")

@@ -1,0 +1,1 @@
+"""`agent-workers dev` and `demo`, which start the whole stack on this machine."""

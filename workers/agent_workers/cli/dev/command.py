@@ -1,0 +1,191 @@
+"""`agent-workers dev`: everything on one machine, with nothing to install."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
+from importlib.util import cache_from_source
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from agent_core.support.terminal import printable
+from agent_workers.child import LOOPBACK, Child, free_port
+from agent_workers.cli import dev_file
+from agent_workers.cli.dev.stack import server_variables, start, stop_as_on_ctrl_c
+from agent_workers.cli.options import Agents
+from agent_workers.cli.output import one_line, out, say
+from agent_workers.cli.worker import READY
+from agent_workers.errors import SetupError
+from agent_workers.registry import check_named
+from agent_workers.settings import DEV_FILE, PREFIX, Settings
+from agent_workers.transport.embedded_redis import embedded_redis
+
+_LISTENING = f" is ready at http://{LOOPBACK}:"
+
+
+def dev(
+    agents: Agents = None,
+    workers: Annotated[int, typer.Option(min=1, max=32, metavar="N", help="How many worker processes.")] = 2,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="The gateway's. Default: 8000, or any if taken.")
+    ] = None,
+    flower_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: 5555, or any if taken.")
+    ] = None,
+) -> None:
+    """Run everything here, and reload on change. That is Redis, SQLite, workers, the gateway and Flower."""
+    stop_as_on_ctrl_c()
+    check_named(Settings(agents=agents).agents)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        if stack.enter_context(dev_file.only_dev()):
+            say(f"The last `dev` here was killed, and left {DEV_FILE}. This one takes over its runs.", "yellow")
+        settings = Settings(agents=agents)
+        ports = {"serve": _port(port, 8000, "--port"), "flower": _port(flower_port, 5555, "--flower-port")}
+        say("Starting…", "dim")
+        changes = stack.enter_context(closing(_changes(settings.agents)))
+        next(changes)  # begins the watch, so that an edit made during the start isn't missed
+
+        redis_name, redis = embedded_redis()
+        servers = server_variables(DEV_FILE.parent, stack.enter_context(redis))
+        crew = Crew({**os.environ, **servers, f"{PREFIX}AGENTS": ",".join(settings.agents)}, workers)
+        stack.callback(crew.close)
+        offered = crew.open(ports)
+        dev_file.publish(servers)
+
+        _row("Agents", offered)
+        _row("Gateway", f"http://{LOOPBACK}:{ports['serve']} (pages at /ui)")
+        _row("Flower", f"http://{LOOPBACK}:{ports['flower']}")
+        _row("Servers", f"{redis_name}, and SQLite in {DEV_FILE.parent}")
+        if settings.database_url or settings.redis_url:
+            say("The environment or .env names other servers. Other commands and Client() use those.", "yellow")
+        say("Everything is ready. Workers reload when a file changes. Ctrl-C stops it all.", "green")
+        try:
+            for changed in changes:
+                if changed:
+                    crew.reload(f"{', '.join(changed[:3])} changed")
+                crew.tend()
+        except KeyboardInterrupt:
+            say("Stopping, once the steps in hand are done. Ctrl-C again stops at once.", "dim")
+            crew.drain(settings.drain_seconds + 5)
+
+
+class Crew:
+    """The child processes. New workers take over only once they are ready, so a broken edit changes nothing."""
+
+    def __init__(self, env: dict[str, str], size: int) -> None:
+        self._env, self._size = env, size
+        self._children: list[Child] = []
+        self._workers: list[Child] = []
+        self._leaving: list[Child] = []
+        self._hired = 0
+
+    def open(self, ports: dict[str, int]) -> str:
+        """Gives what the workers offer."""
+        offered = self._replace_workers()  # first and alone, since a mistake is most likely in the user's module
+        for server in [self._start(name, name, "--host", LOOPBACK, "--port", str(ports[name])) for name in ports]:
+            server.wait_for_line(_LISTENING)
+        return offered
+
+    def reload(self, reason: str) -> None:
+        say(f"{reason}. Reloading…", "dim")
+        try:
+            say(f"Reloaded: {self._replace_workers()}", "green")
+        except SetupError as error:
+            say(f"Not reloaded: {one_line(error)}", "red")
+            say("The earlier code goes on serving." if self._workers else "Runs wait for the next edit.", "yellow")
+
+    def tend(self) -> None:
+        """Passes on what the children print, and replaces a worker that has died."""
+        for child in self._children.copy():
+            self._relay(child)
+            if child.exit_code is None:
+                continue
+            ending = f"{child.name} exited with code {child.exit_code}"
+            was_working, was_expected = child in self._workers, child in self._leaving
+            self._forget(child)
+            if was_working:
+                self.reload(ending)
+            elif not was_expected:
+                say(f"{ending}.", "red")
+
+    def drain(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self._dismiss()
+        for worker in self._leaving:
+            worker.wait(max(deadline - time.monotonic(), 0))
+
+    def close(self) -> None:
+        for child in self._children:
+            child.close()
+
+    def _replace_workers(self) -> str:
+        names = [f"dev-{self._hired + number + 1}" for number in range(self._size)]
+        hired = [self._start(name, "worker", "--name", name, "--queues", "*") for name in names]
+        self._hired += self._size
+        try:
+            ready = [worker.wait_for_line(READY) for worker in hired]
+        except SetupError:
+            for worker in hired:
+                self._forget(worker)
+            raise
+        self._dismiss()
+        self._workers = hired
+        return ready[0].partition(READY)[2].removeprefix("agents ").removesuffix(".")
+
+    def _dismiss(self) -> None:
+        for worker in self._workers:
+            worker.terminate()
+        self._leaving, self._workers = self._leaving + self._workers, []
+
+    def _start(self, name: str, *arguments: str) -> Child:
+        self._children.append(child := start(name, *arguments, env=self._env))
+        return child
+
+    def _forget(self, child: Child) -> None:
+        child.close()
+        for group in (self._children, self._workers, self._leaving):
+            if child in group:
+                group.remove(child)
+
+    def _relay(self, child: Child) -> None:
+        for line in child.take_lines():
+            if not (line.startswith((f"Worker {child.name}{READY}", "worker: Warm shutdown")) or _LISTENING in line):
+                out.print(Text.assemble((f"{child.name} │ ", "dim"), printable(line)), soft_wrap=True)
+
+
+def _changes(modules: list[str]) -> Generator[list[str]]:
+    """The Python files, or .env, that have changed. It gives an empty list several times a second."""
+    from watchfiles import PythonFilter, watch
+
+    here = Path.cwd()
+    elsewhere = {Path(name).resolve().parent for name in modules if name.endswith(".py") and Path(name).is_file()}
+    folders = [here, *(folder for folder in elsewhere if not folder.is_relative_to(here))]
+    wanted = PythonFilter(extra_extensions=[".env"], ignore_paths=[here / DEV_FILE.parent])
+    for found in watch(
+        *folders, watch_filter=wanted, rust_timeout=200, yield_on_timeout=True, ignore_permission_denied=True
+    ):
+        paths = sorted({path for _, path in found})
+        for path in paths:  # Python would trust bytecode made in the same second from a file of the same size
+            with suppress(OSError):
+                Path(cache_from_source(path)).unlink()
+        yield [os.path.relpath(path) for path in paths]
+
+
+def _port(given: int | None, usual: int, option: str) -> int:
+    try:
+        return free_port(usual if given is None else given)
+    except OSError as error:
+        if given is None:
+            return free_port()
+        raise SetupError(
+            f"Can't listen on port {given}: {os.strerror(error.errno or 0)}. Try another {option}."
+        ) from None
+
+
+def _row(label: str, text: str) -> None:
+    out.print(Text.assemble((f"  {label:<9}", "bold"), one_line(text)), soft_wrap=True)

@@ -1,0 +1,90 @@
+"""`agent-workers demo`: one run across two real workers, on servers that last as long as it does."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from agent_core import OpenAIChat
+from agent_core.local.printing import LastScreenful
+from agent_core.support.terminal import printable
+from agent_workers.cli.dev.stack import server_variables, start, stop_as_on_ctrl_c
+from agent_workers.cli.narration import Answer, narrate
+from agent_workers.cli.output import one_line, out, say
+from agent_workers.cli.tree import RunTree
+from agent_workers.cli.worker import READY
+from agent_workers.client.direct import DirectBackend
+from agent_workers.client.request import RunRequest
+from agent_workers.registry import DEFAULT_QUEUE, export_dotenv
+from agent_workers.settings import PREFIX, Settings
+from agent_workers.transport.embedded_redis import embedded_redis
+
+
+def demo(
+    model: Annotated[
+        str | None, typer.Option(metavar="ID", help="A real model, through OPENAI_API_KEY and OPENAI_BASE_URL.")
+    ] = None,
+) -> None:
+    """Watch a run cross two workers. Needs no server and no key."""
+    from agent_workers.cli.dev import demo_agents
+
+    stop_as_on_ctrl_c()
+    if model:
+        export_dotenv()
+        OpenAIChat(id=model).check()
+    for name in [name for name in os.environ if name.upper().startswith(PREFIX)]:
+        del os.environ[name]  # the user's settings are for the user's fleet
+
+    redis_name, redis = embedded_redis()
+    say(f"Starting two Celery workers on {redis_name} and SQLite…", "bold")
+    if model:
+        say(f"The model is {one_line(model)}. The tools' answers are made up.", "dim")
+    else:
+        say("The model is scripted, its 429 included. For a real one: --model ID", "dim")
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        os.environ.update(server_variables(folder, stack.enter_context(redis)))
+        env = {**os.environ, f"{PREFIX}AGENTS": demo_agents.__name__, demo_agents.MODEL_VARIABLE: model or ""}
+        queues = {"worker-1": DEFAULT_QUEUE, "worker-2": f"{DEFAULT_QUEUE},{demo_agents.GUIDE_QUEUE}"}
+        workers = [
+            stack.enter_context(start(name, "worker", "--name", name, "--queues", served, env=env, folder=folder))
+            for name, served in queues.items()
+        ]
+        for worker in workers:
+            worker.wait_for_line(READY)
+
+        backend = stack.enter_context(closing(DirectBackend(Settings(_env_file=None))))
+        out.print(Text(f"\n> {demo_agents.QUESTION}\n", "cyan"))
+        run_id = backend.submit("planner", RunRequest(demo_agents.QUESTION, stream=True)).run_id
+        (_draw if out.is_terminal else _tell)(backend, run_id)
+        if failure := backend.wait(run_id, None).failure:
+            raise failure.exception()
+    say("\nEach step was committed to the ledger, so a lost worker loses none of them.", "dim")
+    say("Now with an agent of your own: agent-workers dev --agents MODULE", "dim")
+
+
+def _draw(backend: DirectBackend, run_id: str) -> None:
+    """The tree grows as the ledger does, and the answer as its tokens come."""
+    answer = Answer()
+
+    def picture() -> RenderableType:
+        return Group(RunTree.read(backend, run_id), Text(f"\n{printable(answer.draft)}", "bold"))
+
+    with Live(console=out, get_renderable=lambda: LastScreenful(picture()), transient=True, refresh_per_second=10):
+        for event in backend.events(run_id, None):
+            answer.take(event)
+    out.print(picture())
+
+
+def _tell(backend: DirectBackend, run_id: str) -> None:
+    narrate(backend.events(run_id, None), Answer())
+    out.print("", RunTree.read(backend, run_id), sep="\n")

@@ -1,0 +1,1 @@
+"""Read-only answers for operators, shared by the command line, the pages and the metrics."""

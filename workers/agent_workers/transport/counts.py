@@ -1,0 +1,88 @@
+"""The fleet's counters. Each process counts in memory and adds to one Redis hash, where any gateway reads them."""
+
+from __future__ import annotations
+
+import json
+import threading
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import redis
+
+from agent_core.observability import telemetry
+
+if TYPE_CHECKING:
+    from agent_workers.ledger.claims import Claim
+    from agent_workers.ledger.commit import Committed
+    from agent_workers.transport.broker import Broker
+
+BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640, float("inf"))
+
+Key = tuple[str, ...]
+"""A counter's name, then the agent, then its other labels."""
+
+_HASH = "aw:counts"
+_ABANDONED = "aw:abandoned:{}"
+_ABANDONED_TTL_SECONDS = 30
+_TALLIED = {"input_tokens": ("tokens", "input"), "output_tokens": ("tokens", "output"), "retries": ("retries",)}
+_BUCKET_NAMES = [str(bound) for bound in BUCKETS]
+
+
+class Counts:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._unsent: defaultdict[Key, float] = defaultdict(float)
+        self._lock = threading.Lock()
+
+    def note_commit(self, claim: Claim, committed: Committed, seconds: float) -> None:
+        turn, agent = committed.turn, claim.run.agent
+        if not turn.agent.telemetry:
+            return
+        step = agent, claim.step.kind, claim.step.name
+        amounts: dict[Key, float] = {
+            ("steps", *step, committed.status.value): 1,
+            ("bucket", *step, _BUCKET_NAMES[bisect_left(BUCKETS, seconds)]): 1,
+            ("seconds", *step): seconds,
+        }
+        for tallied, amount in telemetry.tally(turn).items():
+            if tallied in _TALLIED:
+                name, *labels = _TALLIED[tallied]
+                amounts[name, agent, *labels] = amount
+        if turn.settled and claim.run.root is None:
+            amounts["runs", agent, turn.state.status.name] = 1
+        self.add(amounts)
+
+    def add(self, amounts: Mapping[Key, float]) -> None:
+        with self._lock:
+            for key, amount in amounts.items():
+                self._unsent[key] += amount
+
+    def flush(self) -> None:
+        """While Redis is away, the counts stay here."""
+        with self._lock:
+            amounts, self._unsent = self._unsent, defaultdict(float)
+        pipe = self._broker.redis.pipeline()  # a transaction, so that no scrape sees half a histogram
+        for key, amount in amounts.items():
+            pipe.hincrbyfloat(_HASH, json.dumps(key), amount)
+        try:
+            pipe.execute()
+        except redis.RedisError:
+            self.add(amounts)
+
+
+def totals(broker: Broker) -> dict[Key, float]:
+    return {tuple(json.loads(key)): float(amount) for key, amount in broker.redis.hgetall(_HASH).items()}
+
+
+def report_abandoned(broker: Broker, process_id: str, threads: Mapping[Key, int]) -> None:
+    """A gauge, so each process has a key of its own. Its figures end with it, however it ends."""
+    broker.redis.set(_ABANDONED.format(process_id), json.dumps(list(threads.items())), ex=_ABANDONED_TTL_SECONDS)
+
+
+def abandoned(broker: Broker, process_ids: Iterable[str]) -> Counter[Key]:
+    keys, threads = [_ABANDONED.format(each) for each in process_ids], Counter[Key]()
+    for report in filter(None, broker.redis.mget(keys) if keys else ()):
+        threads.update({tuple(key): count for key, count in json.loads(report)})
+    return threads

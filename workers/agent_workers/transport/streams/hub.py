@@ -1,0 +1,105 @@
+"""One thread and one connection that read every stream which this process is watching."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import redis
+
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.streams.wire import Fields
+
+Messages = list[tuple[bytes, Fields]]
+
+_BLOCK_SECONDS = 2
+_PAUSE_SECONDS = 0.5
+_PAGE = 500
+
+
+@dataclass(eq=False)
+class Watch:
+    key: str
+    deliver: Callable[[Messages], None]
+    """Called from the hub's thread, so it must not block."""
+
+
+class Hub:
+    """Its thread runs only while something is watched. A forked child needs a hub of its own."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._watches: dict[str, list[Watch]] = {}
+        self._lock = threading.Lock()
+        self._reading = False
+        self._bell = f"aw:bell:{secrets.token_hex(8)}"
+        """A stream of the hub's own. Writing to it ends the blocking read, which then takes in new watches."""
+
+    def add(self, watch: Watch) -> None:
+        with self._lock:
+            self._watches.setdefault(watch.key, []).append(watch)
+            was_reading, self._reading = self._reading, True
+        if not was_reading:
+            threading.Thread(target=self._read, name="agent-workers-hub", daemon=True).start()
+            return
+        self._broker.send([("XADD", self._bell, "MAXLEN", 1, "*", "ring", 1), ("EXPIRE", self._bell, 10)])
+
+    def remove(self, watch: Watch) -> None:
+        with self._lock:
+            self._watches[watch.key].remove(watch)
+            if not self._watches[watch.key]:
+                del self._watches[watch.key]
+
+    def _read(self) -> None:
+        pool = self._broker.redis.connection_pool
+        while True:
+            try:
+                connection = pool.get_connection()
+                try:
+                    return self._read_through(connection)
+                finally:
+                    pool.release(connection)
+            except (redis.RedisError, OSError, ValueError):  # meanwhile, readers turn to the ledger
+                time.sleep(_PAUSE_SECONDS)
+            if not self._watched():
+                return None
+
+    def _read_through(self, connection: Any) -> None:
+        """Starts every stream from its beginning, and readers drop what they have had.
+
+        A new connection may lead to a new master, whose latest ids may be lower than the last that the old one gave.
+        """
+        rung, block_ms = b"0-0", math.ceil(min(_BLOCK_SECONDS, self._broker.link.timeout / 2) * 1000)
+        positions: WeakKeyDictionary[Watch, tuple[int, ...]] = WeakKeyDictionary()
+        while watches := self._watched():
+            since = {
+                key: "-".join(map(str, min(positions.setdefault(watch, (0, 0)) for watch in group)))
+                for key, group in watches.items()
+            }
+            for key, messages in self._xread(connection, {**since, self._bell: rung}, block_ms):
+                rung = messages[-1][0] if key.decode() == self._bell else rung
+                for watch in watches.get(key.decode(), ()):
+                    if unseen := [message for message in messages if position(message[0]) > positions[watch]]:
+                        positions[watch] = position(unseen[-1][0])
+                        watch.deliver(unseen)
+
+    def _watched(self) -> dict[str, list[Watch]]:
+        """If there are none, the thread that asks must end."""
+        with self._lock:
+            self._reading = bool(self._watches)
+            return {key: list(group) for key, group in self._watches.items()}
+
+    def _xread(self, connection: Any, since: dict[str, Any], block_ms: int) -> Any:
+        """Without redis-py's retry, which would hide that the connection is a new one."""
+        connection.send_command("XREAD", "COUNT", _PAGE, "BLOCK", block_ms, "STREAMS", *since, *since.values())
+        return self._broker.redis.parse_response(connection, "XREAD") or ()
+
+
+def position(message_id: bytes | str) -> tuple[int, ...]:
+    return tuple(map(int, message_id.split(b"-") if isinstance(message_id, bytes) else message_id.split("-")))

@@ -1,0 +1,221 @@
+"""Following a run. The stream makes it quick; the ledger makes it complete, and makes it end."""
+
+from __future__ import annotations
+
+import asyncio
+import queue
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Generator
+from contextlib import suppress
+from typing import Any
+
+import redis
+
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.response import RunStatus
+from agent_workers.errors import Unavailable
+from agent_workers.ledger import reads
+from agent_workers.ledger.codec import SIGNATURE
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import ACTIVE, Entry, Run
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.streams import wire
+from agent_workers.transport.streams.cursor import Cursor
+from agent_workers.transport.streams.hub import Hub, Messages, Watch
+from agent_workers.transport.streams.journal import Journal
+from agent_workers.views import RunResult
+
+_FIRST_PATIENCE, _MOST_PATIENCE = 0.5, 4.0
+_CANCEL_GRACE = 0.7
+"""How long a reader waits for a worker to store a cancelled run, before it ends without that."""
+
+
+class Follower(ABC):
+    """Takes a run's messages, or word that its stream is quiet, until it is `done`."""
+
+    def __init__(self, ledger: Ledger, run: Run) -> None:
+        self.run, self.root, self._ledger = run, reads.root_of(ledger, run), ledger
+        self.done = False
+        self._patience = _FIRST_PATIENCE
+        self._cancelled_at: float | None = None
+
+    @property
+    def patience(self) -> float:
+        """Seconds of quiet after which the ledger is asked."""
+        return self._patience if self._cancelled_at is None else _CANCEL_GRACE / 4
+
+    def take(self, messages: Messages) -> list[RunResponseEvent]:
+        self._patience = _FIRST_PATIENCE if messages else min(self._patience * 2, _MOST_PATIENCE)
+        events: list[RunResponseEvent] = []
+        with suppress(Unavailable):  # the run outlives an outage, and so does its reader
+            self._take(messages, events)
+        return events
+
+    @abstractmethod
+    def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None: ...
+
+    def _refresh(self) -> bool:
+        """Reads the run again. True if it has ended or paused, and no more is to come."""
+        run = self.run = reads.run(self._ledger, self.run.tenant, self.run.run_id)
+        if run.status == RunStatus.cancelled and run.root is None and run.closing_entry is None:
+            self._cancelled_at = self._cancelled_at or time.monotonic()
+            return time.monotonic() - self._cancelled_at > _CANCEL_GRACE
+        return run.status not in ACTIVE
+
+
+class Ending(Follower):
+    """Waits for the run to end or pause, and reads no events."""
+
+    def __init__(self, ledger: Ledger, run: Run) -> None:
+        super().__init__(ledger, run)
+        self.done = run.closing_entry is not None
+        self._result: RunResult | None = None
+
+    def result(self) -> RunResult:
+        """As the run stands, if it isn't `done`."""
+        return self._result or reads.result(self._ledger, self.run)
+
+    def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None:
+        may_have_ended = not messages or self.run.root is not None or any(wire.closes(each) for _, each in messages)
+        if may_have_ended and self._refresh():
+            self._result, self.done = self.result(), True  # read here, where an outage is waited out
+
+
+class Events(Follower):
+    """Committed events come from the ledger alone, since Redis may still hold some that the ledger has lost."""
+
+    def __init__(self, ledger: Ledger, run: Run, after: str | None, broker: Broker) -> None:
+        super().__init__(ledger, run)
+        self._cursor, self._journal = Cursor(after), Journal(ledger)
+        self._ours = {run.run_id}
+        self._first_events: list[RunResponseEvent] = []
+        if after:
+            self._check_start(broker)
+
+    def _check_start(self, broker: Broker) -> None:
+        """The caller may have had its events before a loss, of which only the stream keeps a trace."""
+        told: list[Entry | wire.Live] = []
+        with suppress(redis.RedisError):
+            told = [wire.unpack(fields) for _, fields in broker.redis.xrange(wire.stream_key(self.root))]
+        self._cursor.recall([item for item in told if isinstance(item, wire.Live)])
+        self._journal.update(self.root)
+        entries = [item for item in told if isinstance(item, Entry)]
+        if doubtful := self._journal.first_doubt(entries, self._cursor.quiet_until):
+            self._go_back(self._first_events, doubtful - 1)
+
+    def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None:
+        events += self._first_events
+        self._first_events, look = [], not messages
+        items = [(message_id, wire.unpack(fields)) for message_id, fields in messages]
+        if any(_entry_of(item) > len(self._journal) for _, item in items):
+            self._read(events)
+        for message_id, item in items:
+            self._pass_on(events, until=_entry_of(item))
+            if isinstance(item, Entry):
+                look |= item.closes or self.run.root is not None
+            elif not self._journal.disowns(item):
+                self._give(events, self._cursor.take_live(item, message_id))
+        if look and self._refresh():
+            self._finish(events)
+        elif not messages:
+            if self.run.root is not None or self.run.entries != len(self._journal):
+                self._read(events)
+            self._pass_on(events)
+
+    def _read(self, events: list[RunResponseEvent]) -> None:
+        """A run that was lost whole and submitted again has a new key."""
+        self.root = self.run if self.run.root is None else self.root
+        if (survivors := self._journal.update(self.root)) is not None:
+            self._go_back(events, min(survivors, max(self._cursor.entry, self._cursor.quiet_until)))
+
+    def _go_back(self, events: list[RunResponseEvent], entry: int) -> None:
+        """Takes back the text that came after that entry. The events that follow it now will come in their turn."""
+        self._cursor = Cursor.after_entry(entry)
+        self._pass_on(events, until=entry)
+        self._give(events, [self._cursor.reset(self._signed(RunEvent.run_content_reset))])
+
+    def _pass_on(self, events: list[RunResponseEvent], until: int | None = None) -> None:
+        while self._cursor.entry < (len(self._journal) if until is None else min(until, len(self._journal))):
+            self._give(events, self._cursor.take_entry(self._journal.unread.pop(self._cursor.entry + 1)))
+
+    def _finish(self, events: list[RunResponseEvent]) -> None:
+        run = self.run
+        self._read(events)
+        self._pass_on(events, until=run.closing_entry)
+        if run.root is None and run.closing_entry is None and not (events and events[-1].is_closing):
+            events += self._cursor.settle(self._signed(RunEvent.run_cancelled, reason="The run was cancelled."))
+        self.done = self._cursor.entry >= (run.closing_entry or 0)  # else the ending has just been lost
+
+    def _signed(self, kind: RunEvent, **fields: Any) -> RunResponseEvent:
+        return RunResponseEvent(event=kind, **fields, **{name: getattr(self.root, name) for name in SIGNATURE})
+
+    def _give(self, events: list[RunResponseEvent], new: list[RunResponseEvent]) -> None:
+        """A member's handle gives that member's part of the tree."""
+        for event in new:
+            if self.run.root is None or event.run_id in self._ours or event.parent_run_id in self._ours:
+                self._ours.add(event.run_id or "")
+                events.append(event)
+
+
+def _entry_of(item: Entry | wire.Live) -> int:
+    """The last entry that had been committed when the message was written."""
+    return item.number if isinstance(item, Entry) else item.after
+
+
+def follow(hub: Hub, follower: Follower, timeout: float | None = None) -> Generator[RunResponseEvent]:
+    """Ends when the follower is done, or the time is up."""
+    inbox: queue.SimpleQueue[Messages] = queue.SimpleQueue()
+    watch, deadline = Watch(wire.stream_key(follower.root), inbox.put), _deadline(timeout)
+    if follower.done:
+        return
+    hub.add(watch)
+    try:
+        while not follower.done:
+            last_round = time.monotonic() >= deadline
+            try:
+                messages = inbox.get(timeout=_wait(follower, deadline))
+            except queue.Empty:
+                messages = []
+            yield from follower.take(messages)
+            if last_round:
+                return
+    finally:
+        hub.remove(watch)
+
+
+async def afollow(hub: Hub, follower: Follower, timeout: float | None = None) -> AsyncGenerator[RunResponseEvent]:
+    """Like `follow`. It holds no thread while it waits."""
+    inbox: asyncio.Queue[Messages] = asyncio.Queue()
+    loop, deadline = asyncio.get_running_loop(), _deadline(timeout)
+
+    def deliver(messages: Messages) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(inbox.put_nowait, messages)
+
+    watch = Watch(wire.stream_key(follower.root), deliver)
+    if follower.done:
+        return
+    adding = loop.run_in_executor(None, hub.add, watch)
+    try:
+        while not follower.done:
+            last_round = time.monotonic() >= deadline
+            try:
+                async with asyncio.timeout(_wait(follower, deadline)):
+                    messages = await inbox.get()
+            except TimeoutError:
+                messages = []
+            for event in await asyncio.to_thread(follower.take, messages):
+                yield event
+            if last_round:
+                return
+    finally:
+        adding.add_done_callback(lambda _: hub.remove(watch))
+
+
+def _deadline(timeout: float | None) -> float:
+    return float("inf") if timeout is None else time.monotonic() + timeout
+
+
+def _wait(follower: Follower, deadline: float) -> float:
+    return max(0, min(follower.patience, deadline - time.monotonic()))

@@ -1,0 +1,79 @@
+"""A worker's one thread that writes to Redis, in order and in batches, so that no step ever waits for it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable
+
+from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_workers.ledger.rows import Run
+from agent_workers.transport.broker import Broker, Command
+from agent_workers.transport.streams.wire import Live, pack_live
+
+_GATHER_SECONDS = 0.05
+
+
+class Feed:
+    """The live events of one attempt. The first goes at once; later ones are gathered."""
+
+    def __init__(self, writer: Writer, root: Run, after: int, effect: int, attempt: int, began: float) -> None:
+        self._root, self._writer, self._place = root, writer, (after, effect, attempt)
+        self._began, self.due = began, 0.0
+        self._events: list[RunResponseEvent] = []
+        self._offset = 0
+
+    def emit(self, event: RunResponseEvent) -> None:
+        with self._writer.changed:
+            if self._events and event.event is self._events[-1].event is RunEvent.run_response_content:
+                self._events[-1].content += event.content
+                return
+            self._events.append(event)
+            self._writer.waiting.add(self)
+            self._writer.changed.notify()
+
+    def flush(self) -> None:
+        with self._writer.changed:
+            self._writer.waiting.discard(self)
+            events, self._events, self.due = self._events, [], time.monotonic() + _GATHER_SECONDS
+            for event in events:
+                live = Live(*self._place, self._offset, event, self._began)
+                self._writer.post(self._writer.broker.append(self._root, pack_live(live)))
+                self._offset += len(event.content) if event.event is RunEvent.run_response_content else 0
+
+
+class Writer:
+    def __init__(self, broker: Broker) -> None:
+        self.broker = broker
+        self.changed = threading.Condition()
+        self.waiting: set[Feed] = set()
+        self._commands: list[Command] = []
+        self._sending = threading.Lock()
+        self._stopped = False
+
+    def post(self, commands: Iterable[Command]) -> None:
+        with self.changed:
+            self._commands += commands
+            self.changed.notify()
+
+    def run(self) -> None:
+        while not self._stopped:
+            with self.changed:
+                now = time.monotonic()
+                for feed in [feed for feed in self.waiting if feed.due <= now]:
+                    feed.flush()
+                if not self._commands and not self._stopped:
+                    self.changed.wait(min((feed.due - now for feed in self.waiting), default=None))
+            self.send()
+
+    def send(self) -> None:
+        """Returns once all that was posted has gone."""
+        with self._sending:
+            with self.changed:
+                commands, self._commands = self._commands, []
+            self.broker.send(commands)
+
+    def stop(self) -> None:
+        with self.changed:
+            self._stopped = True
+            self.changed.notify()

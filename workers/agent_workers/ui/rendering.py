@@ -1,0 +1,94 @@
+"""What every response of the page has in common: templates, headers, and errors in HTML."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+
+from agent_core.errors import AgentError
+from agent_workers.gateway.auth import require_same_origin
+from agent_workers.gateway.problems import explain_error
+from agent_workers.ui import formats
+
+PREFIX = "/ui"
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= formats.FILTERS
+
+
+def link(request: Request, path: str = "", **query: object) -> str:
+    """Without a host, and under the path at which a proxy serves the gateway."""
+    given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+    return f"{request.scope.get('root_path', '')}{PREFIX}{path}{'?' if given else ''}{given}"
+
+
+def run_link(request: Request, run_id: str, **query: object) -> str:
+    return link(request, f"/runs/{quote(run_id, safe='')}", **query)
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
+    common = {"link": partial(link, request), "run_link": partial(run_link, request)}
+    return HTMLResponse(_templates.get_template(template).render(**common, **values), status)
+
+
+def see(location: str) -> Response:
+    return RedirectResponse(location, 303)
+
+
+async def _fields(request: Request) -> dict[str, str]:
+    """Browsers send every line break as CRLF."""
+    async with request.form(max_files=0) as form:
+        return {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
+
+
+Fields = Annotated[dict[str, str], Depends(_fields)]
+"""A route's parameter: the form that was posted."""
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                require_same_origin(request)
+                response = await handle(request)
+            except (HTTPException, RequestValidationError, AgentError, ValueError) as error:
+                status, message = explain_error(error)
+                response = render(request, "problem.html", status, title=HTTPStatus(status).phrase, message=message)
+                response.headers.update(getattr(error, "headers", None) or {})
+            for name, value in _HEADERS.items():
+                response.headers.setdefault(name, value)
+            return response
+
+        return guarded
+
+
+def new_router() -> APIRouter:
+    return APIRouter(prefix=PREFIX, route_class=_Route)

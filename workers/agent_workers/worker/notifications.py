@@ -1,0 +1,57 @@
+"""Carrying out an errand: telling someone that a run has ended or paused."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agent_core.values.failure import describe
+from agent_workers.ledger import notifications
+from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.rows import News, Run, StepStatus
+
+if TYPE_CHECKING:
+    from agent_workers.worker.process import Process
+
+log = logging.getLogger(__name__)
+
+_DELAYS = (1, 2, 5, 15, 60, 300, 1800, 3600, 3600, 7200, 21600, 43200)
+"""Seconds before each further try: a little under a day in all."""
+
+
+@dataclass(kw_only=True)
+class Errand:
+    run: Run
+    to: Any
+    """What the submitter left under this errand's name."""
+    about: dict[str, Any]
+    """The `status` and `error` with which the run ended or paused, and the `entry` and `time` of that commit."""
+
+
+class GiveUp(Exception):
+    """Trying the errand again would be pointless."""
+
+
+class TryLater(Exception):
+    """The errand failed for a reason that may pass, and which the message gives."""
+
+
+Courier = Callable[["Process", Errand], None]
+"""Raises if the errand should be tried again."""
+
+
+def run_errand(process: Process, claim: Claim, news: News) -> StepStatus:
+    step, error, again_in = claim.step, None, None
+    try:
+        process.couriers[step.name](process, Errand(run=claim.run, **json.loads(step.payload or "{}")))
+    except GiveUp as problem:
+        error = str(problem)
+    except Exception as problem:
+        error = str(problem) if isinstance(problem, TryLater) else describe(problem)
+        again_in = _DELAYS[step.failures] if step.failures < len(_DELAYS) else None
+    if error is not None and again_in is None:
+        log.warning("Gave up the %s of run %s: %s", step.name, step.run_id, error)
+    return process.patiently(notifications.finish, process.ledger, step, error, again_in, news)
