@@ -43,10 +43,10 @@ class LocalRun:
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
         """Advances the machine. What is to be done next is then in `state.pending`."""
-        turn = advance(self.agent, self.state, outcome, self.limits)
-        self.transcript.extend(turn.records)
-        telemetry.count(turn)
-        return [event for committed in turn.events for event in self._draft.settle(committed)]
+        decision = advance(self.agent, self.state, outcome, self.limits)
+        self.transcript.extend(decision.records)
+        telemetry.count(decision)
+        return [event for committed in decision.events for event in self._draft.settle(committed)]
 
     def relay(self, event: RunResponseEvent) -> RunResponseEvent:
         """Passes on an event from an effect that is still under way."""

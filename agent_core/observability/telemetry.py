@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import Counter
 
-from agent_core.run.decision import Turn
+from agent_core.run.decision import Decision
 from agent_core.values.events import RunEvent
 from agent_core.values.records import Spent, ToolDone
 
@@ -19,24 +19,24 @@ def counters() -> dict[str, dict[str, int]]:
         return {name: dict(counts) for name, counts in _counts.items()}
 
 
-def tally(turn: Turn) -> Counter[str]:
+def tally(decision: Decision) -> Counter[str]:
     """What one move of the machine adds to its agent's counters."""
     counts: Counter[str] = Counter()
-    if not turn.agent.telemetry:
+    if not decision.agent.telemetry:
         return counts
-    for record in turn.records:
+    for record in decision.records:
         if isinstance(record, Spent):
             usage = record.usage
             counts.update(model_calls=1, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
         elif isinstance(record, ToolDone):
             counts["tool_calls"] += 1
-    counts.update("retries" for event in turn.events if event.event is RunEvent.run_retrying)
-    if turn.settled:
-        counts[f"runs_{turn.state.status.name}"] += 1
+    counts.update("retries" for event in decision.events if event.event is RunEvent.run_retrying)
+    if decision.settled:
+        counts[f"runs_{decision.state.status.name}"] += 1
     return counts
 
 
-def count(turn: Turn) -> None:
-    if counts := tally(turn):
+def count(decision: Decision) -> None:
+    if counts := tally(decision):
         with _lock:
-            _counts.setdefault(turn.agent.name or "", Counter()).update(counts)
+            _counts.setdefault(decision.agent.name or "", Counter()).update(counts)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from agent_core.definition.team import members
 from agent_core.run import children
-from agent_core.run.decision import Turn
+from agent_core.run.decision import Decision
 from agent_core.run.phases import enter
 from agent_core.run.retry import retry_tool
 from agent_core.values.effects import CallModel, CallTool
@@ -30,37 +30,37 @@ def at_limit(agent: Agent, state: RunState) -> bool:
     return agent.tool_call_limit is not None and state.tool_calls >= agent.tool_call_limit
 
 
-def begin(turn: Turn, calls: list[Call]) -> None:
-    state = turn.state
+def begin(decision: Decision, calls: list[Call]) -> None:
+    state = decision.state
     state.calls = calls = [call.model_copy() for call in calls]  # a commit that failed feeds its outcome again
-    state.stopping = at_limit(turn.agent, state)  # this was the one last request, and it asked for tools anyway
+    state.stopping = at_limit(decision.agent, state)  # this was the one last request, and it asked for tools anyway
     for call in calls:
-        if at_limit(turn.agent, state):
-            call.refusal = f"Not run: the limit of {turn.agent.tool_call_limit} tool calls has been reached."
+        if at_limit(decision.agent, state):
+            call.refusal = f"Not run: the limit of {decision.agent.tool_call_limit} tool calls has been reached."
         state.tool_calls += 1
         if call.refusal:
-            finish(turn, call, call.refusal, error=True)
+            finish(decision, call, call.refusal, error=True)
         elif call.tool.is_paused:
             call.status = "waiting"
-    enter(turn, "tools")
+    enter(decision, "tools")
 
 
-def proceed(turn: Turn, heard_from: str | None) -> None:
+def proceed(decision: Decision, heard_from: str | None) -> None:
     """Starts what can start. Calls that may change the session's state take turns, in call order.
 
     `heard_from` is the call whose outcome this move has noted. Then only the call that is next in turn can start.
     """
-    state = turn.state
+    state = decision.state
     if heard_from is None:
-        _start_all(turn)
+        _start_all(decision)
     else:
-        _pass_turn(turn, state.position(heard_from))
+        _pass_turn(decision, state.position(heard_from))
     if not state.pending and all(call.status == "done" for call in state.calls):
         for text in filter(None, (call.shown for call in state.calls)):
-            turn.records.append(Shown(text=text))
-            turn.emit_text(text)
+            decision.records.append(Shown(text=text))
+            decision.emit_text(text)
         state.calls = []
-        enter(turn, "remember" if state.stopping else "answer")
+        enter(decision, "remember" if state.stopping else "answer")
 
 
 def excerpt_sufficed(state: RunState, next_call: Call | None) -> bool:
@@ -73,20 +73,20 @@ def excerpt_sufficed(state: RunState, next_call: Call | None) -> bool:
     return goes_on and (next_call is None or next_call.status != "done")
 
 
-def _start_all(turn: Turn) -> None:
-    state = turn.state
+def _start_all(decision: Decision) -> None:
+    state = decision.state
     turn_taken = any(call.status == "running" and _takes_turns(state, call) for call in state.calls)
     for call in state.calls:
         if call.status == "new" and not (turn_taken and _takes_turns(state, call)):
-            turn_taken |= _start(turn, call) and _takes_turns(state, call)
+            turn_taken |= _start(decision, call) and _takes_turns(state, call)
 
 
-def _pass_turn(turn: Turn, position: int) -> None:
-    calls = turn.state.calls
-    if calls[position].status == "running" or not _takes_turns(turn.state, calls[position]):
+def _pass_turn(decision: Decision, position: int) -> None:
+    calls = decision.state.calls
+    if calls[position].status == "running" or not _takes_turns(decision.state, calls[position]):
         return
     for call in map(calls.__getitem__, range(position + 1, len(calls))):
-        if call.status == "new" and _start(turn, call):
+        if call.status == "new" and _start(decision, call):
             return
 
 
@@ -94,60 +94,62 @@ def _takes_turns(state: RunState, call: Call) -> bool:
     return call.serial or not state.spec.parallel
 
 
-def _start(turn: Turn, call: Call) -> bool:
+def _start(decision: Decision, call: Call) -> bool:
     """False if the call has ended at once."""
     call.status = "running"
     if not call.announced:
         call.announced = True
-        turn.emit(RunEvent.tool_call_started, tool=call.tool.model_copy(update=_NO_LONGER_PAUSED))
-    if call.member and call.member not in members(turn.agent):  # a deploy has removed it
-        finish(turn, call, f"The team no longer has the member {call.member!r}.", error=True)
+        decision.emit(RunEvent.tool_call_started, tool=call.tool.model_copy(update=_NO_LONGER_PAUSED))
+    if call.member and call.member not in members(decision.agent):  # a deploy has removed it
+        finish(decision, call, f"The team no longer has the member {call.member!r}.", error=True)
         return False
     if call.member:
-        children.hand_off(turn, call, call.member)
+        children.hand_off(decision, call, call.member)
     elif call.edits_memory:
-        turn.issue(CallModel(purpose="remember", call_id=call.tool.tool_call_id))
+        decision.issue(CallModel(purpose="remember", call_id=call.tool.tool_call_id))
     else:
-        turn.issue(CallTool(call_id=call.tool.tool_call_id))
+        decision.issue(CallTool(call_id=call.tool.tool_call_id))
     return True
 
 
-def returned(turn: Turn, effect: CallTool, outcome: ToolReturned) -> None:
-    call = turn.state.call(effect.call_id)
-    if outcome.retryable and retry_tool(turn, effect, call, outcome.result):
+def returned(decision: Decision, effect: CallTool, outcome: ToolReturned) -> None:
+    call = decision.state.call(effect.call_id)
+    if outcome.retryable and retry_tool(decision, effect, call, outcome.result):
         return
     if outcome.changes:
-        turn.state.change(outcome.changes)
-    turn.state.stopping |= outcome.stop
-    turn.records += [Found(references=found) for found in outcome.references]
-    finish(turn, call, outcome.result, error=outcome.error, messages=outcome.messages)
+        decision.state.change(outcome.changes)
+    decision.state.stopping |= outcome.stop
+    decision.records += [Found(references=found) for found in outcome.references]
+    finish(decision, call, outcome.result, error=outcome.error, messages=outcome.messages)
 
 
-def delegated(turn: Turn, call: Call, outcome: Delegated) -> None:
+def delegated(decision: Decision, call: Call, outcome: Delegated) -> None:
     assert call.child is not None
-    children.heard_from(turn, call.child, outcome)
+    children.heard_from(decision, call.child, outcome)
     if outcome.status is RunStatus.paused:
         call.status = "waiting"
     elif outcome.status is RunStatus.completed:
-        finish(turn, call, as_text(outcome.content) + turn.agent.team_response_separator)
+        finish(decision, call, as_text(outcome.content) + decision.agent.team_response_separator)
     else:
-        finish(turn, call, f"The team member failed: {outcome.problem}", error=True)
+        finish(decision, call, f"The team member failed: {outcome.problem}", error=True)
 
 
-def finish(turn: Turn, call: Call, result: str, *, error: bool = False, messages: list[Message] | None = None) -> None:
+def finish(
+    decision: Decision, call: Call, result: str, *, error: bool = False, messages: list[Message] | None = None
+) -> None:
     tool = call.tool.model_copy(update={"result": result, "tool_call_error": error, **_NO_LONGER_PAUSED})
     call.status, call.child = "done", None
     if not error:
         call.shown = result if call.show else None
-        turn.state.stopping |= call.stop
-    turn.records.append(ToolDone(tool=tool, messages=messages or None))
-    turn.emit(RunEvent.tool_call_completed, tool=tool)
+        decision.state.stopping |= call.stop
+    decision.records.append(ToolDone(tool=tool, messages=messages or None))
+    decision.emit(RunEvent.tool_call_completed, tool=tool)
 
 
-def restart(turn: Turn) -> None:
+def restart(decision: Decision) -> None:
     """When a failed run is retried, the calls that were under way start again, unless they must not."""
-    for call in turn.state.calls:
+    for call in decision.state.calls:
         if call.status == "running" and call.at_most_once:
-            finish(turn, call, OUTCOME_UNKNOWN, error=True)
+            finish(decision, call, OUTCOME_UNKNOWN, error=True)
         elif call.status == "running":
             call.status = "new"

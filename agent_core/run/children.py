@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_core.prompts.team import task_message
 from agent_core.run.budget import tokens_left
-from agent_core.run.decision import Turn
+from agent_core.run.decision import Decision
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import Delegate
 from agent_core.values.outcomes import Delegated
@@ -15,17 +15,17 @@ from agent_core.values.response import RunStatus
 from agent_core.values.state import Call, Child, RunState
 
 
-def hand_off(turn: Turn, call: Call, member: str) -> None:
-    state, call_id = turn.state, call.tool.tool_call_id
+def hand_off(decision: Decision, call: Call, member: str) -> None:
+    state, call_id = decision.state, call.tool.tool_call_id
     call.child = call.child or Child(run_id=derived_id(state.spec.run_id, call_id))
-    spec = child_spec(turn, call.child, member)
+    spec = child_spec(decision, call.child, member)
     task = RunInput(message=task_message(**(call.tool.tool_args or {})))
-    turn.issue(Delegate(member=member, call_id=call_id, spec=spec, input=task, answers=call.child.answers))
+    decision.issue(Delegate(member=member, call_id=call_id, spec=spec, input=task, answers=call.child.answers))
 
 
-def child_spec(turn: Turn, child: Child, member: str, *, is_reasoner: bool = False) -> RunSpec:
+def child_spec(decision: Decision, child: Child, member: str, *, is_reasoner: bool = False) -> RunSpec:
     """Each member has one session for each session of its leader."""
-    agent, spec = turn.agent, turn.state.spec
+    agent, spec = decision.agent, decision.state.spec
     above = spec.parent
     leader = {"leader_session_id": spec.session_id, "leader_agent_id": agent.agent_id, "leader_run_id": spec.run_id}
     return RunSpec(
@@ -38,14 +38,14 @@ def child_spec(turn: Turn, child: Child, member: str, *, is_reasoner: bool = Fal
             run_id=spec.run_id,
             root_run_id=spec.root_run_id,
             root_session_id=above.root_session_id if above else spec.session_id,
-            team_data=(team_data(agent.team_data, turn.state) or {}) | leader,
+            team_data=(team_data(agent.team_data, decision.state) or {}) | leader,
             is_reasoner=is_reasoner,
         ),
         parallel=spec.parallel,
         context=spec.context,
         knowledge_filters=spec.knowledge_filters,
-        token_budget=tokens_left(agent, turn.state),
-        trace=turn.state.span.context if turn.state.span else spec.trace,
+        token_budget=tokens_left(agent, decision.state),
+        trace=decision.state.span.context if decision.state.span else spec.trace,
     )
 
 
@@ -69,8 +69,8 @@ def report(state: RunState, content: Any, effect: int) -> Delegated:
     )
 
 
-def heard_from(turn: Turn, child: Child, outcome: Delegated) -> None:
-    turn.state.tokens += outcome.tokens - child.tokens
+def heard_from(decision: Decision, child: Child, outcome: Delegated) -> None:
+    decision.state.tokens += outcome.tokens - child.tokens
     child.tokens, child.waiting, child.answers = outcome.tokens, outcome.waiting, None
     if outcome.changes:
-        turn.state.change(outcome.changes)
+        decision.state.change(outcome.changes)

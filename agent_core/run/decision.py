@@ -21,7 +21,7 @@ _NOT_FROM_MEMBERS = {RunEvent.run_response_content, RunEvent.run_paused}
 
 
 @dataclass
-class Turn:
+class Decision:
     agent: Agent
     state: RunState
     limits: Limits

@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent_core.run import calls
-from agent_core.run.decision import Turn
+from agent_core.run.decision import Decision
 from agent_core.values.effects import CallTool
 from agent_core.values.outcomes import ToolChanged
 from agent_core.values.state import Call, RunState
@@ -32,16 +32,16 @@ def lacks_answer(function: Function, call: Call) -> bool:
     return function.external_execution or (function.requires_confirmation and not tool.confirmed)
 
 
-def tool_changed(turn: Turn, effect: CallTool, outcome: ToolChanged) -> None:
-    call = turn.state.call(effect.call_id)
+def tool_changed(decision: Decision, effect: CallTool, outcome: ToolChanged) -> None:
+    call = decision.state.call(effect.call_id)
     was_unguarded = outcome.at_most_once and not call.at_most_once
     call.at_most_once |= outcome.at_most_once
-    if was_unguarded and (outcome.interrupted or _predates_a_retry(turn.state)):
-        calls.finish(turn, call, calls.OUTCOME_UNKNOWN, error=True)
+    if was_unguarded and (outcome.interrupted or _predates_a_retry(decision.state)):
+        calls.finish(decision, call, calls.OUTCOME_UNKNOWN, error=True)
     elif outcome.paused:
         call.tool, call.status = outcome.paused.model_copy(deep=True), "waiting"
     else:  # the new effect is stored as `at_most_once` before it begins
-        turn.issue(CallTool(call_id=effect.call_id, failures=effect.failures))
+        decision.issue(CallTool(call_id=effect.call_id, failures=effect.failures))
 
 
 def _predates_a_retry(state: RunState) -> bool:

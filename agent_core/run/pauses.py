@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from agent_core.errors import Conflict
 from agent_core.run import calls
-from agent_core.run.decision import Turn
+from agent_core.run.decision import Decision
 from agent_core.values.executions import Answer, ToolExecution
 from agent_core.values.limits import Limits, size_of
 from agent_core.values.outcomes import Resume
@@ -91,30 +91,30 @@ def _require_fit(asked: ToolExecution, given: ToolExecution) -> None:
         raise ValueError(f"{asked.tool_name} has no input {unknown[0]!r} (it has: {', '.join(names)}).")
 
 
-def answer(turn: Turn, resume: Resume) -> None:
+def answer(decision: Decision, resume: Resume) -> None:
     """Calls that get no answer go on waiting."""
-    spec, given = turn.state.spec, {tool.tool_call_id: tool for tool in resume.answers}
+    spec, given = decision.state.spec, {tool.tool_call_id: tool for tool in resume.answers}
     spec.stream = spec.stream if resume.stream is None else resume.stream
     spec.retries = spec.retries if resume.retries is None else resume.retries
     spec.knowledge_filters = ((spec.knowledge_filters or {}) | (resume.knowledge_filters or {})) or None
-    for child in turn.state.children:
+    for child in decision.state.children:
         if theirs := [given[tool.tool_call_id] for tool in child.waiting if tool.tool_call_id in given]:
             child.answers, child.waiting = theirs, []
-    for call in turn.state.calls:
+    for call in decision.state.calls:
         if call.status != "waiting":
             continue
         if call.child:
             call.status = "new" if call.child.answers else "waiting"
         elif call.tool.tool_call_id in given:
-            _answer(turn, call, given[call.tool.tool_call_id])
+            _answer(decision, call, given[call.tool.tool_call_id])
 
 
-def _answer(turn: Turn, call: Call, given: ToolExecution) -> None:
+def _answer(decision: Decision, call: Call, given: ToolExecution) -> None:
     """Takes only the fields that this kind of pause asks for: an answer can't name another tool."""
     tool = call.tool
     call.status = "new"
     if tool.external_execution_required:
-        calls.finish(turn, call, given.result or "", error=bool(given.tool_call_error))
+        calls.finish(decision, call, given.result or "", error=bool(given.tool_call_error))
     elif tool.requires_user_input:
         values = {field.name: field.value for field in given.user_input_schema or ()}
         for field in tool.user_input_schema or ():
@@ -124,6 +124,8 @@ def _answer(turn: Turn, call: Call, given: ToolExecution) -> None:
         tool.confirmed, tool.confirmation_note = given.confirmed is True, given.confirmation_note
         tool.confirmed_by, tool.confirmed_at = given.confirmed_by, given.confirmed_at
         if not tool.confirmed:
-            calls.finish(turn, call, f"The user declined this call. {tool.confirmation_note or ''}".strip(), error=True)
+            calls.finish(
+                decision, call, f"The user declined this call. {tool.confirmation_note or ''}".strip(), error=True
+            )
         elif given.tool_args is not None:
             tool.tool_args = given.tool_args

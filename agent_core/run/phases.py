@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agent_core.models.base import Model
-from agent_core.run.decision import Turn
+from agent_core.run.decision import Decision
 from agent_core.values.effects import Purpose
 from agent_core.values.events import RunEvent
 from agent_core.values.state import Phase, RunState
@@ -16,18 +16,18 @@ if TYPE_CHECKING:
 _MEMORY_PHASES = ("remember", "summarise")
 
 
-def enter(turn: Turn, phase: Phase) -> None:
+def enter(decision: Decision, phase: Phase) -> None:
     """Goes to `phase`, or past it if the agent has it turned off."""
-    if phase == "parse" and not uses_parser(turn.agent):
+    if phase == "parse" and not uses_parser(decision.agent):
         phase = "remember"
-    if phase == "remember" and not turn.agent.enable_user_memories:
+    if phase == "remember" and not decision.agent.enable_user_memories:
         phase = "summarise"
-    if phase == "summarise" and not turn.agent.enable_session_summaries:
+    if phase == "summarise" and not decision.agent.enable_session_summaries:
         phase = "done"
-    before, after = turn.state.phase in _MEMORY_PHASES, phase in _MEMORY_PHASES
+    before, after = decision.state.phase in _MEMORY_PHASES, phase in _MEMORY_PHASES
     if before != after:
-        turn.emit(RunEvent.memory_update_started if after else RunEvent.memory_update_completed)
-    turn.state.phase = phase
+        decision.emit(RunEvent.memory_update_started if after else RunEvent.memory_update_completed)
+    decision.state.phase = phase
 
 
 def uses_parser(agent: Agent) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from agent_core.prompts.reasoning import ANSWER_NOW, REASON_ON, notes
 from agent_core.run import children
-from agent_core.run.decision import Turn
+from agent_core.run.decision import Decision
 from agent_core.run.phases import enter
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import Delegate
@@ -31,51 +31,51 @@ def is_native(agent: Agent) -> bool:
     return agent.reasoning_agent is None and bool(agent.reasoning_model and agent.reasoning_model.reasons_natively)
 
 
-def start(turn: Turn, opening: list[Message]) -> None:
+def start(decision: Decision, opening: list[Message]) -> None:
     question = [message for message in opening if message.keep_in_history or message.from_history]
-    turn.state.reasoning = Reasoning(question=question)
-    turn.emit(RunEvent.reasoning_started)
-    enter(turn, "reason")
+    decision.state.reasoning = Reasoning(question=question)
+    decision.emit(RunEvent.reasoning_started)
+    enter(decision, "reason")
 
 
-def proceed(turn: Turn) -> None:
-    state, so_far = turn.state, turn.state.reasoning
+def proceed(decision: Decision) -> None:
+    state, so_far = decision.state, decision.state.reasoning
     assert so_far is not None
     child = so_far.child = so_far.child or Child(run_id=derived_id(state.spec.run_id, REASONER, str(so_far.rounds)))
     if child.waiting:
         return
-    spec = children.child_spec(turn, child, REASONER, is_reasoner=True)
+    spec = children.child_spec(decision, child, REASONER, is_reasoner=True)
     task = RunInput(messages=so_far.question + (notes(_text(so_far.steps), REASON_ON) if so_far.steps else []))
-    if turn.agent.reasoning_agent is None:
+    if decision.agent.reasoning_agent is None:
         spec.borrows_session, spec.session_id = True, state.spec.session_id
         spec.retries, spec.context = state.spec.retries, (state.spec.context or {}) | state.context
         spec.tool_calls_before = state.tool_calls
         task.state_changes = StateChanges(values=state.session_state)
-    turn.issue(Delegate(member=REASONER, spec=spec, input=task, answers=child.answers))
+    decision.issue(Delegate(member=REASONER, spec=spec, input=task, answers=child.answers))
 
 
-def round_done(turn: Turn, outcome: Delegated) -> None:
-    so_far = turn.state.reasoning
+def round_done(decision: Decision, outcome: Delegated) -> None:
+    so_far = decision.state.reasoning
     assert so_far is not None and so_far.child is not None
-    children.heard_from(turn, so_far.child, outcome)
+    children.heard_from(decision, so_far.child, outcome)
     if outcome.status is RunStatus.paused:
         return
-    turn.state.tool_calls = max(turn.state.tool_calls, outcome.tool_calls)
-    turn.records += outcome.spent
+    decision.state.tool_calls = max(decision.state.tool_calls, outcome.tool_calls)
+    decision.records += outcome.spent
     steps = _steps(outcome)
     so_far.steps, so_far.rounds, so_far.child = so_far.steps + steps, so_far.rounds + 1, None
     for step in steps:
-        turn.emit(RunEvent.reasoning_step, content=step)
-    if steps and steps[-1].next_action is NextAction.CONTINUE and so_far.rounds < turn.agent.reasoning_max_steps:
+        decision.emit(RunEvent.reasoning_step, content=step)
+    if steps and steps[-1].next_action is NextAction.CONTINUE and so_far.rounds < decision.agent.reasoning_max_steps:
         return
 
     if so_far.steps:
-        text = (so_far.steps[0].result or "") if is_native(turn.agent) else _text(so_far.steps)
-        turn.records.append(Reasoned(steps=so_far.steps, text=text))
-        turn.records += [Said(message=message) for message in notes(text, ANSWER_NOW)]
-    turn.emit(RunEvent.reasoning_completed, content=ReasoningSteps(reasoning_steps=so_far.steps))
-    turn.state.reasoning = None
-    enter(turn, "answer")
+        text = (so_far.steps[0].result or "") if is_native(decision.agent) else _text(so_far.steps)
+        decision.records.append(Reasoned(steps=so_far.steps, text=text))
+        decision.records += [Said(message=message) for message in notes(text, ANSWER_NOW)]
+    decision.emit(RunEvent.reasoning_completed, content=ReasoningSteps(reasoning_steps=so_far.steps))
+    decision.state.reasoning = None
+    enter(decision, "answer")
 
 
 def _steps(outcome: Delegated) -> list[ReasoningStep]:

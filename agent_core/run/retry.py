@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 
 from agent_core.errors import QuotaError, StructuredOutputError
-from agent_core.run.decision import Turn
+from agent_core.run.decision import Decision
 from agent_core.run.phases import model_for
 from agent_core.values.effects import CallModel, CallTool
 from agent_core.values.events import RunEvent
@@ -19,9 +19,9 @@ _MOST_DOUBLINGS = 20
 _JITTER = 0.2
 
 
-def retry_model(turn: Turn, effect: CallModel, failure: Failure) -> bool:
+def retry_model(decision: Decision, effect: CallModel, failure: Failure) -> bool:
     """Tries the model's quick retries, then the agent's, then the next fallback model."""
-    agent, state = turn.agent, turn.state
+    agent, state = decision.agent, decision.state
     retries = agent.retries if state.spec.retries is None else state.spec.retries
     backoff = Backoff(retries=retries, delay=agent.delay_between_retries, exponential=agent.exponential_backoff)
     quick = 0 if failure.code == StructuredOutputError.code else model_for(agent, state, effect.purpose).max_retries
@@ -41,15 +41,15 @@ def retry_model(turn: Turn, effect: CallModel, failure: Failure) -> bool:
         again.attempt, delay = 1, 0
     else:
         return False
-    _schedule(turn, again, delay, failure.message)
+    _schedule(decision, again, delay, failure.message)
     return True
 
 
-def retry_tool(turn: Turn, effect: CallTool, call: Call, cause: str) -> bool:
+def retry_tool(decision: Decision, effect: CallTool, call: Call, cause: str) -> bool:
     if call.backoff is None or effect.failures >= call.backoff.retries:
         return False
     again = CallTool(call_id=effect.call_id, failures=effect.failures + 1)
-    _schedule(turn, again, _delay(call.backoff, effect.failures), cause, call.tool.model_copy())
+    _schedule(decision, again, _delay(call.backoff, effect.failures), cause, call.tool.model_copy())
     return True
 
 
@@ -62,10 +62,10 @@ def _doubled(delay: float, times: int) -> float:
 
 
 def _schedule(
-    turn: Turn, effect: CallModel | CallTool, delay: float, cause: str, tool: ToolExecution | None = None
+    decision: Decision, effect: CallModel | CallTool, delay: float, cause: str, tool: ToolExecution | None = None
 ) -> None:
     # A hash spreads runs that failed together just as a random number would, and keeps the machine pure.
-    spread = zlib.crc32(f"{turn.state.spec.run_id}/{turn.state.last_effect}".encode()) / 2**32
+    spread = zlib.crc32(f"{decision.state.spec.run_id}/{decision.state.last_effect}".encode()) / 2**32
     effect.delay = delay * (1 + _JITTER * spread)
-    turn.issue(effect)
-    turn.emit(RunEvent.run_retrying, cause=cause, attempt=effect.failures + 1, delay=delay, tool=tool)
+    decision.issue(effect)
+    decision.emit(RunEvent.run_retrying, cause=cause, attempt=effect.failures + 1, delay=delay, tool=tool)

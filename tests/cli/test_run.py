@@ -3,7 +3,7 @@ import json
 import signal
 
 from agent_core import RunEvent, RunResponseEvent, RunStatus
-from agent_workers.cli.narration import Answer, narrate
+from agent_workers.cli.narration import RunText, narrate
 from tests.cli import agents
 from tests.cli.terminal import at_terminal
 
@@ -32,7 +32,7 @@ def test_a_pipe_never_sees_text_that_was_taken_back(capsys):
         (content, "Right"),
     ]
 
-    narrate([RunResponseEvent(event=kind, content=text) for kind, text in [*told, ("RunCompleted", None)]], Answer())
+    narrate([RunResponseEvent(event=kind, content=text) for kind, text in [*told, ("RunCompleted", None)]], RunText())
 
     assert capsys.readouterr().out == "Hm.\nRight\n"
 

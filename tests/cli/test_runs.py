@@ -5,7 +5,7 @@ import pytest
 
 from agent_core import ModelProviderError, RunStatus
 from agent_workers.cli.waiting import why_waiting
-from agent_workers.ledger.fleet import Presence
+from agent_workers.ledger.fleet import WorkerInfo
 from agent_workers.views import StepInfo
 from tests.cli import agents
 from tests.support.waiting import wait_until
@@ -76,7 +76,7 @@ def test_show_says_why_a_step_waits(cli, client):
 def test_what_the_fleet_lacks_is_named(status, queue, agent, reason):
     step = StepInfo(kind="tool", name="t", status=status, attempt=1, queue=queue, worker="gone")
 
-    assert why_waiting(step, agent, [Presence(id="1", name="w", queues=["agents"], agents=["a"])]).startswith(reason)
+    assert why_waiting(step, agent, [WorkerInfo(id="1", name="w", queues=["agents"], agents=["a"])]).startswith(reason)
 
 
 def test_one_call_is_approved_and_the_rest_rejected(cli, client):

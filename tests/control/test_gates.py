@@ -8,7 +8,7 @@ from agent_core import Agent, Reply, Usage, tool
 from agent_core.run.gates import tool_gate
 from agent_core.support.engine import lock_name
 from agent_core.testing import ScriptedModel, call
-from agent_workers.ledger.fleet import ListNames, Presence, join
+from agent_workers.ledger.fleet import ListNames, WorkerInfo, join
 from agent_workers.ledger.planning import STARTED
 from agent_workers.ledger.tables import steps
 from tests.control.rig import PATIENCE, Hold, statuses, steps_of
@@ -35,12 +35,12 @@ def test_a_queue_whose_workers_are_gone_gives_its_permits_to_one_that_has_some(s
     stage.work_up_to("tool")
     stage.pass_time()
     stage.messages.clear()
-    join(stage.ledger, Presence(id="1", name="left", queues=["agents"], agents=["Ada"]), PATIENCE)
+    join(stage.ledger, WorkerInfo(id="1", name="left", queues=["agents"], agents=["Ada"]), PATIENCE)
 
     chat = stage.submit(make(call("add", a=1, b=2), "Done", tools=[ONE_AT_A_TIME]))
     claim = stage.work_up_to("tool")
     assert (claim.step.run_id, statuses(batch, "tool")) == (chat.run_id, ["gated", "gated"])
-    stage.tell(stage.commit(claim, stage.perform(claim)).news)
+    stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
     stage.work()
     assert (chat.result(0).content, batch.result(0).content) == ("Done", "Done")
 
@@ -59,7 +59,7 @@ def test_a_gate_serves_higher_priorities_first_and_members_inherit_theirs(stage)
     for _ in waiting:
         claim = stage.work_up_to("tool")
         served.append(waiting[claim.step.root_run_id])
-        stage.tell(stage.commit(claim, stage.perform(claim)).news)
+        stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
     assert served == ["high", "normal", "low"]
     lists = ListNames()
     assert lists.of("agents", claim.step.rank) == lists.of("agents", STARTED), "a permit must not wait behind new runs"

@@ -78,7 +78,7 @@ def test_a_cancel_frees_the_session_of_a_team_whose_last_worker_dies_after_it(ri
     run = rig.submit(leader, session_id="last worker")
     hold.entered()
     rig.withdraw(leader)
-    fleet.join(ledger, other := fleet.Presence(id="other", name="other", queues=["agents"], agents=["Chief"]), 1000)
+    fleet.join(ledger, other := fleet.WorkerInfo(id="other", name="other", queues=["agents"], agents=["Chief"]), 1000)
     run.cancel()
     passed_up(run)
     fleet.leave(ledger, other)
@@ -134,7 +134,7 @@ def test_a_step_whose_run_cannot_be_read_waits_uncounted_and_says_why(rig, spoil
         connection.execute(steps.update().values(needs=""))
     rig.offer(agent)
     step = passed_up(run, cause)
-    anyone = fleet.Presence(id="w", name="w", queues=["agents"], agents=["Future"])
+    anyone = fleet.WorkerInfo(id="w", name="w", queues=["agents"], agents=["Future"])
     assert (step.attempt, cause in why_waiting(step, "Future", [anyone])) == (0, True)
     with pytest.raises(TimeoutError, match="still pending"):
         run.result(0)

@@ -10,7 +10,7 @@ from agent_core import ToolContext, tool
 from agent_core.run.calls import OUTCOME_UNKNOWN
 from agent_core.testing import call
 from agent_workers.ledger import claims
-from agent_workers.ledger.rows import News
+from agent_workers.ledger.rows import Outbox
 from agent_workers.ledger.tables import journal
 from tests.control.rig import PATIENCE, Hold, statuses
 from tests.scenarios.scripts import add, make, outage, sent
@@ -69,8 +69,8 @@ def test_an_interrupted_call_is_repeated_unless_it_is_at_most_once(stage, ending
     claim = stage.work_up_to("tool")
     outcome = stage.perform(claim)
     if ending == "drained":
-        claims.hand_back(stage.ledger, [claim.step], news := News())
-        stage.tell(news)
+        claims.release_steps(stage.ledger, [claim.step], outbox := Outbox())
+        stage.tell(outbox)
     else:
         stage.pass_time()
     assert stage.commit(claim, outcome) is None
@@ -97,8 +97,8 @@ def test_a_retry_makes_the_at_most_once_call_that_was_still_waiting_when_time_ra
 def test_drains_are_not_held_against_a_step(stage):
     run = stage.submit(make(call("add", a=1, b=2), "Three", tools=[add]))
     for _ in range(claims.MOST_LOST_WORKERS + 1):
-        claims.hand_back(stage.ledger, [stage.work_up_to("tool").step], news := News())
-        stage.tell(news)
+        claims.release_steps(stage.ledger, [stage.work_up_to("tool").step], outbox := Outbox())
+        stage.tell(outbox)
     stage.work()
     assert run.result(0).content == "Three"
 

@@ -94,7 +94,7 @@ def test_a_commit_builds_on_no_state_that_a_lost_commit_wrote(primary):
         outcome = stage.perform(surviving)
         standby.take_over()
         reconnected(stage.client)
-        state = stage.commit(surviving, outcome).turn.state
+        state = stage.commit(surviving, outcome).decision.state
         assert state.session_state["book"] == "long" * 10_000
 
 

@@ -16,11 +16,11 @@ from agent_workers.ledger.codec import load_outcome
 from agent_workers.ledger.commit import commit
 from agent_workers.ledger.database import VERSION_TABLE
 from agent_workers.ledger.move import Committer
-from agent_workers.ledger.rows import News, Step
+from agent_workers.ledger.rows import Outbox, Step
 from agent_workers.ledger.states import StoredState
 from tests.support.services import free_port
 
-HOLDER = claims.Holder("staged", lease_seconds=1000)
+HOLDER = claims.LeaseOwner("staged", lease_seconds=1000)
 
 
 class Stage:
@@ -52,13 +52,13 @@ class Stage:
         self.agents[agent.name] = agent
         return self.client.submit(agent.name, message, **options)
 
-    def tell(self, news, task_id=None):
-        for key in news.gates:
-            gates.admit(self.ledger, key, lambda gate: (sys.maxsize, sys.maxsize), news)
-        self.messages += [step.id for step in news.steps]
+    def tell(self, outbox, task_id=None):
+        for key in outbox.gates:
+            gates.admit(self.ledger, key, lambda gate: (sys.maxsize, sys.maxsize), outbox)
+        self.messages += [step.id for step in outbox.steps]
 
     def claim(self, step_id):
-        return claims.claim(self.ledger, claims.Ticket(step_id, may_be_suspect=True), HOLDER)
+        return claims.claim(self.ledger, claims.ClaimRequest(step_id, may_be_suspect=True), HOLDER)
 
     def perform(self, claim):
         if claim.step.payload is not None:
@@ -79,7 +79,7 @@ class Stage:
         by = Committer(
             agent=self._agent_of(claim.run),
             limits=self.settings,
-            holder=HOLDER,
+            lease_owner=HOLDER,
             member_queue=lambda member: "agents",
             goes_on=lambda done, successor: goes_on,
             shared_format=self.shared_format,
@@ -90,13 +90,13 @@ class Stage:
         """One worker with one slot, until it has no message."""
         while self.messages:
             if claim := self.claim(self.messages.pop(0)):
-                self.tell(self.commit(claim, self.perform(claim)).news)
+                self.tell(self.commit(claim, self.perform(claim)).outbox)
 
     def work_up_to(self, kind):
         """Gives the claim of the next step of that kind, not yet performed."""
         while not (claim := self.claim(self.messages.pop(0))) or claim.step.kind != kind:
             if claim:
-                self.tell(self.commit(claim, self.perform(claim)).news)
+                self.tell(self.commit(claim, self.perform(claim)).outbox)
         return claim
 
     def pass_time(self, seconds=2 * HOLDER.lease_seconds):
@@ -104,14 +104,18 @@ class Stage:
         with self.ledger.connect() as connection:
             for column in (tables.steps.c.due, tables.runs.c.deadline):
                 connection.execute(column.table.update().where(column.is_not(None)).values({column: column - seconds}))
-        found, news = sweeps.look(self.ledger), News()
+        found, outbox = sweeps.look(self.ledger), Outbox()
         for backlog in sweeps.backlogs(self.ledger) if found.ready else ():
-            sweeps.resend(self.ledger, backlog, backlog.now, news)
-        duties = {sweeps.wake_due: found.due, sweeps.enforce_deadlines: found.overdue, claims.take_back: found.expired}
+            sweeps.resend(self.ledger, backlog, backlog.now, outbox)
+        duties = {
+            sweeps.wake_due: found.due,
+            sweeps.enforce_deadlines: found.overdue,
+            claims.reclaim_expired: found.expired,
+        }
         for duty in filter(duties.get, duties):
-            duty(self.ledger, news)
-        news.gates.update(gates.crowded(self.ledger) if found.gated else ())
-        self.tell(news)
+            duty(self.ledger, outbox)
+        outbox.gates.update(gates.crowded(self.ledger) if found.gated else ())
+        self.tell(outbox)
 
     def rows(self, query):
         with self.ledger.connect() as connection:

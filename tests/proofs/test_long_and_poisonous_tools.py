@@ -7,7 +7,7 @@ from agent_core import RunStatus
 from agent_core.testing import call
 from agent_workers.errors import WorkerLost
 from agent_workers.ledger import claims, sweeps
-from agent_workers.ledger.rows import News
+from agent_workers.ledger.rows import Outbox
 from agent_workers.ledger.tables import NOW, steps
 from agent_workers.testing import embedded
 from tests.control.rig import PATIENCE, Hold, steps_of
@@ -81,8 +81,8 @@ def test_a_suspect_that_must_wait_is_never_claimed_so_no_death_counts_against_it
         [step_id] = stage.messages
         with stage.ledger.connect() as connection:
             connection.execute(steps.update().values(lost=2))
-            assert claims.claim(stage.ledger, claims.Ticket(step_id), HOLDER) is None
-            claims.put_off(stage.ledger, step_id, delay=0)
+            assert claims.claim(stage.ledger, claims.ClaimRequest(step_id), HOLDER) is None
+            claims.postpone(stage.ledger, step_id, delay=0)
             assert connection.execute(sa.select(steps.c.status, steps.c.attempt)).one() == ("delayed", 0)
-        sweeps.wake_due(stage.ledger, News())
+        sweeps.wake_due(stage.ledger, Outbox())
         assert stage.claim(step_id).step.attempt == 1

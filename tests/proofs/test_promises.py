@@ -157,7 +157,7 @@ class Promises(RuleBasedStateMachine):
         if then == "commit again":  # the first answer was lost with the connection
             assert self.stage.commit(claim, outcome) is None, "one claim was committed twice"
         elif then == "publish":
-            self.stage.tell(committed.news)
+            self.stage.tell(committed.outbox)
             self.take_up(committed.next)
 
     # The promises

@@ -38,7 +38,7 @@ class Stranded:
         self.run_id = self.backend.submit("support", RunRequest("Hi")).run_id
 
     def pretend_a_worker(self, queue="agents", agent="support", lease=600):
-        fleet.join(self.backend.ledger, fleet.Presence(id="w", name="w", queues=[queue], agents=[agent]), lease)
+        fleet.join(self.backend.ledger, fleet.WorkerInfo(id="w", name="w", queues=[queue], agents=[agent]), lease)
 
     @property
     def page(self):

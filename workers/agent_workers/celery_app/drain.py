@@ -69,7 +69,7 @@ class Drain:
         if process.node.owns_process or any(job.in_main_thread for job in process.threads.running):
             self.exit(process, failed=self.has_failed)
         else:
-            process.hand_back()
+            process.release_steps()
 
     def exit(self, process: Process, *, failed: bool) -> None:
         """Ends this process at once, unless its last step has just ended."""
@@ -78,8 +78,8 @@ class Drain:
             if not process.leases.held:
                 return
             with suppress(Unavailable):  # then their leases run out
-                process.hand_back()
-                fleet.leave(process.ledger, process.presence)
+                process.release_steps()
+                fleet.leave(process.ledger, process.worker_info)
             if self.is_over:
                 log.warning("The drain is over. Unfinished steps were handed back.")
             process.instruments.flush()

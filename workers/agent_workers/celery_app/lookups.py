@@ -8,18 +8,18 @@ from agent_core.definition.binding import bind
 from agent_core.support.ids import derived_id
 from agent_core.values.failure import Failure
 from agent_workers.celery_app.results import BackendResults
-from agent_workers.client.lookups import PATIENCE_SECONDS, Answer, Question, answers_key
+from agent_workers.client.lookups import PATIENCE_SECONDS, Lookup, LookupResult, answers_key
 from agent_workers.transport.broker import Command
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
 
 
-def answer(process: Process, question: Question) -> None:
+def answer(process: Process, question: Lookup) -> None:
     try:
         found = _look_up(process, question)
     except Exception as error:
-        found = Answer(failure=Failure.of(error))
+        found = LookupResult(failure=Failure.of(error))
     key, lifetime = question.answer_key, 2 * PATIENCE_SECONDS
     commands: list[Command] = [("SET", key, found.to_json(), "EX", lifetime)]
     if found.summary or found.memories:
@@ -28,14 +28,14 @@ def answer(process: Process, question: Question) -> None:
     process.broker.send(commands)
 
 
-def _look_up(process: Process, question: Question) -> Answer:
+def _look_up(process: Process, question: Lookup) -> LookupResult:
     if question.about == "erasing":
         BackendResults(process.node.app).erase(question.tasks or {})
-        return Answer()
+        return LookupResult()
     if (offered := process.registry.agents.get(question.agent)) is None:
-        return Answer(has_agent=False)
+        return LookupResult(has_agent=False)
     ledger = process.ledger
     agent = bind(offered, derived_id(question.agent), ledger.sessions, ledger.memories, question.tenant)
     if question.about == "summary":
-        return Answer(summary=agent.get_session_summary(question.session_id, question.user_id))
-    return Answer(memories=agent.get_user_memories(question.user_id))
+        return LookupResult(summary=agent.get_session_summary(question.session_id, question.user_id))
+    return LookupResult(memories=agent.get_user_memories(question.user_id))

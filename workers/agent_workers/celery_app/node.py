@@ -27,7 +27,7 @@ from agent_workers.settings import Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.link import Link
 from agent_workers.webhooks import WEBHOOK, WebhookPolicy
-from agent_workers.worker.notifications import Courier, Errand
+from agent_workers.worker.notifications import Notification, Notifier
 from agent_workers.worker.process import Process
 
 Offer = list[Agent | str]
@@ -49,7 +49,7 @@ class Node:
         """Whether the process has no tasks but ours, and so may be ended when the drain is over."""
         self.hostname = "celery@worker"
         self.queues: list[str] = []
-        self.couriers: dict[str, Courier] = {REPLY: reply, WEBHOOK: _call_webhook}
+        self.notifiers: dict[str, Notifier] = {REPLY: reply, WEBHOOK: _call_webhook}
         self.drain = Drain()
         self._processes: dict[int, Process] = {}
         self._starting = threading.Lock()
@@ -145,7 +145,7 @@ class Node:
         )
 
 
-def _call_webhook(process: Process, errand: Errand) -> None:
+def _call_webhook(process: Process, notification: Notification) -> None:
     from agent_workers.worker.webhooks import call_webhook  # most workers never need its HTTP client in memory
 
-    call_webhook(process, errand)
+    call_webhook(process, notification)

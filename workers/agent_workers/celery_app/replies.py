@@ -15,10 +15,10 @@ from agent_workers.celery_app.requests import SUBMIT_TASK
 from agent_workers.celery_app.results import BackendResults
 from agent_workers.ledger import notifications, reads
 from agent_workers.ledger.leftovers import Task
-from agent_workers.ledger.rows import Mark, News
+from agent_workers.ledger.rows import Mark, Outbox
 from agent_workers.transport.results import deleted
 from agent_workers.views import RunResult
-from agent_workers.worker.notifications import Errand
+from agent_workers.worker.notifications import Notification
 
 if TYPE_CHECKING:
     from agent_workers.celery_app.node import Node
@@ -37,30 +37,32 @@ def pack(request: Context) -> str:
     return packed
 
 
-def reply(process: Process, errand: Errand) -> None:
+def reply(process: Process, notification: Notification) -> None:
     """A task has one result, so only the first ending or pause that finds it waiting counts."""
-    run = errand.run
-    waiting = {task_id: packed for task_id, packed in notifications.waiting_tasks(run).items() if task_id in errand.to}
-    entry: int = errand.about["entry"]
+    run = notification.run
+    waiting = {
+        task_id: packed for task_id, packed in notifications.waiting_tasks(run).items() if task_id in notification.to
+    }
+    entry: int = notification.about["entry"]
     if not waiting or run.closing_entry != entry:  # if the run has gone on, it will send another
         return
     ledger, requests = process.ledger, {task_id: json.loads(packed) for task_id, packed in waiting.items()}
     tasks = {task_id: Task.of(request, process.node.results) for task_id, request in requests.items()}
     ending, result = None, None
-    if process.patiently(notifications.begin_reply, ledger, run, tasks):
-        time_of_ending = errand.about.get("time") or notifications.time_of(ledger, run, entry)
+    if process.retry_on_outage(notifications.begin_reply, ledger, run, tasks):
+        time_of_ending = notification.about.get("time") or notifications.time_of(ledger, run, entry)
         ending, result = Mark(entry, time_of_ending), reads.result(ledger, run)
     for task_id, task in tasks.items():
         try:
             _finish(process.node, Context(requests[task_id]), result)
         except Exception:
-            if not process.patiently(
+            if not process.retry_on_outage(
                 notifications.begin_reply, ledger, run, {}
             ):  # no further try will come to clean up
                 BackendResults(process.node.app).erase({task_id: task})
             raise
-        kept = process.patiently(notifications.end_reply, ledger, run, task_id, task, ending, news := News())
-        process.tell(news)
+        kept = process.retry_on_outage(notifications.end_reply, ledger, run, task_id, task, ending, outbox := Outbox())
+        process.tell(outbox)
         if result and not kept:  # the deletion may have looked for the result before it was stored
             BackendResults(process.node.app).erase({task_id: task})
 

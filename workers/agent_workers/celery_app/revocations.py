@@ -19,7 +19,7 @@ from agent_workers.client.request import is_name
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import control, notifications
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import News
+from agent_workers.ledger.rows import Outbox
 from agent_workers.transport.broker import root_of_task
 
 if TYPE_CHECKING:
@@ -58,12 +58,12 @@ class Revocations:
             time.sleep(_PAUSE_SECONDS)
 
     def _cancel(self, task_ids: list[str]) -> None:
-        news = News()
+        outbox = Outbox()
         of_steps = {root for task_id in task_ids if (root := root_of_task(task_id)) is not None}
         for root in of_steps | notifications.runs_started_by(self._ledger, task_ids):
-            control.cancel(self._ledger, root, "One of the run's tasks was revoked.", news)
+            control.cancel(self._ledger, root, "One of the run's tasks was revoked.", outbox)
         with closing(self._node.new_broker()) as broker:
-            broker.tell(news)
+            broker.tell(outbox)
 
 
 @cache

@@ -14,7 +14,7 @@ from agent_workers.client.direct import Connections, DirectBackend
 from agent_workers.client.request import RunRequest, is_name
 from agent_workers.ledger import notifications
 from agent_workers.ledger.notifications import REPLY
-from agent_workers.ledger.rows import News
+from agent_workers.ledger.rows import Outbox
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
@@ -39,10 +39,10 @@ def submit(process: Process, task: Context, args: list[Any], options: dict[str, 
         checked.errands[REPLY] = {task.id: packed}
         run_id = backend.accept([checked], parent_task=task.id)[0].run_id
         if run_id != task.id:  # its idempotency key led to an earlier run
-            notifications.await_reply(process.ledger, tenant, run_id, task.id, packed, news := News())
-            process.tell(news, task.id)
+            notifications.await_reply(process.ledger, tenant, run_id, task.id, packed, outbox := Outbox())
+            process.tell(outbox, task.id)
 
-    process.patiently(accept)
+    process.retry_on_outage(accept)
 
 
 def _fits(name: object) -> bool:

@@ -11,7 +11,7 @@ from agent_core.errors import AgentError
 from agent_workers.celery_app import lookups, orm, submits
 from agent_workers.celery_app.node import Node
 from agent_workers.celery_app.requests import SUBMIT_TASK, DiscreetRequest, SubmitRequest
-from agent_workers.client.lookups import RECALL_TASK, Question
+from agent_workers.client.lookups import RECALL_TASK, Lookup
 from agent_workers.errors import Unavailable
 from agent_workers.ledger.rows import StepStatus
 from agent_workers.transport.broker import RUN_TASK, TOOL_TASK
@@ -72,4 +72,4 @@ def _submit(*args: Any, **kwargs: Any) -> None:
 
 
 def _recall(task: Any, question: dict[str, Any]) -> None:
-    lookups.answer(task.node.process, Question.from_dict(question))
+    lookups.answer(task.node.process, Lookup.from_dict(question))

@@ -126,7 +126,7 @@ def _database(settings: Settings) -> Iterator[Finding]:
             yield Finding("ok", "workers", f"{len(alive)} alive: {shown}.")
         else:
             yield Finding("warn", "workers", "None is alive. Start one with `agent-workers worker --agents MODULE`.")
-        yield from _queues(stats.piles(ledger), alive)
+        yield from _queues(stats.step_counts(ledger), alive)
         yield from _runs(stats.unfinished_runs(ledger), alive)
 
 
@@ -136,10 +136,10 @@ def _version(subject: str, product: str, version: tuple[int, ...]) -> Iterator[F
         yield Finding("fail", subject, f"It is {product} {found}. Upgrade to {needed} or later.")
 
 
-def _queues(piles: list[stats.Pile], alive: list[fleet.Presence]) -> Iterator[Finding]:
+def _queues(step_counts: list[stats.StepCount], alive: list[fleet.WorkerInfo]) -> Iterator[Finding]:
     served = {queue for worker in alive for queue in worker.queues}
-    for queue in sorted(served | {pile.queue for pile in piles}):
-        its = {pile.status: pile for pile in piles if pile.queue == queue}
+    for queue in sorted(served | {pile.queue for pile in step_counts}):
+        its = {pile.status: pile for pile in step_counts if pile.queue == queue}
         sizes = [f"{its[status].size:,} {doing}" for status, doing in _OPEN_STEPS.items() if status in its]
         text = f"Steps in {queue!r}: {', '.join(sizes) or 'none'}."
         if queue not in served:
@@ -151,7 +151,7 @@ def _queues(piles: list[stats.Pile], alive: list[fleet.Presence]) -> Iterator[Fi
             yield Finding("ok", "queue", text)
 
 
-def _runs(unfinished: dict[tuple[str, str], int], alive: list[fleet.Presence]) -> Iterator[Finding]:
+def _runs(unfinished: dict[tuple[str, str], int], alive: list[fleet.WorkerInfo]) -> Iterator[Finding]:
     offered = {agent for worker in alive for agent in worker.agents}
     stranded: Counter[str] = Counter()
     for (agent, status), count in unfinished.items():

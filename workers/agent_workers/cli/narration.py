@@ -20,7 +20,7 @@ from agent_workers.cli.output import err, one_line, out, say
 _WIDTH = 160
 
 
-class Answer:
+class RunText:
     """A run's text. Tokens may be taken back, so it tells what is settled from what is only a draft."""
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class Answer:
         return draft
 
 
-def narrate(events: Iterable[RunResponseEvent], answer: Answer) -> str | None:
+def narrate(events: Iterable[RunResponseEvent], answer: RunText) -> str | None:
     """Gives the last event's id. A terminal shows each token. A pipe can't unprint, so it gets whole replies."""
     spinner, last = Spinner("dots", style="dim"), None
 

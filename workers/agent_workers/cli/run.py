@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agent_core import Conflict, RunStatus
-from agent_workers.cli.narration import Answer, narrate
+from agent_workers.cli.narration import RunText, narrate
 from agent_workers.cli.options import AgentName, Tenant, connect
 from agent_workers.cli.output import remark, runs_command, say
 from agent_workers.cli.pauses import ask, awaited
@@ -55,7 +55,7 @@ def run(
 
 def follow(backend: DirectBackend, run_id: str) -> None:
     """Returns if the run completes. Any other ending, and a pause that nobody is there to answer, ends the command."""
-    answer, last = Answer(), None
+    answer, last = RunText(), None
     while True:
         last = narrate(backend.events(run_id, last), answer) or last
         result = backend.wait(run_id, 0)

@@ -19,7 +19,7 @@ from agent_workers.cli.output import count, one_line
 from agent_workers.cli.waiting import why_waiting
 from agent_workers.client.direct import DirectBackend
 from agent_workers.ledger import fleet
-from agent_workers.ledger.fleet import Presence
+from agent_workers.ledger.fleet import WorkerInfo
 from agent_workers.views import RunInfo, StepInfo
 
 STATUS_STYLES = {"completed": "green", "error": "red", "cancelled": "yellow", "paused": "magenta", "running": "cyan"}
@@ -59,7 +59,7 @@ class RunTree:
         return cls._read(backend, info, top.agent, fleet.alive(backend.ledger))
 
     @classmethod
-    def _read(cls, backend: DirectBackend, info: RunInfo, agent: str, workers: list[Presence]) -> RunTree:
+    def _read(cls, backend: DirectBackend, info: RunInfo, agent: str, workers: list[WorkerInfo]) -> RunTree:
         branches = [Branch(step, why_waiting(step, agent, workers), None) for step in backend.steps(info.run_id)]
         # A member that paused has a step for each time that it went on. Its run hangs from the last.
         for child, branch in {each.step.child_run_id: each for each in branches if each.step.child_run_id}.items():

@@ -9,7 +9,7 @@ from agent_workers.cli.output import remark
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import UnknownAgent
 from agent_workers.ledger import fleet
-from agent_workers.ledger.fleet import Presence
+from agent_workers.ledger.fleet import WorkerInfo
 from agent_workers.ledger.rows import StepStatus
 from agent_workers.views import StepInfo
 
@@ -25,7 +25,7 @@ def check_fleet(backend: DirectBackend, agent: str) -> None:
         remark(f"Waiting: {lack}", "yellow")
 
 
-def why_waiting(step: StepInfo, agent: str, workers: list[Presence]) -> str | None:
+def why_waiting(step: StepInfo, agent: str, workers: list[WorkerInfo]) -> str | None:
     """None for a step that has ended, or that is being worked on."""
     lack = _lack(workers, agent, step.queue) if step.queue else None
     match step.status:
@@ -45,7 +45,7 @@ def why_waiting(step: StepInfo, agent: str, workers: list[Presence]) -> str | No
             return None
 
 
-def _lack(workers: list[Presence], agent: str, queue: str) -> str | None:
+def _lack(workers: list[WorkerInfo], agent: str, queue: str) -> str | None:
     serving = [worker for worker in workers if queue in worker.queues]
     if not serving:
         return f"no live worker serves queue {queue}. Start one with --queues {shlex.quote(queue)}"

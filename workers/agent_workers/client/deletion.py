@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import redis
 
 from agent_core.values.memory_edits import MemoryEdit
-from agent_workers.client.lookups import Question, answers_key, ask
+from agent_workers.client.lookups import Lookup, answers_key, ask
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import erase, fleet, leftovers
 from agent_workers.ledger.database import Ledger
@@ -85,7 +85,7 @@ class Deletion:
         elif store.reach == "workers" and not all(task.guessed_from for task in tasks.values()):
             lists = (each.lists for each in fleet.profiles(self._ledger).values() if each.queue == queue)
             self._broker.lists = next(lists, self._broker.lists)
-            ask(self._broker, queue, Question(about="erasing", agent="results", tenant=self._tenant, tasks=tasks))
+            ask(self._broker, queue, Lookup(about="erasing", agent="results", tenant=self._tenant, tasks=tasks))
 
     def _drop_answers(self, about: str, subject: str) -> None:
         index = answers_key(self._tenant, about, subject)

@@ -20,14 +20,14 @@ from agent_core.values.state import ModelUsage
 from agent_workers.client.admission import storable, submission
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.deletion import Deletion
-from agent_workers.client.lookups import Question, ask
+from agent_workers.client.lookups import Lookup, ask
 from agent_workers.client.request import LONGEST_NAME, RunRequest, is_name, quoted
 from agent_workers.client.wire import MOST_ITEMS
 from agent_workers.errors import UnknownAgent
 from agent_workers.ledger import control, erase, fleet, reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import Profile
-from agent_workers.ledger.rows import News, Run
+from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.ledger.submit import Submission, submit
 from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.settings import Settings
@@ -103,8 +103,8 @@ class DirectBackend(Backend):
 
     def accept(self, checked: list[Submission], *, parent_task: str | None = None) -> list[RunInfo]:
         self.broker.check_once()
-        run_ids = submit(self.ledger, checked, news := News())
-        self.broker.tell(news, parent_task)
+        run_ids = submit(self.ledger, checked, outbox := Outbox())
+        self.broker.tell(outbox, parent_task)
         # With a fingerprint, it may be an earlier run.
         return [
             self.info(run_id) if each.fingerprint else _pending(each)
@@ -155,16 +155,18 @@ class DirectBackend(Backend):
         profile = self.agents().get(run.agent)
         limits = (profile and profile.limits) or self.settings
         options["knowledge_filters"] = storable("knowledge_filters", options.get("knowledge_filters"), limits)
-        self._control(run, lambda run, news: control.resume(self.ledger, run, tools, news, limits, **options))
+        self._control(run, lambda run, outbox: control.resume(self.ledger, run, tools, outbox, limits, **options))
 
     def cancel(self, run_id: str) -> None:
         run = self._run(run_id)
         if run.root is not None:
             raise Conflict(f"Run {run_id} is a team member's. Cancel the run at the top of its team.")
-        self._control(run, lambda run, news: control.cancel(self.ledger, run.id, "The caller cancelled the run.", news))
+        self._control(
+            run, lambda run, outbox: control.cancel(self.ledger, run.id, "The caller cancelled the run.", outbox)
+        )
 
     def retry(self, run_id: str) -> None:
-        self._control(self._run(run_id), lambda run, news: control.retry(self.ledger, run, news))
+        self._control(self._run(run_id), lambda run, outbox: control.retry(self.ledger, run, outbox))
 
     def agents(self) -> dict[str, Profile]:
         return fleet.profiles(self.ledger)
@@ -185,7 +187,7 @@ class DirectBackend(Backend):
         if not is_name(session_id):
             return None
         if profile.own_storage:
-            asked = Question(about="summary", agent=agent, tenant=self.tenant, session_id=session_id, user_id=user_id)
+            asked = Lookup(about="summary", agent=agent, tenant=self.tenant, session_id=session_id, user_id=user_id)
             return ask(self.broker, profile.queue, asked).summary
         with self.ledger.reaching():
             session = self._sessions.head(session_id)
@@ -197,7 +199,7 @@ class DirectBackend(Backend):
         if not is_name(user_id):
             return []
         if profile.own_memory_db:
-            asked = Question(about="memories", agent=agent, tenant=self.tenant, user_id=user_id)
+            asked = Lookup(about="memories", agent=agent, tenant=self.tenant, user_id=user_id)
             return ask(self.broker, profile.queue, asked).memories
         with self.ledger.reaching():
             return self.ledger.memories.for_tenant(self.tenant).read(user_id)
@@ -235,11 +237,11 @@ class DirectBackend(Backend):
     def _events(self, run_id: str, after: str | None) -> Events:
         return Events(self.ledger, self._run(run_id), after, self.broker)
 
-    def _control(self, run: Run, transition: Callable[[Run, News], Any]) -> None:
-        transition(run, news := News())
+    def _control(self, run: Run, transition: Callable[[Run, Outbox], Any]) -> None:
+        transition(run, outbox := Outbox())
         if profile := self.agents().get(run.agent):
             self.broker.lists = profile.lists
-        self.broker.tell(news)
+        self.broker.tell(outbox)
 
 
 def _known(run_id: str) -> str:

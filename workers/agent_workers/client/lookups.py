@@ -22,7 +22,7 @@ RECALL_TASK = "agent_workers.recall"
 PATIENCE_SECONDS = 10
 
 
-class Question(Shape):
+class Lookup(Shape):
     id: str = Field(default_factory=new_id)
     about: Literal["summary", "memories", "erasing"]
     agent: str
@@ -38,7 +38,7 @@ class Question(Shape):
         return f"aw:answer:{self.id}"
 
 
-class Answer(Shape):
+class LookupResult(Shape):
     has_agent: bool = True
     summary: SessionSummary | None = None
     memories: list[UserMemory] = []
@@ -50,7 +50,7 @@ def answers_key(tenant: str, about: str, subject: str | None) -> str:
     return f"aw:answers:{hashlib.sha256(repr((tenant, about, subject)).encode()).hexdigest()}"
 
 
-def ask(broker: Broker, queue: str, question: Question) -> Answer:
+def ask(broker: Broker, queue: str, question: Lookup) -> LookupResult:
     deadline = time.monotonic() + PATIENCE_SECONDS
     try:
         while answer := _ask_once(broker, queue, question, deadline):
@@ -69,7 +69,7 @@ def ask(broker: Broker, queue: str, question: Question) -> Answer:
     )
 
 
-def _ask_once(broker: Broker, queue: str, question: Question, deadline: float) -> Answer | None:
+def _ask_once(broker: Broker, queue: str, question: Lookup, deadline: float) -> LookupResult | None:
     """It polls, since a blocking read would hold one of the few connections that submits need."""
     shown = {"shadow": f"{question.agent}.recall", "kwargsrepr": "{}"}
     message = task_message(RECALL_TASK, new_id(), [question.to_dict()], queue, HIGH, **shown)
@@ -78,6 +78,6 @@ def _ask_once(broker: Broker, queue: str, question: Question, deadline: float) -
     while time.monotonic() < deadline:
         time.sleep(pause := min(pause * 1.5, 0.1))
         if text := broker.redis.getdel(question.answer_key):
-            return Answer.model_validate_json(text)
+            return LookupResult.model_validate_json(text)
     broker.redis.lrem(line, 1, message)
     return None

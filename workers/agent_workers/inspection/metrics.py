@@ -47,7 +47,7 @@ class _Fleet:
         ledger, found = self._backend.ledger, list[Metric]()
         up: dict[Key, int] = {("database",): 0, ("redis",): 0}
         profiles: dict[str, fleet.Profile] = {}
-        alive: list[fleet.Presence] = []
+        alive: list[fleet.WorkerInfo] = []
         with suppress(Unavailable):
             profiles, alive = fleet.profiles(ledger), fleet.alive(ledger)
             found += [_unfinished_runs(ledger, profiles), *_queues(ledger, profiles, alive)]
@@ -71,19 +71,21 @@ def _unfinished_runs(ledger: Ledger, profiles: Mapping[str, fleet.Profile]) -> M
     return _gauge("unfinished_runs", "Top-level runs that haven't ended.", ["agent", "status"], wanted)
 
 
-def _queues(ledger: Ledger, profiles: Mapping[str, fleet.Profile], alive: list[fleet.Presence]) -> Iterator[Metric]:
-    piles = stats.piles(ledger, _hidden(profiles))
+def _queues(ledger: Ledger, profiles: Mapping[str, fleet.Profile], alive: list[fleet.WorkerInfo]) -> Iterator[Metric]:
+    step_counts = stats.step_counts(ledger, _hidden(profiles))
     served: Counter[Key] = Counter((queue,) for worker in alive for queue in worker.queues)
-    queues = {pile.queue for pile in piles} | {profile.queue for profile in profiles.values() if profile.telemetry}
+    queues = {pile.queue for pile in step_counts} | {
+        profile.queue for profile in profiles.values() if profile.telemetry
+    }
     idle: dict[Key, float] = dict.fromkeys([*served, *((queue,) for queue in queues)], 0)
-    ready = [pile for pile in piles if pile.status == StepStatus.ready]
+    ready = [pile for pile in step_counts if pile.status == StepStatus.ready]
 
     depth = idle | {(pile.queue,): pile.size for pile in ready}
     yield _gauge("queue_depth", "Steps that wait only for a free worker.", ["queue"], depth)
     age = idle | {(pile.queue,): max(pile.age, 0) for pile in ready}
     yield _gauge("queue_oldest_age_seconds", "How long the oldest of those has waited.", ["queue"], age)
     yield _gauge("queue_workers", "Live worker processes that serve the queue.", ["queue"], idle | served)
-    sizes: dict[Key, int] = {(pile.queue, pile.status): pile.size for pile in piles}
+    sizes: dict[Key, int] = {(pile.queue, pile.status): pile.size for pile in step_counts}
     yield _gauge("open_steps", "Steps that haven't been committed.", ["queue", "status"], sizes)
     yield _gauge("live_workers", "Worker processes whose heartbeat is current.", [], {(): len(alive)})
 

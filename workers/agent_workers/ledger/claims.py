@@ -15,7 +15,7 @@ from agent_core.values.outcomes import Failed, ToolReturned
 from agent_workers.errors import WorkerLost
 from agent_workers.ledger import formats, shortcuts
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, News, Run, Step, StepStatus, read_run
+from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Outbox, Run, Step, StepStatus, read_run
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import NOW, equals, runs, steps
 
@@ -25,7 +25,7 @@ _SUSPECT_AFTER = 2
 
 
 @dataclass(frozen=True)
-class Holder:
+class LeaseOwner:
     """A worker process, as the ledger knows it."""
 
     name: str
@@ -45,7 +45,7 @@ class Claim:
 
 
 @dataclass
-class Ticket:
+class ClaimRequest:
     """One try at claiming a step. Using it again after a broken connection is safe."""
 
     step_id: str
@@ -77,17 +77,19 @@ _READ_RUN = (
 )
 
 
-def claim(ledger: Ledger, ticket: Ticket, holder: Holder) -> Claim | None:
+def claim(ledger: Ledger, ticket: ClaimRequest, lease_owner: LeaseOwner) -> Claim | None:
     """None if someone else has it, or has done it, or it is an unwanted suspect. After a crash, its lease runs out."""
     lost_under = 2**31 - 1 if ticket.may_be_suspect else _SUSPECT_AFTER
     if ledger.is_postgresql:
-        found = shortcuts.claim(ledger, ticket.step_id, ticket.token, holder.name, holder.lease_seconds, lost_under)
+        found = shortcuts.claim(
+            ledger, ticket.step_id, ticket.token, lease_owner.name, lease_owner.lease_seconds, lost_under
+        )
         return Claim(Step.of(found), read_run(found[len(Step.__slots__) :]), *found[-2:]) if found else None
     values = {
         "step_id": ticket.step_id,
         "our_token": ticket.token,
-        "holder": holder.name,
-        "lease": holder.lease_seconds,
+        "holder": lease_owner.name,
+        "lease": lease_owner.lease_seconds,
         "lost_under": lost_under,
     }
     with ledger.connect() as connection:
@@ -110,14 +112,14 @@ def still_held(ledger: Ledger, held: Collection[Step]) -> set[str]:
         return set(connection.scalars(sa.select(steps.c.token).where(*_among(held))))
 
 
-def renew(ledger: Ledger, held: Collection[Step], holder: Holder) -> None:
+def renew(ledger: Ledger, held: Collection[Step], lease_owner: LeaseOwner) -> None:
     # A locked step is being committed or dropped, and waiting for it could deadlock.
     free = sa.select(steps.c.id).where(*_among(held)).with_for_update(skip_locked=True)
     with ledger.connect() as connection:
-        connection.execute(steps.update().where(steps.c.id.in_(free)).values(due=NOW + holder.lease_seconds))
+        connection.execute(steps.update().where(steps.c.id.in_(free)).values(due=NOW + lease_owner.lease_seconds))
 
 
-def put_back(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0, **columns: Any) -> None:
+def unclaim(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0, **columns: Any) -> None:
     """For a step that wasn't begun, so the attempt doesn't count."""
     values = {"status": status.value, "due": NOW + delay, "attempt": steps.c.attempt - 1, **columns}
     forget = dict.fromkeys(("token", "worker"))
@@ -125,49 +127,49 @@ def put_back(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0
         connection.execute(steps.update().where(*_among([step])).values(**values, **forget))
 
 
-def put_off(ledger: Ledger, step_id: str, delay: float) -> None:
+def postpone(ledger: Ledger, step_id: str, delay: float) -> None:
     """Without claiming it, so that this worker's death can't be held against it."""
     ready = (steps.c.id == step_id, steps.c.status == StepStatus.ready.value)
     with ledger.connect() as connection:
         connection.execute(steps.update().where(*ready).values(status=StepStatus.delayed.value, due=NOW + delay))
 
 
-def hand_back(ledger: Ledger, held: Collection[Step], news: News) -> None:
+def release_steps(ledger: Ledger, held: Collection[Step], outbox: Outbox) -> None:
     """A stopping worker gives up steps that it has begun. That isn't held against them."""
-    _reclaim(ledger, _among(held), news, lost=0)
+    _reclaim(ledger, _among(held), outbox, lost=0)
 
 
-def take_back(ledger: Ledger, news: News) -> list[Step]:
+def reclaim_expired(ledger: Ledger, outbox: Outbox) -> list[Step]:
     """Frees the steps whose lease has run out."""
-    return _reclaim(ledger, (equals(steps.c.status, StepStatus.running), steps.c.due < NOW), news, lost=1)
+    return _reclaim(ledger, (equals(steps.c.status, StepStatus.running), steps.c.due < NOW), outbox, lost=1)
 
 
-def take_from_first_release(connection: sa.Connection, run: Run, news: News) -> None:
+def take_from_first_release(connection: sa.Connection, run: Run, outbox: Outbox) -> None:
     """For a run that leaves the first format. A worker of 0.1.0 would damage it with the commit of a step in hand.
 
     Locking all of the run's steps also makes a claim that is under way wait, and then see the new format.
     """
     found = connection.execute(sa.select(steps).filter_by(root=run.root_id, run=run.id).with_for_update()).all()
     held = [step for step in map(Step.of, found) if step.token and formats.format_of(step.token) == formats.WHOLE]
-    news.steps += [_free(connection, step, lost=0) for step in held]
+    outbox.steps += [_free(connection, step, lost=0) for step in held]
 
 
-def _reclaim(ledger: Ledger, which: tuple[sa.ColumnElement[bool], ...], news: News, lost: int) -> list[Step]:
+def _reclaim(ledger: Ledger, which: tuple[sa.ColumnElement[bool], ...], outbox: Outbox, lost: int) -> list[Step]:
     with ledger.transaction() as connection:
         found = connection.execute(sa.select(steps).where(*which).limit(1000).with_for_update(skip_locked=True)).all()
         freed = [_free(connection, step, lost) for step in map(Step.of, found)]
-    news.steps += freed
+    outbox.steps += freed
     return freed
 
 
 def _free(connection: sa.Connection, step: Step, lost: int) -> Step:
     step.lost += lost
     values = {"status": StepStatus.ready.value, "token": None, "due": NOW, "lost": step.lost}
-    free = steps.update().filter_by(id=step.id).values(**values, payload=step.payload or _verdict(step))
+    free = steps.update().filter_by(id=step.id).values(**values, payload=step.payload or _forced_outcome(step))
     return Step.of(connection.execute(free.returning(steps)).one())
 
 
-def _verdict(step: Step) -> str | None:
+def _forced_outcome(step: Step) -> str | None:
     """The outcome of an interrupted step that must not be tried again."""
     if step.effect is not None and step.at_most_once:
         return ToolReturned(effect=step.effect, result=OUTCOME_UNKNOWN, error=True).to_json()

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from agent_core.run.children import report
-from agent_core.run.decision import Turn
+from agent_core.run.decision import Decision
 from agent_core.values.effects import Delegate
 from agent_core.values.outcomes import Outcome, Persisted, Resume, Retry
 from agent_core.values.response import RunStatus
@@ -19,7 +19,7 @@ from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.move import Committer, Move
 from agent_workers.ledger.planning import first_step
-from agent_workers.ledger.rows import Mark, News, Run, Step, StepStatus
+from agent_workers.ledger.rows import Mark, Outbox, Run, Step, StepStatus
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import runs, steps
 from agent_workers.ledger.tree import Tree, announce, entry_of, insert_run, journal_row
@@ -30,10 +30,10 @@ FINISH = steps.delete().where(steps.c.id == sa.bindparam("step_id"), steps.c.tok
 
 @dataclass
 class Committed:
-    turn: Turn
+    decision: Decision
     status: StepStatus
     mark: Mark
-    news: News = field(default_factory=News)
+    outbox: Outbox = field(default_factory=Outbox)
     next: Claim | None = None
 
 
@@ -53,29 +53,31 @@ def _commit_unopposed(ledger: Ledger, claim: Claim, outcome: Outcome, by: Commit
     stored, claim.stored = claim.stored or StoredState.read(ledger, run), None
     move = Move(run, step, codec, stored, outcome, by, now=0)
     move.plan_state(run, codec, by)
-    turn, number = move.turn, run.entries + 1
-    touches_others = turn.abandoned or (turn.settled and run.errands) or any(s.child_run_id for s in move.successors)
+    decision, number = move.decision, run.entries + 1
+    touches_others = (
+        decision.abandoned or (decision.settled and run.errands) or any(s.child_run_id for s in move.successors)
+    )
     if touches_others or codec.blobs.found or move.columns.keys() & {"deadline", "owner", "format"}:
         return None
     row = journal_row(step, number, move.status, 0, **move.content)
-    if (now := shortcuts.commit(ledger, step, move.columns, row, move.successors, turn.settled)) is None:
+    if (now := shortcuts.commit(ledger, step, move.columns, row, move.successors, decision.settled)) is None:
         return None
 
     run.entries, run.state, run.status = number, move.columns["state"], move.columns["status"]
-    news = News(
-        entries=[(run, entry_of(run, row, closes=turn.settled))], gates={step.gate_key} if step.gate_key else set()
+    outbox = Outbox(
+        entries=[(run, entry_of(run, row, closes=decision.settled))], gates={step.gate_key} if step.gate_key else set()
     )
-    announce(news, *move.successors)
+    announce(outbox, *move.successors)
     onward = Claim(move.onward, run, number, now, stored) if move.onward else None
-    return Committed(turn, move.status, Mark(number, now), news, onward)
+    return Committed(decision, move.status, Mark(number, now), outbox, onward)
 
 
 def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
-    step, news = claim.step, News()
+    step, outbox = claim.step, Outbox()
     with ledger.turn_at(step.root), ledger.transaction() as connection:
         if step.kind == "persist" and claim.run.root is None:
             session_queue.lock_session(connection, claim.run.tenant, claim.run.session_id)
-        tree = Tree.lock(connection, step.root, news)
+        tree = Tree.lock(connection, step.root, outbox)
         if tree is None or not connection.execute(FINISH, {"step_id": step.id, "our_token": step.token}).rowcount:
             return None
         run = tree.run(step.run)
@@ -84,30 +86,30 @@ def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Co
         codec.store_media(connection)
         move.stored.write(connection, run)
         if run.format == formats.WHOLE and "format" in move.columns:
-            take_from_first_release(connection, run, news)
+            take_from_first_release(connection, run, outbox)
 
-        turn, closes = move.turn, move.turn.settled and run is tree.root
+        decision, closes = move.decision, move.decision.settled and run is tree.root
         tree.write_entry(run, step, move.status, closes=closes, **move.content)
         entry = tree.root.entries
         tree.update(run, **move.columns | ({"closing_entry": entry, "place": None} if closes else {}))
         if run is not tree.root:
             tree.update(tree.root, entries=entry)
-        if turn.abandoned:
+        if decision.abandoned:
             tree.drop_steps(run)
-            tree.stop_children(run, paused_too=turn.state.status is RunStatus.cancelled)
+            tree.stop_children(run, paused_too=decision.state.status is RunStatus.cancelled)
         tree.add_steps(*move.successors)
-        for effect, successor in zip(turn.effects, move.successors, strict=True):
+        for effect, successor in zip(decision.effects, move.successors, strict=True):
             if isinstance(effect, Delegate):
                 _delegate(tree, run, effect, successor, by.member_queue(effect.member))
         if closes:
             session_queue.pass_turn(tree)
-            tree.send_errands(_summary(turn.state) | {"entry": entry, "time": tree.now})
-        elif turn.settled:
-            _report(tree, run, turn.state, outcome)
-        news.gates |= {step.gate_key} if step.gate_key else set()
-        whole = StoredState(turn.state) if run.format == formats.WHOLE else None
+            tree.send_errands(_summary(decision.state) | {"entry": entry, "time": tree.now})
+        elif decision.settled:
+            _report(tree, run, decision.state, outcome)
+        outbox.gates |= {step.gate_key} if step.gate_key else set()
+        whole = StoredState(decision.state) if run.format == formats.WHOLE else None
         onward = Claim(move.onward, run, tree.root.entries, tree.now, whole) if move.onward else None
-        return Committed(turn, move.status, Mark(entry, tree.now), news, onward)
+        return Committed(decision, move.status, Mark(entry, tree.now), outbox, onward)
 
 
 def _move(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by: Committer) -> Move:
@@ -160,7 +162,7 @@ def _report(tree: Tree, child: Run, state: RunState, outcome: Outcome) -> None:
     )
     values = {"status": StepStatus.ready.value, "due": tree.now, "payload": report(state, content, effect).to_json()}
     wake = steps.update().where(*waiting).values(**values).returning(steps)
-    tree.news.steps.append(Step.of(tree.connection.execute(wake).one()))
+    tree.outbox.steps.append(Step.of(tree.connection.execute(wake).one()))
 
 
 def _summary(state: RunState) -> dict[str, Any]:

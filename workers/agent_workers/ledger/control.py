@@ -15,44 +15,44 @@ from agent_core.values.response import RunStatus
 from agent_workers.ledger import session_queue
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import UNFINISHED, Entry, News, Run
+from agent_workers.ledger.rows import UNFINISHED, Entry, Outbox, Run
 from agent_workers.ledger.tree import Tree
 
 
-def cancel(ledger: Ledger, root_id: int, reason: str, news: News) -> None:
+def cancel(ledger: Ledger, root_id: int, reason: str, outbox: Outbox) -> None:
     """Does nothing to a run that has ended."""
     with ledger.transaction() as connection:
-        if (tree := Tree.lock(connection, root_id, news)) and tree.root.status in UNFINISHED:
+        if (tree := Tree.lock(connection, root_id, outbox)) and tree.root.status in UNFINISHED:
             tree.halt(tree.root, Halt(reason=reason))
-            news.entries.append((tree.root, Entry(tree.root.entries, closes=True)))  # makes readers look
+            outbox.entries.append((tree.root, Entry(tree.root.entries, closes=True)))  # makes readers look
 
 
 def resume(
     ledger: Ledger,
     run: Run,
     tools: Sequence[ToolExecution | dict[str, Any]],
-    news: News,
+    outbox: Outbox,
     limits: Limits = DEFAULT_LIMITS,
     **options: Any,
 ) -> None:
     """Of two answers at once, the second finds the pause over. `options` are further fields of `Resume`."""
-    with _in_turn(ledger, run, RunStatus.paused, news) as tree:
+    with _in_turn(ledger, run, RunStatus.paused, outbox) as tree:
         state = Codec(tree.connection, tree.root).state(tree.root.state)
         _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now), limits), **options))
 
 
-def retry(ledger: Ledger, run: Run, news: News) -> None:
-    with _in_turn(ledger, run, RunStatus.error, news) as tree:
+def retry(ledger: Ledger, run: Run, outbox: Outbox) -> None:
+    with _in_turn(ledger, run, RunStatus.error, outbox) as tree:
         _reopen(tree, Retry(), seconds_left=None)
 
 
 @contextmanager
-def _in_turn(ledger: Ledger, run: Run, expected: RunStatus, news: News) -> Iterator[Tree]:
+def _in_turn(ledger: Ledger, run: Run, expected: RunStatus, outbox: Outbox) -> Iterator[Tree]:
     if run.root is not None:
         raise Conflict(f"Run {run.run_id} is a team member's. It is continued through the run at the top of its team.")
     with ledger.transaction() as connection:
         session_queue.lock_session(connection, run.tenant, run.session_id)
-        if (tree := Tree.lock(connection, run.id, news)) is None:
+        if (tree := Tree.lock(connection, run.id, outbox)) is None:
             raise UnknownRun(f"Run {run.run_id} has been deleted.")
         if tree.root.status != expected:
             raise Conflict(f"Run {run.run_id} is {tree.root.status}, not {expected.value}.")

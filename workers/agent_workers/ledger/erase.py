@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from agent_workers.ledger import fleet, leftovers, notifications, session_queue
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import Profile, ResultStore
-from agent_workers.ledger.planning import ERRAND
-from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, News, Run, StepStatus, read_run
+from agent_workers.ledger.planning import NOTIFICATION
+from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, Outbox, Run, StepStatus, read_run
 from agent_workers.ledger.tables import NOW, journal, media, runs, steps, tags
 from agent_workers.ledger.tables import leftovers as leftover_rows
 from agent_workers.ledger.tree import Tree
@@ -54,7 +54,7 @@ def doom(ledger: Ledger, run: Run) -> None:
     """From now on, a task that waits for the run fails, and hands nothing of it on."""
     if notifications.waiting_tasks(run):
         with ledger.transaction() as connection:
-            if Tree.lock(connection, run.id, News()):
+            if Tree.lock(connection, run.id, Outbox()):
                 leftovers.note(connection, run, {}, doomed=True)
 
 
@@ -62,7 +62,9 @@ def is_being_written(ledger: Ledger, tenant: str, session_id: str) -> bool:
     """Whether a step is left that leads to a write of the session, or is about to finish a task that waits for it."""
     in_session = sa.select(runs.c.id).filter_by(tenant=tenant, session_id=session_id, root=None)
     replies_now = (steps.c.name == notifications.REPLY) & (steps.c.status != StepStatus.delayed.value)
-    query = sa.select(steps.c.id).where(steps.c.root.in_(in_session), (steps.c.kind != ERRAND) | replies_now).limit(1)
+    query = (
+        sa.select(steps.c.id).where(steps.c.root.in_(in_session), (steps.c.kind != NOTIFICATION) | replies_now).limit(1)
+    )
     with ledger.connect() as connection:
         return connection.scalar(query) is not None
 

@@ -69,7 +69,7 @@ class Profile(Shape):
 
 
 @dataclass(kw_only=True)
-class Presence:
+class WorkerInfo:
     """One worker process."""
 
     id: str
@@ -114,12 +114,12 @@ def served(ledger: Ledger) -> set[str]:
     return {agent for worker in alive(ledger) for agent in worker.agents}
 
 
-def join(ledger: Ledger, worker: Presence, lease_seconds: float) -> None:
+def join(ledger: Ledger, worker: WorkerInfo, lease_seconds: float) -> None:
     with ledger.connect() as connection:
         connection.execute(workers.insert().values(**vars(worker), lease_ends=NOW + lease_seconds))
 
 
-def beat(ledger: Ledger, worker: Presence, lease_seconds: float) -> bool:
+def beat(ledger: Ledger, worker: WorkerInfo, lease_seconds: float) -> bool:
     """False if the ledger doesn't know the worker, which must then join."""
     renew = workers.update().filter_by(id=worker.id).values(lease_ends=NOW + lease_seconds)
     unseen = sa.select(agents.c.name).where(
@@ -131,16 +131,16 @@ def beat(ledger: Ledger, worker: Presence, lease_seconds: float) -> bool:
         return bool(connection.execute(renew).rowcount)
 
 
-def leave(ledger: Ledger, worker: Presence) -> None:
+def leave(ledger: Ledger, worker: WorkerInfo) -> None:
     """Also forgets those that left long ago without a word."""
     with ledger.connect() as connection:
         connection.execute(workers.delete().where((workers.c.id == worker.id) | (workers.c.lease_ends < NOW - 3600)))
 
 
-def alive(ledger: Ledger) -> list[Presence]:
-    query = sa.select(*(workers.c[each.name] for each in fields(Presence))).where(workers.c.lease_ends > NOW)
+def alive(ledger: Ledger) -> list[WorkerInfo]:
+    query = sa.select(*(workers.c[each.name] for each in fields(WorkerInfo))).where(workers.c.lease_ends > NOW)
     with ledger.connect() as connection:
-        return [Presence(**row) for row in connection.execute(query.order_by(workers.c.name)).mappings()]
+        return [WorkerInfo(**row) for row in connection.execute(query.order_by(workers.c.name)).mappings()]
 
 
 def _profiles(connection: sa.Connection) -> dict[str, Profile]:

@@ -10,7 +10,7 @@ from agent_core.run.gates import Gate
 from agent_core.support.engine import lock_name
 from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import News, Step, StepStatus
+from agent_workers.ledger.rows import Outbox, Step, StepStatus
 from agent_workers.ledger.tables import NOW, steps
 
 _MOST_AT_ONCE = 500
@@ -28,7 +28,7 @@ def crowded(ledger: Ledger) -> list[str]:
     return keys
 
 
-def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], news: News) -> None:
+def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], outbox: Outbox) -> None:
     """Lets in as many as fit, the most urgent first. `room` gives the calls and tokens that the rate allows now."""
     in_order = sa.select(steps.c.id, steps.c.cost, steps.c.gate).where(*GATED, steps.c.gate_key == key)
     in_order = in_order.order_by(steps.c.rank, steps.c.due)
@@ -64,7 +64,7 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], new
             chosen.append(row.id)
         let_in = steps.update().where(steps.c.id.in_(chosen)).values(status=StepStatus.ready.value, due=NOW)
         found = [Step.of(row) for row in connection.execute(let_in.returning(steps))] if chosen else []
-    news.steps += sorted(found, key=lambda step: chosen.index(step.id))
+    outbox.steps += sorted(found, key=lambda step: chosen.index(step.id))
 
 
 def _recall(connection: sa.Connection, key: str, which: sa.ColumnElement[bool]) -> None:

@@ -12,7 +12,7 @@ from agent_core.values.limits import Limits
 from agent_core.values.outcomes import Delegated, Failed, ModelFailed, Outcome, ToolReturned
 from agent_core.values.response import RunStatus
 from agent_workers.ledger import formats
-from agent_workers.ledger.claims import Holder
+from agent_workers.ledger.claims import LeaseOwner
 from agent_workers.ledger.codec import Codec, event_columns
 from agent_workers.ledger.planning import step_for
 from agent_workers.ledger.rows import Run, Step, StepStatus
@@ -27,7 +27,7 @@ class Committer:
 
     agent: Agent
     limits: Limits
-    holder: Holder
+    lease_owner: LeaseOwner
     member_queue: Callable[[str], str]
     goes_on: Callable[[Step, Step], bool]
     """Whether it would go straight on from the first step to the second."""
@@ -44,19 +44,19 @@ class Move:
         self.stored, state = stored, stored.state
         state.spec.user_id = state.spec.user_id or by.agent.user_id
         run.queue, run.agent_id, run.agent_name = by.agent.queue, by.agent.agent_id, by.agent.name
-        self.turn = turn = advance(by.agent, state, outcome, by.limits)
-        self.successors = [step_for(effect, run, by.agent, state, now) for effect in turn.effects]
+        self.decision = decision = advance(by.agent, state, outcome, by.limits)
+        self.successors = [step_for(effect, run, by.agent, state, now) for effect in decision.effects]
         self.onward = self._claim_onward(step, by, now)
 
         problem = _problem(outcome)
         retried = any(successor.failures for successor in self.successors)
         self.status = StepStatus.retried if retried else StepStatus.failed if problem else StepStatus.completed
         self.content = {
-            "records": codec.dump_records(turn.records),
-            **event_columns(turn.events),
+            "records": codec.dump_records(decision.records),
+            **event_columns(decision.events),
             "error": problem and problem[:_LONGEST_ERROR],
         }
-        shown = state.status if turn.settled or state.status is RunStatus.cancelled else RunStatus.running
+        shown = state.status if decision.settled or state.status is RunStatus.cancelled else RunStatus.running
         self.columns: dict[str, Any] = {
             "status": shown.value,
             "queue": run.queue,
@@ -81,7 +81,7 @@ class Move:
         match self.successors:
             case [lone] if lone.status == StepStatus.ready and by.goes_on(step, lone):
                 lone.status, lone.attempt, lone.token = StepStatus.running.value, 1, formats.new_token()
-                lone.worker, lone.started_at, lone.due = by.holder.name, now, now + by.holder.lease_seconds
+                lone.worker, lone.started_at, lone.due = by.lease_owner.name, now, now + by.lease_owner.lease_seconds
                 return lone
         return None
 

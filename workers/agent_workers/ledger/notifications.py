@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from agent_workers.ledger import leftovers, reads
 from agent_workers.ledger.commit import FINISH
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.planning import ERRAND, new_step
-from agent_workers.ledger.rows import RUN_COLUMNS, Mark, News, Run, Step, StepStatus, read_run
+from agent_workers.ledger.planning import NOTIFICATION, new_step
+from agent_workers.ledger.rows import RUN_COLUMNS, Mark, Outbox, Run, Step, StepStatus, read_run
 from agent_workers.ledger.tables import journal, runs
 from agent_workers.ledger.tree import Tree
 
@@ -20,11 +20,11 @@ REPLY = "reply"
 _TIME = sa.select(journal.c.finished_at).filter_by(root=sa.bindparam("root"), entry=sa.bindparam("entry"))
 
 
-def finish(ledger: Ledger, step: Step, error: str | None, again_in: float | None, news: News) -> StepStatus:
+def finish(ledger: Ledger, step: Step, error: str | None, again_in: float | None, outbox: Outbox) -> StepStatus:
     """A crash before it repeats the errand, so those who are told must expect doubles."""
     status = StepStatus.completed if error is None else StepStatus.failed if again_in is None else StepStatus.retried
     with ledger.transaction() as connection:
-        tree = Tree.lock(connection, step.root, news)
+        tree = Tree.lock(connection, step.root, outbox)
         if tree is None or not connection.execute(FINISH, {"step_id": step.id, "our_token": step.token}).rowcount:
             return StepStatus.cancelled
         tree.write_entry(tree.root, step, status, error=error)
@@ -32,7 +32,7 @@ def finish(ledger: Ledger, step: Step, error: str | None, again_in: float | None
         if error is not None and again_in is not None:
             later = {"status": StepStatus.delayed.value, "due": tree.now + again_in, "failures": step.number}
             tree.add_steps(
-                new_step(tree.root, step.run_id, ERRAND, tree.now, name=step.name, payload=step.payload, **later)
+                new_step(tree.root, step.run_id, NOTIFICATION, tree.now, name=step.name, payload=step.payload, **later)
             )
     return status
 
@@ -46,11 +46,11 @@ def waiting_tasks(root: Run) -> dict[str, str]:
     return {task_id: request for task_id, request in tasks(root).items() if request is not None}
 
 
-def await_reply(ledger: Ledger, tenant: str, run_id: str, task_id: str, request: str, news: News) -> None:
+def await_reply(ledger: Ledger, tenant: str, run_id: str, task_id: str, request: str, outbox: Outbox) -> None:
     """Lets a further task wait for a run. If an ending or a pause is in force, the reply is sent now."""
     root_id = reads.run(ledger, tenant, run_id).id
     with ledger.transaction() as connection:
-        if (tree := Tree.lock(connection, root_id, news)) is None or task_id in tasks(tree.root):
+        if (tree := Tree.lock(connection, root_id, outbox)) is None or task_id in tasks(tree.root):
             return
         _let_wait(tree, task_id, request)
 
@@ -58,16 +58,18 @@ def await_reply(ledger: Ledger, tenant: str, run_id: str, task_id: str, request:
 def begin_reply(ledger: Ledger, root: Run, waiting: dict[str, leftovers.Task]) -> bool:
     """Notes where results are about to be stored. False if the run is being deleted, or has been."""
     with ledger.transaction() as connection:
-        return bool(Tree.lock(connection, root.id, News())) and not leftovers.note(connection, root, waiting)
+        return bool(Tree.lock(connection, root.id, Outbox())) and not leftovers.note(connection, root, waiting)
 
 
-def end_reply(ledger: Ledger, root: Run, task_id: str, task: leftovers.Task, ending: Mark | None, news: News) -> bool:
+def end_reply(
+    ledger: Ledger, root: Run, task_id: str, task: leftovers.Task, ending: Mark | None, outbox: Outbox
+) -> bool:
     """A crash before it repeats the reply. False if the run is being deleted, or has been.
 
     `ending` is the entry of which the task was told. If a failover has lost that, the task waits for the next.
     """
     with ledger.transaction() as connection:
-        if (tree := Tree.lock(connection, root.id, news)) is None:
+        if (tree := Tree.lock(connection, root.id, outbox)) is None:
             return False
         if ending is None or connection.scalar(_TIME, {"root": root.id, "entry": ending.entry}) == ending.time:
             _set_task(tree, task_id, None)
@@ -91,7 +93,7 @@ def _let_wait(tree: Tree, task_id: str, request: str) -> None:
     _set_task(tree, task_id, request)
     if (entry := tree.root.closing_entry) is not None:
         payload = json.dumps({"to": [task_id], "about": {"entry": entry}})
-        tree.add_steps(new_step(tree.root, tree.root.run_id, ERRAND, tree.now, name=REPLY, payload=payload))
+        tree.add_steps(new_step(tree.root, tree.root.run_id, NOTIFICATION, tree.now, name=REPLY, payload=payload))
 
 
 def _set_task(tree: Tree, task_id: str, request: str | None) -> None:

@@ -14,8 +14,8 @@ from agent_core.values.response import RunStatus
 from agent_workers.ledger import claims, fleet, formats, session_queue
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.planning import ERRAND
-from agent_workers.ledger.rows import News, Run, StepStatus
+from agent_workers.ledger.planning import NOTIFICATION
+from agent_workers.ledger.rows import Outbox, Run, StepStatus
 from agent_workers.ledger.tables import UNCLAIMED_ENDING, equals, runs, steps
 from agent_workers.ledger.tree import Tree
 
@@ -30,20 +30,20 @@ def needs_met_by(agents: Collection[str]) -> list[str]:
 def park(ledger: Ledger, claim: Claim, reason: str, delay: float) -> None:
     """The attempt doesn't count. An outcome in the step's `payload` is kept for the worker that takes it up."""
     step, run = claim.step, claim.run
-    needs = _needs(run.format, "" if step.kind == ERRAND else run.agent)
-    claims.put_back(ledger, step, StepStatus.delayed, delay=delay, needs=needs, reason=reason, payload=step.payload)
+    needs = _needs(run.format, "" if step.kind == NOTIFICATION else run.agent)
+    claims.unclaim(ledger, step, StepStatus.delayed, delay=delay, needs=needs, reason=reason, payload=step.payload)
 
 
-def free_session(ledger: Ledger, run: Run, news: News) -> None:
+def free_session(ledger: Ledger, run: Run, outbox: Outbox) -> None:
     """Lets the session go on past a cancelled run that can't be stored, unless a newer worker is there to store it."""
     if run.root is not None or run.status != RunStatus.cancelled:
         return
     if run.format > formats.NEWEST and any(worker.format >= run.format for worker in fleet.alive(ledger)):
         return
-    _leave_line(ledger, run.id, run.tenant, run.session_id, news)
+    _leave_line(ledger, run.id, run.tenant, run.session_id, outbox)
 
 
-def make_way(ledger: Ledger, news: News) -> None:
+def make_way(ledger: Ledger, outbox: Outbox) -> None:
     """Lets other agents' runs past a cancelled one that waits for its agent's own stores.
 
     That agent's own next run can't start either, and stays behind so that it finds the cancelled one stored.
@@ -62,13 +62,13 @@ def make_way(ledger: Ledger, news: News) -> None:
     with ledger.connect() as connection:
         found = connection.execute(sa.select(runs.c.id, runs.c.tenant, runs.c.session_id).where(*in_the_way)).all()
     for key, tenant, session_id in found:
-        _leave_line(ledger, key, tenant, session_id, news)
+        _leave_line(ledger, key, tenant, session_id, outbox)
 
 
-def _leave_line(ledger: Ledger, key: int, tenant: str, session_id: str, news: News) -> None:
+def _leave_line(ledger: Ledger, key: int, tenant: str, session_id: str, outbox: Outbox) -> None:
     with ledger.transaction() as connection:
         session_queue.lock_session(connection, tenant, session_id)
-        if tree := Tree.lock(connection, key, news):
+        if tree := Tree.lock(connection, key, outbox):
             connection.execute(runs.update().filter_by(id=key).values(place=None))
             session_queue.pass_turn(tree)
 

@@ -17,7 +17,7 @@ HIGH, STARTED, NORMAL, LOW = 0, 3, 6, 9
 LOW_AT_A_GATE = STARTED + 1
 """Last at the gate, but on the list of started runs: once admitted it holds a permit, so it mustn't wait long."""
 
-ERRAND = "errand"
+NOTIFICATION = "errand"
 HALT = "halt"
 
 
@@ -25,7 +25,7 @@ def new_step(run: Run, root_run_id: str, kind: str, now: float, **fields: Any) -
     title = ".member.".join([run.agent, *run.members])
     name = fields.get("name", "")
     # Prepare runs in the same task as the model call that follows it.
-    what = {"prepare": "model", "tool": f"tool.{name}", "member": f"member.{name}", ERRAND: name}.get(kind, kind)
+    what = {"prepare": "model", "tool": f"tool.{name}", "member": f"member.{name}", NOTIFICATION: name}.get(kind, kind)
     defaults: dict[str, Any] = {
         "queue": run.queue,
         "rank": HIGH if run.priority == "high" or kind == HALT else STARTED,

@@ -154,7 +154,7 @@ class Entry:
 
 
 @dataclass
-class News:
+class Outbox:
     """What a transition leaves to be told through Redis. If that fails, the sweeper and the readers make up for it."""
 
     steps: list[Step] = field(default_factory=list)

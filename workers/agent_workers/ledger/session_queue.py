@@ -45,4 +45,4 @@ def in_line(connection: sa.Connection, tenant: str, session_id: str) -> list[int
 def pass_turn(tree: Tree) -> None:
     """Call it once the tree's run has left the line."""
     session = {"of_tenant": tree.root.tenant, "of_session": tree.root.session_id}
-    tree.news.steps += [Step.of(row) for row in tree.connection.execute(_GIVE_TURN, session)]
+    tree.outbox.steps += [Step.of(row) for row in tree.connection.execute(_GIVE_TURN, session)]

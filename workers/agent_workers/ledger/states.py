@@ -26,7 +26,7 @@ from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.formats import IN_PARTS, WHOLE
-from agent_workers.ledger.rows import News, Run
+from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.ledger.tables import runs
 from agent_workers.ledger.tables import state_parts as parts
 from agent_workers.ledger.tree import Tree
@@ -193,7 +193,7 @@ def make_whole(ledger: Ledger) -> None:
         found = connection.execute(in_parts.order_by(sa.func.random()).limit(100)).all()
     for key, root in found:  # in any order, so that damaged runs can't stand in the way of the rest
         with suppress(Unreadable), ledger.transaction() as connection:
-            if (tree := Tree.lock(connection, root or key, News())) and (run := tree.run(key)).format == IN_PARTS:
+            if (tree := Tree.lock(connection, root or key, Outbox())) and (run := tree.run(key)).format == IN_PARTS:
                 stored = StoredState.read(connection, run)
                 text, format = stored.plan(Codec(connection, run), WHOLE)
                 stored.write(connection, run)

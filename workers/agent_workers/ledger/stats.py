@@ -12,7 +12,7 @@ from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.ledger.tables import NOW, runs, steps
 
 
-class Pile(NamedTuple):
+class StepCount(NamedTuple):
     """The open steps that share a queue and a status."""
 
     queue: str
@@ -22,14 +22,14 @@ class Pile(NamedTuple):
     """For ready steps, the seconds that the oldest has waited."""
 
 
-def piles(ledger: Ledger, but_agents: Collection[str] = ()) -> list[Pile]:
+def step_counts(ledger: Ledger, but_agents: Collection[str] = ()) -> list[StepCount]:
     group = (steps.c.queue, steps.c.status)
     query = sa.select(*group, sa.func.count(), NOW - sa.func.min(steps.c.due)).group_by(*group).order_by(*group)
     if but_agents:  # a lookup for each step: given a join, the planner may read every finished run
         agent = sa.select(runs.c.agent).where(runs.c.id == steps.c.run).scalar_subquery()
         query = query.where(agent.not_in(but_agents))
     with ledger.connect() as connection:
-        return [Pile(*row) for row in connection.execute(query)]
+        return [StepCount(*row) for row in connection.execute(query)]
 
 
 def unfinished_runs(ledger: Ledger) -> dict[tuple[str, str], int]:

@@ -17,7 +17,7 @@ from agent_workers.ledger import session_queue, shortcuts
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import first_step
-from agent_workers.ledger.rows import ACTIVE, News, Priority, Run, StepStatus
+from agent_workers.ledger.rows import ACTIVE, Outbox, Priority, Run, StepStatus
 from agent_workers.ledger.tables import NOW, runs, tags
 from agent_workers.ledger.tree import Tree, insert_run
 
@@ -51,28 +51,28 @@ class Submission:
     """The user of the stored session, which outlives pruned runs."""
 
 
-def submit(ledger: Ledger, submissions: list[Submission], news: News) -> list[str]:
+def submit(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -> list[str]:
     """Accepts all or none, and gives the runs' ids. After a crash past the commit, the sweeper sends their steps."""
-    if ledger.is_postgresql and len(submissions) == 1 and _accept_alone(ledger, submissions[0], news):
+    if ledger.is_postgresql and len(submissions) == 1 and _accept_alone(ledger, submissions[0], outbox):
         return [submissions[0].state.spec.run_id]
     try:
-        return _accept_all(ledger, submissions, news)
+        return _accept_all(ledger, submissions, outbox)
     except sa.exc.IntegrityError:  # the same key, at the same moment, from another caller
-        news.steps.clear()
-        news.entries.clear()
-        return _accept_all(ledger, submissions, news)
+        outbox.steps.clear()
+        outbox.entries.clear()
+        return _accept_all(ledger, submissions, outbox)
 
 
-def _accept_all(ledger: Ledger, submissions: list[Submission], news: News) -> list[str]:
+def _accept_all(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -> list[str]:
     specs = [submission.state.spec for submission in submissions]
     with ledger.transaction() as connection:
         # In order, or two batches could each wait for a session that the other holds.
         for session in sorted({(spec.tenant, spec.session_id) for spec in specs if not spec.new_session}):
             session_queue.lock_session(connection, *session)
-        return [_accept(connection, submission, news) for submission in submissions]
+        return [_accept(connection, submission, outbox) for submission in submissions]
 
 
-def _accept_alone(ledger: Ledger, submission: Submission, news: News) -> bool:
+def _accept_alone(ledger: Ledger, submission: Submission, outbox: Outbox) -> bool:
     spec = submission.state.spec
     if not spec.new_session or submission.fingerprint or submission.tags:
         return False
@@ -81,18 +81,18 @@ def _accept_alone(ledger: Ledger, submission: Submission, news: News) -> bool:
         return False
     step = first_step(run, run.run_id, now=0)
     shortcuts.submit(ledger, run, more | {"owner": spec.user_id, "place": 1}, step)
-    news.steps.append(step)
+    outbox.steps.append(step)
     return True
 
 
-def _accept(connection: sa.Connection, submission: Submission, news: News) -> str:
+def _accept(connection: sa.Connection, submission: Submission, outbox: Outbox) -> str:
     spec = submission.state.spec
     if submission.fingerprint and (earlier := _earlier(connection, submission)):
         return earlier
     owner, place, status = spec.user_id, 1, StepStatus.ready
     if not spec.new_session:
         owner = _owner(connection, submission)
-        _make_way(connection, submission, news)
+        _make_way(connection, submission, outbox)
         place, status = session_queue.next_place(connection, spec.tenant, spec.session_id)
 
     run, more, codec = _rows(connection, submission)
@@ -105,7 +105,7 @@ def _accept(connection: sa.Connection, submission: Submission, news: News) -> st
         )
     step = first_step(run, run.run_id, now)
     step.status = status.value
-    Tree(connection, run, now, news).add_steps(step)
+    Tree(connection, run, now, outbox).add_steps(step)
     return run.run_id
 
 
@@ -149,10 +149,10 @@ def _owner(connection: sa.Connection, submission: Submission) -> str | None:
     return owner or spec.user_id
 
 
-def _make_way(connection: sa.Connection, submission: Submission, news: News) -> None:
+def _make_way(connection: sa.Connection, submission: Submission, outbox: Outbox) -> None:
     spec = submission.state.spec
     for key in session_queue.in_line(connection, spec.tenant, spec.session_id) if submission.on_busy != "queue" else ():
-        tree = Tree.lock(connection, key, news)
+        tree = Tree.lock(connection, key, outbox)
         if tree is None or tree.root.status not in ACTIVE:
             continue
         if submission.on_busy == "reject":

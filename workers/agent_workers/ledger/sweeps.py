@@ -15,8 +15,8 @@ from agent_core.values.response import RunStatus
 from agent_workers.ledger import fleet, formats, parking
 from agent_workers.ledger.database import AnySelect, Ledger
 from agent_workers.ledger.gates import GATED
-from agent_workers.ledger.planning import ERRAND, HALT
-from agent_workers.ledger.rows import ACTIVE, News, Step, StepStatus
+from agent_workers.ledger.planning import HALT, NOTIFICATION
+from agent_workers.ledger.rows import ACTIVE, Outbox, Step, StepStatus
 from agent_workers.ledger.tables import NOW, UNCLAIMED_ENDING, agents, equals, runs, steps, workers
 from agent_workers.ledger.tree import Tree, announce
 
@@ -80,14 +80,14 @@ def look(ledger: Ledger, able: Abilities = _NO_AGENTS) -> Findings:
     return Findings(due, gated, expired, ready, halts, overdue, shared_format or formats.NEWEST)
 
 
-def wake_due(ledger: Ledger, news: News, able: Abilities = _NO_AGENTS) -> None:
+def wake_due(ledger: Ledger, outbox: Outbox, able: Abilities = _NO_AGENTS) -> None:
     """Ends the backoffs whose time has come, and wakes the parked steps that this worker can take up."""
     due = sa.select(steps.c.id).where(*_due(able)).order_by(steps.c.needs, steps.c.due)
     due = due.limit(_BATCH).with_for_update(skip_locked=True)
     status = sa.case((steps.c.gate_key.is_(None), StepStatus.ready.value), else_=StepStatus.gated.value)
     wake = steps.update().where(steps.c.id.in_(due)).values(status=status, due=NOW).returning(steps)
     with ledger.connect() as connection:
-        announce(news, *map(Step.of, connection.execute(wake).all()))
+        announce(outbox, *map(Step.of, connection.execute(wake).all()))
 
 
 class Backlog(NamedTuple):
@@ -109,7 +109,7 @@ def backlogs(ledger: Ledger) -> list[Backlog]:
     return found
 
 
-def resend(ledger: Ledger, backlog: Backlog, sent_before: float, news: News) -> int:
+def resend(ledger: Ledger, backlog: Backlog, sent_before: float, outbox: Outbox) -> int:
     """Sends again the ready steps whose message must have been lost, each less and less often."""
     patience = RESEND_AFTER * sa.case((steps.c.resends < 2, 1), (steps.c.resends < 4, 2), else_=8)
     lost = (
@@ -123,16 +123,16 @@ def resend(ledger: Ledger, backlog: Backlog, sent_before: float, news: News) -> 
     again = steps.update().where(steps.c.id.in_(lost)).values(due=NOW, resends=steps.c.resends + 1).returning(steps)
     with ledger.connect() as connection:
         found = sorted(map(Step.of, connection.execute(again).all()), key=lambda step: step.root)
-    news.steps += found
+    outbox.steps += found
     return len(found)
 
 
-def enforce_deadlines(ledger: Ledger, news: News) -> None:
+def enforce_deadlines(ledger: Ledger, outbox: Outbox) -> None:
     with ledger.connect() as connection:
         overdue = connection.execute(sa.select(runs.c.id, runs.c.root).where(runs.c.deadline < NOW).limit(_BATCH)).all()
     for key, root in overdue:
         with ledger.transaction() as connection:
-            if (tree := Tree.lock(connection, root or key, news)) is None:
+            if (tree := Tree.lock(connection, root or key, outbox)) is None:
                 continue
             run = tree.run(key)
             if run.deadline is None or run.deadline > tree.now:
@@ -167,7 +167,7 @@ def wake_orphans(ledger: Ledger, silence: float, own_agents: Collection[str]) ->
         runs.c.id == steps.c.run, runs.c.agent.in_(unseen), runs.c.status != RunStatus.pending.value
     )
     unclaimed = steps.c.status.in_([*_FREE, StepStatus.gated.value])
-    found = sa.select(steps.c.id).where(unclaimed, steps.c.kind != ERRAND, started.exists()).limit(_BATCH)
+    found = sa.select(steps.c.id).where(unclaimed, steps.c.kind != NOTIFICATION, started.exists()).limit(_BATCH)
     wake = steps.update().where(steps.c.id.in_(found.with_for_update(skip_locked=True)))
     with ledger.connect() as connection:
         if connection.scalar(unseen.limit(1)) is None:

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from agent_core.values.outcomes import Halt, Outcome
 from agent_core.values.response import RunStatus
 from agent_workers.ledger.codec import SIGNATURE
-from agent_workers.ledger.planning import ERRAND, new_step
-from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Entry, News, Run, Step, StepStatus, columns, read_run
+from agent_workers.ledger.planning import NOTIFICATION, new_step
+from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Entry, Outbox, Run, Step, StepStatus, columns, read_run
 from agent_workers.ledger.tables import NOW, journal, runs, steps
 
 _READ = sa.select(*RUN_COLUMNS).where(runs.c.id == sa.bindparam("id"))
@@ -27,14 +27,14 @@ _NO_CONTENT = dict.fromkeys(("error", "records", "events", "all_events"))
 
 
 class Tree:
-    def __init__(self, connection: sa.Connection, root: Run, now: float, news: News) -> None:
-        self.connection, self.root, self.now, self.news = connection, root, now, news
+    def __init__(self, connection: sa.Connection, root: Run, now: float, outbox: Outbox) -> None:
+        self.connection, self.root, self.now, self.outbox = connection, root, now, outbox
 
     @classmethod
-    def lock(cls, connection: sa.Connection, root_id: int, news: News) -> Tree | None:
+    def lock(cls, connection: sa.Connection, root_id: int, outbox: Outbox) -> Tree | None:
         """None if the run has been deleted. The clock is read afterwards, or a wait would shorten the next lease."""
         row = connection.execute(_LOCK, {"id": root_id}).first()
-        return cls(connection, read_run(row), connection.execute(_NOW).scalar_one(), news) if row else None
+        return cls(connection, read_run(row), connection.execute(_NOW).scalar_one(), outbox) if row else None
 
     def run(self, key: int) -> Run:
         return self.root if key == self.root.id else read_run(self.connection.execute(_READ, {"id": key}).one())
@@ -51,22 +51,22 @@ class Tree:
     def add_steps(self, *new: Step) -> None:
         if new:
             self.connection.execute(_INSERT_STEP, [columns(step) for step in new])
-        announce(self.news, *new)
+        announce(self.outbox, *new)
 
     def write_entry(self, run: Run, step: Step, status: StepStatus, *, closes: bool = False, **content: Any) -> None:
         """Numbers the entry under the tree's lock. The caller stores `root.entries`."""
         self.root.entries += 1
         row = journal_row(step, self.root.entries, status, self.now, **content)
         self.connection.execute(_INSERT_ENTRY, row)
-        self.news.entries.append((self.root, entry_of(run, row, closes=closes)))
+        self.outbox.entries.append((self.root, entry_of(run, row, closes=closes)))
 
     def drop_steps(self, run: Run) -> list[Step]:
         """Whoever holds one of them finds its token gone, so its result is dropped."""
-        mine = steps.delete().where(steps.c.root == self.root.id, steps.c.run == run.id, steps.c.kind != ERRAND)
+        mine = steps.delete().where(steps.c.root == self.root.id, steps.c.run == run.id, steps.c.kind != NOTIFICATION)
         dropped = [Step.of(row) for row in self.connection.execute(mine.returning(steps))]
         for step in sorted(dropped, key=lambda step: step.effect or 0):
             self.write_entry(run, step, StepStatus.cancelled)
-            self.news.gates |= {step.gate_key} if step.gate_key else set()
+            self.outbox.gates |= {step.gate_key} if step.gate_key else set()
         if dropped:
             self.update(self.root, entries=self.root.entries)
         return dropped
@@ -97,7 +97,7 @@ class Tree:
     def send_errands(self, about: dict[str, Any]) -> None:
         for name, payload in json.loads(self.root.errands or "{}").items():
             carried = json.dumps({"to": payload, "about": about})
-            self.add_steps(new_step(self.root, self.root.run_id, ERRAND, self.now, name=name, payload=carried))
+            self.add_steps(new_step(self.root, self.root.run_id, NOTIFICATION, self.now, name=name, payload=carried))
 
 
 def insert_run(connection: sa.Connection, run: Run, now: float, **more: Any) -> None:
@@ -108,9 +108,9 @@ def insert_run(connection: sa.Connection, run: Run, now: float, **more: Any) -> 
     run.id = connection.execute(_INSERT_RUN, values).scalar_one()
 
 
-def announce(news: News, *new: Step) -> None:
-    news.steps += [step for step in new if step.status == StepStatus.ready]
-    news.gates |= {step.gate_key for step in new if step.gate_key and step.status == StepStatus.gated}
+def announce(outbox: Outbox, *new: Step) -> None:
+    outbox.steps += [step for step in new if step.status == StepStatus.ready]
+    outbox.gates |= {step.gate_key for step in new if step.gate_key and step.status == StepStatus.gated}
 
 
 def journal_row(step: Step, entry: int, status: StepStatus, now: float, **content: Any) -> dict[str, Any]:

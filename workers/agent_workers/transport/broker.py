@@ -24,7 +24,7 @@ from agent_core.run.gates import Gate
 from agent_core.support.ids import nonce
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.ledger.fleet import ListNames
-from agent_workers.ledger.rows import News, Run, Step
+from agent_workers.ledger.rows import Outbox, Run, Step
 from agent_workers.redis_url import NO_CLUSTER, parse_redis_url
 from agent_workers.transport.link import Link
 from agent_workers.transport.streams import wire
@@ -99,13 +99,13 @@ class Broker:
             return str(about.get("redis_mode") or about.get("server_mode"))  # the second is Valkey's name
         return None
 
-    def tell(self, news: News, parent_task: str | None = None) -> None:
-        self.send(self.commands(news, parent_task))
+    def tell(self, outbox: Outbox, parent_task: str | None = None) -> None:
+        self.send(self.commands(outbox, parent_task))
 
-    def commands(self, news: News, parent_task: str | None = None) -> list[Command]:
+    def commands(self, outbox: Outbox, parent_task: str | None = None) -> list[Command]:
         """Events go first, so that no reader hears from a step before it has heard of what led to it."""
-        events = [command for root, entry in news.entries for command in self.append(root, wire.pack_entry(entry))]
-        return events + [("LPUSH", self.lists.of(s.queue, s.rank), _message(s, parent_task)) for s in news.steps]
+        events = [command for root, entry in outbox.entries for command in self.append(root, wire.pack_entry(entry))]
+        return events + [("LPUSH", self.lists.of(s.queue, s.rank), _message(s, parent_task)) for s in outbox.steps]
 
     def append(self, root: Run, fields: dict[str, Any]) -> list[Command]:
         key = wire.stream_key(root)

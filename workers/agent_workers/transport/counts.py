@@ -37,8 +37,8 @@ class Counts:
         self._lock = threading.Lock()
 
     def note_commit(self, claim: Claim, committed: Committed, seconds: float) -> None:
-        turn, agent = committed.turn, claim.run.agent
-        if not turn.agent.telemetry:
+        decision, agent = committed.decision, claim.run.agent
+        if not decision.agent.telemetry:
             return
         step = agent, claim.step.kind, claim.step.name
         amounts: dict[Key, float] = {
@@ -46,12 +46,12 @@ class Counts:
             ("bucket", *step, _BUCKET_NAMES[bisect_left(BUCKETS, seconds)]): 1,
             ("seconds", *step): seconds,
         }
-        for tallied, amount in telemetry.tally(turn).items():
+        for tallied, amount in telemetry.tally(decision).items():
             if tallied in _TALLIED:
                 name, *labels = _TALLIED[tallied]
                 amounts[name, agent, *labels] = amount
-        if turn.settled and claim.run.root is None:
-            amounts["runs", agent, turn.state.status.name] = 1
+        if decision.settled and claim.run.root is None:
+            amounts["runs", agent, decision.state.status.name] = 1
         self.add(amounts)
 
     def add(self, amounts: Mapping[Key, float]) -> None:

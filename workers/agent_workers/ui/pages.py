@@ -83,7 +83,7 @@ def one_run(
         now=tree.now,
         agent=run.agent,
         workers=frame["workers"],
-        turn=queries.whose_turn(backend, run) if in_line else None,
+        decision=queries.whose_turn(backend, run) if in_line else None,
         redis_reachable=streamed.reachable,
     )
     reasons: dict[Reason, list[Row]] = defaultdict(list)

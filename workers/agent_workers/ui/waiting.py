@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from agent_core.run.gates import Gate
-from agent_workers.ledger.fleet import Presence
-from agent_workers.ledger.planning import ERRAND
+from agent_workers.ledger.fleet import WorkerInfo
+from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import Step, StepStatus
 from agent_workers.ui.formats import counted, duration
 
@@ -24,8 +24,8 @@ class Reason:
 class Circumstances:
     now: float
     agent: str
-    workers: list[Presence]
-    turn: str | None
+    workers: list[WorkerInfo]
+    decision: str | None
     """The run that has the session's turn."""
     redis_reachable: bool
 
@@ -41,7 +41,7 @@ class Circumstances:
 
     def _held_back(self, step: Step) -> Reason | None:
         if step.status == StepStatus.queued:
-            return Reason("Waiting for its turn: an earlier run of this session is still going.", run_id=self.turn)
+            return Reason("Waiting for its turn: an earlier run of this session is still going.", run_id=self.decision)
         if step.status == StepStatus.gated:
             return Reason(f"Waiting for room under its limit: {_limits(Gate.model_validate_json(step.gate or ''))}.")
         if step.status == StepStatus.delayed and step.failures and not step.reason:
@@ -62,7 +62,7 @@ class Circumstances:
         serving = self._serving(step)
         if not serving:
             words = f"No live worker serves queue “{step.queue}”. Start one with --queues {step.queue}."
-        elif step.kind != ERRAND and not any(self.agent in worker.agents for worker in serving):
+        elif step.kind != NOTIFICATION and not any(self.agent in worker.agents for worker in serving):
             words = f"No live worker on queue “{step.queue}” has the agent “{self.agent}”. Check their --agents."
         elif not self.redis_reachable:
             words = "The gateway can't reach Redis, which carries steps to workers. The run goes on once it is back."
@@ -74,7 +74,7 @@ class Circumstances:
         obstacle = self._obstacle(step)
         return replace(reason, words=f"{reason.words} {obstacle.words}", alarming=True) if obstacle else reason
 
-    def _serving(self, step: Step) -> list[Presence]:
+    def _serving(self, step: Step) -> list[WorkerInfo]:
         return [worker for worker in self.workers if step.queue in worker.queues]
 
 

@@ -26,7 +26,7 @@ FLUSH_SECONDS = 1
 
 
 class Instruments:
-    def __init__(self, ledger: Ledger, broker: Broker, worker: fleet.Presence) -> None:
+    def __init__(self, ledger: Ledger, broker: Broker, worker: fleet.WorkerInfo) -> None:
         self._ledger, self._broker, self._worker, self._counts = ledger, broker, worker, Counts(broker)
         self._abandoned = self._reported = Counter[Key]()
         self.note_commit = self._counts.note_commit

@@ -12,7 +12,7 @@ from agent_core.support.concurrency import Abort
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import claims, fleet
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import News, Step
+from agent_workers.ledger.rows import Outbox, Step
 from agent_workers.registry import DEFAULT_QUEUE
 
 log = logging.getLogger(__name__)
@@ -30,9 +30,13 @@ class Lease:
 
 class Leases:
     def __init__(
-        self, ledger: Ledger, holder: claims.Holder, presence: fleet.Presence, offer: Callable[[], list[fleet.Profile]]
+        self,
+        ledger: Ledger,
+        lease_owner: claims.LeaseOwner,
+        worker_info: fleet.WorkerInfo,
+        offer: Callable[[], list[fleet.Profile]],
     ) -> None:
-        self._ledger, self._holder, self._presence, self._offer = ledger, holder, presence, offer
+        self._ledger, self._holder, self._presence, self._offer = ledger, lease_owner, worker_info, offer
         self._has_joined = False
         self._held: set[Lease] = set()
         self._lock = threading.Lock()
@@ -77,12 +81,12 @@ class Leases:
         """Others couldn't renew either, so their silence means nothing yet."""
         self._healthy_since, self._last_beat = None, float("-inf")
 
-    def hand_back(self) -> News:
-        held, news = self.held, News()
-        claims.hand_back(self._ledger, [lease.step for lease in held], news)
+    def release_steps(self) -> Outbox:
+        held, outbox = self.held, Outbox()
+        claims.release_steps(self._ledger, [lease.step for lease in held], outbox)
         for lease in held:
             lease.abort.set()
-        return news
+        return outbox
 
     def _beat(self) -> None:
         if held := self.held:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from agent_core.values.failure import describe
 from agent_workers.ledger import notifications
 from agent_workers.ledger.claims import Claim
-from agent_workers.ledger.rows import News, Run, StepStatus
+from agent_workers.ledger.rows import Outbox, Run, StepStatus
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
@@ -23,7 +23,7 @@ _DELAYS = (1, 2, 5, 15, 60, 300, 1800, 3600, 3600, 7200, 21600, 43200)
 
 
 @dataclass(kw_only=True)
-class Errand:
+class Notification:
     run: Run
     to: Any
     """What the submitter left under this errand's name."""
@@ -39,14 +39,14 @@ class TryLater(Exception):
     """The errand failed for a reason that may pass, and which the message gives."""
 
 
-Courier = Callable[["Process", Errand], None]
+Notifier = Callable[["Process", Notification], None]
 """Raises if the errand should be tried again."""
 
 
-def run_errand(process: Process, claim: Claim, news: News) -> StepStatus:
+def send_notification(process: Process, claim: Claim, outbox: Outbox) -> StepStatus:
     step, error, again_in = claim.step, None, None
     try:
-        process.couriers[step.name](process, Errand(run=claim.run, **json.loads(step.payload or "{}")))
+        process.notifiers[step.name](process, Notification(run=claim.run, **json.loads(step.payload or "{}")))
     except GiveUp as problem:
         error = str(problem)
     except Exception as problem:
@@ -54,4 +54,4 @@ def run_errand(process: Process, claim: Claim, news: News) -> StepStatus:
         again_in = _DELAYS[step.failures] if step.failures < len(_DELAYS) else None
     if error is not None and again_in is None:
         log.warning("Gave up the %s of run %s: %s", step.name, step.run_id, error)
-    return process.patiently(notifications.finish, process.ledger, step, error, again_in, news)
+    return process.retry_on_outage(notifications.finish, process.ledger, step, error, again_in, outbox)

@@ -16,15 +16,15 @@ from agent_core.support.ids import new_id
 from agent_workers import logs
 from agent_workers.errors import Unavailable, Unreadable
 from agent_workers.ledger import claims, fleet, formats, gates, parking
-from agent_workers.ledger.claims import Claim, Holder, Ticket
+from agent_workers.ledger.claims import Claim, ClaimRequest, LeaseOwner
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.planning import ERRAND
-from agent_workers.ledger.rows import News, StepStatus
+from agent_workers.ledger.planning import NOTIFICATION
+from agent_workers.ledger.rows import Outbox, StepStatus
 from agent_workers.transport.streams.writer import Writer
 from agent_workers.worker.agents import Agents
 from agent_workers.worker.instruments import FLUSH_SECONDS, Instruments
 from agent_workers.worker.leases import Lease, Leases
-from agent_workers.worker.notifications import run_errand
+from agent_workers.worker.notifications import send_notification
 from agent_workers.worker.step import Attempt
 from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
 from agent_workers.worker.threads import Threads
@@ -44,19 +44,19 @@ _REREAD_SECONDS = 5
 
 class Process:
     def __init__(self, node: Node) -> None:
-        self.node, self.settings, self.registry, self.couriers = node, node.settings, node.registry, node.couriers
+        self.node, self.settings, self.registry, self.notifiers = node, node.settings, node.registry, node.notifiers
         self.ledger = Ledger(self.settings.database)
         self.broker = node.new_broker()
-        self.holder = Holder(node.name, self.settings.lease_seconds)
-        self.presence = fleet.Presence(
+        self.lease_owner = LeaseOwner(node.name, self.settings.lease_seconds)
+        self.worker_info = fleet.WorkerInfo(
             id=new_id(), name=node.name, queues=node.queues, agents=list(self.registry.agents)
         )
-        self.instruments = Instruments(self.ledger, self.broker, self.presence)
+        self.instruments = Instruments(self.ledger, self.broker, self.worker_info)
         self.threads = Threads(self)
         # A connection of its own, so that steps which wait for a lock can't starve the heartbeat.
         self._heartbeat_ledger = Ledger(self.settings.database)
-        self.leases = Leases(self._heartbeat_ledger, self.holder, self.presence, node.profiles)
-        self.agents = Agents(self.registry, self.ledger, self.leases, self.holder.lease_seconds)
+        self.leases = Leases(self._heartbeat_ledger, self.lease_owner, self.worker_info, node.profiles)
+        self.agents = Agents(self.registry, self.ledger, self.leases, self.lease_owner.lease_seconds)
         self.transcripts = Transcripts()
         self.writer = Writer(self.broker)
         self.sweeper = Sweeper(self)
@@ -90,28 +90,28 @@ class Process:
         for thread in self._threads:
             thread.join(timeout=2)
         with suppress(Unavailable):
-            self.hand_back()
-            fleet.leave(self.ledger, self.presence)
+            self.release_steps()
+            fleet.leave(self.ledger, self.worker_info)
         self.instruments.flush()
         self.ledger.close()
         self._heartbeat_ledger.close()
         self.broker.close()
 
-    def hand_back(self) -> None:
+    def release_steps(self) -> None:
         if self.leases.held:
-            self.tell(self.leases.hand_back())
+            self.tell(self.leases.release_steps())
         self.writer.send()
 
     def run_step(self, step_id: str, task_id: str | None = None, *, orphaned: bool = False) -> list[StepStatus]:
         """Claims the step, and goes on for as long as a commit claims the next. Gives how each went."""
         statuses: list[StepStatus] = []
         if self.draining:  # it may exit at any moment, and a claim would be left to run out
-            self.patiently(claims.put_off, self.ledger, step_id, 0)
+            self.retry_on_outage(claims.postpone, self.ledger, step_id, 0)
             return statuses
         with ExitStack() as suspicion:
             claim = self._claim(step_id, suspicion)
             if claim and self.draining:  # the claim may have waited out an outage
-                self.patiently(claims.put_back, self.ledger, claim.step, StepStatus.delayed)
+                self.retry_on_outage(claims.unclaim, self.ledger, claim.step, StepStatus.delayed)
                 return statuses
             while claim:
                 lease = self.leases.hold(claim.step)
@@ -128,34 +128,36 @@ class Process:
 
     def _claim(self, step_id: str, suspicion: ExitStack) -> Claim | None:
         """One suspect at a time, so that a poisonous step can't keep taking the same neighbours with it."""
-        if claim := self.patiently(claims.claim, self.ledger, Ticket(step_id), self.holder):
+        if claim := self.retry_on_outage(claims.claim, self.ledger, ClaimRequest(step_id), self.lease_owner):
             return claim
         if not self._one_suspect.acquire(blocking=False):
-            self.patiently(claims.put_off, self.ledger, step_id, _DEFER_SECONDS)
+            self.retry_on_outage(claims.postpone, self.ledger, step_id, _DEFER_SECONDS)
             return None
         suspicion.callback(self._one_suspect.release)
-        return self.patiently(claims.claim, self.ledger, Ticket(step_id, may_be_suspect=True), self.holder)
+        return self.retry_on_outage(
+            claims.claim, self.ledger, ClaimRequest(step_id, may_be_suspect=True), self.lease_owner
+        )
 
     def _carry_out(
         self, claim: Claim, lease: Lease, task_id: str | None, statuses: list[StepStatus], orphaned: bool
     ) -> Claim | None:
         formats.require_known(claim.run.format)
-        if claim.step.kind == ERRAND:
-            statuses.append(run_errand(self, claim, news := News()))
-            self.tell(news, task_id)
+        if claim.step.kind == NOTIFICATION:
+            statuses.append(send_notification(self, claim, outbox := Outbox()))
+            self.tell(outbox, task_id)
             return None
-        agent, verdict = self.patiently(self.agents.find, claim, orphaned)
+        agent, forced_outcome = self.retry_on_outage(self.agents.find, claim, orphaned)
         if agent is None:  # in a rolling deploy, another worker has it
-            reason = f"Worker {self.holder.name} doesn't have the agent {claim.run.agent}."
-            self.patiently(parking.park, self.ledger, claim, reason, _DEFER_SECONDS)
+            reason = f"Worker {self.lease_owner.name} doesn't have the agent {claim.run.agent}."
+            self.retry_on_outage(parking.park, self.ledger, claim, reason, _DEFER_SECONDS)
             return None
-        committed = Attempt(self, claim, lease, agent).carry_out(verdict)
+        committed = Attempt(self, claim, lease, agent).carry_out(forced_outcome)
         if committed is None:
             return None
         statuses.append(committed.status)
-        telemetry.count(committed.turn)
+        telemetry.count(committed.decision)
         self.instruments.note_commit(claim, committed, time.monotonic() - lease.since)
-        self.tell(committed.news, task_id)
+        self.tell(committed.outbox, task_id)
         return committed.next
 
     def _pass_up(self, claim: Claim, error: Unreadable) -> None:
@@ -164,17 +166,17 @@ class Process:
             log.warning("Step %s of run %s waits for another worker: %s", claim.step.label, claim.step.run_id, error)
         # A run in a newer format is woken only by newer workers. Any other comes back to this one.
         delay = _DEFER_SECONDS if claim.run.format > formats.NEWEST else _REREAD_SECONDS
-        self.patiently(parking.park, self.ledger, claim, str(error), delay)
-        self.patiently(parking.free_session, self.ledger, claim.run, news := News())
-        self.tell(news)
+        self.retry_on_outage(parking.park, self.ledger, claim, str(error), delay)
+        self.retry_on_outage(parking.free_session, self.ledger, claim.run, outbox := Outbox())
+        self.tell(outbox)
 
-    def tell(self, news: News, task_id: str | None = None) -> None:
+    def tell(self, outbox: Outbox, task_id: str | None = None) -> None:
         with suppress(Unavailable, redis.RedisError):  # the sweeper comes by every gate anyway
-            for key in news.gates:
-                gates.admit(self.ledger, key, self.broker.room, news)
-        self.writer.post(self.broker.commands(news, task_id))
+            for key in outbox.gates:
+                gates.admit(self.ledger, key, self.broker.room, outbox)
+        self.writer.post(self.broker.commands(outbox, task_id))
 
-    def patiently(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def retry_on_outage(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Waits out a database outage, until the process stops or its drain is over."""
         pause = 0.05
         while True:

@@ -65,7 +65,7 @@ class Attempt:
 
         if committed:
             self._reading.note_commit(self.claim, committed)
-        if not (committed and committed.turn.settled):
+        if not (committed and committed.decision.settled):
             self.process.transcripts.give_back(self.run, self._reading)
         return committed
 
@@ -73,7 +73,7 @@ class Attempt:
         process, step = self.process, self.step
         if step.payload is not None:
             return load_outcome(step.payload)
-        self.claim.stored = self.claim.stored or process.patiently(
+        self.claim.stored = self.claim.stored or process.retry_on_outage(
             StoredState.read, process.ledger, self.run, step.effect
         )
         self.state = self.claim.stored.state
@@ -83,12 +83,12 @@ class Attempt:
         effect = self.state.pending[step.effect or 0]
         allowed = time_allowed(self.agent, self.state)
         if allowed and self.run.deadline is None and self.state.status is RunStatus.running:
-            process.patiently(claims.start_clock, process.ledger, self.run, allowed)
+            process.retry_on_outage(claims.start_clock, process.ledger, self.run, allowed)
 
         scope = Scope(
             agent=self.agent,
             state=self.state,
-            transcript=partial(process.patiently, self._reading.for_claim, process.ledger, self.claim),
+            transcript=partial(process.retry_on_outage, self._reading.for_claim, process.ledger, self.claim),
             emit=self._emit,
             abort=self.lease.abort,
             limits=process.settings.overridden_by(self.agent.limits),
@@ -108,7 +108,7 @@ class Attempt:
         except redis.RedisError:
             fits = False
         if not fits:
-            process.patiently(claims.put_back, process.ledger, self.step, StepStatus.gated, cost=estimate)
+            process.retry_on_outage(claims.unclaim, process.ledger, self.step, StepStatus.gated, cost=estimate)
             return None
         outcome = self._perform(effect, scope)
         try:
@@ -120,7 +120,11 @@ class Attempt:
 
     def _perform(self, effect: Effect, scope: Scope) -> Outcome:
         process = self.process
-        root = process.patiently(reads.root_of, process.ledger, self.run) if isinstance(effect, CallTool) else self.run
+        root = (
+            process.retry_on_outage(reads.root_of, process.ledger, self.run)
+            if isinstance(effect, CallTool)
+            else self.run
+        )
         began = max(self.step.started_at or 0, self.claim.updated_at)  # never before the entry that it follows
         self._feed = Feed(process.writer, root, self.claim.entries, effect.id, self.step.number, began)
         has_deadline = bool(self.run.deadline or root.deadline)
@@ -143,14 +147,14 @@ class Attempt:
                 return outcome
             time.sleep(pause)
             # A write, since a read-only ledger answers reads.
-            process.patiently(claims.renew, process.ledger, [self.step], process.holder)
+            process.retry_on_outage(claims.renew, process.ledger, [self.step], process.lease_owner)
             if not self._is_held():  # the outage may have been a failover that lost the claim
                 return outcome
         scope.will_retry = None
         return perform()
 
     def _is_held(self) -> bool:
-        return bool(self.process.patiently(claims.still_held, self.process.ledger, [self.step]))
+        return bool(self.process.retry_on_outage(claims.still_held, self.process.ledger, [self.step]))
 
     def _emit(self, event: RunResponseEvent) -> None:
         parent = self.state.spec.parent
@@ -162,13 +166,13 @@ class Attempt:
         by = Committer(
             agent=self.agent,
             limits=process.settings.overridden_by(self.agent.limits),
-            holder=process.holder,
+            lease_owner=process.lease_owner,
             member_queue=partial(process.agents.member_queue, self.agent),
             goes_on=self._goes_on,
             shared_format=process.sweeper.shared_format,
         )
         try:
-            return process.patiently(commit, process.ledger, self.claim, outcome, by)
+            return process.retry_on_outage(commit, process.ledger, self.claim, outcome, by)
         except Unreadable:  # a newer worker has changed the run meanwhile, and one will commit this outcome
             self.step.payload = outcome.to_json()
             raise

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from agent_core.support.concurrency import in_thread
 from agent_workers.ledger import claims, formats, gates, parking, states, sweeps
-from agent_workers.ledger.rows import News
+from agent_workers.ledger.rows import Outbox
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
@@ -35,30 +35,30 @@ class Sweeper:
         self._aside: Future[None] | None = None
 
     def sweep(self) -> None:
-        process, news = self._process, News()
-        able = sweeps.Abilities(tuple(process.registry.agents), tuple(process.presence.queues))
+        process, outbox = self._process, Outbox()
+        able = sweeps.Abilities(tuple(process.registry.agents), tuple(process.worker_info.queues))
         found = sweeps.look(self._ledger, able)
         self.shared_format = found.shared_format
         try:
             if found.due:
-                sweeps.wake_due(self._ledger, news, able)
+                sweeps.wake_due(self._ledger, outbox, able)
             if found.overdue:
-                sweeps.enforce_deadlines(self._ledger, news)
-            if found.expired and process.leases.healthy_for >= process.holder.lease_seconds:
-                process.instruments.note_lost(lost := claims.take_back(self._ledger, news))
+                sweeps.enforce_deadlines(self._ledger, outbox)
+            if found.expired and process.leases.healthy_for >= process.lease_owner.lease_seconds:
+                process.instruments.note_lost(lost := claims.reclaim_expired(self._ledger, outbox))
                 for step in lost:
                     log.warning("Took %s of run %s back from %s", step.label, step.run_id, step.worker)
             if found.halts:
-                parking.make_way(self._ledger, news)
+                parking.make_way(self._ledger, outbox)
             if found.gated:
-                news.gates.update(gates.crowded(self._ledger))
+                outbox.gates.update(gates.crowded(self._ledger))
         finally:
-            process.tell(news)
+            process.tell(outbox)
 
         now = time.monotonic()
         if found.halts:
             self._run_aside(partial(sweeps.wake_stuck_halts, self._ledger, able.agents))
-        if now - self._unknown_at > process.holder.lease_seconds and process.agents.knows_the_fleet:
+        if now - self._unknown_at > process.lease_owner.lease_seconds and process.agents.knows_the_fleet:
             self._unknown_at = now
             parking.unpark_unknown(self._ledger)
         if now - self._orphans_at > _ORPHANS_EVERY and process.leases.healthy_for > _ORPHANS_EVERY:
@@ -82,8 +82,10 @@ class Sweeper:
                 continue
             oldest = self._process.broker.oldest_message(backlog.queue, backlog.rank)
             sent_before = sent_before if oldest is None else min(sent_before, oldest - _CLOCK_SLACK)
-            while backlog.oldest < sent_before and sweeps.resend(self._ledger, backlog, sent_before, news := News()):
-                self._process.tell(news)
+            while backlog.oldest < sent_before and sweeps.resend(
+                self._ledger, backlog, sent_before, outbox := Outbox()
+            ):
+                self._process.tell(outbox)
 
     def _run_aside(self, find: Callable[[], list[str]], *, orphaned: bool = False) -> None:
         """Ends runs without a slot, since the very tools that should stop may be holding all of them."""

@@ -44,7 +44,7 @@ class Reading:
     def note_commit(self, claim: Claim, committed: Committed) -> None:
         """Saves the next step a read, if no other entry lies in between."""
         if self._ends_at(claim) and committed.mark.entry == claim.entries + 1:
-            self._extend(committed.turn.records, committed.mark)
+            self._extend(committed.decision.records, committed.mark)
 
     @property
     def size(self) -> int:

@@ -18,7 +18,7 @@ from agent_workers.errors import SetupError
 from agent_workers.ledger import notifications, reads
 from agent_workers.settings import PREFIX, Settings
 from agent_workers.webhooks import WebhookPolicy
-from agent_workers.worker.notifications import Errand, GiveUp, TryLater
+from agent_workers.worker.notifications import GiveUp, Notification, TryLater
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
@@ -35,15 +35,15 @@ def signer(settings: Settings, tenant: str) -> Webhook:
         raise SetupError(problem) from None
 
 
-def call_webhook(process: Process, errand: Errand) -> None:
-    run, about = errand.run, errand.about
+def call_webhook(process: Process, notification: Notification) -> None:
+    run, about = notification.run, notification.about
     try:
-        url = WebhookPolicy.of(process.settings).check(errand.to, run.tenant)
+        url = WebhookPolicy.of(process.settings).check(notification.to, run.tenant)
     except ValueError as refusal:
         raise GiveUp(str(refusal)) from None
 
     # The id and the body are the same on every try.
-    body, now = _body(process, errand), datetime.now(UTC)
+    body, now = _body(process, notification), datetime.now(UTC)
     # The time sets the event apart from a lost one with the same number. An errand of 0.1.0 has none.
     entry = [str(about[name]) for name in ("entry", "time") if name in about]
     message_id = "msg_" + derived_id(run.tenant, run.run_id, str(run.id), *entry).replace("-", "")
@@ -62,8 +62,8 @@ def call_webhook(process: Process, errand: Errand) -> None:
         raise TryLater(f"{url.host} answered {status}.{note}")
 
 
-def _body(process: Process, errand: Errand) -> str:
-    run, about = errand.run, errand.about
+def _body(process: Process, notification: Notification) -> str:
+    run, about = notification.run, notification.about
     happened = datetime.fromtimestamp(notifications.time_of(process.ledger, run, about["entry"]), UTC)
     metadata = reads.info(process.ledger, run.tenant, run.run_id).metadata
     data = {"run_id": run.run_id, "status": about["status"], "metadata": metadata, "error": about["error"]}

@@ -17,7 +17,7 @@ from agent_core import OpenAIChat
 from agent_core.local.printing import LastScreenful
 from agent_core.support.terminal import printable
 from agent_workers.cli.dev.stack import server_variables, start, stop_as_on_ctrl_c
-from agent_workers.cli.narration import Answer, narrate
+from agent_workers.cli.narration import RunText, narrate
 from agent_workers.cli.output import one_line, out, say
 from agent_workers.cli.tree import RunTree
 from agent_workers.cli.worker import READY
@@ -74,7 +74,7 @@ def demo(
 
 def _draw(backend: DirectBackend, run_id: str) -> None:
     """The tree grows as the ledger does, and the answer as its tokens come."""
-    answer = Answer()
+    answer = RunText()
 
     def picture() -> RenderableType:
         return Group(RunTree.read(backend, run_id), Text(f"\n{printable(answer.draft)}", "bold"))
@@ -86,5 +86,5 @@ def _draw(backend: DirectBackend, run_id: str) -> None:
 
 
 def _tell(backend: DirectBackend, run_id: str) -> None:
-    narrate(backend.events(run_id, None), Answer())
+    narrate(backend.events(run_id, None), RunText())
     out.print("", RunTree.read(backend, run_id), sep="\n")
