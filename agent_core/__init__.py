@@ -26,7 +26,7 @@ from agent_core.knowledge.document import Document
 from agent_core.knowledge.vector_db import VectorDb
 from agent_core.memory.memory import Memory
 from agent_core.models.azure import AzureOpenAI
-from agent_core.models.base import Model, ModelRequest, Reply, ToolCall, Usage
+from agent_core.models.base import Model, ModelRequest, Reply, ToolCall
 from agent_core.models.openai_chat import OpenAIChat, OpenAILike
 from agent_core.models.openai_responses import OpenAIResponses
 from agent_core.observability.telemetry import counters
@@ -42,6 +42,7 @@ from agent_core.values.memories import SessionSummary, UserMemory
 from agent_core.values.messages import Message
 from agent_core.values.reasoning import NextAction, ReasoningStep, ReasoningSteps
 from agent_core.values.response import RunResponse, RunStatus
+from agent_core.values.usage import Usage
 
 if TYPE_CHECKING:
     from agent_core.knowledge.embedders import Embedder, FastEmbedEmbedder, OpenAIEmbedder

@@ -1,22 +1,17 @@
-"""The agent: its parameters, each declared once, and methods that only delegate."""
+"""`Agent`: the parameters of `definition/fields.py`, plus methods that delegate to `local/`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
 from agent_core.definition import checks
-from agent_core.knowledge.base import AgentKnowledge
+from agent_core.definition.fields import Tool
 from agent_core.local import launch, stores
-from agent_core.local.remembered import Local
-from agent_core.memory.memory import Memory
-from agent_core.models.base import Model
-from agent_core.storage.base import Storage
-from agent_core.tools.toolkit import Toolkit
-from agent_core.values.events import RunEvent
+from agent_core.local.remembered import LocalAgent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.memories import SessionSummary, UserMemory
@@ -26,229 +21,16 @@ from agent_core.values.response import RunResponse
 if TYPE_CHECKING:
     from rich.console import Console
 
-Tool = Callable[..., Any] | Toolkit | dict[str, Any]
 Input = str | list[Any] | dict[str, Any] | BaseModel | None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)  # a generated repr could print secrets
-class Agent:
+class Agent(LocalAgent):
     """A model with its prompt, tools and stores. One agent can serve many users at once."""
 
-    # Identity
-    model: Model | None = None
-    """Unset: `OpenAIChat(id="gpt-4o")`."""
-    fallback_models: list[Model] | None = None
-    """Tried in order once a model's retries are spent or its quota is empty."""
-    name: str | None = None
-    """On responses and events. Workers know the agent by it."""
-    agent_id: str | None = None
-    """Unset: a UUID made at the first run; on workers, one derived from the name."""
-    introduction: str | None = None
-    """An assistant message that opens the history, when history is sent."""
-
-    # Sessions
-    user_id: str | None = None
-    """The user of runs that name none."""
-    session_id: str | None = None
-    """The current session. Unset: a UUID, made once. A run's `session_id` becomes current."""
-    session_name: str | None = None
-    """Stored with the session."""
-    session_state: dict[str, Any] | None = None
-    """Each new session's state; stored state is merged over it. After a run, that run's."""
-    storage: Storage | None = None
-    """Read before each run and written after. Unset: this process, or the ledger's database."""
-    agent_data: dict[str, Any] | None = None
-    """Stored with the session, never sent."""
-    user_data: dict[str, Any] | None = None
-    """Stored with the session, never sent."""
-    extra_data: dict[str, Any] | None = None
-    """Stored with the session, merged over the stored value."""
-
-    # History
-    add_history_to_messages: bool = False
-    """Sends the session's earlier completed and paused runs."""
-    num_history_runs: int = 3
-    """How many of them, the latest."""
-    read_chat_history: bool = False
-    """Adds the tool `get_chat_history`."""
-    read_tool_call_history: bool = False
-    """Adds the tool `get_tool_call_history`."""
-    search_previous_sessions_history: bool = False
-    """Adds the tool `get_previous_session_messages`, for this user's other sessions."""
-    num_history_sessions: int = 2
-    """How many sessions that tool reads."""
-
-    # Context
-    context: dict[str, Any] | None = None
-    """Values for tools and prompt functions."""
-    add_context: bool = False
-    """Appends the context to the user message, as JSON."""
-    resolve_context: bool = True
-    """Calls the context's functions before each run, with `agent` if they declare it."""
-
-    # Memory
-    memory: Memory | None = None
-    """Where user memories are kept, and the model that writes them and summaries."""
-    enable_user_memories: bool = False
-    """After each answer, notes what the user's message says about them."""
-    enable_agentic_memory: bool = False
-    """Adds the tool `update_user_memory`."""
-    enable_session_summaries: bool = False
-    """Summarises the session after each run."""
-    add_memory_references: bool | None = None
-    """Puts the user's memories in the system message. Unset: if memories are enabled."""
-    add_session_summary_references: bool | None = None
-    """Puts the summary in the system message. Unset: if summaries are enabled."""
-
-    # Knowledge
-    knowledge: AgentKnowledge | None = None
-    """What is searched."""
-    knowledge_filters: dict[str, Any] | None = None
-    """Metadata that hits must have. A run's filters are merged over these."""
-    enable_agentic_knowledge_filters: bool = False
-    """Lets the model add filters of its own to a search."""
-    add_references: bool = False
-    """Searches with the user's message, and appends the hits to it."""
-    retriever: Callable[..., Any] | None = None
-    """Replaces the search. Gets `query`, `num_documents`, `agent` and `filters` if it declares them."""
-    references_format: Literal["json", "yaml"] = "json"
-    """How hits are written out."""
-    search_knowledge: bool = True
-    """With knowledge or a retriever, adds the tool `search_knowledge_base`."""
-    update_knowledge: bool = False
-    """Adds the tool `add_to_knowledge`."""
-
-    # Tools
-    tools: list[Tool] | None = None
-    """Functions, `Function`s, toolkits, and dicts that are sent verbatim. The first of a name wins."""
-    show_tool_calls: bool = False
-    """`print_response` shows the calls."""
-    tool_call_limit: int | None = None
-    """Calls in one run. At the limit, the model gets one last request without them."""
-    tool_choice: str | dict[str, Any] | None = None
-    """Sent verbatim. Forcing a call covers only the first request."""
-    tool_hooks: list[Callable[..., Any]] | None = None
-    """Wrap every tool, outside its own hooks. Each is `hook(name, proceed, arguments)`."""
-
-    # Reasoning
-    reasoning: bool = False
-    """Reasons in steps before answering."""
-    reasoning_model: Model | None = None
-    """The model for that. Setting it turns reasoning on."""
-    reasoning_agent: Agent | None = None
-    """Replaces the built-in reasoner, when reasoning is on."""
-    reasoning_min_steps: int = 1
-    """Stated in the reasoner's prompt."""
-    reasoning_max_steps: int = 10
-    """Stated likewise, and the most rounds there can be."""
-
-    # System message
-    system_message: str | Callable[..., Any] | Message | None = None
-    """Replaces the built one."""
-    system_message_role: str = "system"
-    """Its role."""
-    create_default_system_message: bool = True
-    """False: none is built."""
-    description: str | None = None
-    """Opens the system message."""
-    goal: str | None = None
-    """What the agent is trying to achieve."""
-    success_criteria: str | None = None
-    """How it knows that it has."""
-    instructions: str | list[str] | Callable[..., Any] | None = None
-    """Text, a list, or a function of `agent` that gives either."""
-    expected_output: str | None = None
-    """What an answer should look like."""
-    additional_context: str | None = None
-    """More text, after the expected output."""
-    markdown: bool = False
-    """Asks for markdown, unless `response_model` is set."""
-    add_name_to_instructions: bool = False
-    """States the agent's name."""
-    add_datetime_to_instructions: bool = False
-    """States the local time."""
-    add_location_to_instructions: bool = False
-    """States `AGENT_CORE_LOCATION` from the environment, else the time zone's name."""
-    timezone_identifier: str | None = None
-    """An IANA name that overrides the machine's zone."""
-    add_state_in_messages: bool = False
-    """Fills `{key}` in system text and `user_message` from state, context, `extra_data`, `user_id`."""
-
-    # User message
-    add_messages: list[dict[str, Any] | Message] | None = None
-    """Sent after the system message, such as examples."""
-    user_message: str | list[Any] | dict[str, Any] | Callable[..., Any] | Message | None = None
-    """Replaces the input. A function gets `agent`, `message` and `references` if it declares them."""
-    user_message_role: str = "user"
-    """Its role."""
-    create_default_user_message: bool = True
-    """False: the input is sent without references or context."""
-
-    # Retries and bounds
-    retries: int = 0
-    """Extra attempts at a model call that failed with 408, 409, 429, 5xx or a broken connection."""
-    delay_between_retries: float = 1
-    """The least wait before each, in seconds."""
-    exponential_backoff: bool = False
-    """Doubles the wait after each failure."""
-    run_timeout: float | None = None
-    """Seconds, without pauses, after which a run fails with `RunTimeout`."""
-    token_budget: int | None = None
-    """Tokens, with its members', past which a run fails with `BudgetExceeded`."""
-    limits: dict[str, int] | None = None
-    """Overrides the settings' limits for it and its members, as in `{"max_model_calls": 50}`."""
-    queue: str = "agents"
-    """On workers, the Celery queue of its steps."""
-
-    # Output
-    response_model: type[BaseModel] | None = None
-    """The run's content is an instance of this class."""
-    parse_response: bool = True
-    """False: the same request, but the content stays text."""
-    use_json_mode: bool = False
-    """Asks for any JSON object and lists the fields, for servers that take no schema."""
-    parser_model: Model | None = None
-    """Turns the main model's free answer into the `response_model`."""
-    parser_model_prompt: str | None = None
-    """The parser's system message."""
-    save_response_to_file: str | None = None
-    """A path for the content. Fills `{name}`, `{user_id}`, `{session_id}` and `{run_id}`."""
-
-    # Events
-    stream: bool | None = None
-    """The default for runs."""
-    stream_intermediate_steps: bool = False
-    """The default for runs: also yields the events of starts, retries, reasoning and memory."""
-    store_events: bool = False
-    """Keeps the run's own events in `RunResponse.events`: not members', tool progress or content resets."""
-    events_to_skip: list[RunEvent] | None = None
-    """Yielded but not kept. Unset: content events."""
-
-    # Team
+    # These two narrow the base class's types, which can't name `Agent`.
     team: list[Agent] | None = None
-    """Members to which it can hand tasks."""
-    team_data: dict[str, Any] | None = None
-    """Stored with the session, and shared with members."""
-    role: str | None = None
-    """Stated in its own system message and in its leader's."""
-    respond_directly: bool = False
-    """As a member, its result joins the leader's content and ends the leader's run."""
-    add_transfer_instructions: bool = True
-    """False: no text about the team. The transfer tools stay."""
-    team_response_separator: str = "\n"
-    """Appended to each member's result."""
-
-    # Diagnostics
-    debug_mode: bool = False
-    """Logs this agent's messages and tool calls."""
-    monitoring: bool = False
-    """Makes an OpenTelemetry trace of each run, through the global tracer provider."""
-    telemetry: bool = True
-    """Counts runs, calls and tokens locally. Nothing is sent anywhere."""
-
-    run_id: str | None = field(default=None, init=False)
-    run_response: RunResponse | None = field(default=None, init=False)
-    _local: Local = field(default_factory=Local, init=False)
+    reasoning_agent: Agent | None = None
 
     def __post_init__(self) -> None:
         checks.check_agent(self)

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
-
-if TYPE_CHECKING:
-    from agent_core.values.messages import Message
+from collections.abc import Sequence
+from typing import Any, ClassVar, Protocol
 
 
 class AgentError(Exception):
@@ -128,15 +124,22 @@ class StructuredOutputError(ModelProviderError):
         self.content = content
 
 
+class _Message(Protocol):
+    """Stands for `Message`, which this module can't import: the values import these errors."""
+
+    role: str
+    keep_in_history: bool
+
+
 class SteerAgentRun(Exception):
     """Raised by a tool: `str(exc)` becomes its result, and the given messages follow it."""
 
     def __init__(
         self,
         exc: object,
-        user_message: str | Message | None = None,
-        agent_message: str | Message | None = None,
-        messages: list[Message | dict[str, Any]] | None = None,
+        user_message: str | _Message | None = None,
+        agent_message: str | _Message | None = None,
+        messages: Sequence[_Message | dict[str, Any]] | None = None,
     ) -> None:
         super().__init__(exc)
         self.user_message = user_message
@@ -150,14 +153,3 @@ class RetryAgentRun(SteerAgentRun):
 
 class StopAgentRun(SteerAgentRun):
     """End the run without another model call."""
-
-
-@contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
-    """Wraps the import of an optional dependency, so that its absence names the install command."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"{error.name} is not installed. In the project's folder, run: pip install '.[{extra}]'", name=error.name
-        ) from error

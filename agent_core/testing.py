@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from agent_core.models.base import Model, ModelRequest, Reply, ToolCall, Usage
+from agent_core.models.base import Model, ModelRequest, Reply, ToolCall
 from agent_core.values.response import as_text
+from agent_core.values.usage import Usage
 
 __all__ = ["ScriptedModel", "call"]
 

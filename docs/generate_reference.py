@@ -11,6 +11,7 @@ from pathlib import Path
 import docstring_parser
 
 import agent_core
+from agent_core.definition.fields import Definition
 from agent_core.models.hosted import HostedModel
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -56,7 +57,8 @@ def section(kind: type) -> Iterator[str]:
     yield f"## {kind.__name__}"
     yield from (f"Extends [{base.__name__}](#{base.__name__.lower()})." for base in kind.__bases__ if base in CLASSES)
     yield (doc.description or "").strip()
-    for topic, rows in fields(node, source.splitlines()).items():
+    declared = inspect.getsource(Definition) if kind is agent_core.Agent else source
+    for topic, rows in fields(declared).items():
         yield topic and f"### {topic}"
         yield table(("Name", "Type", "Default", "Meaning"), rows)
     functions = [each for each in node.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)]
@@ -69,8 +71,10 @@ def section(kind: type) -> Iterator[str]:
             yield text
 
 
-def fields(node: ast.ClassDef, lines: list[str]) -> dict[str, list[tuple[str, ...]]]:
+def fields(source: str) -> dict[str, list[tuple[str, ...]]]:
     """Table rows by topic. A comment above a field opens a topic, and the string below it is its meaning."""
+    [node], lines = ast.parse(source).body, source.splitlines()
+    assert isinstance(node, ast.ClassDef)
     topics: dict[str, list[tuple[str, ...]]] = {}
     topic = ""
     for field, below in zip(node.body, [*node.body[1:], None], strict=True):
@@ -82,6 +86,8 @@ def fields(node: ast.ClassDef, lines: list[str]) -> dict[str, list[tuple[str, ..
         default = ast.unparse(field.value) if field.value else ""
         if name.startswith("_") or hint.startswith("ClassVar") or "init=False" in default:
             continue
+        if "Definition" in hint:  # `Agent` narrows these
+            hint = agent_core.Agent.__annotations__[name]
         default = re.sub(r"field\(default_factory=(\w+).*", r"\1()", default)
         meaning = ast.literal_eval(below.value) if isinstance(below, ast.Expr) else ""
         topics.setdefault(topic, []).append((code(name), code(hint), code(default) or "required", meaning))

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from agent_core.definition.fields import Definition
 from agent_core.definition.team import members
-from agent_core.perform.toolbox import as_function
 from agent_core.support.parameters import check_types, kind_of
+from agent_core.tools.function import as_function
 from agent_core.tools.toolkit import Toolkit
 from agent_core.values.limits import Limits, check_overrides
 from agent_core.values.shape import require_json
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
 _LEAST = {
     **dict.fromkeys(("retries", "delay_between_retries", "num_history_runs", "num_history_sessions"), 0),
@@ -24,7 +22,7 @@ _LEAST = {
 }
 
 
-def check_agent(agent: Agent) -> None:
+def check_agent(agent: Definition) -> None:
     check_types(agent, "Agent's")
     if agent.memory:  # a run only logs its memory's failures, so these would never be raised
         check_types(agent.memory, "Memory's")

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from typing import TYPE_CHECKING
 
+from agent_core.definition.fields import Definition
 from agent_core.values.limits import Limits
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
 TRANSFER = "transfer_task_to_"
 _LONGEST_TOOL_NAME = 64
 
 
-def members(agent: Agent) -> dict[str, Agent]:
-    found: dict[str, Agent] = {}
+def members(agent: Definition) -> dict[str, Definition]:
+    found: dict[str, Definition] = {}
     for index, member in enumerate(agent.team or ()):
         unaccented = unicodedata.normalize("NFKD", member.name or "").strip().lower().replace(" ", "_")
         slug = re.sub(r"[^a-z0-9_]", "", unaccented)[: _LONGEST_TOOL_NAME - len(TRANSFER)]
@@ -27,16 +24,16 @@ def members(agent: Agent) -> dict[str, Agent]:
     return found
 
 
-def below(agent: Agent) -> list[Agent]:
+def below(agent: Definition) -> list[Definition]:
     """The agents whose runs are children of this one's."""
     return [*members(agent).values(), *([agent.reasoning_agent] if agent.reasoning_agent else [])]
 
 
-def check_team(agent: Agent, limits: Limits) -> None:
+def check_team(agent: Definition, limits: Limits) -> None:
     """Refuses a cycle, and a team that is nested too deeply."""
-    depths: dict[Agent, int] = {}
+    depths: dict[Definition, int] = {}
 
-    def depth(leader: Agent, above: tuple[Agent, ...]) -> int:
+    def depth(leader: Definition, above: tuple[Definition, ...]) -> int:
         if leader in above:
             raise ValueError(f"The team has a cycle: {' -> '.join(map(_label, (*above, leader)))}.")
         if leader not in depths:
@@ -47,5 +44,5 @@ def check_team(agent: Agent, limits: Limits) -> None:
     limits.check("max_team_depth", f"The depth of the team of {_label(agent)}", depth(agent, ()))
 
 
-def _label(agent: Agent) -> str:
+def _label(agent: Definition) -> str:
     return repr(agent.name) if agent.name else "an unnamed agent"

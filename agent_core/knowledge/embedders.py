@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent_core.errors import AuthenticationError, ModelProviderError, needs_extra
+from agent_core.errors import AuthenticationError, ModelProviderError
 from agent_core.models.failures import failure, retry_after
 from agent_core.models.framing import parse
 from agent_core.models.headers import account_headers, sendable, without_secrets
+from agent_core.support.extras import needs_extra
 from agent_core.support.per_process import per_process
 from agent_core.values.shape import clean
 

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from agent_core.errors import needs_extra
 from agent_core.knowledge.base import AgentKnowledge
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.readers import Unreadable, read_pdf, read_text
 from agent_core.knowledge.vector_db import Sources
+from agent_core.support.extras import needs_extra
 from agent_core.values.shape import clean
 
 log = logging.getLogger(__name__)

@@ -12,12 +12,12 @@ from typing import Any
 
 from filelock import FileLock
 
-from agent_core.errors import needs_extra
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.embedders import Vector
 from agent_core.knowledge.rows import Row, digest
 from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
 from agent_core.knowledge.vector_db import Filters
+from agent_core.support.extras import needs_extra
 from agent_core.support.per_process import per_process
 from agent_core.values.shape import clean
 

@@ -10,13 +10,14 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB, insert
 
-from agent_core.errors import Conflict, needs_extra
+from agent_core.errors import Conflict
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.embedders import Vector
 from agent_core.knowledge.rows import digest
 from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
 from agent_core.knowledge.vector_db import Filters
 from agent_core.support.engine import connected, engine_for, limit_idling, lock_name
+from agent_core.support.extras import needs_extra
 from agent_core.support.outages import spoils_connection
 from agent_core.values.shape import clean
 

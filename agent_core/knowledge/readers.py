@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
-from agent_core.errors import needs_extra
+from agent_core.support.extras import needs_extra
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from agent_core.definition.binding import bind
 from agent_core.definition.checks import check_context
+from agent_core.definition.fields import Definition
 from agent_core.definition.team import check_team
 from agent_core.errors import Conflict, UnknownRun
 from agent_core.local import blocking, concurrent
+from agent_core.local.remembered import LocalAgent
 from agent_core.local.run import LocalRun
 from agent_core.observability import monitoring
 from agent_core.run.decision import streams
@@ -31,7 +33,6 @@ from agent_core.values.snapshot import Snapshot
 from agent_core.values.state import RunState
 
 if TYPE_CHECKING:
-    from agent_core.agent import Agent
     from agent_core.local.printing import Printing
 
 _INPUT = ("message", "messages", "images", "audio", "videos", "files")
@@ -41,8 +42,8 @@ _INPUT = ("message", "messages", "images", "audio", "videos", "files")
 class Launch:
     """A run that is checked and ready. Nothing has happened until it is turned."""
 
-    agent: Agent
-    bound: Agent
+    agent: LocalAgent
+    bound: Definition
     start: Snapshot
     spec: RunSpec
     """With this call's options. A paused run gets them only once its pause is taken."""
@@ -127,7 +128,7 @@ class Launch:
         return self.response
 
 
-def start(agent: Agent, arguments: dict[str, Any]) -> Launch:
+def start(agent: LocalAgent, arguments: dict[str, Any]) -> Launch:
     """`arguments` are those of `Agent.run`."""
     limits = _limits_for(agent, arguments)
     given = read_input(limits, **{name: arguments[name] for name in _INPUT})
@@ -151,7 +152,7 @@ def start(agent: Agent, arguments: dict[str, Any]) -> Launch:
     return Launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), spec, limits)
 
 
-def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
+def resume(agent: LocalAgent, arguments: dict[str, Any]) -> Launch:
     """`arguments` are those of `Agent.continue_run`."""
     limits = _limits_for(agent, arguments)
     run_id, session_id, tools = _which_run(agent, arguments)
@@ -168,11 +169,11 @@ def resume(agent: Agent, arguments: dict[str, Any]) -> Launch:
     return Launch(agent, bound, paused, spec, limits, answer)
 
 
-async def aresume(agent: Agent, arguments: dict[str, Any]) -> Launch:
+async def aresume(agent: LocalAgent, arguments: dict[str, Any]) -> Launch:
     return await asyncio.to_thread(resume, agent, arguments)
 
 
-def start_printing(agent: Agent, arguments: dict[str, Any]) -> Printing:
+def start_printing(agent: LocalAgent, arguments: dict[str, Any]) -> Printing:
     """`arguments` are those of `Agent.print_response`."""
     from agent_core.local.printing import Printing
 
@@ -183,17 +184,17 @@ def start_printing(agent: Agent, arguments: dict[str, Any]) -> Printing:
     return Printing(launch.events, launch.aevents, arguments | settings, show_tool_calls=agent.show_tool_calls)
 
 
-def bound_here(agent: Agent) -> Agent:
+def bound_here(agent: LocalAgent) -> Definition:
     """Also fills in, once, what the agent shows as its own from then on."""
     with agent._local.lock:
         agent.agent_id = agent.agent_id or new_id()
-        agent.memory = agent.memory or agent._local.memory
+        agent.memory = agent.memory or agent._default_memory
         bound = bind(agent, agent.agent_id, agent._local.storage)
         agent.model = bound.model
     return bound
 
 
-def _limits_for(agent: Agent, arguments: dict[str, Any]) -> Limits:
+def _limits_for(agent: LocalAgent, arguments: dict[str, Any]) -> Limits:
     """Also checks the arguments that starting and continuing a run have in common."""
     limits = from_environment().overridden_by(agent.limits)
     for name in ("run_id", "session_id", "user_id", "knowledge_filters"):
@@ -212,12 +213,12 @@ def _continued(spec: RunSpec, arguments: dict[str, Any]) -> RunSpec:
     return RunSpec.model_validate(dict(spec) | changed)
 
 
-def _streaming(agent: Agent, arguments: dict[str, Any]) -> dict[str, Any]:
+def _streaming(agent: LocalAgent, arguments: dict[str, Any]) -> dict[str, Any]:
     stream = agent.stream if arguments["stream"] is None else arguments["stream"]
     return {"stream": bool(stream), "stream_intermediate_steps": arguments["stream_intermediate_steps"]}
 
 
-def _which_run(agent: Agent, arguments: dict[str, Any]) -> tuple[str, str | None, Sequence[ToolExecution]]:
+def _which_run(agent: LocalAgent, arguments: dict[str, Any]) -> tuple[str, str | None, Sequence[ToolExecution]]:
     response: RunResponse | None = arguments["run_response"]
     tools = arguments["updated_tools"]
     if response is None and arguments["run_id"] is not None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent_core.definition.binding import bind_member
+from agent_core.definition.fields import Definition
 from agent_core.observability import telemetry
 from agent_core.perform.scope import Scope
 from agent_core.run.budget import time_allowed, timed_out
@@ -23,14 +24,11 @@ from agent_core.values.response import RunResponse, RunStatus, typed
 from agent_core.values.snapshot import Snapshot
 from agent_core.values.state import RunState
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
-
 ABANDONED = Halt(reason="The caller stopped waiting for the run.")
 
 
 class LocalRun:
-    def __init__(self, agent: Agent, start: Snapshot, limits: Limits, *, parent: LocalRun | None = None) -> None:
+    def __init__(self, agent: Definition, start: Snapshot, limits: Limits, *, parent: LocalRun | None = None) -> None:
         self.agent, self.state, self.parent = agent, start.state, parent
         self.limits = limits.overridden_by(agent.limits)
         self.transcript = Transcript(start.records)

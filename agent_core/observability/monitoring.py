@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from agent_core.definition.fields import Definition
 from agent_core.models.base import Model
 from agent_core.values.effects import CallTool
 from agent_core.values.outcomes import ModelFailed, ModelReplied, ToolReturned
@@ -17,7 +18,6 @@ from agent_core.values.state import RunState, Span
 if TYPE_CHECKING:
     from opentelemetry import context, trace
 
-    from agent_core.agent import Agent
 
 Noted = ToolReturned | ModelReplied | ModelFailed
 Note = Callable[[Noted], None]
@@ -36,7 +36,7 @@ def current_context(span: trace.Span | None = None) -> dict[str, str]:
     return headers
 
 
-def open_run(agent: Agent, state: RunState) -> Span | None:
+def open_run(agent: Definition, state: RunState) -> Span | None:
     """Only takes the span's ids and sampling decision. `close_run` makes the span that is exported."""
     if not agent.monitoring:
         return None
@@ -45,7 +45,7 @@ def open_run(agent: Agent, state: RunState) -> Span | None:
     return Span(context=headers, parent=parent, started_ns=time.time_ns()) if headers else None
 
 
-def close_run(agent: Agent, state: RunState) -> None:
+def close_run(agent: Definition, state: RunState) -> None:
     if state.span is None:
         return
     from opentelemetry import trace
@@ -62,18 +62,20 @@ def close_run(agent: Agent, state: RunState) -> None:
     span.end()
 
 
-def model_span(agent: Agent, state: RunState, model: Model) -> AbstractContextManager[Note]:
+def model_span(agent: Definition, state: RunState, model: Model) -> AbstractContextManager[Note]:
     about = {"gen_ai.provider.name": model.provider.lower(), "gen_ai.request.model": model.id}
     return _span(agent, state, "chat", model.id, about)
 
 
-def tool_span(agent: Agent, state: RunState, effect: CallTool) -> AbstractContextManager[Note]:
+def tool_span(agent: Definition, state: RunState, effect: CallTool) -> AbstractContextManager[Note]:
     name = state.call(effect.call_id).tool.tool_name
     return _span(agent, state, "execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.call.id": effect.call_id})
 
 
 @contextmanager
-def _span(agent: Agent, state: RunState, operation: str, subject: str, attributes: dict[str, str]) -> Iterator[Note]:
+def _span(
+    agent: Definition, state: RunState, operation: str, subject: str, attributes: dict[str, str]
+) -> Iterator[Note]:
     if state.span is None:
         yield lambda outcome: None
         return
@@ -95,7 +97,7 @@ def _note(span: trace.Span, outcome: Noted) -> None:
         _mark_failed(span, "tool_error")
 
 
-def _about(agent: Agent, state: RunState, operation: str) -> dict[str, str]:
+def _about(agent: Definition, state: RunState, operation: str) -> dict[str, str]:
     return {
         "gen_ai.operation.name": operation,
         "gen_ai.agent.id": agent.agent_id or "",
@@ -105,7 +107,7 @@ def _about(agent: Agent, state: RunState, operation: str) -> dict[str, str]:
     }
 
 
-def _run_name(agent: Agent) -> str:
+def _run_name(agent: Definition) -> str:
     return f"invoke_agent {agent.name or ''}".strip()
 
 

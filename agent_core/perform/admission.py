@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from agent_core.definition.fields import Definition
 from agent_core.perform.scope import Scope
-from agent_core.run.gates import Gate, model_gate
+from agent_core.run.gates import model_gate
 from agent_core.run.phases import model_for
 from agent_core.values.effects import CallModel, CallTool, Effect
+from agent_core.values.gate import Gate
 from agent_core.values.outcomes import ModelFailed, ModelReplied, Outcome
 from agent_core.values.state import RunState
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
 _CHARACTERS_IN_A_TOKEN = 4
 
 
-def gate_of(agent: Agent, state: RunState, effect: Effect) -> Gate | None:
+def gate_of(agent: Definition, state: RunState, effect: Effect) -> Gate | None:
     if isinstance(effect, CallModel):
         return model_gate(model_for(agent, state, effect.purpose))
     return state.call(effect.call_id).gate if isinstance(effect, CallTool) else None

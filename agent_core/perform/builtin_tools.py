@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from agent_core.definition.fields import Definition
 from agent_core.knowledge.document import Document
 from agent_core.perform.scope import Scope
 from agent_core.perform.search import given_filters, search
@@ -13,14 +14,11 @@ from agent_core.prompts.history import exchanges
 from agent_core.prompts.user import render_hits
 from agent_core.values.response import RunResponse
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
-
 _MOST_RUNS = 100
 """How far back the history tools look in one session."""
 
 
-def turned_on(agent: Agent) -> list[Callable[..., Any]]:
+def turned_on(agent: Definition) -> list[Callable[..., Any]]:
     searches = agent.search_knowledge and bool(agent.knowledge or agent.retriever)
     switches: dict[Callable[..., Any], bool] = {
         get_chat_history: agent.read_chat_history,

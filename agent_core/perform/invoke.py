@@ -8,17 +8,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from agent_core.definition.fields import Definition
 from agent_core.support.concurrency import contained
 from agent_core.support.forks import Fence
 from agent_core.tools.cache import cached
 from agent_core.tools.context import Injected, ToolContext
 from agent_core.tools.function import Function
 from agent_core.tools.signature import declared
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
 Hook = Callable[..., Any]
 
@@ -36,7 +34,7 @@ class FunctionCall:
 class Invocation:
     function: Function
     shared_hooks: list[Hook]
-    agent: Agent | None
+    agent: Definition | None
     """The run's view, if the tool or a hook takes it."""
     context: ToolContext
     others: list[Injected]

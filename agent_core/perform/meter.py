@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from limits import RateLimitItemPerMinute, parse
 from limits.strategies import MovingWindowRateLimiter, SlidingWindowCounterRateLimiter
 
-from agent_core.run.gates import Gate
+from agent_core.values.gate import Gate
 
 if TYPE_CHECKING:
     from limits.storage import Storage

@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 from functools import partial
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
+from agent_core.definition.fields import Definition
 from agent_core.definition.team import TRANSFER, members
 from agent_core.errors import Conflict
 from agent_core.observability import monitoring
@@ -23,9 +23,6 @@ from agent_core.values.messages import Message
 from agent_core.values.outcomes import Prepared
 from agent_core.values.request import RunInput, RunSpec, StateChanges
 from agent_core.values.shape import clean, is_plain_json
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
 
 def prepare(effect: Prepare, scope: Scope) -> Prepared:
@@ -73,7 +70,7 @@ def _identity(spec: RunSpec) -> StateChanges:
     return StateChanges(values={"current_session_id": spec.session_id, "current_user_id": spec.user_id})
 
 
-def _opening_messages(scope: Scope, view: Agent, given: RunInput, session: AgentSession | None) -> list[Message]:
+def _opening_messages(scope: Scope, view: Definition, given: RunInput, session: AgentSession | None) -> list[Message]:
     call = partial(scope.call, agent=view)
     toolbox = Toolbox(view)
     hits = search(scope, given.text, view=view) if view.add_references and given.text else None

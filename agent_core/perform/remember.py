@@ -12,10 +12,10 @@ from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.schema import response_format
 from agent_core.perform.read_calls import read_arguments
 from agent_core.perform.scope import Scope
-from agent_core.perform.toolbox import as_function
 from agent_core.prompts import memory as prompts
 from agent_core.prompts.history import exchanges
 from agent_core.support.ids import derived_id
+from agent_core.tools.function import as_function
 from agent_core.values.effects import CallModel
 from agent_core.values.memories import SessionSummary, UserMemory
 from agent_core.values.memory_edits import MemoryEdit, edited

@@ -9,9 +9,9 @@ import operator
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from agent_core.local.remembered import Local
+from agent_core.definition.fields import Definition
 from agent_core.memory.memory import Memory
 from agent_core.perform.views import own_copy
 from agent_core.run.children import team_data
@@ -29,13 +29,10 @@ from agent_core.values.shape import clean, require_json
 from agent_core.values.snapshot import Snapshot
 from agent_core.values.state import RunState
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
-
 
 @dataclass(kw_only=True)
 class Scope(Injected):
-    agent: Agent
+    agent: Definition
     """Bound, and only read."""
     state: RunState
     """Only read: the machine alone changes it."""
@@ -89,12 +86,13 @@ class Scope(Injected):
             result = function(**declared(function, **offered))
         return self.wait(result)
 
-    def view(self, session_state: dict[str, Any] | None = None, stored_extra: dict[str, Any] | None = None) -> Agent:
+    def view(
+        self, session_state: dict[str, Any] | None = None, stored_extra: dict[str, Any] | None = None
+    ) -> Definition:
         """The `agent` that user code receives: its own copy, which shows this run and no other."""
         view, spec = own_copy(self.agent), self.state.spec
-        view._local = Local()
+        view._forget_runs()
         view.run_id, view.session_id, view.user_id = spec.run_id, spec.session_id, spec.user_id
-        view.run_response = None
         view.session_state = copy.deepcopy(self.state.session_state if session_state is None else session_state)
         view.team_data = copy.deepcopy(team_data(view.team_data, self.state))
         if stored_extra := stored_extra or self.state.extra_data:
@@ -109,7 +107,7 @@ class Scope(Injected):
                 context[key] = self.resolved[key]
         return view
 
-    def changes(self, before: dict[str, Any], view: Agent) -> StateChanges:
+    def changes(self, before: dict[str, Any], view: Definition) -> StateChanges:
         """What user code did to the session state through `view`."""
         after = view.session_state or {}
         if odd := [key for key in after if not isinstance(key, str)]:

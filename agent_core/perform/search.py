@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from agent_core.definition.fields import Definition
 from agent_core.knowledge.base import AgentKnowledge
 from agent_core.knowledge.document import Document
 from agent_core.perform.scope import Scope
@@ -13,15 +14,12 @@ from agent_core.tools.signature import declared
 from agent_core.values.response import References
 from agent_core.values.shape import clean
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
-
 
 def given_filters(scope: Scope) -> dict[str, Any]:
     return (scope.agent.knowledge_filters or {}) | (scope.state.spec.knowledge_filters or {})
 
 
-def search(scope: Scope, query: str, chosen: dict[str, Any] | None = None, view: Agent | None = None) -> list[Any]:
+def search(scope: Scope, query: str, chosen: dict[str, Any] | None = None, view: Definition | None = None) -> list[Any]:
     """`chosen` are the model's filters, which never override the given ones."""
     agent, started = scope.agent, time.perf_counter()
     filters = ((chosen or {}) | given_filters(scope)) or None

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from agent_core.definition.fields import Definition
 from agent_core.definition.team import TRANSFER, members
 from agent_core.perform import builtin_tools
-from agent_core.tools.function import Function
+from agent_core.tools.function import Function, as_function
 from agent_core.tools.toolkit import Toolkit
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
 
 class Toolbox:
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Definition) -> None:
         self.functions: dict[str, Function] = {}
         self.instructions: list[str] = []
-        self.members: dict[Function, tuple[str, Agent]] = {}
+        self.members: dict[Function, tuple[str, Definition]] = {}
         self._definitions: dict[object, dict[str, Any]] = {}
 
         for item in [*(agent.tools or ()), *builtin_tools.turned_on(agent)]:
@@ -51,15 +48,6 @@ class Toolbox:
             self._definitions[function.name] = function.definition
             self.functions[function.name] = function
             self.instructions += [function.instructions] if function.instructions and function.add_instructions else []
-
-
-def as_function(item: Callable[..., Any]) -> Function:
-    if isinstance(item, Function):
-        return item
-    return _from_callable(item) if isinstance(item, Hashable) else Function.from_callable(item)
-
-
-_from_callable = lru_cache(maxsize=1024)(Function.from_callable)  # a schema takes a millisecond to make
 
 
 # The machine carries these two out itself, so they are only signatures for the model to read.

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING
 
+from agent_core.definition.fields import Definition
 from agent_core.values.request import StateChanges
 from agent_core.values.shape import is_json
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
 _DATA = ("agent_data", "user_data", "extra_data", "team_data")
 _SET_BY_A_RUN = ("session_state", "session_id", "run_id", "run_response")
 """A tool may start a run of its own on the agent that it receives."""
 
 
-def own_copy(agent: Agent) -> Agent:
+def own_copy(agent: Definition) -> Definition:
     """Its lists and dicts are its own. Models, stores and the context's values are still shared."""
     copied = copy.copy(agent)
     for name, value in vars(agent).items():
@@ -25,7 +22,7 @@ def own_copy(agent: Agent) -> Agent:
     return copied
 
 
-def lost_edits(before: Agent, after: Agent) -> list[str]:
+def lost_edits(before: Definition, after: Definition) -> list[str]:
     """The attributes that differ, although no run keeps them."""
     changed = StateChanges.between(vars(before), vars(after)).keys
     # A deep copy of an object needn't equal it, so only JSON tells of an edit.

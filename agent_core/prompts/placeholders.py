@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
+from agent_core.definition.fields import Definition
 
 
-def fill(agent: Agent, text: str | None) -> str | None:
+def fill(agent: Definition, text: str | None) -> str | None:
     """One pass, so a value is never read as a template itself."""
     if not text or not agent.add_state_in_messages:
         return text

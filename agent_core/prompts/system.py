@@ -6,17 +6,15 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zoneinfo import ZoneInfo
 
+from agent_core.definition.fields import Definition
 from agent_core.prompts.output import coverage_instructions, json_instructions
 from agent_core.prompts.placeholders import fill
 from agent_core.prompts.team import LEADING
 from agent_core.values.memories import SessionSummary, UserMemory
 from agent_core.values.messages import Message
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
 
 @dataclass(kw_only=True)
@@ -30,7 +28,7 @@ class Background:
     summary: SessionSummary | None
 
 
-def system_message(agent: Agent, look_up: Callable[[], Background], call: Callable[..., Any]) -> Message | None:
+def system_message(agent: Definition, look_up: Callable[[], Background], call: Callable[..., Any]) -> Message | None:
     """`call` calls one of the agent's prompt functions."""
     given = call(agent.system_message) if callable(agent.system_message) else agent.system_message
     if isinstance(given, Message):
@@ -45,7 +43,7 @@ def system_message(agent: Agent, look_up: Callable[[], Background], call: Callab
     return message.model_copy(update={"keep_in_history": False}) if message.content else None
 
 
-def _parts(agent: Agent, background: Background, call: Callable[..., Any]) -> list[str | None]:
+def _parts(agent: Definition, background: Background, call: Callable[..., Any]) -> list[str | None]:
     instructions = call(agent.instructions) if callable(agent.instructions) else agent.instructions
     if isinstance(instructions, list):
         instructions = _bullets(instructions) if len(instructions) > 1 else "".join(instructions)
@@ -72,7 +70,7 @@ def _parts(agent: Agent, background: Background, call: Callable[..., Any]) -> li
     ]
 
 
-def _output_fields(agent: Agent) -> str | None:
+def _output_fields(agent: Definition) -> str | None:
     if agent.response_model is None:
         return None
     if agent.parser_model:
@@ -80,12 +78,12 @@ def _output_fields(agent: Agent) -> str | None:
     return json_instructions(agent.response_model) if agent.use_json_mode else None
 
 
-def _now(agent: Agent) -> str:
+def _now(agent: Definition) -> str:
     zone = ZoneInfo(agent.timezone_identifier) if agent.timezone_identifier else None
     return f"{datetime.now().astimezone(zone):%Y-%m-%d %H:%M %Z, %A}"
 
 
-def _location(agent: Agent) -> str:
+def _location(agent: Definition) -> str:
     from tzlocal import get_localzone_name
 
     return os.environ.get("AGENT_CORE_LOCATION") or agent.timezone_identifier or get_localzone_name() or "UTC"

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
+from agent_core.definition.fields import Definition
 
 LEADING = (
     "You lead a team of agents. Answer yourself, or hand a task to the member best suited to it with its transfer "
@@ -22,7 +20,7 @@ def task_message(task_description: str, expected_output: str, additional_informa
     )
 
 
-def roster_line(member: Agent, transfer_tool: str, tool_names: Iterable[str]) -> str:
+def roster_line(member: Definition, transfer_tool: str, tool_names: Iterable[str]) -> str:
     facts = {"Role": member.role, "Tools": ", ".join(tool_names), "Reach it with": transfer_tool}
     return "\n".join(
         [f"- {member.name or 'Unnamed'}", *(f"  {label}: {text}" for label, text in facts.items() if text)]

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from agent_core.definition.fields import Definition
 from agent_core.prompts.placeholders import fill
 from agent_core.values.messages import Message
 from agent_core.values.request import RunInput, as_content
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
-
-def user_message(agent: Agent, given: RunInput, hits: list[Any] | None, call: Callable[..., Any]) -> Message | None:
+def user_message(
+    agent: Definition, given: RunInput, hits: list[Any] | None, call: Callable[..., Any]
+) -> Message | None:
     words: Any = given.message
     if callable(agent.user_message):
         words = call(agent.user_message, message=given.message, references=hits)
@@ -37,7 +37,7 @@ def user_message(agent: Agent, given: RunInput, hits: list[Any] | None, call: Ca
     return message.model_copy(update={**media, "from_history": False, "keep_in_history": True})
 
 
-def _followed_up(agent: Agent, text: str, hits: list[Any] | None) -> str:
+def _followed_up(agent: Definition, text: str, hits: list[Any] | None) -> str:
     if hits:
         text += f"\n\nThese passages from the knowledge base may help:\n{render_hits(agent, hits)}"
     if agent.add_context and agent.context:
@@ -45,7 +45,7 @@ def _followed_up(agent: Agent, text: str, hits: list[Any] | None) -> str:
     return text
 
 
-def render_hits(agent: Agent, hits: list[Any]) -> str:
+def render_hits(agent: Definition, hits: list[Any]) -> str:
     if agent.references_format == "json":
         return json.dumps(hits, indent=2, ensure_ascii=False)
     import yaml

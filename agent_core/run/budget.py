@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from agent_core.definition.fields import Definition
 from agent_core.errors import RunTimeout
 from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Halt
 from agent_core.values.state import RunState
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
-
-def tokens_left(agent: Agent, state: RunState) -> int | None:
+def tokens_left(agent: Definition, state: RunState) -> int | None:
     budgets = [budget for budget in (agent.token_budget, state.spec.token_budget) if budget is not None]
     return min(budgets) - (state.tokens - state.allowance_from[0]) if budgets else None
 
 
-def time_allowed(agent: Agent, state: RunState) -> float | None:
+def time_allowed(agent: Definition, state: RunState) -> float | None:
     return min((timeout for timeout in (agent.run_timeout, state.spec.timeout) if timeout is not None), default=None)
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from agent_core.definition.fields import Definition
 from agent_core.definition.team import members
 from agent_core.run import children
 from agent_core.run.decision import Decision
@@ -17,16 +16,13 @@ from agent_core.values.records import Found, Shown, ToolDone
 from agent_core.values.response import RunStatus, as_text
 from agent_core.values.state import Call, RunState
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
-
 OUTCOME_UNKNOWN = (
     "The call was interrupted, and its outcome is unknown: it may or may not have taken effect. It was not repeated."
 )
 _NO_LONGER_PAUSED = dict.fromkeys(("requires_confirmation", "requires_user_input", "external_execution_required"))
 
 
-def at_limit(agent: Agent, state: RunState) -> bool:
+def at_limit(agent: Definition, state: RunState) -> bool:
     return agent.tool_call_limit is not None and state.tool_calls >= agent.tool_call_limit
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from agent_core.definition.fields import Definition
 from agent_core.values.effects import Effect, Persist
 from agent_core.values.events import ALWAYS_STREAMED, RunEvent, RunResponseEvent
 from agent_core.values.failure import Failure
@@ -13,16 +14,13 @@ from agent_core.values.records import Kept, Record
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
-
 _NOT_FROM_MEMBERS = {RunEvent.run_response_content, RunEvent.run_paused}
 """A member's text is its leader's tool result, and its pause reaches the caller as the leader's."""
 
 
 @dataclass
 class Decision:
-    agent: Agent
+    agent: Definition
     state: RunState
     limits: Limits
     effects: list[Effect] = field(default_factory=list)
@@ -86,13 +84,13 @@ def signed(event: RunResponseEvent, state: RunState) -> RunResponseEvent:
     return event
 
 
-def streams(agent: Agent, state: RunState, kind: RunEvent) -> bool:
+def streams(agent: Definition, state: RunState, kind: RunEvent) -> bool:
     """Whether `run(stream=True)` yields events of this kind."""
     asked = state.spec.stream_intermediate_steps
     return kind in ALWAYS_STREAMED or (agent.stream_intermediate_steps if asked is None else asked)
 
 
-def keeps(agent: Agent, state: RunState, kind: RunEvent) -> bool:
+def keeps(agent: Definition, state: RunState, kind: RunEvent) -> bool:
     if not agent.store_events:
         return False
     skipped = [RunEvent.run_response_content] if agent.events_to_skip is None else agent.events_to_skip

@@ -2,21 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from agent_core.models.base import Model
-from agent_core.values.shape import Shape
-
-if TYPE_CHECKING:
-    from agent_core.tools.function import Function
-
-
-class Gate(Shape):
-    key: str
-    rate: str | None = None
-    """Calls in a period, such as "10/second"."""
-    tokens_per_minute: int | None = None
-    concurrency: int | None = None
+from agent_core.tools.function import Function
+from agent_core.values.gate import Gate
 
 
 def tool_gate(function: Function) -> Gate | None:

@@ -12,8 +12,7 @@ to Persist, from any phase.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from agent_core.definition.fields import Definition
 from agent_core.errors import BudgetExceeded, LimitExceeded
 from agent_core.run import calls, deploys, pauses, reasoning, replies
 from agent_core.run.budget import tokens_left
@@ -28,11 +27,8 @@ from agent_core.values.records import Asked, Found, Said
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
 
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
-
-def advance(agent: Agent, state: RunState, outcome: o.Outcome, limits: Limits = DEFAULT_LIMITS) -> Decision:
+def advance(agent: Definition, state: RunState, outcome: o.Outcome, limits: Limits = DEFAULT_LIMITS) -> Decision:
     """Updates `state` in place. An outcome that comes twice or too late changes nothing."""
     decision, heard_from = Decision(agent, state, limits), None
     state.agent_id, state.agent_name = agent.agent_id, agent.name

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from agent_core.definition.fields import Definition
 from agent_core.models.base import Model
 from agent_core.run.decision import Decision
 from agent_core.values.effects import Purpose
 from agent_core.values.events import RunEvent
 from agent_core.values.state import Phase, RunState
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
 
 _MEMORY_PHASES = ("remember", "summarise")
 
@@ -30,24 +26,24 @@ def enter(decision: Decision, phase: Phase) -> None:
     decision.state.phase = phase
 
 
-def uses_parser(agent: Agent) -> bool:
+def uses_parser(agent: Definition) -> bool:
     return agent.response_model is not None and agent.parser_model is not None
 
 
-def shows_text(agent: Agent, purpose: Purpose) -> bool:
+def shows_text(agent: Definition, purpose: Purpose) -> bool:
     """Whether a reply's text is content, to be streamed, rather than something to parse."""
     if agent.response_model is None:
         return purpose == "answer"
     return not agent.parse_response and purpose == ("parse" if uses_parser(agent) else "answer")
 
 
-def answering_model(agent: Agent, state: RunState) -> Model:
+def answering_model(agent: Definition, state: RunState) -> Model:
     assert agent.model is not None, "drivers fill in the default model"
     models = [agent.model, *(agent.fallback_models or ())]
     return models[min(state.fallback, len(models) - 1)]  # a deploy may have shortened the list
 
 
-def model_for(agent: Agent, state: RunState, purpose: Purpose) -> Model:
+def model_for(agent: Definition, state: RunState, purpose: Purpose) -> Model:
     if purpose == "parse" and agent.parser_model:
         return agent.parser_model
     if purpose in _MEMORY_PHASES and agent.memory and agent.memory.model:

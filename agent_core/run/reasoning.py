@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
+from agent_core.definition.reasoner import REASONER, is_native
 from agent_core.prompts.reasoning import ANSWER_NOW, REASON_ON, notes
 from agent_core.run import children
 from agent_core.run.decision import Decision
@@ -19,16 +19,6 @@ from agent_core.values.records import Reasoned, Said
 from agent_core.values.request import RunInput, StateChanges
 from agent_core.values.response import RunStatus
 from agent_core.values.state import Child, Reasoning
-
-if TYPE_CHECKING:
-    from agent_core.agent import Agent
-
-REASONER = "@reasoner"
-"""Its place in a path of members. No member's name starts with @."""
-
-
-def is_native(agent: Agent) -> bool:
-    return agent.reasoning_agent is None and bool(agent.reasoning_model and agent.reasoning_model.reasons_natively)
 
 
 def start(decision: Decision, opening: list[Message]) -> None:

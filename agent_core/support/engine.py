@@ -18,7 +18,7 @@ from filelock import FileLock
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.pool.base import _ConnectionRecord
 
-from agent_core.errors import needs_extra
+from agent_core.support.extras import needs_extra
 from agent_core.support.outages import spoils_connection
 
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, overload
 
@@ -181,3 +181,12 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         return Function.from_callable(function, **options)
 
     return decorate if function is None else decorate(function)
+
+
+def as_function(item: Callable[..., Any]) -> Function:
+    if isinstance(item, Function):
+        return item
+    return _from_callable(item) if isinstance(item, Hashable) else Function.from_callable(item)
+
+
+_from_callable = lru_cache(maxsize=1024)(Function.from_callable)  # a schema takes a millisecond to make

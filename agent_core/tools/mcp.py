@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
-from agent_core.errors import needs_extra
+from agent_core.support.extras import needs_extra
 from agent_core.tools.function import Function
 from agent_core.tools.mcp_connection import Address, Command, Connection, on_mcp_loop
 from agent_core.tools.signature import Signature

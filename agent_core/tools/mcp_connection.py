@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any, TextIO, TypeVar, cast
 from urllib.parse import urlsplit
 
-from agent_core.errors import AgentError, needs_extra
+from agent_core.errors import AgentError
 from agent_core.models.headers import sendable
 from agent_core.support.concurrency import on_loop
+from agent_core.support.extras import needs_extra
 from agent_core.support.per_process import per_process
 
 with needs_extra("mcp"):

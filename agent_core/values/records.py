@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from agent_core.models.base import Usage
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.messages import Message
 from agent_core.values.reasoning import ReasoningStep
 from agent_core.values.response import References
 from agent_core.values.shape import Shape
+from agent_core.values.usage import Usage
 
 
 class Asked(Shape):

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 from agent_core.errors import Conflict
-from agent_core.run.gates import Gate
 from agent_core.values.effects import Effect, Prepare
 from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure
+from agent_core.values.gate import Gate
 from agent_core.values.memories import SessionSummary
 from agent_core.values.memory_edits import MemoryEdit
 from agent_core.values.messages import Message

@@ -13,7 +13,7 @@ from agent_core.errors import (
     QuotaError,
     RefusalError,
 )
-from agent_core.models.base import Usage
+from agent_core.values.usage import Usage
 from tests.models.wire import DONE, Answer, call, completion, delta, finish, fragment, plain, stream
 
 ONE, TWO = '{"a":1}', '{"a":2}'

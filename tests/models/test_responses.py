@@ -5,12 +5,13 @@ from openai.types import responses as sdk
 from pydantic import BaseModel, TypeAdapter
 
 from agent_core.errors import ContentFilterError, ContextLengthError, ModelProviderError, RefusalError
-from agent_core.models.base import ToolCall, Usage
+from agent_core.models.base import ToolCall
 from agent_core.models.openai_chat import OpenAILike
 from agent_core.models.openai_responses import OpenAIResponses
 from agent_core.models.schema import response_format
 from agent_core.values.media import Audio, File, Image
 from agent_core.values.messages import Message
+from agent_core.values.usage import Usage
 from tests.models.wire import DONE, as_message, ask, call, completion, event, plain, stream
 
 REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}

@@ -160,7 +160,7 @@ class Json(Asyncio):
 
     def _call(self, agent, method, first, **options):
         if agent._local.storage is not self._storage:
-            agent._local.storage, agent._local.memory = self._storage, Memory(db=self._memories)
+            agent._local.storage, agent._default_memory = self._storage, Memory(db=self._memories)
         return super()._call(agent, method, first, **options)
 
 

@@ -14,8 +14,8 @@ from agent_core import Agent, Memory, SqliteStorage, ToolContext, tool
 from agent_core.errors import ModelProviderError, QuotaError
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, Settings
-from agent_workers.gateway.app import create_app
 from agent_workers.testing import embedded
+from agent_workers.ui.app import create_app
 from tests.support.fixtures import _installed
 from tests.support.services import Redis, free_port
 from tests.support.waiting import wait_until

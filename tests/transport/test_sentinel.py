@@ -10,7 +10,7 @@ import redis
 from celery import Celery
 
 from agent_core import RunEvent
-from agent_core.run.gates import Gate
+from agent_core.values.gate import Gate
 from agent_workers import SetupError, Unavailable
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.counts import totals

@@ -6,10 +6,10 @@ import httpx
 import pytest
 
 from agent_workers import Client
-from agent_workers.gateway.app import create_app
 from agent_workers.settings import Settings
 from agent_workers.testing import embedded
 from agent_workers.transport.embedded_redis import fake_redis
+from agent_workers.ui.app import create_app
 from tests.ui.agents import AGENTS, released
 from tests.ui.support import serving
 

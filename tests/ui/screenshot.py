@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from agent_core import Agent, ToolContext, tool
 from agent_core.testing import ScriptedModel, call
-from agent_workers.gateway.app import create_app
 from agent_workers.settings import Settings
+from agent_workers.ui.app import create_app
 from tests.support.fleet import ROOT, Fleet
 from tests.support.services import Postgres, Redis
 from tests.support.waiting import wait_until

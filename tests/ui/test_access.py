@@ -6,9 +6,9 @@ import pytest
 from starlette.testclient import TestClient
 
 from agent_core import RunStatus
-from agent_workers.gateway.app import create_app
 from agent_workers.settings import Settings
 from agent_workers.ui import signin
+from agent_workers.ui.app import create_app
 from tests.ui.support import words
 
 

@@ -4,10 +4,10 @@ import pytest
 from starlette.testclient import TestClient
 
 from agent_workers.client.request import RunRequest
-from agent_workers.gateway.app import create_app
 from agent_workers.ledger import fleet
 from agent_workers.ledger.tables import steps
 from agent_workers.settings import Settings
+from agent_workers.ui.app import create_app
 from tests.ui.agents import MARKUP
 from tests.ui.support import wait_for_words, words
 

@@ -13,6 +13,7 @@ from types import ModuleType
 from dotenv import load_dotenv
 
 from agent_core import Agent, Function, Model, OpenAIChat
+from agent_core.definition.fields import Definition
 from agent_core.definition.team import below, check_team
 from agent_core.values.limits import Limits
 from agent_workers.errors import SetupError
@@ -48,9 +49,9 @@ class Registry:
                 except Exception as error:
                     raise SetupError(f"Agent {agent.name!r}: {error}") from None
 
-    def everyone(self) -> list[Agent]:
+    def everyone(self) -> list[Definition]:
         """Members and reasoning agents included."""
-        found = list(self.agents.values())
+        found: list[Definition] = list(self.agents.values())
         for agent in found:
             found += [member for member in below(agent) if member not in found]
         return found
@@ -75,12 +76,12 @@ def export_dotenv() -> None:
     load_dotenv(".env", encoding="utf-8-sig")
 
 
-def models_of(agent: Agent) -> list[Model]:
+def models_of(agent: Definition) -> list[Model]:
     others = [agent.reasoning_model, agent.parser_model, agent.memory.model if agent.memory else None]
     return [agent.model or OpenAIChat(), *(agent.fallback_models or ()), *filter(None, others)]
 
 
-def _queues(agent: Agent) -> Iterator[str]:
+def _queues(agent: Definition) -> Iterator[str]:
     yield agent.queue
     for item in agent.tools or ():
         # A toolkit's `functions` may connect to a server, so only those that it holds already count.

@@ -25,8 +25,8 @@ def serve(
     import uvicorn
 
     from agent_workers import logs
-    from agent_workers.gateway.app import create_app
-    from agent_workers.gateway.auth import is_loopback
+    from agent_workers.addresses import is_loopback
+    from agent_workers.ui.app import create_app
 
     settings = load_settings()
     if not settings.api_keys and not is_loopback(host):

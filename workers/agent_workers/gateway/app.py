@@ -1,4 +1,4 @@
-"""Puts the gateway together."""
+"""Puts the HTTP API together. `ui/app.py` adds the pages to it."""
 
 from __future__ import annotations
 
@@ -6,16 +6,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI
 
-from agent_workers import ui
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway import chat, probes, runs, sessions
 from agent_workers.gateway.auth import Keys
 from agent_workers.gateway.intake import Intake
 from agent_workers.gateway.problems import handle_errors, with_problem_type
 from agent_workers.settings import Settings
-from agent_workers.ui.rendering import link, see
 
 
 class _Gateway(FastAPI):
@@ -23,7 +21,7 @@ class _Gateway(FastAPI):
         return with_problem_type(super().openapi())
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_gateway(settings: Settings) -> FastAPI:
     keys, backend = Keys(settings), DirectBackend(settings)
 
     @asynccontextmanager
@@ -45,11 +43,6 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.backend, app.state.keys = backend, keys
     app.add_middleware(Intake, limits=settings, local_only=not keys.required)
     handle_errors(app)
-    for module in (runs, sessions, chat, probes, ui):
+    for module in (runs, sessions, chat, probes):
         app.include_router(module.router)
-    app.add_api_route("/", _to_the_pages, include_in_schema=False)
     return app
-
-
-async def _to_the_pages(request: Request) -> Response:
-    return see(link(request))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import hmac
-import ipaddress
 import re
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from agent_workers.addresses import is_loopback
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import SetupError, Unauthorized
 from agent_workers.settings import PREFIX, Settings
@@ -71,13 +71,6 @@ async def require_metrics_key(request: Request, given: Credentials) -> None:
         await authenticate(request)
     elif not (given and hmac.compare_digest(_digest(secret.get_secret_value().strip()), _digest(given.credentials))):
         raise Unauthorized(f"Send {PREFIX}METRICS_KEY, as in: Authorization: Bearer KEY")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def require_local(request: Request) -> None:

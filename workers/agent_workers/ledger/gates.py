@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from agent_core.run.gates import Gate
 from agent_core.support.engine import lock_name
+from agent_core.values.gate import Gate
 from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox, Step, StepStatus

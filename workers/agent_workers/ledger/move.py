@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from agent_core import Agent
+from agent_core.definition.fields import Definition
 from agent_core.run.machine import advance
 from agent_core.values.limits import Limits
 from agent_core.values.outcomes import Delegated, Failed, ModelFailed, Outcome, ToolReturned
@@ -25,7 +25,7 @@ _LONGEST_ERROR = 1000
 class Committer:
     """What the worker brings to a commit."""
 
-    agent: Agent
+    agent: Definition
     limits: Limits
     lease_owner: LeaseOwner
     member_queue: Callable[[str], str]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from agent_core import Agent
+from agent_core.definition.fields import Definition
 from agent_core.perform.admission import gate_of
 from agent_core.run.phases import model_for
 from agent_core.support.ids import nonce
@@ -50,7 +50,7 @@ def first_step(run: Run, root_run_id: str, now: float) -> Step:
     return step
 
 
-def step_for(effect: Effect, run: Run, agent: Agent, state: RunState, now: float) -> Step:
+def step_for(effect: Effect, run: Run, agent: Definition, state: RunState, now: float) -> Step:
     fields: dict[str, Any] = {"effect": effect.id}
     kind: str = effect.kind
     match effect:

@@ -20,8 +20,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from agent_core.run.gates import Gate
 from agent_core.support.ids import nonce
+from agent_core.values.gate import Gate
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.ledger.fleet import ListNames
 from agent_workers.ledger.rows import Outbox, Run, Step

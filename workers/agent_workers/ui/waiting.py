@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from agent_core.run.gates import Gate
+from agent_core.values.gate import Gate
 from agent_workers.ledger.fleet import WorkerInfo
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import Step, StepStatus

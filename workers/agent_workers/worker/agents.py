@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from agent_core import Agent, RunStatus
+from agent_core import RunStatus
 from agent_core.definition.binding import UnknownMember, bind, bind_member
+from agent_core.definition.fields import Definition
 from agent_core.support.ids import derived_id
 from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Halt
@@ -32,7 +33,7 @@ class Agents:
         """Whether the other workers have had time to register. Until then, an unknown agent's name is trusted."""
         return self._leases.healthy_for > _LEASES_OF_TRUST * self._lease_seconds
 
-    def find(self, claim: Claim, orphaned: bool) -> tuple[Agent | None, Halt | None]:
+    def find(self, claim: Claim, orphaned: bool) -> tuple[Definition | None, Halt | None]:
         """None if the step is for another worker. A run whose agent is gone is ended by a stand-in, with this Halt."""
         run = claim.run
         problem: Exception = WorkerLost(f"No worker has offered agent {run.agent!r} for an hour.")
@@ -45,10 +46,10 @@ class Agents:
             problem = UnknownAgent(f"No worker has registered agent {run.agent!r}. Check its name, and their --agents.")
         elif not (orphaned or self._must_stop_without_its_agent(claim)):
             return None, None
-        stand_in = self._bound(Agent(name=run.agent_name, agent_id=run.agent_id, queue=run.queue), run, [])
+        stand_in = self._bound(Definition(name=run.agent_name, agent_id=run.agent_id, queue=run.queue), run, [])
         return stand_in, None if claim.step.kind in (HALT, "persist") else Halt(failure=Failure.of(problem))
 
-    def member_queue(self, leader: Agent, member: str) -> str:
+    def member_queue(self, leader: Definition, member: str) -> str:
         try:
             return bind_member(leader, member, self._ledger.memories).queue
         except UnknownMember:  # its run will say so
@@ -61,7 +62,7 @@ class Agents:
             stopped = reads.state(self._ledger, claim.run).status in (RunStatus.cancelled, RunStatus.error)
         return stopped and claim.run.agent not in fleet.served(self._ledger) | fleet.with_own_stores(self._ledger)
 
-    def _bound(self, top: Agent, run: Run, members: list[str]) -> Agent:
+    def _bound(self, top: Definition, run: Run, members: list[str]) -> Definition:
         agent = bind(top, _agent_id(run.agent), self._ledger.sessions, self._ledger.memories, run.tenant)
         for member in members:
             agent = bind_member(agent, member, self._ledger.memories)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from agent_core import Agent
+from agent_core.definition.fields import Definition
 from agent_core.perform.toolbox import Toolbox
 from agent_workers.ledger.claims import Claim
 
@@ -22,7 +22,7 @@ class Origin:
     """The step for which jobs run. A tool with a timeout or an async hook has more than one."""
 
     claim: Claim
-    agent: Agent
+    agent: Definition
     left_at: float | None = None
     """When the step stopped waiting for its jobs."""
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 import redis
 
-from agent_core import Agent
+from agent_core.definition.fields import Definition
 from agent_core.perform.admission import estimated_tokens, used_tokens
 from agent_core.perform.scope import Scope
 from agent_core.run.budget import time_allowed
-from agent_core.run.gates import Gate
 from agent_core.values.effects import CallTool, Effect, Persist
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.failure import Failure
+from agent_core.values.gate import Gate
 from agent_core.values.outcomes import Failed, Halt, Outcome
 from agent_core.values.response import RunStatus
 from agent_workers.errors import Unreadable
@@ -43,7 +43,7 @@ _STORE_PAUSES = [0.2, 0.4, 0.8, 1.6, *[2] * 14]
 
 
 class Attempt:
-    def __init__(self, process: Process, claim: Claim, lease: Lease, agent: Agent) -> None:
+    def __init__(self, process: Process, claim: Claim, lease: Lease, agent: Definition) -> None:
         self.process, self.claim, self.lease, self.agent = process, claim, lease, agent
         self.step, self.run = claim.step, claim.run
         self._reading = process.transcripts.borrow(claim.run)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 
-from agent_core.errors import needs_extra
+from agent_core.support.extras import needs_extra
 from agent_workers.errors import SetupError
 
 if TYPE_CHECKING:

@@ -1,0 +1,22 @@
+"""The application that `agent-workers serve` runs: the gateway's API with the pages added."""
+
+from __future__ import annotations
+
+from fastapi import FastAPI, Request, Response
+
+from agent_workers.gateway.app import create_gateway
+from agent_workers.settings import Settings
+from agent_workers.ui import actions, pages, signin
+from agent_workers.ui.rendering import link, see
+
+
+def create_app(settings: Settings) -> FastAPI:
+    app = create_gateway(settings)
+    for module in (signin, pages, actions):
+        app.include_router(module.router, include_in_schema=False)
+    app.add_api_route("/", _to_the_pages, include_in_schema=False)
+    return app
+
+
+async def _to_the_pages(request: Request) -> Response:
+    return see(link(request))
