@@ -7,12 +7,15 @@ import inspect
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import get_type_hints
 
 import docstring_parser
 
 import agent_core
 from agent_core.definition.fields import Definition
+from agent_core.local.methods import RunMethods
 from agent_core.models.hosted import HostedModel
+from agent_core.values.options import RunOptions
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -61,14 +64,32 @@ def section(kind: type) -> Iterator[str]:
     for topic, rows in fields(declared).items():
         yield topic and f"### {topic}"
         yield table(("Name", "Type", "Default", "Meaning"), rows)
-    functions = [each for each in node.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)]
+    functions = methods(kind)
     yield from (signature(each, kind.__name__) for each in functions if each.name == "__init__")
     yield table(("Name", "Meaning"), [(code(each.arg_name), each.description or "") for each in doc.params])
+    if kind is agent_core.Agent:
+        functions = [*methods(RunMethods), *functions]
     for method in functions if kind in WITH_METHODS else ():
         if not method.name.startswith("_") and (text := ast.get_docstring(method)):
             yield f"### {kind.__name__}.{method.name}"
             yield signature(method, method.name)
             yield text
+
+
+def methods(kind: type) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+    [node] = ast.parse(inspect.getsource(kind)).body
+    assert isinstance(node, ast.ClassDef)
+    return [each for each in node.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)]
+
+
+def keywords(method: str) -> Iterator[str]:
+    """Those that one of `Agent`'s methods takes as `**options`."""
+    function = getattr(agent_core.Agent, method)
+    hints = get_type_hints(RunOptions)
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name in hints:
+            hint = re.sub(r"Optional\[(.*)\]", r"\1 | None", re.sub(r"\w+\.", "", str(hints[name])))
+            yield f"{name}: {hint} = {parameter.default}"
 
 
 def fields(source: str) -> dict[str, list[tuple[str, ...]]]:
@@ -101,6 +122,8 @@ def signature(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str) -> st
         return f"```text\n{name}{result.replace(' ->', ':')}\n```"
     opening = f"async {name}" if isinstance(function, ast.AsyncFunctionDef) else name
     _, *parameters = re.split(r", (?=\*|\w+:)", ast.unparse(function.args).replace("=", " = "))
+    if parameters and parameters[-1].startswith("**options: Unpack") and hasattr(RunMethods, name):
+        parameters[-1:] = keywords(name)
     text = f"{opening}({', '.join(parameters)}){result}"
     if len(text) > WIDTH:
         text = "\n".join([f"{opening}(", *(f"    {each}," for each in parameters), f"){result}"])

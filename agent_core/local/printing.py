@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,7 @@ from rich.segment import SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
 
+from agent_core.local.launch import Launch
 from agent_core.support.terminal import printable
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.executions import ToolExecution
@@ -27,16 +28,11 @@ from agent_core.values.response import as_text
 class Printing:
     """Finished panels are printed once. Only the part that still grows is redrawn."""
 
-    def __init__(
-        self,
-        events: Callable[[], Generator[RunResponseEvent]],
-        aevents: Callable[[], AsyncGenerator[RunResponseEvent]],
-        options: dict[str, Any],
-        *,
-        show_tool_calls: bool,
-    ) -> None:
-        self._events, self._aevents, self._options = events, aevents, options
-        self._show_tool_calls = show_tool_calls
+    def __init__(self, launch: Launch, options: dict[str, Any]) -> None:
+        self._launch, self._options = launch, options
+        launch.all_events = True
+        if options["markdown"]:
+            launch.use_markdown()
         self._console: Console = options["console"] or Console()
         self._calls: list[str] = []
         self._pieces: list[str] = []
@@ -46,19 +42,19 @@ class Printing:
         self._spinner = Spinner("dots", Text("Working", style="dim"))
 
     def print(self) -> None:
-        with self._drawing(), closing(self._events()) as events:
+        with self._drawing(), closing(self._launch.events()) as events:
             for event in events:
-                self._take(event)
+                self._show(event)
 
     async def aprint(self) -> None:
         with self._drawing():
-            async with aclosing(self._aevents()) as events:
+            async with aclosing(self._launch.aevents()) as events:
                 async for event in events:
-                    self._take(event)
+                    self._show(event)
 
     @contextmanager
     def _drawing(self) -> Iterator[None]:
-        asked = RunInput(message=self._options["message"], messages=self._options["messages"]).text
+        asked = RunInput(message=self._options["message"], messages=self._options.get("messages")).text
         if asked and self._options["show_message"]:
             self._console.print(_panel("Message", _text(asked), "cyan"))
         try:
@@ -70,7 +66,7 @@ class Printing:
         finally:
             self._console.print(Group(*self._panels(), *([self._ending] if self._ending else [])))
 
-    def _take(self, event: RunResponseEvent) -> None:
+    def _show(self, event: RunResponseEvent) -> None:
         if event.event is RunEvent.tool_call_started:
             self._calls.append(f"{event.agent_name}: {event.tool}" if event.parent_run_id else str(event.tool))
         if event.parent_run_id:
@@ -84,7 +80,7 @@ class Printing:
             case RunEvent.run_response_content:
                 self._pieces.append(event.content)
             case RunEvent.tool_call_started if self._pieces and not self._pieces[-1][-1:].isspace():
-                self._pieces.append("\n\n")  # or the next reply would run into this one
+                self._pieces.append("\n\n")  # keeps the next reply from running into this one
             case RunEvent.run_content_reset:
                 self._pieces = [event.content]
             case RunEvent.run_retrying if self._options["stream_intermediate_steps"]:
@@ -101,7 +97,7 @@ class Printing:
         return LastScreenful(Group(*self._panels(), self._spinner))
 
     def _panels(self) -> Iterator[Panel]:
-        if self._calls and self._show_tool_calls:
+        if self._calls and self._launch.show_tool_calls:
             yield _panel("Tool calls", _bullets(self._calls), "yellow")
         if answer := "".join(self._pieces).strip("\n"):
             yield _panel("Response", self._answer(answer), "blue")
@@ -109,7 +105,7 @@ class Printing:
     def _answer(self, text: str) -> RenderableType:
         if self._structured:
             return JSON(text, ensure_ascii=printable(text) != text)
-        return _markdown(text) if self._options["markdown"] else _text(text)
+        return _markdown(text) if self._launch.markdown else _text(text)
 
     def _step(self, step: ReasoningStep) -> Text:
         parts: dict[str, object] = {"Action": step.action, "Result": step.result}
@@ -124,7 +120,7 @@ class Printing:
 
 @dataclass
 class LastScreenful:
-    """Only what fits on the screen can be redrawn, and of a growing answer the end is what matters."""
+    """Shows only the end of a growing answer, since rich can redraw no more than fits on the screen."""
 
     whole: RenderableType
 
@@ -134,7 +130,7 @@ class LastScreenful:
 
 
 def _markdown(text: str) -> RenderableType:
-    """rich drops what looks like HTML, such as the `<int>` of `List<int>`, so that is turned back into text."""
+    """Renders Markdown, keeping what looks like HTML as text. rich would drop the `<int>` of `List<int>`."""
     markdown = Markdown(printable(text), hyperlinks=False)
     for block in markdown.parsed:
         for token in (block, *(block.children or ())):

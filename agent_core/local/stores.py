@@ -9,7 +9,7 @@ from agent_core.values.messages import Message
 
 
 def session_summary(agent: LocalAgent, session_id: str | None, user_id: str | None) -> SessionSummary | None:
-    user_id = user_id or agent.user_id
+    user_id = user_id or agent.user_id or None
     session_id = session_id or agent._local.session.of(agent, user_id)
     session = (agent.storage or agent._local.storage).head(session_id) if session_id else None
     return session.summary(user_id) if session else None

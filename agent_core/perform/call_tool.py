@@ -13,6 +13,7 @@ from functools import partial
 
 from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
 from agent_core.observability import debug, monitoring
+from agent_core.perform.inputs import read_input
 from agent_core.perform.invoke import Invocation
 from agent_core.perform.read_calls import find_tool, with_pause
 from agent_core.perform.scope import Scope
@@ -33,7 +34,6 @@ from agent_core.values.failure import describe
 from agent_core.values.limits import Limits
 from agent_core.values.messages import Message
 from agent_core.values.outcomes import ToolChanged, ToolReturned
-from agent_core.values.request import read_input
 from agent_core.values.shape import clean
 
 log = logging.getLogger(__name__)
@@ -173,4 +173,4 @@ def _context(effect: CallTool, scope: Scope, tool: ToolExecution) -> ToolContext
 def _messages(signal: SteerAgentRun, limits: Limits) -> list[Message]:
     given = [("user", signal.user_message), ("assistant", signal.agent_message)]
     messages = [each if isinstance(each, Message) else {"role": role, "content": each} for role, each in given if each]
-    return read_input(limits, None, messages=[*messages, *(signal.messages or ())]).messages or []
+    return read_input(limits, None, {"messages": [*messages, *(signal.messages or ())]}).messages or []

@@ -1,9 +1,9 @@
-"""What a run is asked, and how."""
+"""What a run is asked: its input, its options, and the changes to the session state that come with it."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, ValidationInfo, field_validator
@@ -15,11 +15,11 @@ from agent_core.values.messages import MEDIA_FIELDS, Message
 from agent_core.values.shape import Shape, clean
 
 _SHORT = 16
-"""A field of up to this many bytes, such as a role or a time, is bounded by the number of messages and media."""
+"""Fields of up to this many bytes, such as roles and times, aren't summed: the limit on items already bounds them."""
 
 
 class StateChanges(Shape):
-    """Keys of the session state that were set or deleted. Runs store these, so that they don't undo each other."""
+    """Keys of the session state that were set or deleted. Storing only these keeps runs from undoing each other."""
 
     values: dict[str, Any] = {}
     deleted: list[str] = []
@@ -38,7 +38,7 @@ class StateChanges(Shape):
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Stricter than ==, for which 1 is True, and safer: an array's == gives another array."""
+    """Deep equality. `==` won't do: it takes 1 for True, and on a NumPy array it gives another array."""
     if one is other:
         return True
     if type(one) is not type(other):
@@ -91,12 +91,9 @@ class RunInput(Shape):
     def media(self) -> dict[str, Any]:
         return {name: items for name in MEDIA_FIELDS if (items := getattr(self, name))}
 
-    def checked(self, limits: Limits) -> Self:
-        """A copy with its files read, once it is known to be within the limits."""
-        media = {name: [item.loaded() for item in items] for name, items in self.media.items()}
-        message = self.message.loaded() if isinstance(self.message, Message) else self.message
-        messages = [each.loaded() for each in self.messages] if self.messages else None
-
+    def check(self, limits: Limits) -> None:
+        """Raises if the input is too large. The caller reads any files first, so that their bytes are counted."""
+        message, messages, media = self.message, self.messages, self.media
         whole = [each for each in (message, *(messages or ())) if isinstance(each, Message)]
         contents = [each.content for each in whole] + ([] if isinstance(message, Message) else [message])
         limits.check("max_message_bytes", "The message's size in bytes", sum(map(size_of, filter(None, contents))))
@@ -106,7 +103,6 @@ class RunInput(Shape):
         limits.check_count("messages and media", len(whole) + len(items))
         size = sum(map(_size_of_other_fields, (*whole, *items)))
         limits.check("max_message_bytes", "The size in bytes of the other fields of the messages and media", size)
-        return self.model_copy(update={"message": message, "messages": messages, **media})
 
 
 def _size_of_other_fields(item: Shape) -> int:
@@ -115,15 +111,18 @@ def _size_of_other_fields(item: Shape) -> int:
     return sum(size for size in sizes if size > _SHORT)
 
 
-def read_input(limits: Limits, message: Any, **others: Any) -> RunInput:
-    """Validates a caller's input. Nesting comes first, since everything else recurses."""
+def parse_input(limits: Limits, message: Any, options: Mapping[str, Any]) -> RunInput:
+    """Validates the message, with the messages and media among `options`. Nesting comes first: the rest recurses."""
     limits.check_depth("the message", message)
+    others = {name: options.get(name) for name in ("messages", *MEDIA_FIELDS)}
     for name, items in others.items():
         if isinstance(items, Sequence) and not isinstance(items, str | bytes):
             limits.check_count(name, len(items))
             for item in items:
                 limits.check_depth(f"the {name}", item)
-    return RunInput(message=message, **others).checked(limits)
+    given = RunInput(message=message, **others)
+    given.messages = given.messages or None
+    return given
 
 
 def as_content(message: str | list[Any] | dict[str, Any]) -> str | list[Any]:
@@ -140,7 +139,7 @@ class Parent(Shape):
     root_session_id: str
     team_data: dict[str, Any] | None = None
     is_reasoner: bool = False
-    """A reasoner's events aren't the caller's business: its parent tells of its steps."""
+    """A reasoner's own events are hidden from the caller. Its parent reports the reasoning steps instead."""
 
 
 class RunSpec(Shape):
@@ -156,7 +155,7 @@ class RunSpec(Shape):
     borrows_session: bool = False
     """The built-in reasoner works on its parent's state, and hands back its changes instead of storing them."""
     tool_calls_before: int = 0
-    """It also shares its parent's `tool_call_limit`."""
+    """The calls that a reasoner's parent has made, since the two share one `tool_call_limit`."""
     parent: Parent | None = None
 
     stream: bool = False
@@ -170,6 +169,11 @@ class RunSpec(Shape):
     token_budget: NonNegativeInt | None = None
     trace: dict[str, str] | None = None
     """The W3C trace context under which this run's span belongs."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], **decided: Any) -> Self:
+        """Takes each of the caller's options that has a field here, unless `decided` gives that field."""
+        return cls(**{name: value for name, value in options.items() if name in cls.model_fields} | decided)
 
     @property
     def root_run_id(self) -> str:

@@ -12,6 +12,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from agent_core import Conflict, RunStatus, ToolExecution
+from agent_core.support.keywords import shows_keywords
 from agent_core.values.request import RunInput
 from agent_core.values.response import as_text
 from agent_workers.cli.options import AsJson, RunId, Tenant, connect
@@ -20,6 +21,7 @@ from agent_workers.cli.pauses import awaited, blanks, decide, fill
 from agent_workers.cli.run import follow
 from agent_workers.cli.tree import STATUS_STYLES, RunTree
 from agent_workers.client.direct import DirectBackend
+from agent_workers.filters import FILTERS, Flag
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.views import RunInfo
 
@@ -34,22 +36,25 @@ Note = Annotated[
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
+def _option(flag: Flag) -> object:
+    option = typer.Option(flag.name, metavar=flag.metavar, help=flag.help, case_sensitive=False)
+    return Annotated[Status | None, option] if flag.name == "--status" else Annotated[str | None, option]
+
+
 @app.command("list")
+@shows_keywords({name: _option(flag) for name, flag in FILTERS.items()})
 def list_runs(
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
-    status: Annotated[Status | None, typer.Option(case_sensitive=False, help="Only those in this status.")] = None,
-    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session's.")] = None,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Only this user's.")] = None,
-    tag: Annotated[str | None, typer.Option(metavar="TEXT", help="Only those with this tag.")] = None,
+    *,
     limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="How many.")] = 20,
     before: Annotated[str | None, typer.Option(metavar="RUN_ID", help="Only those older than this run.")] = None,
     as_json: AsJson = False,
     tenant: Tenant = "",
+    **filters: str | None,
 ) -> None:
     """List runs, newest first."""
     with connect(tenant) as backend:
-        equal = {"agent": agent, "session_id": session, "user_id": user, "tag": tag}
-        found = backend.search(limit=limit, before=before, status=RunStatus[status] if status else None, **equal)
+        status = filters.pop("status")
+        found = backend.search(limit=limit, before=before, status=status and RunStatus[status], **filters)
     if as_json:
         say_json([info.to_dict() for info in found])
         return

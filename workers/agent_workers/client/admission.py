@@ -22,7 +22,6 @@ from agent_workers.settings import Settings
 from agent_workers.views import Asked
 from agent_workers.webhooks import WEBHOOK, WebhookPolicy
 
-_SPEC_OPTIONS = ("stream_intermediate_steps", "retries", "timeout", "token_budget")
 _STAMP = {"created_at"}
 _PIECE = 65_536
 
@@ -43,17 +42,15 @@ def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings
     if request.webhook is not None:
         (profile.webhooks or WebhookPolicy.of(own)).check(request.webhook, tenant)
 
-    spec = RunSpec(
+    spec = RunSpec.of(
+        vars(request) | extras,
         run_id=run_id or new_id(),
         session_id=request.session_id or new_id(),
         new_session=request.session_id is None,
         user_id=request.user_id or profile.user_id,
         tenant=tenant,
         stream=profile.stream if request.stream is None else request.stream,
-        context=extras["context"],
-        knowledge_filters=extras["knowledge_filters"],
         trace=monitoring.current_context() or None,
-        **{name: getattr(request, name) for name in _SPEC_OPTIONS},
     )
     tags = list(dict.fromkeys(request.tags or ()))
     message = request.message if isinstance(request.message, dict) else given.message

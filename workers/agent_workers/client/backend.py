@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Generator, Sequence
 from typing import Any
 
-from agent_core import RunResponseEvent, RunStatus, SessionSummary, ToolExecution, UserMemory
+from agent_core import RunResponseEvent, SessionSummary, ToolExecution, UserMemory
 from agent_core.storage.session import AgentSession
 from agent_core.values.state import ModelUsage
 from agent_workers.client.request import RunRequest
@@ -29,8 +29,8 @@ class Backend(ABC):
     def info(self, run_id: str) -> RunInfo: ...
 
     @abstractmethod
-    def search(self, *, limit: int, before: str | None, status: RunStatus | None, **equal: str | None) -> list[RunInfo]:
-        """`equal` may hold `agent`, `session_id`, `user_id` and `tag`."""
+    def search(self, *, limit: int, before: str | None, **filters: str | None) -> list[RunInfo]:
+        """Top-level runs that match all of the `RunFilters`, newest first."""
 
     @abstractmethod
     def settled(self, run_ids: list[str]) -> list[str]:
@@ -57,7 +57,7 @@ class Backend(ABC):
 
     @abstractmethod
     def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
-        """`options` may hold `stream`, `retries` and `knowledge_filters`, for the rest of the run."""
+        """Answers a pause. `options` are among `RESUME_OPTIONS`."""
 
     @abstractmethod
     def cancel(self, run_id: str) -> None: ...

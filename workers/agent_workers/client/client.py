@@ -6,18 +6,21 @@ import asyncio
 import builtins
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 from pydantic import BaseModel
 
 from agent_core import Agent, RunStatus
+from agent_core.local.methods import Input
 from agent_core.storage.session import AgentSession
+from agent_core.support.keywords import check_keywords, shows_keywords
 from agent_workers.client.backend import Backend
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.handle import AsyncRunHandle, Handle, RunHandle
 from agent_workers.client.remote_agent import RemoteAgent
-from agent_workers.client.request import RunRequest
+from agent_workers.client.request import RunRequest, SubmitOptions
 from agent_workers.client.wire import MOST_ITEMS
+from agent_workers.filters import RunFilters
 from agent_workers.settings import Settings
 
 H = TypeVar("H", bound=Handle)
@@ -56,12 +59,12 @@ class _Base(Generic[H]):
         """A stand-in for the `Agent`, whose runs happen on workers."""
         return RemoteAgent(self._backend, *_identify(agent))
 
-    def _submit(self, agent: str | Agent, message: Any, options: dict[str, Any]) -> H:
+    def _submit(self, agent: str | Agent, message: Any, options: SubmitOptions) -> H:
         name, response_model = _identify(agent)
         info = self._backend.submit(name, RunRequest.of(message, options).with_files_read())
         return self._handle(self._backend, info, response_model)
 
-    def _submit_many(self, agent: str | Agent, items: Iterable[Any], options: dict[str, Any]) -> builtins.list[H]:
+    def _submit_many(self, agent: str | Agent, items: Iterable[Any], options: SubmitOptions) -> builtins.list[H]:
         name, response_model = _identify(agent)
         if isinstance(items, str | dict | BaseModel):
             raise TypeError("submit_many takes a list of messages, not one.")
@@ -71,12 +74,12 @@ class _Base(Generic[H]):
     def _get(self, run_id: str) -> H:
         return self._handle(self._backend, self._backend.info(_text("run_id", run_id)))
 
-    def _list(
-        self, agent: str | Agent | None, status: RunStatus | str | None, limit: int, **texts: str | None
-    ) -> builtins.list[H]:
+    def _list(self, limit: int, before: str | None, filters: RunFilters) -> builtins.list[H]:
+        check_keywords("list", filters, RunFilters)
+        agent, status = filters.get("agent"), filters.get("status")
         name, response_model = (None, None) if agent is None else _identify(agent)
-        wanted = None if status is None else _status(status)
-        found = self._backend.search(agent=name, status=wanted, limit=_checked(limit), **_optional(**texts))
+        texts = {**filters, "agent": name, "status": None if status is None else _status(status).value}
+        found = self._backend.search(limit=_checked(limit), **_optional(before=before, **texts))
         return [self._handle(self._backend, info, response_model) for info in found]
 
     def _list_sessions(self, user_id: str | None, limit: int, before: str | None) -> builtins.list[AgentSession]:
@@ -106,11 +109,13 @@ class Client(_Base[RunHandle]):
 
     _handle = RunHandle
 
-    def submit(self, agent: str | Agent, message: Any = None, **options: Any) -> RunHandle:
+    def submit(self, agent: str | Agent, message: Input = None, **options: Unpack[SubmitOptions]) -> RunHandle:
         """Returns once the run is in the ledger. The options are the fields of `RunRequest`."""
         return self._submit(agent, message, options)
 
-    def submit_many(self, agent: str | Agent, items: Iterable[Any], **options: Any) -> builtins.list[RunHandle]:
+    def submit_many(
+        self, agent: str | Agent, items: Iterable[Input], **options: Unpack[SubmitOptions]
+    ) -> builtins.list[RunHandle]:
         """An item is a message or a `RunRequest`. The handles are in the items' order."""
         return self._submit_many(agent, items, options)
 
@@ -123,19 +128,12 @@ class Client(_Base[RunHandle]):
     def get(self, run_id: str) -> RunHandle:
         return self._get(run_id)
 
+    @shows_keywords(RunFilters.__annotations__)
     def list(
-        self,
-        *,
-        agent: str | Agent | None = None,
-        status: RunStatus | str | None = None,
-        session_id: str | None = None,
-        user_id: str | None = None,
-        tag: str | None = None,
-        limit: int = 50,
-        before: str | None = None,
+        self, *, limit: int = 50, before: str | None = None, **filters: Unpack[RunFilters]
     ) -> builtins.list[RunHandle]:
         """Newest first. `before` is a run id."""
-        return self._list(agent, status, limit, before=before, session_id=session_id, user_id=user_id, tag=tag)
+        return self._list(limit, before, filters)
 
     def list_sessions(
         self, *, user_id: str | None = None, limit: int = 50, before: str | None = None
@@ -169,11 +167,13 @@ class AsyncClient(_Base[AsyncRunHandle]):
 
     _handle = AsyncRunHandle
 
-    async def submit(self, agent: str | Agent, message: Any = None, **options: Any) -> AsyncRunHandle:
+    async def submit(
+        self, agent: str | Agent, message: Input = None, **options: Unpack[SubmitOptions]
+    ) -> AsyncRunHandle:
         return await asyncio.to_thread(self._submit, agent, message, options)
 
     async def submit_many(
-        self, agent: str | Agent, items: Iterable[Any], **options: Any
+        self, agent: str | Agent, items: Iterable[Input], **options: Unpack[SubmitOptions]
     ) -> builtins.list[AsyncRunHandle]:
         return await asyncio.to_thread(self._submit_many, agent, items, options)
 
@@ -189,19 +189,11 @@ class AsyncClient(_Base[AsyncRunHandle]):
     async def get(self, run_id: str) -> AsyncRunHandle:
         return await asyncio.to_thread(self._get, run_id)
 
+    @shows_keywords(RunFilters.__annotations__)
     async def list(
-        self,
-        *,
-        agent: str | Agent | None = None,
-        status: RunStatus | str | None = None,
-        session_id: str | None = None,
-        user_id: str | None = None,
-        tag: str | None = None,
-        limit: int = 50,
-        before: str | None = None,
+        self, *, limit: int = 50, before: str | None = None, **filters: Unpack[RunFilters]
     ) -> builtins.list[AsyncRunHandle]:
-        texts = {"before": before, "session_id": session_id, "user_id": user_id, "tag": tag}
-        return await asyncio.to_thread(self._list, agent, status, limit, **texts)
+        return await asyncio.to_thread(self._list, limit, before, filters)
 
     async def list_sessions(
         self, *, user_id: str | None = None, limit: int = 50, before: str | None = None
@@ -236,12 +228,12 @@ def _identify(agent: str | Agent) -> tuple[str, Any]:
     return agent.name, agent.response_model
 
 
-def _request(item: Any, options: dict[str, Any]) -> RunRequest:
+def _request(item: Any, options: SubmitOptions) -> RunRequest:
     """An item's own options win over the call's."""
     if not isinstance(item, RunRequest):
         return RunRequest.of(item, options)
     own = {name: getattr(item, name) for name in item.model_fields_set - {"message"}}
-    return RunRequest.of(item.message, options | own)
+    return RunRequest.of(item.message, {**options, **own})
 
 
 def _checked(limit: int) -> int:
@@ -263,5 +255,5 @@ def _text(name: str, value: str) -> str:
     return value
 
 
-def _optional(**values: str | None) -> dict[str, str | None]:
+def _optional(**values: Any) -> dict[str, str | None]:
     return {name: None if value is None else _text(name, value) for name, value in values.items()}

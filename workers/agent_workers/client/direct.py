@@ -16,12 +16,13 @@ from agent_core.errors import Conflict, UnknownRun
 from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
 from agent_core.values.memories import DEFAULT_USER
+from agent_core.values.options import LONGEST_NAME
 from agent_core.values.state import ModelUsage
 from agent_workers.client.admission import storable, submission
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.deletion import Deletion
 from agent_workers.client.lookups import Lookup, ask
-from agent_workers.client.request import LONGEST_NAME, RunRequest, is_name, quoted
+from agent_workers.client.request import JSON_OPTIONS, RunRequest, is_name, quoted
 from agent_workers.client.wire import MOST_ITEMS
 from agent_workers.errors import UnknownAgent
 from agent_workers.ledger import control, erase, fleet, reads
@@ -114,11 +115,10 @@ class DirectBackend(Backend):
     def info(self, run_id: str) -> RunInfo:
         return reads.info(self.ledger, self.tenant, _known(run_id))
 
-    def search(self, *, limit: int, before: str | None, status: RunStatus | None, **equal: str | None) -> list[RunInfo]:
-        if not all(is_name(value) for value in equal.values() if value is not None):
+    def search(self, *, limit: int, before: str | None, **filters: str | None) -> list[RunInfo]:
+        if not all(is_name(value) for value in filters.values() if value is not None):
             return []
-        tag = equal.pop("tag", None)
-        return reads.search(self.ledger, self.tenant, limit, before and _known(before), tag, status=status, **equal)
+        return reads.search(self.ledger, self.tenant, limit, before and _known(before), **filters)
 
     def settled(self, run_ids: list[str]) -> list[str]:
         return reads.settled_among(self.ledger, self.tenant, [_known(run_id) for run_id in run_ids])
@@ -154,7 +154,7 @@ class DirectBackend(Backend):
         run = self._run(run_id)
         profile = self.agents().get(run.agent)
         limits = (profile and profile.limits) or self.settings
-        options["knowledge_filters"] = storable("knowledge_filters", options.get("knowledge_filters"), limits)
+        options |= {name: storable(name, options[name], limits) for name in JSON_OPTIONS if name in options}
         self._control(run, lambda run, outbox: control.resume(self.ledger, run, tools, outbox, limits, **options))
 
     def cancel(self, run_id: str) -> None:

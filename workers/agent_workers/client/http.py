@@ -51,8 +51,8 @@ class HttpBackend(Backend):
     def info(self, run_id: str) -> RunInfo:
         return RunInfo.from_dict(self._get(f"runs/{_segment(run_id)}/info"))
 
-    def search(self, *, limit: int, before: str | None, status: RunStatus | None, **equal: str | None) -> list[RunInfo]:
-        found = self._get("runs", limit=limit, before=before, status=status and status.value, **equal)
+    def search(self, *, limit: int, before: str | None, **filters: str | None) -> list[RunInfo]:
+        found = self._get("runs", limit=limit, before=before, **filters)
         return [RunInfo.from_dict(item) for item in found["items"]]
 
     def settled(self, run_ids: list[str]) -> list[str]:

@@ -1,86 +1,97 @@
-"""The arguments of `submit`."""
-
-from __future__ import annotations
+"""The arguments of `submit`: their declaration for type checkers, and `RunRequest`, which is derived from it."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Unpack
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator
+from pydantic.fields import FieldInfo
 
+from agent_core.perform.inputs import with_files_read
 from agent_core.values.limits import Limits, too_deep
-from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.messages import MEDIA_FIELDS, Message
-from agent_core.values.request import RunInput, read_input
+from agent_core.values.options import LONGEST_NAME, NAME_PATTERN, Json, Name, RunOptions, validated_as
+from agent_core.values.outcomes import Resume
+from agent_core.values.request import RunInput, parse_input
 from agent_core.values.shape import Shape, clean, explain
 from agent_workers.views import Asked
 
-NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"
-LONGEST_NAME = 255
-Name = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME, pattern=NAME_PATTERN)]
-"""An id, key or tag."""
-Retries = Annotated[int, Field(ge=0, le=1_000_000)]
-JSON_OPTIONS = ("context", "metadata", "knowledge_filters")
+
+class WorkerOptions(RunOptions, total=False):
+    """The options of a run, and those that only a run on workers has. The latter are declared here, once."""
+
+    metadata: Json | None
+    tags: Annotated[Sequence[Name], validated_as(Annotated[list[Name], Field(max_length=100)])] | None
+    idempotency_key: Name | None
+    run_id: Name | None
+    on_busy: Annotated[Literal["queue", "reject", "interrupt"], Field(default="queue")]
+    priority: Annotated[Literal["high", "normal", "low"], Field(default="normal")]
+    timeout: Annotated[float, Field(gt=0, le=1e9)] | None
+    token_budget: Annotated[int, Field(gt=0, le=10**15)] | None
+    webhook: Annotated[str, Field(max_length=2000)] | None
+
+
+class SubmitOptions(WorkerOptions, total=False):
+    stream: bool | None
+    """True: tokens as they come. False: one content event for each reply."""
+
+
+_OPTIONS: dict[str, Any] = SubmitOptions.__annotations__
+JSON_OPTIONS = [name for name, hint in _OPTIONS.items() if hint == Json | None]
+RESUME_OPTIONS = [name for name in _OPTIONS if name in Resume.model_fields]
+"""The options that answering a pause may change for the rest of the run."""
+
+
+def model_of(names: Iterable[str]) -> type[Shape]:
+    """A Pydantic model whose fields are these options. Each is None unless it declares a default."""
+    fields: dict[str, Any] = {
+        name: (_OPTIONS[name], None) if FieldInfo.from_annotation(_OPTIONS[name]).is_required() else _OPTIONS[name]
+        for name in names
+    }
+    return create_model("Options", __base__=Shape, **fields)
+
+
+if TYPE_CHECKING:
+
+    class _Options(Shape):
+        def __getattr__(self, option: str) -> Any: ...  # a checker can't see fields that are made at run time
+
+else:
+    _Options = model_of(_OPTIONS)
 
 
 def quoted(name: str) -> str:
-    """For an error's message, which shouldn't repeat a megabyte that was given as a name."""
+    """Quotes a name for an error message, cut short in case the caller passed a megabyte."""
     return repr(name[:LONGEST_NAME]) + "..." * (len(name) > LONGEST_NAME)
 
 
 def is_name(text: str) -> bool:
-    """Whether the ledger could hold it as an id. What it couldn't, it doesn't."""
+    """False for text that can't be an id, so a lookup can answer 'not found' without a query."""
     return bool(re.fullmatch(NAME_PATTERN, text)) and text == clean(text)
 
 
-class RunRequest(Shape):
+class RunRequest(_Options):
     """One item of `submit_many`. What it leaves unset comes from the call."""
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     message: Any = None
     """Text, a list of content parts, a dict, a `Message` or a Pydantic object."""
-    messages: list[Message] | None = None
-    images: list[Image] | None = None
-    audio: list[Audio] | None = None
-    videos: list[Video] | None = None
-    files: list[File] | None = None
 
-    session_id: Name | None = None
-    """Unset: a new session, never the agent's."""
-    user_id: Name | None = None
-    stream: bool | None = None
-    """True: tokens as they come. Else one content event for each reply."""
-    stream_intermediate_steps: bool | None = None
-    """Decides what `store_events` keeps. A handle's `events` always has them all."""
-    retries: Retries | None = None
-    knowledge_filters: dict[str, Any] | None = None
-    context: dict[str, Any] | None = None
-    """Added to the agent's for this run. It is stored, so it is no place for secrets."""
-
-    metadata: dict[str, Any] | None = None
-    tags: list[Name] | None = Field(None, max_length=100)
-    idempotency_key: Name | None = None
-    run_id: Name | None = None
-    on_busy: Literal["queue", "reject", "interrupt"] = "queue"
-    priority: Literal["high", "normal", "low"] = "normal"
-    timeout: float | None = Field(None, gt=0, le=1e9)
-    token_budget: int | None = Field(None, gt=0, le=10**15)
-    webhook: str | None = Field(None, max_length=2000)
-
-    def __init__(self, /, message: Any = None, **options: Any) -> None:
-        super().__init__(message=message, **options)
+    def __init__(self, /, message: Any = None, **options: Unpack[SubmitOptions]) -> None:
+        super().__init__(**{"message": message, **options})
 
     @field_validator("message")
     @classmethod
     def _read_message(cls, value: Any) -> Any:
-        """A `Message` that has travelled as JSON becomes one again."""
+        """Rebuilds a `Message` that has travelled as JSON."""
         if not isinstance(value, str | list | dict | BaseModel | None):
             raise ValueError(f"must be text, a list of parts, a dict or a Message, not {type(value).__name__}")
         return Asked(message=value).message if isinstance(value, dict) else value
 
     @classmethod
-    def of(cls, message: Any, options: dict[str, Any]) -> Self:
-        """With a one-line error that names the argument at fault."""
+    def of(cls, message: Any, options: Mapping[str, Any]) -> Self:
+        """Builds a request from keyword arguments. A mistake gets a one-line error that names the argument."""
         if unknown := sorted(options.keys() - cls.model_fields.keys()):
             raise TypeError(f"submit() has no argument {unknown[0]!r}.")
         try:
@@ -91,15 +102,13 @@ class RunRequest(Shape):
             raise too_deep("the request") from None
 
     def input(self, limits: Limits) -> RunInput:
-        others = {name: getattr(self, name) for name in ("messages", *MEDIA_FIELDS)}
-        return read_input(limits, self.message, **others)
+        given = parse_input(limits, self.message, vars(self))
+        given.check(limits)
+        return given
 
     def with_files_read(self) -> Self:
-        """Only the caller's own process opens its paths."""
-        media = {name: [item.loaded() for item in items] for name in MEDIA_FIELDS if (items := getattr(self, name))}
-        message = self.message.loaded() if isinstance(self.message, Message) else self.message
-        messages = self.messages and [each.loaded() for each in self.messages]
-        return self.model_copy(update={**media, "message": message, "messages": messages})
+        """Only the caller's own process may call this: a server never opens a caller's paths."""
+        return with_files_read(self)
 
     def names_a_path(self) -> bool:
         own = [item for name in MEDIA_FIELDS for item in getattr(self, name) or ()]

@@ -35,9 +35,10 @@ class Problem(Shape):
 
 
 class AgentInfo(Shape):
-    """An agent's name, and the defaults that decide how its answers are delivered and printed."""
+    """An agent's name, and its defaults for a run's user, streaming and printing."""
 
     name: str
+    user_id: str | None = Field(None, description="The user of runs that name none.")
     stream: bool
     stream_intermediate_steps: bool
     show_tool_calls: bool

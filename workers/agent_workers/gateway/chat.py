@@ -13,11 +13,12 @@ from pydantic import ConfigDict, Field
 from agent_core import RunEvent, RunStatus
 from agent_core.errors import AgentError
 from agent_core.values.messages import MEDIA_FIELDS
+from agent_core.values.options import Name
 from agent_core.values.response import as_text
 from agent_core.values.shape import Shape
 from agent_core.values.state import ModelUsage
 from agent_workers.client.backend import Backend
-from agent_workers.client.request import Name, RunRequest
+from agent_workers.client.request import RunRequest
 from agent_workers.errors import UnknownAgent
 from agent_workers.gateway.auth import Caller
 from agent_workers.gateway.chat_messages import ChatMessage
@@ -51,13 +52,18 @@ class Chat(Shape):
 
     def as_request(self, key: str | None) -> RunRequest:
         """The last question is the run's `message`, so that the agent can add its references and context to it."""
-        options = {"stream": bool(self.stream), "user_id": self.user, "metadata": self.metadata, "idempotency_key": key}
+        options = {
+            "stream": bool(self.stream),
+            "user_id": self.user,
+            "metadata": self.metadata,
+            "idempotency_key": key,
+        }
         *earlier, last = [message.as_message() for message in self.messages]
         if last.role != "user":
-            return RunRequest(messages=[*earlier, last], **options)
+            return RunRequest.from_dict({"messages": [*earlier, last], **options})
         history = [message.model_copy(update={"from_history": True}) for message in earlier]
         media = {name: getattr(last, name) for name in MEDIA_FIELDS}
-        return RunRequest(last.content, messages=history or None, **media, **options)
+        return RunRequest.from_dict({"message": last.content, "messages": history or None, **media, **options})
 
 
 class ModelCard(Shape):

@@ -12,8 +12,8 @@ from pydantic_core import from_json, to_json
 from starlette.requests import ClientDisconnect
 
 from agent_core.errors import LimitExceeded
+from agent_core.values.options import Name
 from agent_core.values.shape import Shape, is_json
-from agent_workers.client.request import Name
 from agent_workers.client.wire import MOST_ITEMS, Problem
 from agent_workers.errors import Unavailable
 from agent_workers.gateway import intake  # noqa: F401 (it registers `:escaped`)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from agent_core import RunStatus
+from agent_core.support.keywords import shows_keywords
 from agent_core.values.executions import Answer
 from agent_core.values.shape import Shape
 from agent_core.values.state import ModelUsage
-from agent_workers.client.request import Retries, RunRequest
+from agent_workers.client.request import RESUME_OPTIONS, RunRequest, model_of
 from agent_workers.client.wire import MOST_ITEMS, Page, RunReport
+from agent_workers.filters import FILTERS
 from agent_workers.gateway.auth import Caller
 from agent_workers.gateway.events import event_stream
 from agent_workers.gateway.quota import submit_within_quota
@@ -45,11 +47,8 @@ class Batch(_Body):
     items: list[RunRequest | str] = Field(max_length=MOST_ITEMS, description="Requests, or bare messages.")
 
 
-class Answers(_Body):
+class Answers(model_of(RESUME_OPTIONS), _Body):  # type: ignore[misc]
     tools: list[Answer] = Field(min_length=1, description="The paused run's, with their answers filled in.")
-    stream: bool | None = None
-    retries: Retries | None = None
-    knowledge_filters: dict[str, Any] | None = None
 
 
 class RunIds(_Body):
@@ -81,19 +80,10 @@ def find_settled(backend: Caller, body: RunIds) -> Response:
 
 
 @router.get("/runs", response_model=Page[RunInfo])
-def list_runs(
-    backend: Caller,
-    agent: str | None = None,
-    status: AnyCaseStatus | None = None,
-    session_id: str | None = None,
-    user_id: str | None = None,
-    tag: str | None = None,
-    limit: Limit = 50,
-    before: str | None = None,
-) -> Response:
+@shows_keywords(dict.fromkeys(FILTERS, str | None) | {"status": AnyCaseStatus | None})
+def list_runs(backend: Caller, *, limit: Limit = 50, before: str | None = None, **filters: str | None) -> Response:
     """Newest first, without the runs of team members."""
-    equal = {"agent": agent, "session_id": session_id, "user_id": user_id, "tag": tag}
-    found = backend.search(limit=limit + 1, before=before or None, status=status, **equal)
+    found = backend.search(limit=limit + 1, before=before or None, **filters)
     return page(found, limit, lambda run: run.run_id)
 
 

@@ -53,7 +53,7 @@ def get_summary(backend: Caller, session_id: str, agent: str, user_id: str | Non
 @router.delete(_SESSION, status_code=204)
 def delete_session(backend: Caller, session_id: str) -> None:
     """Cancels its active runs, then deletes it with its runs, messages and media."""
-    has_runs = backend.search(limit=1, before=None, status=None, session_id=session_id)
+    has_runs = backend.search(limit=1, before=None, session_id=session_id)
     exists = bool(has_runs or backend.session(session_id))
     backend.delete_session(session_id)  # in any case, since an earlier try may have left something in Redis
     if not exists:

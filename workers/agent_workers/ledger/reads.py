@@ -65,7 +65,9 @@ def info(ledger: Ledger, tenant: str, run_id: str) -> RunInfo:
         return _info(connection, row)
 
 
-def search(ledger: Ledger, tenant: str, limit: int, before: str | None, tag: str | None, **equal: Any) -> list[RunInfo]:
+def search(
+    ledger: Ledger, tenant: str, limit: int, before: str | None, tag: str | None = None, **equal: Any
+) -> list[RunInfo]:
     """Top-level runs, newest first."""
     query = _INFOS.filter_by(tenant=tenant, root=None, **{k: value for k, value in equal.items() if value is not None})
     if equal.get("status") is None:  # so that the index of statuses can find a small tenant among large ones

@@ -1,0 +1,234 @@
+"""The methods that run an agent. `Agent` and its stand-in for workers share them, and differ in how they launch."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Generator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
+
+from pydantic import BaseModel
+
+from agent_core.errors import UnknownRun
+from agent_core.local.launch import Launch
+from agent_core.local.sessions import require_owner
+from agent_core.support.keywords import check_keywords, shows_keywords
+from agent_core.values.events import RunResponseEvent
+from agent_core.values.executions import ToolExecution
+from agent_core.values.options import ContinueOptions, RunOptions
+from agent_core.values.response import RunResponse
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from agent_core.local.printing import Printing
+
+Input = str | list[Any] | dict[str, Any] | BaseModel | None
+Tools = Sequence[ToolExecution]
+Events = Generator[RunResponseEvent, None, None]
+AsyncEvents = AsyncGenerator[RunResponseEvent, None]
+
+
+class RunMethods:
+    _run_options: ClassVar[type] = RunOptions
+    run_response: RunResponse | None
+
+    @property
+    def is_paused(self) -> bool:
+        return self.run_response is not None and self.run_response.is_paused
+
+    @overload
+    def run(self, message: Input = ..., *, stream: Literal[True], **options: Unpack[RunOptions]) -> Events: ...
+    @overload
+    def run(
+        self, message: Input = ..., *, stream: Literal[False] | None = ..., **options: Unpack[RunOptions]
+    ) -> RunResponse: ...
+    @overload
+    def run(
+        self, message: Input = ..., *, stream: bool | None, **options: Unpack[RunOptions]
+    ) -> RunResponse | Events: ...
+    @shows_keywords(RunOptions.__annotations__)
+    def run(
+        self, message: Input = None, *, stream: bool | None = None, **options: Unpack[RunOptions]
+    ) -> RunResponse | Generator[RunResponseEvent]:
+        """Gives a `RunResponse`, or when streaming a generator of events. Tool calls run one after another."""
+        check_keywords("run", options, self._run_options)
+        return self._launch_run(message, stream, options).deliver()
+
+    @overload
+    async def arun(
+        self, message: Input = ..., *, stream: Literal[True], **options: Unpack[RunOptions]
+    ) -> AsyncEvents: ...
+    @overload
+    async def arun(
+        self, message: Input = ..., *, stream: Literal[False] | None = ..., **options: Unpack[RunOptions]
+    ) -> RunResponse: ...
+    @overload
+    async def arun(
+        self, message: Input = ..., *, stream: bool | None, **options: Unpack[RunOptions]
+    ) -> RunResponse | AsyncEvents: ...
+    @shows_keywords(RunOptions.__annotations__)
+    async def arun(
+        self, message: Input = None, *, stream: bool | None = None, **options: Unpack[RunOptions]
+    ) -> RunResponse | AsyncGenerator[RunResponseEvent]:
+        """Like `run`, and awaited in both cases. The tool calls of one reply run side by side."""
+        check_keywords("arun", options, self._run_options)
+        return await (await self._alaunch_run(message, stream, options)).adeliver()
+
+    @overload
+    def continue_run(
+        self,
+        run_response: RunResponse | None = ...,
+        *,
+        run_id: str | None = ...,
+        updated_tools: Sequence[ToolExecution] | None = ...,
+        stream: Literal[True],
+        **options: Unpack[ContinueOptions],
+    ) -> Events: ...
+    @overload
+    def continue_run(
+        self,
+        run_response: RunResponse | None = ...,
+        *,
+        run_id: str | None = ...,
+        updated_tools: Sequence[ToolExecution] | None = ...,
+        stream: Literal[False] | None = ...,
+        **options: Unpack[ContinueOptions],
+    ) -> RunResponse: ...
+    @overload
+    def continue_run(
+        self,
+        run_response: RunResponse | None = ...,
+        *,
+        run_id: str | None = ...,
+        updated_tools: Sequence[ToolExecution] | None = ...,
+        stream: bool | None,
+        **options: Unpack[ContinueOptions],
+    ) -> RunResponse | Events: ...
+    @shows_keywords(ContinueOptions.__annotations__)
+    def continue_run(
+        self,
+        run_response: RunResponse | None = None,
+        *,
+        run_id: str | None = None,
+        updated_tools: Sequence[ToolExecution] | None = None,
+        stream: bool | None = None,
+        **options: Unpack[ContinueOptions],
+    ) -> RunResponse | Generator[RunResponseEvent]:
+        """Continues a paused run: the given one, the latest, or the stored one with this `run_id`."""
+        check_keywords("continue_run", options, ContinueOptions)
+        return self._find_and_continue(run_response, run_id, updated_tools, stream, options).deliver()
+
+    @overload
+    async def acontinue_run(
+        self,
+        run_response: RunResponse | None = ...,
+        *,
+        run_id: str | None = ...,
+        updated_tools: Sequence[ToolExecution] | None = ...,
+        stream: Literal[True],
+        **options: Unpack[ContinueOptions],
+    ) -> AsyncEvents: ...
+    @overload
+    async def acontinue_run(
+        self,
+        run_response: RunResponse | None = ...,
+        *,
+        run_id: str | None = ...,
+        updated_tools: Sequence[ToolExecution] | None = ...,
+        stream: Literal[False] | None = ...,
+        **options: Unpack[ContinueOptions],
+    ) -> RunResponse: ...
+    @overload
+    async def acontinue_run(
+        self,
+        run_response: RunResponse | None = ...,
+        *,
+        run_id: str | None = ...,
+        updated_tools: Sequence[ToolExecution] | None = ...,
+        stream: bool | None,
+        **options: Unpack[ContinueOptions],
+    ) -> RunResponse | AsyncEvents: ...
+    @shows_keywords(ContinueOptions.__annotations__)
+    async def acontinue_run(
+        self,
+        run_response: RunResponse | None = None,
+        *,
+        run_id: str | None = None,
+        updated_tools: Sequence[ToolExecution] | None = None,
+        stream: bool | None = None,
+        **options: Unpack[ContinueOptions],
+    ) -> RunResponse | AsyncGenerator[RunResponseEvent]:
+        """Like `continue_run`, awaited."""
+        check_keywords("acontinue_run", options, ContinueOptions)
+        launch = await asyncio.to_thread(self._find_and_continue, run_response, run_id, updated_tools, stream, options)
+        return await launch.adeliver()
+
+    @shows_keywords(RunOptions.__annotations__, stream_intermediate_steps=False)
+    def print_response(
+        self,
+        message: Input = None,
+        *,
+        stream: bool | None = None,
+        markdown: bool = False,
+        show_message: bool = True,
+        show_reasoning: bool = True,
+        show_full_reasoning: bool = False,
+        console: Console | None = None,
+        **options: Unpack[RunOptions],
+    ) -> None:
+        """Runs, and prints the message, reasoning, tool calls and answer."""
+        check_keywords("print_response", options, self._run_options)
+        options.setdefault("stream_intermediate_steps", False)
+        _printing(self._launch_run(message, stream, options), locals()).print()
+
+    @shows_keywords(RunOptions.__annotations__, stream_intermediate_steps=False)
+    async def aprint_response(
+        self,
+        message: Input = None,
+        *,
+        stream: bool | None = None,
+        markdown: bool = False,
+        show_message: bool = True,
+        show_reasoning: bool = True,
+        show_full_reasoning: bool = False,
+        console: Console | None = None,
+        **options: Unpack[RunOptions],
+    ) -> None:
+        """Like `print_response`, awaited."""
+        check_keywords("aprint_response", options, self._run_options)
+        options.setdefault("stream_intermediate_steps", False)
+        await _printing(await self._alaunch_run(message, stream, options), locals()).aprint()
+
+    def _launch_run(self, message: Input, stream: bool | None, options: RunOptions) -> Launch:
+        raise NotImplementedError
+
+    async def _alaunch_run(self, message: Input, stream: bool | None, options: RunOptions) -> Launch:
+        return self._launch_run(message, stream, options)
+
+    def _launch_continuation(self, run_id: str, tools: Tools, stream: bool | None, options: ContinueOptions) -> Launch:
+        raise NotImplementedError
+
+    def _find_and_continue(
+        self,
+        response: RunResponse | None,
+        run_id: str | None,
+        tools: Tools | None,
+        stream: bool | None,
+        options: ContinueOptions,
+    ) -> Launch:
+        if response is None and run_id is not None:
+            if tools is None:
+                raise ValueError("To continue by run_id, pass updated_tools: the run's tools with their answers.")
+            return self._launch_continuation(run_id, tools, stream, options)
+        if (response := response or self.run_response) is None:
+            raise UnknownRun("This agent has no run to continue. Pass run_response, or run_id and updated_tools.")
+        require_owner(response.run_id, response.session_id, None, options)
+        options["session_id"] = response.session_id
+        return self._launch_continuation(response.run_id, response.tools if tools is None else tools, stream, options)
+
+
+def _printing(launch: Launch, arguments: dict[str, Any]) -> Printing:
+    """`arguments` are those of `print_response`."""
+    from agent_core.local.printing import Printing  # rich is slow to import
+
+    return Printing(launch, arguments | arguments["options"])

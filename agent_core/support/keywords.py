@@ -1,0 +1,33 @@
+"""Functions whose keyword arguments are declared once, in a `TypedDict`, and taken as `**keywords`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def shows_keywords(annotations: Mapping[str, Any], **defaults: Any) -> Callable[[F], F]:
+    """Lists the keywords in the function's signature, where `help`, FastAPI and Typer look. Defaults are None."""
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+        positional = [each for each in own if each.kind is not each.KEYWORD_ONLY]
+        keywords = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=defaults.get(name), annotation=annotation)
+            for name, annotation in annotations.items()
+        ]
+        parameters = [*positional, *keywords, *own[len(positional) :]]
+        function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
+def check_keywords(function: str, given: Mapping[str, object], declared: type) -> None:
+    """Raises the TypeError that Python would, had the function listed its keywords."""
+    if unknown := sorted(given.keys() - declared.__annotations__.keys()):
+        raise TypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")

@@ -1,0 +1,47 @@
+"""The options of a run, each declared once.
+
+An option that is added here reaches `Agent`'s methods, both clients, the HTTP API, batch files and the Celery task.
+The machine reads it from the field of the same name in `RunSpec`. The constraints apply to runs on workers.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, TypedDict
+
+from pydantic import Field, GetPydanticSchema, StringConstraints
+
+from agent_core.values.media import Audio, File, Image, Video
+from agent_core.values.messages import Message
+
+NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"
+LONGEST_NAME = 255
+Name = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME, pattern=NAME_PATTERN)]
+"""An id, key or tag."""
+
+Json = dict[str, Any]
+
+
+def validated_as(narrower: Any) -> GetPydanticSchema:
+    """For an option whose callers may pass a wider type than the one that a request stores."""
+    return GetPydanticSchema(lambda _, handler: handler(narrower))
+
+
+class ContinueOptions(TypedDict, total=False):
+    """What both starting and continuing a run take. None means the agent's setting."""
+
+    user_id: Name | None
+    session_id: Name | None
+    stream_intermediate_steps: bool | None
+    retries: Annotated[int, Field(ge=0, le=1_000_000)] | None
+    knowledge_filters: Json | None
+
+
+class RunOptions(ContinueOptions, total=False):
+    """What starting a run takes. `stream` stands apart in the methods, since their return type depends on it."""
+
+    messages: Annotated[Sequence[Message | Json], validated_as(list[Message])] | None
+    images: Annotated[Sequence[Image], validated_as(list[Image])] | None
+    audio: Annotated[Sequence[Audio], validated_as(list[Audio])] | None
+    videos: Annotated[Sequence[Video], validated_as(list[Video])] | None
+    files: Annotated[Sequence[File], validated_as(list[File])] | None
+    context: Json | None
+    """Added to the agent's context for this run. It is stored, so it is no place for secrets."""
