@@ -138,7 +138,9 @@ _LAZY = {
 }
 
 
-def __getattr__(name: str) -> object:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'agent_core' has no attribute {name!r}")
-    return getattr(import_module(f"agent_core.{_LAZY[name]}"), name)
+if not TYPE_CHECKING:  # a checker that saw this function would accept any misspelt import
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'agent_core' has no attribute {name!r}")
+        return getattr(import_module(f"agent_core.{_LAZY[name]}"), name)

@@ -49,14 +49,16 @@ __all__ = [
 ]
 
 
-@cache
-def __getattr__(name: str) -> object:
-    """A caller never imports Celery. `celery -A agent_workers` finds its app under the name `celery`."""
-    if name not in ("install", "celery"):
-        raise AttributeError(f"module 'agent_workers' has no attribute {name!r}")
-    from agent_workers.celery_app.app import create_node, install
+if not TYPE_CHECKING:  # a checker that saw this function would accept any misspelt import
 
-    try:
-        return install if name == "install" else create_node(Settings()).app
-    except SetupError as error:
-        raise SystemExit(str(error)) from None
+    @cache
+    def __getattr__(name: str) -> object:
+        """Loads Celery late, since clients don't need it. `celery -A agent_workers` asks for the name `celery`."""
+        if name not in ("install", "celery"):
+            raise AttributeError(f"module 'agent_workers' has no attribute {name!r}")
+        from agent_workers.celery_app.app import create_node, install
+
+        try:
+            return install if name == "install" else create_node(Settings()).app
+        except SetupError as error:
+            raise SystemExit(str(error)) from None
