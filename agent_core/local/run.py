@@ -41,7 +41,7 @@ class LocalRun:
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
         """Advances the machine. What is to be done next is then in `state.pending`."""
-        decision = advance(self.agent, self.state, outcome, self.limits)
+        decision = advance(self.agent, self.state, outcome, self.limits, now=time.time())
         self.transcript.extend(decision.records)
         telemetry.count(decision)
         return [event for committed in decision.events for event in self._draft.settle(committed)]

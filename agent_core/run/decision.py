@@ -23,6 +23,8 @@ class Decision:
     agent: Definition
     state: RunState
     limits: Limits
+    now: int
+    """The Unix time to put on new events and messages."""
     effects: list[Effect] = field(default_factory=list)
     events: list[RunResponseEvent] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
@@ -38,15 +40,15 @@ class Decision:
         self.effects.append(effect)
 
     def emit(self, kind: RunEvent, **fields: Any) -> None:
-        self.publish(RunResponseEvent(event=kind, **fields))
+        self.publish(RunResponseEvent(event=kind, created_at=self.now, **fields))
 
     def emit_text(self, text: str, pieces: list[str] | None = None) -> None:
         kind = RunEvent.run_response_content
         if text:
-            self._send(RunResponseEvent(event=kind, content=text, content_type="str"))
+            self._send(RunResponseEvent(event=kind, created_at=self.now, content=text, content_type="str"))
         if text and keeps(self.agent, self.state, kind):
             for piece in pieces or [text]:
-                self._keep(RunResponseEvent(event=kind, content=piece, content_type="str"))
+                self._keep(RunResponseEvent(event=kind, created_at=self.now, content=piece, content_type="str"))
 
     def publish(self, event: RunResponseEvent) -> None:
         self._send(event)

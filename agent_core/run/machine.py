@@ -17,23 +17,34 @@ from agent_core.errors import BudgetExceeded, LimitExceeded
 from agent_core.run import calls, deploys, pauses, reasoning, replies
 from agent_core.run.budget import tokens_left
 from agent_core.run.decision import Decision
+from agent_core.run.guards import accepts
 from agent_core.run.phases import answering_model, enter
 from agent_core.values import outcomes as o
 from agent_core.values.effects import CallModel, CallTool, Delegate, Effect, Persist, Prepare, call_of
-from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.events import RunEvent
 from agent_core.values.failure import Failure
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
+from agent_core.values.messages import Message
 from agent_core.values.records import Asked, Found, Said
+from agent_core.values.request import RunInput, as_content
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
 
 
-def advance(agent: Definition, state: RunState, outcome: o.Outcome, limits: Limits = DEFAULT_LIMITS) -> Decision:
-    """Updates `state` in place. An outcome that comes twice or too late changes nothing."""
-    decision, heard_from = Decision(agent, state, limits), None
+def advance(
+    agent: Definition, state: RunState, outcome: o.Outcome, limits: Limits = DEFAULT_LIMITS, *, now: float
+) -> Decision:
+    """Applies the outcome to `state`, in place, and returns the effects, events and records that follow.
+
+    An outcome that comes twice or too late changes nothing (see `guards.py`). `now` is the Unix time to put on new
+    events and messages. The machine reads no clock, so the same arguments always give the same result.
+    """
+    decision, heard_from = Decision(agent, state, limits, int(now)), None
+    if not accepts(state, outcome):
+        return decision
     state.agent_id, state.agent_name = agent.agent_id, agent.name
     match outcome:
-        case o.Resume() if state.status is RunStatus.paused:
+        case o.Resume():
             _reopen(decision)
             pauses.answer(decision, outcome)
         case o.Retry():
@@ -42,11 +53,9 @@ def advance(agent: Definition, state: RunState, outcome: o.Outcome, limits: Limi
             calls.restart(decision)
         case o.Halt():
             _halt(decision, outcome)
-        case o.Result() if outcome.effect in state.pending:
+        case o.Result():
             _note(decision, effect := state.pending.pop(outcome.effect), outcome)
             heard_from = call_of(effect)
-        case _:
-            return decision
     _proceed(decision, heard_from)
     decision.settled = not state.pending
     return decision
@@ -72,7 +81,7 @@ def _note(decision: Decision, effect: Effect, outcome: o.Result) -> None:
             _persisted(decision, outcome)
         case Persist(), o.Failed() if decision.state.status is RunStatus.error:
             failure = decision.state.error or outcome.failure  # the store refuses even the failure: end without it
-            decision.publish(RunResponseEvent(event=RunEvent.run_error, content=failure.message, code=failure.code))
+            decision.emit(RunEvent.run_error, content=failure.message, code=failure.code)
         case _, o.Failed():
             decision.fail(outcome.failure)
         case _:
@@ -127,7 +136,7 @@ def _prepared(decision: Decision, outcome: o.Prepared) -> None:
         or decision.agent.enable_agentic_memory
         or decision.agent.enable_session_summaries
     ):
-        decision.records.append(Asked(text=state.input.text))
+        decision.records.append(Asked(text=_text_of(state.input, decision.now)))
     decision.records += [Said(message=message) for message in outcome.messages]
     decision.records += [Found(references=found) for found in outcome.references]
     model = answering_model(decision.agent, state)
@@ -138,6 +147,13 @@ def _prepared(decision: Decision, outcome: o.Prepared) -> None:
         reasoning.start(decision, outcome.messages)
     else:
         enter(decision, "answer")
+
+
+def _text_of(given: RunInput, now: int) -> str:
+    """The same as `given.text`, which reads the clock when it builds a message."""
+    if isinstance(given.message, str | list):
+        return Message(role="user", content=as_content(given.message), created_at=now).text
+    return given.text
 
 
 def _persisted(decision: Decision, outcome: o.Persisted) -> None:

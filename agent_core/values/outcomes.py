@@ -101,7 +101,17 @@ class Failed(Result):
     failure: Failure
 
 
-class Resume(Shape):
+class Signal(Shape):
+    """An outcome that comes from outside the run: from a caller, the run's leader or a timeout."""
+
+    replaces: int | None = None
+    """The state's `last_effect`, if the driver has already accepted the signal and dropped the run's work for it.
+
+    The signal then applies in any status, but only once, since applying it issues a new effect.
+    """
+
+
+class Resume(Signal):
     kind: Literal["resume"] = "resume"
     answers: list[ToolExecution]
     stream: bool | None = None
@@ -109,11 +119,11 @@ class Resume(Shape):
     knowledge_filters: dict[str, Any] | None = None
 
 
-class Retry(Shape):
+class Retry(Signal):
     kind: Literal["retry"] = "retry"
 
 
-class Halt(Shape):
+class Halt(Signal):
     """Fails the run if there is a `failure`, else cancels it."""
 
     kind: Literal["halt"] = "halt"

@@ -140,6 +140,11 @@ class RunState(Shape):
         """Needs no agent, so that a caller who has none of its code can start a run."""
         return cls(spec=spec, input=input, pending={1: Prepare(id=1)}, last_effect=1, tool_calls=spec.tool_calls_before)
 
+    @property
+    def shown_status(self) -> RunStatus:
+        """The status that a caller sees: running until Persist is done, except that a cancellation shows at once."""
+        return RunStatus.running if self.pending and self.status is not RunStatus.cancelled else self.status
+
     def call(self, call_id: str) -> Call:
         return self.calls[self.position(call_id)]
 

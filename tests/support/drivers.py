@@ -17,8 +17,9 @@ from agent_core.errors import RunFailed
 from agent_core.local.run import LocalRun
 from agent_core.run.transcript import Transcript
 from agent_core.support.engine import new_engine
-from agent_core.values.outcomes import Outcome, Result
+from agent_core.values.outcomes import Outcome
 from agent_core.values.records import Record
+from tests.support.purity import advance_twice
 
 SESSION = "s"
 """Of runs that name none. Without an id, workers would start a new session each time."""
@@ -124,7 +125,10 @@ class Asyncio(Sync):
 
 
 class Json(Asyncio):
-    """Keeps nothing between two steps but JSON, as workers do, and delivers each effect's outcome twice."""
+    """Keeps nothing between two steps but JSON, as workers do, and delivers every outcome twice.
+
+    It also checks that each decision depends only on the machine's arguments.
+    """
 
     OUTCOME, RECORDS = TypeAdapter(Outcome), TypeAdapter(list[Record])
 
@@ -137,13 +141,13 @@ class Json(Asyncio):
         def feed_through_json(run, outcome):
             text = self.OUTCOME.dump_json(outcome)
             events = feed(self._reloaded(run), self.OUTCOME.validate_json(text))
-            if isinstance(outcome, Result):
-                before = run.state.to_json(), len(run.transcript.records)
-                assert feed(self._reloaded(run), self.OUTCOME.validate_json(text)) == []
-                assert (run.state.to_json(), len(run.transcript.records)) == before
+            before = run.state.to_json(), len(run.transcript.records)
+            assert feed(self._reloaded(run), self.OUTCOME.validate_json(text)) == []
+            assert (run.state.to_json(), len(run.transcript.records)) == before
             return [type(event).model_validate_json(event.to_json()) for event in events]
 
         self._patch.setattr(LocalRun, "feed", feed_through_json)
+        self._patch.setattr("agent_core.local.run.advance", advance_twice)
 
     def raised(self, kind):
         return RunFailed

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from agent_core.errors import Conflict, UnknownRun
+from agent_core.run.guards import CAN_CANCEL, CAN_RESUME, CAN_RETRY
 from agent_core.run.pauses import read_answers
 from agent_core.values.executions import ToolExecution
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
@@ -15,14 +16,14 @@ from agent_core.values.response import RunStatus
 from agent_workers.ledger import session_queue
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import UNFINISHED, Entry, Outbox, Run
+from agent_workers.ledger.rows import Entry, Outbox, Run
 from agent_workers.ledger.tree import Tree
 
 
 def cancel(ledger: Ledger, root_id: int, reason: str, outbox: Outbox) -> None:
     """Does nothing to a run that has ended."""
     with ledger.transaction() as connection:
-        if (tree := Tree.lock(connection, root_id, outbox)) and tree.root.status in UNFINISHED:
+        if (tree := Tree.lock(connection, root_id, outbox)) and tree.root.status in CAN_CANCEL:
             tree.halt(tree.root, Halt(reason=reason))
             outbox.entries.append((tree.root, Entry(tree.root.entries, closes=True)))  # makes readers look
 
@@ -36,26 +37,26 @@ def resume(
     **options: Any,
 ) -> None:
     """Of two answers at once, the second finds the pause over. `options` are further fields of `Resume`."""
-    with _in_turn(ledger, run, RunStatus.paused, outbox) as tree:
+    with _in_turn(ledger, run, CAN_RESUME, outbox) as tree:
         state = Codec(tree.connection, tree.root).state(tree.root.state)
         _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now), limits), **options))
 
 
 def retry(ledger: Ledger, run: Run, outbox: Outbox) -> None:
-    with _in_turn(ledger, run, RunStatus.error, outbox) as tree:
+    with _in_turn(ledger, run, CAN_RETRY, outbox) as tree:
         _reopen(tree, Retry(), seconds_left=None)
 
 
 @contextmanager
-def _in_turn(ledger: Ledger, run: Run, expected: RunStatus, outbox: Outbox) -> Iterator[Tree]:
+def _in_turn(ledger: Ledger, run: Run, allowed: Sequence[RunStatus], outbox: Outbox) -> Iterator[Tree]:
     if run.root is not None:
         raise Conflict(f"Run {run.run_id} is a team member's. It is continued through the run at the top of its team.")
     with ledger.transaction() as connection:
         session_queue.lock_session(connection, run.tenant, run.session_id)
         if (tree := Tree.lock(connection, run.id, outbox)) is None:
             raise UnknownRun(f"Run {run.run_id} has been deleted.")
-        if tree.root.status != expected:
-            raise Conflict(f"Run {run.run_id} is {tree.root.status}, not {expected.value}.")
+        if tree.root.status not in allowed:
+            raise Conflict(f"Run {run.run_id} is {tree.root.status}, not {' or '.join(allowed)}.")
         yield tree
 
 

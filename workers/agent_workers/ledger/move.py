@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from agent_core.definition.fields import Definition
 from agent_core.run.machine import advance
 from agent_core.values.limits import Limits
-from agent_core.values.outcomes import Delegated, Failed, ModelFailed, Outcome, ToolReturned
+from agent_core.values.outcomes import Delegated, Failed, ModelFailed, Outcome, Signal, ToolReturned
 from agent_core.values.response import RunStatus
 from agent_workers.ledger import formats
 from agent_workers.ledger.claims import LeaseOwner
@@ -33,6 +34,8 @@ class Committer:
     """Whether it would go straight on from the first step to the second."""
     shared_format: int = formats.NEWEST
     """The newest format that every live worker reads."""
+    wall_time: float = field(default_factory=time.time)
+    """The time on the worker's clock, for new events and messages. Rows get their times from the database's clock."""
 
 
 class Move:
@@ -44,7 +47,11 @@ class Move:
         self.stored, state = stored, stored.state
         state.spec.user_id = state.spec.user_id or by.agent.user_id
         run.queue, run.agent_id, run.agent_name = by.agent.queue, by.agent.agent_id, by.agent.name
-        self.decision = decision = advance(by.agent, state, outcome, by.limits)
+        if isinstance(outcome, Signal):
+            # The ledger checked the signal when it was sent, and dropped the run's steps for it. The state may lag
+            # behind that check: after `retry()` and then `cancel()`, it still says that the run has failed.
+            outcome = outcome.model_copy(update={"replaces": state.last_effect})
+        self.decision = decision = advance(by.agent, state, outcome, by.limits, now=by.wall_time)
         self.successors = [step_for(effect, run, by.agent, state, now) for effect in decision.effects]
         self.onward = self._claim_onward(step, by, now)
 
@@ -56,9 +63,8 @@ class Move:
             **event_columns(decision.events),
             "error": problem and problem[:_LONGEST_ERROR],
         }
-        shown = state.status if decision.settled or state.status is RunStatus.cancelled else RunStatus.running
         self.columns: dict[str, Any] = {
-            "status": shown.value,
+            "status": state.shown_status.value,
             "queue": run.queue,
             "user_id": state.spec.user_id,
             "agent_id": state.agent_id,

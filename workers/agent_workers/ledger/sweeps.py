@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from agent_core.errors import RunTimeout
+from agent_core.run.guards import CAN_FAIL
 from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Halt
 from agent_core.values.response import RunStatus
@@ -16,7 +17,7 @@ from agent_workers.ledger import fleet, formats, parking
 from agent_workers.ledger.database import AnySelect, Ledger
 from agent_workers.ledger.gates import GATED
 from agent_workers.ledger.planning import HALT, NOTIFICATION
-from agent_workers.ledger.rows import ACTIVE, Outbox, Step, StepStatus
+from agent_workers.ledger.rows import Outbox, Step, StepStatus
 from agent_workers.ledger.tables import NOW, UNCLAIMED_ENDING, agents, equals, runs, steps, workers
 from agent_workers.ledger.tree import Tree, announce
 
@@ -137,7 +138,7 @@ def enforce_deadlines(ledger: Ledger, outbox: Outbox) -> None:
             run = tree.run(key)
             if run.deadline is None or run.deadline > tree.now:
                 continue
-            if run.status in ACTIVE:
+            if run.status in CAN_FAIL:
                 tree.halt(run, Halt(failure=Failure.of(RunTimeout("The run took longer than its timeout."))))
             else:
                 tree.update(run, deadline=None)

@@ -8,11 +8,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from agent_core.run.guards import CAN_CANCEL
 from agent_core.values.outcomes import Halt, Outcome
 from agent_core.values.response import RunStatus
 from agent_workers.ledger.codec import SIGNATURE
 from agent_workers.ledger.planning import NOTIFICATION, new_step
-from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Entry, Outbox, Run, Step, StepStatus, columns, read_run
+from agent_workers.ledger.rows import RUN_COLUMNS, Entry, Outbox, Run, Step, StepStatus, columns, read_run
 from agent_workers.ledger.tables import NOW, journal, runs, steps
 
 _READ = sa.select(*RUN_COLUMNS).where(runs.c.id == sa.bindparam("id"))
@@ -88,7 +89,7 @@ class Tree:
 
     def stop_children(self, run: Run, *, paused_too: bool) -> None:
         """After a failure the paused ones stay as they are, since a retry will want their pause."""
-        statuses = (*ACTIVE, RunStatus.paused.value) if paused_too else ACTIVE
+        statuses = [status.value for status in CAN_CANCEL if paused_too or status is not RunStatus.paused]
         for child in self.below(runs.c.parent_run_id == run.run_id, runs.c.status.in_(statuses)):
             self.update(child, status=RunStatus.cancelled.value, deadline=None)
             self.signal(child, Halt(reason="Its leader has stopped."))

@@ -1,0 +1,36 @@
+"""Which outcomes apply to a run. `advance` ignores all others, so one that comes twice or too late is harmless.
+
+The statuses here are those that a caller sees (`RunState.shown_status`). The ledger checks a caller's request
+against the same tuples, because it must answer before a worker gets to advance the machine.
+"""
+
+from __future__ import annotations
+
+from agent_core.values.outcomes import Halt, Outcome, Result, Resume, Retry
+from agent_core.values.response import RunStatus
+from agent_core.values.state import RunState
+
+CAN_FAIL = (RunStatus.pending, RunStatus.running)
+CAN_CANCEL = (*CAN_FAIL, RunStatus.paused)
+CAN_RESUME = (RunStatus.paused,)
+CAN_RETRY = (RunStatus.error,)
+
+
+def accepts(state: RunState, outcome: Outcome) -> bool:
+    """Whether the outcome applies to the run as it stands."""
+    if isinstance(outcome, Result):
+        return outcome.effect in state.pending
+    if outcome.replaces is not None:
+        return outcome.replaces == state.last_effect
+    match outcome:
+        case Resume():
+            # Not the shown status: a local pause is saved by its own Persist, so the saved state has that pending.
+            awaited = {tool.tool_call_id for tool in state.waiting}
+            return state.status in CAN_RESUME and any(tool.tool_call_id in awaited for tool in outcome.answers)
+        case Retry():
+            return state.shown_status in CAN_RETRY
+        case Halt(failure=None):
+            return state.shown_status in CAN_CANCEL
+        case Halt():
+            # Not the shown status: a timeout doesn't interrupt Persist, and a second failure doesn't hide the first.
+            return state.status in CAN_FAIL
