@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 from typing import Any, TypeVar, get_args
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from agent_core.values.events import RunResponseEvent
+from agent_core.values.media import Blobs
 from agent_core.values.outcomes import Outcome
 from agent_core.values.records import Record
 from agent_core.values.shape import Shape, explain
@@ -36,7 +38,7 @@ class Codec:
     def __init__(self, source: sa.Connection | Ledger, run: Any) -> None:
         """`run` has the columns `tenant`, `session_id` and `root`. Whoever holds a connection must pass that."""
         self._run = run
-        self.blobs = media.blobs(source, run)
+        self.blobs = Blobs(cache(partial(_load_medium, source, run)))
 
     def dump(self, value: Shape) -> str:
         return value.model_dump_json(exclude_none=True, context=self.blobs)
@@ -71,6 +73,11 @@ class Codec:
     def store_media(self, connection: sa.Connection) -> None:
         """Call it in the transaction that stores what was dumped."""
         media.store(connection, self._run, self.blobs)
+
+
+def _load_medium(source: sa.Connection | Ledger, run: Any, digest: str) -> bytes:
+    with nullcontext(source) if isinstance(source, sa.Connection) else source.connect() as connection:
+        return media.load(connection, run, digest)
 
 
 def load_outcome(text: str) -> Outcome:

@@ -7,9 +7,7 @@ run is left. Migration 0003 makes the triggers, which are in the database so tha
 
 from __future__ import annotations
 
-from contextlib import nullcontext
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -19,9 +17,6 @@ from agent_core.storage.sql import SqlStorage
 from agent_core.support.engine import upsert
 from agent_core.values.media import Blobs
 from agent_workers.ledger.tables import media, runs
-
-if TYPE_CHECKING:
-    from agent_workers.ledger.database import Ledger
 
 _KEPT = sa.table("aw_sessions_media", *map(sa.column, ("tenant", "session_id", "digest", "content", "holder")))
 
@@ -44,8 +39,8 @@ class LedgerSessions(SqlStorage):
         return read_bytes(connection, media, key | {"session_id": holder}) if holder else content
 
 
-def blobs(source: sa.Connection | Ledger, run: Any) -> Blobs:
-    return Blobs(cache(partial(_load, source, run)))
+def load(connection: sa.Connection, run: Any, digest: str) -> bytes:
+    return read_bytes(connection, media, _key(connection, run, digest))
 
 
 def store(connection: sa.Connection, run: Any, dumped: Blobs) -> None:
@@ -58,11 +53,6 @@ def _hold(connection: sa.Connection, key: dict[str, Any]) -> bool:
     """Whether the bytes are stored. If so, they can't be deleted before this transaction has ended."""
     query = sa.select(media.c.digest).filter_by(**key).with_for_update(read=True, key_share=True)
     return connection.scalar(query) is not None
-
-
-def _load(source: sa.Connection | Ledger, run: Any, digest: str) -> bytes:
-    with nullcontext(source) if isinstance(source, sa.Connection) else source.connect() as connection:
-        return read_bytes(connection, media, _key(connection, run, digest))
 
 
 def _key(connection: sa.Connection, run: Any, digest: str) -> dict[str, Any]:
