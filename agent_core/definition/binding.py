@@ -1,4 +1,4 @@
-"""Readies an agent to run: a copy in which nothing that a run needs is left unset."""
+"""Binding an agent: making a copy that has an id, a model and stores, which is what a run works with."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class UnknownMember(AgentError):
 
 
 def bind(agent: D, agent_id: str, storage: Storage, memories: MemoryDb | None = None, tenant: str = "") -> D:
-    """The arguments stand in for what the agent lacks. Without `memories` it remembers in this process."""
+    """Each argument is used only if the agent has none of its own. With no `memories`, they stay in this process."""
     bound = copy.copy(agent)
     memory = agent.memory or agent._default_memory
     bound.agent_id = agent.agent_id or agent_id
@@ -35,7 +35,7 @@ def bind(agent: D, agent_id: str, storage: Storage, memories: MemoryDb | None = 
 
 
 def bind_member(leader: Definition, member: str, memories: MemoryDb | None = None) -> Definition:
-    """`leader` is bound already. A member with no storage keeps its sessions in its leader's."""
+    """Binds a member of a leader that is already bound. A member with no storage uses its leader's."""
     agent = reasoner_of(leader) if member == REASONER else members(leader).get(member)
     if agent is None:
         raise UnknownMember(f"Agent {leader.name!r} no longer has the member {member!r}.")

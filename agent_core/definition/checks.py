@@ -24,7 +24,7 @@ _LEAST = {
 
 def check_agent(agent: Definition) -> None:
     check_types(agent, "Agent's")
-    if agent.memory:  # a run only logs its memory's failures, so these would never be raised
+    if agent.memory:  # a run only logs failures of its memory, so a wrong type would never be raised later
         check_types(agent.memory, "Memory's")
     for name, least in _LEAST.items():
         if (value := getattr(agent, name)) is not None and value < least:

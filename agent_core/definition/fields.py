@@ -28,7 +28,7 @@ class Definition:
     fallback_models: list[Model] | None = None
     """Tried in order once a model's retries are spent or its quota is empty."""
     name: str | None = None
-    """On responses and events. Workers know the agent by it."""
+    """Shown on responses and events. Workers find the agent by this name."""
     agent_id: str | None = None
     """Unset: a UUID made at the first run; on workers, one derived from the name."""
     introduction: str | None = None
@@ -56,7 +56,7 @@ class Definition:
     add_history_to_messages: bool = False
     """Sends the session's earlier completed and paused runs."""
     num_history_runs: int = 3
-    """How many of them, the latest."""
+    """How many of the latest runs are sent."""
     read_chat_history: bool = False
     """Adds the tool `get_chat_history`."""
     read_tool_call_history: bool = False
@@ -64,7 +64,7 @@ class Definition:
     search_previous_sessions_history: bool = False
     """Adds the tool `get_previous_session_messages`, for this user's other sessions."""
     num_history_sessions: int = 2
-    """How many sessions that tool reads."""
+    """How many sessions `get_previous_session_messages` reads."""
 
     # Context
     context: dict[str, Any] | None = None
@@ -90,7 +90,7 @@ class Definition:
 
     # Knowledge
     knowledge: AgentKnowledge | None = None
-    """What is searched."""
+    """The knowledge base that the agent searches."""
     knowledge_filters: dict[str, Any] | None = None
     """Metadata that hits must have. A run's filters are merged over these."""
     enable_agentic_knowledge_filters: bool = False
@@ -122,27 +122,27 @@ class Definition:
     reasoning: bool = False
     """Reasons in steps before answering."""
     reasoning_model: Model | None = None
-    """The model for that. Setting it turns reasoning on."""
+    """The model that reasons. Setting it turns reasoning on."""
     reasoning_agent: Definition | None = None
     """Replaces the built-in reasoner, when reasoning is on."""
     reasoning_min_steps: int = 1
     """Stated in the reasoner's prompt."""
     reasoning_max_steps: int = 10
-    """Stated likewise, and the most rounds there can be."""
+    """Stated in the reasoner's prompt. It also caps the rounds of reasoning."""
 
     # System message
     system_message: str | Callable[..., Any] | Message | None = None
-    """Replaces the built one."""
+    """Replaces the system message that would be built."""
     system_message_role: str = "system"
-    """Its role."""
+    """The system message's role."""
     create_default_system_message: bool = True
-    """False: none is built."""
+    """False: no system message is built."""
     description: str | None = None
     """Opens the system message."""
     goal: str | None = None
     """What the agent is trying to achieve."""
     success_criteria: str | None = None
-    """How it knows that it has."""
+    """How the agent knows that it has reached its goal."""
     instructions: str | list[str] | Callable[..., Any] | None = None
     """Text, a list, or a function of `agent` that gives either."""
     expected_output: str | None = None
@@ -168,7 +168,7 @@ class Definition:
     user_message: str | list[Any] | dict[str, Any] | Callable[..., Any] | Message | None = None
     """Replaces the input. A function gets `agent`, `message` and `references` if it declares them."""
     user_message_role: str = "user"
-    """Its role."""
+    """The user message's role."""
     create_default_user_message: bool = True
     """False: the input is sent without references or context."""
 
@@ -176,13 +176,13 @@ class Definition:
     retries: int = 0
     """Extra attempts at a model call that failed with 408, 409, 429, 5xx or a broken connection."""
     delay_between_retries: float = 1
-    """The least wait before each, in seconds."""
+    """The shortest wait before each retry, in seconds."""
     exponential_backoff: bool = False
     """Doubles the wait after each failure."""
     run_timeout: float | None = None
     """Seconds, without pauses, after which a run fails with `RunTimeout`."""
     token_budget: int | None = None
-    """Tokens, with its members', past which a run fails with `BudgetExceeded`."""
+    """Tokens, its members' included, past which a run fails with `BudgetExceeded`."""
     limits: dict[str, int] | None = None
     """Overrides the settings' limits for it and its members, as in `{"max_model_calls": 50}`."""
     queue: str = "agents"
@@ -204,21 +204,21 @@ class Definition:
 
     # Events
     stream: bool | None = None
-    """The default for runs."""
+    """Whether runs stream, unless a call says otherwise."""
     stream_intermediate_steps: bool = False
     """The default for runs: also yields the events of starts, retries, reasoning and memory."""
     store_events: bool = False
     """Keeps the run's own events in `RunResponse.events`: not members', tool progress or content resets."""
     events_to_skip: list[RunEvent] | None = None
-    """Yielded but not kept. Unset: content events."""
+    """Kinds of event that `store_events` doesn't keep. Unset: content events."""
 
     # Team
     team: Sequence[Definition] | None = None
-    """Members to which it can hand tasks."""
+    """Members to which the agent can hand tasks."""
     team_data: dict[str, Any] | None = None
     """Stored with the session, and shared with members."""
     role: str | None = None
-    """Stated in its own system message and in its leader's."""
+    """What the agent does in a team. It is stated in its own system message and in its leader's."""
     respond_directly: bool = False
     """As a member, its result joins the leader's content and ends the leader's run."""
     add_transfer_instructions: bool = True

@@ -1,4 +1,4 @@
-"""A leader's members, by the names that its tools and its runs' paths use."""
+"""A leader's members, each under the slug that names its transfer tool and its place in a run's path."""
 
 from __future__ import annotations
 

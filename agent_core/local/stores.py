@@ -1,4 +1,4 @@
-"""Reading back what an agent's stores hold."""
+"""Reads summaries, memories and messages from an agent's stores, for `Agent`'s `get_` methods."""
 
 from __future__ import annotations
 

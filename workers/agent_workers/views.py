@@ -1,4 +1,4 @@
-"""What a caller is shown of a run. Both kinds of client give these, and the gateway sends them as JSON."""
+"""A run as callers see it. Both kinds of client return these shapes, and the gateway sends them as JSON."""
 
 from __future__ import annotations
 
@@ -60,4 +60,4 @@ class StepInfo(Shape):
     queue: str | None = None
     """Set while the step is open."""
     reason: str | None = None
-    """Why a worker has passed it up, if one has and the step is still open."""
+    """Why a worker has parked the step, while it is still open."""

@@ -1,1 +1,1 @@
-"""What callers use. A `Client` speaks to a backend: the ledger and Redis directly, or the gateway."""
+"""`Client` and its handles. A client works through a backend: the ledger and Redis directly, or the gateway."""

@@ -27,9 +27,9 @@ _PIECE = 65_536
 
 
 def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings, run_id: str | None) -> Submission:
-    """What the agent's workers have registered decides, or until they have, the caller's own settings.
+    """Checks against the limits that the agent's workers have registered, or without any, against `own`.
 
-    `run_id` names the run if it is new. Unlike the request's, it may differ when an idempotency key comes again.
+    `run_id` is the id for a new run. It isn't part of the request, so a repeat of an idempotency key may bring another.
     """
     limits, run_id = profile.limits or own, request.run_id or run_id
     limits.check_depth("the message", request.message)
@@ -69,7 +69,7 @@ def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings
 
 
 def storable(name: str, values: dict[str, Any] | None, limits: Limits) -> dict[str, Any] | None:
-    """A caller's JSON option as the ledger can store it, and read it back."""
+    """Checks a JSON option, and replaces the characters that the ledger can't store."""
     if values is None:
         return None
     limits.check_value(name, values)
@@ -78,7 +78,7 @@ def storable(name: str, values: dict[str, Any] | None, limits: Limits) -> dict[s
 
 
 def _fingerprint(agent: str, request: RunRequest) -> str:
-    """The same when a request is built again, so it leaves out the times at which its messages were made."""
+    """A hash that tells a repeated request from a different one. It ignores when the messages were created."""
     fields = clean(request.model_dump(exclude={"message": True, "messages": {"__all__": _STAMP}}, exclude_none=True))
     message = request.message
     fields["message"] = clean(message.model_dump(exclude=_STAMP) if isinstance(message, Message) else message)
@@ -90,7 +90,7 @@ def _fingerprint(agent: str, request: RunRequest) -> str:
         media.append(value)
         return mark
 
-    # What is hashed is the JSON with media in hex, but in pieces: whole, it would take six times their memory.
+    # The hash covers the JSON with its media in hex. It is fed in pieces, since whole it takes six times the memory.
     texts = json.dumps([agent, fields], sort_keys=True, default=as_text).split(mark)
     for text, content in zip(texts, [*media, b""], strict=True):
         digest.update(text.encode())

@@ -1,4 +1,4 @@
-"""What a client needs done, wherever that happens."""
+"""The operations behind a client, which `direct.py` and `http.py` each implement."""
 
 from __future__ import annotations
 
@@ -34,11 +34,11 @@ class Backend(ABC):
 
     @abstractmethod
     def settled(self, run_ids: list[str]) -> list[str]:
-        """Those among at most 500 runs that have ended or paused."""
+        """The ids, out of at most 500, whose runs have ended or paused."""
 
     @abstractmethod
     def wait(self, run_id: str, timeout: float | None) -> RunResult:
-        """The run once it has ended or paused, or as it stands when the time is up."""
+        """Waits until the run ends or pauses. When the timeout comes first, gives the run as it stands."""
 
     @abstractmethod
     async def await_(self, run_id: str, timeout: float | None) -> RunResult: ...

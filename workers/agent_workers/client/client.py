@@ -72,21 +72,21 @@ class _Base(Generic[H]):
         return [self._handle(self._backend, info, response_model) for info in self._backend.submit_many(name, requests)]
 
     def _get(self, run_id: str) -> H:
-        return self._handle(self._backend, self._backend.info(_text("run_id", run_id)))
+        return self._handle(self._backend, self._backend.info(_require_text("run_id", run_id)))
 
     def _list(self, limit: int, before: str | None, filters: RunFilters) -> builtins.list[H]:
         check_keywords("list", filters, RunFilters)
         agent, status = filters.get("agent"), filters.get("status")
         name, response_model = (None, None) if agent is None else _identify(agent)
         texts = {**filters, "agent": name, "status": None if status is None else _status(status).value}
-        found = self._backend.search(limit=_checked(limit), **_optional(before=before, **texts))
+        found = self._backend.search(limit=_checked_limit(limit), **_require_texts(before=before, **texts))
         return [self._handle(self._backend, info, response_model) for info in found]
 
     def _list_sessions(self, user_id: str | None, limit: int, before: str | None) -> builtins.list[AgentSession]:
-        return self._backend.sessions(limit=_checked(limit), **_optional(user_id=user_id, before=before))
+        return self._backend.sessions(limit=_checked_limit(limit), **_require_texts(user_id=user_id, before=before))
 
-    def _rounds(self, handles: Iterable[H], timeout: float | None) -> Iterator[tuple[builtins.list[H], float]]:
-        """Each gives the handles that have settled, and how long to rest. Polling takes a bounded share of the time."""
+    def _polls(self, handles: Iterable[H], timeout: float | None) -> Iterator[tuple[builtins.list[H], float]]:
+        """Yields, after each poll, the handles whose runs have ended or paused, and the seconds to sleep."""
         left: dict[str, builtins.list[H]] = {}
         for handle in handles:
             left.setdefault(handle.run_id, []).append(handle)
@@ -95,11 +95,11 @@ class _Base(Generic[H]):
             began, ids = time.monotonic(), builtins.list(left)
             pages = (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
             done = [run_id for page in pages for run_id in self._backend.settled(page)]
-            rest = max(0.05, 5 * (time.monotonic() - began))
+            delay = max(0.05, 5 * (time.monotonic() - began))  # so that polling takes at most a sixth of the time
             settled = [handle for run_id in done for handle in left.pop(run_id)]
             if deadline is not None:
-                rest = min(rest, max(0, deadline - time.monotonic()))
-            yield settled, rest if left else 0
+                delay = min(delay, max(0, deadline - time.monotonic()))
+            yield settled, delay if left else 0
             if left and deadline is not None and began > deadline:
                 raise TimeoutError(f"{len(left)} runs are unfinished after {timeout:g} s. They go on.")
 
@@ -110,7 +110,7 @@ class Client(_Base[RunHandle]):
     _handle = RunHandle
 
     def submit(self, agent: str | Agent, message: Input = None, **options: Unpack[SubmitOptions]) -> RunHandle:
-        """Returns once the run is in the ledger. The options are the fields of `RunRequest`."""
+        """Returns once the run is in the ledger. The options are those of `SubmitOptions`."""
         return self._submit(agent, message, options)
 
     def submit_many(
@@ -121,9 +121,9 @@ class Client(_Base[RunHandle]):
 
     def as_completed(self, handles: Iterable[RunHandle], timeout: float | None = None) -> Iterator[RunHandle]:
         """The handles, as their runs end or pause."""
-        for settled, rest in self._rounds(handles, timeout):
+        for settled, delay in self._polls(handles, timeout):
             yield from settled
-            time.sleep(rest)
+            time.sleep(delay)
 
     def get(self, run_id: str) -> RunHandle:
         return self._get(run_id)
@@ -132,25 +132,25 @@ class Client(_Base[RunHandle]):
     def list(
         self, *, limit: int = 50, before: str | None = None, **filters: Unpack[RunFilters]
     ) -> builtins.list[RunHandle]:
-        """Newest first. `before` is a run id."""
+        """Top-level runs, newest first. `before` is a run id."""
         return self._list(limit, before, filters)
 
     def list_sessions(
         self, *, user_id: str | None = None, limit: int = 50, before: str | None = None
     ) -> builtins.list[AgentSession]:
-        """Those in the ledger's database, the one used last first. `before` is a session id."""
+        """The sessions in the ledger's database, most recently used first. `before` is a session id."""
         return self._list_sessions(user_id, limit, before)
 
     def get_session(self, session_id: str) -> AgentSession | None:
-        return self._backend.session(_text("session_id", session_id))
+        return self._backend.session(_require_text("session_id", session_id))
 
     def delete_session(self, session_id: str) -> None:
-        """Cancels its active runs, then deletes it with its runs, messages and media."""
-        self._backend.delete_session(_text("session_id", session_id))
+        """Cancels the session's active runs, then deletes it with its runs, messages and media."""
+        self._backend.delete_session(_require_text("session_id", session_id))
 
     def forget_user(self, user_id: str) -> None:
         """Deletes the user's sessions and memories."""
-        self._backend.forget_user(_text("user_id", user_id))
+        self._backend.forget_user(_require_text("user_id", user_id))
 
     def close(self) -> None:
         self._backend.close()
@@ -180,8 +180,8 @@ class AsyncClient(_Base[AsyncRunHandle]):
     async def as_completed(
         self, handles: Iterable[AsyncRunHandle], timeout: float | None = None
     ) -> AsyncIterator[AsyncRunHandle]:
-        rounds = self._rounds(handles, timeout)
-        while found := await asyncio.to_thread(next, rounds, None):
+        polls = self._polls(handles, timeout)
+        while found := await asyncio.to_thread(next, polls, None):
             for handle in found[0]:
                 yield handle
             await asyncio.sleep(found[1])
@@ -201,13 +201,13 @@ class AsyncClient(_Base[AsyncRunHandle]):
         return await asyncio.to_thread(self._list_sessions, user_id, limit, before)
 
     async def get_session(self, session_id: str) -> AgentSession | None:
-        return await asyncio.to_thread(self._backend.session, _text("session_id", session_id))
+        return await asyncio.to_thread(self._backend.session, _require_text("session_id", session_id))
 
     async def delete_session(self, session_id: str) -> None:
-        await asyncio.to_thread(self._backend.delete_session, _text("session_id", session_id))
+        await asyncio.to_thread(self._backend.delete_session, _require_text("session_id", session_id))
 
     async def forget_user(self, user_id: str) -> None:
-        await asyncio.to_thread(self._backend.forget_user, _text("user_id", user_id))
+        await asyncio.to_thread(self._backend.forget_user, _require_text("user_id", user_id))
 
     async def close(self) -> None:
         await asyncio.to_thread(self._backend.close)
@@ -220,7 +220,7 @@ class AsyncClient(_Base[AsyncRunHandle]):
 
 
 def _identify(agent: str | Agent) -> tuple[str, Any]:
-    """Its name, and the class of its structured content if that is known."""
+    """The agent's name, and its `response_model` if the caller passed the `Agent` itself."""
     if isinstance(agent, str):
         return agent, None
     if not isinstance(agent, Agent) or not agent.name:
@@ -236,7 +236,7 @@ def _request(item: Any, options: SubmitOptions) -> RunRequest:
     return RunRequest.of(item.message, {**options, **own})
 
 
-def _checked(limit: int) -> int:
+def _checked_limit(limit: int) -> int:
     if not 1 <= limit <= MOST_ITEMS:
         raise ValueError(f"limit must be from 1 to {MOST_ITEMS}. Use before= for further pages.")
     return limit
@@ -248,12 +248,12 @@ def _status(status: RunStatus | str) -> RunStatus:
     return found
 
 
-def _text(name: str, value: str) -> str:
-    """A user's id is often a number or a UUID in the caller's own database."""
+def _require_text(name: str, value: str) -> str:
+    """Refuses other types by name, since callers often keep their ids as numbers or UUIDs."""
     if not isinstance(value, str):
         raise TypeError(f"{name} must be text, not {type(value).__name__}.")
     return value
 
 
-def _optional(**values: Any) -> dict[str, str | None]:
-    return {name: None if value is None else _text(name, value) for name, value in values.items()}
+def _require_texts(**values: Any) -> dict[str, str | None]:
+    return {name: None if value is None else _require_text(name, value) for name, value in values.items()}

@@ -1,4 +1,4 @@
-"""Requests to the gateway that outlast its restarts, and fail with the errors of a direct client."""
+"""HTTP requests to the gateway. They are retried across its restarts, and raise the same errors as a direct client."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from agent_workers.errors import SetupError, Unavailable
 from agent_workers.event_kinds import is_known
 
 CALL_PATIENCE: float = 5
-"""Seconds for which a request that fails is tried again."""
+"""How many seconds a failing request is retried for."""
 WAIT_PATIENCE: float = 60
-"""The same, while following a run. That outlives the gateway, so its reader should too."""
+"""The same for waits and streams. It is longer since a run outlives a gateway's restart, and so should its reader."""
 
-_TIMEOUT = httpx.Timeout(60, connect=5)  # four missed heartbeats
+_TIMEOUT = httpx.Timeout(60, connect=5)  # the gateway sends a heartbeat every 15 s, so this is four missed ones
 _ALL_KINDS = {"Event-Kinds": "all"}  # a header, since a gateway of 0.1.0 refuses a parameter that it doesn't know
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 
@@ -51,28 +51,28 @@ class Connection:
             "limits": httpx.Limits(max_connections=None),  # open streams must not hold up a cancel
         }
         self._pools: dict[int, httpx.Client] = {}
-        finalize(self, _close_own, self._pools)
+        finalize(self, _close_this_process_pool, self._pools)
 
     def call(
         self, method: str, path: str, *, patience: float | None = None, repeatable: bool = True, **options: Any
     ) -> Any:
-        """Gives the JSON of the response. What isn't `repeatable` is sent again only if it never left."""
+        """Gives the response's JSON. A request that isn't `repeatable` is retried only if it never connected."""
         outage = _Outage(self._address, patience)
         headers = {"Content-Type": "application/json", **monitoring.current_context()}
         while True:
             try:
                 return self._read(self._pool().request(method, path, headers=headers, **options))
             except (httpx.TransportError, Unavailable) as error:
-                time.sleep(outage.rest(error, give_up=not (repeatable or isinstance(error, _NEVER_SENT))))
+                time.sleep(outage.next_delay(error, give_up=not (repeatable or isinstance(error, _NEVER_SENT))))
 
     async def aget(self, path: str, *, patience: float, **options: Any) -> Any:
         outage = _Outage(self._address, patience)
-        async with httpx.AsyncClient(**self._options) as client:  # a pool would belong to one event loop
+        async with httpx.AsyncClient(**self._options) as client:  # not kept: a client is tied to one event loop
             while True:
                 try:
                     return self._read(await client.get(path, **options))
                 except (httpx.TransportError, Unavailable) as error:
-                    await asyncio.sleep(outage.rest(error))
+                    await asyncio.sleep(outage.next_delay(error))
 
     def events(self, path: str, after: str | None) -> Generator[RunResponseEvent]:
         reader = _Reader(after, _Outage(self._address, WAIT_PATIENCE))
@@ -81,12 +81,12 @@ class Connection:
                 with self._pool().stream("GET", path, params=reader.params, headers=_ALL_KINDS) as response:
                     if not _is_stream(response):
                         response.read()
-                        raise self._refusal(response)
+                        raise self._error_of(response)
                     for line in response.iter_lines():
                         yield from reader.take(line)
                 reader.require_end()
             except (httpx.TransportError, Unavailable) as error:
-                time.sleep(reader.outage.rest(error))
+                time.sleep(reader.outage.next_delay(error))
 
     async def aevents(self, path: str, after: str | None) -> AsyncGenerator[RunResponseEvent]:
         reader = _Reader(after, _Outage(self._address, WAIT_PATIENCE))
@@ -96,35 +96,35 @@ class Connection:
                     async with client.stream("GET", path, params=reader.params, headers=_ALL_KINDS) as response:
                         if not _is_stream(response):
                             await response.aread()
-                            raise self._refusal(response)
+                            raise self._error_of(response)
                         async for line in response.aiter_lines():
                             for event in reader.take(line):
                                 yield event
                     reader.require_end()
                 except (httpx.TransportError, Unavailable) as error:
-                    await asyncio.sleep(reader.outage.rest(error))
+                    await asyncio.sleep(reader.outage.next_delay(error))
 
     def close(self) -> None:
-        _close_own(self._pools)
+        _close_this_process_pool(self._pools)
 
     def _pool(self) -> httpx.Client:
-        """A forked child leaves its parent's sockets alone."""
+        """Each process has its own pool, so that a forked child never uses its parent's sockets."""
         return self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), httpx.Client(**self._options))
 
     def _read(self, response: httpx.Response) -> Any:
         if response.status_code == httpx.codes.NO_CONTENT:
             return None
-        if response.is_success and _kind(response) == "application/json":
+        if response.is_success and _content_type(response) == "application/json":
             return response.json()
-        raise self._refusal(response)
+        raise self._error_of(response)
 
-    def _refusal(self, response: httpx.Response) -> BaseException:
-        said = f"{response.status_code} {response.reason_phrase}"
+    def _error_of(self, response: httpx.Response) -> BaseException:
+        status_line = f"{response.status_code} {response.reason_phrase}"
         problem = Problem.from_dict(response.json()) if _is_problem(response) else None
         if response.is_server_error and (problem is None or problem.code == Unavailable.code):
-            return Unavailable(problem.detail if problem else said)
+            return Unavailable(problem.detail if problem else status_line)
         if problem is None or problem.code == "no_such_route":
-            return SetupError(f"{self._address} answered {said}, and not as the gateway does. Check the url.")
+            return SetupError(f"{self._address} answered {status_line}, and not as the gateway does. Check the url.")
         if kind := {"invalid_request": ValueError, "bad_request": ValueError, "not_found": NotFound}.get(problem.code):
             return kind(problem.detail)
         code = "error" if response.is_server_error else problem.code
@@ -132,7 +132,7 @@ class Connection:
 
 
 class _Outage:
-    """Paces the attempts, until they have failed for `patience` seconds in a row."""
+    """Paces the retries of a request, and gives up once they have failed for `patience` seconds in a row."""
 
     def __init__(self, address: str, patience: float | None) -> None:
         self._address, self._patience = address, CALL_PATIENCE if patience is None else patience
@@ -141,7 +141,8 @@ class _Outage:
     def end(self) -> None:
         self._since = None
 
-    def rest(self, error: Exception, *, give_up: bool = False) -> float:
+    def next_delay(self, error: Exception, *, give_up: bool = False) -> float:
+        """The seconds to wait before the next try. Raises `Unavailable` if there is to be none."""
         self._since = self._since or time.monotonic()
         lasted = time.monotonic() - self._since
         if give_up or lasted >= self._patience:
@@ -151,7 +152,7 @@ class _Outage:
 
 
 class _Reader:
-    """Turns the lines of one stream after another into events, and knows where the next stream must begin."""
+    """Parses server-sent events across reconnections, and remembers the id from which to reconnect."""
 
     def __init__(self, after: str | None, outage: _Outage) -> None:
         self.outage, self.done = outage, False
@@ -159,7 +160,7 @@ class _Reader:
         self._data: str | None = None
 
     def take(self, line: str) -> list[RunResponseEvent]:
-        """Data count only once the blank line after them has come, since a stream may be cut anywhere."""
+        """Gives an event only at the blank line that ends it, since a stream may be cut anywhere."""
         self.outage.end()
         self.done |= line == END_OF_STREAM
         data, self._data = self._data, line.removeprefix("data: ") if line.startswith("data: ") else None
@@ -174,7 +175,7 @@ class _Reader:
             raise Unavailable("The stream was closed before its end.")
 
 
-def _close_own(pools: dict[int, httpx.Client]) -> None:
+def _close_this_process_pool(pools: dict[int, httpx.Client]) -> None:
     if pool := pools.pop(os.getpid(), None):
         pool.close()
 
@@ -189,13 +190,13 @@ def _checked_url(url: str) -> httpx.URL:
     return parsed.copy_with(path=parsed.path.rstrip("/").removesuffix("/v1") + "/v1/", query=None)
 
 
-def _kind(response: httpx.Response) -> str:
+def _content_type(response: httpx.Response) -> str:
     return str(response.headers.get("content-type", "")).partition(";")[0]
 
 
 def _is_stream(response: httpx.Response) -> bool:
-    return response.is_success and _kind(response) == "text/event-stream"
+    return response.is_success and _content_type(response) == "text/event-stream"
 
 
 def _is_problem(response: httpx.Response) -> bool:
-    return _kind(response) == "application/problem+json" and "code" in response.json()
+    return _content_type(response) == "application/problem+json" and "code" in response.json()

@@ -51,7 +51,7 @@ class Deletion:
         for run in erase.unfinished_in(ledger, tenant, session_id):
             erase.doom(ledger, run)
             self._cancel(run.run_id)
-        deadline = time.monotonic() + _LAST_WRITE_SECONDS  # a cancelled run's last write could bring it back
+        deadline = time.monotonic() + _LAST_WRITE_SECONDS  # a cancelled run's last write could recreate the session
         while erase.is_being_written(ledger, tenant, session_id) and time.monotonic() < deadline:
             time.sleep(0.05)
         erase.erase_session(ledger, tenant, session_id)

@@ -41,7 +41,7 @@ _PROFILE_SECONDS = 5
 
 
 class Connections:
-    """What the backends of all tenants in one process share."""
+    """The connections and cached agent profiles that the backends of all tenants in a process share."""
 
     def __init__(self, settings: Settings, ledger: Ledger | None = None, broker: Broker | None = None) -> None:
         self.ledger = ledger or Ledger(settings.database)
@@ -55,7 +55,7 @@ class Connections:
         return self._hubs.get(os.getpid()) or self._hubs.setdefault(os.getpid(), Hub(self.broker))
 
     def profile(self, agent: str) -> Profile:
-        """Until some worker has registered, any name is taken on trust."""
+        """Raises for an unknown agent, unless no worker has registered yet: callers may start before the fleet."""
         if agent not in self._profiles or time.monotonic() - self._profiles_at > _PROFILE_SECONDS:
             self._profiles, self._profiles_at = fleet.profiles(self.ledger), time.monotonic()
         trusted = not self._profiles and len(agent) <= LONGEST_NAME
@@ -81,7 +81,7 @@ class DirectBackend(Backend):
         return self.accept([self.check(agent, request)])[0]
 
     def submit_many(self, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
-        """None is accepted unless all pass their checks. They go in parts, since a transaction's locks are limited."""
+        """Checks every request before accepting any. They go in parts, since a transaction has limited locks."""
         checked: list[Submission] = []
         try:
             for request in requests:
@@ -106,22 +106,22 @@ class DirectBackend(Backend):
         self.broker.check_once()
         run_ids = submit(self.ledger, checked, outbox := Outbox())
         self.broker.tell(outbox, parent_task)
-        # With a fingerprint, it may be an earlier run.
+        # A request with a fingerprint may have matched an earlier run, whose status only the ledger knows.
         return [
             self.info(run_id) if each.fingerprint else _pending(each)
             for each, run_id in zip(checked, run_ids, strict=True)
         ]
 
     def info(self, run_id: str) -> RunInfo:
-        return reads.info(self.ledger, self.tenant, _known(run_id))
+        return reads.info(self.ledger, self.tenant, _valid_id(run_id))
 
     def search(self, *, limit: int, before: str | None, **filters: str | None) -> list[RunInfo]:
         if not all(is_name(value) for value in filters.values() if value is not None):
             return []
-        return reads.search(self.ledger, self.tenant, limit, before and _known(before), **filters)
+        return reads.search(self.ledger, self.tenant, limit, before and _valid_id(before), **filters)
 
     def settled(self, run_ids: list[str]) -> list[str]:
-        return reads.settled_among(self.ledger, self.tenant, [_known(run_id) for run_id in run_ids])
+        return reads.settled_among(self.ledger, self.tenant, [_valid_id(run_id) for run_id in run_ids])
 
     def wait(self, run_id: str, timeout: float | None) -> RunResult:
         ending = self._ending(run_id)
@@ -229,7 +229,7 @@ class DirectBackend(Backend):
         return self.ledger.sessions.for_tenant(self.tenant)
 
     def _run(self, run_id: str) -> Run:
-        return reads.run(self.ledger, self.tenant, _known(run_id))
+        return reads.run(self.ledger, self.tenant, _valid_id(run_id))
 
     def _ending(self, run_id: str) -> Ending:
         return Ending(self.ledger, self._run(run_id))
@@ -244,7 +244,7 @@ class DirectBackend(Backend):
         self.broker.tell(outbox)
 
 
-def _known(run_id: str) -> str:
+def _valid_id(run_id: str) -> str:
     if len(run_id) > LONGEST_NAME or not is_name(run_id):
         raise UnknownRun(f"There is no run {quoted(run_id)}.")
     return run_id

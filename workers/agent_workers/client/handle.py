@@ -1,4 +1,4 @@
-"""A caller's hold on one run."""
+"""Handles, through which a caller follows and steers one run."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Handle:
         if result.failure:
             raise result.failure.exception()
         if (status := result.response.status) in (RunStatus.pending, RunStatus.running):
-            after = "" if timeout is None else f" after {timeout:g} s"  # None: another caller has just resumed it
+            after = "" if timeout is None else f" after {timeout:g} s"  # with no timeout, someone has just resumed it
             raise TimeoutError(f"Run {self.run_id} is still {status.name}{after}. It goes on.")
         return typed(result.response, self._response_model)
 
@@ -51,7 +51,7 @@ class RunHandle(Handle):
         return self._response(self._backend.wait(self.run_id, timeout), timeout)
 
     def events(self, after: str | None = None) -> Generator[RunResponseEvent]:
-        """From the start or after that id, until the run ends or reaches a pause that is still in force."""
+        """The events from the start, or after that id, until the run ends or reaches an unanswered pause."""
         with closing(self._backend.events(self.run_id, after)) as events:
             yield from map(self._typed, events)
 
@@ -63,7 +63,7 @@ class RunHandle(Handle):
         return self._backend.usage(self.run_id)
 
     def resume(self, updated_tools: Answers) -> RunHandle:
-        """Answers the run's pause. It goes on in its session's turn."""
+        """Answers the run's pause. The run continues once earlier runs of its session are done."""
         self._backend.resume(self.run_id, updated_tools)
         return self
 

@@ -44,7 +44,9 @@ class HttpBackend(Backend):
                 runs += map(RunInfo.from_dict, self._post("runs/batch", {"agent": agent, "items": items})["items"])
             except Exception as error:
                 if runs:
-                    error.add_note(f"The first {len(runs):,} items were accepted. Those named here count from there.")
+                    error.add_note(
+                        f"The first {len(runs):,} items were accepted. The indexes in this error start after them."
+                    )
                 raise
         return runs
 
@@ -100,7 +102,7 @@ class HttpBackend(Backend):
         self._gateway.call("POST", f"runs/{_segment(run_id)}/retry", repeatable=False)
 
     def agents(self) -> dict[str, Profile]:
-        """The gateway keeps queues and limits to itself."""
+        """These profiles have no queues or limits, since the gateway doesn't reveal them."""
         return {item["name"]: Profile(**item, queue="") for item in self._get("agents")["items"]}
 
     def sessions(self, user_id: str | None, limit: int, before: str | None) -> list[AgentSession]:
@@ -140,7 +142,7 @@ class HttpBackend(Backend):
 
 
 def _repeatable(request: RunRequest) -> dict[str, Any]:
-    """As JSON, with a run id if it has no key, so that sending it twice starts one run."""
+    """The request as JSON. One with no idempotency key gets a run id, so that sending it twice starts one run."""
     try:
         for name in JSON_OPTIONS:
             require_json(name, getattr(request, name) or {})
@@ -165,14 +167,14 @@ def _batches(requests: list[RunRequest]) -> list[list[dict[str, Any]]]:
 
 
 def _answer(tool: BaseModel | dict[str, Any]) -> Any:
-    """A result may have been set to any value, and the model reads it as text."""
+    """An answered call as JSON. Its result becomes text, since the caller may have set any value."""
     fields = dict(tool)
     result = None if fields.get("result") is None else str(fields["result"])
     return to_jsonable_python(clean(fields | {"result": result}))
 
 
 def _polls(timeout: float | None) -> Iterator[dict[str, Any]]:
-    """The options of one request after another, until the time is up. There is always a first."""
+    """Yields the options for each long poll until the time is up, and always for at least one."""
     deadline = float("inf") if timeout is None else time.monotonic() + timeout
     while True:
         left = max(0.0, deadline - time.monotonic())
@@ -186,5 +188,8 @@ def _is_settled(result: RunResult) -> bool:
 
 
 def _segment(name: str) -> str:
-    """Dots are escaped, or `..` would lead to another route. What can't be an id becomes NUL, which nothing has."""
+    """A name as one segment of a URL's path.
+
+    Dots are escaped, since `..` would lead to another route. Text that can't be an id becomes NUL, which no id is.
+    """
     return quote(name, safe="").replace(".", "%2E") if is_name(name) else "%00"

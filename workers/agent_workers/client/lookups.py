@@ -1,4 +1,7 @@
-"""Asks a worker about what only a worker can reach: an agent's own stores, and an app's own result backend."""
+"""Lookups that a worker does for a client, in stores that only workers can reach.
+
+Those are an agent's own storage and memory db, and the result backend of the user's Celery app.
+"""
 
 from __future__ import annotations
 
@@ -30,11 +33,11 @@ class Lookup(Shape):
     user_id: str | None = None
     session_id: str | None = None
     tasks: dict[str, Task] | None = None
-    """For "erasing": those whose results are to go, from a result backend that only workers can reach."""
+    """For "erasing": the Celery tasks whose results are to be deleted."""
 
     @property
     def answer_key(self) -> str:
-        """In Redis. As the task's result, the answer would show in Flower."""
+        """The Redis key for the result. If it were the task's own result, Flower would show it."""
         return f"aw:answer:{self.id}"
 
 
@@ -46,38 +49,38 @@ class LookupResult(Shape):
 
 
 def answers_key(tenant: str, about: str, subject: str | None) -> str:
-    """Of the set of answers about one session or user. An answer that came too late waits unread for a while."""
+    """The key of the set that lists the results about a session or user, so that deleting can find unread ones."""
     return f"aw:answers:{hashlib.sha256(repr((tenant, about, subject)).encode()).hexdigest()}"
 
 
-def ask(broker: Broker, queue: str, question: Lookup) -> LookupResult:
+def ask(broker: Broker, queue: str, lookup: Lookup) -> LookupResult:
     deadline = time.monotonic() + PATIENCE_SECONDS
     try:
-        while answer := _ask_once(broker, queue, question, deadline):
-            if answer.failure:
-                raise answer.failure.exception()
-            if answer.has_agent:  # else another worker of the queue may
-                return answer
+        while result := _ask_once(broker, queue, lookup, deadline):
+            if result.failure:
+                raise result.failure.exception()
+            if result.has_agent:  # otherwise ask again: another worker of the queue may have it
+                return result
     except redis.RedisError as error:
         raise Unavailable(f"Redis at {broker.address} can't be used: {error}") from error
     waited = f"on queue {queue!r} within {PATIENCE_SECONDS:g} s"
-    if question.about == "erasing":
+    if lookup.about == "erasing":
         raise Unavailable(f"Only workers can reach the Celery app's result backend, and none answered {waited}.")
     raise Unavailable(
-        f"Agent {question.agent!r} keeps its {question.about} in a store of its own, "
+        f"Agent {lookup.agent!r} keeps its {lookup.about} in a store of its own, "
         f"and no worker with that agent answered {waited}."
     )
 
 
-def _ask_once(broker: Broker, queue: str, question: Lookup, deadline: float) -> LookupResult | None:
-    """It polls, since a blocking read would hold one of the few connections that submits need."""
-    shown = {"shadow": f"{question.agent}.recall", "kwargsrepr": "{}"}
-    message = task_message(RECALL_TASK, new_id(), [question.to_dict()], queue, HIGH, **shown)
-    broker.redis.lpush(line := broker.lists.of(queue, HIGH), message)
+def _ask_once(broker: Broker, queue: str, lookup: Lookup, deadline: float) -> LookupResult | None:
+    """Polls for the result, since a blocking read would hold one of the few connections that submits need."""
+    shown = {"shadow": f"{lookup.agent}.recall", "kwargsrepr": "{}"}
+    message = task_message(RECALL_TASK, new_id(), [lookup.to_dict()], queue, HIGH, **shown)
+    broker.redis.lpush(list_name := broker.lists.of(queue, HIGH), message)
     pause = 0.005
     while time.monotonic() < deadline:
         time.sleep(pause := min(pause * 1.5, 0.1))
-        if text := broker.redis.getdel(question.answer_key):
+        if text := broker.redis.getdel(lookup.answer_key):
             return LookupResult.model_validate_json(text)
-    broker.redis.lrem(line, 1, message)
+    broker.redis.lrem(list_name, 1, message)
     return None

@@ -1,4 +1,4 @@
-"""The JSON that the gateway and its client exchange, where that isn't one of the views."""
+"""The JSON that the gateway and its client exchange, apart from the shapes in `views.py`."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from agent_workers.views import RunResult
 T = TypeVar("T")
 
 MOST_ITEMS = 1000
-"""In a page or a batch."""
+"""The most items in a page or a batch."""
 END_OF_STREAM = ": end"
-"""The comment after a stream's last event. A proxy can close a stream neatly, but can't finish it."""
+"""Sent after a stream's last event. Without it, a stream that a proxy closed cleanly would look complete."""
 
 
 class Page(Shape, Generic[T]):
