@@ -15,7 +15,8 @@ from celery.exceptions import SecurityWarning
 from kombu.entity import Exchange, Queue
 
 from agent_core import Agent
-from agent_workers.celery_app import app_broker, tuning, watchdog
+from agent_workers.celery_app import app_broker, watchdog
+from agent_workers.celery_app import subclasses as tuning
 from agent_workers.celery_app.lifecycle import attach
 from agent_workers.celery_app.node import Node, Offer
 from agent_workers.celery_app.tasks import add_tasks

@@ -19,7 +19,7 @@ from agent_core.support.terminal import printable
 from agent_core.values.failure import describe
 from agent_workers.addresses import is_loopback
 from agent_workers.celery_app.requests import SUBMIT_TASK
-from agent_workers.celery_app.tuning import link_of
+from agent_workers.celery_app.subclasses import link_of
 from agent_workers.transport.broker import Broker
 
 DEFAULTS = {

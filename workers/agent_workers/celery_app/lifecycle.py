@@ -14,7 +14,9 @@ from agent_core.errors import AgentError
 from agent_core.support import forks
 from agent_core.support.terminal import printable
 from agent_workers import logs
-from agent_workers.celery_app import health, host, orm, revocations
+from agent_workers.celery_app import django_connections as orm
+from agent_workers.celery_app import health, revocations
+from agent_workers.celery_app import os_tuning as host
 from agent_workers.celery_app.node import Node
 
 

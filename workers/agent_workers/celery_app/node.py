@@ -14,7 +14,6 @@ from celery import Celery
 from agent_core import Agent
 from agent_core.models.hosted import HostedModel
 from agent_core.values.limits import Limits
-from agent_workers.celery_app.drain import Drain
 from agent_workers.celery_app.replies import reply
 from agent_workers.celery_app.results import describe
 from agent_workers.celery_app.revocations import Revocations
@@ -27,6 +26,7 @@ from agent_workers.settings import Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.link import Link
 from agent_workers.webhooks import WEBHOOK, WebhookPolicy
+from agent_workers.worker.drain import Drain
 from agent_workers.worker.notifications import Notification, Notifier
 from agent_workers.worker.process import Process
 

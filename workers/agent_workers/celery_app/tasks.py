@@ -8,7 +8,8 @@ from typing import Any
 from celery.exceptions import Ignore, Reject, Retry
 
 from agent_core.errors import AgentError
-from agent_workers.celery_app import lookups, orm, submits
+from agent_workers.celery_app import django_connections as orm
+from agent_workers.celery_app import lookups, submits
 from agent_workers.celery_app.node import Node
 from agent_workers.celery_app.requests import SUBMIT_TASK, DiscreetRequest, SubmitRequest
 from agent_workers.client.lookups import RECALL_TASK, Lookup

@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple
 
 from agent_workers.settings import PREFIX
-from agent_workers.worker.jobs import Job
+from agent_workers.worker.user_calls import Job
 
 log = logging.getLogger(__name__)
 

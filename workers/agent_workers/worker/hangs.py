@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from agent_core.support.concurrency import LOOP_THREAD, shared_loop
 from agent_workers import logs
 from agent_workers.settings import PREFIX
-from agent_workers.worker.jobs import Job
+from agent_workers.worker.user_calls import Job
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process

@@ -22,7 +22,7 @@ from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import Outbox, StepStatus
 from agent_workers.transport.streams.writer import Writer
 from agent_workers.worker.agents import Agents
-from agent_workers.worker.instruments import FLUSH_SECONDS, Instruments
+from agent_workers.worker.instrumentation import FLUSH_SECONDS, Instruments
 from agent_workers.worker.leases import Lease, Leases
 from agent_workers.worker.notifications import send_notification
 from agent_workers.worker.step import Attempt

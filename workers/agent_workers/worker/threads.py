@@ -28,7 +28,7 @@ from agent_core.values.outcomes import Failed, Outcome
 from agent_workers.ledger.claims import Claim
 from agent_workers.worker.gil import GilWatch
 from agent_workers.worker.hangs import Hangs
-from agent_workers.worker.jobs import Job, Origin, in_main_thread
+from agent_workers.worker.user_calls import Job, Origin, in_main_thread
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from agent_workers.ledger.database import Ledger
     from agent_workers.ledger.rows import Step
     from agent_workers.transport.broker import Broker
-    from agent_workers.worker.jobs import Job
+    from agent_workers.worker.user_calls import Job
 
 log = logging.getLogger(__name__)
 
