@@ -15,8 +15,7 @@ from celery.exceptions import SecurityWarning
 from kombu.entity import Exchange, Queue
 
 from agent_core import Agent
-from agent_workers.celery_app import app_broker, watchdog
-from agent_workers.celery_app import subclasses as tuning
+from agent_workers.celery_app import app_broker, subclasses, watchdog
 from agent_workers.celery_app.lifecycle import attach
 from agent_workers.celery_app.node import Node, Offer
 from agent_workers.celery_app.tasks import add_tasks
@@ -32,7 +31,7 @@ DEFAULT_THREADS = 64
 def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, owns_process: bool = True) -> Node:
     """A node on an app of our own. Without `agents`, those of the modules in the settings."""
     link = Link(parse_redis_url(settings.redis))
-    tuned = tuning.settings(link)
+    tuned = subclasses.settings(link)
     app = Celery("agent_workers", backend=tuned["result_backend"], set_as_current=owns_process)
     app.conf.update(
         tuned,

@@ -14,9 +14,7 @@ from agent_core.errors import AgentError
 from agent_core.support import forks
 from agent_core.support.terminal import printable
 from agent_workers import logs
-from agent_workers.celery_app import django_connections as orm
-from agent_workers.celery_app import health, revocations
-from agent_workers.celery_app import os_tuning as host
+from agent_workers.celery_app import django_connections, health, os_tuning, revocations
 from agent_workers.celery_app.node import Node
 
 
@@ -35,7 +33,7 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         node = self.node
         self.forks = issubclass(worker.pool_cls, Prefork)
         self.is_program = isinstance(worker, Worker)  # not a thread in someone's test
-        node.drain.belongs_here(is_program=self.is_program)
+        node.drain.set_main_process(is_program=self.is_program)
         try:
             node.open(worker.hostname, _choose_queues(node, worker))
         except AgentError as error:
@@ -44,12 +42,12 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
             raise
         if node.owns_process:
             logs.configure(node.settings, node.name)
-            host.schedule_as_batch()
-            host.share_one_heap()
-            host.give_back_large_buffers()
+            os_tuning.schedule_as_batch()
+            os_tuning.share_one_heap()
+            os_tuning.release_large_buffers()
         health.watch(node)
         revocations.listen()
-        orm.close_with_threads()
+        django_connections.close_with_threads()
         # Signals hold their receivers weakly, so these last as long as this worker does.
         signals.worker_process_init.connect(self.on_process_start)
         signals.worker_process_shutdown.connect(self.on_child_stop)

@@ -17,7 +17,7 @@ def share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
-def give_back_large_buffers() -> None:
+def release_large_buffers() -> None:
     """Once glibc has freed a buffer of an image's size, it puts later ones in the heap, which seldom shrinks again."""
     if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BUFFER)

@@ -8,8 +8,7 @@ from typing import Any
 from celery.exceptions import Ignore, Reject, Retry
 
 from agent_core.errors import AgentError
-from agent_workers.celery_app import django_connections as orm
-from agent_workers.celery_app import lookups, submits
+from agent_workers.celery_app import django_connections, lookups, submits
 from agent_workers.celery_app.node import Node
 from agent_workers.celery_app.requests import SUBMIT_TASK, DiscreetRequest, SubmitRequest
 from agent_workers.client.lookups import RECALL_TASK, Lookup
@@ -54,7 +53,7 @@ def _run_step(task: Any, step_id: str) -> None:
         statuses = task.node.process.run_step(step_id, task.request.id)
     except Unavailable:
         raise Retry(_GAVE_UP, when=0) from None
-    orm.close_after_async_tools()
+    django_connections.close_after_async_tools()
     if StepStatus.retried in statuses:
         raise Retry("The ledger holds the next attempt", when=0)  # only shown: nothing is requeued
     if StepStatus.failed in statuses:

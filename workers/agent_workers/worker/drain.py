@@ -35,7 +35,7 @@ class Drain:
         self._ends = multiprocessing.RawValue("d", 0)
         self._failed = multiprocessing.RawValue("b", False)
 
-    def belongs_here(self, *, is_program: bool) -> None:
+    def set_main_process(self, *, is_program: bool) -> None:
         """Called in the worker's main process. A worker that is no program is a thread in someone's test."""
         self._pid, self._is_program = os.getpid(), is_program
 
@@ -56,7 +56,7 @@ class Drain:
         if not self.has_begun and os.getpid() == self._pid:  # a tool's forked child shares the memory too
             self._ends.value = time.monotonic() + seconds
 
-    def give_up(self) -> None:
+    def stop_worker(self) -> None:
         """Stops the whole worker as its operator would, from any of its processes."""
         self._failed.value = True
         if self._is_program and not self.has_begun:
@@ -66,7 +66,7 @@ class Drain:
         if not (self.is_over and process.leases.held):
             return
         # Celery would wait for the main thread. While a step is in it, no task of the user's is in this process.
-        if process.node.owns_process or any(job.in_main_thread for job in process.threads.running):
+        if process.node.owns_process or any(call.in_main_thread for call in process.threads.running):
             self.exit(process, failed=self.has_failed)
         else:
             process.release_steps()
@@ -82,7 +82,7 @@ class Drain:
                 fleet.leave(process.ledger, process.worker_info)
             if self.is_over:
                 log.warning("The drain is over. Unfinished steps were handed back.")
-            process.instruments.flush()
+            process.instrumentation.flush()
             if self.worker:
                 self._return_messages()
             os._exit(1 if failed else (self.worker and self.worker.exitcode) or 0)

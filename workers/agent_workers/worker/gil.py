@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple
 
 from agent_workers.settings import PREFIX
-from agent_workers.worker.user_calls import Job
+from agent_workers.worker.user_calls import UserCall
 
 log = logging.getLogger(__name__)
 
@@ -19,13 +19,13 @@ _BUSY = 0.1
 """The share of a stall for which a thread that computes gets the CPU, even on a crowded machine."""
 
 
-class _Reading(NamedTuple):
+class _Sample(NamedTuple):
     at: float
     cpu: float
     wakeups: int
 
     @classmethod
-    def now(cls) -> _Reading:
+    def now(cls) -> _Sample:
         usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
         return cls(time.monotonic(), time.process_time(), usage.ru_nvcsw)
 
@@ -33,31 +33,31 @@ class _Reading(NamedTuple):
 class GilWatch:
     def __init__(self, lease_seconds: float) -> None:
         self._lease_seconds = lease_seconds
-        self._last: _Reading | None = None
-        self._cpu_of: dict[Job, float] = {}
+        self._last: _Sample | None = None
+        self._cpu_of: dict[UserCall, float] = {}
 
-    def check(self, jobs: list[Job]) -> None:
+    def check(self, calls: list[UserCall]) -> None:
         """Call it several times a second, always from one thread. A long gap between two calls is a stall."""
         last, cpu_before = self._last, self._cpu_of
-        self._last, self._cpu_of = (now := _Reading.now()), {job: job.cpu_seconds for job in jobs}
+        self._last, self._cpu_of = (now := _Sample.now()), {call: call.cpu_seconds for call in calls}
         if last is None or (stall := now.at - last.at) < self._lease_seconds * _OF_A_LEASE:
             return
         # A thread that waits for the GIL wakes at every switch interval to ask for it. A stopped process never wakes.
         if now.wakeups - last.wakeups < _BUSY * stall / sys.getswitchinterval():
             return
-        present = [job for job in jobs if (job.ended_at or now.at) - max(job.began_at, last.at) > stall / 2]
-        suspects = [job for job in present if self._cpu_of[job] - cpu_before.get(job, 0) > _BUSY * stall]
+        present = [call for call in calls if (call.ended_at or now.at) - max(call.began_at, last.at) > stall / 2]
+        suspects = [call for call in present if self._cpu_of[call] - cpu_before.get(call, 0) > _BUSY * stall]
         if not suspects and now.cpu - last.cpu > 2 * _BUSY * stall:  # the work was done elsewhere, as on the event loop
-            suspects = [job for job in present if job.is_async_tool]
+            suspects = [call for call in present if call.is_async_tool]
         self._warn(stall, suspects or present)
 
-    def _warn(self, stall: float, suspects: list[Job]) -> None:
+    def _warn(self, stall: float, suspects: list[UserCall]) -> None:
         log.warning(
             "The GIL was held for %.1f s by %s. No lease (%g s) could be renewed meanwhile, so any step of this worker "
             "may repeat. Give that code a queue and workers of its own, run it in a subprocess, or raise "
             "%sLEASE_SECONDS.",
             stall,
-            " or ".join(sorted({job.title for job in suspects})) or "code that is no tool",
+            " or ".join(sorted({call.title for call in suspects})) or "code that is no tool",
             self._lease_seconds,
             PREFIX,
         )

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from agent_core.support.concurrency import LOOP_THREAD, shared_loop
 from agent_workers import logs
 from agent_workers.settings import PREFIX
-from agent_workers.worker.user_calls import Job
+from agent_workers.worker.user_calls import UserCall
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
@@ -26,10 +26,10 @@ _GRACE_SECONDS = 1.0
 _IS_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-class Hangs:
+class HangWatch:
     def __init__(self, process: Process) -> None:
         self._process, self._settings, self._drain = process, process.settings, process.node.drain
-        self._known: set[Job] = set()
+        self._known: set[UserCall] = set()
         self._probed_at: float | None = None
         """When the event loop was asked for an answer that it hasn't given yet."""
 
@@ -41,27 +41,27 @@ class Hangs:
     def _hear_from_loop(self) -> None:
         self._probed_at = None
 
-    def check(self, jobs: list[Job]) -> None:
-        if not (jobs or self._known or self._probed_at):  # an idle worker should cost next to nothing
+    def check(self, calls: list[UserCall]) -> None:
+        if not (calls or self._known or self._probed_at):  # an idle worker should cost next to nothing
             return
-        abandoned = {job for job in jobs if job.abandoned_for > _GRACE_SECONDS}
+        abandoned = {call for call in calls if call.abandoned_for > _GRACE_SECONDS}
         new, self._known = abandoned - self._known, abandoned
-        self._process.instruments.note_abandoned(abandoned, new)
-        for job in new:
-            with logs.about(job.step):
-                log.warning("A thread is still in %s, though its result is no longer wanted.", job.title)
-        for job in abandoned:
-            if job.in_main_thread and job.abandoned_for > self._settings.drain_seconds:
-                log.error("This process exits, to be replaced: its only slot is stuck in %s.", job.title)
+        self._process.instrumentation.note_abandoned(abandoned, new)
+        for call in new:
+            with logs.about(call.step):
+                log.warning("A thread is still in %s, though its result is no longer wanted.", call.title)
+        for call in abandoned:
+            if call.in_main_thread and call.abandoned_for > self._settings.drain_seconds:
+                log.error("This process exits, to be replaced: its only slot is stuck in %s.", call.title)
                 self._drain.exit(self._process, failed=True)
         if not self._drain.has_failed and (reason := self._too_many(abandoned) or self._blocked_loop()):
             log.error("This worker drains and exits, for its supervisor to restart: %s", reason)
-            self._drain.give_up()
+            self._drain.stop_worker()
 
-    def _too_many(self, abandoned: set[Job]) -> str | None:
+    def _too_many(self, abandoned: set[UserCall]) -> str | None:
         if len(abandoned) <= (most := self._settings.max_abandoned_threads):
             return None
-        counts = Counter(job.title for job in abandoned).most_common()
+        counts = Counter(call.title for call in abandoned).most_common()
         return (
             f"{len(abandoned)} threads are abandoned, and {PREFIX}MAX_ABANDONED_THREADS is {most}. They are stuck in "
             f"{', '.join(f'{title} ({count})' for title, count in counts)}. Give what that code waits for a timeout."

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from agent_workers.ledger.database import Ledger
     from agent_workers.ledger.rows import Step
     from agent_workers.transport.broker import Broker
-    from agent_workers.worker.user_calls import Job
+    from agent_workers.worker.user_calls import UserCall
 
 log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 1
 
 
-class Instruments:
+class Instrumentation:
     def __init__(self, ledger: Ledger, broker: Broker, worker: fleet.WorkerInfo) -> None:
         self._ledger, self._broker, self._worker, self._counts = ledger, broker, worker, Counts(broker)
         self._abandoned = self._reported = Counter[Key]()
@@ -44,7 +44,7 @@ class Instruments:
             lost = [agents[step.run] for step in steps if agents.get(step.run) in counted]
             self._counts.add(Counter[Key](("lost_leases", agent) for agent in lost))
 
-    def note_abandoned(self, running: set[Job], new: set[Job]) -> None:
+    def note_abandoned(self, running: set[UserCall], new: set[UserCall]) -> None:
         self._abandoned = _by_name(running)
         self._counts.add({("abandoned_calls", *key): count for key, count in _by_name(new).items()})
 
@@ -67,6 +67,6 @@ class Instruments:
                 self._reported = threads
 
 
-def _by_name(jobs: set[Job]) -> Counter[Key]:
-    counted = [job for job in jobs if job.origin.agent.telemetry]
-    return Counter((job.origin.claim.run.agent, job.step.name or job.step.kind) for job in counted)
+def _by_name(calls: set[UserCall]) -> Counter[Key]:
+    counted = [call for call in calls if call.caller.agent.telemetry]
+    return Counter((call.caller.claim.run.agent, call.step.name or call.step.kind) for call in counted)

@@ -36,7 +36,7 @@ class Leases:
         worker_info: fleet.WorkerInfo,
         offer: Callable[[], list[fleet.Profile]],
     ) -> None:
-        self._ledger, self._holder, self._presence, self._offer = ledger, lease_owner, worker_info, offer
+        self._ledger, self._lease_owner, self._worker_info, self._offer = ledger, lease_owner, worker_info, offer
         self._has_joined = False
         self._held: set[Lease] = set()
         self._lock = threading.Lock()
@@ -61,14 +61,14 @@ class Leases:
     def healthy_for(self) -> float:
         """Seconds of unbroken heartbeat. Only after a whole lease of it may this process judge others."""
         now = time.monotonic()
-        broken = self._healthy_since is None or now - self._last_beat > self._holder.lease_seconds / 2
+        broken = self._healthy_since is None or now - self._last_beat > self._lease_owner.lease_seconds / 2
         return 0 if broken or self._healthy_since is None else now - self._healthy_since
 
     def keep(self) -> None:
         """Call it several times a second."""
         now = time.monotonic()
         try:
-            if now - self._last_beat >= self._holder.lease_seconds / _BEATS_IN_A_LEASE:
+            if now - self._last_beat >= self._lease_owner.lease_seconds / _BEATS_IN_A_LEASE:
                 self._beat()
             if now - self._last_check >= _CHECK_SECONDS:
                 self._last_check = now
@@ -90,11 +90,11 @@ class Leases:
 
     def _beat(self) -> None:
         if held := self.held:
-            claims.renew(self._ledger, [lease.step for lease in held], self._holder)
-        if not fleet.beat(self._ledger, self._presence, self._holder.lease_seconds):
+            claims.renew(self._ledger, [lease.step for lease in held], self._lease_owner)
+        if not fleet.beat(self._ledger, self._worker_info, self._lease_owner.lease_seconds):
             if self._has_joined:  # a ledger that has lost this worker may have lost its agents too
                 fleet.register(self._ledger, self._offer(), DEFAULT_QUEUE)
-            fleet.join(self._ledger, self._presence, self._holder.lease_seconds)
+            fleet.join(self._ledger, self._worker_info, self._lease_owner.lease_seconds)
         self._has_joined = True
         if not self.healthy_for:
             self._healthy_since = time.monotonic()

@@ -21,14 +21,14 @@ from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import Outbox, StepStatus
 from agent_workers.transport.streams.writer import Writer
-from agent_workers.worker.agents import Agents
-from agent_workers.worker.instrumentation import FLUSH_SECONDS, Instruments
+from agent_workers.worker.agents import AgentFinder
+from agent_workers.worker.instrumentation import FLUSH_SECONDS, Instrumentation
 from agent_workers.worker.leases import Lease, Leases
 from agent_workers.worker.notifications import send_notification
 from agent_workers.worker.step import Attempt
 from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
-from agent_workers.worker.threads import Threads
-from agent_workers.worker.transcripts import Transcripts
+from agent_workers.worker.threads import UserThreads
+from agent_workers.worker.transcripts import TranscriptCache
 
 if TYPE_CHECKING:
     from agent_workers.celery_app.node import Node
@@ -51,13 +51,13 @@ class Process:
         self.worker_info = fleet.WorkerInfo(
             id=new_id(), name=node.name, queues=node.queues, agents=list(self.registry.agents)
         )
-        self.instruments = Instruments(self.ledger, self.broker, self.worker_info)
-        self.threads = Threads(self)
+        self.instrumentation = Instrumentation(self.ledger, self.broker, self.worker_info)
+        self.threads = UserThreads(self)
         # A connection of its own, so that steps which wait for a lock can't starve the heartbeat.
         self._heartbeat_ledger = Ledger(self.settings.database)
         self.leases = Leases(self._heartbeat_ledger, self.lease_owner, self.worker_info, node.profiles)
-        self.agents = Agents(self.registry, self.ledger, self.leases, self.lease_owner.lease_seconds)
-        self.transcripts = Transcripts()
+        self.agents = AgentFinder(self.registry, self.ledger, self.leases, self.lease_owner.lease_seconds)
+        self.transcripts = TranscriptCache()
         self.writer = Writer(self.broker)
         self.sweeper = Sweeper(self)
         self._one_suspect = threading.Lock()
@@ -73,7 +73,7 @@ class Process:
         jobs = {
             "leases": lambda: self._repeat(self._keep_leases),
             "sweeper": lambda: self._repeat(self.sweeper.sweep),
-            "counts": lambda: self._repeat(self.instruments.keep, FLUSH_SECONDS),
+            "counts": lambda: self._repeat(self.instrumentation.keep, FLUSH_SECONDS),
             "watch": lambda: self._repeat(self.threads.watch),
             "redis": self.writer.run,
         }
@@ -92,7 +92,7 @@ class Process:
         with suppress(Unavailable):
             self.release_steps()
             fleet.leave(self.ledger, self.worker_info)
-        self.instruments.flush()
+        self.instrumentation.flush()
         self.ledger.close()
         self._heartbeat_ledger.close()
         self.broker.close()
@@ -156,7 +156,7 @@ class Process:
             return None
         statuses.append(committed.status)
         telemetry.count(committed.decision)
-        self.instruments.note_commit(claim, committed, time.monotonic() - lease.since)
+        self.instrumentation.note_commit(claim, committed, time.monotonic() - lease.since)
         self.tell(committed.outbox, task_id)
         return committed.next
 

@@ -30,7 +30,7 @@ from agent_workers.ledger.database import is_outage
 from agent_workers.ledger.move import Committer
 from agent_workers.ledger.rows import Step, StepStatus
 from agent_workers.ledger.states import StoredState
-from agent_workers.transport.streams.writer import Feed
+from agent_workers.transport.streams.writer import LiveBuffer
 from agent_workers.worker.leases import Lease
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Attempt:
     def __init__(self, process: Process, claim: Claim, lease: Lease, agent: Definition) -> None:
         self.process, self.claim, self.lease, self.agent = process, claim, lease, agent
         self.step, self.run = claim.step, claim.run
-        self._reading = process.transcripts.borrow(claim.run)
+        self._transcript = process.transcripts.take(claim.run)
 
     def carry_out(self, given: Outcome | None = None) -> Committed | None:
         """None if there was nothing to commit, or the step is no longer this worker's."""
@@ -64,9 +64,9 @@ class Attempt:
             )
 
         if committed:
-            self._reading.note_commit(self.claim, committed)
+            self._transcript.note_commit(self.claim, committed)
         if not (committed and committed.decision.settled):
-            self.process.transcripts.give_back(self.run, self._reading)
+            self.process.transcripts.put(self.run, self._transcript)
         return committed
 
     def _outcome(self) -> Outcome | None:
@@ -88,7 +88,7 @@ class Attempt:
         scope = Scope(
             agent=self.agent,
             state=self.state,
-            transcript=partial(process.retry_on_outage, self._reading.for_claim, process.ledger, self.claim),
+            transcript=partial(process.retry_on_outage, self._transcript.for_claim, process.ledger, self.claim),
             emit=self._emit,
             abort=self.lease.abort,
             limits=process.settings.overridden_by(self.agent.limits),
@@ -126,14 +126,14 @@ class Attempt:
             else self.run
         )
         began = max(self.step.started_at or 0, self.claim.updated_at)  # never before the entry that it follows
-        self._feed = Feed(process.writer, root, self.claim.entries, effect.id, self.step.number, began)
+        self._live_events = LiveBuffer(process.writer, root, self.claim.entries, effect.id, self.step.number, began)
         has_deadline = bool(self.run.deadline or root.deadline)
         perform = partial(process.threads.perform, self.claim, effect, scope, has_deadline=has_deadline)
         try:
             with fence.writing_for(self.step) if isinstance(effect, Persist) else nullcontext():
                 outcome = perform() if isinstance(effect, CallTool) else self._outlast_outages(perform, scope)
         finally:
-            self._feed.flush()
+            self._live_events.flush()
         if isinstance(outcome, Failed) and isinstance(error := outcome.failure.exception(), Unreadable):
             raise error  # the transcript is read only once the effect asks for it
         return outcome
@@ -159,7 +159,7 @@ class Attempt:
     def _emit(self, event: RunResponseEvent) -> None:
         parent = self.state.spec.parent
         if not self.lease.abort.is_set and not (parent and parent.is_reasoner):
-            self._feed.emit(event)
+            self._live_events.emit(event)
 
     def _commit(self, outcome: Outcome) -> Committed | None:
         process = self.process

@@ -45,7 +45,7 @@ class Sweeper:
             if found.overdue:
                 sweeps.enforce_deadlines(self._ledger, outbox)
             if found.expired and process.leases.healthy_for >= process.lease_owner.lease_seconds:
-                process.instruments.note_lost(lost := claims.reclaim_expired(self._ledger, outbox))
+                process.instrumentation.note_lost(lost := claims.reclaim_expired(self._ledger, outbox))
                 for step in lost:
                     log.warning("Took %s of run %s back from %s", step.label, step.run_id, step.worker)
             if found.halts:
@@ -58,7 +58,7 @@ class Sweeper:
         now = time.monotonic()
         if found.halts:
             self._run_aside(partial(sweeps.wake_stuck_halts, self._ledger, able.agents))
-        if now - self._unknown_at > process.lease_owner.lease_seconds and process.agents.knows_the_fleet:
+        if now - self._unknown_at > process.lease_owner.lease_seconds and process.agents.fleet_has_registered:
             self._unknown_at = now
             parking.unpark_unknown(self._ledger)
         if now - self._orphans_at > _ORPHANS_EVERY and process.leases.healthy_for > _ORPHANS_EVERY:

@@ -27,8 +27,8 @@ from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Failed, Outcome
 from agent_workers.ledger.claims import Claim
 from agent_workers.worker.gil import GilWatch
-from agent_workers.worker.hangs import Hangs
-from agent_workers.worker.user_calls import Job, Origin, in_main_thread
+from agent_workers.worker.hangs import HangWatch
+from agent_workers.worker.user_calls import Caller, UserCall, in_main_thread
 
 if TYPE_CHECKING:
     from agent_workers.worker.process import Process
@@ -37,47 +37,47 @@ T = TypeVar("T")
 Inbox = SimpleQueue[Callable[[], None] | None]
 
 
-class Threads:
+class UserThreads:
     def __init__(self, process: Process) -> None:
         self._drain = process.node.drain
-        self._gil, self._hangs = GilWatch(process.settings.lease_seconds), Hangs(process)
-        self._jobs: set[Job] = set()
+        self._gil, self._hangs = GilWatch(process.settings.lease_seconds), HangWatch(process)
+        self._calls: set[UserCall] = set()
         self._idle: list[Inbox] = []
         self._closed = False
 
     @property
-    def running(self) -> list[Job]:
-        return [job for job in list(self._jobs) if job.ended_at is None]
+    def running(self) -> list[UserCall]:
+        return [call for call in list(self._calls) if call.ended_at is None]
 
     def perform(self, claim: Claim, effect: Effect, scope: Scope, *, has_deadline: bool) -> Outcome:
         """Returns as soon as the step is aborted, unless the code has to stay in the main thread."""
         scope.abort.then(self._hangs.probe_loop)
         if not calls_user_code(effect, scope):
             return perform(effect, scope)
-        origin, work = Origin(claim, scope.agent), partial(perform, effect, scope)
-        scope.in_thread, scope.watch = partial(self._start, origin), partial(self._run_here, origin)
-        scope.abort.then(origin.leave)
+        caller, work = Caller(claim, scope.agent), partial(perform, effect, scope)
+        scope.in_thread, scope.watch = partial(self._start, caller), partial(self._run_here, caller)
+        scope.abort.then(caller.leave)
         try:
             # Celery replaces a prefork child that is stuck, but a solo worker has only this thread to lose.
             if in_main_thread() and not (has_deadline and self._drain.worker):
-                return self._run_here(origin, work)
+                return self._run_here(caller, work)
             woken: SimpleQueue[object] = SimpleQueue()
-            (future := self._start(origin, work)).add_done_callback(woken.put)
+            (future := self._start(caller, work)).add_done_callback(woken.put)
             scope.abort.then(partial(woken.put, None))
             woken.get()
         finally:
-            origin.leave()
+            caller.leave()
         if future.done():
             return future.result()
         return Failed(effect=effect.id, failure=Failure.of(RunFailed(f"Step {claim.step.label} was abandoned.")))
 
     def watch(self) -> None:
         """Call it several times a second, from a thread that waits for nothing else."""
-        jobs = list(self._jobs)
-        ended = [job for job in jobs if job.ended_at]
-        self._gil.check(jobs)
-        self._jobs.difference_update(ended)
-        self._hangs.check(jobs)
+        calls = list(self._calls)
+        ended = [call for call in calls if call.ended_at]
+        self._gil.check(calls)
+        self._calls.difference_update(ended)
+        self._hangs.check(calls)
 
     def close(self) -> None:
         self._closed = True
@@ -85,14 +85,14 @@ class Threads:
             while True:
                 self._idle.pop().put(None)
 
-    def _new_job(self, origin: Origin) -> Job:
-        self._jobs.add(job := Job(origin))
-        return job
+    def _new_call(self, caller: Caller) -> UserCall:
+        self._calls.add(call := UserCall(caller))
+        return call
 
-    def _run_here(self, origin: Origin, work: Callable[[], T]) -> T:
-        return self._new_job(origin).run(work)
+    def _run_here(self, caller: Caller, work: Callable[[], T]) -> T:
+        return self._new_call(caller).run(work)
 
-    def _start(self, origin: Origin, work: Callable[[], T]) -> Future[T]:
+    def _start(self, caller: Caller, work: Callable[[], T]) -> Future[T]:
         try:
             inbox = self._idle.pop()
         except IndexError:
@@ -100,8 +100,8 @@ class Threads:
             threading.Thread(target=self._serve, args=(inbox,), name="agent-workers-tool", daemon=True).start()
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
-        job = partial(self._new_job(origin).run, _in_current_task(work))
-        inbox.put(partial(contextvars.copy_context().run, run_into, future, job))
+        call = partial(self._new_call(caller).run, _in_current_task(work))
+        inbox.put(partial(contextvars.copy_context().run, run_into, future, call))
         return future
 
     def _serve(self, inbox: Inbox) -> None:

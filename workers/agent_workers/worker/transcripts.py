@@ -24,7 +24,7 @@ _MOST_BYTES = 32_000_000
 
 
 @dataclass
-class Reading:
+class CachedTranscript:
     transcript: Transcript = field(default_factory=Transcript)
     mark: Mark = START
     """The last entry that was read."""
@@ -59,27 +59,27 @@ class Reading:
         self.mark, self.media_bytes = mark, self.media_bytes + sum(len(item.content or b"") for item in media)
 
 
-class Transcripts:
+class TranscriptCache:
     """A step borrows its run's reading and gives it back, so no two threads ever share one."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[int, Reading] = OrderedDict()
+        self._kept: OrderedDict[int, CachedTranscript] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def borrow(self, run: Run) -> Reading:
+    def take(self, run: Run) -> CachedTranscript:
         with self._lock:
-            return self._remove(run.id) or Reading()
+            return self._remove(run.id) or CachedTranscript()
 
-    def give_back(self, run: Run, reading: Reading) -> None:
+    def put(self, run: Run, cached: CachedTranscript) -> None:
         with self._lock:
             other = self._remove(run.id)
-            self._kept[run.id] = reading = other if other and other.mark.time > reading.mark.time else reading
-            self._bytes += reading.size
+            self._kept[run.id] = cached = other if other and other.mark.time > cached.mark.time else cached
+            self._bytes += cached.size
             while len(self._kept) > _MOST_RUNS or self._bytes > _MOST_BYTES:
                 self._remove(next(iter(self._kept)))
 
-    def _remove(self, key: int) -> Reading | None:
-        reading = self._kept.pop(key, None)
-        self._bytes -= reading.size if reading else 0
-        return reading
+    def _remove(self, key: int) -> CachedTranscript | None:
+        cached = self._kept.pop(key, None)
+        self._bytes -= cached.size if cached else 0
+        return cached

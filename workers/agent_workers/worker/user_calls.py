@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 @dataclass(eq=False)
-class Origin:
+class Caller:
     """The step for which jobs run. A tool with a timeout or an async hook has more than one."""
 
     claim: Claim
@@ -30,11 +30,11 @@ class Origin:
         self.left_at = self.left_at or time.monotonic()
 
 
-class Job:
+class UserCall:
     """One stretch of user code in one thread. Other threads read it while it runs."""
 
-    def __init__(self, origin: Origin) -> None:
-        self.origin, self.step = origin, origin.claim.step
+    def __init__(self, caller: Caller) -> None:
+        self.caller, self.step = caller, caller.claim.step
         self.began_at = time.monotonic()
         self.ended_at: float | None = None
         self.in_main_thread = False
@@ -62,19 +62,19 @@ class Job:
     @property
     def abandoned_for(self) -> float:
         """The seconds for which it has run on with nobody waiting for it. 0 once it has ended."""
-        left_at = self.origin.left_at
+        left_at = self.caller.left_at
         return 0 if left_at is None or self.ended_at else time.monotonic() - max(left_at, self.began_at)
 
     @property
     def is_async_tool(self) -> bool:
-        function = Toolbox(self.origin.agent).functions.get(self.step.name) if self.step.kind == "tool" else None
+        function = Toolbox(self.caller.agent).functions.get(self.step.name) if self.step.kind == "tool" else None
         return function is not None and inspect.iscoroutinefunction(function.entrypoint)
 
     @property
     def title(self) -> str:
         """For the log. The only other kind of step that has jobs is Prepare."""
         what = f"tool {self.step.name}" if self.step.kind == "tool" else "a context, prompt or retriever function"
-        return f"{what} of agent {self.origin.claim.run.agent}"
+        return f"{what} of agent {self.caller.claim.run.agent}"
 
 
 def in_main_thread() -> bool:

@@ -14,7 +14,7 @@ from agent_workers.transport.streams.wire import Live, pack_live
 _GATHER_SECONDS = 0.05
 
 
-class Feed:
+class LiveBuffer:
     """The live events of one attempt. The first goes at once; later ones are gathered."""
 
     def __init__(self, writer: Writer, root: Run, after: int, effect: int, attempt: int, began: float) -> None:
@@ -46,7 +46,7 @@ class Writer:
     def __init__(self, broker: Broker) -> None:
         self.broker = broker
         self.changed = threading.Condition()
-        self.waiting: set[Feed] = set()
+        self.waiting: set[LiveBuffer] = set()
         self._commands: list[Command] = []
         self._sending = threading.Lock()
         self._stopped = False
@@ -60,10 +60,10 @@ class Writer:
         while not self._stopped:
             with self.changed:
                 now = time.monotonic()
-                for feed in [feed for feed in self.waiting if feed.due <= now]:
-                    feed.flush()
+                for buffer in [buffer for buffer in self.waiting if buffer.due <= now]:
+                    buffer.flush()
                 if not self._commands and not self._stopped:
-                    self.changed.wait(min((feed.due - now for feed in self.waiting), default=None))
+                    self.changed.wait(min((buffer.due - now for buffer in self.waiting), default=None))
             self.send()
 
     def send(self) -> None:
