@@ -11,19 +11,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from opentelemetry import trace
 
 from agent_core.support.terminal import printable
 
 if TYPE_CHECKING:
-    from agent_workers.ledger.rows import Step
     from agent_workers.settings import Settings
 
 __all__ = ["JsonFormatter", "TextFormatter"]
 
-_step: ContextVar[Step | None] = ContextVar("step", default=None)
+
+class _Step(Protocol):
+    """What a log line says of the ledger's `Step`. This module lies below the ledger, so it can't name that class."""
+
+    run: int
+    root: int
+    run_id: str
+    root_run_id: str
+    label: str
+    worker: str | None
+
+    @property
+    def number(self) -> int: ...
+
+
+_step: ContextVar[_Step | None] = ContextVar("step", default=None)
 
 _TALKATIVE = ("celery", "kombu", "httpx", "httpcore", "openai", "alembic")
 """Below WARNING these log every task or request, some with its address or body."""
@@ -31,7 +45,8 @@ _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_mes
 
 
 @contextmanager
-def about(step: Step) -> Iterator[None]:
+def for_step(step: _Step) -> Iterator[None]:
+    """Inside this context, every log line names the step."""
     token = _step.set(step)
     try:
         yield

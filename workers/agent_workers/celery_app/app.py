@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import click
 from celery import Celery
-from celery.apps.worker import Worker
-from celery.concurrency import get_implementation
-from celery.exceptions import SecurityWarning
 from kombu.entity import Exchange, Queue
 
 from agent_core import Agent
-from agent_workers.celery_app import app_broker, subclasses, watchdog
+from agent_workers.celery_app import app_broker, internals, subclasses, watchdog
 from agent_workers.celery_app.lifecycle import attach
 from agent_workers.celery_app.node import Node, Offer
 from agent_workers.celery_app.tasks import add_tasks
@@ -24,8 +20,6 @@ from agent_workers.redis_url import parse_redis_url
 from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.settings import Settings
 from agent_workers.transport.link import Link
-
-DEFAULT_THREADS = 64
 
 
 def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, owns_process: bool = True) -> Node:
@@ -46,7 +40,7 @@ def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, ow
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
     )
-    app.Worker = app.subclass_with_self(_OwnWorker, reverse="Worker")
+    app.Worker = app.subclass_with_self(subclasses.Worker, reverse="Worker")
     if (command := click.get_current_context(silent=True)) and command.invoked_subcommand == "flower":
         from agent_workers.celery_app.flower import adopt
 
@@ -63,28 +57,11 @@ def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings
     """
     if unknown := sorted(settings.keys() - (Settings.model_fields.keys() - {"redis_url", "agents"})):
         raise TypeError(f"install() has no argument {unknown[0]!r}.")
-    if broker := app.conf.broker_url if app.configured else app._preconf.get("broker_url"):
+    if broker := internals.broker_url_so_far(app):
         app_broker.require_redis(broker)
     offer: Offer = [agents] if isinstance(agents, Agent | str) else list(agents)
     configure = partial(_settings_in, app, settings)
     watchdog.attach(_equip(Node(app, configure, lambda: Link(app_broker.url_of(app)), offer, owns_process=False)))
-
-
-class _OwnWorker(Worker):  # type: ignore[misc]
-    def on_before_init(self, **options: Any) -> None:
-        with warnings.catch_warnings(action="ignore", category=SecurityWarning):  # root is risky for pickle, not JSON
-            super().on_before_init(**options)
-
-    def setup_defaults(
-        self, pool: Any = None, pool_cls: Any = None, concurrency: int | None = None, **options: Any
-    ) -> None:
-        """Threads, since the work is waiting. The setting `worker_pool` would also overrule `-P prefork`."""
-        command = click.get_current_context(silent=True)
-        unasked = command and command.get_parameter_source("pool") is click.core.ParameterSource.DEFAULT
-        chosen = get_implementation((None if unasked else pool) or pool_cls or "threads")
-        if chosen is get_implementation("threads"):
-            concurrency = concurrency or DEFAULT_THREADS
-        super().setup_defaults(pool=chosen, concurrency=concurrency, **options)
 
 
 def _settings_in(app: Celery, given: dict[str, Any]) -> Settings:

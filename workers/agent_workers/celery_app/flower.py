@@ -31,6 +31,12 @@ DEFAULTS = {
 """They replace Flower's own defaults, and give way to its flags, its environment variables and its file."""
 
 
+def run(app: Celery, options: dict[str, object]) -> None:
+    """Runs our Flower until it is stopped. `options` are its command-line options, and None leaves one unset."""
+    adopt()
+    app.start(["--quiet", "flower", *(f"--{name}={value}" for name, value in options.items() if value is not None)])
+
+
 def adopt() -> None:
     """Makes the `flower` command of this process start ours. Flower has no hook for that."""
     for name, value in DEFAULTS.items():
@@ -110,11 +116,7 @@ class _QueueLengths:
         self._broker = broker
 
     async def queues(self, names: list[str]) -> list[dict[str, Any]]:
-        return [{"name": name, "messages": await asyncio.to_thread(self._length, name)} for name in names]
-
-    def _length(self, queue: str) -> int:
-        lists = self._broker.lists
-        return sum(self._broker.redis.llen(lists.of(queue, rank)) for rank in lists.priority_steps)
+        return [{"name": name, "messages": await asyncio.to_thread(self._broker.queue_length, name)} for name in names]
 
 
 def _is_local(request: HTTPServerRequest) -> bool:

@@ -9,13 +9,13 @@ import logging
 import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from celery import bootsteps
 from celery.concurrency.prefork import TaskPool as Prefork
 
-if TYPE_CHECKING:
-    from agent_workers.celery_app.node import Node
+from agent_workers.celery_app import internals
+from agent_workers.celery_app.node import Node
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +60,7 @@ class _Pulse(threading.Thread):
         self._tasks, self._forks = consumer.task_consumer, isinstance(consumer.pool, Prefork)
         self._stopped = threading.Event()
         self._heard_at = time.monotonic()
-        handlers = self._tasks.channel.handlers
-        self._read_poll, handlers["BRPOP"] = handlers["BRPOP"], self._hear
+        internals.on_poll_reply(self._tasks, self._hear)
 
     def run(self) -> None:
         while True:
@@ -80,14 +79,13 @@ class _Pulse(threading.Thread):
         self.join()
         self._file.unlink(missing_ok=True)
 
-    def _hear(self) -> Any:
+    def _hear(self) -> None:
         self._heard_at = time.monotonic()
-        return self._read_poll()
 
     def _consumes(self) -> bool:
         if self._node.drain.has_begun:
             return False
-        if not self._tasks.channel.qos.can_consume():  # its slots are full, so it doesn't poll
+        if not internals.has_free_slot(self._tasks):  # its slots are full, so it doesn't poll
             self._heard_at = time.monotonic()
         return bool(self._tasks.queues) and time.monotonic() - self._heard_at < _PATIENCE_SECONDS
 

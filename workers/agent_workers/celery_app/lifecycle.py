@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import multiprocessing
 from typing import Any
 
 from celery import bootsteps, signals
@@ -14,7 +15,7 @@ from agent_core.errors import AgentError
 from agent_core.support import forks
 from agent_core.support.terminal import printable
 from agent_workers import logs
-from agent_workers.celery_app import django_connections, health, os_tuning, revocations
+from agent_workers.celery_app import django_connections, health, internals, os_tuning, revocations
 from agent_workers.celery_app.node import Node
 
 
@@ -56,7 +57,7 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, worker: Any) -> None:
         if not self.forks:
-            self.node.drain.worker = worker
+            self.node.runner.worker = worker
             self.on_process_start()
 
     def close(self, worker: Any) -> None:
@@ -83,14 +84,19 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         node.close()
         if node.drain.has_failed:
             sender.exitcode = 1
-        if node.drain.worker:
-            node.drain.ensure_exit(node.process)
+        # Python's own exit would wait for the threads and child processes that tools have left running.
+        if node.runner.worker and self.is_program and _tools_are_running(node):
+            node.drain.force_exit_soon(sender.exitcode or 0)
+
+
+def _tools_are_running(node: Node) -> bool:
+    return bool(node.process.user_threads.running or multiprocessing.active_children())
 
 
 def _choose_queues(node: Node, worker: Any) -> list[str]:
     """Ours are added to the app's own, unless the worker was given its queues."""
     queues = node.app.amqp.queues
-    if queues._consume_from is None:  # the only trace that -Q leaves
+    if not internals.queues_were_selected(node.app):
         for name in set(node.registry.own_queues) - set(getattr(worker, "excluded_queues", ())):
             queues.select_add(queues.get(name, name))
     return sorted(queues.consume_from)

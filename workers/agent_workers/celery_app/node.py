@@ -14,9 +14,10 @@ from celery import Celery
 from agent_core import Agent
 from agent_core.models.hosted import HostedModel
 from agent_core.values.limits import Limits
-from agent_workers.celery_app.replies import reply
+from agent_workers.celery_app.replies import Replies
 from agent_workers.celery_app.results import describe
 from agent_workers.celery_app.revocations import Revocations
+from agent_workers.celery_app.runner import CeleryRunner
 from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import ListNames, Profile, ResultStore
@@ -25,9 +26,8 @@ from agent_workers.registry import DEFAULT_QUEUE, Registry, models_of
 from agent_workers.settings import Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.link import Link
-from agent_workers.webhooks import WEBHOOK, WebhookPolicy
+from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker.drain import Drain
-from agent_workers.worker.notifications import Notification, Notifier
 from agent_workers.worker.process import Process
 
 Offer = list[Agent | str]
@@ -49,8 +49,7 @@ class Node:
         """Whether the process has no tasks but ours, and so may be ended when the drain is over."""
         self.hostname = "celery@worker"
         self.queues: list[str] = []
-        self.notifiers: dict[str, Notifier] = {REPLY: reply, WEBHOOK: _call_webhook}
-        self.drain = Drain()
+        self.drain, self.runner = Drain(), CeleryRunner(owns_process=owns_process)
         self._processes: dict[int, Process] = {}
         self._starting = threading.Lock()
 
@@ -88,7 +87,13 @@ class Node:
 
     @cached_property
     def revocations(self) -> Revocations:
-        return Revocations(self)
+        return Revocations(Ledger(self.settings.database), self.new_broker, self.drain)
+
+    def has_agent(self, name: str) -> bool:
+        return name in self.registry.agents
+
+    def cancel_runs_of(self, task_ids: list[str]) -> None:
+        self.revocations.note(task_ids)
 
     def new_broker(self) -> Broker:
         broker = Broker(self.link, self.settings.events_ttl_seconds)
@@ -117,10 +122,30 @@ class Node:
         if pid not in self._processes:
             with self._starting:
                 if pid not in self._processes:
-                    process = Process(self)
-                    process.start()
-                    self._processes[pid] = process
+                    self._processes[pid] = self._start_process()
         return self._processes[pid]
+
+    def _start_process(self) -> Process:
+        process = Process(
+            name=self.name,
+            queues=self.queues,
+            settings=self.settings,
+            registry=self.registry,
+            profiles=self.profiles,
+            broker=self.new_broker(),
+            drain=self.drain,
+            runner=self.runner,
+        )
+        process.notifiers[REPLY] = Replies(
+            app=self.app,
+            hostname=self.hostname,
+            results=self.results,
+            ledger=process.ledger,
+            retry_on_outage=process.retry_on_outage,
+            publisher=process.publisher,
+        ).send
+        process.start()
+        return process
 
     def close(self) -> None:
         if process := self._processes.get(os.getpid()):
@@ -143,9 +168,3 @@ class Node:
             results=self.results,
             webhooks=WebhookPolicy.of(self.settings),
         )
-
-
-def _call_webhook(process: Process, notification: Notification) -> None:
-    from agent_workers.worker.webhooks import call_webhook  # most workers never need its HTTP client in memory
-
-    call_webhook(process, notification)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 from celery import Celery, states
 from celery.app.task import Context
@@ -14,15 +15,15 @@ from kombu.utils import json
 from agent_workers.celery_app.requests import SUBMIT_TASK
 from agent_workers.celery_app.results import BackendResults
 from agent_workers.ledger import notifications, reads
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.fleet import ResultStore
 from agent_workers.ledger.leftovers import Task
 from agent_workers.ledger.rows import Mark, Outbox
 from agent_workers.transport.results import deleted
 from agent_workers.views import RunResult
 from agent_workers.worker.notifications import Notification
-
-if TYPE_CHECKING:
-    from agent_workers.celery_app.node import Node
-    from agent_workers.worker.process import Process
+from agent_workers.worker.outages import RetryOnOutage
+from agent_workers.worker.publisher import Publisher
 
 _IDS = ("id", "root_id", "parent_id", "group", "group_index", "reply_to", "correlation_id")
 _CANVAS = ("chain", "chord", "callbacks", "errbacks")
@@ -37,39 +38,45 @@ def pack(request: Context) -> str:
     return packed
 
 
-def reply(process: Process, notification: Notification) -> None:
-    """A task has one result, so only the first ending or pause that finds it waiting counts."""
-    run = notification.run
-    waiting = {
-        task_id: packed for task_id, packed in notifications.waiting_tasks(run).items() if task_id in notification.to
-    }
-    entry: int = notification.about["entry"]
-    if not waiting or run.closing_entry != entry:  # if the run has gone on, it will send another
-        return
-    ledger, requests = process.ledger, {task_id: json.loads(packed) for task_id, packed in waiting.items()}
-    tasks = {task_id: Task.of(request, process.node.results) for task_id, request in requests.items()}
-    ending, result = None, None
-    if process.retry_on_outage(notifications.begin_reply, ledger, run, tasks):
-        time_of_ending = notification.about.get("time") or notifications.time_of(ledger, run, entry)
-        ending, result = Mark(entry, time_of_ending), reads.result(ledger, run)
-    for task_id, task in tasks.items():
-        try:
-            _finish(process.node, Context(requests[task_id]), result)
-        except Exception:
-            if not process.retry_on_outage(
-                notifications.begin_reply, ledger, run, {}
-            ):  # no further try will come to clean up
-                BackendResults(process.node.app).erase({task_id: task})
-            raise
-        kept = process.retry_on_outage(notifications.end_reply, ledger, run, task_id, task, ending, outbox := Outbox())
-        process.tell(outbox)
-        if result and not kept:  # the deletion may have looked for the result before it was stored
-            BackendResults(process.node.app).erase({task_id: task})
+@dataclass(frozen=True, kw_only=True)
+class Replies:
+    app: Celery
+    hostname: str
+    results: ResultStore
+    ledger: Ledger
+    retry_on_outage: RetryOnOutage
+    publisher: Publisher
+
+    def send(self, notification: Notification) -> None:
+        """Finishes the tasks that wait for the run. A task has one result, so only the first ending or pause counts."""
+        run, ledger, retry = notification.run, self.ledger, self.retry_on_outage
+        waiting = notifications.waiting_tasks(run)
+        requests = {task_id: json.loads(packed) for task_id, packed in waiting.items() if task_id in notification.to}
+        entry: int = notification.about["entry"]
+        if not requests or run.closing_entry != entry:  # a run that has continued will send another notification
+            return
+        tasks = {task_id: Task.of(request, self.results) for task_id, request in requests.items()}
+        ending, result = None, None
+        if retry(notifications.begin_reply, ledger, run, tasks):
+            time_of_ending = notification.about.get("time") or notifications.time_of(ledger, run, entry)
+            ending, result = Mark(entry, time_of_ending), reads.result(ledger, run)
+        for task_id, task in tasks.items():
+            try:
+                _finish(self, Context(requests[task_id]), result)
+            except Exception:
+                # If the run has been deleted, this reply won't be retried, so what it has stored must be erased now.
+                if not retry(notifications.begin_reply, ledger, run, {}):
+                    BackendResults(self.app).erase({task_id: task})
+                raise
+            kept = retry(notifications.end_reply, ledger, run, task_id, task, ending, outbox := Outbox())
+            self.publisher.publish(outbox)
+            if result and not kept:  # the run was deleted meanwhile, perhaps before this result was there to erase
+                BackendResults(self.app).erase({task_id: task})
 
 
-def _finish(node: Node, request: Context, result: RunResult | None) -> None:
+def _finish(replies: Replies, request: Context, result: RunResult | None) -> None:
     """`result` is None if the run is being deleted."""
-    app, backend = node.app, node.app.backend
+    app, backend = replies.app, replies.app.backend
     stores = not (request.ignore_result or isinstance(backend, DisabledBackend))
     before = backend.get_task_meta(request.id, cache=False) if stores else {"status": states.PENDING}
     if before["status"] == states.REVOKED:
@@ -89,7 +96,7 @@ def _finish(node: Node, request: Context, result: RunResult | None) -> None:
         backend.mark_as_done(request.id, response, request, store_result=stores)
         runtime = max(0, time.time() - request.accepted_at)
         event, fields = "task-succeeded", {"result": result.response.status.value, "runtime": runtime}
-    with app.events.default_dispatcher(hostname=node.hostname) as dispatcher:
+    with app.events.default_dispatcher(hostname=replies.hostname) as dispatcher:
         dispatcher.send(event, uuid=request.id, **fields)
 
 

@@ -25,7 +25,7 @@ class DiscreetRequest(Request):  # type: ignore[misc]
 
     def on_failure(self, exc_info: Any, *args: Any, **options: Any) -> Any:
         """A prefork child that ends itself when the drain is over has handed its step back, which is no failure."""
-        drained = self.task.node.drain.has_begun and exc_info.type is WorkerLostError
+        drained = self.task.drain.has_begun and exc_info.type is WorkerLostError
         if not drained or self.task.reject_on_worker_lost:
             return super().on_failure(exc_info, *args, **options)
         state.task_ready(self)
@@ -44,16 +44,22 @@ class DiscreetRequest(Request):  # type: ignore[misc]
 class SubmitRequest(DiscreetRequest):
     """A plain producer writes its arguments, and so its prompt, into the headers that Flower shows."""
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self._argsrepr, self._kwargsrepr = "()", repr({"run_id": self.id})
+    def __init__(self, message: Any, *args: Any, headers: dict[str, Any] | None = None, **options: Any) -> None:
+        headers = message.headers if headers is None else headers
+        shown = {"argsrepr": "()", "kwargsrepr": repr({"run_id": headers["id"]})}
+        super().__init__(message, *args, headers=headers | shown, **options)
         # The name becomes a Prometheus label, so it holds only an agent that exists.
         named = (self.kwargs.get("agent") if isinstance(self.kwargs, dict) else None, *(self.args or ())[:1])
-        known = (name for name in named if isinstance(name, str) and name in self.task.node.registry.agents)
+        known = (name for name in named if isinstance(name, str) and self.task.has_agent(name))
         self.name = next((f"{name}.submit" for name in known), SUBMIT_TASK)
-        self.request_dict.update(argsrepr=self._argsrepr, kwargsrepr=self._kwargsrepr, shadow=self.name)
+        self.request_dict["shadow"] = self.name
 
     def send_event(self, type: str, **fields: Any) -> None:
         if "exception" in fields:  # its words may quote an argument
             fields = {"exception": fields["exception"].partition("(")[0], "traceback": None}
         super().send_event(type, **fields)
+
+
+def is_submit_in_progress(task_id: str) -> bool:
+    """Whether this worker has received a submit with this id, and hasn't finished it."""
+    return isinstance(state.requests.get(task_id), SubmitRequest)

@@ -15,6 +15,7 @@ from celery.backends.rpc import RPCBackend
 from agent_workers.ledger.fleet import ResultStore
 from agent_workers.ledger.leftovers import Task
 from agent_workers.redis_url import Host, RedisUrl
+from agent_workers.transport.celery_formats import CHORD_PARTS_SUFFIX, chord_part
 from agent_workers.transport.results import Results, deleted
 
 _KEEP_NOTHING = (DisabledBackend, RPCBackend)
@@ -65,11 +66,14 @@ class BackendResults(Results):
 
     def _parts(self, group: str) -> tuple[Any, bytes] | None:
         backend = self._backend
-        return (backend.client, backend.get_key_for_group(group, ".j")) if isinstance(backend, RedisBackend) else None
+        if not isinstance(backend, RedisBackend):
+            return None
+        return backend.client, backend.get_key_for_group(group, CHORD_PARTS_SUFFIX)
 
     def _decode(self, text: bytes) -> Any:
         return self._backend.decode(text)
 
     def _encode_part(self, task_id: str, state: str, value: Any) -> str | bytes:
-        encoded: str | bytes = self._backend.encode([1, task_id, state, self._backend.encode_result(value, state)])
+        result = self._backend.encode_result(value, state)
+        encoded: str | bytes = self._backend.encode(chord_part(task_id, state, result))
         return encoded

@@ -1,37 +1,50 @@
-"""Changes to Celery's connections, its cost for a task and its stopping. They apply only to our own app."""
+"""Our subclasses of Celery's and kombu's classes, for the apps and workers that we create ourselves.
+
+They make Celery connect through our `Link`, cost less for each task, and stop without losing a message. Neither
+library has a setting or a signal for these things, so most of the methods here override undocumented ones.
+`tests/libraries/test_celery.py` fails when a release changes one of those.
+"""
 
 from __future__ import annotations
 
 import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from queue import Empty
 from typing import Any
 
+import click
 from celery import Celery
+from celery.apps import worker
 from celery.backends.redis import RedisBackend
+from celery.concurrency import get_implementation, thread
+from celery.exceptions import SecurityWarning
 from celery.worker import consumer, state
 from kombu.common import ignore_errors
 from kombu.exceptions import OperationalError
 from kombu.transport import redis, virtual
 
-from agent_workers.transport.broker import root_of_task
+from agent_workers.transport.celery_formats import root_of_task
 from agent_workers.transport.link import Link
 
+DEFAULT_THREADS = 64
 _GATHER_SECONDS = 0.1
 
 
 def settings(link: Link) -> dict[str, Any]:
-    """Celery's connections come from the link. Its URLs are only shown, so they hold no secret."""
+    """The Celery settings that select these classes. Connections come from `link`, so the URLs need hold no secret."""
     shown = f"redis://{link.url.hosts[0]}/{link.url.db}"
-    # Kombu's watchdog, for the sockets on which a worker only listens, looks this often and acts on its third look.
-    looks_every = link.url.options.get("health_check_interval", link.timeout)
+    # Kombu checks the sockets on which a worker only listens this often, and drops a silent one at the third check.
+    check_interval = link.url.options.get("health_check_interval", link.timeout)
     return {
         "broker_url": shown,
         "broker_transport": f"{__name__}:Transport",
-        "broker_transport_options": {"link": link, "health_check_interval": looks_every},
+        "broker_transport_options": {"link": link, "health_check_interval": check_interval},
         "result_backend": f"{__name__}:Backend+{shown}",
-        "result_backend_transport_options": {"retry_policy": {"max_retries": 1}},  # a reply backs off in the ledger
+        # One retry is enough, since the ledger retries a failed reply with a backoff.
+        "result_backend_transport_options": {"retry_policy": {"max_retries": 1}},
         "worker_consumer": f"{__name__}:Consumer",
     }
 
@@ -42,16 +55,20 @@ def link_of(app: Celery) -> Link:
 
 
 class _QoS(redis.QoS):
-    """Kombu copies each unacknowledged message back to Redis. A step's needs no copy: the ledger has the step."""
+    """Skips kombu's backup in Redis of each unacknowledged message, if the message names a step.
+
+    The sweeper resends a lost step from the ledger. Kombu's `ack_emulation` setting would drop submits' backups too.
+    """
 
     def append(self, message: Any, delivery_tag: str) -> None:
-        _keeper(delivery_tag).append(self, message, delivery_tag)
+        _qos_class(delivery_tag).append(self, message, delivery_tag)
 
     def ack(self, delivery_tag: str) -> None:
-        _keeper(delivery_tag).ack(self, delivery_tag)
+        _qos_class(delivery_tag).ack(self, delivery_tag)
 
 
-def _keeper(delivery_tag: str) -> Any:
+def _qos_class(delivery_tag: str) -> Any:
+    """The delivery tag of a step's message is its task id. `virtual.QoS` tracks messages in memory only."""
     return redis.QoS if root_of_task(delivery_tag) is None else virtual.QoS
 
 
@@ -59,20 +76,21 @@ class _Channel(redis.Channel):
     QoS = _QoS
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
-        """Kombu derives the class that it uses from `connection_class`, to hear of each disconnection."""
+        """Replaces the arguments of kombu's connection pool with the link's."""
         ours: dict[str, Any] = self.connection.client.transport_options["link"].pool_arguments
+        # Kombu subclasses `connection_class` to learn of each disconnection, so we give it ours and use the subclass.
         self.connection_class = ours.pop("connection_class")
         theirs = super()._connparams(asynchronous)  # type: ignore[no-untyped-call]
         return {name: theirs[name] for name in ("connection_class", "max_connections", "health_check_interval")} | ours
 
     def finish_pop(self) -> None:
-        """Waits for the answer to the last BRPOP. With no consumer left, kombu puts its message back."""
+        """Reads the reply to the BRPOP in flight. As no consumer is left, kombu puts any message in it back."""
         if self._in_poll:
             with suppress(Empty):
                 self._brpop_read()  # type: ignore[no-untyped-call]
 
     def close(self) -> None:
-        """Restoring messages through a connection that kombu has already discarded would end the worker."""
+        """Skips restoring messages if kombu has already discarded the connection. Trying would crash the worker."""
         self.do_restore: bool = self.do_restore and getattr(self.connection, "client", None) is not None
         super().close()  # type: ignore[no-untyped-call]
 
@@ -81,13 +99,14 @@ class Transport(redis.Transport):
     Channel = _Channel
 
     def establish_connection(self) -> Any:
-        """Kombu retries a heartbeat or a command's answer for ever, on the very loop that has to notice a SIGTERM.
+        """While the worker is stopping, fails with `OperationalError`, which kombu doesn't retry.
 
-        It doesn't retry an `OperationalError`.
+        Otherwise kombu would retry a heartbeat or a command's reply for ever, on the loop that has to act on SIGTERM.
         """
         try:
             return super().establish_connection()  # type: ignore[no-untyped-call]
         except self.connection_errors as error:
+            # A flag that is set holds the exit code, which may be 0.
             if all(flag is None or flag is False for flag in (state.should_stop, state.should_terminate)):
                 raise
             raise OperationalError(f"Redis is away, and this worker is stopping: {error}") from error
@@ -95,6 +114,7 @@ class Transport(redis.Transport):
 
 class Backend(RedisBackend):  # type: ignore[misc]
     def _get_pool(self, **_: Any) -> Any:
+        """Connects through the link, as the broker does."""
         return self.ConnectionPool(**link_of(self.app).pool_arguments)
 
 
@@ -103,23 +123,26 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         super().__init__(*args, **options)
         self._flush_due = False
         self.stopped = threading.Event()
-        """Once it is set, Redis hands this worker no more messages."""
-        self.closing = threading.Lock()
-        """Whoever holds it may return the unfinished messages."""
+        """Set once Redis will hand this worker no more messages."""
+        self.shutdown_lock = threading.Lock()
+        """Keeps the channel open while another thread puts the unfinished messages back."""
 
     def stop(self) -> None:
-        """Celery would leave a popped message in the socket until the pool has drained, and an exit would lose it."""
+        """Also finishes the last poll.
+
+        Celery would leave a popped message in the socket until the pool has drained, and an exit would lose it.
+        """
         super().stop()
         if self.task_consumer:
             ignore_errors(self, self.task_consumer.channel.finish_pop)
         self.stopped.set()
 
     def shutdown(self) -> None:
-        with self.closing:
+        with self.shutdown_lock:
             super().shutdown()
 
     def ensure_connected(self, conn: Any) -> Any:
-        """Tries every second, however long Redis has been away, where Celery would back off to half a minute."""
+        """Retries every second, however long Redis has been down. Celery would back off to half a minute."""
         conn.ensure_connection = partial(conn.ensure_connection, interval_start=1, interval_step=0, interval_max=1)
         try:
             return super().ensure_connected(conn)
@@ -128,15 +151,48 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
             raise
 
     def on_send_event_buffered(self) -> None:
-        """Sends Flower's events in batches, rather than on each turn of the loop."""
+        """Sends Flower's events in batches. Celery would send them on each iteration of its loop."""
         if not self._flush_due:
             self._flush_due = True
             self.hub.call_soon(lambda: self.hub.call_later(_GATHER_SECONDS, self._flush))
 
     def _flush(self) -> None:
         self._flush_due = False
-        self._flush_events()
+        if self.event_dispatcher:
+            self.event_dispatcher.flush()
 
     def on_close(self) -> None:
-        self._flush_due = False  # the hub is about to drop its timers
+        self._flush_due = False  # the hub is about to drop its timers, and the pending flush with them
         super().on_close()
+
+
+class Worker(worker.Worker):  # type: ignore[misc]
+    def on_before_init(self, **options: Any) -> None:
+        """Hides Celery's warning against running as root. The risk comes from pickle, and we accept only JSON."""
+        with warnings.catch_warnings(action="ignore", category=SecurityWarning):
+            super().on_before_init(**options)
+
+    def setup_defaults(
+        self, pool: Any = None, pool_cls: Any = None, concurrency: int | None = None, **options: Any
+    ) -> None:
+        """Defaults to the threads pool, since steps mostly wait.
+
+        The public setting `worker_pool` won't do: it would also overrule an explicit `-P prefork`.
+        """
+        command = click.get_current_context(silent=True)
+        is_default = command and command.get_parameter_source("pool") is click.core.ParameterSource.DEFAULT
+        chosen = get_implementation((None if is_default else pool) or pool_cls or "threads")
+        if chosen is get_implementation("threads"):
+            concurrency = concurrency or DEFAULT_THREADS
+        super().setup_defaults(pool=chosen, concurrency=concurrency, **options)
+
+
+class EmbeddedPool(thread.TaskPool):  # type: ignore[misc]
+    """The threads pool of a worker inside a test. It leaves the test's own use of Celery alone."""
+
+    task_join_will_block = False  # Celery makes this flag global, and True would forbid the test's `AsyncResult.get`
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        # A thread looks its task up in the current app, so we make the worker's app current in these threads only.
+        self.executor = ThreadPoolExecutor(self.limit, initializer=self.app.set_current)

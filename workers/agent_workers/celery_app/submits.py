@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from celery.app.task import Context
 
@@ -15,9 +15,7 @@ from agent_workers.client.request import RunRequest, is_name
 from agent_workers.ledger import notifications
 from agent_workers.ledger.notifications import REPLY
 from agent_workers.ledger.rows import Outbox
-
-if TYPE_CHECKING:
-    from agent_workers.worker.process import Process
+from agent_workers.worker.process import Process
 
 
 def submit(process: Process, task: Context, args: list[Any], options: dict[str, Any]) -> None:
@@ -40,7 +38,7 @@ def submit(process: Process, task: Context, args: list[Any], options: dict[str, 
         run_id = backend.accept([checked], parent_task=task.id)[0].run_id
         if run_id != task.id:  # its idempotency key led to an earlier run
             notifications.await_reply(process.ledger, tenant, run_id, task.id, packed, outbox := Outbox())
-            process.tell(outbox, task.id)
+            process.publisher.publish(outbox, task.id)
 
     process.retry_on_outage(accept)
 

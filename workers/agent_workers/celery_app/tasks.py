@@ -14,7 +14,7 @@ from agent_workers.celery_app.requests import SUBMIT_TASK, DiscreetRequest, Subm
 from agent_workers.client.lookups import RECALL_TASK, Lookup
 from agent_workers.errors import Unavailable
 from agent_workers.ledger.rows import StepStatus
-from agent_workers.transport.broker import RUN_TASK, TOOL_TASK
+from agent_workers.transport.celery_formats import RUN_TASK, TOOL_TASK
 
 _GAVE_UP = "The database is away, and this worker is stopping"
 _EVERY_TASK = {
@@ -36,9 +36,12 @@ class StepFailed(Exception):
 
 
 def add_tasks(node: Node) -> None:
+    # Celery makes these attributes of each task. `requests` and `revocations` lie below `Node`, and use the last three.
+    attributes = {"node": node, "drain": node.drain, "has_agent": node.has_agent, "cancel_runs_of": node.cancel_runs_of}
+
     def add(name: str, body: Callable[..., None], **options: Any) -> None:
-        usual = {"name": name, "node": node, "Request": DiscreetRequest, "ignore_result": True}
-        node.app.task(**_EVERY_TASK | usual | options)(body)
+        usual = {"name": name, "Request": DiscreetRequest, "ignore_result": True}
+        node.app.task(**_EVERY_TASK | attributes | usual | options)(body)
 
     add(RUN_TASK, _run_step, throws=(StepFailed,))
     add(TOOL_TASK, _run_step, throws=(StepFailed,))
@@ -72,4 +75,8 @@ def _submit(*args: Any, **kwargs: Any) -> None:
 
 
 def _recall(task: Any, question: dict[str, Any]) -> None:
-    lookups.answer(task.node.process, Lookup.from_dict(question))
+    lookup = Lookup.from_dict(question)
+    if lookup.about == "erasing":
+        lookups.erase_results(task.node.app, task.node.process.broker, lookup)
+    else:
+        lookups.answer(task.node.process, lookup)

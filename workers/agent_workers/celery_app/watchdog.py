@@ -10,26 +10,18 @@ from __future__ import annotations
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator
-from functools import cache, wraps
-from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from typing import Any
 
 import redis
 from celery import bootsteps, signals
-from celery.backends.redis import RedisBackend, SentinelBackend
-from kombu.transport.redis import Channel, SentinelChannel
 
-from agent_workers.transport.link import Link, cut
-
-if TYPE_CHECKING:
-    from agent_workers.celery_app.node import Node
+from agent_workers.celery_app import internals
+from agent_workers.celery_app.node import Node
+from agent_workers.transport.link import Link, connections_of, cut
 
 log = logging.getLogger(__name__)
 
 _PING_SECONDS = 1
-
-_pools: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 def attach(node: Node) -> None:
@@ -45,7 +37,7 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
         super().__init__(consumer, **options)
         self._watching_in: int | None = None
         self._stopped = threading.Event()
-        _note_celerys_pools()
+        internals.track_redis_pools()
         signals.worker_process_init.connect(self.watch_this_process)
         signals.worker_shutdown.connect(self.on_stopped, sender=consumer.controller)
 
@@ -89,8 +81,8 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def _cut_all(self, addresses: set[tuple[str, int]]) -> None:
         log.warning("The connections to Redis at %s are silent, and a new one works. Reconnecting.", self.node.link.url)
-        for reference in _pools.valuerefs():
-            for connection in _connections_of(reference()):
+        for pool in internals.redis_pools():
+            for connection in connections_of(pool):
                 if isinstance(connection, redis.Connection) and (connection.host, connection.port) in addresses:
                     cut(connection)
         self.node.link.cut("they went silent")
@@ -102,28 +94,3 @@ def _answers(connection: Any) -> bool:
         return bool(connection.read_response())
     except redis.RedisError:
         return False
-
-
-def _connections_of(pool: Any) -> Iterator[Any]:
-    """With those that it keeps to its sentinels."""
-    yield from [*getattr(pool, "_available_connections", ()), *getattr(pool, "_in_use_connections", ())]
-    if manager := getattr(pool, "sentinel_manager", None):
-        for sentinel in manager.sentinels:
-            yield from _connections_of(sentinel.connection_pool)
-
-
-@cache
-def _note_celerys_pools() -> None:
-    """Celery lists them nowhere: each thread has its own result backend, and a channel connects before it is listed."""
-    for maker in (Channel, SentinelChannel, RedisBackend, SentinelBackend):
-        maker._get_pool = _noting(maker._get_pool)  # type: ignore[method-assign]
-
-
-def _noting(make_pool: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(make_pool)
-    def noted(*args: Any, **options: Any) -> Any:
-        pool = make_pool(*args, **options)
-        _pools[id(pool)] = pool
-        return pool
-
-    return noted

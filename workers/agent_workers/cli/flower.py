@@ -21,9 +21,6 @@ def flower(
 ) -> None:
     """Watch the workers and their tasks in Flower."""
     from agent_workers.celery_app.app import create_node
-    from agent_workers.celery_app.flower import adopt
+    from agent_workers.celery_app.flower import run
 
-    app = create_node(load_settings()).app
-    adopt()
-    given = {"address": host, "port": port, "conf": conf}
-    app.start(["--quiet", "flower", *(f"--{name}={value}" for name, value in given.items() if value is not None)])
+    run(create_node(load_settings()).app, {"address": host, "port": port, "conf": conf})

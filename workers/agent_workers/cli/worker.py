@@ -30,9 +30,8 @@ def worker(
     ] = None,
 ) -> None:
     """Run one worker process. SIGTERM drains it."""
-    from celery import signals
-
     from agent_workers.celery_app.app import create_node
+    from agent_workers.celery_app.launch import run_worker
 
     node = create_node(load_settings(agents=agents, log_level=log_level))
     registry = node.registry
@@ -41,23 +40,10 @@ def worker(
     if "*" in chosen:
         chosen = sorted({*chosen, *registry.all_queues} - {"*"})
 
-    def say_ready(**_: object) -> None:
+    def say_ready() -> None:
         lines = [f"Worker {name}{READY}agents {', '.join(registry.agents)} on queues {', '.join(node.queues)}."]
         if unserved := [queue for queue in registry.all_queues if queue not in node.queues]:
             lines.append(f"It doesn't serve {', '.join(unserved)}. Steps there need a worker with those in --queues.")
         print(printable("\n".join(lines)), flush=True)
 
-    signals.worker_ready.connect(say_ready)
-    celery_worker = node.app.Worker(
-        hostname=f"celery@{name}",
-        concurrency=concurrency,
-        queues=chosen or None,
-        loglevel="WARNING",
-        quiet=True,
-        redirect_stdouts=False,  # or what a tool prints would be logged as a warning
-        # Workers share nothing but the ledger, and listening to each other costs CPU for every event.
-        without_gossip=True,
-        without_mingle=True,
-    )
-    celery_worker.start()
-    raise typer.Exit(celery_worker.exitcode or 0)
+    raise typer.Exit(run_worker(node, name=name, concurrency=concurrency, queues=chosen, on_ready=say_ready))

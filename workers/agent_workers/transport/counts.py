@@ -16,7 +16,7 @@ from agent_core.observability import telemetry
 if TYPE_CHECKING:
     from agent_workers.ledger.claims import Claim
     from agent_workers.ledger.commit import Committed
-    from agent_workers.transport.broker import Broker
+    from agent_workers.transport.pool import RedisPool
 
 BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640, float("inf"))
 
@@ -31,8 +31,8 @@ _BUCKET_NAMES = [str(bound) for bound in BUCKETS]
 
 
 class Counts:
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+    def __init__(self, pool: RedisPool) -> None:
+        self._pool = pool
         self._unsent: defaultdict[Key, float] = defaultdict(float)
         self._lock = threading.Lock()
 
@@ -63,7 +63,7 @@ class Counts:
         """While Redis is away, the counts stay here."""
         with self._lock:
             amounts, self._unsent = self._unsent, defaultdict(float)
-        pipe = self._broker.redis.pipeline()  # a transaction, so that no scrape sees half a histogram
+        pipe = self._pool.redis.pipeline()  # a transaction, so that no scrape sees half a histogram
         for key, amount in amounts.items():
             pipe.hincrbyfloat(_HASH, json.dumps(key), amount)
         try:
@@ -72,17 +72,17 @@ class Counts:
             self.add(amounts)
 
 
-def totals(broker: Broker) -> dict[Key, float]:
-    return {tuple(json.loads(key)): float(amount) for key, amount in broker.redis.hgetall(_HASH).items()}
+def totals(pool: RedisPool) -> dict[Key, float]:
+    return {tuple(json.loads(key)): float(amount) for key, amount in pool.redis.hgetall(_HASH).items()}
 
 
-def report_abandoned(broker: Broker, process_id: str, threads: Mapping[Key, int]) -> None:
+def report_abandoned(pool: RedisPool, process_id: str, threads: Mapping[Key, int]) -> None:
     """A gauge, so each process has a key of its own. Its figures end with it, however it ends."""
-    broker.redis.set(_ABANDONED.format(process_id), json.dumps(list(threads.items())), ex=_ABANDONED_TTL_SECONDS)
+    pool.redis.set(_ABANDONED.format(process_id), json.dumps(list(threads.items())), ex=_ABANDONED_TTL_SECONDS)
 
 
-def abandoned(broker: Broker, process_ids: Iterable[str]) -> Counter[Key]:
+def abandoned(pool: RedisPool, process_ids: Iterable[str]) -> Counter[Key]:
     keys, threads = [_ABANDONED.format(each) for each in process_ids], Counter[Key]()
-    for report in filter(None, broker.redis.mget(keys) if keys else ()):
+    for report in filter(None, pool.redis.mget(keys) if keys else ()):
         threads.update({tuple(key): count for key, count in json.loads(report)})
     return threads

@@ -11,6 +11,7 @@ import logging
 import os
 import socket
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -121,6 +122,14 @@ def cut(connection: Any) -> bool:
     return True
 
 
+def connections_of(pool: Any) -> Iterator[Any]:
+    """All connections of a redis-py pool, and those to its sentinels. Publicly, a pool can only close them."""
+    yield from [*getattr(pool, "_available_connections", ()), *getattr(pool, "_in_use_connections", ())]
+    if manager := getattr(pool, "sentinel_manager", None):
+        for sentinel in manager.sentinels:
+            yield from connections_of(sentinel.connection_pool)
+
+
 class _Connection(redis.Connection):
     def __init__(self, link: Link, **options: Any) -> None:
         super().__init__(**options)  # type: ignore[no-untyped-call]
@@ -130,7 +139,7 @@ class _Connection(redis.Connection):
 
     def connect_check_health(self, check_health: bool = True, retry_socket_connect: bool = True) -> None:
         """All of redis-py's ways to connect end here. A new connection needs no health check, and the link retries."""
-        if not self._sock:
+        if not self.is_connected:
             self._link.connect(self)
 
     def open(self, host: Host) -> None:
@@ -146,7 +155,7 @@ class _Connection(redis.Connection):
             raise redis.ConnectionError(f"The server at {host} is a replica.")
 
     def send_packed_command(self, command: Any, check_health: bool = True) -> None:
-        if not self._sock:
+        if not self.is_connected:
             self._link.connect(self)
         try:
             super().send_packed_command(command, check_health)  # type: ignore[no-untyped-call]
@@ -169,7 +178,7 @@ class _Connection(redis.Connection):
 
     def _note_timeout(self) -> None:
         """A slow handshake says nothing of the connections that are open, and a poll that ran out keeps its socket."""
-        if not self._opening and not self._sock:
+        if not self._opening and not self.is_connected:
             self._link.cut(f"one was silent for {self._link.timeout:g} s")
 
 

@@ -8,26 +8,14 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 from agent_core.errors import UnknownRun
 from agent_core.values.response import RunStatus
 from agent_workers.ledger.fleet import ResultStore
 from agent_workers.ledger.leftovers import Task
-
-SUCCESS, FAILURE = "SUCCESS", "FAILURE"
-
-# A chord keeps its parts in a sorted set or a list. The script leaves alone a chord that has ended meanwhile.
-_REPLACE_PART = """
-if redis.call('TYPE', KEYS[1]).ok == 'list' then
-    local index = redis.call('LPOS', KEYS[1], ARGV[1])
-    if index then redis.call('LSET', KEYS[1], index, ARGV[2]) end
-else
-    local score = redis.call('ZSCORE', KEYS[1], ARGV[1])
-    if score and redis.call('ZADD', KEYS[1], score, ARGV[2]) == 1 then redis.call('ZREM', KEYS[1], ARGV[1]) end
-end
-"""
+from agent_workers.transport import celery_formats
+from agent_workers.transport.celery_formats import FAILURE, SUCCESS
 
 
 def deleted() -> UnknownRun:
@@ -61,9 +49,9 @@ class Results(ABC):
         if (found := self._parts(group)) is None:
             return
         redis, key = found
-        for part in redis.lrange(key, 0, -1) if redis.type(key) == b"list" else redis.zrange(key, 0, -1):
-            if (task_id := self._decode(part)[1]) in task_ids:
-                redis.eval(_REPLACE_PART, 1, key, part, self._encode_part(task_id, state, value))
+        for part in celery_formats.read_chord_parts(redis, key):
+            if (task_id := celery_formats.task_of_chord_part(self._decode(part))) in task_ids:
+                celery_formats.replace_chord_part(redis, key, part, self._encode_part(task_id, state, value))
 
     @abstractmethod
     def _read(self, task_id: str) -> dict[str, Any] | None: ...
@@ -90,27 +78,19 @@ class JsonResults(Results):
         self._redis, self._store = redis, store
 
     def _read(self, task_id: str) -> dict[str, Any] | None:
-        text = self._redis.get(self._store.task_prefix + task_id)
-        return dict(json.loads(text)) if text else None
+        return celery_formats.read_result(self._redis, self._store, task_id)
 
     def _fail(self, task_id: str, group: str | None = None) -> None:
-        result: dict[str, Any] = {"status": FAILURE, "result": _as_stored(deleted()), "traceback": None, "children": []}
-        about = {"task_id": task_id, "group_id": group, "date_done": datetime.now(UTC).isoformat()}
-        key, text = self._store.task_prefix + task_id, json.dumps(result | about)
-        self._redis.pipeline().set(key, text, ex=self._store.expires or None).publish(key, text).execute()
+        celery_formats.store_failure(self._redis, self._store, task_id, group, deleted())
 
     def _parts(self, group: str) -> tuple[Any, str]:
-        return self._redis, f"{self._store.group_prefix}{group}.j"
+        return self._redis, celery_formats.chord_parts_key(self._store, group)
 
     def _decode(self, text: bytes) -> Any:
         return json.loads(text)
 
     def _encode_part(self, task_id: str, state: str, value: Any) -> str:
-        return json.dumps([1, task_id, state, _as_stored(value)])
-
-
-def _as_stored(error: Exception) -> dict[str, Any]:
-    return {"exc_type": type(error).__name__, "exc_message": error.args, "exc_module": type(error).__module__}
+        return json.dumps(celery_formats.chord_part(task_id, state, celery_formats.exception_json(value)))
 
 
 def _tells_of(stored: dict[str, Any] | None, response: dict[str, Any]) -> bool:

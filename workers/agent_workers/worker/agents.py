@@ -19,19 +19,12 @@ from agent_workers.ledger.rows import Run
 from agent_workers.registry import Registry
 from agent_workers.worker.leases import Leases
 
-_LEASES_TO_REGISTER = 4
-
 _agent_id = lru_cache(derived_id)
 
 
 class AgentFinder:
-    def __init__(self, registry: Registry, ledger: Ledger, leases: Leases, lease_seconds: float) -> None:
-        self._registry, self._ledger, self._leases, self._lease_seconds = registry, ledger, leases, lease_seconds
-
-    @property
-    def fleet_has_registered(self) -> bool:
-        """Whether the other workers have had time to register. Until then, an unknown agent's name is trusted."""
-        return self._leases.healthy_for > _LEASES_TO_REGISTER * self._lease_seconds
+    def __init__(self, registry: Registry, ledger: Ledger, leases: Leases) -> None:
+        self._registry, self._ledger, self._leases = registry, ledger, leases
 
     def find(self, claim: Claim, orphaned: bool) -> tuple[Definition | None, Halt | None]:
         """None if the step is for another worker. A run whose agent is gone is ended by a stand-in, with this Halt."""
@@ -42,7 +35,7 @@ class AgentFinder:
                 return self._bound(self._registry.agents[run.agent], run, run.members), None
             except UnknownMember as error:
                 problem = error
-        elif self.fleet_has_registered and run.agent not in fleet.profiles(self._ledger):
+        elif self._leases.fleet_has_registered and run.agent not in fleet.profiles(self._ledger):
             problem = UnknownAgent(f"No worker has registered agent {run.agent!r}. Check its name, and their --agents.")
         elif not (orphaned or self._must_stop_without_its_agent(claim)):
             return None, None

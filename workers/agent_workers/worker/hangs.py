@@ -9,15 +9,14 @@ import threading
 import time
 import traceback
 from collections import Counter
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from agent_core.support.concurrency import LOOP_THREAD, shared_loop
 from agent_workers import logs
-from agent_workers.settings import PREFIX
+from agent_workers.settings import PREFIX, Settings
+from agent_workers.worker.drain import Drain
+from agent_workers.worker.instrumentation import Instrumentation
 from agent_workers.worker.user_calls import UserCall
-
-if TYPE_CHECKING:
-    from agent_workers.worker.process import Process
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +26,11 @@ _IS_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class HangWatch:
-    def __init__(self, process: Process) -> None:
-        self._process, self._settings, self._drain = process, process.settings, process.node.drain
+    def __init__(
+        self, settings: Settings, drain: Drain, instrumentation: Instrumentation, exit_process: Callable[[], None]
+    ) -> None:
+        self._settings, self._drain, self._instrumentation = settings, drain, instrumentation
+        self._exit_process = exit_process
         self._known: set[UserCall] = set()
         self._probed_at: float | None = None
         """When the event loop was asked for an answer that it hasn't given yet."""
@@ -46,14 +48,14 @@ class HangWatch:
             return
         abandoned = {call for call in calls if call.abandoned_for > _GRACE_SECONDS}
         new, self._known = abandoned - self._known, abandoned
-        self._process.instrumentation.note_abandoned(abandoned, new)
+        self._instrumentation.note_abandoned(abandoned, new)
         for call in new:
-            with logs.about(call.step):
+            with logs.for_step(call.step):
                 log.warning("A thread is still in %s, though its result is no longer wanted.", call.title)
         for call in abandoned:
             if call.in_main_thread and call.abandoned_for > self._settings.drain_seconds:
                 log.error("This process exits, to be replaced: its only slot is stuck in %s.", call.title)
-                self._drain.exit(self._process, failed=True)
+                self._exit_process()
         if not self._drain.has_failed and (reason := self._too_many(abandoned) or self._blocked_loop()):
             log.error("This worker drains and exits, for its supervisor to restart: %s", reason)
             self._drain.stop_worker()

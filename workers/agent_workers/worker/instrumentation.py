@@ -48,7 +48,7 @@ class Instrumentation:
         self._abandoned = _by_name(running)
         self._counts.add({("abandoned_calls", *key): count for key, count in _by_name(new).items()})
 
-    def keep(self) -> None:
+    def report(self) -> None:
         """Call it every `FLUSH_SECONDS`."""
         self._counts.flush()
         self._report_abandoned()

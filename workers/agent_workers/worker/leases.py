@@ -18,6 +18,7 @@ from agent_workers.registry import DEFAULT_QUEUE
 log = logging.getLogger(__name__)
 
 _BEATS_IN_A_LEASE = 4
+_LEASES_TO_REGISTER = 4
 _CHECK_SECONDS = 0.4
 
 
@@ -37,6 +38,8 @@ class Leases:
         offer: Callable[[], list[fleet.Profile]],
     ) -> None:
         self._ledger, self._lease_owner, self._worker_info, self._offer = ledger, lease_owner, worker_info, offer
+        self.seconds = lease_owner.lease_seconds
+        """The length of a lease."""
         self._has_joined = False
         self._held: set[Lease] = set()
         self._lock = threading.Lock()
@@ -61,14 +64,19 @@ class Leases:
     def healthy_for(self) -> float:
         """Seconds of unbroken heartbeat. Only after a whole lease of it may this process judge others."""
         now = time.monotonic()
-        broken = self._healthy_since is None or now - self._last_beat > self._lease_owner.lease_seconds / 2
+        broken = self._healthy_since is None or now - self._last_beat > self.seconds / 2
         return 0 if broken or self._healthy_since is None else now - self._healthy_since
+
+    @property
+    def fleet_has_registered(self) -> bool:
+        """Whether the other workers have had time to register their agents. Until then, no name counts as unknown."""
+        return self.healthy_for > _LEASES_TO_REGISTER * self.seconds
 
     def keep(self) -> None:
         """Call it several times a second."""
         now = time.monotonic()
         try:
-            if now - self._last_beat >= self._lease_owner.lease_seconds / _BEATS_IN_A_LEASE:
+            if now - self._last_beat >= self.seconds / _BEATS_IN_A_LEASE:
                 self._beat()
             if now - self._last_check >= _CHECK_SECONDS:
                 self._last_check = now
@@ -91,10 +99,10 @@ class Leases:
     def _beat(self) -> None:
         if held := self.held:
             claims.renew(self._ledger, [lease.step for lease in held], self._lease_owner)
-        if not fleet.beat(self._ledger, self._worker_info, self._lease_owner.lease_seconds):
+        if not fleet.beat(self._ledger, self._worker_info, self.seconds):
             if self._has_joined:  # a ledger that has lost this worker may have lost its agents too
                 fleet.register(self._ledger, self._offer(), DEFAULT_QUEUE)
-            fleet.join(self._ledger, self._worker_info, self._lease_owner.lease_seconds)
+            fleet.join(self._ledger, self._worker_info, self.seconds)
         self._has_joined = True
         if not self.healthy_for:
             self._healthy_since = time.monotonic()

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent_core.values.failure import describe
 from agent_workers.ledger import notifications
 from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox, Run, StepStatus
-
-if TYPE_CHECKING:
-    from agent_workers.worker.process import Process
+from agent_workers.worker.outages import RetryOnOutage
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +38,16 @@ class TryLater(Exception):
     """The errand failed for a reason that may pass, and which the message gives."""
 
 
-Notifier = Callable[["Process", Notification], None]
+Notifier = Callable[[Notification], None]
 """Raises if the errand should be tried again."""
 
 
-def send_notification(process: Process, claim: Claim, outbox: Outbox) -> StepStatus:
+def send_notification(
+    notifiers: Mapping[str, Notifier], ledger: Ledger, retry_on_outage: RetryOnOutage, claim: Claim, outbox: Outbox
+) -> StepStatus:
     step, error, again_in = claim.step, None, None
     try:
-        process.notifiers[step.name](process, Notification(run=claim.run, **json.loads(step.payload or "{}")))
+        notifiers[step.name](Notification(run=claim.run, **json.loads(step.payload or "{}")))
     except GiveUp as problem:
         error = str(problem)
     except Exception as problem:
@@ -54,4 +55,4 @@ def send_notification(process: Process, claim: Claim, outbox: Outbox) -> StepSta
         again_in = _DELAYS[step.failures] if step.failures < len(_DELAYS) else None
     if error is not None and again_in is None:
         log.warning("Gave up the %s of run %s: %s", step.name, step.run_id, error)
-    return process.retry_on_outage(notifications.finish, process.ledger, step, error, again_in, outbox)
+    return retry_on_outage(notifications.finish, ledger, step, error, again_in, outbox)

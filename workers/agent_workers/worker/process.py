@@ -1,4 +1,4 @@
-"""One worker process: its connections, its background threads, and the way from a task to its steps."""
+"""One worker process: it builds the worker's parts, runs their background threads, and takes a task to its steps."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
+from typing import cast
 
 import redis
 
@@ -15,188 +15,249 @@ from agent_core.observability import telemetry
 from agent_core.support.ids import new_id
 from agent_workers import logs
 from agent_workers.errors import Unavailable, Unreadable
-from agent_workers.ledger import claims, fleet, formats, gates, parking
+from agent_workers.ledger import claims, fleet, formats, parking
 from agent_workers.ledger.claims import Claim, ClaimRequest, LeaseOwner
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import Outbox, StepStatus
+from agent_workers.registry import Registry
+from agent_workers.settings import Settings
+from agent_workers.transport.broker import Broker
 from agent_workers.transport.streams.writer import Writer
+from agent_workers.webhooks import WEBHOOK
 from agent_workers.worker.agents import AgentFinder
+from agent_workers.worker.commits import Commits
+from agent_workers.worker.drain import Drain
+from agent_workers.worker.hangs import HangWatch
 from agent_workers.worker.instrumentation import FLUSH_SECONDS, Instrumentation
 from agent_workers.worker.leases import Lease, Leases
-from agent_workers.worker.notifications import send_notification
-from agent_workers.worker.step import Attempt
+from agent_workers.worker.notifications import Notification, Notifier, send_notification
+from agent_workers.worker.outages import RetryOnOutage
+from agent_workers.worker.publisher import Publisher
+from agent_workers.worker.runner import TaskRunner
+from agent_workers.worker.step import Attempt, AttemptContext
 from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
 from agent_workers.worker.threads import UserThreads
 from agent_workers.worker.transcripts import TranscriptCache
 
-if TYPE_CHECKING:
-    from agent_workers.celery_app.node import Node
-
 log = logging.getLogger(__name__)
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _DEFER_SECONDS = 0.5
 _REREAD_SECONDS = 5
 
 
 class Process:
-    def __init__(self, node: Node) -> None:
-        self.node, self.settings, self.registry, self.notifiers = node, node.settings, node.registry, node.notifiers
-        self.ledger = Ledger(self.settings.database)
-        self.broker = node.new_broker()
-        self.lease_owner = LeaseOwner(node.name, self.settings.lease_seconds)
-        self.worker_info = fleet.WorkerInfo(
-            id=new_id(), name=node.name, queues=node.queues, agents=list(self.registry.agents)
+    def __init__(
+        self,
+        *,
+        name: str,
+        queues: list[str],
+        settings: Settings,
+        registry: Registry,
+        profiles: Callable[[], list[fleet.Profile]],
+        broker: Broker,
+        drain: Drain,
+        runner: TaskRunner,
+    ) -> None:
+        self.settings, self.registry, self.broker, self._drain, self._runner = settings, registry, broker, drain, runner
+        self._suspect_lock, self._stopped = threading.Lock(), threading.Event()
+        self._background: list[threading.Thread] = []
+        self.ledger = ledger = Ledger(settings.database)
+        # The heartbeat has its own connection, so that steps which wait for a lock can't starve it.
+        self._heartbeat_ledger = Ledger(settings.database)
+        self._lease_owner = LeaseOwner(name, settings.lease_seconds)
+        self._worker_info = fleet.WorkerInfo(id=new_id(), name=name, queues=queues, agents=list(registry.agents))
+        self.leases = Leases(self._heartbeat_ledger, self._lease_owner, self._worker_info, profiles)
+        self.retry_on_outage = RetryOnOutage(self.leases, drain, self._stopped)
+        self.writer = Writer(broker, broker.events_ttl)
+        self.publisher = Publisher(ledger, broker, self.writer)
+        self.notifiers: dict[str, Notifier] = {WEBHOOK: self._call_webhook}
+        self._agents = AgentFinder(registry, ledger, self.leases)
+        self._instrumentation = Instrumentation(ledger, broker, self._worker_info)
+        hangs = HangWatch(settings, drain, self._instrumentation, exit_process=lambda: self._exit(failed=True))
+        self.user_threads = UserThreads(runner, hangs, settings.lease_seconds)
+        self.sweeper = Sweeper(
+            ledger=ledger,
+            broker=broker,
+            publisher=self.publisher,
+            registry=registry,
+            queues=queues,
+            leases=self.leases,
+            instrumentation=self._instrumentation,
+            drain=drain,
+            run_step=self.run_step,
         )
-        self.instrumentation = Instrumentation(self.ledger, self.broker, self.worker_info)
-        self.threads = UserThreads(self)
-        # A connection of its own, so that steps which wait for a lock can't starve the heartbeat.
-        self._heartbeat_ledger = Ledger(self.settings.database)
-        self.leases = Leases(self._heartbeat_ledger, self.lease_owner, self.worker_info, node.profiles)
-        self.agents = AgentFinder(self.registry, self.ledger, self.leases, self.lease_owner.lease_seconds)
-        self.transcripts = TranscriptCache()
-        self.writer = Writer(self.broker)
-        self.sweeper = Sweeper(self)
-        self._one_suspect = threading.Lock()
-        self._stopped = threading.Event()
-        self._threads: list[threading.Thread] = []
+        commits = Commits(
+            settings=settings,
+            ledger=ledger,
+            lease_owner=self._lease_owner,
+            agents=self._agents,
+            drain=drain,
+            retry_on_outage=self.retry_on_outage,
+            shared_format=lambda: self.sweeper.shared_format,
+        )
+        self._attempt_context = AttemptContext(
+            settings=settings,
+            ledger=ledger,
+            lease_owner=self._lease_owner,
+            retry_on_outage=self.retry_on_outage,
+            broker=broker,
+            writer=self.writer,
+            transcripts=TranscriptCache(),
+            user_threads=self.user_threads,
+            commits=commits,
+        )
 
     @property
     def draining(self) -> bool:
-        return self.node.drain.has_begun
+        return self._drain.has_begun
 
     def start(self) -> None:
-        # Leases have a thread to themselves, so that a slow sweep can't make this process look dead.
-        jobs = {
+        # Leases are renewed in their own thread, so that a slow sweep can't make this process look dead.
+        loops = {
             "leases": lambda: self._repeat(self._keep_leases),
             "sweeper": lambda: self._repeat(self.sweeper.sweep),
-            "counts": lambda: self._repeat(self.instrumentation.keep, FLUSH_SECONDS),
-            "watch": lambda: self._repeat(self.threads.watch),
+            "counts": lambda: self._repeat(self._instrumentation.report, FLUSH_SECONDS),
+            "watch": lambda: self._repeat(self.user_threads.watch),
             "redis": self.writer.run,
         }
-        self._threads = [
-            threading.Thread(target=job, name=f"agent-workers-{name}", daemon=True) for name, job in jobs.items()
+        self._background = [
+            threading.Thread(target=loop, name=f"agent-workers-{name}", daemon=True) for name, loop in loops.items()
         ]
-        for thread in self._threads:
+        for thread in self._background:
             thread.start()
 
     def stop(self) -> None:
         self._stopped.set()
         self.writer.stop()
-        self.threads.close()
-        for thread in self._threads:
+        self.user_threads.close()
+        for thread in self._background:
             thread.join(timeout=2)
-        with suppress(Unavailable):
-            self.release_steps()
-            fleet.leave(self.ledger, self.worker_info)
-        self.instrumentation.flush()
+        self._leave_fleet()
+        self._instrumentation.flush()
         self.ledger.close()
         self._heartbeat_ledger.close()
         self.broker.close()
 
-    def release_steps(self) -> None:
-        if self.leases.held:
-            self.tell(self.leases.release_steps())
-        self.writer.send()
-
     def run_step(self, step_id: str, task_id: str | None = None, *, orphaned: bool = False) -> list[StepStatus]:
-        """Claims the step, and goes on for as long as a commit claims the next. Gives how each went."""
+        """Claims and runs the step, and then each successor that a commit claims. Returns their statuses."""
         statuses: list[StepStatus] = []
-        if self.draining:  # it may exit at any moment, and a claim would be left to run out
+        if self.draining:  # the process may exit at any moment, and a claimed step would wait for its lease to expire
             self.retry_on_outage(claims.postpone, self.ledger, step_id, 0)
             return statuses
-        with ExitStack() as suspicion:
-            claim = self._claim(step_id, suspicion)
-            if claim and self.draining:  # the claim may have waited out an outage
+        with ExitStack() as locks:
+            claim = self._claim(step_id, locks)
+            if claim and self.draining:  # the drain may have begun while the claim waited out an outage
                 self.retry_on_outage(claims.unclaim, self.ledger, claim.step, StepStatus.delayed)
                 return statuses
             while claim:
                 lease = self.leases.hold(claim.step)
                 try:
-                    with logs.about(claim.step):
-                        claim = self._carry_out(claim, lease, task_id, statuses, orphaned)
+                    with logs.for_step(claim.step):
+                        claim = self._run_claimed(claim, lease, task_id, statuses, orphaned)
                 except Unreadable as error:
-                    self._pass_up(cast("Claim", claim), error)
+                    self._park_unreadable(cast("Claim", claim), error)
                     break
                 finally:
                     self.leases.release(lease)
-                    suspicion.close()
+                    locks.close()
         return statuses
 
-    def _claim(self, step_id: str, suspicion: ExitStack) -> Claim | None:
-        """One suspect at a time, so that a poisonous step can't keep taking the same neighbours with it."""
-        if claim := self.retry_on_outage(claims.claim, self.ledger, ClaimRequest(step_id), self.lease_owner):
+    def _claim(self, step_id: str, locks: ExitStack) -> Claim | None:
+        """Claims the step. To claim a suspect, it takes a lock and leaves it in `locks`.
+
+        A suspect is a step whose workers have died more than once. A process runs one suspect at a time. Otherwise a
+        step that kills its worker would keep killing the same innocent steps, and they would all be failed together.
+        """
+        if claim := self.retry_on_outage(claims.claim, self.ledger, ClaimRequest(step_id), self._lease_owner):
             return claim
-        if not self._one_suspect.acquire(blocking=False):
+        if not self._suspect_lock.acquire(blocking=False):
             self.retry_on_outage(claims.postpone, self.ledger, step_id, _DEFER_SECONDS)
             return None
-        suspicion.callback(self._one_suspect.release)
-        return self.retry_on_outage(
-            claims.claim, self.ledger, ClaimRequest(step_id, may_be_suspect=True), self.lease_owner
-        )
+        locks.callback(self._suspect_lock.release)
+        request = ClaimRequest(step_id, may_be_suspect=True)
+        return self.retry_on_outage(claims.claim, self.ledger, request, self._lease_owner)
 
-    def _carry_out(
+    def _run_claimed(
         self, claim: Claim, lease: Lease, task_id: str | None, statuses: list[StepStatus], orphaned: bool
     ) -> Claim | None:
+        """Runs one step, and adds its status to `statuses`. Returns the successor that its commit claimed, if any."""
         formats.require_known(claim.run.format)
         if claim.step.kind == NOTIFICATION:
-            statuses.append(send_notification(self, claim, outbox := Outbox()))
-            self.tell(outbox, task_id)
+            outbox = Outbox()
+            statuses.append(send_notification(self.notifiers, self.ledger, self.retry_on_outage, claim, outbox))
+            self.publisher.publish(outbox, task_id)
             return None
-        agent, forced_outcome = self.retry_on_outage(self.agents.find, claim, orphaned)
-        if agent is None:  # in a rolling deploy, another worker has it
-            reason = f"Worker {self.lease_owner.name} doesn't have the agent {claim.run.agent}."
+        agent, forced_outcome = self.retry_on_outage(self._agents.find, claim, orphaned)
+        if agent is None:  # during a rolling deploy, another worker has the agent
+            reason = f"Worker {self._lease_owner.name} doesn't have the agent {claim.run.agent}."
             self.retry_on_outage(parking.park, self.ledger, claim, reason, _DEFER_SECONDS)
             return None
-        committed = Attempt(self, claim, lease, agent).carry_out(forced_outcome)
+        committed = Attempt(self._attempt_context, claim, lease, agent).perform_and_commit(forced_outcome)
         if committed is None:
             return None
         statuses.append(committed.status)
         telemetry.count(committed.decision)
-        self.instrumentation.note_commit(claim, committed, time.monotonic() - lease.since)
-        self.tell(committed.outbox, task_id)
+        self._instrumentation.note_commit(claim, committed, time.monotonic() - lease.since)
+        self.publisher.publish(committed.outbox, task_id)
         return committed.next
 
-    def _pass_up(self, claim: Claim, error: Unreadable) -> None:
-        """The run isn't failed: a newer worker may read it, and someone may mend a damaged one."""
+    def _park_unreadable(self, claim: Claim, error: Unreadable) -> None:
+        """Parks the step and doesn't fail its run: a newer worker may read the run, or someone may repair it."""
         if claim.step.reason != str(error):
             log.warning("Step %s of run %s waits for another worker: %s", claim.step.label, claim.step.run_id, error)
-        # A run in a newer format is woken only by newer workers. Any other comes back to this one.
+        # Only newer workers wake a run in a newer format. A damaged run comes back to this worker, so it waits longer.
         delay = _DEFER_SECONDS if claim.run.format > formats.NEWEST else _REREAD_SECONDS
         self.retry_on_outage(parking.park, self.ledger, claim, str(error), delay)
         self.retry_on_outage(parking.free_session, self.ledger, claim.run, outbox := Outbox())
-        self.tell(outbox)
+        self.publisher.publish(outbox)
 
-    def tell(self, outbox: Outbox, task_id: str | None = None) -> None:
-        with suppress(Unavailable, redis.RedisError):  # the sweeper comes by every gate anyway
-            for key in outbox.gates:
-                gates.admit(self.ledger, key, self.broker.room, outbox)
-        self.writer.post(self.broker.commands(outbox, task_id))
+    def _call_webhook(self, notification: Notification) -> None:
+        from agent_workers.worker.webhooks import call_webhook  # it loads an HTTP client that most workers never need
 
-    def retry_on_outage(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Waits out a database outage, until the process stops or its drain is over."""
-        pause = 0.05
-        while True:
-            try:
-                return action(*args, **kwargs)
-            except Unavailable:
-                self.leases.note_outage()
-                if self._stopped.wait(pause) or self.node.drain.is_over:
-                    raise
-                pause = min(pause * 2, 1)
+        call_webhook(self.settings, self.ledger, notification)
 
     def _keep_leases(self) -> None:
-        self.node.drain.enforce(self)
+        if self._drain.is_over and self.leases.held:
+            self._end_drain()
         self.leases.keep()
 
-    def _repeat(self, job: Callable[[], None], seconds: float = TICK_SECONDS) -> None:
+    def _end_drain(self) -> None:
+        """Gives up the steps that the drain left unfinished, and exits unless the user's own tasks may be running."""
+        # A step in the main thread would block a normal shutdown. It also means that no other task is running here.
+        if self._runner.owns_process or any(call.in_main_thread for call in self.user_threads.running):
+            self._exit(failed=self._drain.has_failed)
+        else:
+            self._release_steps()
+
+    def _exit(self, *, failed: bool) -> None:
+        """Releases the steps in hand and ends the process at once. Does nothing if the last step has just finished."""
+        # Released steps may stop right away. The runner would then close the connection that `exit` needs.
+        with self._runner.delay_shutdown():
+            if not self.leases.held:
+                return
+            self._leave_fleet()
+            if self._drain.is_over:
+                log.warning("The drain is over. Unfinished steps were handed back.")
+            self._instrumentation.flush()
+            self._runner.exit(failed=failed)
+
+    def _leave_fleet(self) -> None:
+        with suppress(Unavailable):  # then the leases expire, and another worker reclaims the steps
+            self._release_steps()
+            fleet.leave(self.ledger, self._worker_info)
+
+    def _release_steps(self) -> None:
+        if self.leases.held:
+            self.publisher.publish(self.leases.release_steps())
+        self.writer.send()
+
+    def _repeat(self, action: Callable[[], None], seconds: float = TICK_SECONDS) -> None:
+        """Calls `action` until the process stops. An error that keeps repeating is logged only once."""
         last_problem = None
         while not self._stopped.is_set():
             try:
-                job()
+                action()
                 last_problem = None
             except Exception as error:
                 if isinstance(error, Unavailable):

@@ -6,8 +6,8 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import redis
 
@@ -23,18 +23,20 @@ from agent_core.values.outcomes import Failed, Halt, Outcome
 from agent_core.values.response import RunStatus
 from agent_workers.errors import Unreadable
 from agent_workers.ledger import claims, fence, reads
-from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.claims import Claim, LeaseOwner
 from agent_workers.ledger.codec import load_outcome
-from agent_workers.ledger.commit import Committed, commit
-from agent_workers.ledger.database import is_outage
-from agent_workers.ledger.move import Committer
-from agent_workers.ledger.rows import Step, StepStatus
+from agent_workers.ledger.commit import Committed
+from agent_workers.ledger.database import Ledger, is_outage
+from agent_workers.ledger.rows import StepStatus
 from agent_workers.ledger.states import StoredState
-from agent_workers.transport.streams.writer import LiveBuffer
+from agent_workers.settings import Settings
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.streams.writer import LiveBuffer, Writer
+from agent_workers.worker.commits import Commits
 from agent_workers.worker.leases import Lease
-
-if TYPE_CHECKING:
-    from agent_workers.worker.process import Process
+from agent_workers.worker.outages import RetryOnOutage
+from agent_workers.worker.threads import UserThreads
+from agent_workers.worker.transcripts import TranscriptCache
 
 log = logging.getLogger(__name__)
 
@@ -42,39 +44,53 @@ _STORE_PAUSES = [0.2, 0.4, 0.8, 1.6, *[2] * 14]
 """The seconds between tries at an agent's own store: about 30 in all."""
 
 
-class Attempt:
-    def __init__(self, process: Process, claim: Claim, lease: Lease, agent: Definition) -> None:
-        self.process, self.claim, self.lease, self.agent = process, claim, lease, agent
-        self.step, self.run = claim.step, claim.run
-        self._transcript = process.transcripts.take(claim.run)
+@dataclass(frozen=True, kw_only=True)
+class AttemptContext:
+    """What all attempts in a process share."""
 
-    def carry_out(self, given: Outcome | None = None) -> Committed | None:
+    settings: Settings
+    ledger: Ledger
+    lease_owner: LeaseOwner
+    retry_on_outage: RetryOnOutage
+    broker: Broker
+    writer: Writer
+    transcripts: TranscriptCache
+    user_threads: UserThreads
+    commits: Commits
+
+
+class Attempt:
+    def __init__(self, context: AttemptContext, claim: Claim, lease: Lease, agent: Definition) -> None:
+        self._context, self.claim, self.lease, self.agent = context, claim, lease, agent
+        self.step, self.run = claim.step, claim.run
+        self._transcript = context.transcripts.take(claim.run)
+
+    def perform_and_commit(self, forced_outcome: Outcome | None = None) -> Committed | None:
         """None if there was nothing to commit, or the step is no longer this worker's."""
+        commit = partial(self._context.commits.commit, self.claim, self.agent)
         try:
-            outcome = given or self._outcome()
-            committed = self._commit(outcome) if outcome else None
+            outcome = forced_outcome or self._outcome()
+            committed = commit(outcome) if outcome else None
         except Exception as error:
             if is_outage(error) or isinstance(error, Unreadable):  # neither is the run's fault
                 raise
             log.exception("Step %s of run %s failed", self.step.label, self.step.run_id)
             failure = Failure.of(error)
             effect = self.step.effect
-            committed = self._commit(
-                Halt(failure=failure) if effect is None else Failed(effect=effect, failure=failure)
-            )
+            committed = commit(Halt(failure=failure) if effect is None else Failed(effect=effect, failure=failure))
 
         if committed:
             self._transcript.note_commit(self.claim, committed)
         if not (committed and committed.decision.settled):
-            self.process.transcripts.put(self.run, self._transcript)
+            self._context.transcripts.put(self.run, self._transcript)
         return committed
 
     def _outcome(self) -> Outcome | None:
-        process, step = self.process, self.step
+        context, step = self._context, self.step
         if step.payload is not None:
             return load_outcome(step.payload)
-        self.claim.stored = self.claim.stored or process.retry_on_outage(
-            StoredState.read, process.ledger, self.run, step.effect
+        self.claim.stored = self.claim.stored or context.retry_on_outage(
+            StoredState.read, context.ledger, self.run, step.effect
         )
         self.state = self.claim.stored.state
         self.state.spec.user_id = self.state.spec.user_id or self.agent.user_id
@@ -83,15 +99,15 @@ class Attempt:
         effect = self.state.pending[step.effect or 0]
         allowed = time_allowed(self.agent, self.state)
         if allowed and self.run.deadline is None and self.state.status is RunStatus.running:
-            process.retry_on_outage(claims.start_clock, process.ledger, self.run, allowed)
+            context.retry_on_outage(claims.start_clock, context.ledger, self.run, allowed)
 
         scope = Scope(
             agent=self.agent,
             state=self.state,
-            transcript=partial(process.retry_on_outage, self._transcript.for_claim, process.ledger, self.claim),
+            transcript=partial(context.retry_on_outage, self._transcript.for_claim, context.ledger, self.claim),
             emit=self._emit,
             abort=self.lease.abort,
-            limits=process.settings.overridden_by(self.agent.limits),
+            limits=context.settings.overridden_by(self.agent.limits),
             private_sessions=self.run.root is None,
             repeats=step.attempt - 1,
             is_current=self._is_held,
@@ -102,33 +118,33 @@ class Attempt:
 
     def _perform_at(self, gate: Gate, effect: Effect, scope: Scope) -> Outcome | None:
         """A rate is counted now, not on admission, or steps held up by a backlog would all start at once."""
-        process, estimate = self.process, estimated_tokens(gate, scope)
+        context, estimate = self._context, estimated_tokens(gate, scope)
         try:
-            fits = not (gate.rate or gate.tokens_per_minute) or process.broker.meter.take(gate, estimate)
+            fits = not (gate.rate or gate.tokens_per_minute) or context.broker.meter.take(gate, estimate)
         except redis.RedisError:
             fits = False
         if not fits:
-            process.retry_on_outage(claims.unclaim, process.ledger, self.step, StepStatus.gated, cost=estimate)
+            context.retry_on_outage(claims.unclaim, context.ledger, self.step, StepStatus.gated, cost=estimate)
             return None
         outcome = self._perform(effect, scope)
         try:
             if gate.tokens_per_minute:
-                process.broker.meter.charge(gate, used_tokens(outcome) - estimate)
+                context.broker.meter.charge(gate, used_tokens(outcome) - estimate)
         except redis.RedisError as error:
             log.warning("Tokens weren't counted at %s: %s", gate.key, error)
         return outcome
 
     def _perform(self, effect: Effect, scope: Scope) -> Outcome:
-        process = self.process
+        context = self._context
         root = (
-            process.retry_on_outage(reads.root_of, process.ledger, self.run)
+            context.retry_on_outage(reads.root_of, context.ledger, self.run)
             if isinstance(effect, CallTool)
             else self.run
         )
         began = max(self.step.started_at or 0, self.claim.updated_at)  # never before the entry that it follows
-        self._live_events = LiveBuffer(process.writer, root, self.claim.entries, effect.id, self.step.number, began)
+        self._live_events = LiveBuffer(context.writer, root, self.claim.entries, effect.id, self.step.number, began)
         has_deadline = bool(self.run.deadline or root.deadline)
-        perform = partial(process.threads.perform, self.claim, effect, scope, has_deadline=has_deadline)
+        perform = partial(context.user_threads.perform, self.claim, effect, scope, has_deadline=has_deadline)
         try:
             with fence.writing_for(self.step) if isinstance(effect, Persist) else nullcontext():
                 outcome = perform() if isinstance(effect, CallTool) else self._outlast_outages(perform, scope)
@@ -140,48 +156,23 @@ class Attempt:
 
     def _outlast_outages(self, perform: Callable[[], Outcome], scope: Scope) -> Outcome:
         """A store that is away is no reason to fail a run at once. The ledger is waited for as long as it takes."""
-        process, scope.will_retry = self.process, is_outage
+        context, scope.will_retry = self._context, is_outage
         for pause in _STORE_PAUSES:
             outcome = perform()
             if not (isinstance(outcome, Failed) and is_outage(outcome.failure.exception())) or scope.abort.is_set:
                 return outcome
             time.sleep(pause)
             # A write, since a read-only ledger answers reads.
-            process.retry_on_outage(claims.renew, process.ledger, [self.step], process.lease_owner)
+            context.retry_on_outage(claims.renew, context.ledger, [self.step], context.lease_owner)
             if not self._is_held():  # the outage may have been a failover that lost the claim
                 return outcome
         scope.will_retry = None
         return perform()
 
     def _is_held(self) -> bool:
-        return bool(self.process.retry_on_outage(claims.still_held, self.process.ledger, [self.step]))
+        return bool(self._context.retry_on_outage(claims.still_held, self._context.ledger, [self.step]))
 
     def _emit(self, event: RunResponseEvent) -> None:
         parent = self.state.spec.parent
         if not self.lease.abort.is_set and not (parent and parent.is_reasoner):
             self._live_events.emit(event)
-
-    def _commit(self, outcome: Outcome) -> Committed | None:
-        process = self.process
-        by = Committer(
-            agent=self.agent,
-            limits=process.settings.overridden_by(self.agent.limits),
-            lease_owner=process.lease_owner,
-            member_queue=partial(process.agents.member_queue, self.agent),
-            goes_on=self._goes_on,
-            shared_format=process.sweeper.shared_format,
-        )
-        try:
-            return process.retry_on_outage(commit, process.ledger, self.claim, outcome, by)
-        except Unreadable:  # a newer worker has changed the run meanwhile, and one will commit this outcome
-            self.step.payload = outcome.to_json()
-            raise
-
-    def _goes_on(self, done: Step, successor: Step) -> bool:
-        """Prepare and Persist never cost a trip through the broker, and neither does an outcome that was stored."""
-        if successor.kind in ("prepare", "persist"):
-            return True
-        if successor.queue != done.queue or self.process.draining:
-            return False
-        only_led_here = done.kind == "prepare" or done.payload is not None
-        return self.process.settings.local_handoff or (only_led_here and successor.kind == "model")

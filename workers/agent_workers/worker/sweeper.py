@@ -7,14 +7,18 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from agent_core.support.concurrency import in_thread
 from agent_workers.ledger import claims, formats, gates, parking, states, sweeps
+from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox
-
-if TYPE_CHECKING:
-    from agent_workers.worker.process import Process
+from agent_workers.registry import Registry
+from agent_workers.transport.broker import Broker
+from agent_workers.worker.drain import Drain
+from agent_workers.worker.instrumentation import Instrumentation
+from agent_workers.worker.leases import Leases
+from agent_workers.worker.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
@@ -26,17 +30,35 @@ _CLOCK_SLACK = 1
 """Messages reach a list a little out of the order in which they were stamped."""
 
 
+class _RunStep(Protocol):
+    def __call__(self, step_id: str, *, orphaned: bool) -> object: ...
+
+
 class Sweeper:
-    def __init__(self, process: Process) -> None:
-        self._process, self._ledger = process, process.ledger
+    def __init__(
+        self,
+        *,
+        ledger: Ledger,
+        broker: Broker,
+        publisher: Publisher,
+        registry: Registry,
+        queues: list[str],
+        leases: Leases,
+        instrumentation: Instrumentation,
+        drain: Drain,
+        run_step: _RunStep,
+    ) -> None:
+        self._ledger, self._broker, self._publisher, self._registry = ledger, broker, publisher, registry
+        self._queues, self._leases, self._instrumentation, self._drain = queues, leases, instrumentation, drain
+        self._run_step = run_step
         self.shared_format = formats.WHOLE
         """The newest format that every live worker reads, as of the last sweep."""
         self._resent_at = self._orphans_at = self._unknown_at = time.monotonic()
         self._aside: Future[None] | None = None
 
     def sweep(self) -> None:
-        process, outbox = self._process, Outbox()
-        able = sweeps.Abilities(tuple(process.registry.agents), tuple(process.worker_info.queues))
+        leases, outbox = self._leases, Outbox()
+        able = sweeps.Abilities(tuple(self._registry.agents), tuple(self._queues))
         found = sweeps.look(self._ledger, able)
         self.shared_format = found.shared_format
         try:
@@ -44,8 +66,8 @@ class Sweeper:
                 sweeps.wake_due(self._ledger, outbox, able)
             if found.overdue:
                 sweeps.enforce_deadlines(self._ledger, outbox)
-            if found.expired and process.leases.healthy_for >= process.lease_owner.lease_seconds:
-                process.instrumentation.note_lost(lost := claims.reclaim_expired(self._ledger, outbox))
+            if found.expired and leases.healthy_for >= leases.seconds:
+                self._instrumentation.note_lost(lost := claims.reclaim_expired(self._ledger, outbox))
                 for step in lost:
                     log.warning("Took %s of run %s back from %s", step.label, step.run_id, step.worker)
             if found.halts:
@@ -53,15 +75,15 @@ class Sweeper:
             if found.gated:
                 outbox.gates.update(gates.crowded(self._ledger))
         finally:
-            process.tell(outbox)
+            self._publisher.publish(outbox)
 
         now = time.monotonic()
         if found.halts:
             self._run_aside(partial(sweeps.wake_stuck_halts, self._ledger, able.agents))
-        if now - self._unknown_at > process.lease_owner.lease_seconds and process.agents.fleet_has_registered:
+        if now - self._unknown_at > leases.seconds and leases.fleet_has_registered:
             self._unknown_at = now
             parking.unpark_unknown(self._ledger)
-        if now - self._orphans_at > _ORPHANS_EVERY and process.leases.healthy_for > _ORPHANS_EVERY:
+        if now - self._orphans_at > _ORPHANS_EVERY and leases.healthy_for > _ORPHANS_EVERY:
             self._orphans_at = now
             self.fail_orphans()
         if found.ready and now - self._resent_at > _RESEND_EVERY:
@@ -71,7 +93,7 @@ class Sweeper:
             states.make_whole(self._ledger)
 
     def fail_orphans(self, silence: float = ORPHAN_SECONDS) -> None:
-        own_agents = list(self._process.registry.agents)
+        own_agents = list(self._registry.agents)
         self._run_aside(partial(sweeps.wake_orphans, self._ledger, silence, own_agents), orphaned=True)
 
     def _resend(self) -> None:
@@ -80,12 +102,12 @@ class Sweeper:
             sent_before = backlog.now - sweeps.RESEND_AFTER
             if backlog.oldest >= sent_before:
                 continue
-            oldest = self._process.broker.oldest_message(backlog.queue, backlog.rank)
+            oldest = self._broker.oldest_message(backlog.queue, backlog.rank)
             sent_before = sent_before if oldest is None else min(sent_before, oldest - _CLOCK_SLACK)
             while backlog.oldest < sent_before and sweeps.resend(
                 self._ledger, backlog, sent_before, outbox := Outbox()
             ):
-                self._process.tell(outbox)
+                self._publisher.publish(outbox)
 
     def _run_aside(self, find: Callable[[], list[str]], *, orphaned: bool = False) -> None:
         """Ends runs without a slot, since the very tools that should stop may be holding all of them."""
@@ -95,8 +117,8 @@ class Sweeper:
     def _run_all(self, find: Callable[[], list[str]], orphaned: bool) -> None:
         """Looks again after each round, since a member's ending wakes its leader."""
         try:
-            while not self._process.draining and (step_ids := find()):
+            while not self._drain.has_begun and (step_ids := find()):
                 for step_id in step_ids:
-                    self._process.run_step(step_id, orphaned=orphaned)
+                    self._run_step(step_id, orphaned=orphaned)
         except Exception as error:
             log.warning("Runs that should end were left for the next sweep: %r", error)

@@ -13,9 +13,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeVar
-
-from celery import _state as celery_state
+from typing import TypeVar
 
 from agent_core.errors import RunFailed
 from agent_core.perform.effect import perform
@@ -28,19 +26,16 @@ from agent_core.values.outcomes import Failed, Outcome
 from agent_workers.ledger.claims import Claim
 from agent_workers.worker.gil import GilWatch
 from agent_workers.worker.hangs import HangWatch
+from agent_workers.worker.runner import TaskRunner
 from agent_workers.worker.user_calls import Caller, UserCall, in_main_thread
-
-if TYPE_CHECKING:
-    from agent_workers.worker.process import Process
 
 T = TypeVar("T")
 Inbox = SimpleQueue[Callable[[], None] | None]
 
 
 class UserThreads:
-    def __init__(self, process: Process) -> None:
-        self._drain = process.node.drain
-        self._gil, self._hangs = GilWatch(process.settings.lease_seconds), HangWatch(process)
+    def __init__(self, runner: TaskRunner, hangs: HangWatch, lease_seconds: float) -> None:
+        self._runner, self._hangs, self._gil = runner, hangs, GilWatch(lease_seconds)
         self._calls: set[UserCall] = set()
         self._idle: list[Inbox] = []
         self._closed = False
@@ -59,7 +54,7 @@ class UserThreads:
         scope.abort.then(caller.leave)
         try:
             # Celery replaces a prefork child that is stuck, but a solo worker has only this thread to lose.
-            if in_main_thread() and not (has_deadline and self._drain.worker):
+            if in_main_thread() and (not has_deadline or self._runner.is_pool_child):
                 return self._run_here(caller, work)
             woken: SimpleQueue[object] = SimpleQueue()
             (future := self._start(caller, work)).add_done_callback(woken.put)
@@ -100,7 +95,7 @@ class UserThreads:
             threading.Thread(target=self._serve, args=(inbox,), name="agent-workers-tool", daemon=True).start()
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
-        call = partial(self._new_call(caller).run, _in_current_task(work))
+        call = partial(self._new_call(caller).run, self._runner.in_current_task(work))
         inbox.put(partial(contextvars.copy_context().run, run_into, future, call))
         return future
 
@@ -111,23 +106,3 @@ class UserThreads:
             self._idle.append(inbox)
             if self._closed:
                 self.close()
-
-
-def _in_current_task(work: Callable[[], T]) -> Callable[[], T]:
-    """Celery keeps `current_app`, `current_task` and its `request` by thread, so they are carried over."""
-    app, task = celery_state.get_current_app(), celery_state.get_current_task()
-    if task is None:
-        return work
-    request: Any = task.request
-
-    def run() -> T:
-        app.set_current()
-        celery_state.push_current_task(task)
-        task.request_stack.push(request)
-        try:
-            return work()
-        finally:
-            task.request_stack.pop()
-            celery_state.pop_current_task()
-
-    return run

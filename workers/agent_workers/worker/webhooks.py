@@ -7,7 +7,6 @@ import json
 import ssl
 from datetime import UTC, datetime
 from functools import cache
-from typing import TYPE_CHECKING
 
 import httpx
 from standardwebhooks.webhooks import Webhook
@@ -16,12 +15,10 @@ from agent_core.support.concurrency import on_loop
 from agent_core.support.ids import derived_id
 from agent_workers.errors import SetupError
 from agent_workers.ledger import notifications, reads
+from agent_workers.ledger.database import Ledger
 from agent_workers.settings import PREFIX, Settings
 from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker.notifications import GiveUp, Notification, TryLater
-
-if TYPE_CHECKING:
-    from agent_workers.worker.process import Process
 
 ANSWER_SECONDS = 15
 """From looking up the host to the last header of its answer."""
@@ -35,15 +32,15 @@ def signer(settings: Settings, tenant: str) -> Webhook:
         raise SetupError(problem) from None
 
 
-def call_webhook(process: Process, notification: Notification) -> None:
+def call_webhook(settings: Settings, ledger: Ledger, notification: Notification) -> None:
     run, about = notification.run, notification.about
     try:
-        url = WebhookPolicy.of(process.settings).check(notification.to, run.tenant)
+        url = WebhookPolicy.of(settings).check(notification.to, run.tenant)
     except ValueError as refusal:
         raise GiveUp(str(refusal)) from None
 
     # The id and the body are the same on every try.
-    body, now = _body(process, notification), datetime.now(UTC)
+    body, now = _body(ledger, notification), datetime.now(UTC)
     # The time sets the event apart from a lost one with the same number. An errand of 0.1.0 has none.
     entry = [str(about[name]) for name in ("entry", "time") if name in about]
     message_id = "msg_" + derived_id(run.tenant, run.run_id, str(run.id), *entry).replace("-", "")
@@ -52,7 +49,7 @@ def call_webhook(process: Process, notification: Notification) -> None:
         "user-agent": "agent-workers",
         "webhook-id": message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": signer(process.settings, run.tenant).sign(message_id, now, body),
+        "webhook-signature": signer(settings, run.tenant).sign(message_id, now, body),
     }
     status = on_loop(_status_of(httpx.Request("POST", url, headers=headers, content=body), _tls())).result()
     if status == httpx.codes.GONE:
@@ -62,10 +59,10 @@ def call_webhook(process: Process, notification: Notification) -> None:
         raise TryLater(f"{url.host} answered {status}.{note}")
 
 
-def _body(process: Process, notification: Notification) -> str:
+def _body(ledger: Ledger, notification: Notification) -> str:
     run, about = notification.run, notification.about
-    happened = datetime.fromtimestamp(notifications.time_of(process.ledger, run, about["entry"]), UTC)
-    metadata = reads.info(process.ledger, run.tenant, run.run_id).metadata
+    happened = datetime.fromtimestamp(notifications.time_of(ledger, run, about["entry"]), UTC)
+    metadata = reads.info(ledger, run.tenant, run.run_id).metadata
     data = {"run_id": run.run_id, "status": about["status"], "metadata": metadata, "error": about["error"]}
     return json.dumps({"type": f"run.{about['status'].lower()}", "timestamp": happened.isoformat(), "data": data})
 

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import redis
 
-from agent_workers.transport.broker import Broker
+from agent_workers.transport.pool import RedisPool
 from agent_workers.transport.streams.wire import Fields
 
 Messages = list[tuple[bytes, Fields]]
@@ -33,8 +33,8 @@ class Watch:
 class Hub:
     """Its thread runs only while something is watched. A forked child needs a hub of its own."""
 
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+    def __init__(self, pool: RedisPool) -> None:
+        self._pool = pool
         self._watches: dict[str, list[Watch]] = {}
         self._lock = threading.Lock()
         self._reading = False
@@ -48,7 +48,7 @@ class Hub:
         if not was_reading:
             threading.Thread(target=self._read, name="agent-workers-hub", daemon=True).start()
             return
-        self._broker.send([("XADD", self._bell, "MAXLEN", 1, "*", "ring", 1), ("EXPIRE", self._bell, 10)])
+        self._pool.send([("XADD", self._bell, "MAXLEN", 1, "*", "ring", 1), ("EXPIRE", self._bell, 10)])
 
     def remove(self, watch: Watch) -> None:
         with self._lock:
@@ -57,14 +57,14 @@ class Hub:
                 del self._watches[watch.key]
 
     def _read(self) -> None:
-        pool = self._broker.redis.connection_pool
+        connections = self._pool.redis.connection_pool
         while True:
             try:
-                connection = pool.get_connection()
+                connection = connections.get_connection()
                 try:
                     return self._read_through(connection)
                 finally:
-                    pool.release(connection)
+                    connections.release(connection)
             except (redis.RedisError, OSError, ValueError):  # meanwhile, readers turn to the ledger
                 time.sleep(_PAUSE_SECONDS)
             if not self._watched():
@@ -75,7 +75,7 @@ class Hub:
 
         A new connection may lead to a new master, whose latest ids may be lower than the last that the old one gave.
         """
-        rung, block_ms = b"0-0", math.ceil(min(_BLOCK_SECONDS, self._broker.link.timeout / 2) * 1000)
+        rung, block_ms = b"0-0", math.ceil(min(_BLOCK_SECONDS, self._pool.link.timeout / 2) * 1000)
         positions: WeakKeyDictionary[Watch, tuple[int, ...]] = WeakKeyDictionary()
         while watches := self._watched():
             since = {
@@ -98,7 +98,7 @@ class Hub:
     def _xread(self, connection: Any, since: dict[str, Any], block_ms: int) -> Any:
         """Without redis-py's retry, which would hide that the connection is a new one."""
         connection.send_command("XREAD", "COUNT", _PAGE, "BLOCK", block_ms, "STREAMS", *since, *since.values())
-        return self._broker.redis.parse_response(connection, "XREAD") or ()
+        return self._pool.redis.parse_response(connection, "XREAD") or ()
 
 
 def position(message_id: bytes | str) -> tuple[int, ...]:

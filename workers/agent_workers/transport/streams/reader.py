@@ -19,7 +19,7 @@ from agent_workers.ledger import reads
 from agent_workers.ledger.codec import SIGNATURE
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, Entry, Run
-from agent_workers.transport.broker import Broker
+from agent_workers.transport.pool import RedisPool
 from agent_workers.transport.streams import wire
 from agent_workers.transport.streams.cursor import Cursor
 from agent_workers.transport.streams.hub import Hub, Messages, Watch
@@ -85,19 +85,19 @@ class Ending(Follower):
 class Events(Follower):
     """Committed events come from the ledger alone, since Redis may still hold some that the ledger has lost."""
 
-    def __init__(self, ledger: Ledger, run: Run, after: str | None, broker: Broker) -> None:
+    def __init__(self, ledger: Ledger, run: Run, after: str | None, pool: RedisPool) -> None:
         super().__init__(ledger, run)
         self._cursor, self._journal = Cursor(after), Journal(ledger)
         self._ours = {run.run_id}
         self._first_events: list[RunResponseEvent] = []
         if after:
-            self._check_start(broker)
+            self._check_start(pool)
 
-    def _check_start(self, broker: Broker) -> None:
+    def _check_start(self, pool: RedisPool) -> None:
         """The caller may have had its events before a loss, of which only the stream keeps a trace."""
         told: list[Entry | wire.Live] = []
         with suppress(redis.RedisError):
-            told = [wire.unpack(fields) for _, fields in broker.redis.xrange(wire.stream_key(self.root))]
+            told = [wire.unpack(fields) for _, fields in pool.redis.xrange(wire.stream_key(self.root))]
         self._cursor.recall([item for item in told if isinstance(item, wire.Live)])
         self._journal.update(self.root)
         entries = [item for item in told if isinstance(item, Entry)]

@@ -9,11 +9,13 @@ from __future__ import annotations
 import json
 import zlib
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from agent_core.values.events import RunResponseEvent
 from agent_workers.event_kinds import FIRST_KINDS, is_known
 from agent_workers.ledger.rows import Entry, Run
+from agent_workers.transport.pool import Command
 
 Fields = dict[bytes, bytes]
 
@@ -45,6 +47,16 @@ def key_of(root: int, run_id: str) -> str:
 def blank_key(root: int, run_id: str) -> str:
     """Of the empty stream that marks a deleted run. Each write copies it over the run's, so late events vanish."""
     return f"aw:deleted:{root}:{zlib.crc32(run_id.encode())}"
+
+
+def append_commands(root: Run, fields: dict[str, Any], ttl: int) -> list[Command]:
+    """The commands that add a message to a run's stream, and keep the stream for `ttl` more seconds."""
+    key = stream_key(root)
+    return [
+        ("XADD", key, "*", *chain.from_iterable(fields.items())),
+        ("EXPIRE", key, ttl),
+        ("COPY", blank_key(root.id, root.run_id), key, "REPLACE"),  # does nothing unless the run was deleted
+    ]
 
 
 def pack_entry(entry: Entry) -> dict[str, Any]:

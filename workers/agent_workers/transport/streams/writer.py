@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_workers.ledger.rows import Run
-from agent_workers.transport.broker import Broker, Command
-from agent_workers.transport.streams.wire import Live, pack_live
+from agent_workers.transport.pool import Command, RedisPool
+from agent_workers.transport.streams.wire import Live, append_commands, pack_live
 
 _GATHER_SECONDS = 0.05
 
@@ -38,13 +38,13 @@ class LiveBuffer:
             events, self._events, self.due = self._events, [], time.monotonic() + _GATHER_SECONDS
             for event in events:
                 live = Live(*self._place, self._offset, event, self._began)
-                self._writer.post(self._writer.broker.append(self._root, pack_live(live)))
+                self._writer.post(append_commands(self._root, pack_live(live), self._writer.events_ttl))
                 self._offset += len(event.content) if event.event is RunEvent.run_response_content else 0
 
 
 class Writer:
-    def __init__(self, broker: Broker) -> None:
-        self.broker = broker
+    def __init__(self, pool: RedisPool, events_ttl: int) -> None:
+        self._pool, self.events_ttl = pool, events_ttl
         self.changed = threading.Condition()
         self.waiting: set[LiveBuffer] = set()
         self._commands: list[Command] = []
@@ -71,7 +71,7 @@ class Writer:
         with self._sending:
             with self.changed:
                 commands, self._commands = self._commands, []
-            self.broker.send(commands)
+            self._pool.send(commands)
 
     def stop(self) -> None:
         with self.changed:

@@ -1,0 +1,59 @@
+"""How this worker commits an outcome, and which successors it claims in the same commit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from agent_core.definition.fields import Definition
+from agent_core.values.outcomes import Outcome
+from agent_workers.errors import Unreadable
+from agent_workers.ledger.claims import Claim, LeaseOwner
+from agent_workers.ledger.commit import Committed, commit
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.move import Committer
+from agent_workers.ledger.rows import Step
+from agent_workers.settings import Settings
+from agent_workers.worker.agents import AgentFinder
+from agent_workers.worker.drain import Drain
+from agent_workers.worker.outages import RetryOnOutage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Commits:
+    settings: Settings
+    ledger: Ledger
+    lease_owner: LeaseOwner
+    agents: AgentFinder
+    drain: Drain
+    retry_on_outage: RetryOnOutage
+    shared_format: Callable[[], int]
+    """Returns the newest format that every live worker reads."""
+
+    def commit(self, claim: Claim, agent: Definition, outcome: Outcome) -> Committed | None:
+        """Returns None if this worker no longer holds the step."""
+        by = Committer(
+            agent=agent,
+            limits=self.settings.overridden_by(agent.limits),
+            lease_owner=self.lease_owner,
+            member_queue=partial(self.agents.member_queue, agent),
+            goes_on=self._claims_successor,
+            shared_format=self.shared_format(),
+        )
+        try:
+            return self.retry_on_outage(commit, self.ledger, claim, outcome, by)
+        except Unreadable:
+            # A newer worker has changed the run since the claim. Keep the outcome for such a worker to commit.
+            claim.step.payload = outcome.to_json()
+            raise
+
+    def _claims_successor(self, done: Step, successor: Step) -> bool:
+        """Whether to run the only successor of `done` in the same task, which saves a trip through the broker."""
+        if successor.kind in ("prepare", "persist"):
+            return True
+        if successor.queue != done.queue or self.drain.has_begun:
+            return False
+        # Prepare, and a step that only commits a stored outcome, share a task with the model call that follows them.
+        was_preamble = done.kind == "prepare" or done.payload is not None
+        return self.settings.local_handoff or (was_preamble and successor.kind == "model")
