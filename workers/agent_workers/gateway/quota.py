@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import sqlalchemy as sa
-
-from agent_core import RunStatus
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
 from agent_workers.errors import TooManyRuns
-from agent_workers.ledger.tables import runs
+from agent_workers.ledger import listings
 from agent_workers.views import RunInfo
-
-_COUNT = sa.select(sa.func.count()).select_from(runs).where(runs.c.tenant == sa.bindparam("tenant"))
-_PENDING = _COUNT.where(runs.c.status == RunStatus.pending.value)
 
 
 def submit_within_quota(backend: DirectBackend, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
@@ -26,8 +20,7 @@ def submit_within_quota(backend: DirectBackend, agent: str, requests: list[RunRe
 
 
 def require_room(backend: DirectBackend, count: int = 1) -> None:
-    with backend.ledger.connect() as connection:
-        pending = connection.execute(_PENDING, {"tenant": backend.tenant}).scalar_one()
+    pending = listings.count_pending(backend.ledger, backend.tenant)
     if pending + count > (most := backend.settings.max_pending_runs):
         raise TooManyRuns(
             f"With {pending:,} runs pending, {count:,} more would pass the limit MAX_PENDING_RUNS ({most:,}). "
@@ -36,7 +29,6 @@ def require_room(backend: DirectBackend, count: int = 1) -> None:
 
 
 def _accepted_before(backend: DirectBackend, requests: list[RunRequest]) -> int:
-    same_id = runs.c.run_id.in_([each.run_id for each in requests if each.run_id])
-    same_key = runs.c.idempotency_key.in_([each.idempotency_key for each in requests if each.idempotency_key])
-    with backend.ledger.connect() as connection:
-        return connection.execute(_COUNT.where(same_id | same_key), {"tenant": backend.tenant}).scalar_one()
+    run_ids = [each.run_id for each in requests if each.run_id]
+    keys = [each.idempotency_key for each in requests if each.idempotency_key]
+    return listings.count_existing(backend.ledger, backend.tenant, run_ids, keys)

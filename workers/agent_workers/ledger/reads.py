@@ -41,7 +41,14 @@ _ENTRIES = (
     .where(journal.c.root == sa.bindparam("root"), journal.c.entry > sa.bindparam("after"))
     .order_by(journal.c.entry)
 )
+_STEP_INFO = ("kind", "name", "status", "attempt", "worker", "started_at", "child_run_id")
 _ALL = 2**31 - 1
+
+
+def ping(ledger: Ledger) -> None:
+    """Raises `Unavailable` unless the database answers a query."""
+    with ledger.connect() as connection:
+        connection.execute(sa.select(1))
 
 
 def run(ledger: Ledger, tenant: str, run_id: str) -> Run:
@@ -142,8 +149,7 @@ def entries(ledger: Ledger, root: Run, after: int) -> list[Entry]:
 
 def step_infos(ledger: Ledger, run: Run) -> list[StepInfo]:
     """The finished ones in the order in which they began, then the open ones."""
-    shown = ("kind", "name", "status", "attempt", "worker", "started_at", "child_run_id")
-    done = sa.select(*(journal.c[name] for name in shown), journal.c.finished_at, journal.c.error)
+    done = sa.select(*(journal.c[name] for name in _STEP_INFO), journal.c.finished_at, journal.c.error)
     began = (sa.func.coalesce(journal.c.started_at, journal.c.finished_at), journal.c.entry)
     with ledger.connect() as connection:
         # Open ones first: a step that is committed in between is then seen twice, which shows, and not missed.
@@ -155,14 +161,16 @@ def step_infos(ledger: Ledger, run: Run) -> list[StepInfo]:
         finished = rows.mappings().all()
     seen = {row["effect"] for row in finished} - {None}
     return [StepInfo.model_validate(row) for row in finished] + [
-        StepInfo(
-            **{name: getattr(step, name) for name in shown} | {"attempt": step.number, "queue": step.queue},
-            not_before=step.due if step.status == StepStatus.delayed and not step.reason else None,
-            reason=step.reason,
-        )
-        for step in still_open
-        if step.effect not in seen
+        open_step_info(step) for step in still_open if step.effect not in seen
     ]
+
+
+def open_step_info(step: Step) -> StepInfo:
+    return StepInfo(
+        **{name: getattr(step, name) for name in _STEP_INFO} | {"attempt": step.number, "queue": step.queue},
+        not_before=step.due if step.status == StepStatus.delayed and not step.reason else None,
+        reason=step.reason,
+    )
 
 
 def usage(ledger: Ledger, run: Run) -> dict[str, ModelUsage]:

@@ -6,19 +6,15 @@ import hashlib
 import json
 import os
 import shutil
-import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from agent_workers.cli.batch.lines import Line, numbered_lines
+from agent_workers.ledger.batch_index import BatchIndex
 
 Result = dict[str, Any]
 
-_SCHEMA = """
-CREATE TABLE lines (number INTEGER PRIMARY KEY, key TEXT UNIQUE, fields TEXT, result TEXT);
-CREATE TABLE copies (digest TEXT PRIMARY KEY, count INTEGER);
-"""
 _OPENING = '{"line":'
 
 
@@ -27,20 +23,15 @@ class Book:
 
     def __init__(self, agent: str, output: Path) -> None:
         self._agent, self._output = agent, output
-        self._db = sqlite3.connect("")
-        self._db.executescript(_SCHEMA)
+        self._index = BatchIndex()
 
     def close(self) -> None:
-        self._db.close()
+        self._index.close()
 
     def add(self, number: int, fields: dict[str, Any]) -> None:
         """Equal lines are told apart by their order, and each gets a run."""
         digest = hashlib.sha256(json.dumps([self._agent, fields], sort_keys=True).encode()).hexdigest()[:24]
-        counting = (
-            "INSERT INTO copies VALUES (?, 1) ON CONFLICT (digest) DO UPDATE SET count = count + 1 RETURNING count"
-        )
-        [(copy,)] = self._db.execute(counting, [digest])
-        self._db.execute("INSERT INTO lines VALUES (?, ?, ?, NULL)", [number, f"{digest}-{copy}", json.dumps(fields)])
+        self._index.add(number, f"{digest}-{self._index.count_copy(digest)}", json.dumps(fields))
 
     def read_earlier_answers(self) -> None:
         """Raises ValueError if the output file holds anything but this batch's results."""
@@ -54,27 +45,24 @@ class Book:
                     continue  # torn by a crash: its run is still in the ledger
                 raise ValueError(f"its line {number} is no result of a batch") from None
             if status == "COMPLETED":
-                keeping = self._db.execute("UPDATE lines SET result = ? WHERE key = ?", [json.dumps(result), key])
-                answers, kept = answers + 1, kept + keeping.rowcount
+                answers += 1
+                kept += self._index.set_result(key, json.dumps(result))
         if answers and not kept:
             raise ValueError("all its answers are to other lines, or from another agent")
 
     def unanswered(self) -> Iterator[Line]:
-        query = "SELECT number, fields, key FROM lines WHERE number > ? AND result IS NULL ORDER BY number LIMIT 1"
-        number = 0
-        while row := self._db.execute(query, [number]).fetchone():
-            number = row[0]
-            yield Line(number, json.loads(row[1]), row[2])
+        for number, fields, key in self._index.unanswered():
+            yield Line(number, json.loads(fields), key)
 
     def results(self) -> Iterator[Result]:
-        for number, text in self._db.execute("SELECT number, result FROM lines WHERE result NOTNULL ORDER BY number"):
+        for number, text in self._index.results():
             yield json.loads(text) | {"line": number}
 
     def record(self, line: Line, outcome: Result) -> None:
         """It is in the output file at once, so an interruption loses nothing."""
         own: Result = {name: line.fields[name] for name in ("id", "metadata") if name in line.fields}
         result: Result = {"line": line.number, **own, **outcome, "key": line.key}
-        self._db.execute("UPDATE lines SET result = ? WHERE number = ?", [json.dumps(result), line.number])
+        self._index.set_result(line.key, json.dumps(result))
         with self._output.open("ab") as output:
             output.write(_encode(result))
 

@@ -8,14 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from agent_workers.child import Child
+from agent_workers.ledger.urls import sqlite_url
 from agent_workers.settings import PREFIX
 
 
 def server_variables(folder: Path, redis_url: str) -> dict[str, str]:
-    from sqlalchemy import URL
-
-    database = URL.create("sqlite", database=str(folder.absolute() / "ledger.db"))
-    return {f"{PREFIX}DATABASE_URL": database.render_as_string(), f"{PREFIX}REDIS_URL": redis_url}
+    return {f"{PREFIX}DATABASE_URL": sqlite_url(folder / "ledger.db"), f"{PREFIX}REDIS_URL": redis_url}
 
 
 def start(name: str, *arguments: str, env: Mapping[str, str], folder: Path | None = None) -> Child:

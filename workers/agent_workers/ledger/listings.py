@@ -1,0 +1,72 @@
+"""Reads across a tenant's runs, for the pages and the gateway's quota. The filtered search is `reads.search`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from agent_core.values.response import RunStatus
+from agent_workers.ledger import reads
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import RUN_COLUMNS, Run, read_run
+from agent_workers.ledger.tables import NOW, runs
+
+_COUNT = sa.select(sa.func.count()).select_from(runs).where(runs.c.tenant == sa.bindparam("tenant"))
+_COUNT_PENDING = _COUNT.where(runs.c.status == RunStatus.pending.value)
+
+
+class RunTimes(NamedTuple):
+    """All on the database's clock."""
+
+    created_at: float
+    updated_at: float
+    now: float
+
+
+def times(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> dict[str, RunTimes]:
+    """When each run was created and last changed, by run id. A deleted run is left out."""
+    query = sa.select(runs.c.run_id, runs.c.created_at, runs.c.updated_at, NOW)
+    with ledger.connect() as connection:
+        found = connection.execute(query.where(runs.c.tenant == tenant, runs.c.run_id.in_(run_ids)))
+        return {run_id: RunTimes(*rest) for run_id, *rest in found}
+
+
+def first_in_session_queue(ledger: Ledger, run: Run) -> str | None:
+    """The id of the run that the other runs of this run's session are queued behind."""
+    query = sa.select(runs.c.run_id).filter_by(tenant=run.tenant, session_id=run.session_id)
+    with ledger.connect() as connection:
+        first: str | None = connection.scalar(query.where(runs.c.place.is_not(None)).order_by(runs.c.place).limit(1))
+    return first
+
+
+def paused(ledger: Ledger, tenant: str, limit: int, after: str | None) -> list[Run]:
+    """Paused top-level runs that are newer than the run `after`, oldest first."""
+    query = _paused(tenant).with_only_columns(*RUN_COLUMNS).order_by(runs.c.id).limit(limit)
+    if after:
+        query = query.where(runs.c.id > reads.run(ledger, tenant, after).id)
+    with ledger.connect() as connection:
+        return [read_run(row) for row in connection.execute(query)]
+
+
+def count_paused(ledger: Ledger, tenant: str, at_most: int) -> int:
+    count = sa.select(sa.func.count()).select_from(_paused(tenant).limit(at_most).subquery())
+    with ledger.connect() as connection:
+        return connection.execute(count).scalar_one()
+
+
+def count_pending(ledger: Ledger, tenant: str) -> int:
+    with ledger.connect() as connection:
+        return connection.execute(_COUNT_PENDING, {"tenant": tenant}).scalar_one()
+
+
+def count_existing(ledger: Ledger, tenant: str, run_ids: Collection[str], idempotency_keys: Collection[str]) -> int:
+    """How many runs have one of these ids or one of these keys."""
+    query = _COUNT.where(runs.c.run_id.in_(run_ids) | runs.c.idempotency_key.in_(idempotency_keys))
+    with ledger.connect() as connection:
+        return connection.execute(query, {"tenant": tenant}).scalar_one()
+
+
+def _paused(tenant: str) -> sa.Select[Any]:
+    return sa.select(runs.c.id).filter_by(tenant=tenant, status=RunStatus.paused.value, root=None)
