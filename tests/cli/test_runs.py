@@ -4,9 +4,9 @@ import re
 import pytest
 
 from agent_core import ModelProviderError, RunStatus
-from agent_workers.cli.waiting import why_waiting
+from agent_workers.inspection.waiting import Circumstances
 from agent_workers.ledger.fleet import WorkerInfo
-from agent_workers.views import StepInfo
+from agent_workers.ledger.rows import Step
 from tests.cli import agents
 from tests.support.waiting import wait_until
 
@@ -15,6 +15,10 @@ def settled(client, agent, message="Go", **options):
     run = client.submit(agent, message, **options)
     list(run.events())
     return run
+
+
+def unwrapped(drawing):
+    return " ".join(drawing.replace("│", " ").split())
 
 
 def test_list_filters_and_pages_and_shows_text_as_text(cli, client):
@@ -55,11 +59,11 @@ def test_show_says_why_a_step_waits(cli, client):
     behind = client.submit("echo", "Next", session_id="line")
 
     for run, reason in [
-        (backing_off, "backs off for another"),
-        (behind, "waits for an earlier run of its session"),
-        (gated, "waits for room under a rate limit or max_concurrency"),
+        (backing_off, "Backing off after 1 failed attempt. The next is due in 1"),
+        (behind, f"an earlier run of this session is still going. See run {backing_off.run_id}."),
+        (gated, "Waiting for room under its limit: 1 call at a time (max_concurrency)."),
     ]:
-        wait_until(lambda run=run, reason=reason: reason in cli("runs", "show", run.run_id).out, what=reason)
+        wait_until(lambda run=run, reason=reason: reason in unwrapped(cli("runs", "show", run.run_id).out), what=reason)
     for run in (behind, backing_off):
         run.cancel()
 
@@ -67,16 +71,18 @@ def test_show_says_why_a_step_waits(cli, client):
 @pytest.mark.parametrize(
     ("status", "queue", "agent", "reason"),
     [
-        ("ready", "gpu", "a", "no live worker serves queue gpu. Start one with --queues gpu"),
-        ("delayed", "agents", "b", "no live worker on queue agents has agent b"),
-        ("ready", "agents", "a", "waits for a free slot on queue agents"),
-        ("running", "agents", "a", "its worker has fallen silent"),
+        ("ready", "gpu", "a", "No live worker serves queue “gpu”. Start one with --queues gpu."),
+        ("delayed", "agents", "b", "No live worker on queue “agents” has the agent “b”."),
+        ("ready", "agents", "a", "Waiting for a free slot in queue “agents”"),
+        ("running", "agents", "a", "Worker gone has fallen silent."),
     ],
 )
 def test_what_the_fleet_lacks_is_named(status, queue, agent, reason):
-    step = StepInfo(kind="tool", name="t", status=status, attempt=1, queue=queue, worker="gone")
+    ids = {"id": "s", "run": 1, "root": 1, "run_id": "r", "root_run_id": "r"}
+    step = Step(**ids, kind="tool", label="t", status=status, queue=queue, rank=0, due=10, worker="gone")
+    workers = [WorkerInfo(id="1", name="w", queues=["agents"], agents=["a"])]
 
-    assert why_waiting(step, agent, [WorkerInfo(id="1", name="w", queues=["agents"], agents=["a"])]).startswith(reason)
+    assert Circumstances(now=0, agent=agent, workers=workers).explain(step).text.startswith(reason)
 
 
 def test_one_call_is_approved_and_the_rest_rejected(cli, client):

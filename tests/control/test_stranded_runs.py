@@ -6,8 +6,9 @@ import sqlalchemy as sa
 from agent_core import RunStatus, SqliteStorage, tool
 from agent_core.errors import RunTimeout
 from agent_core.testing import call
-from agent_workers.cli.waiting import why_waiting
+from agent_workers.inspection.waiting import Circumstances
 from agent_workers.ledger import claims, fleet, formats
+from agent_workers.ledger.rows import Step
 from agent_workers.ledger.tables import journal, runs, steps
 from tests.control.rig import PATIENCE, Hold, statuses, steps_of
 from tests.scenarios.scripts import add, make, transfer
@@ -33,6 +34,14 @@ def passed_up(run, words=""):
         return next((s for s in run.steps() if s.status == "delayed" and s.reason and words in s.reason), None)
 
     return wait_until(found, PATIENCE, "a worker to pass the step up")
+
+
+def parked_row(rig, run):
+    def found():
+        with rig.process.ledger.connect() as connection:
+            return connection.execute(sa.select(steps).filter_by(run_id=run.run_id, status="delayed")).first()
+
+    return Step.of(wait_until(found, PATIENCE, "the step to be parked"))
 
 
 def stranded(rig, agent, count=1, **options):
@@ -135,7 +144,8 @@ def test_a_step_whose_run_cannot_be_read_waits_uncounted_and_says_why(rig, spoil
     rig.offer(agent)
     step = passed_up(run, cause)
     anyone = fleet.WorkerInfo(id="w", name="w", queues=["agents"], agents=["Future"])
-    assert (step.attempt, cause in why_waiting(step, "Future", [anyone])) == (0, True)
+    reason = Circumstances(now=0, agent="Future", workers=[anyone]).explain(parked_row(rig, run))
+    assert (step.attempt, cause in reason.text) == (0, True)
     with pytest.raises(TimeoutError, match="still pending"):
         run.result(0)
     assert run.usage() == {}

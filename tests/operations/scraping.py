@@ -24,4 +24,4 @@ class Scrape:
 def scrape(**urls):
     """Through connections of its own, as a gateway that has run nothing."""
     with closing(DirectBackend(Settings(_env_file=None, **urls))) as backend:
-        return Scrape(exposition(backend).decode())
+        return Scrape(exposition(backend.ledger, backend.broker).decode())

@@ -12,7 +12,7 @@ from tests.ui.agents import MARKUP
 from tests.ui.support import wait_for_words, words
 
 
-def test_for_its_turn_in_the_session_behind_a_run_that_it_names(client, http):
+def test_in_its_sessions_queue_behind_a_run_that_it_names(client, http):
     first, second = client.submit_many("holder", ["One", "Two"], session_id="s")
     page = http.get(f"/ui/runs/{second.run_id}")
     assert "an earlier run of this session is still going" in words(page)
@@ -69,7 +69,7 @@ def test_for_a_worker(stranded, worker, reason):
 def test_for_redis(stranded, redis_server):
     stranded.pretend_a_worker()
     redis_server.stop()
-    assert "can't reach Redis" in stranded.page
+    assert "Redis, which carries steps to workers, can't be reached" in stranded.page
 
 
 def test_for_a_lease_that_has_run_out_to_be_taken_back(stranded):

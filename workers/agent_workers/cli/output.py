@@ -31,10 +31,6 @@ def one_line(text: object, width: int | None = None) -> str:
     return line if width is None or len(line) <= width else f"{line[: width - 1]}…"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def runs_command(verb: str, run_id: str, tenant: str) -> str:
     """A command to copy into a shell."""
     words = [*(["--tenant", tenant] if tenant else []), *(["--"] if run_id.startswith("-") else []), run_id]

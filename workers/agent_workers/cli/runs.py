@@ -16,12 +16,13 @@ from agent_core.support.keywords import shows_keywords
 from agent_core.values.request import RunInput
 from agent_core.values.response import as_text
 from agent_workers.cli.options import AsJson, RunId, Tenant, connect
-from agent_workers.cli.output import count, one_line, out, remark, runs_command, say, say_json
+from agent_workers.cli.output import one_line, out, remark, runs_command, say, say_json
 from agent_workers.cli.pauses import awaited, blanks, decide, fill
 from agent_workers.cli.run import follow
-from agent_workers.cli.tree import STATUS_STYLES, RunTree
+from agent_workers.cli.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
 from agent_workers.filters import FILTERS, Flag
+from agent_workers.inspection.wording import counted
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.views import RunInfo
 
@@ -78,7 +79,7 @@ def list_runs(
 def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = "") -> None:
     """Draw a run's steps, with their workers and times."""
     with connect(tenant) as backend:
-        tree, result = RunTree.read(backend, run_id), backend.wait(run_id, 0)
+        tree, result = TreeDrawing(backend, run_id), backend.wait(run_id, 0)
     info, response, failure = tree.info, result.response, result.failure
     waiting = [tool for tool in response.tools if tool.is_paused and response.is_paused]
     if as_json:
@@ -94,8 +95,8 @@ def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = "") -> None:
     _field("Message", one_line(_asked(info), 200))
     out.print("", tree, "", sep="\n")
     for model, used in tree.usage.items():
-        tokens = f"{count(used.input_tokens, 'token')} in, {used.output_tokens:,} out"
-        _field("Usage", f"{model}: {count(used.requests, 'request')}, {tokens}")
+        tokens = f"{counted(used.input_tokens, 'token')} in, {used.output_tokens:,} out"
+        _field("Usage", f"{model}: {counted(used.requests, 'request')}, {tokens}")
     for tool in waiting:
         _field("Paused", f"{awaited(tool)} (call {tool.tool_call_id})")
     _field("Error", failure and failure.message)
@@ -177,7 +178,7 @@ def prune(
         raise typer.BadParameter("Give --tenant or --all-tenants, not both.")
     with connect(tenant) as backend:
         deleted = backend.prune(float(age[1]) * _SECONDS[age[2]], all_tenants=all_tenants)
-    say(f"Deleted {count(deleted, 'run')}.")
+    say(f"Deleted {counted(deleted, 'run')}.")
 
 
 def _waiting(

@@ -1,26 +1,22 @@
-"""A run's steps with its members', read from the ledger and drawn as a tree on a time line."""
+"""Draws a run's tree for a terminal, with a bar for each step's time, or writes it out as JSON."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from agent_core import UnknownRun
-from agent_core.values.state import ModelUsage
-from agent_workers.cli.output import count, one_line
-from agent_workers.cli.waiting import why_waiting
+from agent_workers.cli.output import one_line
 from agent_workers.client.direct import DirectBackend
-from agent_workers.ledger import fleet
-from agent_workers.ledger.fleet import WorkerInfo
-from agent_workers.views import RunInfo, StepInfo
+from agent_workers.inspection.totals import total_tokens
+from agent_workers.inspection.tree import RunTree, TreeStep
+from agent_workers.inspection.wording import counted
+from agent_workers.ledger import reads
+from agent_workers.ledger.rows import Run, Step
+from agent_workers.views import StepInfo
 
 STATUS_STYLES = {"completed": "green", "error": "red", "cancelled": "yellow", "paused": "magenta", "running": "cyan"}
 
@@ -33,62 +29,53 @@ _MARKS = {
     "waiting": ("●", "cyan"),
 }
 _WORKER_STYLES = ("blue", "magenta", "cyan", "green", "yellow")
-_BOOKKEEPING = ("prepare", "persist", "halt")
 _LONGEST_NAME, _LONGEST_NOTE, _LONGEST_BAR = 32, 400, 40
 
 
-@dataclass
-class Branch:
-    step: StepInfo
-    waiting: str | None
-    member: RunTree | None
+class TreeDrawing:
+    """A run's tree as it stands now, which Rich can print."""
 
-
-@dataclass
-class RunTree:
-    info: RunInfo
-    usage: dict[str, ModelUsage]
-    """Members included."""
-    branches: list[Branch]
-
-    @classmethod
-    def read(cls, backend: DirectBackend, run_id: str) -> RunTree:
-        top = info = backend.info(run_id)
-        while top.parent_run_id:
-            top = backend.info(top.parent_run_id)
-        return cls._read(backend, info, top.agent, fleet.alive(backend.ledger))
-
-    @classmethod
-    def _read(cls, backend: DirectBackend, info: RunInfo, agent: str, workers: list[WorkerInfo]) -> RunTree:
-        branches = [Branch(step, why_waiting(step, agent, workers), None) for step in backend.steps(info.run_id)]
-        # A member that paused has a step for each time that it went on. Its run hangs from the last.
-        for child, branch in {each.step.child_run_id: each for each in branches if each.step.child_run_id}.items():
-            with suppress(UnknownRun):  # cancelled before it began
-                branch.member = cls._read(backend, backend.info(child), agent, workers)
-        return cls(info, backend.usage(info.run_id), branches)
-
-    @property
-    def tokens(self) -> int:
-        return tokens_in(self.usage)
+    def __init__(self, backend: DirectBackend, run_id: str) -> None:
+        self._ledger = ledger = backend.ledger
+        self.info = backend.info(run_id)
+        run = reads.run(ledger, backend.tenant, run_id)
+        self._tree = tree = RunTree(ledger, backend.broker, run)
+        tree.add_backoffs(tree.shown)
+        self.usage = reads.usage(ledger, run)
+        """By model, members included."""
+        # A member that paused has several handoffs, and its totals go on the last. One that was cancelled before it
+        # began has no run.
+        last_handoffs = {step.child_run_id: step for step in tree.steps if step.child_run_id}
+        runs = tree.outline.runs
+        self._members = {step: runs[child] for child, step in last_handoffs.items() if child in runs}
+        self._usages = {each.id: reads.usage(ledger, each) for each in self._members.values()} | {run.id: self.usage}
 
     def to_dict(self) -> dict[str, Any]:
-        steps = [
-            each.step.to_dict()
-            | ({"waiting": each.waiting} if each.waiting else {})
-            | ({"member": each.member.to_dict()} if each.member else {})
-            for each in self.branches
-        ]
-        usage = {model: used.to_dict() for model, used in self.usage.items()}
-        return self.info.to_dict() | {"usage": usage, "steps": steps}
+        """Has the routine steps too. Each member appears once, with all its steps, on its last handoff."""
+        return self.info.to_dict() | self._contents(self._tree.run)
+
+    def _contents(self, run: Run) -> dict[str, Any]:
+        usage = {model: used.to_dict() for model, used in self._usages[run.id].items()}
+        return {"usage": usage, "steps": [self._step_to_dict(step) for step in self._tree.steps_of(run)]}
+
+    def _step_to_dict(self, step: TreeStep) -> dict[str, Any]:
+        source = step.source
+        info = reads.open_step_info(source) if isinstance(source, Step) else StepInfo.model_validate(source._asdict())
+        fields = info.to_dict()
+        if step.reason:
+            fields["waiting"] = _why_waiting(step)
+        if member := self._members.get(step):
+            fields["member"] = reads.info(self._ledger, member.tenant, member.run_id).to_dict() | self._contents(member)
+        return fields
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         status = self.info.status.name
         yield Text.assemble(
             (one_line(self.info.agent), "bold"),
             (f"  {status}", STATUS_STYLES.get(status, "")),
-            (f"  {count(self.tokens, 'token')}", "dim"),
+            (f"  {counted(total_tokens(self.usage), 'token')}", "dim"),
         )
-        rows = list(self._rows(""))
+        rows = list(self._rows(self._tree.steps_of(self._tree.run), ""))
         chart = _Chart(rows, options.max_width)
         for row in rows:
             yield chart.line(row)
@@ -96,55 +83,37 @@ class RunTree:
                 for line in Text(row.note, row.style).wrap(console, max(options.max_width - len(row.indent) - 2, 20)):
                     yield Text.assemble((f"{row.indent}  ", "dim"), line)
 
-    def _rows(self, indent: str) -> Iterator[_Row]:
-        shown = [
-            each for each in self.branches if each.step.kind not in _BOOKKEEPING or each.step.status != "completed"
-        ]
-        for place, branch in enumerate(shown, 1):
-            guide, below = ("└─ ", "   ") if place == len(shown) else ("├─ ", "│  ")
-            backoff = _backoff(branch.step, (each.step for each in islice(shown, place, None)))
-            yield _Row(branch, indent + guide, indent + below, backoff)
-            if branch.member:
-                yield from branch.member._rows(indent + below)
-
-
-def tokens_in(usage: dict[str, ModelUsage]) -> int:
-    return sum(used.input_tokens + used.output_tokens for used in usage.values())
-
-
-def _backoff(step: StepInfo, later: Iterator[StepInfo]) -> float | None:
-    """The time from a step that was retried to its next attempt, once that has begun."""
-    if step.status != "retried" or not step.finished_at:
-        return None
-    again = next((each for each in later if (each.name, each.attempt) == (step.name, step.attempt + 1)), None)
-    return (again.started_at - step.finished_at).total_seconds() if again and again.started_at else None
+    def _rows(self, steps: list[TreeStep], indent: str) -> Iterator[_Row]:
+        shown = [step for step in steps if not step.is_routine]
+        for step in shown:
+            guide, below = ("└─ ", "   ") if step is shown[-1] else ("├─ ", "│  ")
+            member = self._members.get(step)
+            yield _Row(step, indent + guide, indent + below, total_tokens(self._usages[member.id]) if member else None)
+            yield from self._rows(step.children, indent + below)
 
 
 class _Row:
-    def __init__(self, branch: Branch, guide: str, indent: str, backoff: float | None) -> None:
-        step = branch.step
+    """The parts of one step's line, and the note below it."""
+
+    def __init__(self, step: TreeStep, guide: str, indent: str, member_tokens: int | None) -> None:
         self.indent = indent
         mark, self.style = _MARKS.get(step.status, ("○", "yellow"))
         self.label = Text.assemble(
             (guide, "dim"), (mark, self.style), (f" {step.kind} ", "dim"), one_line(step.name, _LONGEST_NAME)
         )
-        if step.attempt > 1:
+        if step.is_repeat:
             self.label.append(f" attempt {step.attempt}", "yellow")
-        if branch.member:
-            self.label.append(f" {count(branch.member.tokens, 'token')}", "dim")
+        if member_tokens is not None:
+            self.label.append(f" {counted(member_tokens, 'token')}", "dim")
         self.worker = "" if step.child_run_id else one_line(step.worker or "", _LONGEST_NAME)
-
-        self.span: tuple[float, float] | None = None
-        if step.started_at and (step.finished_at or step.status in ("running", "waiting")):
-            start = step.started_at.timestamp()
-            self.span = start, max(step.finished_at.timestamp() if step.finished_at else time.time(), start)
-        self.note = one_line(step.error or branch.waiting or "", _LONGEST_NOTE)
-        if backoff is not None:
-            self.note = f"{self.note.removesuffix('.')}; backed off for {duration(max(backoff, 0))}"
+        self.span = (step.start, max(step.end, step.start)) if step.began else None
+        self.note = one_line(step.error or _why_waiting(step), _LONGEST_NOTE)
+        if step.backoff is not None:
+            self.note = f"{self.note.removesuffix('.')}; backed off for {_short_duration(step.backoff)}"
 
 
 class _Chart:
-    """Lines up the rows' columns. The bars take what room is left, in their worker's colour."""
+    """Lines up the rows' columns. The bars take the room that is left, each in its worker's colour."""
 
     def __init__(self, rows: list[_Row], width: int) -> None:
         moments = [moment for row in rows for moment in row.span or ()] or [0]
@@ -160,7 +129,7 @@ class _Chart:
         line.append(set_cell_size(row.worker, self._worker_width), style)
         if row.span:
             start, end = (moment - self._start for moment in row.span)
-            line.append(f" {'+' + duration(start):>8}", "dim").append(f" {duration(end - start):>7}")
+            line.append(f" {'+' + _short_duration(start):>8}", "dim").append(f" {_short_duration(end - start):>7}")
             if self._bar_width >= 8:
                 first, last = (round(moment / self._length * (self._bar_width - 1)) for moment in (start, end))
                 line.append(" " * (first + 2) + "━" * max(last - first, 1), style)
@@ -168,7 +137,15 @@ class _Chart:
         return line
 
 
-def duration(seconds: float) -> str:
+def _why_waiting(step: TreeStep) -> str:
+    """Where the page links to the run that a step is queued behind, a terminal gets that run's id."""
+    if step.reason is None:
+        return ""
+    return step.reason.text + (f" See run {step.reason.run_id}." if step.reason.run_id else "")
+
+
+def _short_duration(seconds: float) -> str:
+    """In one unit, to fit a narrow column."""
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import redis
-import sqlalchemy as sa
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 
@@ -13,6 +12,7 @@ from agent_workers.client.wire import Problem
 from agent_workers.gateway.auth import require_metrics_key
 from agent_workers.gateway.problems import documented
 from agent_workers.inspection.metrics import exposition
+from agent_workers.ledger import reads
 
 router = APIRouter(tags=["operations"], responses=documented(Problem))
 
@@ -35,8 +35,7 @@ async def check_health() -> Health:
 def check_readiness(request: Request) -> Readiness:
     """503 without the database. Without Redis, runs are still accepted and read, so that is only reported."""
     backend: DirectBackend = request.app.state.backend
-    with backend.ledger.connect() as connection:
-        connection.execute(sa.select(1))
+    reads.ping(backend.ledger)
     try:
         backend.broker.redis.ping()
     except redis.RedisError:
@@ -47,4 +46,5 @@ def check_readiness(request: Request) -> Readiness:
 @router.get("/metrics", dependencies=[Depends(require_metrics_key)], responses={200: {"content": {"text/plain": {}}}})
 def get_metrics(request: Request) -> Response:
     """Of the whole fleet, in Prometheus's text format."""
-    return PlainTextResponse(exposition(request.app.state.backend), media_type="text/plain; version=0.0.4")
+    backend: DirectBackend = request.app.state.backend
+    return PlainTextResponse(exposition(backend.ledger, backend.broker), media_type="text/plain; version=0.0.4")

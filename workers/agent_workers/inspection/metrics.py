@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 import redis
 from prometheus_client import generate_latest
@@ -18,10 +17,8 @@ from agent_workers.errors import Unavailable
 from agent_workers.ledger import fleet, stats
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, UNFINISHED, StepStatus
+from agent_workers.transport.broker import Broker
 from agent_workers.transport.counts import BUCKETS, Key, abandoned, totals
-
-if TYPE_CHECKING:
-    from agent_workers.client.direct import DirectBackend
 
 _PREFIX = "agent_workers_"
 _COUNTERS = {
@@ -34,17 +31,17 @@ _COUNTERS = {
 }
 
 
-def exposition(backend: DirectBackend) -> bytes:
+def exposition(ledger: Ledger, broker: Broker) -> bytes:
     """In the text format, version 0.0.4. If one server is away, this still has what the other knows."""
-    return generate_latest(_Fleet(backend))
+    return generate_latest(_Fleet(ledger, broker))
 
 
 class _Fleet:
-    def __init__(self, backend: DirectBackend) -> None:
-        self._backend = backend
+    def __init__(self, ledger: Ledger, broker: Broker) -> None:
+        self._ledger, self._broker = ledger, broker
 
     def collect(self) -> Iterable[Metric]:
-        ledger, found = self._backend.ledger, list[Metric]()
+        ledger, found = self._ledger, list[Metric]()
         up: dict[Key, int] = {("database",): 0, ("redis",): 0}
         profiles: dict[str, fleet.Profile] = {}
         alive: list[fleet.WorkerInfo] = []
@@ -53,10 +50,10 @@ class _Fleet:
             found += [_unfinished_runs(ledger, profiles), *_queues(ledger, profiles, alive)]
             up["database",] = 1
         with suppress(redis.RedisError):
-            counted = _zeros(profiles) | totals(self._backend.broker)
+            counted = _zeros(profiles) | totals(self._broker)
             hidden = _hidden(profiles)
             counted = {key: amount for key, amount in counted.items() if key[1] not in hidden}
-            threads = abandoned(self._backend.broker, [worker.id for worker in alive])
+            threads = abandoned(self._broker, [worker.id for worker in alive])
             found += [*_counters(counted), _latency(counted), _abandoned_threads(counted, threads)]
             up["redis",] = 1
         return [_gauge("server_up", "Whether the gateway could read the server.", ["server"], up), *found]

@@ -8,7 +8,6 @@ from agent_core.errors import Conflict
 from agent_workers.client.request import RunRequest
 from agent_workers.gateway.quota import require_room
 from agent_workers.ledger import reads
-from agent_workers.ui import queries
 from agent_workers.ui.answers import questions
 from agent_workers.ui.rendering import Fields, link, new_router, run_link, see
 from agent_workers.ui.signin import Visitor
@@ -28,7 +27,8 @@ def start(request: Request, backend: Visitor, form: Fields) -> Response:
 
 @router.post("/answer")
 def answer(request: Request, backend: Visitor, form: Fields) -> Response:
-    run = queries.find(backend, form.get("run", ""))
+    run_id = backend.info(form.get("run", "")).run_id  # `info` also refuses text that can't be an id
+    run = reads.run(backend.ledger, backend.tenant, run_id)
     asked = [question for question in questions(reads.state(backend.ledger, run)) if question.name in form]
     if not asked:
         raise Conflict("That pause is over: someone has answered it, or cancelled the run.")

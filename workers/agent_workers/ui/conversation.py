@@ -10,10 +10,11 @@ from agent_core import Message, ToolExecution
 from agent_core.support.ids import derived_id
 from agent_core.values import records as r
 from agent_core.values.state import RunState
-from agent_workers.client.direct import DirectBackend
+from agent_workers.ledger import outline
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.outline import Outline
 from agent_workers.ledger.rows import Run
-from agent_workers.ui import formats, queries
-from agent_workers.ui.queries import Snapshot
+from agent_workers.ui import formats
 from agent_workers.ui.window import Window
 
 _ENTRIES = 100
@@ -32,13 +33,13 @@ class Remark:
 
 
 class Conversation:
-    def __init__(self, backend: DirectBackend, tree: Snapshot, run: Run, state: RunState, first: int | None) -> None:
+    def __init__(self, ledger: Ledger, tree: Outline, run: Run, state: RunState, first: int | None) -> None:
         self._tree, self._run = tree, run
         entries = [entry.entry for entry in tree.finished if entry.run == run.id and entry.has_records]
         self.window = Window.at(first, _ENTRIES, len(entries))
         self.remarks: dict[int, list[Remark]] = {
             entry: [remark for record in _without_echo(records) for remark in self._remarks(record)]
-            for entry, records in queries.records(backend, tree.root, entries[self.window.part]).items()
+            for entry, records in outline.records(ledger, tree.root, entries[self.window.part]).items()
         }
         if state.input:  # no worker has made messages of it yet
             self.remarks[0] = [Remark(kind="user", text=state.input.text)]

@@ -11,18 +11,7 @@ from typing import Any
 
 from agent_core import Message
 from agent_core.support.terminal import printable
-
-
-def duration(seconds: float) -> str:
-    if seconds < 0.9995:
-        return f"{max(seconds, 0) * 1000:.0f} ms"
-    if seconds < 10:
-        return f"{seconds:.1f} s"
-    whole = round(seconds)
-    for size, unit, part, smaller in ((86400, "d", 3600, "h"), (3600, "h", 60, "min"), (60, "min", 1, "s")):
-        if whole >= size:
-            return f"{whole // size} {unit} {whole % size // part} {smaller}".removesuffix(f" 0 {smaller}")
-    return f"{whole} s"
+from agent_workers.inspection.wording import counted, duration
 
 
 def ago(moment: float) -> str:
@@ -32,10 +21,6 @@ def ago(moment: float) -> str:
 
 def utc(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def text(value: Any) -> str:

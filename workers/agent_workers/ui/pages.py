@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,17 +9,16 @@ from fastapi import Query, Request, Response
 from fastapi.responses import FileResponse
 
 from agent_core import RunStatus
-from agent_core.values.state import ModelUsage
 from agent_workers.client.direct import DirectBackend
-from agent_workers.ledger import fleet, reads
-from agent_workers.ledger.rows import Run, StepStatus
-from agent_workers.ui import queries
+from agent_workers.inspection.drafts import Drafts
+from agent_workers.inspection.totals import total_usage
+from agent_workers.inspection.tree import RunTree
+from agent_workers.ledger import fleet, listings, reads
 from agent_workers.ui.answers import questions
 from agent_workers.ui.conversation import Conversation
 from agent_workers.ui.rendering import new_router, render, run_link, see
 from agent_workers.ui.signin import Visitor
-from agent_workers.ui.timeline import Row, Timeline
-from agent_workers.ui.waiting import Circumstances, Reason
+from agent_workers.ui.timeline import Timeline
 
 router = new_router()
 
@@ -60,7 +58,7 @@ def runs(
         "runs.html",
         **_frame(request, backend),
         runs=shown,
-        times=queries.last_changes(backend, [each.run_id for each in shown]),
+        times=listings.times(backend.ledger, backend.tenant, [each.run_id for each in shown]),
         filters=filters,
         agents=sorted({*backend.agents(), agent} - {""}),
         statuses=list(RunStatus),
@@ -74,53 +72,41 @@ def one_run(
     request: Request, backend: Visitor, run_id: str, steps: Place = None, said: Place = None, whole: int | None = None
 ) -> Response:
     """`steps` and `said` say where the timeline and the conversation start. The entry `whole` isn't cut short."""
-    run, frame = queries.find(backend, run_id), _frame(request, backend)
-    tree, state = queries.snapshot(backend, run), reads.whole_state(backend.ledger, run)
-    timeline = Timeline(backend, tree, run, steps)
-    streamed = queries.streamed(backend, tree.root) if timeline.open else queries.Streamed()
-    in_line = any(row.status == StepStatus.queued for row in timeline.open)
-    circumstances = Circumstances(
-        now=tree.now,
-        agent=run.agent,
-        workers=frame["workers"],
-        decision=queries.whose_turn(backend, run) if in_line else None,
-        redis_reachable=streamed.reachable,
-    )
-    reasons: dict[Reason, list[Row]] = defaultdict(list)
-    for row in timeline.open:
-        if row.step and (reason := circumstances.explain(row.step)):
-            reasons[reason].append(row)
-    usage = reads.usage(backend.ledger, run)
+    ledger, info = backend.ledger, backend.info(run_id)  # `info` also refuses text that can't be an id
+    run = reads.run(ledger, backend.tenant, run_id)
+    tree, state = RunTree(ledger, backend.broker, run), reads.whole_state(ledger, run)
+    usage = reads.usage(ledger, run)
     return render(
         request,
         "run.html",
-        **frame,
+        **_frame(request, backend),
         run=run,
-        info=backend.info(run_id),
+        info=info,
         state=state,
-        times=queries.last_changes(backend, [run_id]),
-        leaders=_leaders(tree, run),
+        times=listings.times(ledger, backend.tenant, [run_id]),
+        leaders=tree.leaders,
         questions=questions(state) if run.status == RunStatus.paused else [],
-        reasons=reasons,
-        timeline=timeline,
-        conversation=Conversation(backend, tree, run, state, said),
-        streamed=streamed,
+        timeline=Timeline(tree, steps),
+        conversation=Conversation(ledger, tree.outline, run, state, said),
+        drafts=Drafts.read(backend.broker, tree.outline.root) if tree.open and tree.redis_reachable else Drafts(),
         usage=usage,
-        total=sum(usage.values(), ModelUsage()),
+        total=total_usage(usage),
         view={"steps": steps, "said": said, "whole": whole},
     )
 
 
 @router.get("/inbox")
 def inbox(request: Request, backend: Visitor, after: str = "") -> Response:
-    found = queries.paused(backend, _PAUSES_PER_PAGE + 1, after)
+    """The oldest comes first, so that a new pause never moves another's buttons from under the pointer."""
+    after = after and backend.info(after).run_id  # `info` also refuses text that can't be an id
+    found = listings.paused(backend.ledger, backend.tenant, _PAUSES_PER_PAGE + 1, after)
     shown = found[:_PAUSES_PER_PAGE]
     return render(
         request,
         "inbox.html",
         **_frame(request, backend),
         pauses=[(backend.info(run.run_id), questions(reads.state(backend.ledger, run))) for run in shown],
-        times=queries.last_changes(backend, [run.run_id for run in shown]),
+        times=listings.times(backend.ledger, backend.tenant, [run.run_id for run in shown]),
         after=after,
         more=found != shown,
     )
@@ -140,16 +126,10 @@ def asset(name: Literal["page.css", "run.css", "live.js", "icon.svg"]) -> Respon
 
 def _frame(request: Request, backend: DirectBackend) -> dict[str, Any]:
     """What the bar at the top shows."""
-    paused = queries.count_paused(backend, _MOST_COUNTED)
+    paused = listings.count_paused(backend.ledger, backend.tenant, _MOST_COUNTED)
     return {
         "tenant": backend.tenant,
         "signed_in": request.app.state.keys.required,
         "workers": fleet.alive(backend.ledger),
         "paused": f"{paused - 1}+" if paused == _MOST_COUNTED else paused,
     }
-
-
-def _leaders(tree: queries.Snapshot, run: Run) -> list[Run]:
-    """From the top of the team down."""
-    leader = tree.runs.get(run.parent_run_id or "")
-    return [*_leaders(tree, leader), leader] if leader else []

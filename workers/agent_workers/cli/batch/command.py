@@ -23,13 +23,14 @@ from agent_core.values.failure import Failure
 from agent_workers.cli.batch.book import Book, Result
 from agent_workers.cli.batch.lines import Line, numbered_lines, parse, request_of
 from agent_workers.cli.dev.stack import stop_as_on_ctrl_c
+from agent_workers.cli.fleet_check import check_fleet
 from agent_workers.cli.options import AgentName, Tenant, connect
-from agent_workers.cli.output import count, err, remark, say
+from agent_workers.cli.output import err, remark, say
 from agent_workers.cli.run import PAUSED_EXIT
-from agent_workers.cli.tree import tokens_in
-from agent_workers.cli.waiting import check_fleet
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import Unavailable
+from agent_workers.inspection.totals import total_tokens
+from agent_workers.inspection.wording import counted
 from agent_workers.ledger.rows import ACTIVE
 
 _POLL_SECONDS = 0.1
@@ -64,7 +65,7 @@ def batch(
         book.rewrite()
         tally = _Tally(book.results())
         if earlier := tally.lines:
-            remark(f"{output} has {earlier:,} of {count(total, 'answer')} already.", "dim")
+            remark(f"{output} has {earlier:,} of {counted(total, 'answer')} already.", "dim")
 
         runner = _Runner(backend, agent, place, concurrency)
         columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
@@ -153,7 +154,7 @@ class _Runner:
         if result.response.status in ACTIVE:
             return None
         outcome = {"status": result.response.status.value, "content": result.response.content}
-        return outcome | _error(result.failure) | {"tokens": tokens_in(usage), "run_id": run_id}
+        return outcome | _error(result.failure) | {"tokens": total_tokens(usage), "run_id": run_id}
 
 
 def _refused(error: Exception) -> Result:
@@ -196,5 +197,5 @@ class _Tally:
     def __str__(self) -> str:
         counts = self._statuses
         rare = [f"{counts[each]:,} {each.name}" for each in (RunStatus.paused, RunStatus.cancelled) if counts[each]]
-        usual = [count(counts[RunStatus.completed], "answer"), count(counts[RunStatus.error], "failure")]
-        return ", ".join([*usual, *rare, count(self._tokens, "token")])
+        usual = [counted(counts[RunStatus.completed], "answer"), counted(counts[RunStatus.error], "failure")]
+        return ", ".join([*usual, *rare, counted(self._tokens, "token")])

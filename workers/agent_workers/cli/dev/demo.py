@@ -19,7 +19,7 @@ from agent_core.support.terminal import printable
 from agent_workers.cli.dev.stack import server_variables, start, stop_as_on_ctrl_c
 from agent_workers.cli.narration import RunText, narrate
 from agent_workers.cli.output import one_line, out, say
-from agent_workers.cli.tree import RunTree
+from agent_workers.cli.tree import TreeDrawing
 from agent_workers.cli.worker import READY
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
@@ -77,7 +77,7 @@ def _draw(backend: DirectBackend, run_id: str) -> None:
     answer = RunText()
 
     def picture() -> RenderableType:
-        return Group(RunTree.read(backend, run_id), Text(f"\n{printable(answer.draft)}", "bold"))
+        return Group(TreeDrawing(backend, run_id), Text(f"\n{printable(answer.draft)}", "bold"))
 
     with Live(console=out, get_renderable=lambda: LastScreenful(picture()), transient=True, refresh_per_second=10):
         for event in backend.events(run_id, None):
@@ -87,4 +87,4 @@ def _draw(backend: DirectBackend, run_id: str) -> None:
 
 def _tell(backend: DirectBackend, run_id: str) -> None:
     narrate(backend.events(run_id, None), RunText())
-    out.print("", RunTree.read(backend, run_id), sep="\n")
+    out.print("", TreeDrawing(backend, run_id), sep="\n")

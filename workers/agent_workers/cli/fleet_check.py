@@ -1,0 +1,23 @@
+"""The check that `run` and `batch` make before they submit."""
+
+from __future__ import annotations
+
+from agent_workers.cli.output import remark
+from agent_workers.client.direct import DirectBackend
+from agent_workers.errors import UnknownAgent
+from agent_workers.inspection.waiting import missing_worker
+from agent_workers.ledger import fleet
+
+
+def check_fleet(backend: DirectBackend, agent: str) -> None:
+    """Raises if Redis is down or the agent is unknown, and warns if no live worker would take its runs.
+
+    A program may submit before its workers have started, but a person would rather hear at once that nothing will run.
+    """
+    backend.broker.check()
+    if not backend.agents():
+        raise UnknownAgent(
+            f"No worker has registered agent {agent!r}, or any other. Start one: agent-workers worker --agents MODULE"
+        )
+    if advice := missing_worker(fleet.alive(backend.ledger), backend.shared.profile(agent).queue, agent):
+        remark(f"Waiting: {advice}", "yellow")

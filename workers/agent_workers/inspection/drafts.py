@@ -1,0 +1,49 @@
+"""What running steps have streamed so far. It isn't committed yet, so only Redis has it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import redis
+
+from agent_core.values.events import RunEvent
+from agent_workers.ledger.rows import Run, Step, StepStatus
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.streams import wire
+
+_RECENT_MESSAGES = 1000
+
+_Attempt = tuple[str | None, int | None, int]
+"""A run's id, an effect's id and an attempt's number."""
+
+
+@dataclass
+class Drafts:
+    _texts: dict[_Attempt, str] = field(default_factory=dict)
+    _claimed_at: dict[_Attempt, float] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, broker: Broker, root: Run) -> Drafts:
+        """From the end of the run's stream. There are no drafts if Redis can't be reached."""
+        drafts = cls()
+        try:
+            recent = broker.redis.xrevrange(wire.stream_key(root), count=_RECENT_MESSAGES)
+        except redis.RedisError:
+            return drafts
+        for _, fields in reversed(recent):
+            if isinstance(live := wire.unpack(fields), wire.Live):
+                drafts._add(live)
+        return drafts
+
+    def of(self, step: Step) -> str | None:
+        """A running model call's text so far, or a running tool's latest progress."""
+        attempt = step.run_id, step.effect, step.number
+        from_an_earlier_claim = 0 < self._claimed_at.get(attempt, 0) < (step.started_at or 0)
+        return self._texts.get(attempt) if step.status == StepStatus.running and not from_an_earlier_claim else None
+
+    def _add(self, live: wire.Live) -> None:
+        attempt, before = (live.event.run_id, live.effect, live.attempt), ""
+        if live.event.event is RunEvent.run_response_content and live.offset:
+            before = self._texts.get(attempt, "…")  # the start may lie before the messages that were read
+        if live.began >= self._claimed_at.get(attempt, 0):
+            self._texts[attempt], self._claimed_at[attempt] = before + str(live.event.content or ""), live.began

@@ -1,0 +1,209 @@
+"""A run's steps as a tree, with each member's steps below the handoff that led to them.
+
+This module decides which steps are shown, their order, their times and why they wait. The command line and the pages
+only draw the result.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from math import inf
+
+import redis
+
+from agent_core.values.records import Spent
+from agent_workers.inspection.waiting import Circumstances, Reason
+from agent_workers.ledger import fleet, listings, outline
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.outline import FinishedStep, Outline
+from agent_workers.ledger.rows import Run, Step, StepStatus
+from agent_workers.transport.broker import Broker
+
+_SLOW_SECONDS = 1
+
+
+@dataclass(kw_only=True, eq=False)
+class TreeStep:
+    """One step in the tree, finished or open."""
+
+    source: FinishedStep | Step
+    attempt: int
+    worker: str | None
+    began: bool
+    start: float
+    """For a step that hasn't begun: when its wait began, or when it was cancelled."""
+    end: float
+    """For an open step: now."""
+    depth: int = 0
+    """How many handoffs lie above it."""
+    children: list[TreeStep] = field(default_factory=list)
+    """For a handoff: the member's steps."""
+    reason: Reason | None = None
+    """Why it waits."""
+    backoff: float | None = None
+    """For a step that was retried: the seconds until its next attempt. Set by `RunTree.add_backoffs`."""
+    tokens: int | None = None
+    """For a finished model call. Set by `RunTree.add_tokens`."""
+
+    @property
+    def kind(self) -> str:
+        return self.source.kind
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def status(self) -> str:
+        return self.source.status
+
+    @property
+    def child_run_id(self) -> str | None:
+        return self.source.child_run_id
+
+    @property
+    def open_step(self) -> Step | None:
+        return self.source if isinstance(self.source, Step) else None
+
+    @property
+    def entry(self) -> int | None:
+        """Its number in the journal, once it has finished."""
+        return self.source.entry if isinstance(self.source, FinishedStep) else None
+
+    @property
+    def error(self) -> str | None:
+        return self.source.error if isinstance(self.source, FinishedStep) else None
+
+    @property
+    def is_repeat(self) -> bool:
+        """Whether it is a later attempt that has begun. Before that, `attempt` is still the previous one's number."""
+        return self.began and self.attempt > 1
+
+    @property
+    def is_routine(self) -> bool:
+        """Every run reads and saves its session. Those steps are worth showing only if they were slow or went wrong."""
+        went_well = self.status == StepStatus.completed and self.attempt <= 1
+        return self.kind in ("prepare", "persist") and went_well and self.end - self.start < _SLOW_SECONDS
+
+
+class RunTree:
+    """The steps of a run and of the members below it, read when it is constructed. The run may itself be a member's."""
+
+    def __init__(self, ledger: Ledger, broker: Broker, run: Run) -> None:
+        self._ledger, self.run = ledger, run
+        self.outline = outline.read(ledger, run)
+        self._by_run = _steps_by_run(self.outline)
+        _attach_members(self.outline, self._by_run)
+        self.steps = list(_depth_first(self.steps_of(run), 0))
+        """All of them, each handoff followed by its member's."""
+        self.shown = [step for step in self.steps if not step.is_routine]
+        self.open = [step for step in self.steps if step.open_step]
+        self.redis_reachable = _answers_ping(broker) if self.open else True
+        """Redis is asked only if a step is open."""
+        if self.open:
+            self._add_reasons()
+
+    @property
+    def leaders(self) -> list[Run]:
+        """The runs above this one, from the top of the team down."""
+        found, run = [], self.run
+        while leader := self.outline.runs.get(run.parent_run_id or ""):
+            found.append(run := leader)
+        return found[::-1]
+
+    def steps_of(self, run: Run) -> list[TreeStep]:
+        """The steps of one run of the tree, without its members'."""
+        return _in_order(self._by_run[run.id])
+
+    def add_backoffs(self, steps: Iterable[TreeStep]) -> None:
+        """Sets `backoff` on these steps. It is read from their events, so ask only for the steps in view."""
+        retried = {step.entry: step for step in steps if step.entry and step.status == StepStatus.retried}
+        announced = outline.backoffs(self._ledger, self.outline.root, retried)
+        for entry, step in retried.items():
+            step.backoff = announced[entry] if entry in announced else self._time_to_next_attempt(step)
+
+    def add_tokens(self, steps: Iterable[TreeStep]) -> None:
+        """Sets `tokens` on these steps. It is read from their records, so ask only for the steps in view."""
+        calls = {step.entry: step for step in steps if step.entry and step.kind == "model"}
+        for entry, records in outline.records(self._ledger, self.outline.root, calls).items():
+            calls[entry].tokens = sum(each.usage.total_tokens for each in records if isinstance(each, Spent))
+
+    def _time_to_next_attempt(self, step: TreeStep) -> float | None:
+        """The backoff as measured, for a notification: no event announces its retries."""
+        for later in self._by_run[step.source.run]:
+            if later.began and later.start >= step.end and (later.name, later.attempt) == (step.name, step.attempt + 1):
+                return later.start - step.end
+        return None
+
+    def _add_reasons(self) -> None:
+        is_queued = any(step.status == StepStatus.queued for step in self.open)
+        circumstances = Circumstances(
+            now=self.outline.now,
+            agent=self.run.agent,
+            workers=fleet.alive(self._ledger),  # after the steps, or a worker that has just joined would look dead
+            first_in_session=listings.first_in_session_queue(self._ledger, self.run) if is_queued else None,
+            redis_reachable=self.redis_reachable,
+        )
+        for step in self.open:
+            step.reason = circumstances.explain(step.open_step) if step.open_step else None
+
+
+def _steps_by_run(tree: Outline) -> dict[int, list[TreeStep]]:
+    """By the run's key: its finished steps in the journal's order, then its open ones."""
+    by_run: dict[int, list[TreeStep]] = defaultdict(list)
+    for entry in tree.finished:
+        by_run[entry.run].append(_tree_step(entry, entry.attempt, entry.finished_at))
+    last_finished = {entry.run: entry.finished_at for entry in tree.finished}
+    for source in tree.open:
+        step = _tree_step(source, source.number, tree.now)
+        if source.status not in (StepStatus.running, StepStatus.waiting):  # its row may still name an earlier claim
+            step.began, step.worker, step.start = False, None, last_finished.get(source.run, tree.now)
+        by_run[source.run].append(step)
+    return by_run
+
+
+def _tree_step(source: FinishedStep | Step, attempt: int, end: float) -> TreeStep:
+    began = source.started_at is not None
+    return TreeStep(
+        source=source, attempt=attempt, worker=source.worker, began=began, start=source.started_at or end, end=end
+    )
+
+
+def _attach_members(tree: Outline, by_run: dict[int, list[TreeStep]]) -> None:
+    """Puts each step of a member below a handoff.
+
+    A member that paused or failed, and then went on, has a handoff for each stretch. A step belongs to the first
+    handoff that finished after it.
+    """
+    handoffs_to: dict[str | None, list[TreeStep]] = defaultdict(list)
+    for step in chain.from_iterable(by_run.values()):
+        handoffs_to[step.child_run_id].append(step)
+    for member in tree.runs.values():
+        handoffs = handoffs_to[member.run_id]
+        for step in by_run[member.id] if handoffs else ():
+            handoff = next((each for each in handoffs if (each.entry or inf) > (step.entry or inf)), handoffs[-1])
+            handoff.children.append(step)
+            # The ledger may have only the time at which the leader took the member's result.
+            handoff.start = min(handoff.start, step.start)
+
+
+def _depth_first(steps: list[TreeStep], depth: int) -> Iterator[TreeStep]:
+    for step in steps:
+        step.depth, step.children = depth, _in_order(step.children)
+        yield step
+        yield from _depth_first(step.children, depth + 1)
+
+
+def _in_order(steps: list[TreeStep]) -> list[TreeStep]:
+    return sorted(steps, key=lambda step: (step.start, step.source.effect or 0))
+
+
+def _answers_ping(broker: Broker) -> bool:
+    try:
+        broker.redis.ping()
+    except redis.RedisError:
+        return False
+    return True

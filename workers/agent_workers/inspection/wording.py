@@ -1,0 +1,21 @@
+"""Durations and counts in words."""
+
+from __future__ import annotations
+
+
+def duration(seconds: float) -> str:
+    """With at most two units, as in "250 ms" or "1 h 2 min"."""
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    whole = round(seconds)
+    for size, unit, part, smaller in ((86400, "d", 3600, "h"), (3600, "h", 60, "min"), (60, "min", 1, "s")):
+        if whole >= size:
+            return f"{whole // size} {unit} {whole % size // part} {smaller}".removesuffix(f" 0 {smaller}")
+    return f"{whole} s"
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 run" or "1,200 runs"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,96 @@
+"""Reading the outline of a top-level run and its members: which steps they have, without what was said in them.
+
+The outline stays small however long the messages are. Records and events are read apart, for chosen journal entries.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from agent_core.values.records import Record
+from agent_workers.ledger.codec import Codec, load_events
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import RUN_COLUMNS, Run, Step, read_run
+from agent_workers.ledger.tables import NOW, journal, runs, steps
+
+
+class FinishedStep(NamedTuple):
+    """A journal entry without its records and events."""
+
+    entry: int
+    run: int
+    effect: int | None
+    kind: str
+    name: str
+    status: str
+    attempt: int
+    worker: str | None
+    started_at: float | None
+    finished_at: float
+    error: str | None
+    child_run_id: str | None
+    has_records: bool
+    """Whether the entry added to its run's transcript."""
+
+
+@dataclass
+class Outline:
+    now: float
+    """On the database's clock, like every other time here."""
+    runs: dict[str, Run]
+    """By run id. The top-level run comes first."""
+    finished: list[FinishedStep]
+    """In the journal's order."""
+    open: list[Step]
+
+    @property
+    def root(self) -> Run:
+        return next(iter(self.runs.values()))
+
+
+_FINISHED = sa.select(*(journal.c[name] for name in FinishedStep._fields[:-1]), journal.c.records.is_not(None))
+
+
+def read(ledger: Ledger, run: Run) -> Outline:
+    """The outline of the whole tree that `run` belongs to."""
+    root = run.root_id
+    entries = _FINISHED.where(journal.c.root == root).order_by(journal.c.entry)
+    tree = sa.select(*RUN_COLUMNS).where((runs.c.id == root) | (runs.c.root == root)).order_by(runs.c.id)
+    with ledger.connect() as connection:
+        # Open steps are read first. A step that is committed between the two reads then shows up in both, and is
+        # filtered out below. In the other order it would show up in neither.
+        found = [Step.of(row) for row in connection.execute(sa.select(steps).filter_by(root=root))]
+        finished = [FinishedStep._make(row) for row in connection.execute(entries)]
+        members = {row.run_id: read_run(row) for row in connection.execute(tree)}
+        now = connection.execute(sa.select(NOW)).scalar_one()
+    committed = {(entry.run, entry.effect) for entry in finished if entry.effect is not None}
+    still_open = [step for step in found if (step.run, step.effect) not in committed]
+    return Outline(now, members or {run.run_id: run}, finished, still_open)
+
+
+def records(ledger: Ledger, root: Run, entries: Collection[int]) -> dict[int, list[Record]]:
+    """The records of these journal entries, by entry."""
+    codec = Codec(ledger, root)
+    return {entry: codec.records(text) for entry, text in _contents(ledger, root, entries, journal.c.records)}
+
+
+def backoffs(ledger: Ledger, root: Run, entries: Collection[int]) -> dict[int, float]:
+    """The seconds of backoff that these entries' `RunRetrying` events announced, by entry."""
+    return {
+        entry: event.delay
+        for entry, text in _contents(ledger, root, entries, journal.c.events)
+        for event in load_events(text, {}).values()
+        if event.delay is not None
+    }
+
+
+def _contents(ledger: Ledger, root: Run, entries: Collection[int], column: sa.Column[str]) -> list[Any]:
+    if not entries:
+        return []
+    wanted = (journal.c.root == root.id, journal.c.entry.in_(entries), column.is_not(None))
+    with ledger.connect() as connection:
+        return list(connection.execute(sa.select(journal.c.entry, column).where(*wanted).order_by(journal.c.entry)))
