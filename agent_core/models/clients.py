@@ -1,6 +1,9 @@
-"""One SDK client for each process and event loop, closed along with its loop.
+"""One HTTP client for each process and event loop, closed along with its loop.
 
 Addresses and credentials go with each request, so every model shares the client and its connections.
+
+The client is the aiohttp-backed one that `openai` exports. We don't wrap it in `AsyncOpenAI`: we build each request
+and parse each reply ourselves, so that class would only cost CPU, and add headers meant for OpenAI alone.
 """
 
 from __future__ import annotations
@@ -13,36 +16,17 @@ import ssl
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 import httpx2
-from openai import AsyncOpenAI, DefaultAioHttpClient, Omit
+from openai import DefaultAioHttpClient
 
 _TIMEOUT = httpx2.Timeout(None, connect=10)  # once connected, each request keeps a deadline of its own
 
-_clients: dict[asyncio.AbstractEventLoop, AsyncOpenAI] = {}
+_clients: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
 _lifetimes: dict[asyncio.AbstractEventLoop, AsyncGenerator[None, None]] = {}
 
 
-class _Client(AsyncOpenAI):
-    @property
-    def default_headers(self) -> dict[str, str | Omit]:
-        """The SDK's own include `OPENAI_CUSTOM_HEADERS` and the account's ids, which no other provider should see."""
-        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
-
-    def _idempotency_key(self) -> str:
-        return ""  # the SDK would draw a UUID for each request, and never send it
-
-    def _build_request(self, options: Any, **_: object) -> httpx2.Request:
-        """Our posts come with their address and body ready. The SDK's own way takes four times as long."""
-        given = {"Accept-Encoding": "gzip, deflate", **self.default_headers, **options.headers}
-        merged = {name.lower(): value for name, value in given.items()}
-        headers = {name: value for name, value in merged.items() if isinstance(value, str)}
-        limits = {"timeout": _TIMEOUT.as_dict()}
-        return httpx2.Request("POST", options.url, headers=headers, content=options.content, extensions=limits)
-
-
-async def client() -> AsyncOpenAI:
+async def client() -> httpx2.AsyncClient:
     loop = asyncio.get_running_loop()
     if loop not in _clients:
         _clients[loop] = _new_client()
@@ -54,14 +38,14 @@ async def client() -> AsyncOpenAI:
     return _clients[loop]
 
 
-def _new_client() -> AsyncOpenAI:
+def _new_client() -> httpx2.AsyncClient:
     # aiohttp takes half the CPU of the default transport, and its pool stays cheap with hundreds of connections.
-    http = DefaultAioHttpClient(
+    return DefaultAioHttpClient(
+        timeout=_TIMEOUT,
         verify=_ssl_context(),
         limits=httpx2.Limits(max_connections=0, keepalive_expiry=15),  # to aiohttp, 0 is no limit
         follow_redirects=False,  # a redirect would carry Azure's key header to another host
     )
-    return _Client(api_key="set by each request", max_retries=0, timeout=_TIMEOUT, http_client=http)
 
 
 @cache
@@ -75,7 +59,7 @@ async def _lifetime(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, Non
         yield
     finally:
         del _lifetimes[loop]
-        await _clients.pop(loop).close()
+        await _clients.pop(loop).aclose()
 
 
 async def _end(lifetime: AsyncGenerator[None, None]) -> None:

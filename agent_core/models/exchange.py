@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import ssl
 from collections.abc import Iterable
-from typing import Any
 
 import aiohttp
 import httpx2
@@ -21,15 +21,21 @@ from agent_core.models.loose import as_objects
 # After a stream's last event, the wait for the end of the body, without which the connection can't be used again.
 _LINGER = 0.25
 
-_CONNECTION_ERRORS = (openai.APIConnectionError, httpx2.HTTPError, httpx2.InvalidURL, aiohttp.ClientError)
+_CONNECTION_ERRORS = (httpx2.HTTPError, httpx2.InvalidURL, aiohttp.ClientError)
+_HEADERS = {
+    "accept-encoding": "gzip, deflate",
+    "accept": "application/json",
+    "content-type": "application/json",
+    "user-agent": f"_Client/Python {openai.__version__}",  # as release 0.1.0 sends it, since a gateway may match on it
+}
 
 
 async def exchange(url: str, headers: dict[str, str], body: bytes, into: Assembler, timeout: float | None) -> Reply:
-    sdk = await client()
+    http = await client()
     deadline = asyncio.timeout(timeout)
     try:
         async with deadline:
-            response = await _post(sdk, url, headers, body)
+            response = await _post(http, url, headers, body)
             try:
                 await _read(response, into, deadline, timeout)
             except ModelProviderError as error:
@@ -45,19 +51,30 @@ async def exchange(url: str, headers: dict[str, str], body: bytes, into: Assembl
     except _CONNECTION_ERRORS as error:
         # A whole answer is worth keeping even if the usage after it was lost.
         if not into.finished:
-            cause = error.__cause__ or error
-            raise ModelProviderError(f"Connection error: {str(cause) or type(cause).__name__}") from None
+            raise _connection_error(error.__cause__ or error) from None
     return into.reply()
 
 
-async def _post(sdk: openai.AsyncOpenAI, url: str, headers: dict[str, str], body: bytes) -> httpx2.Response:
-    sent: dict[str, Any] = {"Authorization": openai.omit, **headers}
+async def _post(http: httpx2.AsyncClient, url: str, headers: dict[str, str], body: bytes) -> httpx2.Response:
+    """Returns a successful response with its body unread, and raises for any other."""
+    merged = _HEADERS | {name.lower(): value for name, value in headers.items()}
     try:
-        return await sdk.post(url, cast_to=httpx2.Response, content=body, options={"headers": sent}, stream=True)
-    except openai.APIStatusError as refused:
-        error = failure(parse(refused.response.content), refused.status_code)
-        error.retry_after = retry_after(refused.response.headers) or error.retry_after
-        raise error from None
+        # `http.post` would also merge in the client's own headers and cookies, which costs CPU and isn't wanted.
+        response = await http.send(httpx2.Request("POST", url, headers=merged, content=body), stream=True)
+    except (httpx2.RequestError, ssl.SSLError) as broken:
+        raise _connection_error(broken) from None
+    if response.is_success:
+        return response
+    try:
+        error = failure(parse(await response.aread()), response.status_code)
+    finally:
+        await response.aclose()
+    error.retry_after = retry_after(response.headers) or error.retry_after
+    raise error
+
+
+def _connection_error(cause: BaseException) -> ModelProviderError:
+    return ModelProviderError(f"Connection error: {str(cause) or type(cause).__name__}")
 
 
 async def _read(response: httpx2.Response, into: Assembler, deadline: asyncio.Timeout, timeout: float | None) -> None:

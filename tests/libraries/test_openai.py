@@ -1,0 +1,39 @@
+"""What agent_core/models/clients.py assumes of `openai.DefaultAioHttpClient`. It uses nothing private of `openai`."""
+
+import asyncio
+
+import aiohttp
+import openai
+
+from agent_core import OpenAIChat
+from tests.models.wire import Wire, ask, request
+
+
+def test_requests_go_through_aiohttp_with_only_the_connecting_timed(monkeypatch):
+    timeouts, send = [], aiohttp.ClientSession.request
+
+    def noting(session, *arguments, **options):
+        timeouts.append((options["timeout"].sock_connect, options["timeout"].sock_read, session.connector.limit))
+        return send(session, *arguments, **options)
+
+    monkeypatch.setattr(aiohttp.ClientSession, "request", noting)
+    with Wire() as wire:
+        asyncio.run(OpenAIChat(base_url=wire.url, api_key="key").respond(request()))
+    assert timeouts == [(10, None, 0)], (
+        "DefaultAioHttpClient no longer hands our timeout and connection limit to aiohttp. "
+        "Adapt `_new_client` in agent_core/models/clients.py, or cap openai in pyproject.toml."
+    )
+
+
+def test_the_client_adds_no_header_of_its_own(monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-For-OpenAI: only")
+    with Wire() as wire:
+        ask(OpenAIChat(base_url=wire.url, api_key="key", default_headers={"ACCEPT": "*/*"}))
+    sent = sorted((name.lower(), value) for name, value in wire.requests[0].headers.items())
+    assert [header for header in sent if header[0] not in ("host", "content-length")] == [
+        ("accept", "*/*"),
+        ("accept-encoding", "gzip, deflate"),
+        ("authorization", "Bearer key"),
+        ("content-type", "application/json"),
+        ("user-agent", f"_Client/Python {openai.__version__}"),
+    ], "Every provider gets these headers. Keep any new one out in `_post` in agent_core/models/exchange.py."
