@@ -72,7 +72,8 @@ class LanceDb(EmbeddingStore):
         try:
             schema = self._table().schema
         except ValueError as error:
-            if "not found" in str(error):  # LanceDB has no error class for it
+            # LanceDB has no error class for a missing table. tests/libraries/test_lancedb.py checks these words.
+            if "not found" in str(error):
                 return None
             raise
         with suppress(KeyError, AttributeError):

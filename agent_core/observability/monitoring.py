@@ -125,7 +125,12 @@ def _context(headers: dict[str, str]) -> context.Context:
 
 
 class _PlannedIds:
-    """The API can't start a span with given ids, but the SDK asks each tracer's generator for them."""
+    """An id generator that lets `close_run` give a span the ids that `open_run` chose, perhaps in another process.
+
+    OpenTelemetry's API can't start a span with given ids. Its SDK takes a generator only for a whole provider, and the
+    provider is the application's. So we replace the undocumented `id_generator` attribute of our own tracer.
+    tests/libraries/test_opentelemetry.py checks that this still works.
+    """
 
     def __init__(self, fresh: Any) -> None:
         self._fresh = fresh

@@ -39,7 +39,12 @@ class Meter:
         return not gate.rate or self._calls.hit(parse(gate.rate), gate.key)
 
     def charge(self, gate: Gate, tokens: int) -> None:
-        """Counts what a reply used beyond its estimate, even past the limit: it has been spent."""
+        """Counts the tokens that a reply used beyond its estimate, even past the limit, since they are already spent.
+
+        The limiter's `hit` counts nothing past the limit, so this writes to its storage directly, with a limit too
+        high to reach. That assumes which key and window the limiter uses, which `limits` doesn't document.
+        tests/libraries/test_limits.py checks it.
+        """
         if gate.tokens_per_minute and tokens > 0:
             key = RateLimitItemPerMinute(gate.tokens_per_minute).key_for(gate.key)
             self._storage.acquire_sliding_window_entry(key, 2**50, 60, tokens)

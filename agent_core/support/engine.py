@@ -77,9 +77,13 @@ class _Pool(sa.QueuePool):
     """Connects only once it has a place for the connection, so a failure passes that place to a waiting thread.
 
     `QueuePool` wakes nobody when a first attempt fails, and its waiting threads would sit out their whole timeout.
+
+    SQLAlchemy has no public way to delay the connecting, so this class uses three private names:
+    `_create_connection`, `_ConnectionRecord` and `_sqla_logger_namespace`. tests/libraries/test_sqlalchemy.py checks
+    them.
     """
 
-    _sqla_logger_namespace = "sqlalchemy.pool.impl.QueuePool"
+    _sqla_logger_namespace = "sqlalchemy.pool.impl.QueuePool"  # so that SQLAlchemy's log settings still apply
 
     def _create_connection(self) -> sa.pool.ConnectionPoolEntry:
         return _ConnectionRecord(self, connect=False)

@@ -132,7 +132,11 @@ class _Impatient(psycopg.Connection[Any]):
     """Never waits for ever. As it is, it suits a question that the server answers at once."""
 
     def wait(self, gen: PQGen[T], interval: float = _TICK_SECONDS, *more: Any, **options: Any) -> T:
-        """psycopg does all its waiting for the server here, for a commit or a rollback too."""
+        """Overrides the method in which psycopg does all its waiting for the server, even for a commit or rollback.
+
+        psycopg doesn't document this method or the generator that it takes, but has no other way to bound a wait on
+        the client's side. tests/libraries/test_psycopg.py checks what we rely on.
+        """
         return super().wait(self._watching(gen, interval), interval, *more, **options)
 
     def _watching(self, gen: PQGen[T], interval: float) -> PQGen[T]:

@@ -25,10 +25,10 @@ from agent_core.support.per_process import per_process
 with needs_extra("mcp"):
     import anyio
     import httpx2
-    from mcp import Client, StdioServerParameters
+    from mcp import Client, ConnectionClosedError, RequestTimeoutError, SessionNotFoundError, StdioServerParameters
     from mcp.client.stdio import stdio_client
     from mcp.client.streamable_http import streamable_http_client
-    from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+
 
 T = TypeVar("T")
 Streams = tuple[Any, Any]
