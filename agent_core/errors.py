@@ -119,8 +119,17 @@ class StructuredOutputError(ModelProviderError):
 
     code = "structured_output"
 
-    def __init__(self, message: str, *args: Any, content: str = "", **options: Any) -> None:
-        super().__init__(message, *args, **options)
+    def __init__(
+        self,
+        message: str,
+        status_code: int = 502,
+        model_name: str | None = None,
+        model_id: str | None = None,
+        *,
+        retry_after: float | None = None,
+        content: str = "",
+    ) -> None:
+        super().__init__(message, status_code, model_name, model_id, retry_after=retry_after)
         self.content = content
 
 

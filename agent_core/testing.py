@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from agent_core.models.base import Model, ModelRequest, Reply, ToolCall
 from agent_core.values.response import as_text
@@ -25,6 +25,14 @@ def call(name: str, /, **arguments: Any) -> ToolCall:
     return ToolCall(name, json.dumps(arguments))
 
 
+class _ModelOptions(TypedDict, total=False):
+    """The fields of `Model` as keywords, for type checkers. A test keeps the two lists the same."""
+
+    max_retries: int
+    requests_per_minute: int | None
+    tokens_per_minute: int | None
+
+
 class ScriptedModel(Model):
     """Gives its replies in order, and starts over when a new run finds them used up.
 
@@ -37,8 +45,11 @@ class ScriptedModel(Model):
 
     provider = "Scripted"
 
-    def __init__(self, *replies: Any, id: str = "scripted", seconds_per_word: float = 0, **options: Any) -> None:
-        super().__init__(id=id, **{"max_retries": 0, **options})
+    def __init__(
+        self, *replies: Any, id: str = "scripted", seconds_per_word: float = 0, **options: Unpack[_ModelOptions]
+    ) -> None:
+        options.setdefault("max_retries", 0)
+        super().__init__(id=id, **options)
         self.seconds_per_word = seconds_per_word
         self.requests: list[ModelRequest] = []
         """The latest requests that this process received."""

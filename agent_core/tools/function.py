@@ -7,11 +7,18 @@ from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
 from agent_core.models.schema import strict_schema
 from agent_core.support.parameters import check_types
+from agent_core.tools.options import OptionsButName, ToolOptions
 from agent_core.tools.signature import Signature, declared
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Owner = TypeVar("Owner")
+F = TypeVar("F", bound=Callable[..., Any])
+F_co = TypeVar("F_co", covariant=True)
 
 _PAUSES = ("requires_confirmation", "requires_user_input", "external_execution")
 
@@ -99,7 +106,9 @@ class Function:
             raise ValueError(f"Tool {self.name!r} has no parameter {unknown[0]!r}, which user_input_fields names.")
 
     @classmethod
-    def from_callable(cls, function: Callable[..., Any], name: str | None = None, **options: Any) -> Function:
+    def from_callable(
+        cls, function: Callable[..., Any], name: str | None = None, **options: Unpack[OptionsButName]
+    ) -> Function:
         if isinstance(function, Function):
             return replace(function, name=name or function.name, **options)
         own_name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
@@ -165,11 +174,46 @@ def _strictness(asked: bool | None, schema: dict[str, Any] | None) -> dict[str, 
     return {} if asked is None else {"strict": schema is not None}
 
 
+class Exactly(Generic[F]):
+    """Keeps mypy from merging the signatures of the tools in a list into one signature that fits none of them."""
+
+
+class TypedFunction(Function, Generic[F_co]):
+    """What `tool` returns, as a type checker sees it: a `Function` that is called like the function that it wraps.
+
+    At run time `tool` returns a plain `Function`. The type parameter is the whole callable and not a `ParamSpec`,
+    because mypy would infer `list[object]` for a list of tools whose `ParamSpec`s differ.
+    """
+
+    if TYPE_CHECKING:
+
+        class _Call:
+            """Gives `__call__` the wrapped function's type. A tool taken from a mixed list accepts any arguments."""
+
+            @overload
+            def __get__(self, instance: TypedFunction[Exactly[F]], owner: type | None = None) -> F: ...
+            @overload
+            def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]: ...
+            def __get__(self, instance: object, owner: type | None = None) -> Any: ...
+
+        __call__: ClassVar[_Call]
+
+        @overload
+        def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+        @overload
+        def __get__(
+            self: TypedFunction[Exactly[Callable[Concatenate[Owner, P], R]]], instance: Owner, owner: type | None = None
+        ) -> TypedFunction[Exactly[Callable[P, R]]]: ...
+        @overload
+        def __get__(self, instance: object, owner: type | None = None) -> Function: ...
+        def __get__(self, instance: object, owner: type | None = None) -> Function: ...
+
+
 @overload
-def tool(function: Callable[..., Any], /, **options: Any) -> Function: ...
+def tool(function: F, /, **options: Unpack[ToolOptions]) -> TypedFunction[Exactly[F]]: ...
 @overload
-def tool(**options: Any) -> Callable[[Callable[..., Any]], Function]: ...
-def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+def tool(**options: Unpack[ToolOptions]) -> Callable[[F], TypedFunction[Exactly[F]]]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Makes a `Function` of a function, as `@tool` or `@tool(...)` with the fields of `Function` as options."""
     known = {field.name for field in fields(Function)} - {"entrypoint"}
     if unknown := sorted(set(options) - known):

@@ -9,13 +9,13 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from agent_core.support.extras import needs_extra
 from agent_core.tools.function import Function
 from agent_core.tools.mcp_connection import Address, Command, Connection, on_mcp_loop
 from agent_core.tools.signature import Signature
-from agent_core.tools.toolkit import Toolkit
+from agent_core.tools.toolkit import Toolkit, ToolkitOptions
 
 with needs_extra("mcp"):
     from mcp import Client, types
@@ -49,7 +49,7 @@ class MCPTools(Toolkit):
         headers: Mapping[str, str] | None = None,
         timeout: float = 60,
         name: str = "mcp",
-        **options: Any,
+        **options: Unpack[ToolkitOptions],
     ) -> None:
         if timeout <= 0:
             raise ValueError("MCPTools' timeout must be above zero.")

@@ -4,9 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from agent_core.tools.function import Function
+
+
+class ToolkitOptions(TypedDict, total=False):
+    """The keywords that a subclass passes on to `Toolkit`, for type checkers. A test keeps the two lists the same."""
+
+    tools: Sequence[Callable[..., Any]] | None
+    instructions: str | None
+    add_instructions: bool
+    include_tools: Sequence[str] | None
+    exclude_tools: Sequence[str] | None
+    requires_confirmation_tools: Sequence[str] | None
+    external_execution_required_tools: Sequence[str] | None
+    stop_after_tool_call_tools: Sequence[str] | None
+    show_result_tools: Sequence[str] | None
+    cache_results: bool
+    cache_ttl: float
+    cache_dir: str | Path | None
 
 
 class Toolkit:
@@ -53,7 +70,8 @@ class Toolkit:
         self._offered.append(made.name)
         if made.name in self.exclude_tools or (self.include_tools is not None and made.name not in self.include_tools):
             return
-        options = {option: True for option, names in self._flagged.items() if made.name in names} | self._cache
+        options: dict[str, Any] = {option: True for option, names in self._flagged.items() if made.name in names}
+        options |= self._cache
         self._functions[made.name] = Function.from_callable(made, None, **options) if options else made
 
     def check(self) -> None:
