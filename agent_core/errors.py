@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 
 
 class AgentError(Exception):
-    """Base of this project's errors. `code` names the kind wherever an error travels as JSON."""
+    """Base of this project's errors. `code` identifies the class when an error is stored or sent as JSON."""
 
     code: ClassVar[str] = "error"
 
@@ -79,6 +79,8 @@ class ModelProviderError(AgentError):
 
 
 class _Final(ModelProviderError):
+    """A model error that a retry can't fix, whatever its status."""
+
     @property
     def retryable(self) -> bool:
         return False
@@ -134,7 +136,7 @@ class StructuredOutputError(ModelProviderError):
 
 
 class _Message(Protocol):
-    """Stands for `Message`, which this module can't import: the values import these errors."""
+    """Stands in for `Message`. This module can't import it, because `agent_core.values` imports these errors."""
 
     role: str
     keep_in_history: bool

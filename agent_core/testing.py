@@ -1,4 +1,4 @@
-"""A model for tests and demonstrations, which says what it is told to."""
+"""A model for tests and demonstrations, which replies from a script."""
 
 from __future__ import annotations
 
@@ -74,15 +74,22 @@ class ScriptedModel(Model):
 
 
 class _Script:
-    """Finds the reply that a request is due. Each is marked with its place, and comes back in the next request."""
+    """Chooses the reply for each request.
+
+    Each reply carries its index in `provider_data`, so the run's next request shows how far the run has got.
+    """
 
     def __init__(self, model_id: str, replies: Sequence[Any]) -> None:
         self._model_id, self._replies = model_id, replies
         self._opening = 0
-        """Where the latest run began."""
+        """The index at which the latest run started."""
         self._next_opening = 0
         self._failures: Counter[tuple[int, str]] = Counter()
-        """A failure leaves no message to carry a mark, and a failed run that is retried counts attempts afresh."""
+        """How often each request has failed.
+
+        A failure leaves no message to carry an index, and `request.attempt` starts again at 1 when a failed run is
+        retried.
+        """
 
     def turn_to(self, request: ModelRequest) -> tuple[int, Any]:
         place = self._place(request)
@@ -112,7 +119,7 @@ class _Script:
         return min(index, count - 1)
 
     def _opening_after(self, index: int) -> int:
-        """Just past the answer with which the run that is at `index` will end."""
+        """The index at which the next run starts: just after the answer that will end the run now at `index`."""
         ends = (place + 1 for place in range(index, len(self._replies)) if _is_an_answer(self._replies[place]))
         return next(ends, 0) % len(self._replies)
 

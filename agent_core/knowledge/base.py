@@ -48,7 +48,7 @@ class DocumentKnowledgeBase(AgentKnowledge):
     documents: list[Document] = field(default_factory=list, repr=False)
 
     def __post_init__(self) -> None:
-        # Known without loading, so a worker can name them even where the store can't.
+        # Set before any load, so that a worker can list the keys even if the store can't.
         self._loaded_keys = metadata_keys(self.documents)
 
     def load(self, recreate: bool = False) -> None:

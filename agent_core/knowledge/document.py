@@ -16,7 +16,7 @@ class Document:
     """JSON values that filters can match."""
 
     def __post_init__(self) -> None:
-        # A run without filters passes None.
+        # A caller may pass a run's filters as the metadata, and those are None if the run has none.
         self.meta_data = dict(self.meta_data or {})
 
     def hit(self) -> dict[str, Any]:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 Vector = list[float]
 
-# The API counts tokens. No token is shorter than a byte, so counting bytes is safe, and needs no tokenizer.
+# The API's limits are in tokens. A token is at least one byte, so counting bytes is safe and needs no tokenizer.
 MAX_INPUT_BYTES = 8191
 MAX_REQUEST_BYTES = 300_000
 MAX_REQUEST_INPUTS = 2048
@@ -136,7 +136,7 @@ def _http() -> httpx2.Client:
 def _pieces(text: str) -> Iterator[str]:
     rest = memoryview(text.encode())
     while rest:
-        # A character that the cut divides is left out of this piece, and so opens the next.
+        # If the cut falls inside a character, decoding drops that character, and the next piece starts with it.
         piece = str(rest[:MAX_INPUT_BYTES], errors="ignore")
         rest = rest[len(piece.encode()) :]
         yield piece
@@ -173,7 +173,7 @@ class FastEmbedEmbedder(Embedder):
     """Where models are kept. Unset: `FASTEMBED_CACHE_PATH`, else the system's temporary folder."""
 
     def get_embeddings(self, texts: list[str]) -> list[Vector]:
-        # fastembed's own batches of 256 passages take gigabytes.
+        # fastembed's default batch of 256 passages takes gigabytes of memory.
         return [vector.tolist() for vector in self._model().passage_embed(clean(texts), batch_size=16)]
 
     def get_embedding(self, text: str) -> Vector:

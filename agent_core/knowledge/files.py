@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 HEADINGS = re.compile(r"#{1,6} .*(\n+#{1,6} .*)*")
 
 Location = str | Path | dict[str, Any]
-"""A file or folder, or a dict of its `path`, its passages' `metadata`, and an `id` that outlasts a change of path."""
+"""A file or folder. Or a dict with its `path`, `metadata` for its passages, and an `id` that stays if it moves."""
 
 
 @dataclass
@@ -41,7 +41,7 @@ class LoadReport:
 class Root(NamedTuple):
     path: Path
     source: str
-    """What the store knows it by: its id, or else its absolute path."""
+    """Its name in the store: its id, or else its absolute path."""
     meta_data: dict[str, Any]
 
 
@@ -55,7 +55,7 @@ class File(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class FileKnowledgeBase(AgentKnowledge, ABC):
-    """Only `load` touches the files, so a worker that searches doesn't need them."""
+    """Knowledge from files. Only `load` reads them, so a worker that only searches doesn't need them."""
 
     path: Location | Sequence[Location]
     formats: Sequence[str]
@@ -97,7 +97,7 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
 
     @abstractmethod
     def _passages(self, path: Path) -> Iterable[tuple[str, dict[str, Any]]]:
-        """Each passage of the file, with the metadata that is its alone."""
+        """Each passage of the file, with the metadata that applies only to that passage, such as its page."""
 
     def _split(self, text: str, markdown: bool = False) -> list[str]:
         with needs_extra("documents"):
@@ -113,7 +113,7 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
             raise FileNotFoundError(f"There is no file or folder at {root.path}.")
         paths = sorted(filter(self._has_format, _walk(root.path, report)))
         if not paths:
-            # Going on would empty the store over a mistyped path or an unmounted volume.
+            # Carrying on would empty the store just because of a mistyped path or an unmounted volume.
             raise FileNotFoundError(f"{root.path} holds no readable {', '.join(self.formats)} files.")
         names = {path: path.relative_to(root.path).as_posix() for path in paths}
         return [File(path, clean(f"{root.source}/{name}"), name, root.meta_data) for path, name in names.items()]
@@ -122,7 +122,10 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
         return path.name.lower().endswith(tuple(suffix.lower() for suffix in self.formats))
 
     def _removed(self, unseen: set[str], report: LoadReport) -> dict[str, Path]:
-        """Other knowledge bases may share the store, so only files that this one would have found count."""
+        """The stored sources whose files have been deleted.
+
+        Other knowledge bases may share the store, so this counts only files that this one would have loaded.
+        """
         paths = {
             source: root.path / source.removeprefix(f"{root.source}/")
             for source in sorted(unseen)
@@ -138,7 +141,10 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
         }
 
     def _warn_of_copies(self, others: set[str], new: Iterable[File]) -> None:
-        """Only the user can tell a folder that has moved from another of the same name, so nothing is dropped."""
+        """Warns if a new file looks like a stored one whose folder has moved.
+
+        Nothing is dropped, because only the user can tell a moved folder from another of the same name.
+        """
         by_ending = {Path(source).parts[-2:]: source for source in sorted(others)}
         for file in new:
             if twin := by_ending.get(file.path.parts[-2:]):
@@ -204,7 +210,11 @@ class PDFKnowledgeBase(FileKnowledgeBase):
 
 
 def _attach_headings(chunks: list[str]) -> list[str]:
-    """The splitter cuts a long section off its heading. Alone, that would outrank the passage with the answer."""
+    """Joins each chunk that holds only headings to the next chunk.
+
+    The splitter separates a long section from its heading, and in a search the bare heading would outrank the passage
+    with the answer.
+    """
     passages: list[str] = []
     for chunk in chunks:
         if passages and HEADINGS.fullmatch(passages[-1]):
@@ -219,9 +229,9 @@ def _root(location: Location) -> Root:
         location = {"path": location}
     if "path" not in location or location.keys() - {"path", "metadata", "id"}:
         raise ValueError(f"An entry of path has the keys {list(location)}. It takes 'path', 'metadata' and 'id'.")
-    # Links stay unresolved, so a `current` link that moves to each new release names the same files.
+    # Symlinks aren't resolved, so files keep their names when a `current` link moves to a new release.
     path = Path(os.path.normpath(Path(location["path"]).expanduser().absolute()))
-    # Quoted, so that the id "a/b" is no subfolder of the id "a".
+    # Quoted, so that the id "a/b" doesn't look like a subfolder of the id "a".
     source = path.as_posix() if location.get("id") is None else f"id:{quote(str(location['id']), safe='')}"
     return Root(path, clean(source), location.get("metadata") or {})
 

@@ -99,7 +99,7 @@ class LanceDb(EmbeddingStore):
             table = self._table()
             if rows:
                 table.merge_insert("key").when_matched_update_all().when_not_matched_insert_all().execute(data)
-            # Last, so that a crash leaves a passage too many, which the next load removes.
+            # Delete last. A crash then leaves an extra passage and not a missing one, and the next load removes it.
             for keys in batched(stale):
                 table.delete(f"key IN ({_quoted(keys)})")
             if table.stats()["fragment_stats"]["num_small_fragments"] > MAX_SMALL_FRAGMENTS:
@@ -122,7 +122,7 @@ class LanceDb(EmbeddingStore):
         return _connect(self._folder).open_table(self.table_name)
 
     def _lock(self) -> FileLock:
-        """Without it, two processes that merge the same new row both add it."""
+        """The lock for writers. Without it, two processes that merge the same new row would both add it."""
         self._folder.mkdir(parents=True, exist_ok=True)
         return FileLock(self._folder / "write.lock")
 
@@ -149,7 +149,10 @@ def _record(row: Row, vector: Sequence[float]) -> dict[str, Any]:
 
 
 def _pairs(meta_data: dict[str, Any]) -> list[str]:
-    """A digest of each key with its value. LanceDB's SQL has no parameters, so a filter enters it only as these."""
+    """A digest of each key with its value.
+
+    LanceDB's SQL has no bound parameters, so we put only these digests in a query, and never a filter's own text.
+    """
     return [digest(pair) for pair in meta_data.items()]
 
 

@@ -37,7 +37,7 @@ LAYOUT = sa.text("""
     ORDER BY attnum
 """)
 
-# From 0.8, the index goes on searching when a filter rejects its first candidates.
+# From pgvector 0.8 on, an iterative scan keeps searching the index when a filter rejects the first candidates.
 TUNE_SEARCH = sa.text("""
     SELECT set_config('hnsw.ef_search', :candidates, true),
            CASE WHEN string_to_array(extversion, '.')::int[] >= '{0,8}'
@@ -79,7 +79,11 @@ class PgVector(EmbeddingStore):
         return self.exists() and bool(self._read(sa.select(rows.key).where(rows.name == clean(name)).limit(1)))
 
     def filter_keys(self) -> list[str]:
-        """Hops along an index from one set of keys to the next, so the cost doesn't grow with the table."""
+        """The metadata keys of the stored documents.
+
+        The query skips along the `meta_keys` index and reads one row for each distinct set of keys, so its cost doesn't
+        grow with the table.
+        """
         if not self.exists():
             return []
         rows = self._table.c
@@ -132,14 +136,16 @@ class PgVector(EmbeddingStore):
         query = sa.select(rows.content, rows.id, rows.name, rows.meta_data).limit(limit)
         for key, value in filters.items():
             query = query.where(rows.meta_data.contains({key: value}))
-            if isinstance(value, list | dict):  # containment, which the index serves, also accepts a part of these
+            # `contains` can use the index, but it also matches a larger list or dict.
+            if isinstance(value, list | dict):
                 query = query.where(rows.meta_data[key] == sa.literal(value, JSONB))
         distance = rows.embedding.cosine_distance(vector)
         with self._transaction() as connection:
             connection.execute(TUNE_SEARCH, {"candidates": str(min(max(100, 2 * limit), 1000))})
             found = connection.execute(query.order_by(distance)).all()
             if len(found) < limit:
-                # The index may have given up early. It can't serve a sum, so this compares every matching row.
+                # The index search may have stopped early. Adding 0 keeps PostgreSQL from using the index, so this
+                # compares every matching row.
                 found = connection.execute(query.order_by(distance + 0)).all()
         return [Document(*row) for row in found]
 
@@ -153,7 +159,7 @@ class PgVector(EmbeddingStore):
         return int(columns["embedding"].size)
 
     def _make_table(self, connection: sa.Connection) -> None:
-        lock_name(connection, "schema")  # shared with the other stores: even IF NOT EXISTS fails in a race
+        lock_name(connection, "schema")  # the other stores take this lock too: even IF NOT EXISTS fails in a race
         try:
             connection.execute(sa.text("CREATE EXTENSION IF NOT EXISTS vector"))
         except sa.exc.DBAPIError as error:
@@ -163,7 +169,7 @@ class PgVector(EmbeddingStore):
                 f"{self._label} needs the pgvector extension. Install it on the server, "
                 f"and have a superuser run CREATE EXTENSION vector. PostgreSQL said: {error.orig}"
             ) from error
-        if not sa.inspect(connection).has_schema(self.schema):  # asking takes fewer privileges than IF NOT EXISTS
+        if not sa.inspect(connection).has_schema(self.schema):  # this needs fewer privileges than IF NOT EXISTS
             connection.execute(sa.schema.CreateSchema(self.schema))
         self._table.create(connection)
 
@@ -173,7 +179,7 @@ class PgVector(EmbeddingStore):
 
     @contextmanager
     def _writing(self) -> Iterator[sa.Connection]:
-        """Writers take turns, so they can't deadlock or drop the table under each other."""
+        """A transaction that excludes other writers, so that they can't deadlock, or drop a table that is in use."""
         with self._transaction() as connection:
             limit_idling(connection)
             lock_name(connection, "knowledge", self.schema, self.table_name)
@@ -181,7 +187,7 @@ class PgVector(EmbeddingStore):
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:
-        # Whatever a given engine's own level, a writer must see what the one before it committed.
+        # A writer must see what the previous one committed, even if the user's engine has a stricter isolation level.
         with connected(self._engine()) as connection:
             connection.execution_options(isolation_level="READ COMMITTED")
             with connection.begin():

@@ -1,4 +1,4 @@
-"""Getting the text out of a file, or the reason why there is none."""
+"""Reads the text of a file, or raises with the reason why it can't be read."""
 
 from __future__ import annotations
 

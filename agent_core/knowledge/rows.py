@@ -34,7 +34,7 @@ class Row:
         return cls(
             # Metadata is part of the identity: two tenants who store the same text each get a copy.
             key=digest([source, name, content, meta_data] if id_ is None else id_),
-            # One model's vectors mean nothing to another, even of the same size.
+            # The model is part of the version: two models' vectors can't be compared, even at the same size.
             version=digest([model, id_, name, content, meta_data, source]),
             source=source,
             id=id_,
@@ -45,7 +45,10 @@ class Row:
 
 
 def storable(label: str, values: dict[str, Any]) -> dict[str, Any]:
-    """The values as any store gives them back. Filters pass through here too, so that they compare alike."""
+    """The values as they would come back from a store.
+
+    Filters get the same treatment, so that the two compare equal.
+    """
     require_json(label, values)
     return clean(dict(json.loads(json.dumps(values), parse_float=_number)))
 
@@ -55,6 +58,6 @@ def digest(value: object) -> str:
 
 
 def _number(text: str) -> float:
-    """JSON has one kind of number: 2.0 is 2."""
+    """Parses a number so that 2.0 and 2, which are equal in JSON, get the same digest."""
     number = float(text)
     return int(number) if number.is_integer() else number

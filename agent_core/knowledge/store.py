@@ -61,7 +61,7 @@ class EmbeddingStore(VectorDb):
 
     def sync(self, sources: Sources, recreate: bool = False) -> None:
         if recreate:
-            self._dimensions()  # refuses someone else's table before any embedding is paid for
+            self._dimensions()  # raises if the table isn't ours, before any embedding is paid for
             rows = [row for source, documents in sources for row in self._rows(clean(source), documents)]
             self._write(self._embed(rows), stale=[], recreate=True)
             return
@@ -76,7 +76,10 @@ class EmbeddingStore(VectorDb):
         return self._nearest(vector, limit, storable("filters", filters or {}))
 
     def _changes(self, sources: Sources) -> Iterable[tuple[list[Row], list[str]]]:
-        """Rows to write and keys to remove, in groups of whole sources: a failure leaves none half replaced."""
+        """Batches of rows to write and keys to remove.
+
+        A source is never split between batches, so a failure can't leave one half replaced.
+        """
         new: list[Row] = []
         stale: list[str] = []
         for source, documents in sources:
@@ -110,7 +113,7 @@ class EmbeddingStore(VectorDb):
         return vector
 
     def _usable(self) -> bool:
-        """Whether the table exists. One that doesn't fit the embedder is refused."""
+        """Whether the table exists. Raises `Conflict` if its vectors aren't of the embedder's size."""
         dimensions = self._dimensions()
         if dimensions not in (None, self.embedder.dimensions):
             raise Conflict(
@@ -145,11 +148,11 @@ class EmbeddingStore(VectorDb):
 
     @abstractmethod
     def _write(self, rows: list[Embedded], stale: list[str], recreate: bool = False) -> None:
-        """As the only writer: makes the table if need be, stores `rows` and removes the `stale` keys."""
+        """Under a write lock, makes the table if it is missing, stores `rows` and removes the `stale` keys."""
 
     @abstractmethod
     def _nearest(self, vector: Vector, limit: int, filters: Filters) -> list[Document]:
-        """The matching rows by cosine distance: `limit` of them, if there are so many."""
+        """The `limit` nearest rows that match the filters, by cosine distance. Fewer only if fewer match."""
 
 
 def batched(items: list[T]) -> list[list[T]]:

@@ -1,4 +1,4 @@
-"""The interface of a vector store, for ours and for users' own."""
+"""The interface of a vector store. Our stores implement it, and so can a user's."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class VectorDb(ABC):
         """The nearest documents whose metadata equals every filter, best first."""
 
     def missing(self, documents: list[Document]) -> list[Document]:
-        """Those of the documents that aren't stored yet."""
+        """The documents that aren't stored yet."""
         return [document for document in documents if not self.doc_exists(document)]
 
     def filter_keys(self) -> list[str]:

@@ -13,11 +13,11 @@ from agent_core.values.memory_edits import MemoryEdit, edited
 class MemoryDb(Tenanted, ABC):
     @abstractmethod
     def read(self, user_id: str) -> list[UserMemory]:
-        """Oldest first."""
+        """The user's memories, oldest first."""
 
     @abstractmethod
     def apply(self, user_id: str, edits: list[MemoryEdit]) -> None:
-        """All or nothing."""
+        """Applies all of the edits, or none of them."""
 
 
 class InProcessMemoryDb(MemoryDb):

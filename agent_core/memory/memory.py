@@ -35,7 +35,7 @@ class Memory:
         return self._put(memory.memory_id or new_id(), memory, user_id)
 
     def replace_user_memory(self, memory_id: str, memory: UserMemory, user_id: str | None = None) -> str | None:
-        """Gives None, and changes nothing, if the user has no such memory."""
+        """Returns the memory's id. If the user has no such memory, changes nothing and returns None."""
         known = any(each.memory_id == memory_id for each in self.get_user_memories(user_id))
         return self._put(memory_id, memory, user_id) if known else None
 

@@ -1,4 +1,4 @@
-"""What building a reply has in common on every API."""
+"""The parts of building a reply that Chat Completions and the Responses API share."""
 
 from __future__ import annotations
 
@@ -13,11 +13,14 @@ from agent_core.values.usage import Usage
 
 
 class Assembler(ABC):
-    """Builds one reply. A plain reply is treated as a stream of one event, so both are mended by the same code."""
+    """Builds one reply from a provider's events.
+
+    A reply that isn't streamed counts as a stream of one event, so the same code handles providers' quirks in both.
+    """
 
     def __init__(self, on_text: Callable[[str], None] | None) -> None:
         self.finished = False
-        """The provider has said that the answer is whole."""
+        """The provider has said that the answer is complete."""
         self.closed = False
         """Nothing more will follow, not even usage."""
         self._on_text = on_text
@@ -27,11 +30,11 @@ class Assembler(ABC):
 
     @abstractmethod
     def add(self, event: Json) -> bool:
-        """Takes an event of a stream, and tells whether it was progress."""
+        """Adds one event of a stream. Returns whether it brought new output, which restarts the timeout."""
 
     @abstractmethod
     def add_whole(self, body: Json) -> None:
-        """Takes a plain reply."""
+        """Adds the body of a reply that wasn't streamed."""
 
     @abstractmethod
     def _build(self) -> Reply: ...
@@ -69,7 +72,7 @@ def join_pairs(text: str) -> str:
 
 
 def argument_text(arguments: object) -> str:
-    """Some servers send a call's arguments as an object instead of its text."""
+    """A tool call's arguments as JSON text. Some servers send them as an object instead."""
     if arguments is None:
         return ""
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
@@ -81,7 +84,7 @@ def read_usage(usage: Json) -> Usage:
     output_details = as_object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
     read = as_count(usage.get("prompt_tokens") or usage.get("input_tokens"))
     written = as_count(usage.get("completion_tokens") or usage.get("output_tokens"))
-    # Gemini bills its thinking, but shows it only in the total.
+    # Gemini bills for thinking tokens, but counts them only in the total.
     unlisted = max(0, as_count(usage.get("total_tokens")) - read - written) if read else 0
     return Usage(
         input_tokens=read,

@@ -22,14 +22,14 @@ class ModelRequest:
     on_text: Callable[[str], None] | None = None
     """Set when the caller streams: call it with each piece of the reply's content as it arrives."""
     attempt: int = 1
-    """1, and one more for each time that this model has failed this request."""
+    """Starts at 1, and goes up each time that this model fails this request."""
 
 
 @dataclass
 class ToolCall:
     name: str
     arguments: str = ""
-    """JSON text, as the model wrote it. The runtime deals with blank and broken text."""
+    """JSON text, as the model wrote it. It may be blank or invalid: the runtime handles both."""
     id: str = ""
     """The runtime replaces an id that is empty or was used before."""
 
@@ -42,12 +42,12 @@ class Reply:
     cut: bool = False
     """The reply hit a length limit, so its last tool call isn't run and its text isn't parsed."""
     provider_data: dict[str, Any] | None = None
-    """JSON that comes back on this reply's `Message` in later requests."""
+    """JSON that the model needs again. Later requests carry it on this reply's `Message`."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)  # a generated repr could print a key
 class Model(ABC):
-    """Subclass this and write `respond`. Retries, limits, fallbacks and cancellation are the runtime's."""
+    """Subclass this and write `respond`. The runtime handles retries, limits, fallbacks and cancellation."""
 
     provider: ClassVar[str] = "Custom"
 
@@ -57,14 +57,14 @@ class Model(ABC):
     requests_per_minute: int | None = None
     """Shared by every model with this `endpoint` and `id`."""
     tokens_per_minute: int | None = None
-    """Likewise."""
+    """Shared in the same way as `requests_per_minute`."""
 
     @abstractmethod
     async def respond(self, request: ModelRequest) -> Reply:
         """Makes one request, with no retry. A failure raises `ModelProviderError`."""
 
     def check(self) -> None:  # noqa: B027
-        """Raises if the model can't work as it is set up, such as without a key. Workers ask when they start."""
+        """Raises if the model can't work as it is set up, such as without a key. Workers call it when they start."""
 
     @property
     def endpoint(self) -> str:

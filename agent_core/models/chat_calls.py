@@ -1,4 +1,4 @@
-"""Sorts the tool call fragments of a Chat Completions stream into calls."""
+"""Groups the tool call fragments of a Chat Completions stream into whole calls."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class DraftCall:
     extra_content: object = None
     """Gemini's thought signature."""
     named_again: bool = False
-    """A name came after the last piece of arguments: an echo, or the start of the next call."""
+    """A name arrived after the last piece of arguments. It either repeats this call's name or starts the next call."""
 
     @property
     def is_complete(self) -> bool:
@@ -40,7 +40,10 @@ class DraftCall:
 
 
 class CallSorter:
-    """Neither `index` nor `id` can be trusted alone: servers omit them, and give one value to several calls."""
+    """Decides which call each fragment belongs to.
+
+    Neither `index` nor `id` is enough alone: servers omit them, or give the same value to several calls.
+    """
 
     def __init__(self) -> None:
         self._drafts: list[DraftCall] = []
@@ -52,7 +55,7 @@ class CallSorter:
         return [call for call in self._drafts if call.name or call.arguments]
 
     def add(self, fragment: Json) -> bool:
-        """Takes a fragment, and tells whether it held anything new."""
+        """Adds a fragment to its call. Returns whether it held anything new."""
         function = as_object(fragment.get("function"))
         index = "" if fragment.get("index") is None else str(fragment["index"])
         call_id, name = str(fragment.get("id") or ""), as_text(function.get("name"))
@@ -67,7 +70,7 @@ class CallSorter:
             self._with_id[index, call_id] = call
 
         is_news = bool(arguments or (name and not call.name))
-        if call.arguments == "{}" and arguments.startswith("{"):  # it was a placeholder
+        if call.arguments == "{}" and arguments.startswith("{"):  # the "{}" was only a placeholder
             call.arguments = ""
         call.named_again = not arguments.strip() and (call.named_again or bool(name and call.name))
         call.id = call.id or call_id

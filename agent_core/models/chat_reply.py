@@ -1,4 +1,4 @@
-"""Builds a reply from Chat Completions, as each server bends it."""
+"""Builds a reply from Chat Completions, allowing for the ways in which servers depart from that API."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class ChatAssembler(Assembler):
             if not as_count(choice.get("index")):
                 progress |= self._add_choice(choice)
                 usage = usage or choice.get("usage")
-        # Counts are running totals, so the last one stands.
+        # Token counts are running totals, so only the last ones matter.
         self._usage = as_object(usage) or self._usage
         return progress
 
@@ -54,7 +54,7 @@ class ChatAssembler(Assembler):
         if isinstance(delta := choice.get("delta"), dict) and (delta or "message" not in choice):
             progress = self._add_delta(delta)
         elif isinstance(message := choice.get("message"), dict) and not self._has_message:
-            # Each call of a whole message is a call of its own, whatever its index and id.
+            # A whole message holds whole calls. Number them, so that two with the same index or id aren't merged.
             calls = [call | {"index": index} for index, call in enumerate(as_objects(message.get("tool_calls")))]
             self._details = as_objects(message.get("reasoning_details"))
             progress = self._add_delta(message | {"tool_calls": calls, "reasoning_details": None})
@@ -90,7 +90,7 @@ class ChatAssembler(Assembler):
         return progress
 
     def _add_detail(self, detail: Json) -> None:
-        """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""
+        """Joins the pieces in which OpenRouter streams a reasoning block. Its signature is valid only for the whole."""
         last = self._details[-1] if self._details else {}
         key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(as_text(detail.get("type")))
         if key and not last.get("signature") and all(last.get(same) == detail.get(same) for same in ("type", "index")):
@@ -114,7 +114,7 @@ class ChatAssembler(Assembler):
             message["reasoning_details"] = self._details
         if self._extra_content:
             message["extra_content"] = self._extra_content
-        # By position, as the runtime may replace the calls' ids.
+        # Kept by position and not by id, because the runtime may replace the calls' ids.
         extras = [call.extra_content for call in calls]
         return Reply(
             content=content,

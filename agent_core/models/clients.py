@@ -20,7 +20,7 @@ from functools import cache
 import httpx2
 from openai import DefaultAioHttpClient
 
-_TIMEOUT = httpx2.Timeout(None, connect=10)  # once connected, each request keeps a deadline of its own
+_TIMEOUT = httpx2.Timeout(None, connect=10)  # once connected, `exchange` enforces the model's timeout
 
 _clients: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
 _lifetimes: dict[asyncio.AbstractEventLoop, AsyncGenerator[None, None]] = {}
@@ -54,7 +54,9 @@ def _ssl_context() -> ssl.SSLContext:
 
 
 async def _lifetime(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
-    """A loop has no hook for its end, but `asyncio.run` closes the generators that are suspended on it."""
+    """Closes the loop's client when the loop ends. asyncio has no hook for that, but `asyncio.run` closes the async
+    generators that are still suspended on its loop, which runs this `finally`.
+    """
     try:
         yield
     finally:
@@ -79,7 +81,10 @@ def _close_all() -> None:
 
 
 def _disown_all() -> None:
-    """A forked child shares its parent's epoll set, so collecting these, even at exit, would deafen the parent."""
+    """Leaks the parent's clients in a forked child, so that they are never closed, even at exit.
+
+    The child shares its parent's epoll set, so closing them would stop the parent from getting events on those sockets.
+    """
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((_clients.copy(), _lifetimes.copy())))
     _clients.clear()
     _lifetimes.clear()

@@ -1,4 +1,4 @@
-"""Sends one request and reads its response into an assembler, for as long as the answer makes progress."""
+"""Sends one request, and feeds its response to an assembler. It times out only if the answer stops making progress."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from agent_core.models.failures import failure, retry_after
 from agent_core.models.framing import Framing, parse
 from agent_core.models.loose import as_objects
 
-# After a stream's last event, the wait for the end of the body, without which the connection can't be used again.
+# Seconds to wait for the end of the body after a stream's last event. Only then can the connection be reused.
 _LINGER = 0.25
 
 _CONNECTION_ERRORS = (httpx2.HTTPError, httpx2.InvalidURL, aiohttp.ClientError)
@@ -49,7 +49,7 @@ async def exchange(url: str, headers: dict[str, str], body: bytes, into: Assembl
         if not into.finished:
             raise ModelProviderError(f"The request timed out: the model made no progress for {timeout} s.") from None
     except _CONNECTION_ERRORS as error:
-        # A whole answer is worth keeping even if the usage after it was lost.
+        # Keep a complete answer, even if the token counts that follow it were lost.
         if not into.finished:
             raise _connection_error(error.__cause__ or error) from None
     return into.reply()

@@ -1,4 +1,4 @@
-"""Turns what a provider says about a failure into the error of its kind."""
+"""Turns a provider's error response into the matching subclass of `ModelProviderError`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from agent_core.errors import (
 )
 from agent_core.models.loose import Json, as_count, as_object, as_objects, as_text
 
-# Each kind is known by an error's code or, as most servers have no codes, by its words.
+# Each pattern is matched against the error's code and then, since most servers send no codes, against its message.
 _KINDS: dict[type[ModelProviderError], str] = {
     QuotaError: (
         r"insufficient[_ ](quota|balance|credits)|billing_(hard_limit|not_active)|credit balance is too low"
@@ -39,7 +39,7 @@ _KINDS: dict[type[ModelProviderError], str] = {
 }
 _KIND_OF_STATUS: dict[int, type[ModelProviderError]] = {401: AuthenticationError, 402: QuotaError}
 
-# For errors inside a 200 that carry no number.
+# The status to assume for an error that arrives in a 200 response and has no numeric status of its own.
 _STATUS_OF_CODE = {
     429: r"rate_limit|resource_exhausted|too_many_requests|insufficient_quota",
     401: r"authentication|unauthenticated|invalid_api_key",
@@ -48,7 +48,7 @@ _STATUS_OF_CODE = {
 
 
 def failure(body: object, status: int | None = None) -> ModelProviderError:
-    """The error that `body` describes. Without a `status`, it came inside a 200."""
+    """The error that `body` describes. Leave `status` out for an error that arrived in a 200 response."""
     error = _unwrap(body)
     codes = " ".join(as_text(error.get(key)) for key in ("code", "type", "status")).lower()
     status = status or _status_within(error, codes)
@@ -58,7 +58,7 @@ def failure(body: object, status: int | None = None) -> ModelProviderError:
         # Groq blames the request when the model garbles its output. Asking again usually works.
         return ModelProviderError(message)
     kind = _KIND_OF_STATUS.get(status) or _kind(codes)
-    # The words of a rate limit may speak of quotas and lengths, and still mean "later".
+    # A 429's message may mention quotas or lengths and still mean only "try later", so we don't go by it.
     if kind is None and status != 429:
         kind = _kind(message.lower())
     return (kind or ModelProviderError)(message, status, retry_after=_retry_delay(error))
@@ -105,7 +105,7 @@ def _status_within(error: Json, codes: str) -> int:
 
 
 def _retry_delay(error: Json) -> float | None:
-    """Gemini puts the wait in the body."""
+    """The seconds to wait before a retry, which Gemini gives in the body instead of a header."""
     delays = (as_text(detail.get("retryDelay")) for detail in as_objects(error.get("details")))
     return next((_duration(delay.removesuffix("s")) for delay in delays if delay), None)
 

@@ -20,7 +20,10 @@ def parse(data: bytes) -> object:
 
 
 class Framing:
-    """The body decides how it is read: servers mislabel it, ignore `stream`, and put plain errors in streams."""
+    """Splits a body into events, going by its content and not by its Content-Type.
+
+    Servers mislabel bodies, ignore `stream`, and put plain JSON errors in streams.
+    """
 
     def __init__(self) -> None:
         self.done = False
@@ -42,7 +45,10 @@ class Framing:
                 yield event
 
     def close(self) -> Iterator[object]:
-        """An event that lacked its newline. Half an event is dropped, which leaves the reply unfinished."""
+        """Yields the last event if it lacked only its newline.
+
+        Half an event is dropped, so the reply stays unfinished.
+        """
         if self._unfinished and (event := self._end_line()) is not None:
             yield event
 
@@ -72,7 +78,7 @@ class Framing:
         if value == b"[DONE]" and not self._data:
             self.done = True
             return None
-        # Parsing at each line serves both JSON that spans lines and events with no blank line between them.
+        # Trying to parse after each line handles JSON that spans lines, and events with no blank line between them.
         self._data += value
         event = parse(self._data)
         if isinstance(event, str):

@@ -1,4 +1,4 @@
-"""Request headers, which hold credentials: no error may quote one."""
+"""Request headers. They hold credentials, so no error message may quote their values."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ import re
 from collections.abc import Mapping
 
 _SECRET_HEADER = re.compile("auth|key|token|secret", re.IGNORECASE)
-_SHORTEST_SECRET = 8  # hiding a placeholder such as "x" would shred the message
+_SHORTEST_SECRET = 8  # replacing a dummy key such as "x" would garble the message
 _ACCOUNT_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 def sendable(headers: Mapping[str, str] | None) -> dict[str, str]:
-    """Drops the newline that a secret read from a file ends with. HTTP clients refuse a bad value by quoting it."""
+    """Checks the headers, and strips whitespace such as the newline that ends a secret read from a file.
+
+    We check first because an HTTP client's own error would quote the bad value.
+    """
     for name, value in (headers or {}).items():
         if not (isinstance(value, str) and value.isascii() and value.strip().isprintable()):
             raise ValueError(f"The value of the header {name!r} must be one line of ASCII text.")
@@ -20,12 +23,12 @@ def sendable(headers: Mapping[str, str] | None) -> dict[str, str]:
 
 
 def account_headers() -> dict[str, str]:
-    """Whom OpenAI bills, as the environment has it."""
+    """The headers that tell OpenAI which organization and project to bill, from the environment."""
     return {name: value for name, variable in _ACCOUNT_VARIABLES.items() if (value := os.environ.get(variable))}
 
 
 def without_secrets(message: str, headers: Mapping[str, str]) -> str:
-    """Some servers echo the key that they refuse."""
+    """The message with the headers' secrets hidden. Some servers echo the key that they refuse."""
     for name, value in headers.items():
         if _SECRET_HEADER.search(name) and len(secret := value.rpartition(" ")[2]) >= _SHORTEST_SECRET:
             message = message.replace(secret, "[hidden]")

@@ -39,7 +39,7 @@ class HostedModel(Model):
     organization: str | None = None
     """Sent as the `OpenAI-Organization` header. Unset, along with `base_url`: `OPENAI_ORG_ID`."""
     default_headers: dict[str, str] | None = None
-    """Sent with every request, over ours."""
+    """Sent with every request, overriding the headers that we set."""
     timeout: float | None = 600
     """Seconds that a request may go without new text, reasoning or arguments. None: no limit."""
 
@@ -55,10 +55,10 @@ class HostedModel(Model):
     role_map: dict[str, str] | None = None
     """Roles to send under another name, such as `{"system": "developer"}`."""
     request_params: dict[str, Any] | None = None
-    """Merged into the body, over ours. A value of None takes that field out."""
+    """Merged into the body, overriding what we set. A value of None takes that field out."""
 
     async def respond(self, request: ModelRequest) -> Reply:
-        # The SDK takes most of a second to import, which a process that only submits runs needn't pay.
+        # Imported late: `openai` takes most of a second to load, and a process that only submits runs never needs it.
         from agent_core.models.exchange import exchange
 
         self.check()
@@ -128,7 +128,9 @@ class HostedModel(Model):
         return sendable(headers | (self.default_headers or {}))
 
     def _call_id(self, given: str | None) -> str | None:
-        """OpenAI refuses ids as long as those that other servers, such as vLLM, may have left in the session."""
+        """Shortens a tool call id that is too long for OpenAI. Other servers, such as vLLM, leave such ids in a
+        session.
+        """
         if given and self._longest_call_id and len(given) > self._longest_call_id:
             return f"call_{blake2b(given.encode(), digest_size=12).hexdigest()}"
         return given
@@ -138,7 +140,7 @@ class HostedModel(Model):
         return f"{self.id} at {self.endpoint}{self._path}"
 
     def _kept_with(self, message: Message) -> Json:
-        """The message's `provider_data` if this model wrote it. Any other would refuse it."""
+        """The message's `provider_data` if this model wrote it, else nothing. A model refuses another model's data."""
         data = message.provider_data
         return data if data and data.get("source") == self._source else {}
 

@@ -88,14 +88,14 @@ class OpenAIChat(HostedModel):
 class OpenAILike(OpenAIChat):
     """A model on any server that imitates Chat Completions. It needs no key."""
 
-    _longest_call_id: ClassVar[int | None] = None  # a gateway may keep its state in them
+    _longest_call_id: ClassVar[int | None] = None  # a gateway may encode its state in the ids
 
     @property
     def reasons_natively(self) -> bool:
         return "deepseek-r1" in self.id.lower()
 
     def _key(self) -> str:
-        # The key in the environment belongs to the address in the environment.
+        # OPENAI_API_KEY is meant for the default address or OPENAI_BASE_URL, so never send it to another server.
         return (self.api_key or "").strip() if self.base_url else super()._key()
 
     def _lacks_key(self) -> bool:

@@ -45,7 +45,7 @@ class OpenAIResponses(HostedModel):
         if request.on_text:
             body["stream"] = True
         for name, value in (self.request_params or {}).items():
-            # `text` and `reasoning` each hold a setting of ours beside the user's.
+            # We set keys inside `text` and `reasoning` too, so merge the user's keys in instead of replacing ours.
             body[name] = as_object(body.get(name)) | value if name in ("text", "reasoning") and value else value
         return body
 
@@ -61,9 +61,9 @@ class OpenAIResponses(HostedModel):
 
 
 def _replay(outline: list[Json], role: str, text: str, calls: list[Json]) -> list[Json]:
-    """An assistant's turn, with its reasoning in the places where the model put it."""
+    """The input items for an assistant's message, with its reasoning items where the model put them."""
     items: list[Json] = []
-    # Reasoning is refused without the item that it led to, which a cut reply may lack.
+    # The API refuses a reasoning item without the item that followed it, and a truncated reply may lack that one.
     reasoning: list[Json] = []
     for entry in outline:
         if entry["type"] == "reasoning":
@@ -100,7 +100,7 @@ def _flat(value: Json) -> Json:
 
 
 def _tool(tool: Json) -> Json:
-    # Here a function is strict unless it says otherwise, the reverse of Chat Completions.
+    # This API makes a function strict by default, and Chat Completions doesn't.
     return {"strict": False, "parameters": None} | _flat(tool) if tool.get("type") == "function" else _flat(tool)
 
 

@@ -52,7 +52,8 @@ def content(message: Message, adapt: Callable[[Json], Json]) -> str | list[Any]:
         try:
             sendable.append(adapt(part) if isinstance(part, dict) else part)
         except Unsendable as error:
-            # What another API once took must not block the session for good.
+            # An earlier message may have gone to an API that accepts this part. Failing on it would fail every later
+            # run of the session.
             if not message.from_history:
                 raise ModelProviderError(error.message, error.status_code) from None
             logger.warning("Part of an earlier message is left out of the request. %s", error)

@@ -14,7 +14,7 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class ResponsesAssembler(Assembler):
-    """Deltas are only for the caller to watch. The reply is read from whole items, just as a plain one is."""
+    """Streams text deltas to the caller, but builds the reply from finished items, as it does without a stream."""
 
     def __init__(self, on_text: Callable[[str], None] | None) -> None:
         super().__init__(on_text)
@@ -80,10 +80,13 @@ def _call(item: Json) -> ToolCall:
 
 
 def _outline(item: Json) -> Json | None:
-    """What it takes to send the item back in its place. Text and calls are left out: the message has them."""
+    """What a later request needs to send this item back in its place.
+
+    The text and the calls are left out, because the `Message` holds them.
+    """
     marks = {key: item[key] for key in ("type", "id", "phase") if item.get(key)}
     match item.get("type"):
-        # An item that is only an id points at something that `store=False` never kept.
+        # Without content, a reasoning item only refers to stored data, and with `store=False` there is none.
         case "reasoning" if item.get("encrypted_content") or item.get("content"):
             return {"summary": []} | {key: value for key, value in item.items() if value and key != "status"}
         case "message":

@@ -48,7 +48,8 @@ def _strict(schema: object, root: dict[str, Any], inlining: tuple[str, ...]) -> 
     if "$ref" in node:
         ref = node["$ref"]
         target = _resolve(ref, root)
-        # A reference may have no siblings. One that leads back to itself can't be inlined, so it loses them.
+        # Strict mode allows no other keys beside a `$ref`, so its target is inlined. A recursive reference can't be
+        # inlined, and loses those keys instead.
         if len(node) == 1 or ref in inlining:
             return {"$ref": ref}
         return _strict(_without(target, "$defs", "definitions") | _without(node, "$ref"), root, (*inlining, ref))

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 Noted = ToolReturned | ModelReplied | ModelFailed
 Note = Callable[[Noted], None]
-"""Notes an outcome on a span."""
+"""Records an outcome on a span."""
 
 _planned: ContextVar[trace.SpanContext | None] = ContextVar("planned", default=None)
 
 
 def current_context(span: trace.Span | None = None) -> dict[str, str]:
-    """The W3C headers of `span`, or of the caller's present one. Empty outside a trace."""
+    """The W3C trace headers of `span`, or else of the current span. Empty outside a trace."""
     from opentelemetry import trace
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -37,7 +37,7 @@ def current_context(span: trace.Span | None = None) -> dict[str, str]:
 
 
 def open_run(agent: Definition, state: RunState) -> Span | None:
-    """Only takes the span's ids and sampling decision. `close_run` makes the span that is exported."""
+    """Chooses the ids and the sampling decision of the run's span. `close_run` creates the span that is exported."""
     if not agent.monitoring:
         return None
     parent = state.span.context if state.span else state.spec.trace or {}
@@ -46,6 +46,7 @@ def open_run(agent: Definition, state: RunState) -> Span | None:
 
 
 def close_run(agent: Definition, state: RunState) -> None:
+    """Exports the run's span, with the ids and start time from `open_run`, which may have run in another process."""
     if state.span is None:
         return
     from opentelemetry import trace

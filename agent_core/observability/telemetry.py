@@ -20,7 +20,7 @@ def counters() -> dict[str, dict[str, int]]:
 
 
 def tally(decision: Decision) -> Counter[str]:
-    """What one move of the machine adds to its agent's counters."""
+    """What one decision of the machine adds to its agent's counters."""
     counts: Counter[str] = Counter()
     if not decision.agent.telemetry:
         return counts

@@ -1,1 +1,1 @@
-"""Performing effects: one module for each. `effect.py` is the way in."""
+"""Performs effects, with one module for each. `effect.py` is the entry point."""

@@ -21,7 +21,7 @@ def gate_of(agent: Definition, state: RunState, effect: Effect) -> Gate | None:
 
 
 def estimated_tokens(gate: Gate, scope: Scope) -> int:
-    """At most a minute's worth, so that even a huge request passes in the end."""
+    """The tokens to reserve for a request. Capped at the limit for one minute, so that even a huge request can pass."""
     if not gate.tokens_per_minute:
         return 0
     return min(1 + scope.transcript().size // _CHARACTERS_IN_A_TOKEN, gate.tokens_per_minute)

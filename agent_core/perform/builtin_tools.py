@@ -89,7 +89,7 @@ def add_to_knowledge(scope: Scope, query: str, result: str) -> str:
         result: The answer.
     """
     assert scope.agent.knowledge is not None
-    # With the run's filters as its metadata, it is found by the same searches and hidden from the others.
+    # The run's filters become the metadata, so runs with the same filters find the document and others don't.
     content = _json({"query": query, "result": result})
     scope.agent.knowledge.load_documents([Document(content, name=scope.agent.name, meta_data=given_filters(scope))])
     return "Added to the knowledge base."

@@ -1,4 +1,4 @@
-"""CallModel: one request, for any of its purposes."""
+"""CallModel: one model request, to answer, parse, remember or summarise."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class ModelCall:
-    """Building it may block on a store; `make` doesn't."""
+    """One model request. The constructor may block on a store, but `make` never blocks the event loop."""
 
     def __init__(self, effect: CallModel, scope: Scope) -> None:
         self.effect, self.scope, self.agent = effect, scope, scope.agent
@@ -85,7 +85,7 @@ class ModelCall:
         if request.tools and at_limit(self.agent, self.scope.state):
             request.tool_choice = "none"
         elif request.tools and (self.scope.state.replies == 0 or choice in ("auto", "none")):
-            request.tool_choice = choice  # forcing every request would never let the run end
+            request.tool_choice = choice  # only the first request may force a call, or the run would never end
         if not uses_parser(self.agent):
             request.response_format = self._response_format()
         return request

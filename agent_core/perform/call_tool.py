@@ -43,7 +43,7 @@ def call_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
     tool = scope.state.call(effect.call_id).tool
     try:
         function = find_tool(Toolbox(scope.agent), tool.tool_name)
-    except BadArguments as error:  # a deploy has removed it
+    except BadArguments as error:  # a deploy has removed the tool since the model called it
         return ToolReturned(effect=effect.id, result=str(error), error=True)
     if changed := _changed(effect, scope, function):
         return changed
@@ -54,7 +54,10 @@ def call_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
 
 
 async def await_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
-    """For a tool that needs no thread. It gets a task of its own, so that a run can end without waiting for it."""
+    """Like `call_tool`, for an async tool that needs no thread.
+
+    The tool runs in a separate task, so that a run can end without waiting for it.
+    """
     tool = scope.state.call(effect.call_id).tool
     function = find_tool(Toolbox(scope.agent), tool.tool_name)
     if changed := _changed(effect, scope, function):
@@ -70,6 +73,7 @@ async def await_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChang
 
 
 def _changed(effect: CallTool, scope: Scope, function: Function) -> ToolChanged | None:
+    """A `ToolChanged` outcome if a deploy has made the tool's options stricter since the call was recorded."""
     call = scope.state.call(effect.call_id)
     if not deploys.is_stricter(function, call):
         return None
@@ -145,7 +149,10 @@ def _attempt(effect: CallTool, result: Callable[[], str], limits: Limits) -> Too
 
 
 def _is_worth_a_retry(error: BaseException) -> bool:
-    """A panic or the like isn't. From a coroutine, it comes as the cause of a RuntimeError."""
+    """False for an unusual `BaseException`, such as a Rust extension's panic.
+
+    A coroutine's arrives as the cause of a `RuntimeError`, so the cause is checked too.
+    """
     raised = (error, error.__cause__ or error)
     return all(isinstance(each, Exception | SystemExit | asyncio.CancelledError) for each in raised)
 

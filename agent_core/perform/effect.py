@@ -1,4 +1,4 @@
-"""Performs any effect but Delegate, which is a driver's own business."""
+"""Performs any effect except Delegate, which each driver handles itself."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ async def aperform(effect: Effect, scope: Scope) -> Outcome:
     except asyncio.CancelledError as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
-        return _failed(effect, error)  # nobody cancelled the run: a model raised it
+        return _failed(effect, error)  # the task wasn't cancelled: a model raised this itself
 
 
 def _perform(effect: Effect, scope: Scope) -> Outcome:
@@ -68,7 +68,11 @@ async def _aperform(effect: Effect, scope: Scope) -> Outcome:
 
 
 def _failed(effect: Effect, error: BaseException) -> Failed:
-    """In one process the caller gets the very exception, so one that `except Exception` would miss is wrapped."""
+    """The `Failed` outcome for an error.
+
+    A local run raises the original exception to its caller, so one that `except Exception` would miss is wrapped in
+    `RunFailed`, except for `SystemExit`.
+    """
     if not isinstance(error, Exception | SystemExit):
         cause, error = error, RunFailed(describe(error))
         error.__cause__ = cause

@@ -35,11 +35,11 @@ class Invocation:
     function: Function
     shared_hooks: list[Hook]
     agent: Definition | None
-    """The run's view, if the tool or a hook takes it."""
+    """This run's copy of the agent, if the tool or a hook takes one."""
     context: ToolContext
     others: list[Injected]
     wait: Callable[[Any], Any]
-    """Gives an awaitable's result, and any other value as it is."""
+    """Blocks for an awaitable's result. Returns any other value unchanged."""
     in_thread: Callable[[Callable[[], Any]], Future[Any]]
 
     def __call__(self, arguments: dict[str, Any]) -> str:
@@ -50,7 +50,7 @@ class Invocation:
         return str(call.result)
 
     async def alone(self, arguments: dict[str, Any]) -> str:
-        """For an async tool with no hook and no cache, which needs no thread to wait for it."""
+        """Calls an async tool on the running loop, with no thread. The tool must have no hooks and no cache."""
 
         async def call() -> str:
             result = await self._begin(arguments)
@@ -85,7 +85,7 @@ class Invocation:
 
     def _call(self, arguments: dict[str, Any]) -> Any:
         result = self._run(partial(self._begin, arguments))
-        with Fence():  # a generator's code runs only now
+        with Fence():  # a generator's body runs here, as it is consumed
             return self.wait(_join(result)) if inspect.isasyncgen(result) else _whole(result)
 
     def _run(self, user_code: Callable[[], Any]) -> Any:

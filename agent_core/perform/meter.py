@@ -1,4 +1,4 @@
-"""Counting calls and tokens at a gate, in whichever store `limits` is given."""
+"""Counts calls and tokens at a gate, in a storage of the `limits` library: memory locally, Redis on workers."""
 
 from __future__ import annotations
 

@@ -39,7 +39,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
     if state.memory_edits:
         _store_memories(scope)
     if not (state.spec.borrows_session or state.turned_away):
-        # Its history is in the session already.
+        # Leave out the messages from history, which the session already holds.
         own = [message for message in response.messages if not message.from_history]
         initial_keys = agent.session_state or ()
         update = SessionUpdate(
@@ -66,7 +66,11 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
 
 
 def _store_memories(scope: Scope) -> None:
-    """Memories are worth another try after an outage, but not the failure of a run that has its answer."""
+    """Stores the run's memory edits.
+
+    An error is raised only if the driver will retry it. Otherwise it is logged, because lost memories shouldn't fail a
+    run that has its answer.
+    """
     try:
         scope.memory.store.apply(scope.state.spec.user_id or DEFAULT_USER, scope.state.memory_edits)
     except Exception as error:
@@ -82,5 +86,5 @@ def _path(pattern: str, run: RunResponse) -> Path:
 
 
 def _segment(value: str | None) -> str:
-    """Escaped rather than dropped, so that no id leads out of the folder and no two ids share a file."""
+    """Makes an id safe in a path. Unsafe characters are escaped and not dropped, so no two ids share a file."""
     return _UNSAFE_IN_A_PATH.sub(lambda found: f"%{ord(found[0]):02X}", value or "none")

@@ -38,7 +38,7 @@ def prepare(effect: Prepare, scope: Scope) -> Prepared:
 
 def _open(effect: Prepare, scope: Scope, session: AgentSession | None, given: RunInput) -> Prepared:
     spec, edits = scope.state.spec, given.state_changes or StateChanges()
-    if spec.borrows_session:  # its parent's state stands in for a stored one
+    if spec.borrows_session:  # a reasoner starts from its parent's state, not a stored one
         stored = edits.values
     else:
         scope.require_storable("session_state", scope.agent.session_state)
@@ -59,12 +59,16 @@ def _open(effect: Prepare, scope: Scope, session: AgentSession | None, given: Ru
 
 
 def _reread(effect: Prepare, scope: Scope, session: AgentSession | None) -> Prepared:
-    """For a continued run. The initial state isn't merged in again, so a key that the run deleted stays deleted."""
+    """Rereads the session state for a continued run.
+
+    The agent's initial state isn't merged in again, so a key that the run deleted stays deleted.
+    """
     stored = session.state if session else copy.deepcopy(scope.agent.session_state or {})
     return Prepared(effect=effect.id, stored_state=stored, changes=_identity(scope.state.spec))
 
 
 def _identity(spec: RunSpec) -> StateChanges:
+    """The changes that put the run's session id and user id into the session state."""
     if spec.user_id is None:
         return StateChanges(values={"current_session_id": spec.session_id}, deleted=["current_user_id"])
     return StateChanges(values={"current_session_id": spec.session_id, "current_user_id": spec.user_id})

@@ -27,7 +27,7 @@ def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> 
     used, fresh = scope.transcript().call_ids, set()
     for index, asked in enumerate(reply.tool_calls):
         call_id = clean(asked.id)
-        # A member's ids are always ours, which makes them unique across the tree.
+        # Always replace the ids of a member's calls, so that they are unique across the whole team's runs.
         if not call_id or call_id in used or call_id in fresh or spec.parent:
             call_id = _make_id(f"{spec.run_id}/{effect_id}/{index}")
         fresh.add(call_id)
@@ -45,7 +45,10 @@ def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> 
 
 
 def wire_form(call: Call) -> dict[str, Any]:
-    """Always valid JSON, since servers refuse to be sent back the broken text that they wrote."""
+    """The call as later requests send it.
+
+    The arguments are encoded afresh, because servers refuse invalid JSON even if their own model wrote it.
+    """
     function = {"name": call.tool.tool_name, "arguments": json.dumps(call.tool.tool_args, ensure_ascii=False)}
     return {"id": call.tool.tool_call_id, "type": "function", "function": function}
 
@@ -120,5 +123,5 @@ def _input_fields(function: Function, arguments: dict[str, Any]) -> list[UserInp
 
 
 def _make_id(seed: str) -> str:
-    """Nine letters and digits, the only form that every provider accepts."""
+    """A tool call id of nine letters and digits, the only form that every provider accepts."""
     return "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in hashlib.sha256(seed.encode()).digest()[:9])

@@ -23,7 +23,7 @@ from agent_core.values.memory_edits import MemoryEdit, edited
 log = logging.getLogger(__name__)
 
 _RUNS_IN_A_SUMMARY = 20
-"""Older runs reach a summary through the one before it."""
+"""How many runs the summary model sees. Older runs are covered by the previous summary, which it sees too."""
 
 
 def add_memory(memory: str, topics: list[str] | None = None) -> None:
@@ -43,7 +43,7 @@ def clear_memory() -> None:
 
 
 class Notes:
-    """One user's memories during one call of the memory model."""
+    """Builds the memory model's request for one user, and turns its reply into edits of that user's memories."""
 
     def __init__(self, effect: CallModel, scope: Scope) -> None:
         self._effect, self._scope = effect, scope

@@ -1,4 +1,4 @@
-"""What a driver lends to the performing of one effect."""
+"""`Scope`: everything that a driver supplies for performing one effect."""
 
 from __future__ import annotations
 
@@ -33,32 +33,32 @@ from agent_core.values.state import RunState
 @dataclass(kw_only=True)
 class Scope(Injected):
     agent: Definition
-    """Bound, and only read."""
+    """The agent with its stores bound to it. Read-only."""
     state: RunState
-    """Only read: the machine alone changes it."""
+    """Read-only: only the machine changes the state."""
     transcript: Callable[[], Transcript]
     emit: Callable[[RunResponseEvent], None]
-    """For what can't wait for the outcome: tokens and progress. It is called from any thread, and must not block."""
+    """Sends an event before the outcome is ready: tokens and progress. Any thread may call it; it must not block."""
     abort: Abort = field(default_factory=Abort)
     limits: Limits = field(default_factory=lambda: DEFAULT_LIMITS)
     loop: asyncio.AbstractEventLoop | None = None
     """Where the user's coroutines run. Unset: the process's shared loop."""
     in_thread: Callable[[Callable[[], Any]], Future[Any]] = field(default_factory=lambda: in_thread)
-    """Starts user code in a thread that may be abandoned. A worker keeps count of those."""
+    """Starts user code in a thread that may be abandoned. A worker replaces this, to count such threads."""
     watch: Watch = field(default_factory=lambda: operator.call)
-    """Lets a worker count the threads that a coroutine asks for, too."""
+    """Wraps the work that a coroutine hands to a thread, so that a worker can count those threads too."""
     private_sessions: bool = False
-    """Refuses a session that is stored as another user's."""
+    """True: refuse a session that belongs to another user."""
     repeats: int = 0
-    """How often this effect was begun before, on workers that were lost."""
+    """How many times this effect was started before, on workers that were then lost."""
     is_current: Callable[[], bool] | None = None
-    """Asks the ledger whether the effect is still this worker's to perform."""
+    """Asks the ledger whether this worker's claim on the step still holds."""
     will_retry: Callable[[BaseException], bool] | None = None
     """Whether the driver would perform the effect again if it failed with this error."""
     resolved: dict[str, Any] = field(default_factory=dict)
-    """What the context's functions gave for this run, in this process."""
+    """The results of the context's functions, cached for this run in this process."""
     snapshot: Callable[[], Snapshot] | None = None
-    """Set where the session, not a ledger, has to keep a paused run."""
+    """Takes a snapshot of a paused run for the session to store. Unset on workers, where the ledger holds the run."""
     found: list[References] = field(default_factory=list)
     """The searches made during this effect."""
 
@@ -73,7 +73,7 @@ class Scope(Injected):
         return self.agent.memory
 
     def wait(self, value: Any) -> Any:
-        """An awaitable's result, and any other value as it is."""
+        """Blocks for an awaitable's result. Returns any other value unchanged."""
         if not inspect.isawaitable(value):
             return value
         future = on_loop(value, self.loop, self.watch)
@@ -81,7 +81,7 @@ class Scope(Injected):
         return future.result()
 
     def call(self, function: Callable[..., Any], **offered: Any) -> Any:
-        """Calls a user's function, sync or async, with those of the arguments that it declares."""
+        """Calls a user's function, sync or async, with the arguments in `offered` that it accepts."""
         with Fence():
             result = function(**declared(function, **offered))
         return self.wait(result)
@@ -89,7 +89,7 @@ class Scope(Injected):
     def view(
         self, session_state: dict[str, Any] | None = None, stored_extra: dict[str, Any] | None = None
     ) -> Definition:
-        """The `agent` that user code receives: its own copy, which shows this run and no other."""
+        """The `agent` that user code receives: a private copy that holds this run's ids, session state and context."""
         view, spec = own_copy(self.agent), self.state.spec
         view._forget_runs()
         view.run_id, view.session_id, view.user_id = spec.run_id, spec.session_id, spec.user_id
@@ -98,7 +98,8 @@ class Scope(Injected):
         if stored_extra := stored_extra or self.state.extra_data:
             view.extra_data = copy.deepcopy(stored_extra) | (view.extra_data or {})
         given, own = spec.context or {}, self.agent.context or {}
-        # The built-in reasoner is given what its parent's functions gave, so they aren't called once more.
+        # For the built-in reasoner, the given context wins. It holds the results of the parent's context functions, so
+        # those aren't called again.
         view.context = context = (own | given if spec.borrows_session else given | own) | self.state.context
         for key, value in context.items():
             if callable(value) and self.agent.resolve_context:

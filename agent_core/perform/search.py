@@ -20,7 +20,10 @@ def given_filters(scope: Scope) -> dict[str, Any]:
 
 
 def search(scope: Scope, query: str, chosen: dict[str, Any] | None = None, view: Definition | None = None) -> list[Any]:
-    """`chosen` are the model's filters, which never override the given ones."""
+    """Searches the retriever or knowledge base.
+
+    `chosen` holds the model's filters; the caller's filters override them.
+    """
     agent, started = scope.agent, time.perf_counter()
     filters = ((chosen or {}) | given_filters(scope)) or None
     if agent.retriever:
@@ -37,6 +40,7 @@ def search(scope: Scope, query: str, chosen: dict[str, Any] | None = None, view:
 
 def _from_knowledge(scope: Scope, knowledge: AgentKnowledge, query: str, filters: dict[str, Any] | None) -> Any:
     twin = getattr(knowledge.vector_db, "async_search", None)
-    if twin and scope.loop and type(knowledge).search is AgentKnowledge.search:  # never go round a subclass's own
+    # The store's async search is used only if no subclass overrides `search`, since it would bypass the override..
+    if twin and scope.loop and type(knowledge).search is AgentKnowledge.search:
         return scope.wait(twin(query=query, limit=knowledge.num_documents, filters=filters))
     return knowledge.search(query, filters=filters)

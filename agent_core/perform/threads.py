@@ -1,4 +1,8 @@
-"""Which effects need a thread. Any doubt gets one: blocked, a loop stalls all of its runs, and a slot is lost."""
+"""Decides which effects need a thread.
+
+When in doubt, an effect gets one. Blocking an event loop stalls all of its runs, and blocking a worker's slot takes
+that slot out of use.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ from agent_core.values.effects import CallModel, CallTool, Effect, Persist, Prep
 
 
 def needs_thread(effect: Effect, scope: Scope) -> bool:
-    """For an async run."""
+    """Whether an async run must perform the effect in a thread, because it might block the event loop."""
     match effect:
         case CallModel():
             return effect.purpose != "answer"
@@ -27,7 +31,7 @@ def needs_thread(effect: Effect, scope: Scope) -> bool:
 
 
 def calls_user_code(effect: Effect, scope: Scope) -> bool:
-    """Whether it may block in a function of the user's. A model doesn't count, since its request can be cancelled."""
+    """Whether the effect may block in a user's function. A model doesn't count, since its request can be cancelled."""
     if isinstance(effect, Prepare):
         return _looks_things_up(scope) or not _opens_with_text(scope)
     return isinstance(effect, CallTool)
@@ -38,7 +42,7 @@ def _has_a_store(scope: Scope) -> bool:
 
 
 def _looks_things_up(scope: Scope) -> bool:
-    """A context may hold functions, and a toolkit may ask a server for its tools."""
+    """Whether the agent has a context or a toolkit. Either may block, in a user's function or on a server."""
     agent = scope.agent
     return bool(agent.context or scope.state.spec.context) or any(isinstance(t, Toolkit) for t in agent.tools or ())
 
@@ -52,7 +56,10 @@ def _is_lone_coroutine(effect: CallTool, scope: Scope) -> bool:
 
 
 def _opens_with_text(scope: Scope) -> bool:
-    """No prompt function, no search, no member to describe, and no message that could name a file."""
+    """Whether the first messages come from plain text alone, so that building them can't block.
+
+    That rules out prompt functions, searches, team members, and messages that could name a file.
+    """
     agent, given = scope.agent, scope.state.input
     if given is None:
         return True

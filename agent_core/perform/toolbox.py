@@ -50,7 +50,7 @@ class Toolbox:
             self.instructions += [function.instructions] if function.instructions and function.add_instructions else []
 
 
-# The machine carries these two out itself, so they are only signatures for the model to read.
+# The machine handles calls of these two tools itself. The functions only supply a schema and a description.
 
 
 def update_user_memory(task: str) -> None:

@@ -1,1 +1,1 @@
-"""The words that a model is sent. These functions read the agent and never write to it."""
+"""The text that is sent to a model. These functions read the agent and never write to it."""

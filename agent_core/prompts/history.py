@@ -11,6 +11,7 @@ _AWAITS_A_PERSON = "This call has not run yet: it awaits a person's answer. Don'
 
 
 def own_messages(run: RunResponse) -> list[Message]:
+    """The messages that this run adds to its session's history."""
     return [each for each in run.messages if each.keep_in_history and not each.from_history and each.role != "system"]
 
 
@@ -20,7 +21,10 @@ def history(runs: Iterable[RunResponse]) -> list[Message]:
 
 
 def paired(messages: list[Message], missing: str = "This call has no result.") -> list[Message]:
-    """Servers refuse a call without its result and a result without its call, so this mends both."""
+    """Gives each tool call exactly one result, and drops results that have no call.
+
+    Servers refuse either mismatch. A call without a result gets `missing` as its result.
+    """
     mended: list[Message] = []
     for index, message in enumerate(messages):
         if message.role == "tool":

@@ -33,7 +33,7 @@ def _schema(response_model: type[BaseModel]) -> str:
 
 
 def extract(text: str, response_model: type[BaseModel]) -> Any:
-    """The JSON in `text` that fits the class, whatever fences or prose surround it. Else raises ValueError."""
+    """The JSON value in `text` that fits the class, ignoring code fences and prose. Raises ValueError if none fits."""
     problems = []
     for value in _candidates(text):
         try:
@@ -46,7 +46,7 @@ def extract(text: str, response_model: type[BaseModel]) -> Any:
 
 
 def _candidates(text: str) -> Iterator[Any]:
-    if text.lstrip().startswith("<think>"):  # drafts in there aren't the answer
+    if text.lstrip().startswith("<think>"):  # JSON inside the thinking is only a draft
         text = text.partition("</think>")[2]
     opening, position = re.compile(r"[{\[]"), 0
     for _ in range(_MOST_CANDIDATES):
@@ -56,6 +56,6 @@ def _candidates(text: str) -> Iterator[Any]:
             value, position = json.JSONDecoder(strict=False).raw_decode(text, found.start())
             yield clean(value)
         except json.JSONDecodeError as error:
-            position = max(error.pos, found.end())  # an object inside a broken one isn't the answer either
+            position = max(error.pos, found.end())  # skip objects nested in the broken one
         except RecursionError:
             return

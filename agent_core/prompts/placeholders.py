@@ -1,4 +1,4 @@
-"""`{key}` in text that the agent's author wrote."""
+"""Fills the `{key}` placeholders in text that the agent's author wrote."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from agent_core.definition.fields import Definition
 
 
 def fill(agent: Definition, text: str | None) -> str | None:
-    """One pass, so a value is never read as a template itself."""
+    """Replaces each known `{key}` with its value. It makes one pass, so braces inside a value are left alone."""
     if not text or not agent.add_state_in_messages:
         return text
     user = {} if agent.user_id is None else {"user_id": agent.user_id}

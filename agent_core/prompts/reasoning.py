@@ -9,7 +9,10 @@ ANSWER_NOW = "Using your notes above, now answer my last request."
 
 
 def notes(text: str, request: str) -> list[Message]:
-    """A user message follows the notes, since many servers would go on writing a last assistant message."""
+    """The reasoner's notes as an assistant message, followed by `request` as a user message.
+
+    If the assistant message came last, many servers would continue it instead of answering.
+    """
     return [
         Message(role="assistant", content=f"My notes so far:\n\n{text}", keep_in_history=False),
         Message(role="user", content=request, keep_in_history=False),

@@ -19,7 +19,7 @@ from agent_core.values.messages import Message
 
 @dataclass(kw_only=True)
 class Background:
-    """What had to be looked up. Placeholders are never filled in any of it but the tool instructions."""
+    """The looked-up data that goes into the system message. Placeholders are filled only in `tool_instructions`."""
 
     tool_instructions: list[str]
     roster: list[str]
@@ -29,7 +29,7 @@ class Background:
 
 
 def system_message(agent: Definition, look_up: Callable[[], Background], call: Callable[..., Any]) -> Message | None:
-    """`call` calls one of the agent's prompt functions."""
+    """Builds the system message, or returns None if it would be empty. `call` runs the agent's prompt functions."""
     given = call(agent.system_message) if callable(agent.system_message) else agent.system_message
     if isinstance(given, Message):
         message = given

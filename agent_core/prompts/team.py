@@ -1,4 +1,4 @@
-"""What a leader is told of its team, and a member of its task."""
+"""The text that describes a team to its leader, and a task to a member."""
 
 from __future__ import annotations
 

@@ -54,5 +54,5 @@ def render_hits(agent: Definition, hits: list[Any]) -> str:
 
 
 def plain(value: Any) -> Any:
-    """As JSON values. An unknown object is only named, since its repr may hold a password."""
+    """Converts to JSON values. An unknown object becomes its class's name, since its repr may hold a password."""
     return to_jsonable_python(value, fallback=lambda unknown: f"<{type(unknown).__name__}>")

@@ -1,4 +1,4 @@
-"""What a session store does."""
+"""The interface of a session store."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ class Storage(Tenanted, ABC):
 
     @abstractmethod
     def get_all_session_ids(self, user_id: str | None = None, limit: int | None = None) -> list[str]:
-        """The one used last comes first."""
+        """The ids of the top-level sessions, most recently used first."""
 
     @abstractmethod
     def delete_session(self, session_id: str) -> None:
-        """With its runs, its media and its team members' sessions."""
+        """Deletes the session with its runs, its media and its team members' sessions."""
 
     @abstractmethod
     def head(self, session_id: str) -> AgentSession | None:
@@ -42,15 +42,15 @@ class Storage(Tenanted, ABC):
 
     @abstractmethod
     def runs(self, session_id: str, history: int | None = None) -> list[RunResponse]:
-        """Oldest first: all of them, or the latest `history` that completed or paused."""
+        """The session's runs, oldest first. With `history`, only that many of the latest that completed or paused."""
 
     @abstractmethod
     def save(self, update: SessionUpdate) -> None: ...
 
     @abstractmethod
     def paused(self, session_id: str | None, run_id: str) -> Snapshot | None:
-        """None if the run can't be continued. Raises `UnknownRun` if it isn't there at all."""
+        """The snapshot of a paused run, or None if it can't be continued. Raises `UnknownRun` if it isn't stored."""
 
     @abstractmethod
     def take_pause(self, snapshot: Snapshot) -> bool:
-        """Claims a paused run for one caller. Of two at once, one gets False."""
+        """Claims a paused run, in order to continue it. If two callers try at once, one gets False."""

@@ -11,7 +11,11 @@ _PIECE = 512 * 1024
 
 
 def read_bytes(connection: sa.Connection, table: sa.Table, key: dict[str, Any]) -> bytes:
-    """PostgreSQL sends bytes in hex, so reading them whole would take five times their size."""
+    """Reads the bytes of one row.
+
+    PostgreSQL sends them as hex, and reading them whole would take five times their size in memory, so they are read in
+    pieces.
+    """
     if connection.dialect.name != "postgresql":
         return bytes(connection.execute(sa.select(table.c.content).filter_by(**key)).scalar_one())
     whole = BytesIO()
@@ -24,5 +28,5 @@ def read_bytes(connection: sa.Connection, table: sa.Table, key: dict[str, Any]) 
 def write_bytes(connection: sa.Connection, insert: sa.Insert, key: dict[str, Any], content: bytes) -> None:
     connection.execute(insert, key | {"content": content})
     if connection.dialect.name == "postgresql" and len(content) > 2 * _PIECE:
-        # libpq never shrinks a connection's buffer, so this one is closed after use and not pooled.
+        # libpq never shrinks a connection's buffer, so close this connection after use instead of pooling it.
         connection.detach()

@@ -16,7 +16,7 @@ class Database:
     """Creates its tables when first used, so that building an `Agent` touches no server."""
 
     may_write: sa.ColumnElement[bool] = sa.true()
-    """A condition for a statement that writes outside `writing`, where a subclass may have a check of its own."""
+    """A WHERE condition for writes that bypass `writing`. A subclass that adds a check to `writing` repeats it here."""
 
     def __init__(self, engine: sa.Engine, schema: str | None = None) -> None:
         self.engine = engine
@@ -48,7 +48,7 @@ class Database:
 
     @contextmanager
     def _tables(self) -> Iterator[None]:
-        """Tables that a failover or a restore has taken away are created again at the next use."""
+        """Creates the tables on first use, and again on the next use after a failover or a restore has lost them."""
         if not self._has_tables:
             create_tables(self.engine, self.metadata)
             self._has_tables = True

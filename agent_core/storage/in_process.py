@@ -60,10 +60,10 @@ class InProcessStorage(Storage):
             runs = old.runs if old else {}
             if run_id in runs and runs[run_id].revision >= update.revision:
                 return
-            # A copy, since the caller's response is made of the same messages and may be edited.
+            # Store a copy: the caller's response shares these messages, and the caller may edit them.
             runs[run_id] = replace(update, run=update.run.model_copy(deep=True))
             head = update.applied_to(old.head if old else None)
-            self._sessions.pop(session_id, None)  # putting it back makes it the latest
+            self._sessions.pop(session_id, None)  # inserting it again moves it to the end, as the latest
             self._sessions[session_id] = _Kept(head, update.leader_session_id, runs)
 
     def paused(self, session_id: str | None, run_id: str) -> Snapshot | None:

@@ -43,12 +43,15 @@ class SessionUpdate:
     opens_session: bool = False
     """The session was made for this run, so it is most likely not stored yet."""
     revision: int
-    """A run is stored again after each pause. The later revision wins, and the same one is applied once."""
+    """Goes up each time that the run is stored, as after each pause. A store ignores a revision that isn't newer."""
     is_current: Callable[[], bool] | None = None
-    """If it says so, this update wins over any revision: what is stored came from commits that a ledger has lost."""
+    """Asks the ledger whether this update is still valid.
+
+    If so, it replaces even a later revision, because that revision came from commits that the ledger has lost.
+    """
     snapshot: Snapshot | None
     leader_session_id: str | None
-    """For a member's session, the top-level one. It is deleted with that, and left out of lists."""
+    """For a team member's session, the top-level session. A member's session is deleted with it, and isn't listed."""
     agent_data: dict[str, Any]
     user_data: dict[str, Any] | None
     extra_data: dict[str, Any] | None
@@ -57,10 +60,10 @@ class SessionUpdate:
     changes: StateChanges
     summary: SessionSummary | None
     initial_state: dict[str, Any] = field(default_factory=dict)
-    """Only fills in keys that the session lacks, so that it never undoes a run that overlapped this one."""
+    """Sets only the keys that the session lacks, so that it never overwrites what an overlapping run has stored."""
 
     def applied_to(self, stored: AgentSession | None) -> AgentSession:
-        """The session without its runs, which each store keeps apart."""
+        """The session after this update, without its runs, which each store keeps separately."""
         now = int(time.time())
         old = stored or AgentSession(session_id=self.run.session_id, created_at=now)
         summaries = {self.run.user_id or DEFAULT_USER: self.summary.to_dict()} if self.summary else {}

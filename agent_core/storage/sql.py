@@ -30,7 +30,7 @@ class SqlStorage(Storage):
     def get_all_session_ids(
         self, user_id: str | None = None, limit: int | None = None, before: str | None = None
     ) -> list[str]:
-        """The one used last comes first. `before` is the last id of the previous page."""
+        """The ids of the top-level sessions, most recently used first. `before` is the last id of the previous page."""
         table = self.tables.sessions
         query = sa.select(table.c.session_id).where(table.c.tenant == self.tenant, table.c.leader_session_id.is_(None))
         if user_id is not None:
@@ -93,6 +93,7 @@ class SqlStorage(Storage):
             self._put(update, run, blobs, replaces=revision)
 
     def _put(self, update: SessionUpdate, run: dict[str, Any], blobs: Blobs, replaces: int | None = None) -> bool:
+        """Stores the run, its session and its media in one transaction. Returns False if the revision isn't newer."""
         session_id, tables = update.run.session_id, self.tables
         with self.database.writing() as connection:
             lock_name(connection, "stored session", self.tenant, session_id)
@@ -104,7 +105,7 @@ class SqlStorage(Storage):
         return True
 
     def _put_medium(self, connection: sa.Connection, update: SessionUpdate, digest: str, content: bytes) -> None:
-        """The caller holds the session's lock."""
+        """Stores the bytes unless the session has them already. The caller must hold the session's lock."""
         table, key = self.tables.media, self._key(update.run.session_id) | {"digest": digest}
         if connection.scalar(sa.select(table.c.digest).filter_by(**key)) is None:
             write_bytes(connection, table.insert(), key, content)

@@ -61,9 +61,9 @@ class SessionTables:
             set_={column: run.excluded[column] for column in ("status", "revision", "response", "snapshot")},
             where=(self.runs.c.revision < run.excluded.revision) | (self.runs.c.revision == sa.bindparam("replaces")),
         ).returning(self.runs.c.position)
-        """Returns no row if that revision or a later one is stored, unless it is the one named by `replaces`."""
+        """Stores a run. Returns no row if this revision or a later one is stored, unless `replaces` names that one."""
         self.put_first = self._put_first(database.may_write) if dialect == "postgresql" else None
-        """A session and its first run in one statement. Returns no row, and does nothing, if the session exists."""
+        """Stores a session and its first run at once. Does nothing, and returns no row, if the session exists."""
 
     def _put_first(self, may_write: sa.ColumnElement[bool]) -> sa.Executable:
         def insert(table: sa.Table, after: sa.FromClause) -> postgresql.Insert:

@@ -19,10 +19,11 @@ from agent_core.support.unwinding import must_unwind
 
 T = TypeVar("T")
 Watch = Callable[[Callable[[], Any]], Any]
-"""Calls the work that a coroutine has handed to a thread, in that thread."""
+"""Wraps each function that a coroutine hands to a thread. It is called in that thread, and calls the function."""
 
 thread_cleanups: set[Callable[[], None]] = set()
-"""Called in a thread of ours when its work ends, for what a framework keeps by thread, such as connections."""
+"""Called in each of our threads when its work ends, to free a framework's thread-local resources, such as connections.
+"""
 
 LOOP_THREAD = "agent-core-loop"
 
@@ -30,7 +31,7 @@ _loops: dict[tuple[int, asyncio.AbstractEventLoop | None], asyncio.AbstractEvent
 
 
 class _OwnThreads:
-    """Those of one call of `on_loop`. They end once the task's context, which holds this, is dropped."""
+    """The threads of one call of `on_loop`. They end when the task's context, which holds this object, is freed."""
 
     def __init__(self, watch: Watch) -> None:
         self.watch = watch
@@ -44,9 +45,9 @@ _own_threads: contextvars.ContextVar[_OwnThreads] = contextvars.ContextVar("own_
 
 
 class _DefaultExecutor(ThreadPoolExecutor):
-    """Serves `asyncio.to_thread` and name lookups. Each call of `on_loop` has threads of its own.
+    """Runs `asyncio.to_thread` and DNS lookups, with separate threads for each call of `on_loop`.
 
-    In asyncio's one pool, a few calls that hang would stall all the others, model requests included.
+    In asyncio's single default pool, a few calls that hang would stall all the others, model requests included.
     """
 
     def submit(self, work: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
@@ -61,7 +62,7 @@ def shared_loop() -> asyncio.AbstractEventLoop:
 
 
 def spare_loop() -> asyncio.AbstractEventLoop | None:
-    """Another loop, if the caller is about to block one of ours, as an async tool that calls `run` does."""
+    """A second loop to use if the caller is about to block one of ours, as an async tool that calls `run` does."""
     try:
         running = asyncio.get_running_loop()
     except RuntimeError:
@@ -82,7 +83,11 @@ def _loop_for(blocked: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEven
 
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
-    """A task that a tool starts isn't `contained`. If it raises one of these, asyncio fails it and leaves the loop."""
+    """Runs the loop, and restarts it after a `SystemExit` or `KeyboardInterrupt`.
+
+    A task that a tool starts by itself isn't `contained`. If it raises one of those, asyncio fails the task and also
+    stops the loop.
+    """
     while True:
         with suppress(SystemExit, KeyboardInterrupt), Fence():
             return loop.run_forever()
@@ -111,7 +116,10 @@ async def _as_coroutine(awaitable: Awaitable[T]) -> T:
 
 @types.coroutine
 def _step_through(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-    """Does what `await` does, with a fence around each stretch: a forked child must never get back to the loop."""
+    """Drives a coroutine as `await` does, with a `Fence` around the code between each two suspensions.
+
+    A child that the coroutine forks must never return to the event loop.
+    """
     fence = Fence()
     resume: Callable[[Any], Any] = steps.send
     value: Any = None
@@ -139,7 +147,7 @@ def _step_through(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
 
 
 def in_thread(work: Callable[[], T]) -> Future[T]:
-    """Starts `work` in a thread of its own. A pool would run dry when calls nest, or are abandoned."""
+    """Starts `work` in a new thread. A pool would run out of threads when calls nest or are abandoned."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
     threading.Thread(target=contextvars.copy_context().run, args=(run_into, future, work), daemon=True).start()
@@ -147,7 +155,7 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
 
 
 def run_into(future: Future[T], work: Callable[[], T]) -> None:
-    """Does `work` in this thread, which has been started or lent for it."""
+    """Calls `work` in this thread, puts its result or error in `future`, and runs the `thread_cleanups`."""
     try:
         future.set_result(work())
     except BaseException as error:
@@ -174,7 +182,7 @@ class Abort:
                 self._signal.set_result(None)
 
     def wait_for(self, future: Future[Any], timeout: float | None) -> bool:
-        """Whether `future` is done. It stops waiting once this is set."""
+        """Waits until `future` is done, this abort is set or the timeout passes. Returns whether `future` is done."""
         wait([future, self._signal], timeout, FIRST_COMPLETED)
         return future.done()
 

@@ -22,14 +22,14 @@ from agent_core.support.extras import needs_extra
 from agent_core.support.outages import spoils_connection
 
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-"""SQLite numbers only INTEGER keys by itself."""
+"""The type of an auto-incrementing key. SQLite auto-increments only INTEGER keys."""
 
 _AT_IN_PASSWORD = re.compile(r"://[^:/]*:[^@]*@[^?]*(\?[^=]*)?@")
-"""The rest of such a password would pass for the host, and be looked up and shown in errors."""
+"""Finds an unescaped @ in a password. The rest of it would be taken for the host, sent to DNS and shown in errors."""
 
 _CONNECT_TIMEOUT = {"connect_timeout": 5}
 _KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 3, "keepalives_count": 3, "tcp_user_timeout": 20_000}
-"""libpq's options. They keep a NAT from forgetting an idle connection, and end one to a dead host in about 20 s."""
+"""libpq's TCP options. They keep a NAT from dropping an idle connection, and end one to a dead host in about 20 s."""
 
 _engines: dict[sa.URL, sa.Engine] = {}
 _creating = threading.Lock()
@@ -65,6 +65,7 @@ def new_engine(url: sa.URL, *, primary_only: bool = False, **options: Any) -> sa
 
 
 def _disown_connections() -> None:
+    """In a forked child, forgets the pooled connections without closing them, since the parent still uses them."""
     for engine in _living:
         engine.dispose(close=False)
 
@@ -74,13 +75,12 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Pool(sa.QueuePool):
-    """Connects only once it has a place for the connection, so a failure passes that place to a waiting thread.
+    """A pool that reserves a slot before it connects, so that a failure to connect hands the slot to a waiting thread.
 
-    `QueuePool` wakes nobody when a first attempt fails, and its waiting threads would sit out their whole timeout.
+    `QueuePool` wakes no one when a new connection fails, so its waiting threads would wait for their whole timeout.
 
-    SQLAlchemy has no public way to delay the connecting, so this class uses three private names:
-    `_create_connection`, `_ConnectionRecord` and `_sqla_logger_namespace`. tests/libraries/test_sqlalchemy.py checks
-    them.
+    SQLAlchemy has no public way to delay connecting, so this class uses three private names: `_create_connection`,
+    `_ConnectionRecord` and `_sqla_logger_namespace`. tests/libraries/test_sqlalchemy.py checks them.
     """
 
     _sqla_logger_namespace = "sqlalchemy.pool.impl.QueuePool"  # so that SQLAlchemy's log settings still apply
@@ -98,7 +98,7 @@ def _postgres_engine(url: sa.URL, options: dict[str, Any], primary_only: bool) -
 
     from agent_core.support.postgres import watch
 
-    # SQLAlchemy's own ping would come first, and wait on a connection that is already known to be silent.
+    # Our check replaces SQLAlchemy's ping, which would run first and wait on a connection that we know is dead.
     always_check = options.pop("pool_pre_ping", False)
     engine = sa.create_engine(url, connect_args=connect_args, **options)
     watch(engine, always_check=always_check, primary_only=primary_only and "target_session_attrs" not in url.query)
@@ -108,7 +108,7 @@ def _postgres_engine(url: sa.URL, options: dict[str, Any], primary_only: bool) -
 def _sqlite_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
     connect_args = {"timeout": 60, "check_same_thread": False}
     if url.database in (None, "", ":memory:"):
-        # Each connection would be a database of its own, so threads take turns with one.
+        # Each connection to `:memory:` is a separate database, so all threads must share one connection.
         return sa.create_engine(url, connect_args=connect_args, poolclass=sa.QueuePool, **{**options, "pool_size": 1})
     path = Path(str(url.database)).absolute()
     engine = sa.create_engine(url.set(database=str(path)), connect_args=connect_args, **options)
@@ -120,7 +120,7 @@ def _sqlite_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def use_wal(connection: sqlite3.Connection, _: object) -> None:
         if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
-            with FileLock(f"{path}.lock"):  # switching ignores the busy timeout
+            with FileLock(f"{path}.lock"):  # switching to WAL ignores the busy timeout
                 connection.execute("PRAGMA journal_mode=WAL")
 
     return engine
@@ -128,7 +128,7 @@ def _sqlite_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
 
 @contextmanager
 def connected(engine: sa.Engine) -> Iterator[sa.Connection]:
-    """A connection that doesn't go back to the pool if it turns out read-only, whoever made the engine."""
+    """A connection that is discarded, not pooled, if it proves broken or read-only. This covers a user's engine too."""
     with engine.connect() as connection:
         try:
             yield connection
@@ -167,7 +167,10 @@ _ADVISORY_LOCK = sa.select(sa.func.pg_advisory_xact_lock(sa.bindparam("key", typ
 
 
 def lock_name(connection: sa.Connection, *name: str) -> None:
-    """Holds a lock on something that may have no row, until the `writing` transaction ends."""
+    """Takes an advisory lock on `name` until the transaction ends, for something that may have no row to lock.
+
+    On SQLite it does nothing, since `writing` has locked the whole database.
+    """
     if connection.dialect.name == "postgresql":
         connection.execute(_ADVISORY_LOCK, {"key": lock_key(*name)})
 
@@ -181,7 +184,7 @@ def upsert(dialect: str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
 
 
 def create_tables(engine: sa.Engine, metadata: sa.MetaData) -> None:
-    """Creates what is missing, safely when many processes do. A table of another layout is refused, untouched."""
+    """Creates the missing tables. Safe from many processes at once. Raises if a table exists with another layout."""
     with writing(engine) as connection:
         lock_name(connection, "schema")
         inspector = sa.inspect(connection)

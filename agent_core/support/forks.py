@@ -22,7 +22,7 @@ _forking = threading.local()
 
 
 class Fence:
-    """Goes around user code. A child that was forked inside ends at the fence, as it would at the end of a script."""
+    """Wraps user code. A child that the code forks exits on leaving the block, as it would at the end of a script."""
 
     def __init__(self) -> None:
         self._pid = os.getpid()
@@ -32,7 +32,7 @@ class Fence:
         return os.getpid() != self._pid
 
     def __enter__(self) -> None:
-        if self.in_child:  # a task of the user's has forked, and the child's copy of the event loop ran on
+        if self.in_child:  # a user's task has forked, and the child's copy of the event loop kept running
             _exit(None)
         self._token = _in_user_code.set(True)
 
@@ -43,7 +43,10 @@ class Fence:
 
 
 def detach_every_child() -> None:
-    """For a worker process. It also covers forks in a tool's own threads, where a `Pool` replaces its processes."""
+    """Makes every child of this process reset its signal handlers, not only one that is forked inside a `Fence`.
+
+    Workers call this. It covers forks from a tool's own threads, as when a `multiprocessing.Pool` replaces a process.
+    """
     _detaches_all.add(os.getpid())
 
 
@@ -52,7 +55,7 @@ def in_a_worker() -> bool:
 
 
 def _exit(error: BaseException | None) -> NoReturn:
-    """Runs no `atexit` function or finalizer, since those are the parent's and would close its connections."""
+    """Ends a forked child without running `atexit` functions or finalizers: they would close its parent's sockets."""
     code = 1
     try:
         if error is None:
@@ -78,7 +81,7 @@ def _before_fork() -> None:
     _forking.mask = None
     if _in_user_code.get() or in_a_worker():
         _flush()  # or the child would print the parent's buffered text again
-        # A signal that is sent to the child at once has to wait until its handlers are reset.
+        # Block signals, so that one sent right after the fork waits until the child has reset its handlers.
         _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
 
 

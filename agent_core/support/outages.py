@@ -1,4 +1,4 @@
-"""Tells the database errors that pass by themselves from those that are mistakes."""
+"""Tells transient database errors, which are worth a retry, from errors that are mistakes."""
 
 from __future__ import annotations
 
@@ -8,16 +8,19 @@ import sqlalchemy as sa
 
 _READ_ONLY = "25006"
 _CONNECTION_ENDED = ("08", "57P", "25P03", "25P04")
-"""A broken connection or a pooler's own error, a shutdown, and the two timeouts that end a transaction's session."""
+"""SQLSTATE prefixes: a broken connection or a pooler's error, a shutdown, and two timeouts that end the session."""
 _UNDEFINED = ("42P01", "42703", "3F000")
-"""A table, a column and a schema."""
+"""The SQLSTATEs of a missing table, column and schema."""
 _UNDEFINED_IN_SQLITE = ("no such table", "no such column", "has no column named")
 _LOCK_LOST = ("55P03", "40P01")
-"""A lock's timeout, and a deadlock."""
+"""The SQLSTATEs of a lock timeout and a deadlock."""
 
 
 class TablesLost(sa.exc.SQLAlchemyError):
-    """A store's tables have gone, and it will create them again. In other SQL, a missing table is a mistake."""
+    """A store's tables are missing, and its next use will create them again, so a retry helps.
+
+    A table that is missing anywhere else is a mistake.
+    """
 
 
 def is_passing(error: BaseException) -> bool:
@@ -30,7 +33,7 @@ def is_passing(error: BaseException) -> bool:
 
 
 def spoils_connection(error: BaseException) -> bool:
-    """Whether only a new connection can do better. A read-only one may stay so after the database has recovered."""
+    """Whether a retry needs a new connection. A read-only connection may stay so after the database has recovered."""
     return is_read_only(error) or _sqlstate(error).startswith(_CONNECTION_ENDED)
 
 

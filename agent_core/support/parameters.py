@@ -1,4 +1,4 @@
-"""Holds a dataclass's values against its annotations, so that a mistake shows where it is made."""
+"""Checks a dataclass's values against its annotations, so that a wrong type is reported at construction."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
 
 
 def check_types(instance: object, whose: str) -> None:
+    """Raises TypeError for the first field of the wrong type. `whose` starts the message, as in "Tool 'add':"."""
     for name, default, hint, written in _parameters(type(instance)):  # type: ignore[arg-type]
         if (value := getattr(instance, name)) is default:
             continue

@@ -14,7 +14,8 @@ Arguments = TypeVarTuple("Arguments")
 
 def per_process(make: Callable[[*Arguments], T]) -> Callable[[*Arguments], T]:
     """Calls `make` once for each process and set of arguments, however many threads ask at once."""
-    # A child keeps its parent's values, unused: freeing them would wait for threads that the fork left behind.
+    # A forked child keeps its parent's values without using them. Freeing them could wait for threads that exist only
+    # in the parent.
     values: dict[Hashable, T] = {}
     locks: dict[Hashable, threading.Lock] = {}
 

@@ -1,11 +1,11 @@
-"""psycopg connections that hold up behind a pooler, across a failover, and on a network that goes silent.
+"""psycopg connections that keep working behind a pooler, across a failover, and when the network goes silent.
 
-TCP's keepalives don't notice a proxy that acknowledges packets and forwards none, and a plain timeout would end
-statements that are rightly slow. So when an answer is late, we ask the server over a new connection what it is doing.
-While it is at work on the statement, the wait goes on. Otherwise the connection is given up.
+TCP keepalives don't notice a proxy that acknowledges packets but forwards none, and a plain timeout would end
+statements that are slow for a good reason. So when an answer is late, we open a new connection and ask the server what
+it is doing. If it is working on our statement, we keep waiting. Otherwise we close the connection.
 
-What spoils one connection has usually spoilt the others, so all that this process has open to that URL are replaced
-before their next use.
+Whatever breaks one connection has usually broken the others. So all of this process's connections to that URL are then
+replaced before their next use.
 """
 
 from __future__ import annotations
@@ -34,9 +34,12 @@ T = TypeVar("T")
 ASK_SECONDS: float = 2
 """How often the server is asked about an answer that is late."""
 SILENT_SECONDS: float = 8
-"""How long a connection may give no sign of life. With a quarter of a lease between heartbeats, it fits in a lease."""
+"""How long a connection may stay silent. Even after the quarter lease between two heartbeats, this fits in a lease."""
 BUSY_SECONDS: float = 120
-"""The same, while the server or pooler is too busy to be asked. It is how long PgBouncer lets a query queue."""
+"""How long it may stay silent while the server or pooler is too busy to be asked.
+
+PgBouncer queues a query this long.
+"""
 CHECK_SECONDS: float = 5
 """How long a pooled connection is used without checking that it still leads to a writable server."""
 
@@ -60,10 +63,10 @@ _EVICT = """
 
 
 class _Report(NamedTuple):
-    """What the server said when it was asked."""
+    """What the server's backends were doing when we last asked."""
 
     at_work: dict[int, str | None]
-    """The backends that aren't waiting for their client, each with its statement if it has been at it for a while."""
+    """The pid of each backend that isn't waiting for its client, with its statement if its transaction isn't new."""
     too_busy: bool = False
 
 
@@ -82,7 +85,8 @@ class _Server:
 
     def connect(self, parameters: dict[str, Any]) -> _Connection:
         if time.monotonic() - self.timed_out_at < _REST_SECONDS:
-            # The threads that were queueing for the pool would each wait out the timeout, a few at a time.
+            # Fail at once just after a timeout. Otherwise the threads that are queued for the pool would each wait for
+            # the whole timeout, a few at a time.
             raise psycopg.errors.ConnectionTimeout("connection timeout expired")
         self.parameters = parameters
         try:
@@ -94,16 +98,21 @@ class _Server:
         return connection
 
     def ask(self) -> None:
-        """Has `report` renewed in the background. One question serves every connection that is waiting."""
+        """Refreshes `report` in the background, at most every `ASK_SECONDS`.
+
+        All waiting connections share the result.
+        """
         if time.monotonic() - self.asked_at >= ASK_SECONDS:
             self.asked_at = time.monotonic()
             _in_background(self._renew_report)
 
     def evict(self, silent: int) -> None:
-        """The server hasn't heard that we hung up. It would keep the locks, and count the connections, for hours.
+        """Ends the backend of a silent connection, and our other backends that have been idle for a while.
 
-        Our backends that queue for a lock behind another of ours go too. If they are silent as well, each would hold
-        the lock in turn until its transaction timed out.
+        The server doesn't know that we have closed them, and would keep their locks and connection slots for hours.
+
+        Our backends that wait for a lock behind another of ours are ended too. If they are also silent, each would get
+        the lock and hold it until its transaction timed out.
         """
         backends = self.backends.copy()
         values = {"pids": list(backends), "times": list(backends.values()), "silent": silent, "seconds": ASK_SECONDS}
@@ -129,7 +138,10 @@ class _NoAnswer(psycopg.OperationalError):
 
 
 class _Impatient(psycopg.Connection[Any]):
-    """Never waits for ever. As it is, it suits a question that the server answers at once."""
+    """A connection that raises `_NoAnswer` instead of waiting for ever.
+
+    This base class allows `ASK_SECONDS` of silence, which suits a query that the server answers at once.
+    """
 
     def wait(self, gen: PQGen[T], interval: float = _TICK_SECONDS, *more: Any, **options: Any) -> T:
         """Overrides the method in which psycopg does all its waiting for the server, even for a commit or rollback.
@@ -140,7 +152,9 @@ class _Impatient(psycopg.Connection[Any]):
         return super().wait(self._watching(gen, interval), interval, *more, **options)
 
     def _watching(self, gen: PQGen[T], interval: float) -> PQGen[T]:
-        """Passes psycopg's generator through. It is resumed when the socket is ready, or else after each interval."""
+        """Wraps psycopg's generator to notice silence. psycopg resumes the wrapper with a true value when the socket is
+        ready, and with a false one after each `interval` in which it wasn't.
+        """
         silence = None
         try:
             wanted = next(gen)
@@ -148,7 +162,8 @@ class _Impatient(psycopg.Connection[Any]):
                 if ready := (yield wanted):
                     silence = None
                 else:
-                    # Intervals are counted, not timed, so that a process that was frozen doesn't blame the server.
+                    # Count intervals instead of reading the clock, so that time in which this process was frozen isn't
+                    # taken for the server's silence.
                     silence = silence or self._endure(count(interval, interval))
                     next(silence)
                 wanted = gen.send(ready)
@@ -156,42 +171,46 @@ class _Impatient(psycopg.Connection[Any]):
             result: T = stop.value
             return result
         finally:
-            gen.close()  # left half-way to the garbage collector, psycopg's compiled generators can crash the process
+            gen.close()  # psycopg's compiled generators can crash the process if they are collected unfinished
 
     def _endure(self, lengths: Iterator[float]) -> Iterator[None]:
-        """Follows one silence as it grows longer, and raises when it is too long."""
+        """Takes one step for each interval of a silence, and raises `_NoAnswer` once the silence is too long."""
         while next(lengths) < ASK_SECONDS:
             yield
         raise _NoAnswer
 
 
 class _Connection(_Impatient):
-    """One that an engine pools."""
+    """A connection in an engine's pool. It waits for as long as the server is working on its statement."""
 
     server: _Server
     generation: int
     opened_at: float
     pid: int | None = None
-    """Its backend's, if it is known to have one to itself."""
+    """The pid of the server's backend. None behind a pooler, where the backend may change between transactions."""
     statement: str | None = None
-    """The latest, if it has no `pid`."""
+    """The latest statement.
+
+    It is recorded only when there is no `pid`, to recognise our work in the server's report.
+    """
     checked_at: float | None = None
     """None until it is first taken from the pool."""
 
     def greet(self, *, primary_only: bool) -> None:
-        """Finds out what is at the other end."""
+        """Finds out whether this connection leads to a standby or through a pooler, and sets it up accordingly."""
         self.opened_at, self.cursor_factory = time.monotonic(), _NotingCursor
         [(pid, now, is_standby)] = self.execute(_GREETING)
         if is_standby and primary_only:
             raise psycopg.OperationalError("it is a read-only standby")
-        # A pooler makes up the pid that it gives at login. Behind one, a prepared statement would be on another
-        # backend at its next use.
+        # A pooler invents the pid that it reports at login, so equal pids mean a direct connection. Only then do we
+        # prepare statements: behind a pooler, the next use might reach a backend that lacks them.
         if pid == self.info.backend_pid:
             self.pid, self.server.backends[pid] = pid, now
             self.cursor_factory, self.prepare_threshold = psycopg.Cursor, 5
         self.autocommit = False
 
     def is_fit(self, check_every: float) -> bool:
+        """Whether the pool may hand this connection out. It asks the server at most every `check_every` seconds."""
         now = time.monotonic()
         if self.checked_at is None:
             self.checked_at = now
@@ -207,7 +226,8 @@ class _Connection(_Impatient):
             self.autocommit = autocommit
         except psycopg.Error:
             return False
-        # Reading works there, so nothing else would ever move a reader from a demoted server to the new primary.
+        # Replace a read-only connection unless it is new. Reads still succeed on a demoted server, so nothing else
+        # would move a reader to the new primary.
         return read_only == "off" or now - self.opened_at < CHECK_SECONDS
 
     def wait(self, gen: PQGen[T], *more: Any, **options: Any) -> T:
@@ -239,17 +259,20 @@ class _Connection(_Impatient):
     def _is_at_work(self, report: _Report) -> bool:
         if self.pid:
             return self.pid in report.at_work
-        # Behind a pooler only the text tells which is ours. The server has it with other placeholders, and cut short.
+        # Behind a pooler we can recognise our statement only by its text. The server's copy has other placeholders and
+        # may be truncated, so compare just the start.
         start = (self.statement or "").partition("%")[0][:200]
         return any(query and query.startswith((start, "COMMIT")) for query in report.at_work.values())
 
     def _give_up(self, error: psycopg.Error) -> None:
+        """Closes this connection, and marks the process's other connections to the server for replacement."""
         if self.generation == self.server.generation:
             self.server.generation += 1
         if self.pid and isinstance(error, _NoAnswer):
             self.server.evict(self.pid)
         if not self.pid and is_read_only(error):
-            # A pooler would lend that backend out again, unless its client leaves in the middle of a transaction.
+            # Make the pooler discard the read-only backend instead of reusing it. It does so when a client disconnects
+            # in the middle of a transaction.
             with suppress(psycopg.Error):
                 self.pgconn.send_query(b"BEGIN")
         self.close()
@@ -275,7 +298,7 @@ _servers: WeakValueDictionary[sa.URL, _Server] = WeakValueDictionary()
 
 
 def watch(engine: sa.Engine, *, always_check: bool, primary_only: bool) -> None:
-    """Has a new psycopg engine use these connections. With `always_check`, each is checked whenever it is taken."""
+    """Makes a new psycopg engine use these connections. With `always_check`, each is checked at every checkout."""
     server = _servers.setdefault(engine.url, _Server())
 
     @sa.event.listens_for(engine, "do_connect")

@@ -1,4 +1,7 @@
-"""Which exceptions may pass from user code up through a run. Any other is that code's failure, whatever its class."""
+"""Decides which exceptions from user code may propagate up through a run.
+
+Only those that are meant to stop the process do. Any other, even a `SystemExit`, counts as a failure of that code.
+"""
 
 from __future__ import annotations
 
@@ -12,15 +15,19 @@ from agent_core.support.forks import in_a_worker
 
 
 def must_unwind(error: BaseException) -> bool:
-    """Every place that catches `BaseException` from user code asks this first."""
+    """Whether `error` must be raised again. Every place that catches `BaseException` from user code checks this."""
     if isinstance(error, KeyboardInterrupt | SystemExit):
         return _is_ctrl_c(error) or _came_from_a_signal(error)
-    # A program's handler may stop it with a class of its own. On a worker, such a handler can only be a tool's.
+    # A program's signal handler may raise a custom `BaseException` to stop it. On a worker, only a tool could have
+    # installed such a handler, so there it counts as the tool's failure.
     return not (isinstance(error, Exception) or in_a_worker()) and _came_from_a_signal(error)
 
 
 def _is_ctrl_c(error: BaseException) -> bool:
-    """Python's own handler leaves no trace, but it runs only in the main thread. A worker never has that handler."""
+    """Whether Python's default SIGINT handler may have raised `error`.
+
+    That handler leaves no frame in the traceback, but it runs only in the main thread. A worker always replaces it.
+    """
     return (
         isinstance(error, KeyboardInterrupt)
         and threading.current_thread() is threading.main_thread()

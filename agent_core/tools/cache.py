@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def cached(function: Function, key: list[Any], compute: Callable[[], Any]) -> Any:
+    """Returns the stored result for `key` if it is fresh. Otherwise calls `compute`, and stores its result as text."""
     digest = hashlib.sha256(json.dumps(key, sort_keys=True, default=str).encode()).hexdigest()
     path = Path(function.cache_dir or Path.home() / ".cache" / "agent-core") / function.name / digest
     try:
@@ -27,6 +28,6 @@ def cached(function: Function, key: list[Any], compute: Callable[[], Any]) -> An
     result = str(compute())
     try:
         write_whole(path, json.dumps(result))
-    except OSError as error:  # the tool has done its work, so its result must not be lost
+    except OSError as error:  # the tool has already run, so return its result anyway
         log.warning("The result of %s wasn't cached: %s", function.name, error)
     return result

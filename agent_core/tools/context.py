@@ -15,7 +15,7 @@ class Injected:
 
 @dataclass(kw_only=True)
 class ToolContext(Injected):
-    """Annotate a tool's parameter with this. Unlike `agent`, it leaves calls free to run side by side."""
+    """Annotate a tool's parameter with this. Unlike an `agent` parameter, it lets calls run in parallel."""
 
     run_id: str = ""
     """The run that made the call."""
@@ -30,7 +30,7 @@ class ToolContext(Injected):
     context: dict[str, Any] = field(default_factory=dict, repr=False)
     """The agent's context and the run's, with their functions resolved."""
     attempt: int = 1
-    """Counts retries, and repeats after a lost worker."""
+    """Starts at 1. Goes up with each retry, and each time that a lost worker makes the call run again."""
     idempotency_key: str = ""
     """The same on every attempt of this call. Pass it to the service that the tool calls."""
     _abort: Abort = field(default_factory=Abort, repr=False)

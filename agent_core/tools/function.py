@@ -49,7 +49,7 @@ class Function:
     pre_hook: Callable[..., Any] | None = None
     """Called before the tool, with `agent` and `fc` if it declares them."""
     post_hook: Callable[..., Any] | None = None
-    """Called after it has succeeded, likewise."""
+    """Called after the tool has succeeded, with the same arguments as `pre_hook`."""
     tool_hooks: list[Callable[..., Any]] | None = None
     """Each is `hook(name, proceed, arguments)`. The first is outermost."""
 
@@ -70,17 +70,17 @@ class Function:
     """The run pauses until the caller supplies the result."""
 
     queue: str | None = None
-    """On workers, it runs only on those of this queue."""
+    """On workers, the tool runs only on the workers that serve this queue."""
     retries: int = 0
     """Extra attempts after an exception. After the last, the model gets the error."""
     delay_between_retries: float = 1
-    """The least wait before each, in seconds."""
+    """The shortest wait before each retry, in seconds."""
     exponential_backoff: bool = False
     """Doubles the wait after each failure."""
     timeout: float | None = None
     """Seconds after which the model gets an error. An async tool is cancelled, a sync one abandoned."""
     at_most_once: bool = False
-    """If its worker is lost it isn't repeated: the model is told that the outcome is unknown."""
+    """If the worker is lost during a call, the call isn't repeated. The model is told that the result is unknown."""
     rate_limit: str | None = None
     """Such as "10/second", across the fleet."""
     max_concurrency: int | None = None
@@ -101,7 +101,7 @@ class Function:
         if self.rate_limit is not None:
             self._check_rate_limit(self.rate_limit)
         self.description = self.description or self.signature.description
-        names = self.properties  # also refuses a parameter that no schema can describe
+        names = self.properties  # this also raises for a parameter that no schema can describe
         if unknown := [name for name in self.user_input_fields or () if name not in names]:
             raise ValueError(f"Tool {self.name!r} has no parameter {unknown[0]!r}, which user_input_fields names.")
 
@@ -125,7 +125,7 @@ class Function:
 
     @cached_property
     def definition(self) -> dict[str, Any]:
-        """The tool as a model is told of it."""
+        """The tool's definition as it is sent to a model, in the Chat Completions form."""
         schema = self.parameters or self.signature.schema
         if hidden := self.user_input_fields:
             schema = {
@@ -170,7 +170,7 @@ def _takes_anything(**arguments: Any) -> None:
 
 
 def _strictness(asked: bool | None, schema: dict[str, Any] | None) -> dict[str, bool]:
-    """A schema with open objects can't be strict."""
+    """The definition's `strict` field. It is False, even if asked for, when the schema has no strict form."""
     return {} if asked is None else {"strict": schema is not None}
 
 
@@ -228,6 +228,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
 
 
 def as_function(item: Callable[..., Any]) -> Function:
+    """The item as a `Function`. For a plain callable, the result is cached."""
     if isinstance(item, Function):
         return item
     return _from_callable(item) if isinstance(item, Hashable) else Function.from_callable(item)

@@ -64,14 +64,14 @@ class MCPTools(Toolkit):
 
     @property
     def functions(self) -> dict[str, Function]:
-        """The first read waits for the server. Later ones are free, and safe on an event loop."""
+        """The server's tools. The first read blocks until it lists them; later reads are safe on an event loop."""
         if not self._listed:
             on_mcp_loop(self._list()).result()
         self.check()
         return super().functions
 
     def check(self) -> None:
-        """Building an agent connects to nothing, so a misspelt name is refused once the tools are listed."""
+        """Refuses a misspelt tool name, but only once the tools are listed: building an agent doesn't connect."""
         if self._listed:
             super().check()
 
@@ -96,7 +96,7 @@ class MCPTools(Toolkit):
         self._listed = True
 
     def _rename(self, names: dict[str, str]) -> None:
-        """Lets the filters and flags name a tool as its server does."""
+        """Translates the names in `include_tools` and the like from the server's names to those that models see."""
 
         def renamed(given: Sequence[str]) -> list[str]:
             return [names.get(name, name) for name in given]
@@ -125,7 +125,7 @@ class _RemoteFunction(Function):
 
 
 class _Unchecked(Signature):
-    """The server checks its own arguments, and one named `agent` is an argument like any other."""
+    """Passes arguments on unchanged. The server validates them, and one named `agent` has no special meaning."""
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         return dict(arguments)
@@ -135,7 +135,7 @@ async def _all_tools(client: Client) -> list[types.Tool]:
     tools: list[types.Tool] = []
     seen: set[str | None] = set()
     cursor = None
-    while cursor not in seen:  # the last page names no cursor, and a broken server names an old one
+    while cursor not in seen:  # the last page's cursor is None, and a broken server repeats a cursor
         seen.add(cursor)
         page = await client.list_tools(cursor=cursor)
         tools += page.tools
@@ -144,7 +144,10 @@ async def _all_tools(client: Client) -> list[types.Tool]:
 
 
 def _names_for_models(names: list[str]) -> dict[str, str]:
-    """Providers allow fewer names than MCP does. Every process must choose alike, whatever the order of the list."""
+    """Maps each MCP tool name to a name that model providers accept, since their rules are stricter.
+
+    The result doesn't depend on the order of the list, so every process chooses the same names.
+    """
     plain = {name: re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME] or "_" for name in names}
     uses = Counter(plain.values())
 
@@ -159,14 +162,14 @@ def _names_for_models(names: list[str]) -> dict[str, str]:
 
 def _as_text(result: types.CallToolResult) -> str:
     parts = [_block_as_text(block) for block in result.content]
-    # A server that sends text beside a structured result says the same thing twice.
+    # If there is text as well, it repeats the structured result.
     if result.structured_content is not None and not any(block.type == "text" for block in result.content):
         parts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return "\n".join(parts)
 
 
 def _block_as_text(block: types.ContentBlock) -> str:
-    """A tool message holds only text, so the model is told what it is missing."""
+    """A content block as text. A tool message can't hold media, so the model is told what was left out."""
     match block:
         case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
             return text

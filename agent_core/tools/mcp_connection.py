@@ -1,4 +1,4 @@
-"""One lazy connection to an MCP server for each process, held by a task on a loop kept for these."""
+"""Connections to MCP servers. Each process connects on first use, on an event loop that only these connections use."""
 
 from __future__ import annotations
 
@@ -43,7 +43,11 @@ class MCPServerError(AgentError):
 
 
 def on_mcp_loop(awaitable: Awaitable[T]) -> futures.Future[T]:
-    """The shared loop won't do: an async tool may block it with a `run` that waits for one of these connections."""
+    """Starts `awaitable` on the MCP loop.
+
+    The process's shared loop could deadlock: an async tool may block it by calling `run`, and that run may need an MCP
+    connection.
+    """
     return on_loop(awaitable, _loop())
 
 
@@ -81,7 +85,10 @@ class Address:
         self._url, self._headers = url, sendable(headers)
         self.label = parts.netloc.rpartition("@")[2]  # the rest may hold a secret
         self.hint = ""
-        """The status of the latest response, if it was a refusal. The SDK's errors leave it out."""
+        """The HTTP status of the latest response if it was an error, for our messages.
+
+        The SDK's errors leave it out.
+        """
 
     async def _note(self, response: httpx2.Response) -> None:
         self.hint = f" (HTTP {response.status_code} {response.reason_phrase})" if response.is_error else ""
@@ -89,7 +96,8 @@ class Address:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
         self.hint = ""
-        # Each request has its own deadline, and one that breaks must not take the others with it.
+        # No read timeout here, since each request has its own. One request's network error must not close the
+        # connection for the others.
         async with (
             httpx2.AsyncClient(
                 headers=self._headers, timeout=httpx2.Timeout(30, read=None), event_hooks={"response": [self._note]}
@@ -102,7 +110,10 @@ class Address:
 
 
 class Connection:
-    """Runs on one loop alone, so it needs no lock, and a fork can leave none held."""
+    """Sends requests to one server, and reconnects when needed.
+
+    It runs only on the MCP loop, so it needs no lock, and a fork can't leave a lock held.
+    """
 
     def __init__(self, server: Command | Address, timeout: float) -> None:
         self.server, self.timeout = server, timeout
@@ -111,7 +122,7 @@ class Connection:
         try:
             try:
                 return await self._link().ask(request)
-            except SessionNotFoundError:  # a restarted server turned it away unread, so this is no repeat
+            except SessionNotFoundError:  # the server restarted and refused it unread, so sending again is safe
                 return await self._link().ask(request)
         except RequestTimeoutError:
             problem = f"gave no answer in {self.timeout:g} s"
@@ -128,7 +139,10 @@ class Connection:
 
 
 class _Link:
-    """One life of a connection. It has a task of its own, as the SDK must be left by the task that entered it."""
+    """One session with the server, from connecting to closing.
+
+    It runs in a task of its own, because the SDK's context managers must be exited by the task that entered them.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -175,7 +189,10 @@ class _Link:
 
     @asynccontextmanager
     async def _watched(self) -> AsyncIterator[Streams]:
-        """The SDK doesn't say when an idle server dies, and the next call would pay for finding out."""
+        """Opens the server's streams, and sets `over` when the server closes them.
+
+        The SDK doesn't report that an idle server has died, so without this the next call would fail.
+        """
         send, receive = anyio.create_memory_object_stream[Any]()
 
         async def relay(messages: AsyncIterator[Any]) -> None:
@@ -206,7 +223,7 @@ def _close_all() -> None:
 
 
 def _disown_all() -> None:
-    """Collecting these in a forked child, even at exit, would kill its parent's servers."""
+    """Leaks the parent's links in a forked child. Finalizing them, even at exit, would kill the parent's servers."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_links.copy()))
     _links.clear()
 

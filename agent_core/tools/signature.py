@@ -34,12 +34,12 @@ class Signature:
         self.takes_agent = "agent" in self._declared
         self.injected = {name: kind for name, hint in hints.items() if (kind := _injected_kind(hint))}
         self.types = {name: hint for name, hint in hints.items() if name not in self.injected}
-        """The parameters that are the model's to set."""
+        """The type of each parameter that the model sets."""
 
     @cached_property
     def schema(self) -> dict[str, Any]:
         schema = self._validator.model_json_schema(schema_generator=_Untitled)
-        # Some servers refuse `additionalProperties`; the validator still holds the line.
+        # Some servers refuse `additionalProperties`. The validator still rejects unknown arguments.
         schema = {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
         schema.setdefault("required", [])
         definitions = schema.pop("$defs", {})
@@ -84,7 +84,8 @@ class Signature:
         return Annotated[hint, Field(alias=name, **described)], ... if default is inspect.Parameter.empty else default
 
     def _hint(self, parameter: inspect.Parameter) -> Any:
-        # One at a time, so that an `agent: Agent` imported only for type checkers does no harm.
+        # Resolve each hint separately. Resolving them all would fail on an `agent: Agent` whose import is only for type
+        # checkers.
         if parameter.annotation is parameter.empty:
             return Any
         module = inspect.getmodule(source := inspect.unwrap(getattr(self._function, "func", self._function)))
@@ -97,7 +98,7 @@ class Signature:
 
 
 def declared(function: Callable[..., Any], **offered: Any) -> dict[str, Any]:
-    """Those of the offered keyword arguments that `function` accepts."""
+    """The keyword arguments in `offered` that `function` accepts."""
     try:
         parameters = inspect.signature(function).parameters
     except ValueError:  # some built-ins have no signature
@@ -108,7 +109,10 @@ def declared(function: Callable[..., Any], **offered: Any) -> dict[str, Any]:
 
 
 def _slot(index: int) -> str:
-    """Fields go by alias, since a parameter may be called `json`, `copy` or `_id`."""
+    """The validator's field name for a parameter.
+
+    The real name is only an alias, because Pydantic doesn't allow fields called `json`, `copy` or `_id`.
+    """
     return f"slot_{index}"
 
 
@@ -122,14 +126,17 @@ class _Recursive(Exception):
 
 
 def _inlined(node: Any, definitions: dict[str, Any], within: tuple[str, ...] = ()) -> Any:
-    """With each `$ref` written out, since some servers refuse one and small models misread it."""
+    """A copy of the schema with each `$ref` written out.
+
+    Some servers refuse references, and small models misread them.
+    """
     if isinstance(node, list):
         return [_inlined(item, definitions, within) for item in node]
     if not isinstance(node, dict):
         return node
     written = {key: _inlined(value, definitions, within) for key, value in node.items()}
     if "oneOf" in written:
-        written.pop("discriminator", None)  # it points into the definitions
+        written.pop("discriminator", None)  # it refers to `$defs`, which we drop
     name = str(node.get("$ref")).removeprefix("#/$defs/")
     if name not in definitions:
         return written
@@ -140,7 +147,7 @@ def _inlined(node: Any, definitions: dict[str, Any], within: tuple[str, ...] = (
 
 
 class _Untitled(GenerateJsonSchema):
-    """Titles that repeat the names only cost tokens."""
+    """Leaves out the titles of fields, which only repeat their names and cost tokens."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 

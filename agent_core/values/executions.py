@@ -1,4 +1,4 @@
-"""A tool call as the caller sees it, and edits it to answer a pause."""
+"""A tool call as the caller sees it. The caller edits it to answer a pause."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, da
 class UserInputField(Shape):
     name: str
     field_type: Any = Field(default_factory=lambda: str)
-    """A type. After a trip through JSON, any but the common ones is its name: names are never evaluated."""
+    """The field's type. Read back from JSON, an uncommon type is only its name, since names are never evaluated."""
     description: str | None = None
     value: Any = None
 

@@ -17,11 +17,11 @@ _NESTS = (dict, list, tuple, set, frozenset, BaseModel)
 _BYTES_FOR_AN_ITEM = 20
 _ITEMS_ALWAYS_ALLOWED = 1000
 _DEEPEST = 180
-"""pydantic reads 200 levels of JSON back, and a run's state puts a few around each value."""
+"""The most nesting that any setting allows. Pydantic parses 200 levels, and a run's state adds a few around a value."""
 
 
 class Limits(BaseModel):
-    """Each is a setting, which an agent's own `limits` may override."""
+    """The size limits. Each is a setting, which an agent's `limits` parameter may override."""
 
     max_message_bytes: PositiveInt = 1_000_000
     max_tool_result_bytes: PositiveInt = 1_000_000
@@ -35,16 +35,23 @@ class Limits(BaseModel):
 
     @property
     def request_bytes(self) -> int:
-        """Room for a run's media in base64, its message, context, metadata and filters, and the names around them."""
+        """The largest request: a run's media in base64, its message, context, metadata, filters and JSON keys."""
         return self.max_media_bytes * 4 // 3 + 4 * self.max_message_bytes + 65_536
 
     def check(self, limit: str, what: str, amount: int) -> None:
-        """`what` describes the amount, as in "The message's size in bytes"."""
+        """Raises `LimitExceeded` if `amount` is over the limit.
+
+        `what` names it, as in "The message's size in bytes".
+        """
         if amount > (allowed := getattr(self, limit)):
             raise LimitExceeded(f"{what} is {amount:,}, over the limit {limit.upper()} ({allowed:,}).")
 
     def check_depth(self, what: str, value: object) -> None:
-        """It doesn't recurse, and sees a shared part once in each level, so a cycle is only too deep."""
+        """Raises `LimitExceeded` if the value is nested too deeply.
+
+        It walks level by level without recursion, and visits a shared container once in each level, so a cycle is
+        simply reported as too deep.
+        """
         depth, level = 0, [value]
         while depth <= min(self.max_json_depth, _DEEPEST) and (
             nests := {id(v): v for v in level if isinstance(v, _NESTS)}
@@ -56,13 +63,13 @@ class Limits(BaseModel):
             raise LimitExceeded(f"The nesting of {what} is over {_DEEPEST}, the most that MAX_JSON_DEPTH can allow.")
 
     def check_value(self, what: str, value: object) -> None:
-        """For what comes beside a message, such as its context or an id. Each may be as large as a message."""
+        """Checks a value that comes with a message, such as its context or an id. Each may be as large as a message."""
         if value is not None:
             self.check_depth(what, value)
             self.check("max_message_bytes", f"The size in bytes of {what}", size_of(value))
 
     def check_count(self, what: str, count: int) -> None:
-        """Even empty items cost time and space."""
+        """Limits the number of items, since even empty ones cost time and space."""
         if count > (allowed := max(_ITEMS_ALWAYS_ALLOWED, self.max_message_bytes // _BYTES_FOR_AN_ITEM)):
             raise LimitExceeded(f"There are {count:,} {what}, over the {allowed:,} that MAX_MESSAGE_BYTES allows.")
 
@@ -78,7 +85,7 @@ _VARIABLES = {name: f"AGENT_WORKERS_{name.upper()}" for name in Limits.model_fie
 
 
 def from_environment() -> Limits:
-    """The limits of a run in one process. The variables are those that workers read."""
+    """The limits for a local run, from the same environment variables that workers read."""
     given = tuple((name, text) for name, variable in _VARIABLES.items() if (text := os.environ.get(variable)))
     return _parse(given) if given else DEFAULT_LIMITS
 
@@ -101,7 +108,7 @@ def check_overrides(own: Mapping[str, int]) -> None:
 
 
 def size_of(value: object) -> int:
-    """In bytes: of text as UTF-8, and of anything else as JSON. Check the value's depth first."""
+    """The size in bytes of text as UTF-8, or of any other value as JSON. Check the value's depth first."""
     if isinstance(value, str):
         return len(value) if value.isascii() else len(value.encode(errors="surrogatepass"))
     try:
@@ -111,7 +118,7 @@ def size_of(value: object) -> int:
 
 
 def too_deep(what: str) -> LimitExceeded:
-    """For a value that overflowed the stack before its depth could be checked."""
+    """The error for a value that overflowed the stack before its depth could be checked."""
     return LimitExceeded(f"The nesting of {what} is far over the limit MAX_JSON_DEPTH.")
 
 

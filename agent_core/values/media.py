@@ -20,7 +20,7 @@ class Blobs:
     """A Pydantic context under which media bytes are swapped for their digest, so that a store keeps them once."""
 
     load: Callable[[str], bytes] | None = None
-    """Needed only for reading."""
+    """Returns the bytes for a digest. Needed only for reading."""
     found: dict[str, bytes] = field(default_factory=dict)
 
 

@@ -11,7 +11,7 @@ from agent_core.values.shape import Shape
 
 
 class MemoryEdit(Shape):
-    """Sets a memory, or without `memory` deletes it."""
+    """Sets a memory, or deletes it if `memory` is None."""
 
     memory_id: str
     memory: UserMemory | None = None

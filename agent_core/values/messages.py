@@ -27,9 +27,9 @@ class Message(Shape):
     files: list[File] | None = None
     from_history: bool = False
     keep_in_history: bool = True
-    """False for what each run makes anew: the system message, `add_messages` and reasoning."""
+    """False for messages that each run builds again: the system message, `add_messages` and reasoning."""
     provider_data: dict[str, Any] | None = None
-    """What the model that wrote this message wants back with it. Other models ignore it."""
+    """Data that the model which wrote this message needs in later requests. Other models ignore it."""
     metrics: dict[str, Any] | None = None
     created_at: int = Field(default_factory=lambda: int(time.time()))
 
@@ -37,7 +37,7 @@ class Message(Shape):
 
     @property
     def text(self) -> str:
-        """The content without its parts that aren't text."""
+        """The text of the content, leaving out any other parts."""
         if isinstance(self.content, list):
             return "\n".join(str(part["text"]) for part in self.content if isinstance(part, dict) and "text" in part)
         return self.content or ""

@@ -98,7 +98,7 @@ Carrier = TypeVar("Carrier", RunResponse, RunResponseEvent)
 
 
 def typed(carrier: Carrier, response_model: type[BaseModel] | None) -> Carrier:
-    """Structured content travels as JSON. This gives the caller an instance of their class instead."""
+    """Turns structured content, which is stored and sent as JSON, into an instance of the caller's `response_model`."""
     if response_model is None or carrier.content_type != response_model.__name__:
         return carrier
     return carrier.model_copy(update={"content": response_model.model_validate_json(json.dumps(carrier.content))})

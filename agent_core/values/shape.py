@@ -30,7 +30,7 @@ class Shape(BaseModel):
         return cls.model_validate(data)
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        """Most fields are text or None, and `deepcopy` is slow to find that out."""
+        """A faster deep copy. It skips the fields that are None or immutable, which most are."""
         twin, memo = self.__copy__(), {} if memo is None else memo
         memo[id(self)] = twin
         for name, value in vars(self).items():
@@ -58,7 +58,7 @@ def clean(value: T) -> T:
 
 
 def require_json(name: str, values: dict[str, Any]) -> None:
-    """Raises TypeError, naming the key, where Pydantic would quietly turn a set or a date into something else."""
+    """Raises TypeError for a value that isn't JSON, naming its key. Pydantic would silently convert a set or a date."""
     for key, value in values.items():
         if not is_json({key: value}):
             raise TypeError(f"{name}[{key!r}] can't be stored: it must be JSON, and is {type(value).__name__}.")
@@ -73,5 +73,5 @@ def is_json(value: object) -> bool:
 
 
 def is_plain_json(value: object) -> bool:
-    """Whether it comes back from JSON as it is, unlike a tuple or a dict with numbers as keys."""
+    """Whether the value survives a JSON round trip unchanged. A tuple doesn't, nor does a dict with number keys."""
     return is_json(value) and bool(json.loads(json.dumps(value)) == value)
