@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from agent_core.errors import ModelProviderError, RefusalError
 from agent_core.models.base import Reply
-from agent_core.models.loose import Json, as_count, as_object
+from agent_core.models.lenient_json import Json, as_count, as_object
 from agent_core.values.usage import Usage
 
 

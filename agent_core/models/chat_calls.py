@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 
 from agent_core.models.assembly import argument_text
-from agent_core.models.loose import Json, as_object, as_text
+from agent_core.models.lenient_json import Json, as_object, as_text
 
 
 @dataclass

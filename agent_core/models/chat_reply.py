@@ -10,7 +10,7 @@ from agent_core.models.assembly import Assembler, join_pairs, read_usage
 from agent_core.models.base import Reply, ToolCall
 from agent_core.models.chat_calls import CallSorter
 from agent_core.models.failures import failure
-from agent_core.models.loose import Json, as_count, as_object, as_objects, as_text
+from agent_core.models.lenient_json import Json, as_count, as_object, as_objects, as_text
 
 _CUT = re.compile("length|max_tokens|context_window")
 _FILTERED = re.compile("content_filter|safety|recitation|prohibited|blocklist")

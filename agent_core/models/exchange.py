@@ -16,7 +16,7 @@ from agent_core.models.base import Reply
 from agent_core.models.clients import client
 from agent_core.models.failures import failure, retry_after
 from agent_core.models.framing import Framing, parse
-from agent_core.models.loose import as_objects
+from agent_core.models.lenient_json import as_objects
 
 # Seconds to wait for the end of the body after a stream's last event. Only then can the connection be reused.
 _LINGER = 0.25

@@ -17,7 +17,7 @@ from agent_core.errors import (
     ModelProviderError,
     QuotaError,
 )
-from agent_core.models.loose import Json, as_count, as_object, as_objects, as_text
+from agent_core.models.lenient_json import Json, as_count, as_object, as_objects, as_text
 
 # Each pattern is matched against the error's code and then, since most servers send no codes, against its message.
 _KINDS: dict[type[ModelProviderError], str] = {

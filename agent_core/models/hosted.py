@@ -16,7 +16,7 @@ from agent_core.errors import AuthenticationError, ModelProviderError
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import Model, ModelRequest, Reply
 from agent_core.models.headers import account_headers, sendable, without_secrets
-from agent_core.models.loose import Json
+from agent_core.models.lenient_json import Json
 from agent_core.values.messages import Message
 
 

@@ -11,7 +11,7 @@ from agent_core.models.assembly import Assembler
 from agent_core.models.base import ModelRequest
 from agent_core.models.chat_reply import ChatAssembler
 from agent_core.models.hosted import HostedModel
-from agent_core.models.loose import Json, as_object
+from agent_core.models.lenient_json import Json, as_object
 from agent_core.values.messages import Message
 
 

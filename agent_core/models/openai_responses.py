@@ -9,7 +9,7 @@ from agent_core.models import parts
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import ModelRequest
 from agent_core.models.hosted import HostedModel, without_none
-from agent_core.models.loose import Json, as_object
+from agent_core.models.lenient_json import Json, as_object
 from agent_core.models.responses_reply import ResponsesAssembler
 from agent_core.values.messages import Message
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agent_core.errors import ModelProviderError
-from agent_core.models.loose import Json
+from agent_core.models.lenient_json import Json
 from agent_core.values.media import Audio, File, Image
 from agent_core.values.messages import Message
 

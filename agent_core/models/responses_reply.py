@@ -8,7 +8,7 @@ from agent_core.errors import ContentFilterError, ModelProviderError
 from agent_core.models.assembly import Assembler, argument_text, join_pairs, read_usage
 from agent_core.models.base import Reply, ToolCall
 from agent_core.models.failures import failure
-from agent_core.models.loose import Json, as_object, as_objects, as_text
+from agent_core.models.lenient_json import Json, as_object, as_objects, as_text
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 

@@ -13,17 +13,17 @@ from functools import partial
 
 from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
 from agent_core.observability import debug, monitoring
+from agent_core.perform.agent_copy import lost_edits, own_copy
 from agent_core.perform.inputs import read_input
 from agent_core.perform.invoke import Invocation
 from agent_core.perform.read_calls import find_tool, with_pause
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
-from agent_core.perform.views import lost_edits, own_copy
 from agent_core.run import deploys
 from agent_core.run.decision import signed
 from agent_core.support.concurrency import Abort
 from agent_core.support.ids import derived_id
-from agent_core.support.unwinding import must_unwind
+from agent_core.support.interrupts import must_unwind
 from agent_core.tools.context import ToolContext
 from agent_core.tools.function import Function
 from agent_core.tools.signature import BadArguments

@@ -14,7 +14,7 @@ from agent_core.perform.scope import Scope
 from agent_core.perform.threads import needs_thread
 from agent_core.support.concurrency import contained, in_thread
 from agent_core.support.forks import Fence
-from agent_core.support.unwinding import must_unwind
+from agent_core.support.interrupts import must_unwind
 from agent_core.values.effects import CallModel, CallTool, Effect, Persist, Prepare
 from agent_core.values.failure import Failure, describe
 from agent_core.values.outcomes import Failed, Outcome

@@ -13,7 +13,7 @@ from typing import Any
 
 from agent_core.definition.fields import Definition
 from agent_core.memory.memory import Memory
-from agent_core.perform.views import own_copy
+from agent_core.perform.agent_copy import own_copy
 from agent_core.run.children import team_data
 from agent_core.run.transcript import Transcript
 from agent_core.storage.base import Storage

@@ -15,7 +15,7 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from agent_core.support.forks import Fence
-from agent_core.support.unwinding import must_unwind
+from agent_core.support.interrupts import must_unwind
 
 T = TypeVar("T")
 Watch = Callable[[Callable[[], Any]], Any]
