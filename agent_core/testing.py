@@ -58,7 +58,7 @@ class ScriptedModel(Model):
     async def respond(self, request: ModelRequest) -> Reply:
         self.requests.append(request)
         del self.requests[:-_REQUESTS_KEPT]
-        index, scripted = self._script.turn_to(request)
+        index, scripted = self._script.reply_for(request)
         if callable(scripted):
             scripted = scripted(request)
         if inspect.isawaitable(scripted):
@@ -81,9 +81,9 @@ class _Script:
 
     def __init__(self, model_id: str, replies: Sequence[Any]) -> None:
         self._model_id, self._replies = model_id, replies
-        self._opening = 0
+        self._start = 0
         """The index at which the latest run started."""
-        self._next_opening = 0
+        self._next_start = 0
         self._failures: Counter[tuple[int, str]] = Counter()
         """How often each request has failed.
 
@@ -91,34 +91,34 @@ class _Script:
         retried.
         """
 
-    def turn_to(self, request: ModelRequest) -> tuple[int, Any]:
-        place = self._place(request)
+    def reply_for(self, request: ModelRequest) -> tuple[int, Any]:
+        place = self._position(request)
         asked = place, request.messages[-1].text
-        index = self._within(place + max(request.attempt - 1, self._failures[asked]))
+        index = self._clamped(place + max(request.attempt - 1, self._failures[asked]))
         if isinstance(self._replies[index], Exception):
             self._failures[asked] += 1
-            self._next_opening = self._opening
+            self._next_start = self._start
         else:
             del self._failures[asked]
-            self._next_opening = self._opening_after(index)
+            self._next_start = self._start_after(index)
         return index, self._replies[index]
 
-    def _place(self, request: ModelRequest) -> int:
+    def _position(self, request: ModelRequest) -> int:
         for message in reversed(request.messages):
             mark = message.provider_data or {}
             if mark.get("script") == self._model_id and not message.from_history:
                 return int(mark["place"]) + 1
         if request.attempt == 1:
-            self._opening = self._next_opening
-        return self._opening
+            self._start = self._next_start
+        return self._start
 
-    def _within(self, index: int) -> int:
+    def _clamped(self, index: int) -> int:
         count, last = len(self._replies), self._replies[-1]
         if index >= count and not (callable(last) or isinstance(last, Exception)):
             raise AssertionError(f"The script of model {self._model_id!r} has {count} replies; the run wants another.")
         return min(index, count - 1)
 
-    def _opening_after(self, index: int) -> int:
+    def _start_after(self, index: int) -> int:
         """The index at which the next run starts: just after the answer that will end the run now at `index`."""
         ends = (place + 1 for place in range(index, len(self._replies)) if _is_an_answer(self._replies[place]))
         return next(ends, 0) % len(self._replies)

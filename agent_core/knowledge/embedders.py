@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agent_core.errors import AuthenticationError, ModelProviderError
-from agent_core.models.failures import failure, retry_after
+from agent_core.models.failures import provider_error, retry_after
 from agent_core.models.framing import parse
-from agent_core.models.headers import account_headers, sendable, without_secrets
+from agent_core.models.headers import account_headers, checked_headers, without_secrets
 from agent_core.support.extras import needs_extra
 from agent_core.support.per_process import per_process
 from agent_core.values.shape import clean
@@ -100,7 +100,7 @@ class OpenAIEmbedder(Embedder):
 
         reply: Any = parse(response.content)
         if not response.is_success or (isinstance(reply, dict) and reply.get("error")):
-            error = failure(reply, None if response.is_success else response.status_code)
+            error = provider_error(reply, None if response.is_success else response.status_code)
             error.retry_after = retry_after(response.headers) or error.retry_after
             raise error
         with suppress(AttributeError, KeyError, TypeError):
@@ -123,7 +123,7 @@ class OpenAIEmbedder(Embedder):
         if api_key:
             headers["Authorization"] = f"Bearer {api_key}"
         base, mark, query = (base_url or "https://api.openai.com/v1").partition("?")
-        return f"{base.rstrip('/')}/embeddings{mark}{query}", sendable(headers)
+        return f"{base.rstrip('/')}/embeddings{mark}{query}", checked_headers(headers)
 
 
 @per_process

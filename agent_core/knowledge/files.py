@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from agent_core.knowledge.base import AgentKnowledge
 from agent_core.knowledge.document import Document
-from agent_core.knowledge.readers import Unreadable, read_pdf, read_text
+from agent_core.knowledge.readers import UnreadableFile, read_pdf, read_text
 from agent_core.knowledge.vector_db import Sources
 from agent_core.support.extras import needs_extra
 from agent_core.values.shape import clean
@@ -147,11 +147,11 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
         """
         by_ending = {Path(source).parts[-2:]: source for source in sorted(others)}
         for file in new:
-            if twin := by_ending.get(file.path.parts[-2:]):
+            if stored := by_ending.get(file.path.parts[-2:]):
                 log.warning(
                     "The store has %s, and now gets %s too. If they are one file, use "
                     "path={'path': ..., 'id': 'a name'} and call load(recreate=True) once.",
-                    twin,
+                    stored,
                     file.path,
                 )
                 return
@@ -164,7 +164,7 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
         for path, source, name, meta_data in track(files, "Loading", console=console, disable=not console.is_terminal):
             try:
                 documents = [Document(text, name=name, meta_data=own | meta_data) for text, own in self._passages(path)]
-            except Unreadable as error:
+            except UnreadableFile as error:
                 report.skipped[path] = str(error)
             except OSError as error:
                 report.skipped[path] = error.strerror or str(error)

@@ -18,7 +18,7 @@ from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
 from agent_core.knowledge.vector_db import Filters
 from agent_core.support.engine import connected, engine_for, limit_idling, lock_name
 from agent_core.support.extras import needs_extra
-from agent_core.support.outages import spoils_connection
+from agent_core.support.outages import needs_new_connection
 from agent_core.values.shape import clean
 
 with needs_extra("pgvector"):
@@ -163,7 +163,7 @@ class PgVector(EmbeddingStore):
         try:
             connection.execute(sa.text("CREATE EXTENSION IF NOT EXISTS vector"))
         except sa.exc.DBAPIError as error:
-            if spoils_connection(error) or error.connection_invalidated:
+            if needs_new_connection(error) or error.connection_invalidated:
                 raise
             raise Conflict(
                 f"{self._label} needs the pgvector extension. Install it on the server, "

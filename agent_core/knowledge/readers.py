@@ -10,7 +10,7 @@ from agent_core.support.extras import needs_extra
 log = logging.getLogger(__name__)
 
 
-class Unreadable(Exception):
+class UnreadableFile(Exception):
     """The message completes "Skipped this file: ..."."""
 
 
@@ -19,9 +19,9 @@ def read_text(path: Path, encoding: str) -> str:
     try:
         text = path.read_text(encoding=encoding)
     except UnicodeError as error:
-        raise Unreadable(advice) from error
+        raise UnreadableFile(advice) from error
     if "\x00" in text:
-        raise Unreadable(advice)
+        raise UnreadableFile(advice)
     return text
 
 
@@ -37,13 +37,13 @@ def read_pdf(path: Path, password: str | None) -> list[str]:
                 pdf.decrypt(password)
             pages = [page.extract_text() for page in pdf.pages]
         except pypdf.errors.FileNotDecryptedError as error:
-            raise Unreadable("it is encrypted. Pass its password as password=") from error
+            raise UnreadableFile("it is encrypted. Pass its password as password=") from error
         except Exception as error:  # on a damaged file, pypdf raises errors of every kind
-            raise Unreadable(f"it is damaged, or isn't a PDF ({error})") from error
+            raise UnreadableFile(f"it is damaged, or isn't a PDF ({error})") from error
 
     blank = [str(number) for number, text in enumerate(pages, 1) if not text.strip()]
     if len(blank) == len(pages):
-        raise Unreadable("it has no text. If it was scanned, run OCR on it first")
+        raise UnreadableFile("it has no text. If it was scanned, run OCR on it first")
     if blank:
         log.warning("%s has no text on these pages, which are blank or scanned: %s.", path, ", ".join(blank))
     return pages

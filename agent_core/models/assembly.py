@@ -24,7 +24,7 @@ class Assembler(ABC):
         self.closed = False
         """Nothing more will follow, not even usage."""
         self._on_text = on_text
-        self._said: list[str] = []
+        self._text_pieces: list[str] = []
         self._half_pair = ""
         self._refusal = ""
 
@@ -46,7 +46,7 @@ class Assembler(ABC):
             raise ModelProviderError("The reply ended before the answer was complete.")
         return self._build()
 
-    def _say(self, text: str) -> None:
+    def _add_text(self, text: str) -> None:
         if self._half_pair or not text.isascii():
             # A stream may split an emoji between its two UTF-16 halves.
             text, self._half_pair = join_pairs(self._half_pair + text), ""
@@ -57,11 +57,11 @@ class Assembler(ABC):
     def _content(self) -> str:
         self._emit(self._half_pair)
         self._half_pair = ""
-        return "".join(self._said)
+        return "".join(self._text_pieces)
 
     def _emit(self, text: str) -> None:
         if text:
-            self._said.append(text)
+            self._text_pieces.append(text)
             if self._on_text:
                 self._on_text(text)
 

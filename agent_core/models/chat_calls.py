@@ -39,7 +39,7 @@ class DraftCall:
         return bool(self.name and (name or self.named_again) and arguments.strip()) and self.is_complete
 
 
-class CallSorter:
+class CallCollector:
     """Decides which call each fragment belongs to.
 
     Neither `index` nor `id` is enough alone: servers omit them, or give the same value to several calls.
@@ -69,7 +69,7 @@ class CallSorter:
         if call_id:
             self._with_id[index, call_id] = call
 
-        is_news = bool(arguments or (name and not call.name))
+        is_new = bool(arguments or (name and not call.name))
         if call.arguments == "{}" and arguments.startswith("{"):  # the "{}" was only a placeholder
             call.arguments = ""
         call.named_again = not arguments.strip() and (call.named_again or bool(name and call.name))
@@ -77,4 +77,4 @@ class CallSorter:
         call.name = call.name or name
         call.arguments += arguments
         call.extra_content = fragment.get("extra_content") or call.extra_content
-        return is_news
+        return is_new

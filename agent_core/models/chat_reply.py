@@ -8,8 +8,8 @@ from collections.abc import Callable
 from agent_core.errors import ContentFilterError, ModelProviderError
 from agent_core.models.assembly import Assembler, join_pairs, read_usage
 from agent_core.models.base import Reply, ToolCall
-from agent_core.models.chat_calls import CallSorter
-from agent_core.models.failures import failure
+from agent_core.models.chat_calls import CallCollector
+from agent_core.models.failures import provider_error
 from agent_core.models.lenient_json import Json, as_count, as_object, as_objects, as_text
 
 _CUT = re.compile("length|max_tokens|context_window")
@@ -20,7 +20,7 @@ _BROKEN = re.compile("error|abort|malformed|insufficient_system_resource")
 class ChatAssembler(Assembler):
     def __init__(self, on_text: Callable[[str], None] | None) -> None:
         super().__init__(on_text)
-        self._sorter = CallSorter()
+        self._collector = CallCollector()
         self._has_message = False
         self._reason = ""
         self._usage: Json = {}
@@ -30,13 +30,13 @@ class ChatAssembler(Assembler):
 
     def add_whole(self, body: Json) -> None:
         if "choices" not in body and (body.keys() & {"message", "detail"}):
-            raise failure(body)
+            raise provider_error(body)
         self.add(body)
         self.finished |= "choices" in body
 
     def add(self, event: Json) -> bool:
         if event.get("error") or event.get("object") == "error":
-            raise failure(event)
+            raise provider_error(event)
         progress = False
         usage = event.get("usage") or as_object(event.get("x_groq")).get("usage")
         for choice in as_objects(event.get("choices")):
@@ -49,7 +49,7 @@ class ChatAssembler(Assembler):
 
     def _add_choice(self, choice: Json) -> bool:
         if choice.get("error"):
-            raise failure(choice)
+            raise provider_error(choice)
         progress = False
         if isinstance(delta := choice.get("delta"), dict) and (delta or "message" not in choice):
             progress = self._add_delta(delta)
@@ -73,12 +73,12 @@ class ChatAssembler(Assembler):
             text = "".join(as_text(part.get("text")) for part in parts if part.get("type", "text") == "text")
             refusal += "".join(as_text(part.get("refusal")) for part in parts)
             thinking = any(part.get("thinking") for part in parts)
-        self._say(text)
+        self._add_text(text)
         self._refusal += refusal
         progress = bool(text or refusal or thinking)
 
         for fragment in as_objects(delta.get("tool_calls")):
-            progress |= self._sorter.add(fragment)
+            progress |= self._collector.add(fragment)
         for key in ("reasoning_content", "reasoning"):
             if isinstance(thought := delta.get(key), str):
                 self._thoughts.setdefault(key, []).append(thought)
@@ -105,7 +105,7 @@ class ChatAssembler(Assembler):
             raise ContentFilterError(f"The provider's filter stopped the answer ({self._reason}).", 400)
         if _BROKEN.search(reason):
             raise ModelProviderError(f"The provider gave up on the answer ({self._reason}).")
-        content, calls = self._content(), self._sorter.calls
+        content, calls = self._content(), self._collector.calls
         if not (content or calls or (self._has_message and reason)):
             raise ModelProviderError("The provider's reply held no answer.")
 

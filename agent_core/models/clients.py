@@ -80,7 +80,7 @@ def _close_all() -> None:
             loop.run_until_complete(_end(lifetime))
 
 
-def _disown_all() -> None:
+def _leak_after_fork() -> None:
     """Leaks the parent's clients in a forked child, so that they are never closed, even at exit.
 
     The child shares its parent's epoll set, so closing them would stop the parent from getting events on those sockets.
@@ -92,4 +92,4 @@ def _disown_all() -> None:
 
 atexit.register(_close_all)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_all)
+    os.register_at_fork(after_in_child=_leak_after_fork)

@@ -14,7 +14,7 @@ from agent_core.errors import ModelProviderError
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import Reply
 from agent_core.models.clients import client
-from agent_core.models.failures import failure, retry_after
+from agent_core.models.failures import provider_error, retry_after
 from agent_core.models.framing import Framing, parse
 from agent_core.models.lenient_json import as_objects
 
@@ -66,7 +66,7 @@ async def _post(http: httpx2.AsyncClient, url: str, headers: dict[str, str], bod
     if response.is_success:
         return response
     try:
-        error = failure(parse(await response.aread()), response.status_code)
+        error = provider_error(parse(await response.aread()), response.status_code)
     finally:
         await response.aclose()
     error.retry_after = retry_after(response.headers) or error.retry_after

@@ -47,12 +47,12 @@ _STATUS_OF_CODE = {
 }
 
 
-def failure(body: object, status: int | None = None) -> ModelProviderError:
+def provider_error(body: object, status: int | None = None) -> ModelProviderError:
     """The error that `body` describes. Leave `status` out for an error that arrived in a 200 response."""
     error = _unwrap(body)
     codes = " ".join(as_text(error.get(key)) for key in ("code", "type", "status")).lower()
     status = status or _status_within(error, codes)
-    message = _words(error) or f"The provider answered with status {status} and no explanation."
+    message = _message_of(error) or f"The provider answered with status {status} and no explanation."
 
     if re.search("tool_use_failed|json_validate_failed|output_parse_failed", codes):
         # Groq blames the request when the model garbles its output. Asking again usually works.
@@ -85,16 +85,16 @@ def _unwrap(body: object) -> Json:
     return {"message": inner, **body} if inner else body
 
 
-def _words(error: Json) -> str:
-    said = error.get("message") or error.get("detail") or {key: value for key, value in error.items() if value}
-    words = said if isinstance(said, str) else json.dumps(said)[:1000] if said else ""
+def _message_of(error: Json) -> str:
+    text = error.get("message") or error.get("detail") or {key: value for key, value in error.items() if value}
+    message = text if isinstance(text, str) else json.dumps(text)[:1000] if text else ""
     # OpenRouter says only "Provider returned error", and attaches what that provider said.
     upstream = as_text(as_object(error.get("metadata")).get("raw"))
-    return f"{words}: {upstream[:1000]}" if upstream else words
+    return f"{message}: {upstream[:1000]}" if upstream else message
 
 
-def _kind(said: str) -> type[ModelProviderError] | None:
-    return next((kind for kind, pattern in _KINDS.items() if re.search(pattern, said)), None)
+def _kind(text: str) -> type[ModelProviderError] | None:
+    return next((kind for kind, pattern in _KINDS.items() if re.search(pattern, text)), None)
 
 
 def _status_within(error: Json, codes: str) -> int:

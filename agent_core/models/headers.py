@@ -11,7 +11,7 @@ _SHORTEST_SECRET = 8  # replacing a dummy key such as "x" would garble the messa
 _ACCOUNT_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
-def sendable(headers: Mapping[str, str] | None) -> dict[str, str]:
+def checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
     """Checks the headers, and strips whitespace such as the newline that ends a secret read from a file.
 
     We check first because an HTTP client's own error would quote the bad value.

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from agent_core.errors import AuthenticationError, ModelProviderError
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import Model, ModelRequest, Reply
-from agent_core.models.headers import account_headers, sendable, without_secrets
+from agent_core.models.headers import account_headers, checked_headers, without_secrets
 from agent_core.models.lenient_json import Json
 from agent_core.values.messages import Message
 
@@ -67,7 +67,7 @@ class HostedModel(Model):
             body = to_json(without_none(self._body(request)))
             reply = await exchange(self._url(), headers, body, self._assembler(request.on_text), self.timeout)
         except ModelProviderError as error:
-            raise self._signed(error, headers) from None
+            raise self._with_model_details(error, headers) from None
         if reply.provider_data:
             reply.provider_data["source"] = self._source
         return reply
@@ -125,7 +125,7 @@ class HostedModel(Model):
             headers |= account_headers()
         if self.organization:
             headers["OpenAI-Organization"] = self.organization
-        return sendable(headers | (self.default_headers or {}))
+        return checked_headers(headers | (self.default_headers or {}))
 
     def _call_id(self, given: str | None) -> str | None:
         """Shortens a tool call id that is too long for OpenAI. Other servers, such as vLLM, leave such ids in a
@@ -139,12 +139,12 @@ class HostedModel(Model):
     def _source(self) -> str:
         return f"{self.id} at {self.endpoint}{self._path}"
 
-    def _kept_with(self, message: Message) -> Json:
+    def _own_provider_data(self, message: Message) -> Json:
         """The message's `provider_data` if this model wrote it, else nothing. A model refuses another model's data."""
         data = message.provider_data
         return data if data and data.get("source") == self._source else {}
 
-    def _signed(self, error: ModelProviderError, headers: dict[str, str]) -> ModelProviderError:
+    def _with_model_details(self, error: ModelProviderError, headers: dict[str, str]) -> ModelProviderError:
         """A copy of the error that names this model and holds no credential."""
         message = without_secrets(error.message, headers)
         return type(error)(message, error.status_code, type(self).__name__, self.id, retry_after=error.retry_after)

@@ -74,7 +74,7 @@ class OpenAIChat(HostedModel):
         sent["content"] = message.content or (None if message.tool_calls else "")
         if message.tool_calls:
             sent["tool_calls"] = [call | {"id": self._call_id(call["id"])} for call in message.tool_calls]
-        if message.provider_data and (kept := self._kept_with(message)):
+        if message.provider_data and (kept := self._own_provider_data(message)):
             sent |= kept["message"]
             if message.tool_calls:
                 sent["tool_calls"] = [

@@ -57,7 +57,7 @@ class OpenAIResponses(HostedModel):
         if message.role != "assistant":
             return [{"role": role, "content": parts.content(message, _part)}]
         calls = [_call(call, self._call_id(call["id"])) for call in message.tool_calls or ()]
-        return _replay(self._kept_with(message).get("outline", []), role, message.text, calls)
+        return _replay(self._own_provider_data(message).get("outline", []), role, message.text, calls)
 
 
 def _replay(outline: list[Json], role: str, text: str, calls: list[Json]) -> list[Json]:
@@ -72,8 +72,8 @@ def _replay(outline: list[Json], role: str, text: str, calls: list[Json]) -> lis
         if entry["type"] == "function_call" and calls:
             items += [*reasoning, entry | calls.pop(0)]
         elif entry["type"] == "message" and text:
-            said, text = text[: entry["length"]], text[entry["length"] :]
-            items += [*reasoning, _output_message(entry, role, said)]
+            piece, text = text[: entry["length"]], text[entry["length"] :]
+            items += [*reasoning, _output_message(entry, role, piece)]
         reasoning = []
     if text:
         items.append({"role": role, "content": text})

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from agent_core.errors import ContentFilterError, ModelProviderError
 from agent_core.models.assembly import Assembler, argument_text, join_pairs, read_usage
 from agent_core.models.base import Reply, ToolCall
-from agent_core.models.failures import failure
+from agent_core.models.failures import provider_error
 from agent_core.models.lenient_json import Json, as_object, as_objects, as_text
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -24,21 +24,21 @@ class ResponsesAssembler(Assembler):
     def add(self, event: Json) -> bool:
         kind = as_text(event.get("type"))
         if kind == "error" or event.get("error"):
-            raise failure(event)
+            raise provider_error(event)
         if kind in _ENDINGS:
             self.add_whole({"status": kind.removeprefix("response.")} | as_object(event.get("response")))
         elif kind == "response.output_text.delta":
-            self._say(as_text(event.get("delta")))
+            self._add_text(as_text(event.get("delta")))
         elif kind == "response.output_item.done":
             self._items.append(as_object(event.get("item")))
         return bool(event.get("delta") or event.get("item"))
 
     def add_whole(self, body: Json) -> None:
         if body.get("error") or not body.keys() & {"output", "status"}:
-            raise failure(body if body.keys() & {"error", "message", "detail"} else "The reply held no answer.")
+            raise provider_error(body if body.keys() & {"error", "message", "detail"} else "The reply held no answer.")
         self._response = body
         self._items = as_objects(body.get("output")) or self._items
-        self._refusal = "".join(_said(item, "refusal") for item in self._items)
+        self._refusal = "".join(_message_field(item, "refusal") for item in self._items)
         self.finished = self.closed = True
 
     def _build(self) -> Reply:
@@ -50,10 +50,13 @@ class ResponsesAssembler(Assembler):
         if status not in ("completed", "incomplete"):
             raise ModelProviderError(f"The provider gave up on the answer ({status}).")
 
-        whole, streamed = join_pairs("".join(_said(item, "text") for item in self._items)), "".join(self._said)
+        whole, streamed = (
+            join_pairs("".join(_message_field(item, "text") for item in self._items)),
+            "".join(self._text_pieces),
+        )
         if whole != streamed and whole.startswith(streamed):
             self._half_pair = ""
-            self._say(whole.removeprefix(streamed))
+            self._add_text(whole.removeprefix(streamed))
         content = self._content()
         if status == "completed" and not (content or self._items):
             raise ModelProviderError("The provider's reply held no answer.")
@@ -69,7 +72,7 @@ class ResponsesAssembler(Assembler):
         )
 
 
-def _said(item: Json, field: str) -> str:
+def _message_field(item: Json, field: str) -> str:
     parts = as_objects(item.get("content")) if item.get("type") == "message" else []
     return "".join(as_text(part.get(field)) for part in parts)
 
@@ -90,7 +93,7 @@ def _outline(item: Json) -> Json | None:
         case "reasoning" if item.get("encrypted_content") or item.get("content"):
             return {"summary": []} | {key: value for key, value in item.items() if value and key != "status"}
         case "message":
-            return marks | {"length": len(_said(item, "text"))}
+            return marks | {"length": len(_message_field(item, "text"))}
         case "function_call":
             return marks
     return None

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from opentelemetry import context, trace
 
 
-Noted = ToolReturned | ModelReplied | ModelFailed
-Note = Callable[[Noted], None]
+SpanOutcome = ToolReturned | ModelReplied | ModelFailed
+RecordOutcome = Callable[[SpanOutcome], None]
 """Records an outcome on a span."""
 
 _planned: ContextVar[trace.SpanContext | None] = ContextVar("planned", default=None)
@@ -51,7 +51,7 @@ def close_run(agent: Definition, state: RunState) -> None:
         return
     from opentelemetry import trace
 
-    attributes = _about(agent, state, "invoke_agent") | {"agent_core.run.status": state.status.value}
+    attributes = _common_attributes(agent, state, "invoke_agent") | {"agent_core.run.status": state.status.value}
     token = _planned.set(trace.get_current_span(_context(state.span.context)).get_span_context())
     try:
         parent, started = _context(state.span.parent), state.span.started_ns
@@ -63,12 +63,12 @@ def close_run(agent: Definition, state: RunState) -> None:
     span.end()
 
 
-def model_span(agent: Definition, state: RunState, model: Model) -> AbstractContextManager[Note]:
+def model_span(agent: Definition, state: RunState, model: Model) -> AbstractContextManager[RecordOutcome]:
     about = {"gen_ai.provider.name": model.provider.lower(), "gen_ai.request.model": model.id}
     return _span(agent, state, "chat", model.id, about)
 
 
-def tool_span(agent: Definition, state: RunState, effect: CallTool) -> AbstractContextManager[Note]:
+def tool_span(agent: Definition, state: RunState, effect: CallTool) -> AbstractContextManager[RecordOutcome]:
     name = state.call(effect.call_id).tool.tool_name
     return _span(agent, state, "execute_tool", name, {"gen_ai.tool.name": name, "gen_ai.tool.call.id": effect.call_id})
 
@@ -76,19 +76,19 @@ def tool_span(agent: Definition, state: RunState, effect: CallTool) -> AbstractC
 @contextmanager
 def _span(
     agent: Definition, state: RunState, operation: str, subject: str, attributes: dict[str, str]
-) -> Iterator[Note]:
+) -> Iterator[RecordOutcome]:
     if state.span is None:
         yield lambda outcome: None
         return
     from opentelemetry.trace import SpanKind
 
     kind = SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL
-    about, parent = _about(agent, state, operation) | attributes, _context(state.span.context)
+    about, parent = _common_attributes(agent, state, operation) | attributes, _context(state.span.context)
     with _tracer().start_as_current_span(f"{operation} {subject}", parent, kind, about, record_exception=False) as span:
-        yield partial(_note, span)
+        yield partial(_record_outcome, span)
 
 
-def _note(span: trace.Span, outcome: Noted) -> None:
+def _record_outcome(span: trace.Span, outcome: SpanOutcome) -> None:
     if not isinstance(outcome, ToolReturned) and outcome.spent:
         span.set_attribute("gen_ai.usage.input_tokens", outcome.spent.usage.input_tokens)
         span.set_attribute("gen_ai.usage.output_tokens", outcome.spent.usage.output_tokens)
@@ -98,7 +98,7 @@ def _note(span: trace.Span, outcome: Noted) -> None:
         _mark_failed(span, "tool_error")
 
 
-def _about(agent: Definition, state: RunState, operation: str) -> dict[str, str]:
+def _common_attributes(agent: Definition, state: RunState, operation: str) -> dict[str, str]:
     return {
         "gen_ai.operation.name": operation,
         "gen_ai.agent.id": agent.agent_id or "",

@@ -13,7 +13,7 @@ _SET_BY_A_RUN = ("session_state", "session_id", "run_id", "run_response")
 """Changes to these aren't reported as lost. They are set when a tool starts a run on the agent that it receives."""
 
 
-def own_copy(agent: Definition) -> Definition:
+def isolated_copy(agent: Definition) -> Definition:
     """A copy of the agent with its own lists and dicts. Models, stores and the context's values are still shared."""
     copied = copy.copy(agent)
     for name, value in vars(agent).items():
@@ -22,7 +22,7 @@ def own_copy(agent: Definition) -> Definition:
     return copied
 
 
-def lost_edits(before: Definition, after: Definition) -> list[str]:
+def unsaved_edits(before: Definition, after: Definition) -> list[str]:
     """The names of the attributes that user code changed on its copy, and whose changes will be lost."""
     changed = StateChanges.between(vars(before), vars(after)).keys
     # These fields are deep copies, and a copy of an arbitrary object may not equal the original. So a difference proves

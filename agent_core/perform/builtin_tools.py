@@ -18,7 +18,7 @@ _MOST_RUNS = 100
 """How far back the history tools look in one session."""
 
 
-def turned_on(agent: Definition) -> list[Callable[..., Any]]:
+def enabled_for(agent: Definition) -> list[Callable[..., Any]]:
     searches = agent.search_knowledge and bool(agent.knowledge or agent.retriever)
     switches: dict[Callable[..., Any], bool] = {
         get_chat_history: agent.read_chat_history,

@@ -20,7 +20,7 @@ from agent_core.prompts.output import extract, parser_prompt
 from agent_core.run.calls import at_limit
 from agent_core.run.decision import keeps, signed
 from agent_core.run.phases import model_for, shows_text, uses_parser
-from agent_core.support.concurrency import contained
+from agent_core.support.concurrency import guarded
 from agent_core.values.effects import CallModel
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.failure import Failure
@@ -46,8 +46,8 @@ class ModelCall:
             case "parse":
                 self.request = self._parse_request()
             case "remember":
-                self.notes = remember.Notes(effect, scope)
-                self.request = self.notes.request()
+                self.memory_call = remember.MemoryCall(effect, scope)
+                self.request = self.memory_call.request()
             case "summarise":
                 self.request = remember.summary_request(scope)
         self.request.attempt = effect.attempt
@@ -55,15 +55,15 @@ class ModelCall:
             self.request.on_text = self._on_text
 
     async def make(self) -> ModelReplied | ModelFailed:
-        with monitoring.model_span(self.agent, self.scope.state, self.model) as note:
-            note(outcome := await self._make())
+        with monitoring.model_span(self.agent, self.scope.state, self.model) as record_outcome:
+            record_outcome(outcome := await self._make())
         return outcome
 
     async def _make(self) -> ModelReplied | ModelFailed:
         debug.request(self.agent, self.request)
         started, spent = time.perf_counter(), None
         try:
-            reply = await contained(self.model.respond(self.request))
+            reply = await guarded(self.model.respond(self.request))
             spent = Spent(model=self.model.id, usage=reply.usage, time=round(time.perf_counter() - started, 4))
             outcome = self._read(reply, spent)
         except Exception as error:
@@ -108,7 +108,7 @@ class ModelCall:
         message = Message(role="assistant", content=reply.content, provider_data=reply.provider_data)
         outcome = ModelReplied(effect=self.effect.id, message=message, spent=spent)
         if purpose == "remember":
-            outcome.memory_edits = self.notes.edits(reply)
+            outcome.memory_edits = self.memory_call.edits(reply)
         elif purpose == "summarise":
             outcome.summary = remember.summary(self._extract(reply, remember.Summary))
         elif purpose == "answer" and reply.tool_calls:

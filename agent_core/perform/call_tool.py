@@ -13,7 +13,7 @@ from functools import partial
 
 from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
 from agent_core.observability import debug, monitoring
-from agent_core.perform.agent_copy import lost_edits, own_copy
+from agent_core.perform.agent_copy import isolated_copy, unsaved_edits
 from agent_core.perform.inputs import read_input
 from agent_core.perform.invoke import Invocation
 from agent_core.perform.read_calls import find_tool, with_pause
@@ -23,7 +23,7 @@ from agent_core.run import deploys
 from agent_core.run.decision import signed
 from agent_core.support.concurrency import Abort
 from agent_core.support.ids import derived_id
-from agent_core.support.interrupts import must_unwind
+from agent_core.support.interrupts import must_propagate
 from agent_core.tools.context import ToolContext
 from agent_core.tools.function import Function
 from agent_core.tools.signature import BadArguments
@@ -45,10 +45,12 @@ def call_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
         function = find_tool(Toolbox(scope.agent), tool.tool_name)
     except BadArguments as error:  # a deploy has removed the tool since the model called it
         return ToolReturned(effect=effect.id, result=str(error), error=True)
-    if changed := _changed(effect, scope, function):
+    if changed := _changed_by_deploy(effect, scope, function):
         return changed
-    with monitoring.tool_span(scope.agent, scope.state, effect) as note:
-        note(outcome := (_call if function.timeout is None else _call_in_time)(effect, scope, function, tool))
+    with monitoring.tool_span(scope.agent, scope.state, effect) as record_outcome:
+        record_outcome(
+            outcome := (_call if function.timeout is None else _call_with_timeout)(effect, scope, function, tool)
+        )
     debug.tool_call(scope.agent, tool, outcome.result)
     return outcome
 
@@ -60,19 +62,19 @@ async def await_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChang
     """
     tool = scope.state.call(effect.call_id).tool
     function = find_tool(Toolbox(scope.agent), tool.tool_name)
-    if changed := _changed(effect, scope, function):
+    if changed := _changed_by_deploy(effect, scope, function):
         return changed
-    with monitoring.tool_span(scope.agent, scope.state, effect) as note:
+    with monitoring.tool_span(scope.agent, scope.state, effect) as record_outcome:
         call = _Call(effect, scope, function, tool)
-        task = asyncio.create_task(call.invocation.alone(call.arguments))
+        task = asyncio.create_task(call.invocation.call_async(call.arguments))
         scope.abort.then(task.cancel)
         await asyncio.wait([task])
-        note(outcome := call.outcome(task.result))
+        record_outcome(outcome := call.outcome(task.result))
     debug.tool_call(scope.agent, tool, outcome.result)
     return outcome
 
 
-def _changed(effect: CallTool, scope: Scope, function: Function) -> ToolChanged | None:
+def _changed_by_deploy(effect: CallTool, scope: Scope, function: Function) -> ToolChanged | None:
     """A `ToolChanged` outcome if a deploy has made the tool's options stricter since the call was recorded."""
     call = scope.state.call(effect.call_id)
     if not deploys.is_stricter(function, call):
@@ -83,7 +85,7 @@ def _changed(effect: CallTool, scope: Scope, function: Function) -> ToolChanged 
     )
 
 
-def _call_in_time(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
+def _call_with_timeout(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
     abort = Abort()
     scope.abort.then(abort.set)
     call: Future[ToolReturned] = scope.in_thread(partial(_call, effect, replace(scope, abort=abort), function, tool))
@@ -108,7 +110,7 @@ class _Call:
         self._effect, self._scope, self._name = effect, scope, function.name
         sees_agent = function.sees_agent(scope.agent.tool_hooks)
         self._view = view = scope.view() if sees_agent or ToolContext in function.signature.injected.values() else None
-        self._before = own_copy(view) if view and sees_agent else None
+        self._before = isolated_copy(view) if view and sees_agent else None
         context = _context(effect, scope, tool)
         context.context = (view.context or {}) if view else {}
         hooks = scope.agent.tool_hooks or []
@@ -124,7 +126,7 @@ class _Call:
             outcome.result = f"The tool ran, but its result was dropped. {error}"
             outcome.error, outcome.retryable = True, False
         if self._view and self._before:
-            for name in lost_edits(self._before, self._view):
+            for name in unsaved_edits(self._before, self._view):
                 log.warning("Tool %s changed agent.%s, which isn't kept. Use agent.session_state.", self._name, name)
             outcome.changes = scope.changes(scope.state.session_state, self._view)
         return outcome
@@ -143,7 +145,7 @@ def _attempt(effect: CallTool, result: Callable[[], str], limits: Limits) -> Too
     except BadArguments as error:
         return failed(result=clean(str(error)))
     except BaseException as error:
-        if must_unwind(error):
+        if must_propagate(error):
             raise
         return failed(result=describe(error), retryable=_is_worth_a_retry(error))
 

@@ -12,9 +12,9 @@ from agent_core.perform.persist import persist
 from agent_core.perform.prepare import prepare
 from agent_core.perform.scope import Scope
 from agent_core.perform.threads import needs_thread
-from agent_core.support.concurrency import contained, in_thread
-from agent_core.support.forks import Fence
-from agent_core.support.interrupts import must_unwind
+from agent_core.support.concurrency import guarded, in_thread
+from agent_core.support.forks import ForkGuard
+from agent_core.support.interrupts import must_propagate
 from agent_core.values.effects import CallModel, CallTool, Effect, Persist, Prepare
 from agent_core.values.failure import Failure, describe
 from agent_core.values.outcomes import Failed, Outcome
@@ -23,17 +23,17 @@ from agent_core.values.outcomes import Failed, Outcome
 def perform(effect: Effect, scope: Scope) -> Outcome:
     """Blocks until the effect is done. Whatever goes wrong comes back as an outcome."""
     try:
-        with Fence():
+        with ForkGuard():
             return _perform(effect, scope)
     except BaseException as error:
-        if must_unwind(error):
+        if must_propagate(error):
             raise
         return _failed(effect, error)
 
 
 async def aperform(effect: Effect, scope: Scope) -> Outcome:
     try:
-        return await contained(_aperform(effect, scope))
+        return await guarded(_aperform(effect, scope))
     except Exception as error:
         return _failed(effect, error)
     except asyncio.CancelledError as error:

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from agent_core.definition.fields import Definition
-from agent_core.support.concurrency import contained
-from agent_core.support.forks import Fence
+from agent_core.support.concurrency import guarded
+from agent_core.support.forks import ForkGuard
 from agent_core.tools.cache import cached
 from agent_core.tools.context import Injected, ToolContext
 from agent_core.tools.function import Function
@@ -44,34 +44,34 @@ class Invocation:
 
     def __call__(self, arguments: dict[str, Any]) -> str:
         call = FunctionCall(self.function, arguments)
-        self._notify(self.function.pre_hook, call)
-        call.result = self._through([*self.shared_hooks, *(self.function.tool_hooks or ())], call.arguments)
-        self._notify(self.function.post_hook, call)
+        self._call_hook(self.function.pre_hook, call)
+        call.result = self._through_hooks([*self.shared_hooks, *(self.function.tool_hooks or ())], call.arguments)
+        self._call_hook(self.function.post_hook, call)
         return str(call.result)
 
-    async def alone(self, arguments: dict[str, Any]) -> str:
+    async def call_async(self, arguments: dict[str, Any]) -> str:
         """Calls an async tool on the running loop, with no thread. The tool must have no hooks and no cache."""
 
         async def call() -> str:
-            result = await self._begin(arguments)
-            return await _join(result) if inspect.isasyncgen(result) else str(_whole(result))
+            result = await self._call_entrypoint(arguments)
+            return await _join(result) if inspect.isasyncgen(result) else str(_join_if_generator(result))
 
-        return await contained(call())
+        return await guarded(call())
 
-    def _notify(self, hook: Hook | None, call: FunctionCall) -> None:
+    def _call_hook(self, hook: Hook | None, call: FunctionCall) -> None:
         if hook is not None:
             self._run(partial(hook, **declared(hook, agent=self.agent, fc=call)))
 
-    def _through(self, hooks: list[Hook], arguments: dict[str, Any]) -> Any:
+    def _through_hooks(self, hooks: list[Hook], arguments: dict[str, Any]) -> Any:
         if not hooks:
             return self._cached(arguments)
         hook, *inner = hooks
 
         def proceed(**changed: Any) -> Any:
-            return self._through(inner, changed)
+            return self._through_hooks(inner, changed)
 
         def proceed_async(**changed: Any) -> Awaitable[Any]:
-            return asyncio.wrap_future(self.in_thread(partial(self._through, inner, changed)))
+            return asyncio.wrap_future(self.in_thread(partial(self._through_hooks, inner, changed)))
 
         onward = proceed_async if inspect.iscoroutinefunction(hook) else proceed
         return self._run(partial(hook, self.function.name, onward, arguments, **declared(hook, agent=self.agent)))
@@ -84,16 +84,16 @@ class Invocation:
         return cached(self.function, [self.context.tenant, user, arguments], partial(self._call, arguments))
 
     def _call(self, arguments: dict[str, Any]) -> Any:
-        result = self._run(partial(self._begin, arguments))
-        with Fence():  # a generator's body runs here, as it is consumed
-            return self.wait(_join(result)) if inspect.isasyncgen(result) else _whole(result)
+        result = self._run(partial(self._call_entrypoint, arguments))
+        with ForkGuard():  # a generator's body runs here, as it is consumed
+            return self.wait(_join(result)) if inspect.isasyncgen(result) else _join_if_generator(result)
 
     def _run(self, user_code: Callable[[], Any]) -> Any:
-        with Fence():
+        with ForkGuard():
             result = user_code()
         return self.wait(result)
 
-    def _begin(self, arguments: dict[str, Any]) -> Any:
+    def _call_entrypoint(self, arguments: dict[str, Any]) -> Any:
         signature = self.function.signature
         values = signature.validate(arguments)
         injectable = {type(item): item for item in (self.context, *self.others)}
@@ -103,7 +103,7 @@ class Invocation:
         return signature.call(values)
 
 
-def _whole(result: Any) -> Any:
+def _join_if_generator(result: Any) -> Any:
     return "".join(map(str, result)) if inspect.isgenerator(result) else result
 
 

@@ -12,7 +12,7 @@ from agent_core.run.children import team_data
 from agent_core.run.decision import keeps, signed
 from agent_core.run.transcript import last_event
 from agent_core.storage.session import SessionUpdate
-from agent_core.support.files import write_whole
+from agent_core.support.files import write_atomically
 from agent_core.values.effects import Persist
 from agent_core.values.memories import DEFAULT_USER
 from agent_core.values.outcomes import Persisted
@@ -35,7 +35,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
             snapshot.records.append(Kept(event=event))
 
     if agent.save_response_to_file and state.status is RunStatus.completed:
-        write_whole(_path(agent.save_response_to_file, response), response.get_content_as_string())
+        write_atomically(_path(agent.save_response_to_file, response), response.get_content_as_string())
     if state.memory_edits:
         _store_memories(scope)
     if not (state.spec.borrows_session or state.turned_away):

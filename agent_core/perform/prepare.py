@@ -13,8 +13,8 @@ from agent_core.observability import monitoring
 from agent_core.perform.scope import Scope
 from agent_core.perform.search import search
 from agent_core.perform.toolbox import Toolbox
-from agent_core.prompts.history import history, paired
-from agent_core.prompts.system import Background, system_message
+from agent_core.prompts.history import history, pair_tool_results
+from agent_core.prompts.system import PromptData, system_message
 from agent_core.prompts.team import roster_line
 from agent_core.prompts.user import user_message
 from agent_core.storage.session import AgentSession
@@ -78,31 +78,31 @@ def _opening_messages(scope: Scope, view: Definition, given: RunInput, session: 
     call = partial(scope.call, agent=view)
     toolbox = Toolbox(view)
     hits = search(scope, given.text, view=view) if view.add_references and given.text else None
-    system = system_message(view, partial(_background, scope, toolbox, session), call)
+    system = system_message(view, partial(_prompt_data, scope, toolbox, session), call)
     user = user_message(view, given, hits, call)
 
     examples = [Message.model_validate(each) for each in view.add_messages or ()]
     messages = [system] if system else []
-    messages += [each.model_copy(update={"keep_in_history": False}) for each in paired(examples)]
+    messages += [each.model_copy(update={"keep_in_history": False}) for each in pair_tool_results(examples)]
     if view.add_history_to_messages and view.introduction:
         messages.append(Message(role="assistant", content=view.introduction, from_history=True))
     if view.add_history_to_messages and session:
         messages += history(scope.storage.runs(session.session_id, view.num_history_runs))
     earlier = list(takewhile(lambda message: message.from_history, given.messages or ()))  # the caller's own history
-    messages += paired([*earlier, *([user] if user else []), *(given.messages or [])[len(earlier) :]])
+    messages += pair_tool_results([*earlier, *([user] if user else []), *(given.messages or [])[len(earlier) :]])
     if not messages:
         raise ValueError("There is nothing to send. Give the run a message, or the agent a user_message.")
     return [message.loaded() for message in messages]
 
 
-def _background(scope: Scope, toolbox: Toolbox, session: AgentSession | None) -> Background:
+def _prompt_data(scope: Scope, toolbox: Toolbox, session: AgentSession | None) -> PromptData:
     agent, user_id = scope.agent, scope.state.spec.user_id
     remembers, summarises = agent.add_memory_references, agent.add_session_summary_references
     if remembers is None:
         remembers = agent.enable_user_memories or agent.enable_agentic_memory
     if summarises is None:
         summarises = agent.enable_session_summaries
-    return Background(
+    return PromptData(
         tool_instructions=toolbox.instructions,
         roster=[roster_line(each, TRANSFER + slug, Toolbox(each).names) for slug, each in members(agent).items()],
         filter_keys=agent.knowledge.filter_keys() if agent.knowledge and agent.enable_agentic_knowledge_filters else [],

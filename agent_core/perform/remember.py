@@ -42,7 +42,7 @@ def clear_memory() -> None:
     """Delete every memory of this user, if they ask for that."""
 
 
-class Notes:
+class MemoryCall:
     """Builds the memory model's request for one user, and turns its reply into edits of that user's memories."""
 
     def __init__(self, effect: CallModel, scope: Scope) -> None:

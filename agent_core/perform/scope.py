@@ -13,12 +13,12 @@ from typing import Any
 
 from agent_core.definition.fields import Definition
 from agent_core.memory.memory import Memory
-from agent_core.perform.agent_copy import own_copy
+from agent_core.perform.agent_copy import isolated_copy
 from agent_core.run.children import team_data
 from agent_core.run.transcript import Transcript
 from agent_core.storage.base import Storage
-from agent_core.support.concurrency import Abort, Watch, in_thread, on_loop
-from agent_core.support.forks import Fence
+from agent_core.support.concurrency import Abort, ThreadWrapper, in_thread, on_loop
+from agent_core.support.forks import ForkGuard
 from agent_core.tools.context import Injected
 from agent_core.tools.signature import declared
 from agent_core.values.events import RunResponseEvent
@@ -45,7 +45,7 @@ class Scope(Injected):
     """Where the user's coroutines run. Unset: the process's shared loop."""
     in_thread: Callable[[Callable[[], Any]], Future[Any]] = field(default_factory=lambda: in_thread)
     """Starts user code in a thread that may be abandoned. A worker replaces this, to count such threads."""
-    watch: Watch = field(default_factory=lambda: operator.call)
+    watch: ThreadWrapper = field(default_factory=lambda: operator.call)
     """Wraps the work that a coroutine hands to a thread, so that a worker can count those threads too."""
     private_sessions: bool = False
     """True: refuse a session that belongs to another user."""
@@ -82,7 +82,7 @@ class Scope(Injected):
 
     def call(self, function: Callable[..., Any], **offered: Any) -> Any:
         """Calls a user's function, sync or async, with the arguments in `offered` that it accepts."""
-        with Fence():
+        with ForkGuard():
             result = function(**declared(function, **offered))
         return self.wait(result)
 
@@ -90,7 +90,7 @@ class Scope(Injected):
         self, session_state: dict[str, Any] | None = None, stored_extra: dict[str, Any] | None = None
     ) -> Definition:
         """The `agent` that user code receives: a private copy that holds this run's ids, session state and context."""
-        view, spec = own_copy(self.agent), self.state.spec
+        view, spec = isolated_copy(self.agent), self.state.spec
         view._forget_runs()
         view.run_id, view.session_id, view.user_id = spec.run_id, spec.session_id, spec.user_id
         view.session_state = copy.deepcopy(self.state.session_state if session_state is None else session_state)

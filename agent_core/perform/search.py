@@ -9,7 +9,7 @@ from agent_core.definition.fields import Definition
 from agent_core.knowledge.base import AgentKnowledge
 from agent_core.knowledge.document import Document
 from agent_core.perform.scope import Scope
-from agent_core.prompts.user import plain
+from agent_core.prompts.user import as_json_values
 from agent_core.tools.signature import declared
 from agent_core.values.response import References
 from agent_core.values.shape import clean
@@ -32,15 +32,15 @@ def search(scope: Scope, query: str, chosen: dict[str, Any] | None = None, view:
         found = scope.call(agent.retriever, query=query, num_documents=limit, agent=view, filters=filters)
     else:
         found = _from_knowledge(scope, agent.knowledge, query, filters) if agent.knowledge else None
-    hits: list[Any] = clean(plain([hit.hit() if isinstance(hit, Document) else hit for hit in found or ()]))
+    hits: list[Any] = clean(as_json_values([hit.hit() if isinstance(hit, Document) else hit for hit in found or ()]))
     if hits:
         scope.found.append(References(query=query, references=hits, time=time.perf_counter() - started))
     return hits
 
 
 def _from_knowledge(scope: Scope, knowledge: AgentKnowledge, query: str, filters: dict[str, Any] | None) -> Any:
-    twin = getattr(knowledge.vector_db, "async_search", None)
+    async_search = getattr(knowledge.vector_db, "async_search", None)
     # The store's async search is used only if no subclass overrides `search`, since it would bypass the override..
-    if twin and scope.loop and type(knowledge).search is AgentKnowledge.search:
-        return scope.wait(twin(query=query, limit=knowledge.num_documents, filters=filters))
+    if async_search and scope.loop and type(knowledge).search is AgentKnowledge.search:
+        return scope.wait(async_search(query=query, limit=knowledge.num_documents, filters=filters))
     return knowledge.search(query, filters=filters)

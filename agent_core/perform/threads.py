@@ -22,9 +22,9 @@ def needs_thread(effect: Effect, scope: Scope) -> bool:
         case CallModel():
             return effect.purpose != "answer"
         case CallTool():
-            return _looks_things_up(scope) or not _is_lone_coroutine(effect, scope)
+            return _has_context_or_toolkit(scope) or not _is_plain_async_tool(effect, scope)
         case Prepare():
-            return _has_a_store(scope) or _looks_things_up(scope) or not _opens_with_text(scope)
+            return _has_a_store(scope) or _has_context_or_toolkit(scope) or not _has_plain_prompt(scope)
         case Persist():
             return _has_a_store(scope) or bool(scope.agent.save_response_to_file or scope.agent.monitoring)
     return True
@@ -33,7 +33,7 @@ def needs_thread(effect: Effect, scope: Scope) -> bool:
 def calls_user_code(effect: Effect, scope: Scope) -> bool:
     """Whether the effect may block in a user's function. A model doesn't count, since its request can be cancelled."""
     if isinstance(effect, Prepare):
-        return _looks_things_up(scope) or not _opens_with_text(scope)
+        return _has_context_or_toolkit(scope) or not _has_plain_prompt(scope)
     return isinstance(effect, CallTool)
 
 
@@ -41,13 +41,13 @@ def _has_a_store(scope: Scope) -> bool:
     return type(scope.storage) is not InProcessStorage or type(scope.memory.store) is not InProcessMemoryDb
 
 
-def _looks_things_up(scope: Scope) -> bool:
+def _has_context_or_toolkit(scope: Scope) -> bool:
     """Whether the agent has a context or a toolkit. Either may block, in a user's function or on a server."""
     agent = scope.agent
     return bool(agent.context or scope.state.spec.context) or any(isinstance(t, Toolkit) for t in agent.tools or ())
 
 
-def _is_lone_coroutine(effect: CallTool, scope: Scope) -> bool:
+def _is_plain_async_tool(effect: CallTool, scope: Scope) -> bool:
     function = Toolbox(scope.agent).functions.get(scope.state.call(effect.call_id).tool.tool_name)
     if function is None or not inspect.iscoroutinefunction(function.entrypoint):
         return False
@@ -55,7 +55,7 @@ def _is_lone_coroutine(effect: CallTool, scope: Scope) -> bool:
     return not (hooks or function.cache_results or function.timeout)
 
 
-def _opens_with_text(scope: Scope) -> bool:
+def _has_plain_prompt(scope: Scope) -> bool:
     """Whether the first messages come from plain text alone, so that building them can't block.
 
     That rules out prompt functions, searches, team members, and messages that could name a file.

@@ -19,7 +19,7 @@ class Toolbox:
         self.members: dict[Function, tuple[str, Definition]] = {}
         self._definitions: dict[object, dict[str, Any]] = {}
 
-        for item in [*(agent.tools or ()), *builtin_tools.turned_on(agent)]:
+        for item in [*(agent.tools or ()), *builtin_tools.enabled_for(agent)]:
             if isinstance(item, dict):
                 self._definitions.setdefault(item.get("function", item).get("name", id(item)), item)
             elif isinstance(item, Toolkit):

@@ -16,16 +16,16 @@ def own_messages(run: RunResponse) -> list[Message]:
 
 
 def history(runs: Iterable[RunResponse]) -> list[Message]:
-    messages = [message for run in runs for message in paired(own_messages(run), _AWAITS_A_PERSON)]
+    messages = [message for run in runs for message in pair_tool_results(own_messages(run), _AWAITS_A_PERSON)]
     return [message.model_copy(update={"from_history": True, "metrics": None}) for message in messages]
 
 
-def paired(messages: list[Message], missing: str = "This call has no result.") -> list[Message]:
+def pair_tool_results(messages: list[Message], missing: str = "This call has no result.") -> list[Message]:
     """Gives each tool call exactly one result, and drops results that have no call.
 
     Servers refuse either mismatch. A call without a result gets `missing` as its result.
     """
-    mended: list[Message] = []
+    paired: list[Message] = []
     for index, message in enumerate(messages):
         if message.role == "tool":
             continue
@@ -33,16 +33,16 @@ def paired(messages: list[Message], missing: str = "This call has no result.") -
         while end < len(messages) and messages[end].role == "tool":
             end += 1
         results = {result.tool_call_id: result for result in messages[index + 1 : end]}
-        mended.append(message)
+        paired.append(message)
         for call in message.tool_calls or ():
-            mended.append(results.get(call["id"]) or Message(role="tool", tool_call_id=call["id"], content=missing))
-    return mended
+            paired.append(results.get(call["id"]) or Message(role="tool", tool_call_id=call["id"], content=missing))
+    return paired
 
 
 def exchanges(runs: Iterable[RunResponse]) -> list[dict[str, str]]:
     """What the user said and what the run answered, without the tool calls in between."""
-    said = []
+    messages = []
     for run in runs:
         asked = next((each.text for each in own_messages(run) if each.role not in ("assistant", "tool")), "")
-        said += [{"role": "user", "content": asked}, {"role": "assistant", "content": run.get_content_as_string()}]
-    return [each for each in said if each["content"]]
+        messages += [{"role": "user", "content": asked}, {"role": "assistant", "content": run.get_content_as_string()}]
+    return [each for each in messages if each["content"]]

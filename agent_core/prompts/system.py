@@ -18,7 +18,7 @@ from agent_core.values.messages import Message
 
 
 @dataclass(kw_only=True)
-class Background:
+class PromptData:
     """The looked-up data that goes into the system message. Placeholders are filled only in `tool_instructions`."""
 
     tool_instructions: list[str]
@@ -28,7 +28,7 @@ class Background:
     summary: SessionSummary | None
 
 
-def system_message(agent: Definition, look_up: Callable[[], Background], call: Callable[..., Any]) -> Message | None:
+def system_message(agent: Definition, look_up: Callable[[], PromptData], call: Callable[..., Any]) -> Message | None:
     """Builds the system message, or returns None if it would be empty. `call` runs the agent's prompt functions."""
     given = call(agent.system_message) if callable(agent.system_message) else agent.system_message
     if isinstance(given, Message):
@@ -43,12 +43,12 @@ def system_message(agent: Definition, look_up: Callable[[], Background], call: C
     return message.model_copy(update={"keep_in_history": False}) if message.content else None
 
 
-def _parts(agent: Definition, background: Background, call: Callable[..., Any]) -> list[str | None]:
+def _parts(agent: Definition, data: PromptData, call: Callable[..., Any]) -> list[str | None]:
     instructions = call(agent.instructions) if callable(agent.instructions) else agent.instructions
     if isinstance(instructions, list):
         instructions = _bullets(instructions) if len(instructions) > 1 else "".join(instructions)
-    keys = ", ".join(background.filter_keys)
-    leads = bool(background.roster) and agent.add_transfer_instructions
+    keys = ", ".join(data.filter_keys)
+    leads = bool(data.roster) and agent.add_transfer_instructions
     return [
         fill(agent, agent.description),
         _titled("Your goal", fill(agent, agent.goal)),
@@ -60,13 +60,13 @@ def _parts(agent: Definition, background: Background, call: Callable[..., Any]) 
         f"Your location is {_location(agent)}." if agent.add_location_to_instructions else None,
         f"Your name is {agent.name}." if agent.add_name_to_instructions and agent.name else None,
         f"Searches of the knowledge base can be filtered by these keys: {keys}." if keys else None,
-        *(fill(agent, text) for text in background.tool_instructions),
+        *(fill(agent, text) for text in data.tool_instructions),
         _titled("Expected output", fill(agent, agent.expected_output)),
         fill(agent, agent.additional_context),
-        _titled("Your team", "\n".join(background.roster)) if leads else None,
+        _titled("Your team", "\n".join(data.roster)) if leads else None,
         _titled("You have succeeded when", fill(agent, agent.success_criteria)),
-        _titled("What you remember about this user", _bullets(each.memory for each in background.memories)),
-        _titled("This conversation so far", background.summary.summary if background.summary else None),
+        _titled("What you remember about this user", _bullets(each.memory for each in data.memories)),
+        _titled("This conversation so far", data.summary.summary if data.summary else None),
     ]
 
 

@@ -17,31 +17,31 @@ from agent_core.values.request import RunInput, as_content
 def user_message(
     agent: Definition, given: RunInput, hits: list[Any] | None, call: Callable[..., Any]
 ) -> Message | None:
-    words: Any = given.message
+    content: Any = given.message
     if callable(agent.user_message):
-        words = call(agent.user_message, message=given.message, references=hits)
+        content = call(agent.user_message, message=given.message, references=hits)
     elif isinstance(agent.user_message, str):
-        words = fill(agent, agent.user_message)
+        content = fill(agent, agent.user_message)
     elif agent.user_message is not None:
-        words = agent.user_message
-    elif isinstance(words, str) and agent.create_default_user_message:
-        words = _followed_up(agent, words, hits)
+        content = agent.user_message
+    elif isinstance(content, str) and agent.create_default_user_message:
+        content = _with_references_and_context(agent, content, hits)
 
-    if words is None and not given.media:
+    if content is None and not given.media:
         return None
-    if isinstance(words, Message) or (isinstance(words, dict) and "role" in words):
-        message = Message.model_validate(words)
+    if isinstance(content, Message) or (isinstance(content, dict) and "role" in content):
+        message = Message.model_validate(content)
     else:
-        message = Message(role=agent.user_message_role, content=as_content(words or ""))
+        message = Message(role=agent.user_message_role, content=as_content(content or ""))
     media = {name: [*(getattr(message, name) or ()), *items] for name, items in given.media.items()}
     return message.model_copy(update={**media, "from_history": False, "keep_in_history": True})
 
 
-def _followed_up(agent: Definition, text: str, hits: list[Any] | None) -> str:
+def _with_references_and_context(agent: Definition, text: str, hits: list[Any] | None) -> str:
     if hits:
         text += f"\n\nThese passages from the knowledge base may help:\n{render_hits(agent, hits)}"
     if agent.add_context and agent.context:
-        text += f"\n\nContext:\n{json.dumps(plain(agent.context), indent=2, ensure_ascii=False)}"
+        text += f"\n\nContext:\n{json.dumps(as_json_values(agent.context), indent=2, ensure_ascii=False)}"
     return text
 
 
@@ -53,6 +53,6 @@ def render_hits(agent: Definition, hits: list[Any]) -> str:
     return yaml.safe_dump(hits, allow_unicode=True, sort_keys=False)
 
 
-def plain(value: Any) -> Any:
+def as_json_values(value: Any) -> Any:
     """Converts to JSON values. An unknown object becomes its class's name, since its repr may hold a password."""
     return to_jsonable_python(value, fallback=lambda unknown: f"<{type(unknown).__name__}>")

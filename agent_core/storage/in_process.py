@@ -14,7 +14,7 @@ from agent_core.values.snapshot import Snapshot
 
 
 @dataclass
-class _Kept:
+class _StoredSession:
     head: AgentSession
     leader_session_id: str | None
     runs: dict[str, SessionUpdate]
@@ -24,32 +24,32 @@ class InProcessStorage(Storage):
     holds_only_json = False
 
     def __init__(self) -> None:
-        self._tenants: dict[str, dict[str, _Kept]] = {}
+        self._tenants: dict[str, dict[str, _StoredSession]] = {}
         self._lock = threading.Lock()
 
     @property
-    def _sessions(self) -> dict[str, _Kept]:
+    def _sessions(self) -> dict[str, _StoredSession]:
         return self._tenants.setdefault(self.tenant, {})
 
     def get_all_session_ids(self, user_id: str | None = None, limit: int | None = None) -> list[str]:
         with self._lock:
-            heads = (kept.head for kept in reversed(self._sessions.values()) if kept.leader_session_id is None)
+            heads = (stored.head for stored in reversed(self._sessions.values()) if stored.leader_session_id is None)
             return list(islice((head.session_id for head in heads if user_id in (None, head.user_id)), limit))
 
     def delete_session(self, session_id: str) -> None:
         with self._lock:
-            for key, kept in list(self._sessions.items()):
-                if session_id in (key, kept.leader_session_id):
+            for key, stored in list(self._sessions.items()):
+                if session_id in (key, stored.leader_session_id):
                     del self._sessions[key]
 
     def head(self, session_id: str) -> AgentSession | None:
         with self._lock:
-            return kept.head if (kept := self._sessions.get(session_id)) else None
+            return stored.head if (stored := self._sessions.get(session_id)) else None
 
     def runs(self, session_id: str, history: int | None = None) -> list[RunResponse]:
         with self._lock:
-            kept = self._sessions.get(session_id)
-            newest_first = (update.run for update in reversed(kept.runs.values())) if kept else ()
+            stored = self._sessions.get(session_id)
+            newest_first = (update.run for update in reversed(stored.runs.values())) if stored else ()
             wanted = (run for run in newest_first if history is None or run.status in IN_HISTORY)
             return list(islice(wanted, history))[::-1]
 
@@ -64,19 +64,19 @@ class InProcessStorage(Storage):
             runs[run_id] = replace(update, run=update.run.model_copy(deep=True))
             head = update.applied_to(old.head if old else None)
             self._sessions.pop(session_id, None)  # inserting it again moves it to the end, as the latest
-            self._sessions[session_id] = _Kept(head, update.leader_session_id, runs)
+            self._sessions[session_id] = _StoredSession(head, update.leader_session_id, runs)
 
     def paused(self, session_id: str | None, run_id: str) -> Snapshot | None:
         with self._lock:
-            for key, kept in self._sessions.items():
-                if session_id in (None, key) and run_id in kept.runs:
-                    return kept.runs[run_id].snapshot
+            for key, stored in self._sessions.items():
+                if session_id in (None, key) and run_id in stored.runs:
+                    return stored.runs[run_id].snapshot
         raise UnknownRun(f"No run {run_id!r} is known to this agent. To continue in another process, give it storage.")
 
     def take_pause(self, snapshot: Snapshot) -> bool:
         with self._lock:
-            kept = self._sessions.get(snapshot.state.spec.session_id)
-            update = kept.runs.get(snapshot.state.spec.run_id) if kept else None
+            stored = self._sessions.get(snapshot.state.spec.session_id)
+            update = stored.runs.get(snapshot.state.spec.run_id) if stored else None
             if update is None or update.snapshot is not snapshot:
                 return False
             update.snapshot = None

@@ -14,11 +14,11 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from agent_core.support.forks import Fence
-from agent_core.support.interrupts import must_unwind
+from agent_core.support.forks import ForkGuard
+from agent_core.support.interrupts import must_propagate
 
 T = TypeVar("T")
-Watch = Callable[[Callable[[], Any]], Any]
+ThreadWrapper = Callable[[Callable[[], Any]], Any]
 """Wraps each function that a coroutine hands to a thread. It is called in that thread, and calls the function."""
 
 thread_cleanups: set[Callable[[], None]] = set()
@@ -30,18 +30,18 @@ LOOP_THREAD = "agent-core-loop"
 _loops: dict[tuple[int, asyncio.AbstractEventLoop | None], asyncio.AbstractEventLoop] = {}
 
 
-class _OwnThreads:
+class _CallThreads:
     """The threads of one call of `on_loop`. They end when the task's context, which holds this object, is freed."""
 
-    def __init__(self, watch: Watch) -> None:
-        self.watch = watch
+    def __init__(self, wrapper: ThreadWrapper) -> None:
+        self.wrapper = wrapper
 
     @cached_property
     def pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor()
 
 
-_own_threads: contextvars.ContextVar[_OwnThreads] = contextvars.ContextVar("own_threads")
+_call_threads: contextvars.ContextVar[_CallThreads] = contextvars.ContextVar("call_threads")
 
 
 class _DefaultExecutor(ThreadPoolExecutor):
@@ -51,9 +51,9 @@ class _DefaultExecutor(ThreadPoolExecutor):
     """
 
     def submit(self, work: Callable[..., T], /, *args: Any, **options: Any) -> Future[T]:
-        if (own := _own_threads.get(None)) is None:
+        if (own := _call_threads.get(None)) is None:
             return super().submit(work, *args, **options)
-        return own.pool.submit(own.watch, partial(work, *args, **options))
+        return own.pool.submit(own.wrapper, partial(work, *args, **options))
 
 
 def shared_loop() -> asyncio.AbstractEventLoop:
@@ -85,29 +85,29 @@ def _loop_for(blocked: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEven
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
     """Runs the loop, and restarts it after a `SystemExit` or `KeyboardInterrupt`.
 
-    A task that a tool starts by itself isn't `contained`. If it raises one of those, asyncio fails the task and also
+    A task that a tool starts by itself isn't `guarded`. If it raises one of those, asyncio fails the task and also
     stops the loop.
     """
     while True:
-        with suppress(SystemExit, KeyboardInterrupt), Fence():
+        with suppress(SystemExit, KeyboardInterrupt), ForkGuard():
             return loop.run_forever()
 
 
 def on_loop(
-    awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None, watch: Watch = operator.call
+    awaitable: Awaitable[T], loop: asyncio.AbstractEventLoop | None = None, wrapper: ThreadWrapper = operator.call
 ) -> Future[T]:
     """Starts `awaitable` on `loop`, by default the shared one. Cancelling the future cancels it."""
 
     async def run() -> T:
-        _own_threads.set(_OwnThreads(watch))
-        return await contained(awaitable)
+        _call_threads.set(_CallThreads(wrapper))
+        return await guarded(awaitable)
 
     return asyncio.run_coroutine_threadsafe(run(), loop or shared_loop())
 
 
-async def contained(awaitable: Awaitable[T]) -> T:
+async def guarded(awaitable: Awaitable[T]) -> T:
     """Awaits user code, so that neither what it raises nor a child that it forks can harm the loop's other runs."""
-    return await _step_through(_as_coroutine(awaitable).__await__())
+    return await _drive_guarded(_as_coroutine(awaitable).__await__())
 
 
 async def _as_coroutine(awaitable: Awaitable[T]) -> T:
@@ -115,26 +115,26 @@ async def _as_coroutine(awaitable: Awaitable[T]) -> T:
 
 
 @types.coroutine
-def _step_through(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-    """Drives a coroutine as `await` does, with a `Fence` around the code between each two suspensions.
+def _drive_guarded(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
+    """Drives a coroutine as `await` does, with a `ForkGuard` around the code between each two suspensions.
 
     A child that the coroutine forks must never return to the event loop.
     """
-    fence = Fence()
+    guard = ForkGuard()
     resume: Callable[[Any], Any] = steps.send
     value: Any = None
     while True:
         try:
-            with fence:
+            with guard:
                 try:
                     waits_for = resume(value)
                 except StopIteration as stop:
                     result: T = stop.value
                     return result
-                if fence.in_child:
+                if guard.in_child:
                     raise RuntimeError("A forked child can't await anything on its parent's event loop.")
         except BaseException as error:
-            if isinstance(error, Exception | asyncio.CancelledError) or must_unwind(error):
+            if isinstance(error, Exception | asyncio.CancelledError) or must_propagate(error):
                 raise
             raise RuntimeError(f"The coroutine raised {error!r}.") from error
         try:

@@ -19,7 +19,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.pool.base import _ConnectionRecord
 
 from agent_core.support.extras import needs_extra
-from agent_core.support.outages import spoils_connection
+from agent_core.support.outages import needs_new_connection
 
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 """The type of an auto-incrementing key. SQLite auto-increments only INTEGER keys."""
@@ -33,7 +33,7 @@ _KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 3, "keepalives_coun
 
 _engines: dict[sa.URL, sa.Engine] = {}
 _creating = threading.Lock()
-_living: WeakSet[sa.Engine] = WeakSet()
+_all_engines: WeakSet[sa.Engine] = WeakSet()
 
 
 def parse_url(db_url: str | sa.URL) -> sa.URL:
@@ -60,18 +60,18 @@ def new_engine(url: sa.URL, *, primary_only: bool = False, **options: Any) -> sa
     else:
         with needs_extra("postgres"):
             engine = _postgres_engine(url, options, primary_only)
-    _living.add(engine)
+    _all_engines.add(engine)
     return engine
 
 
-def _disown_connections() -> None:
+def _forget_connections() -> None:
     """In a forked child, forgets the pooled connections without closing them, since the parent still uses them."""
-    for engine in _living:
+    for engine in _all_engines:
         engine.dispose(close=False)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_connections)
+    os.register_at_fork(after_in_child=_forget_connections)
 
 
 class _Pool(sa.QueuePool):
@@ -96,12 +96,14 @@ def _postgres_engine(url: sa.URL, options: dict[str, Any], primary_only: bool) -
     if driver != "psycopg":
         return sa.create_engine(url, connect_args=connect_args, **options)
 
-    from agent_core.support.postgres import watch
+    from agent_core.support.postgres import use_bounded_connections
 
     # Our check replaces SQLAlchemy's ping, which would run first and wait on a connection that we know is dead.
     always_check = options.pop("pool_pre_ping", False)
     engine = sa.create_engine(url, connect_args=connect_args, **options)
-    watch(engine, always_check=always_check, primary_only=primary_only and "target_session_attrs" not in url.query)
+    use_bounded_connections(
+        engine, always_check=always_check, primary_only=primary_only and "target_session_attrs" not in url.query
+    )
     return engine
 
 
@@ -133,7 +135,7 @@ def connected(engine: sa.Engine) -> Iterator[sa.Connection]:
         try:
             yield connection
         except sa.exc.DBAPIError as error:
-            if spoils_connection(error):
+            if needs_new_connection(error):
                 connection.invalidate()
             raise
 

@@ -21,7 +21,7 @@ _detaches_all: set[int] = set()
 _forking = threading.local()
 
 
-class Fence:
+class ForkGuard:
     """Wraps user code. A child that the code forks exits on leaving the block, as it would at the end of a script."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class Fence:
 
 
 def detach_every_child() -> None:
-    """Makes every child of this process reset its signal handlers, not only one that is forked inside a `Fence`.
+    """Makes every child of this process reset its signal handlers, not only one that is forked inside a `ForkGuard`.
 
     Workers call this. It covers forks from a tool's own threads, as when a `multiprocessing.Pool` replaces a process.
     """

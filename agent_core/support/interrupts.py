@@ -14,7 +14,7 @@ from itertools import pairwise
 from agent_core.support.forks import in_a_worker
 
 
-def must_unwind(error: BaseException) -> bool:
+def must_propagate(error: BaseException) -> bool:
     """Whether `error` must be raised again. Every place that catches `BaseException` from user code checks this."""
     if isinstance(error, KeyboardInterrupt | SystemExit):
         return _is_ctrl_c(error) or _came_from_a_signal(error)

@@ -29,10 +29,10 @@ def is_passing(error: BaseException) -> bool:
         return not lacks_schema(error)
     if isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated:
         return True
-    return spoils_connection(error)
+    return needs_new_connection(error)
 
 
-def spoils_connection(error: BaseException) -> bool:
+def needs_new_connection(error: BaseException) -> bool:
     """Whether a retry needs a new connection. A read-only connection may stay so after the database has recovered."""
     return is_read_only(error) or _sqlstate(error).startswith(_CONNECTION_ENDED)
 

@@ -27,7 +27,7 @@ import sqlalchemy as sa
 from psycopg.abc import PQGen
 from psycopg.pq import TransactionStatus
 
-from agent_core.support.outages import is_read_only, spoils_connection
+from agent_core.support.outages import is_read_only, needs_new_connection
 
 T = TypeVar("T")
 
@@ -44,11 +44,11 @@ CHECK_SECONDS: float = 5
 """How long a pooled connection is used without checking that it still leads to a writable server."""
 
 _TICK_SECONDS = 0.1
-_REST_SECONDS = 0.5
+_COOLDOWN_SECONDS = 0.5
 _FULL = re.compile("too many (clients|connections)|connection slots|no more connections")
 
-_GREETING = "SELECT pg_backend_pid(), now(), pg_is_in_recovery()"
-_AT_WORK = """
+_IDENTIFY = "SELECT pg_backend_pid(), now(), pg_is_in_recovery()"
+_ACTIVE_BACKENDS = """
     SELECT pid, CASE WHEN xact_start < now() - %s * interval '1 second' THEN query END FROM pg_stat_activity
     WHERE datname = current_database() AND usename = session_user AND pid <> pg_backend_pid()
         AND wait_event_type IS DISTINCT FROM 'Client'
@@ -65,7 +65,7 @@ _EVICT = """
 class _Report(NamedTuple):
     """What the server's backends were doing when we last asked."""
 
-    at_work: dict[int, str | None]
+    active: dict[int, str | None]
     """The pid of each backend that isn't waiting for its client, with its statement if its transaction isn't new."""
     too_busy: bool = False
 
@@ -84,7 +84,7 @@ class _Server:
     timed_out_at: float = float("-inf")
 
     def connect(self, parameters: dict[str, Any]) -> _Connection:
-        if time.monotonic() - self.timed_out_at < _REST_SECONDS:
+        if time.monotonic() - self.timed_out_at < _COOLDOWN_SECONDS:
             # Fail at once just after a timeout. Otherwise the threads that are queued for the pool would each wait for
             # the whole timeout, a few at a time.
             raise psycopg.errors.ConnectionTimeout("connection timeout expired")
@@ -120,13 +120,13 @@ class _Server:
 
     def _renew_report(self) -> None:
         try:
-            self.report = _Report(dict(self._query(_AT_WORK, [ASK_SECONDS / 2])))
+            self.report = _Report(dict(self._query(_ACTIVE_BACKENDS, [ASK_SECONDS / 2])))
         except psycopg.Error as error:
             if isinstance(error, _NoAnswer | psycopg.errors.InsufficientPrivilege) or _FULL.search(str(error)):
                 self.report = _Report({}, too_busy=True)
 
     def _query(self, statement: str, values: Any) -> list[Any]:
-        with closing(_Impatient.connect(**self.parameters, prepare_threshold=None)) as connection:
+        with closing(_BoundedConnection.connect(**self.parameters, prepare_threshold=None)) as connection:
             connection.execute("SET LOCAL ROLE NONE")  # only the role that logged in may see and end its backends
             rows = connection.execute(statement, values).fetchall()
             connection.commit()
@@ -137,7 +137,7 @@ class _NoAnswer(psycopg.OperationalError):
     pass
 
 
-class _Impatient(psycopg.Connection[Any]):
+class _BoundedConnection(psycopg.Connection[Any]):
     """A connection that raises `_NoAnswer` instead of waiting for ever.
 
     This base class allows `ASK_SECONDS` of silence, which suits a query that the server answers at once.
@@ -149,9 +149,9 @@ class _Impatient(psycopg.Connection[Any]):
         psycopg doesn't document this method or the generator that it takes, but has no other way to bound a wait on
         the client's side. tests/libraries/test_psycopg.py checks what we rely on.
         """
-        return super().wait(self._watching(gen, interval), interval, *more, **options)
+        return super().wait(self._monitored(gen, interval), interval, *more, **options)
 
-    def _watching(self, gen: PQGen[T], interval: float) -> PQGen[T]:
+    def _monitored(self, gen: PQGen[T], interval: float) -> PQGen[T]:
         """Wraps psycopg's generator to notice silence. psycopg resumes the wrapper with a true value when the socket is
         ready, and with a false one after each `interval` in which it wasn't.
         """
@@ -164,7 +164,7 @@ class _Impatient(psycopg.Connection[Any]):
                 else:
                     # Count intervals instead of reading the clock, so that time in which this process was frozen isn't
                     # taken for the server's silence.
-                    silence = silence or self._endure(count(interval, interval))
+                    silence = silence or self._check_silence(count(interval, interval))
                     next(silence)
                 wanted = gen.send(ready)
         except StopIteration as stop:
@@ -173,14 +173,14 @@ class _Impatient(psycopg.Connection[Any]):
         finally:
             gen.close()  # psycopg's compiled generators can crash the process if they are collected unfinished
 
-    def _endure(self, lengths: Iterator[float]) -> Iterator[None]:
+    def _check_silence(self, lengths: Iterator[float]) -> Iterator[None]:
         """Takes one step for each interval of a silence, and raises `_NoAnswer` once the silence is too long."""
         while next(lengths) < ASK_SECONDS:
             yield
         raise _NoAnswer
 
 
-class _Connection(_Impatient):
+class _Connection(_BoundedConnection):
     """A connection in an engine's pool. It waits for as long as the server is working on its statement."""
 
     server: _Server
@@ -196,10 +196,10 @@ class _Connection(_Impatient):
     checked_at: float | None = None
     """None until it is first taken from the pool."""
 
-    def greet(self, *, primary_only: bool) -> None:
+    def identify_server(self, *, primary_only: bool) -> None:
         """Finds out whether this connection leads to a standby or through a pooler, and sets it up accordingly."""
-        self.opened_at, self.cursor_factory = time.monotonic(), _NotingCursor
-        [(pid, now, is_standby)] = self.execute(_GREETING)
+        self.opened_at, self.cursor_factory = time.monotonic(), _RecordingCursor
+        [(pid, now, is_standby)] = self.execute(_IDENTIFY)
         if is_standby and primary_only:
             raise psycopg.OperationalError("it is a read-only standby")
         # A pooler invents the pid that it reports at login, so equal pids mean a direct connection. Only then do we
@@ -209,7 +209,7 @@ class _Connection(_Impatient):
             self.cursor_factory, self.prepare_threshold = psycopg.Cursor, 5
         self.autocommit = False
 
-    def is_fit(self, check_every: float) -> bool:
+    def is_usable(self, check_every: float) -> bool:
         """Whether the pool may hand this connection out. It asks the server at most every `check_every` seconds."""
         now = time.monotonic()
         if self.checked_at is None:
@@ -234,7 +234,7 @@ class _Connection(_Impatient):
         try:
             return super().wait(gen, *more, **options)
         except psycopg.Error as error:
-            if self.closed or isinstance(error, _NoAnswer) or spoils_connection(error):
+            if self.closed or isinstance(error, _NoAnswer) or needs_new_connection(error):
                 self._give_up(error)
             raise
 
@@ -243,26 +243,26 @@ class _Connection(_Impatient):
             self.server.backends.pop(self.pid, None)
         super().close()
 
-    def _endure(self, lengths: Iterator[float]) -> Iterator[None]:
-        seen, patience = self.server.report, SILENT_SECONDS
+    def _check_silence(self, lengths: Iterator[float]) -> Iterator[None]:
+        seen, limit = self.server.report, SILENT_SECONDS
         for seconds in lengths:
             if (report := self.server.report) and report is not seen:
                 seen = report
-                if self._is_at_work(report) or (report.too_busy and seconds < BUSY_SECONDS):
-                    patience = seconds + SILENT_SECONDS
-            if seconds >= patience:
+                if self._is_active(report) or (report.too_busy and seconds < BUSY_SECONDS):
+                    limit = seconds + SILENT_SECONDS
+            if seconds >= limit:
                 raise _NoAnswer(f"the connection has been silent for {seconds:.0f} s")
             if seconds >= ASK_SECONDS:
                 self.server.ask()
             yield
 
-    def _is_at_work(self, report: _Report) -> bool:
+    def _is_active(self, report: _Report) -> bool:
         if self.pid:
-            return self.pid in report.at_work
+            return self.pid in report.active
         # Behind a pooler we can recognise our statement only by its text. The server's copy has other placeholders and
         # may be truncated, so compare just the start.
         start = (self.statement or "").partition("%")[0][:200]
-        return any(query and query.startswith((start, "COMMIT")) for query in report.at_work.values())
+        return any(query and query.startswith((start, "COMMIT")) for query in report.active.values())
 
     def _give_up(self, error: psycopg.Error) -> None:
         """Closes this connection, and marks the process's other connections to the server for replacement."""
@@ -278,18 +278,18 @@ class _Connection(_Impatient):
         self.close()
 
 
-class _NotingCursor(psycopg.Cursor[Any]):
+class _RecordingCursor(psycopg.Cursor[Any]):
     """Tells its connection which statement it is waiting for."""
 
     def execute(self, query: Any, *arguments: Any, **options: Any) -> Self:
-        self._note(query)
+        self._record(query)
         return super().execute(query, *arguments, **options)
 
     def executemany(self, query: Any, *arguments: Any, **options: Any) -> None:
-        self._note(query)
+        self._record(query)
         super().executemany(query, *arguments, **options)
 
-    def _note(self, query: Any) -> None:
+    def _record(self, query: Any) -> None:
         assert isinstance(self.connection, _Connection)
         self.connection.statement = query if isinstance(query, str) else None
 
@@ -297,7 +297,7 @@ class _NotingCursor(psycopg.Cursor[Any]):
 _servers: WeakValueDictionary[sa.URL, _Server] = WeakValueDictionary()
 
 
-def watch(engine: sa.Engine, *, always_check: bool, primary_only: bool) -> None:
+def use_bounded_connections(engine: sa.Engine, *, always_check: bool, primary_only: bool) -> None:
     """Makes a new psycopg engine use these connections. With `always_check`, each is checked at every checkout."""
     server = _servers.setdefault(engine.url, _Server())
 
@@ -305,7 +305,7 @@ def watch(engine: sa.Engine, *, always_check: bool, primary_only: bool) -> None:
     def connect(_dialect: object, _record: object, _arguments: object, parameters: dict[str, Any]) -> _Connection:
         connection = server.connect(parameters)
         try:
-            connection.greet(primary_only=primary_only)
+            connection.identify_server(primary_only=primary_only)
         except BaseException:
             connection.close()
             raise
@@ -313,7 +313,7 @@ def watch(engine: sa.Engine, *, always_check: bool, primary_only: bool) -> None:
 
     @sa.event.listens_for(engine, "checkout")
     def check(connection: _Connection, *_: object) -> None:
-        if not connection.is_fit(0 if always_check else CHECK_SECONDS):
+        if not connection.is_usable(0 if always_check else CHECK_SECONDS):
             raise sa.exc.DisconnectionError  # the pool then makes a new one
 
 
@@ -326,10 +326,10 @@ def _in_background(job: Callable[[], object]) -> None:
         threading.Thread(target=run, name="agent-core-postgres", daemon=True).start()
 
 
-def _disown_backends() -> None:
+def _forget_backends() -> None:
     for server in _servers.values():
         server.backends.clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_backends)
+    os.register_at_fork(after_in_child=_forget_backends)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from agent_core.support.files import write_whole
+from agent_core.support.files import write_atomically
 from agent_core.tools.function import Function
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def cached(function: Function, key: list[Any], compute: Callable[[], Any]) -> An
         pass
     result = str(compute())
     try:
-        write_whole(path, json.dumps(result))
+        write_atomically(path, json.dumps(result))
     except OSError as error:  # the tool has already run, so return its result anyway
         log.warning("The result of %s wasn't cached: %s", function.name, error)
     return result

@@ -13,7 +13,7 @@ from typing import Any, Self, Unpack
 
 from agent_core.support.extras import needs_extra
 from agent_core.tools.function import Function
-from agent_core.tools.mcp_connection import Address, Command, Connection, on_mcp_loop
+from agent_core.tools.mcp_connection import Connection, HttpServer, StdioServer, on_mcp_loop
 from agent_core.tools.signature import Signature
 from agent_core.tools.toolkit import Toolkit, ToolkitOptions
 
@@ -54,9 +54,9 @@ class MCPTools(Toolkit):
         if timeout <= 0:
             raise ValueError("MCPTools' timeout must be above zero.")
         if command is not None and url is None and headers is None:
-            self._connection = Connection(Command(command, env), timeout)
+            self._connection = Connection(StdioServer(command, env), timeout)
         elif url is not None and command is None and env is None:
-            self._connection = Connection(Address(url, headers), timeout)
+            self._connection = Connection(HttpServer(url, headers), timeout)
         else:
             raise ValueError("MCPTools takes either command (with env, if you like) or url (with headers).")
         self._listed = False

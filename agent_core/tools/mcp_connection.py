@@ -17,7 +17,7 @@ from typing import Any, TextIO, TypeVar, cast
 from urllib.parse import urlsplit
 
 from agent_core.errors import AgentError
-from agent_core.models.headers import sendable
+from agent_core.models.headers import checked_headers
 from agent_core.support.concurrency import on_loop
 from agent_core.support.extras import needs_extra
 from agent_core.support.per_process import per_process
@@ -58,7 +58,7 @@ def _loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-class Command:
+class StdioServer:
     """A server that we start, and speak to over its standard streams."""
 
     def __init__(self, command: str, env: Mapping[str, str] | None) -> None:
@@ -75,14 +75,14 @@ class Command:
             yield streams
 
 
-class Address:
+class HttpServer:
     """A server that speaks Streamable HTTP."""
 
     def __init__(self, url: str, headers: Mapping[str, str] | None) -> None:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("MCPTools' url must start with http:// or https://, and name a host.")
-        self._url, self._headers = url, sendable(headers)
+        self._url, self._headers = url, checked_headers(headers)
         self.label = parts.netloc.rpartition("@")[2]  # the rest may hold a secret
         self.hint = ""
         """The HTTP status of the latest response if it was an error, for our messages.
@@ -90,7 +90,7 @@ class Address:
         The SDK's errors leave it out.
         """
 
-    async def _note(self, response: httpx2.Response) -> None:
+    async def _record_status(self, response: httpx2.Response) -> None:
         self.hint = f" (HTTP {response.status_code} {response.reason_phrase})" if response.is_error else ""
 
     @asynccontextmanager
@@ -100,7 +100,9 @@ class Address:
         # connection for the others.
         async with (
             httpx2.AsyncClient(
-                headers=self._headers, timeout=httpx2.Timeout(30, read=None), event_hooks={"response": [self._note]}
+                headers=self._headers,
+                timeout=httpx2.Timeout(30, read=None),
+                event_hooks={"response": [self._record_status]},
             ) as http,
             streamable_http_client(
                 self._url, http_client=http, keep_open_on_network_error=True, max_sse_event_size=None
@@ -115,7 +117,7 @@ class Connection:
     It runs only on the MCP loop, so it needs no lock, and a fork can't leave a lock held.
     """
 
-    def __init__(self, server: Command | Address, timeout: float) -> None:
+    def __init__(self, server: StdioServer | HttpServer, timeout: float) -> None:
         self.server, self.timeout = server, timeout
 
     async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
@@ -150,8 +152,8 @@ class _Link:
         self._opened = asyncio.Event()
         self._client: Client | None = None
         self._problem = "it closed the connection"
-        self._patience = anyio.move_on_after(connection.timeout)
-        self._task = asyncio.create_task(self._hold())
+        self._connect_deadline = anyio.move_on_after(connection.timeout)
+        self._task = asyncio.create_task(self._run_session())
         _links.append(self)
 
     async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
@@ -167,15 +169,15 @@ class _Link:
     async def close(self) -> None:
         self.over.set()
         if self._client is None:
-            self._patience.cancel()
+            self._connect_deadline.cancel()
         await asyncio.wait([self._task])
 
-    async def _hold(self) -> None:
+    async def _run_session(self) -> None:
         timeout = self.connection.timeout
         try:
-            with self._patience:
-                async with Client(self._watched(), read_timeout_seconds=timeout, cache=None) as self._client:
-                    self._patience.deadline = float("inf")
+            with self._connect_deadline:
+                async with Client(self._open_streams(), read_timeout_seconds=timeout, cache=None) as self._client:
+                    self._connect_deadline.deadline = float("inf")
                     self._opened.set()
                     await self.over.wait()
             self._problem = f"it gave no answer in {timeout:g} s"
@@ -188,7 +190,7 @@ class _Link:
             _links.remove(self)
 
     @asynccontextmanager
-    async def _watched(self) -> AsyncIterator[Streams]:
+    async def _open_streams(self) -> AsyncIterator[Streams]:
         """Opens the server's streams, and sets `over` when the server closes them.
 
         The SDK doesn't report that an idle server has died, so without this the next call would fail.
@@ -222,7 +224,7 @@ def _close_all() -> None:
     futures.wait([on_mcp_loop(link.close()) for link in list(_links)], _SECONDS_TO_CLOSE)
 
 
-def _disown_all() -> None:
+def _leak_after_fork() -> None:
     """Leaks the parent's links in a forked child. Finalizing them, even at exit, would kill the parent's servers."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_links.copy()))
     _links.clear()
@@ -230,4 +232,4 @@ def _disown_all() -> None:
 
 atexit.register(_close_all)
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_all)
+    os.register_at_fork(after_in_child=_leak_after_fork)

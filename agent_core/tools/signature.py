@@ -56,7 +56,7 @@ class Signature:
         except ValidationError as error:
             raise BadArguments(f"Bad arguments: {explain(error)}") from error
         values = {
-            name: getattr(parsed, _slot(index))
+            name: getattr(parsed, _field_name(index))
             for index, name in enumerate(self.types)
             if name in given or isinstance(self._declared[name].default, FieldInfo)
         }
@@ -70,7 +70,7 @@ class Signature:
     def _validator(self) -> type[BaseModel]:
         takes_any = any(p.kind is p.VAR_KEYWORD for p in self._declared.values())
         config = ConfigDict(extra="allow" if takes_any else "forbid", coerce_numbers_to_str=True)
-        fields: dict[str, Any] = {_slot(index): self._field(name) for index, name in enumerate(self.types)}
+        fields: dict[str, Any] = {_field_name(index): self._field(name) for index, name in enumerate(self.types)}
         try:
             return create_model("Arguments", __config__=config, **fields)
         except PydanticUserError as error:
@@ -108,7 +108,7 @@ def declared(function: Callable[..., Any], **offered: Any) -> dict[str, Any]:
     return {name: value for name, value in offered.items() if name in parameters}
 
 
-def _slot(index: int) -> str:
+def _field_name(index: int) -> str:
     """The validator's field name for a parameter.
 
     The real name is only an alias, because Pydantic doesn't allow fields called `json`, `copy` or `_id`.

@@ -13,7 +13,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from agent_core.errors import LimitExceeded
 from agent_core.values.shape import explain
 
-_NESTS = (dict, list, tuple, set, frozenset, BaseModel)
+_CONTAINERS = (dict, list, tuple, set, frozenset, BaseModel)
 _BYTES_FOR_AN_ITEM = 20
 _ITEMS_ALWAYS_ALLOWED = 1000
 _DEEPEST = 180
@@ -54,10 +54,10 @@ class Limits(BaseModel):
         """
         depth, level = 0, [value]
         while depth <= min(self.max_json_depth, _DEEPEST) and (
-            nests := {id(v): v for v in level if isinstance(v, _NESTS)}
+            containers := {id(v): v for v in level if isinstance(v, _CONTAINERS)}
         ):
             depth += 1
-            level = [item for nest in nests.values() for item in _inside(nest)]
+            level = [item for container in containers.values() for item in _items_of(container)]
         self.check("max_json_depth", f"The nesting of {what}", depth)
         if depth > _DEEPEST:
             raise LimitExceeded(f"The nesting of {what} is over {_DEEPEST}, the most that MAX_JSON_DEPTH can allow.")
@@ -122,7 +122,7 @@ def too_deep(what: str) -> LimitExceeded:
     return LimitExceeded(f"The nesting of {what} is far over the limit MAX_JSON_DEPTH.")
 
 
-def _inside(nest: Any) -> Iterable[Any]:
-    if isinstance(nest, BaseModel):
-        return [value for _, value in nest]
-    return nest.values() if isinstance(nest, dict) else nest
+def _items_of(container: Any) -> Iterable[Any]:
+    if isinstance(container, BaseModel):
+        return [value for _, value in container]
+    return container.values() if isinstance(container, dict) else container

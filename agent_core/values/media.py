@@ -57,9 +57,9 @@ class Media(Shape):
             return self
         path = Path(self.filepath)
         content = path.read_bytes() if self.content is None else self.content
-        return self.model_copy(update={"filepath": None, "content": content, **self._told_by(path)})
+        return self.model_copy(update={"filepath": None, "content": content, **self._fields_from_path(path)})
 
-    def _told_by(self, path: Path) -> dict[str, Any]:
+    def _fields_from_path(self, path: Path) -> dict[str, Any]:
         raise NotImplementedError
 
 
@@ -67,7 +67,7 @@ class _Formatted(Media):
     format: str | None = None
     """Such as "png" or "mp3". Unset: the file's suffix."""
 
-    def _told_by(self, path: Path) -> dict[str, Any]:
+    def _fields_from_path(self, path: Path) -> dict[str, Any]:
         return {"format": self.format or path.suffix.removeprefix(".").lower() or None}
 
 
@@ -87,5 +87,5 @@ class File(Media):
     mime_type: str | None = None
     filename: str | None = None
 
-    def _told_by(self, path: Path) -> dict[str, Any]:
+    def _fields_from_path(self, path: Path) -> dict[str, Any]:
         return {"filename": self.filename or path.name, "mime_type": self.mime_type or mimetypes.guess_type(path)[0]}

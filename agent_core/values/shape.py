@@ -31,12 +31,12 @@ class Shape(BaseModel):
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         """A faster deep copy. It skips the fields that are None or immutable, which most are."""
-        twin, memo = self.__copy__(), {} if memo is None else memo
-        memo[id(self)] = twin
+        copied, memo = self.__copy__(), {} if memo is None else memo
+        memo[id(self)] = copied
         for name, value in vars(self).items():
             if value is not None and not isinstance(value, _IMMUTABLE):
-                vars(twin)[name] = deepcopy(value, memo)
-        return twin
+                vars(copied)[name] = deepcopy(value, memo)
+        return copied
 
 
 def explain(error: ValidationError) -> str:

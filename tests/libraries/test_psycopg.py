@@ -40,7 +40,7 @@ def test_a_wait_that_gets_no_answer_can_be_ended(address, monkeypatch):
     with psycopg.connect(address) as locker:
         locker.execute("SET idle_in_transaction_session_timeout = '20s'")  # frees the lock if the wait never ends
         locker.execute("SELECT pg_advisory_xact_lock(1)")
-        connection = postgres._Impatient.connect(address)
+        connection = postgres._BoundedConnection.connect(address)
         assert connection.execute("SELECT 1").fetchall() == [(1,)], ADVICE
         monkeypatch.setattr(postgres, "ASK_SECONDS", 0.2)
         try:
