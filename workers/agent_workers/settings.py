@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
@@ -92,6 +93,40 @@ class Settings(BaseSettings, Limits):
         url = _required("REDIS_URL", self.redis_url)
         parse_redis_url(url, f"{PREFIX}REDIS_URL")
         return url
+
+
+class InstallSettings(TypedDict, total=False):
+    """The settings that `install` takes as keywords, for type checkers. None leaves a setting to the environment.
+
+    A checker can't derive keywords from a pydantic model, so a new setting must be added here too. A test checks that.
+    """
+
+    database_url: str | SecretStr | None
+    lease_seconds: float | None
+    drain_seconds: float | None
+    max_abandoned_threads: int | None
+    local_handoff: bool | None
+    events_ttl_seconds: int | None
+    log_format: Literal["text", "json", "TEXT", "JSON"] | None
+    log_level: Literal["debug", "info", "warning", "error", "DEBUG", "INFO", "WARNING", "ERROR"] | None
+    health_file: str | Path | None
+    api_keys: Mapping[str, str | SecretStr | Iterable[str | SecretStr]] | None
+    metrics_key: str | SecretStr | None
+    max_pending_runs: int | None
+    webhook_hosts: str | Iterable[str] | None
+    webhook_secrets: Mapping[str, str | SecretStr] | None
+    max_message_bytes: int | None
+    max_tool_result_bytes: int | None
+    max_media_bytes: int | None
+    max_json_depth: int | None
+    max_team_depth: int | None
+    max_model_calls: int | None
+
+
+class EmbeddedSettings(InstallSettings, total=False):
+    """The settings that `embedded` takes. `install` has no `redis_url`, since it uses the app's broker."""
+
+    redis_url: str | SecretStr | None
 
 
 def _required(name: str, url: SecretStr | None) -> str:

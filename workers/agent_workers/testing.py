@@ -5,20 +5,22 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Unpack
 
 from agent_core import Agent
 from agent_workers.celery_app.app import create_node
 from agent_workers.celery_app.launch import worker_thread
 from agent_workers.client.client import Client
-from agent_workers.settings import Settings
+from agent_workers.settings import EmbeddedSettings, Settings
 from agent_workers.transport.embedded_redis import fake_redis
 
 __all__ = ["embedded"]
 
 
 @contextmanager
-def embedded(agents: Agent | Iterable[Agent], *, concurrency: int = 16, **settings: Any) -> Iterator[Client]:
+def embedded(
+    agents: Agent | Iterable[Agent], *, concurrency: int = 16, **settings: Unpack[EmbeddedSettings]
+) -> Iterator[Client]:
     """Gives a `Client` on fakeredis, SQLite and a Celery worker thread, which serves all of the agents' queues.
 
     Other keywords are settings, such as `local_handoff=True`, or a `database_url` and `redis_url` to use instead.

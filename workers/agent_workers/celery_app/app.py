@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Unpack
 
 import click
 from celery import Celery
@@ -18,7 +18,7 @@ from agent_workers.celery_app.tasks import add_tasks
 from agent_workers.errors import SetupError
 from agent_workers.redis_url import parse_redis_url
 from agent_workers.registry import DEFAULT_QUEUE
-from agent_workers.settings import Settings
+from agent_workers.settings import InstallSettings, Settings
 from agent_workers.transport.link import Link
 
 
@@ -42,20 +42,20 @@ def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, ow
     )
     app.Worker = app.subclass_with_self(subclasses.Worker, reverse="Worker")
     if (command := click.get_current_context(silent=True)) and command.invoked_subcommand == "flower":
-        from agent_workers.celery_app.flower import adopt
+        from agent_workers.celery_app.flower import patch_command
 
-        adopt()
+        patch_command()
     offer: Offer | None = None if agents is None else list(agents)
     return _equip(Node(app, lambda: settings, lambda: link, offer, owns_process=owns_process))
 
 
-def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings: Any) -> None:
+def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings: Unpack[InstallSettings]) -> None:
     """Adds our tasks and queues to an app whose broker is Redis. Its own tasks and settings stay as they are.
 
     A string among `agents` names a module of them, which only workers import. Other keywords are `Settings`, such
     as `database_url`. Nothing is read from the app until a worker starts, so it may be configured later, or lazily.
     """
-    if unknown := sorted(settings.keys() - (Settings.model_fields.keys() - {"redis_url", "agents"})):
+    if unknown := sorted(settings.keys() - InstallSettings.__optional_keys__):
         raise TypeError(f"install() has no argument {unknown[0]!r}.")
     if broker := internals.broker_url_so_far(app):
         app_broker.require_redis(broker)
@@ -64,7 +64,7 @@ def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings
     watchdog.attach(_equip(Node(app, configure, lambda: Link(app_broker.url_of(app)), offer, owns_process=False)))
 
 
-def _settings_in(app: Celery, given: dict[str, Any]) -> Settings:
+def _settings_in(app: Celery, given: InstallSettings) -> Settings:
     if not {"json", "application/json"} & set(app.conf.accept_content):
         raise SetupError("install() needs a Celery app that accepts JSON. Add 'json' to its accept_content.")
     return Settings(**given)
