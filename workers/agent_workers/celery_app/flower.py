@@ -33,11 +33,11 @@ DEFAULTS = {
 
 def run(app: Celery, options: dict[str, object]) -> None:
     """Runs our Flower until it is stopped. `options` are its command-line options, and None leaves one unset."""
-    adopt()
+    patch_command()
     app.start(["--quiet", "flower", *(f"--{name}={value}" for name, value in options.items() if value is not None)])
 
 
-def adopt() -> None:
+def patch_command() -> None:
     """Makes the `flower` command of this process start ours. Flower has no hook for that."""
     for name, value in DEFAULTS.items():
         setattr(flower.command.options, name, value)
