@@ -14,15 +14,15 @@ import typer
 from agent_core.errors import AgentError
 
 _COMMANDS = {
-    "demo": "dev.demo:demo",
+    "demo": "demo.command:demo",
     "dev": "dev.command:dev",
     "worker": "worker:worker",
     "run": "run:run",
     "batch": "batch.command:batch",
     "serve": "serve:serve",
     "flower": "flower:flower",
-    "doctor": "doctor:doctor",
-    "migrate": "doctor:migrate",
+    "doctor": "doctor.command:doctor",
+    "migrate": "doctor.command:migrate",
     "runs": "runs:app",
 }
 
@@ -65,7 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _fail(cause: str, exit_code: int) -> NoReturn:
-    from agent_workers.cli.output import remark
+    from agent_workers.cli.shared.output import remark
 
     remark(f"Error: {cause}", "red")
     sys.exit(exit_code)

@@ -15,7 +15,7 @@ from agent_core import RunEvent, RunResponseEvent, ToolExecution
 from agent_core.definition.team import TRANSFER
 from agent_core.local.printing import LastScreenful
 from agent_core.support.terminal import printable
-from agent_workers.cli.output import err, one_line, out, say
+from agent_workers.cli.shared.output import err, one_line, out, say
 
 _WIDTH = 160
 

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 from agent_core import Conflict, RunStatus
-from agent_workers.cli.fleet_check import check_fleet
 from agent_workers.cli.narration import RunText, narrate
 from agent_workers.cli.options import AgentName, Tenant, connect
-from agent_workers.cli.output import remark, runs_command, say
-from agent_workers.cli.pauses import ask, awaited
+from agent_workers.cli.shared.fleet_check import check_fleet
+from agent_workers.cli.shared.output import remark, runs_command, say
+from agent_workers.cli.shared.pauses import ask, awaited
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
 from agent_workers.ledger.rows import ACTIVE

@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway import chat, probes, runs, sessions
 from agent_workers.gateway.auth import Keys
-from agent_workers.gateway.intake import Intake
+from agent_workers.gateway.middleware import Intake
 from agent_workers.gateway.problems import handle_errors, with_problem_type
 from agent_workers.settings import Settings
 

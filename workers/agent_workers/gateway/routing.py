@@ -16,7 +16,7 @@ from agent_core.values.options import Name
 from agent_core.values.shape import Shape, is_json
 from agent_workers.client.wire import MOST_ITEMS, Problem
 from agent_workers.errors import Unavailable
-from agent_workers.gateway import intake  # noqa: F401 (it registers `:escaped`)
+from agent_workers.gateway import middleware as intake  # noqa: F401 (it registers `:escaped`)
 from agent_workers.gateway.auth import authenticate
 from agent_workers.gateway.problems import documented
 

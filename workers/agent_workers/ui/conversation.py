@@ -15,7 +15,7 @@ from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.outline import Outline
 from agent_workers.ledger.rows import Run
 from agent_workers.ui import formats
-from agent_workers.ui.window import Window
+from agent_workers.ui.paging import Window
 
 _ENTRIES = 100
 

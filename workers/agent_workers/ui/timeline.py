@@ -8,7 +8,7 @@ from itertools import pairwise
 from agent_workers.inspection.tree import RunTree, TreeStep
 from agent_workers.inspection.waiting import Reason
 from agent_workers.ledger.rows import Step
-from agent_workers.ui.window import Window
+from agent_workers.ui.paging import Window
 
 _ROWS = 200
 _ROOM_TO_WAIT = 1.15

@@ -1,1 +1,1 @@
-"""`agent-workers dev` and `demo`, which start the whole stack on this machine."""
+"""`agent-workers dev`: the whole stack on this machine."""

@@ -16,9 +16,9 @@ from rich.text import Text
 from agent_core.support.terminal import printable
 from agent_workers.child import LOOPBACK, Child, free_port
 from agent_workers.cli import dev_file
-from agent_workers.cli.dev.stack import server_variables, start, stop_as_on_ctrl_c
 from agent_workers.cli.options import Agents
-from agent_workers.cli.output import one_line, out, say
+from agent_workers.cli.shared.children import server_variables, start, stop_as_on_ctrl_c
+from agent_workers.cli.shared.output import one_line, out, say
 from agent_workers.cli.worker import READY
 from agent_workers.errors import SetupError
 from agent_workers.registry import check_named

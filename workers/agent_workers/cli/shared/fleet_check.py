@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agent_workers.cli.output import remark
+from agent_workers.cli.shared.output import remark
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import UnknownAgent
 from agent_workers.inspection.waiting import missing_worker

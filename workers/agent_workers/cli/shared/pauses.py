@@ -9,7 +9,7 @@ from contextlib import suppress
 import typer
 
 from agent_core import ToolExecution, UserInputField
-from agent_workers.cli.output import one_line, remark
+from agent_workers.cli.shared.output import one_line, remark
 from agent_workers.gateway import typed
 
 

@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from agent_workers.cli.output import one_line
+from agent_workers.cli.shared.output import one_line
 from agent_workers.client.direct import DirectBackend
 from agent_workers.inspection.totals import total_tokens
 from agent_workers.inspection.tree import RunTree, TreeStep

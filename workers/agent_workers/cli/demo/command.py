@@ -16,10 +16,10 @@ from rich.text import Text
 from agent_core import OpenAIChat
 from agent_core.local.printing import LastScreenful
 from agent_core.support.terminal import printable
-from agent_workers.cli.dev.stack import server_variables, start, stop_as_on_ctrl_c
 from agent_workers.cli.narration import RunText, narrate
-from agent_workers.cli.output import one_line, out, say
-from agent_workers.cli.tree import TreeDrawing
+from agent_workers.cli.shared.children import server_variables, start, stop_as_on_ctrl_c
+from agent_workers.cli.shared.output import one_line, out, say
+from agent_workers.cli.shared.tree import TreeDrawing
 from agent_workers.cli.worker import READY
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
@@ -34,7 +34,7 @@ def demo(
     ] = None,
 ) -> None:
     """Watch a run cross two workers. Needs no server and no key."""
-    from agent_workers.cli.dev import demo_agents
+    from agent_workers.cli.demo import agents as demo_agents
 
     stop_as_on_ctrl_c()
     if model:

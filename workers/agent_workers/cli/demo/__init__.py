@@ -1,0 +1,1 @@
+"""`agent-workers demo`: one run across two workers, with nothing to set up."""

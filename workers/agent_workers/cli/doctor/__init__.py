@@ -1,0 +1,1 @@
+"""`agent-workers doctor`: checks a deployment, and says what to fix."""

@@ -1,0 +1,1 @@
+"""Helpers that several commands use. Nothing in this folder is a command."""
