@@ -1,4 +1,8 @@
-"""The `agent-workers` command. It loads only the command asked for, since a worker keeps all that it imports."""
+"""The `agent-workers` program.
+
+Each command is the module or folder of its name, and `shared/` has the helpers that several of them use. Only the
+command that is asked for gets imported, because a worker keeps everything that it imports in memory.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ _COMMANDS = {
     "serve": "serve:serve",
     "flower": "flower:flower",
     "doctor": "doctor.command:doctor",
-    "migrate": "doctor.command:migrate",
+    "migrate": "migrate:migrate",
     "runs": "runs:app",
 }
 

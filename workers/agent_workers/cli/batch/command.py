@@ -23,10 +23,10 @@ from agent_core.values.failure import Failure
 from agent_workers.cli.batch.book import Book, Result
 from agent_workers.cli.batch.lines import Line, numbered_lines, parse, request_of
 from agent_workers.cli.options import AgentName, Tenant, connect
-from agent_workers.cli.run import PAUSED_EXIT
-from agent_workers.cli.shared.children import stop_as_on_ctrl_c
 from agent_workers.cli.shared.fleet_check import check_fleet
+from agent_workers.cli.shared.following import PAUSED_EXIT
 from agent_workers.cli.shared.output import err, remark, say
+from agent_workers.cli.shared.signals import stop_as_on_ctrl_c
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import Unavailable
 from agent_workers.inspection.totals import total_tokens

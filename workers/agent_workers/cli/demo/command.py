@@ -17,8 +17,9 @@ from agent_core import OpenAIChat
 from agent_core.local.printing import LastScreenful
 from agent_core.support.terminal import printable
 from agent_workers.cli.narration import RunText, narrate
-from agent_workers.cli.shared.children import server_variables, start, stop_as_on_ctrl_c
+from agent_workers.cli.shared.children import server_variables, start
 from agent_workers.cli.shared.output import one_line, out, say
+from agent_workers.cli.shared.signals import stop_as_on_ctrl_c
 from agent_workers.cli.shared.tree import TreeDrawing
 from agent_workers.cli.worker import READY
 from agent_workers.client.direct import DirectBackend

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
 from importlib.util import cache_from_source
@@ -13,19 +12,17 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from agent_core.support.terminal import printable
-from agent_workers.child import LOOPBACK, Child, free_port
+from agent_workers.child import LOOPBACK, free_port
 from agent_workers.cli import dev_file
+from agent_workers.cli.dev.supervisor import Crew
 from agent_workers.cli.options import Agents
-from agent_workers.cli.shared.children import server_variables, start, stop_as_on_ctrl_c
+from agent_workers.cli.shared.children import server_variables
 from agent_workers.cli.shared.output import one_line, out, say
-from agent_workers.cli.worker import READY
+from agent_workers.cli.shared.signals import stop_as_on_ctrl_c
 from agent_workers.errors import SetupError
 from agent_workers.registry import check_named
 from agent_workers.settings import DEV_FILE, PREFIX, Settings
 from agent_workers.transport.embedded_redis import embedded_redis
-
-_LISTENING = f" is ready at http://{LOOPBACK}:"
 
 
 def dev(
@@ -72,90 +69,6 @@ def dev(
         except KeyboardInterrupt:
             say("Stopping, once the steps in hand are done. Ctrl-C again stops at once.", "dim")
             crew.drain(settings.drain_seconds + 5)
-
-
-class Crew:
-    """The child processes. New workers take over only once they are ready, so a broken edit changes nothing."""
-
-    def __init__(self, env: dict[str, str], size: int) -> None:
-        self._env, self._size = env, size
-        self._children: list[Child] = []
-        self._workers: list[Child] = []
-        self._leaving: list[Child] = []
-        self._hired = 0
-
-    def open(self, ports: dict[str, int]) -> str:
-        """Gives what the workers offer."""
-        offered = self._replace_workers()  # first and alone, since a mistake is most likely in the user's module
-        for server in [self._start(name, name, "--host", LOOPBACK, "--port", str(ports[name])) for name in ports]:
-            server.wait_for_line(_LISTENING)
-        return offered
-
-    def reload(self, reason: str) -> None:
-        say(f"{reason}. Reloading…", "dim")
-        try:
-            say(f"Reloaded: {self._replace_workers()}", "green")
-        except SetupError as error:
-            say(f"Not reloaded: {one_line(error)}", "red")
-            say("The earlier code goes on serving." if self._workers else "Runs wait for the next edit.", "yellow")
-
-    def tend(self) -> None:
-        """Passes on what the children print, and replaces a worker that has died."""
-        for child in self._children.copy():
-            self._relay(child)
-            if child.exit_code is None:
-                continue
-            ending = f"{child.name} exited with code {child.exit_code}"
-            was_working, was_expected = child in self._workers, child in self._leaving
-            self._forget(child)
-            if was_working:
-                self.reload(ending)
-            elif not was_expected:
-                say(f"{ending}.", "red")
-
-    def drain(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        self._dismiss()
-        for worker in self._leaving:
-            worker.wait(max(deadline - time.monotonic(), 0))
-
-    def close(self) -> None:
-        for child in self._children:
-            child.close()
-
-    def _replace_workers(self) -> str:
-        names = [f"dev-{self._hired + number + 1}" for number in range(self._size)]
-        hired = [self._start(name, "worker", "--name", name, "--queues", "*") for name in names]
-        self._hired += self._size
-        try:
-            ready = [worker.wait_for_line(READY) for worker in hired]
-        except SetupError:
-            for worker in hired:
-                self._forget(worker)
-            raise
-        self._dismiss()
-        self._workers = hired
-        return ready[0].partition(READY)[2].removeprefix("agents ").removesuffix(".")
-
-    def _dismiss(self) -> None:
-        for worker in self._workers:
-            worker.terminate()
-        self._leaving, self._workers = self._leaving + self._workers, []
-
-    def _start(self, name: str, *arguments: str) -> Child:
-        self._children.append(child := start(name, *arguments, env=self._env))
-        return child
-
-    def _forget(self, child: Child) -> None:
-        child.close()
-        for group in (self._children, self._workers, self._leaving):
-            if child in group:
-                group.remove(child)
-
-    def _relay(self, child: Child) -> None:
-        for line in child.take_lines():
-            if not (line.startswith((f"Worker {child.name}{READY}", "worker: Warm shutdown")) or _LISTENING in line):
-                out.print(Text.assemble((f"{child.name} │ ", "dim"), printable(line)), soft_wrap=True)
 
 
 def _changes(modules: list[str]) -> Generator[list[str]]:

@@ -1,15 +1,13 @@
-"""`agent-workers doctor` and `agent-workers migrate`."""
+"""`agent-workers doctor`."""
 
 from __future__ import annotations
 
 import json
-from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from agent_core.support.terminal import printable
-from agent_workers.cli.dev_file import load_settings
 
 
 def doctor(
@@ -30,15 +28,3 @@ def doctor(
     if as_json:
         typer.echo(json.dumps([finding._asdict() for finding in findings], indent=2))
     raise typer.Exit(int(any(finding.level == "fail" for finding in findings)))
-
-
-def migrate() -> None:
-    """Create or upgrade the ledger's tables ahead of a deploy. It is safe to repeat, and beside running workers."""
-    from agent_workers.ledger.database import Ledger
-
-    with closing(Ledger(load_settings().database)) as ledger:
-        before = ledger.revision()
-        ledger.migrate()
-        after = ledger.revision()
-    done = "was already at" if before == after else f"went from {before or 'nothing'} to"
-    typer.echo(printable(f"The ledger at {ledger.address} {done} revision {after}."))

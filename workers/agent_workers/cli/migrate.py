@@ -1,0 +1,22 @@
+"""`agent-workers migrate`."""
+
+from __future__ import annotations
+
+from contextlib import closing
+
+import typer
+
+from agent_core.support.terminal import printable
+from agent_workers.cli.dev_file import load_settings
+
+
+def migrate() -> None:
+    """Create or upgrade the ledger's tables ahead of a deploy. It is safe to repeat, and beside running workers."""
+    from agent_workers.ledger.database import Ledger
+
+    with closing(Ledger(load_settings().database)) as ledger:
+        before = ledger.revision()
+        ledger.migrate()
+        after = ledger.revision()
+    done = "was already at" if before == after else f"went from {before or 'nothing'} to"
+    typer.echo(printable(f"The ledger at {ledger.address} {done} revision {after}."))

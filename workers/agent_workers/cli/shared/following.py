@@ -1,0 +1,49 @@
+"""Following a run to its end, for `run` and `runs watch`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+
+import typer
+
+from agent_core import Conflict, RunStatus
+from agent_workers.cli.narration import RunText, narrate
+from agent_workers.cli.shared.output import remark, runs_command
+from agent_workers.cli.shared.pauses import ask, awaited
+from agent_workers.client.direct import DirectBackend
+from agent_workers.ledger.rows import ACTIVE
+
+PAUSED_EXIT = 3
+
+
+def follow(backend: DirectBackend, run_id: str) -> None:
+    """Returns if the run completes. Any other ending, and a pause that nobody is there to answer, ends the command."""
+    answer, last = RunText(), None
+    while True:
+        last = narrate(backend.events(run_id, last), answer) or last
+        result = backend.wait(run_id, 0)
+        if result.response.status in ACTIVE:  # someone else has just resumed or retried it
+            continue
+        if result.failure:
+            raise result.failure.exception()
+        if result.response.is_cancelled:
+            remark("The run was cancelled.", "yellow")
+            raise typer.Exit(1)
+        if result.response.status is RunStatus.completed:
+            return
+        waiting = [tool for tool in result.response.tools if tool.is_paused]
+        if sys.stdin.isatty():
+            with suppress(typer.Abort):
+                for tool in waiting:
+                    ask(tool)
+                try:
+                    backend.resume(run_id, waiting)
+                except Conflict:
+                    remark("Someone else answered first.", "yellow")
+                continue
+            remark("")
+        for tool in waiting:
+            remark(f"Paused: {awaited(tool)}.", "magenta")
+        remark(f"To go on: {runs_command('approve', run_id, backend.tenant)}")
+        raise typer.Exit(PAUSED_EXIT)
