@@ -22,6 +22,6 @@ class Scrape:
 
 
 def scrape(**urls):
-    """Through connections of its own, as a gateway that has run nothing."""
+    """Scrapes through new connections, like a gateway that has only just started."""
     with closing(DirectBackend(Settings(_env_file=None, **urls))) as backend:
         return Scrape(exposition(backend.ledger, backend.broker).decode())

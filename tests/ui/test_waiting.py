@@ -72,7 +72,7 @@ def test_for_redis(stranded, redis_server):
     assert "Redis, which carries steps to workers, can't be reached" in stranded.page
 
 
-def test_for_a_lease_that_has_run_out_to_be_taken_back(stranded):
+def test_for_an_expired_lease_to_be_reclaimed(stranded):
     with stranded.backend.ledger.connect() as connection:
         connection.execute(steps.update().values(status="running", worker="w9", attempt=1, started_at=1, due=2))
     assert "Worker w9 has fallen silent" in stranded.page

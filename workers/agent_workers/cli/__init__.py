@@ -34,7 +34,7 @@ _COMMANDS = {
 def create_app(names: Iterable[str] = _COMMANDS) -> typer.Typer:
     app = typer.Typer(
         help="LLM agents that run as durable work on a Celery fleet.",
-        callback=lambda: None,  # without one, typer would take a lone command for the whole program
+        callback=lambda: None,  # without a callback, Typer would treat a single command as the whole program
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
@@ -50,7 +50,7 @@ def create_app(names: Iterable[str] = _COMMANDS) -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """A mistake gets one line, and a traceback means a fault of ours."""
+    """Runs a command. A user's mistake is reported in one line, so a traceback always means a bug in this program."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments in ([], ["runs"]):
         arguments = [*arguments, "--help"]
@@ -58,7 +58,7 @@ def main(arguments: list[str] | None = None) -> None:
         print(f"agent-workers {version('agent-core-workers')}")
         sys.exit(0)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still gets the rest
+        sys.stdout.reconfigure(errors="replace")  # don't fail on a character that the terminal can't encode
     app = create_app(arguments[:1] if arguments[0] in _COMMANDS else _COMMANDS)
     try:
         sys.exit(app(arguments, prog_name="agent-workers", standalone_mode=False) or 0)

@@ -1,4 +1,4 @@
-"""What `doctor` looks at. Each finding that isn't "ok" says what to do."""
+"""The checks that `doctor` runs. Each finding that isn't "ok" says what to do."""
 
 from __future__ import annotations
 
@@ -30,11 +30,12 @@ from agent_workers.worker import traces
 from agent_workers.worker.webhooks import signer
 
 LOWEST = {"Redis": (6, 2), "PostgreSQL": (10,), "SQLite": (3, 35)}
-"""Redis 6.2 brought GETDEL and ZRANGE's BYSCORE, and SQLite 3.35 RETURNING. PostgreSQL 10 is the oldest tried."""
+"""The oldest versions that work. We need Redis 6.2 for GETDEL and ZRANGE's BYSCORE, and SQLite 3.35 for RETURNING.
+PostgreSQL 10 is the oldest that was tested."""
 
 _SLOW_SECONDS = 60
 _MODEL_SECONDS = 30
-_OPEN_STEPS = {
+_STATUS_WORDS = {
     StepStatus.running: "running",
     StepStatus.ready: "waiting for a worker",
     StepStatus.delayed: "in a backoff",
@@ -50,7 +51,7 @@ class Finding(NamedTuple):
     text: str
 
 
-def examine(agents: str | None, *, ask_model: bool) -> Iterator[Finding]:
+def run_checks(agents: str | None, *, ask_model: bool) -> Iterator[Finding]:
     try:
         settings = load_settings(agents=agents)
     except AgentError as error:
@@ -78,7 +79,7 @@ def _settings(settings: Settings) -> Iterator[Finding]:
     for name in unknown:
         guess = "".join(f" Did you mean {PREFIX}{each}?" for each in get_close_matches(name, known, n=1))
         yield Finding("warn", "settings", f"{PREFIX}{name} isn't a setting, and is ignored.{guess}")
-    # What a gateway or a worker would refuse to start with.
+    # These raise for settings with which a gateway or a worker would refuse to start.
     Keys(settings)
     WebhookPolicy.of(settings)
     for tenant in settings.webhook_secrets:
@@ -92,9 +93,9 @@ def _redis(settings: Settings) -> Iterator[Finding]:
         broker.check()
         yield Finding("ok", "redis", f"{broker.address} answers.")
         about = {}
-        with suppress(redis.RedisError):  # some hosted servers don't say
+        with suppress(redis.RedisError):  # some hosted servers refuse INFO
             about = broker.redis.info()
-    # Valkey gives the version of Redis that it matches.
+    # Valkey reports the version of Redis that it is compatible with.
     if version := tuple(map(int, re.findall(r"\d+", str(about.get("redis_version", ""))))):
         yield from _version("redis", "Redis", version)
     if about.get("role") == "slave":
@@ -114,7 +115,7 @@ def _database(settings: Settings) -> Iterator[Finding]:
             return
         if ledger.is_read_only():
             yield Finding("fail", "database", f"{ledger.address} is read-only. Runs wait until it can be written to.")
-        if ledger.is_behind():  # reading on would migrate it
+        if ledger.is_behind():  # stop here: any further read would migrate it, and `doctor` changes nothing
             state = "is from an earlier release" if ledger.revision() else "has no tables yet"
             yield Finding("warn", "database", f"{ledger.address} {state}. Run `agent-workers migrate`, or a worker.")
             return
@@ -138,13 +139,15 @@ def _version(subject: str, product: str, version: tuple[int, ...]) -> Iterator[F
 
 def _queues(step_counts: list[stats.StepCount], alive: list[fleet.WorkerInfo]) -> Iterator[Finding]:
     served = {queue for worker in alive for queue in worker.queues}
-    for queue in sorted(served | {pile.queue for pile in step_counts}):
-        its = {pile.status: pile for pile in step_counts if pile.queue == queue}
-        sizes = [f"{its[status].size:,} {doing}" for status, doing in _OPEN_STEPS.items() if status in its]
+    for queue in sorted(served | {count.queue for count in step_counts}):
+        by_status = {count.status: count for count in step_counts if count.queue == queue}
+        sizes = [
+            f"{by_status[status].size:,} {doing}" for status, doing in _STATUS_WORDS.items() if status in by_status
+        ]
         text = f"Steps in {queue!r}: {', '.join(sizes) or 'none'}."
         if queue not in served:
             yield Finding("fail", "queue", f"{text} No worker serves it. Start one with `--queues {queue}`.")
-        elif (ready := its.get(StepStatus.ready)) and ready.age > _SLOW_SECONDS:
+        elif (ready := by_status.get(StepStatus.ready)) and ready.age > _SLOW_SECONDS:
             fix = "Add workers, or raise --concurrency."
             yield Finding("warn", "queue", f"{text} The oldest has waited {ready.age:,.0f} s. {fix}")
         else:
@@ -182,7 +185,7 @@ def _ask(name: str, model: Model) -> Finding:
         on_loop(asyncio.wait_for(model.respond(request), _MODEL_SECONDS)).result()
     except TimeoutError:
         return Finding("fail", "model", f"{name} didn't answer in {_MODEL_SECONDS} s.")
-    except Exception as error:  # a model of the user's may raise anything
+    except Exception as error:  # a user's own model class may raise anything
         return Finding("fail", "model", f"{name}: {error}")
     return Finding("ok", "model", f"{name} answers.")
 

@@ -13,13 +13,17 @@ from agent_workers.errors import SetupError
 from agent_workers.settings import DEV_FILE, PREFIX, Settings
 
 _LOCK = DEV_FILE.with_suffix(".lock")
-"""Held for as long as `dev` lives. Unlike the file, it goes with the process."""
+"""Held while `dev` runs. A killed `dev` leaves its file behind, but the operating system releases this lock."""
 
 
 def load_settings(**values: Any) -> Settings:
-    """Refuses settings that lead to the Redis of a `dev` that is gone, where a run would wait for ever."""
+    """The settings. Raises if they point at the Redis of a `dev` that was killed, where a run would wait for ever."""
     settings = Settings(**values)
-    if DEV_FILE.is_file() and settings.redis == dotenv_values(DEV_FILE).get(f"{PREFIX}REDIS_URL") and not _is_held():
+    if (
+        DEV_FILE.is_file()
+        and settings.redis == dotenv_values(DEV_FILE).get(f"{PREFIX}REDIS_URL")
+        and not _dev_is_running()
+    ):
         raise SetupError(
             f"{DEV_FILE} is left from a `dev` that was killed. Start `agent-workers dev` again, or delete the file."
         )
@@ -27,8 +31,8 @@ def load_settings(**values: Any) -> Settings:
 
 
 @contextmanager
-def only_dev() -> Iterator[bool]:
-    """Makes this the folder's one `dev`. Gives whether an earlier one had left its file behind."""
+def claim_folder() -> Iterator[bool]:
+    """Makes this process the only `dev` in the folder. Yields whether an earlier `dev` left its file behind."""
     DEV_FILE.parent.mkdir(exist_ok=True)
     with ExitStack() as stack:
         try:
@@ -45,6 +49,7 @@ def only_dev() -> Iterator[bool]:
 
 
 def publish(variables: dict[str, str]) -> None:
+    """Writes the file atomically, so that no command reads half of it."""
     draft = DEV_FILE.with_suffix(".new")
     draft.write_text("")
     for name, value in variables.items():
@@ -52,7 +57,7 @@ def publish(variables: dict[str, str]) -> None:
     draft.replace(DEV_FILE)
 
 
-def _is_held() -> bool:
+def _dev_is_running() -> bool:
     try:
         with FileLock(_LOCK, blocking=False):
             return False

@@ -11,7 +11,7 @@ from agent_workers.cli.dev_file import load_settings
 
 
 def migrate() -> None:
-    """Create or upgrade the ledger's tables ahead of a deploy. It is safe to repeat, and beside running workers."""
+    """Create or upgrade the ledger's tables ahead of a deploy. It is safe to repeat, even while workers run."""
     from agent_workers.ledger.database import Ledger
 
     with closing(Ledger(load_settings().database)) as ledger:

@@ -1,4 +1,4 @@
-"""Tells a run's events as they come: the answer on standard output, and its steps on standard error."""
+"""Prints a run's events as they come: the answer on standard output, and the steps on standard error."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ _WIDTH = 160
 
 
 class RunText:
-    """A run's text. Tokens may be taken back, so it tells what is settled from what is only a draft."""
+    """The text of a run's answer so far. A retry can withdraw streamed tokens, so the latest reply is only a draft."""
 
     def __init__(self) -> None:
         self._text = ""
-        self._settled = ""
+        self._final = ""
 
     def take(self, event: RunResponseEvent) -> None:
         if event.parent_run_id:
@@ -38,16 +38,19 @@ class RunText:
 
     @property
     def draft(self) -> str:
-        return self._text.removeprefix(self._settled).strip("\n")
+        return self._text.removeprefix(self._final).strip("\n")
 
-    def settle(self) -> str:
-        """Gives the draft, which from now on stands."""
-        draft, self._settled = self.draft, self._text
+    def finalise(self) -> str:
+        """Marks the draft as final, and returns it."""
+        draft, self._final = self.draft, self._text
         return draft
 
 
 def narrate(events: Iterable[RunResponseEvent], answer: RunText) -> str | None:
-    """Gives the last event's id. A terminal shows each token. A pipe can't unprint, so it gets whole replies."""
+    """Prints the events, and returns the last one's id.
+
+    A terminal shows each token as it comes. A pipe gets only finished replies, because text can't be erased from it.
+    """
     spinner, last = Spinner("dots", style="dim"), None
 
     def growing() -> RenderableType:
@@ -56,25 +59,26 @@ def narrate(events: Iterable[RunResponseEvent], answer: RunText) -> str | None:
     live = Live(
         console=out, get_renderable=growing, transient=True, refresh_per_second=15, redirect_stderr=err.is_terminal
     )
-    beside = out if out.is_terminal and err.is_terminal else err  # only its own console prints around a live display
+    # Only the live display's own console can print without garbling the display.
+    steps_console = out if out.is_terminal and err.is_terminal else err
     with live if out.is_terminal else nullcontext():
         for event in events:
             last = event.id
             answer.take(event)
             follows_a_reply = event.event is RunEvent.tool_call_started and not event.parent_run_id
-            if (follows_a_reply or event.is_closing) and (reply := answer.settle()):
+            if (follows_a_reply or event.is_closing) and (reply := answer.finalise()):
                 if live.is_started:
-                    live.refresh()  # or the last frame's draft would be drawn again below the reply
+                    live.refresh()  # clears the draft, which would otherwise be drawn again below the reply
                 say(reply)
-            if told := _step(event):
-                mark, text, style = told
+            if described := _describe(event):
+                mark, text, style = described
                 member = f"{event.agent_name}: " if event.parent_run_id else ""
-                beside.print(Text(one_line(f"{mark} {member}{text}", _WIDTH), style), soft_wrap=True)
+                steps_console.print(Text(one_line(f"{mark} {member}{text}", _WIDTH), style), soft_wrap=True)
     return last
 
 
-def _step(event: RunResponseEvent) -> tuple[str, str, str] | None:
-    """Its mark, its text and its style."""
+def _describe(event: RunResponseEvent) -> tuple[str, str, str] | None:
+    """The symbol, text and style of an event's line. None if the event gets no line."""
     tool = event.tool or ToolExecution()
     name = tool.tool_name.removeprefix(TRANSFER)
     match event.event:

@@ -1,4 +1,4 @@
-"""The arguments that several commands share, and the connection that they lead to."""
+"""The arguments that several commands share, and connecting to the ledger and Redis."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import typer
 from agent_workers.cli.dev_file import load_settings
 from agent_workers.client.direct import DirectBackend
 
-AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="Its name.")]
+AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN_ID")]
 Agents = Annotated[str | None, typer.Option(metavar="MODULES", help="Modules or .py files, separated by commas.")]
 Tenant = Annotated[str, typer.Option(metavar="NAME", help="Act for this tenant.", show_default=False)]

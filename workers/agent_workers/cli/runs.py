@@ -18,7 +18,7 @@ from agent_core.values.response import as_text
 from agent_workers.cli.options import AsJson, RunId, Tenant, connect
 from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.output import one_line, out, remark, runs_command, say, say_json
-from agent_workers.cli.shared.pauses import awaited, blanks, decide, fill
+from agent_workers.cli.shared.pauses import decide, describe_pause, empty_fields, fill
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
 from agent_workers.filters import FILTERS, Flag
@@ -31,7 +31,7 @@ app = typer.Typer(help="Find runs, and steer them.")
 Status = Literal["pending", "running", "paused", "completed", "cancelled", "error"]
 Call = Annotated[str | None, typer.Option(metavar="ID", help="Answer only this tool call. Default: all that wait.")]
 Note = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Kept with the call. Of a rejection, the model is told.")
+    str | None, typer.Option(metavar="TEXT", help="Stored with the call. The model reads it if you reject.")
 ]
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -46,7 +46,7 @@ def _option(flag: Flag) -> object:
 @shows_keywords({name: _option(flag) for name, flag in FILTERS.items()})
 def list_runs(
     *,
-    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="How many.")] = 20,
+    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="How many runs to list.")] = 20,
     before: Annotated[str | None, typer.Option(metavar="RUN_ID", help="Only those older than this run.")] = None,
     as_json: AsJson = False,
     tenant: Tenant = "",
@@ -63,7 +63,10 @@ def list_runs(
         remark("No runs.")
         return
     rows = [["RUN", "AGENT", "STATUS", "CREATED", "MESSAGE"]]
-    rows += [[each.run_id, each.agent, each.status.name, _when(each, "%b %d %H:%M"), _asked(each)] for each in found]
+    rows += [
+        [each.run_id, each.agent, each.status.name, _created(each, "%b %d %H:%M"), _message_text(each)]
+        for each in found
+    ]
     rows = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)][:-1]
     room = max(out.width - sum(widths), 8) if out.is_terminal else 80  # ids are never cut, so that they can be copied
@@ -88,21 +91,23 @@ def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = "") -> None:
         say_json(tree.to_dict() | ending | {"error": error})
         return
 
-    _field("Run", info.run_id)
-    _field("Session", info.session_id)
-    _field("User", info.user_id)
-    _field("Created", _when(info, "%Y-%m-%d %H:%M:%S %Z"))
-    _field("Message", one_line(_asked(info), 200))
+    _print_field("Run", info.run_id)
+    _print_field("Session", info.session_id)
+    _print_field("User", info.user_id)
+    _print_field("Created", _created(info, "%Y-%m-%d %H:%M:%S %Z"))
+    _print_field("Message", one_line(_message_text(info), 200))
     out.print("", tree, "", sep="\n")
     for model, used in tree.usage.items():
         tokens = f"{counted(used.input_tokens, 'token')} in, {used.output_tokens:,} out"
-        _field("Usage", f"{model}: {counted(used.requests, 'request')}, {tokens}")
+        _print_field("Usage", f"{model}: {counted(used.requests, 'request')}, {tokens}")
     for tool in waiting:
-        _field("Paused", f"{awaited(tool)} (call {tool.tool_call_id})")
-    _field("Error", failure and failure.message)
-    _field("Answer" if info.status is RunStatus.completed else "So far", one_line(as_text(response.content), 1000))
+        _print_field("Paused", f"{describe_pause(tool)} (call {tool.tool_call_id})")
+    _print_field("Error", failure and failure.message)
+    _print_field(
+        "Answer" if info.status is RunStatus.completed else "So far", one_line(as_text(response.content), 1000)
+    )
     if (waiting or failure) and not info.parent_run_id:
-        _field("Next", runs_command("approve" if waiting else "retry", run_id, tenant))
+        _print_field("Next", runs_command("approve" if waiting else "retry", run_id, tenant))
 
 
 @app.command()
@@ -130,15 +135,18 @@ def approve(
     run_id: RunId,
     call: Call = None,
     inputs: Annotated[
-        list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="For a tool that asks. Repeat as needed.")
+        list[str] | None,
+        typer.Option("--input", metavar="NAME=VALUE", help="A value that a tool asks for. Repeatable."),
     ] = None,
-    result: Annotated[str | None, typer.Option(metavar="TEXT", help="Of a tool that runs outside the agent.")] = None,
+    result: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The result of a tool run outside the agent.")
+    ] = None,
     note: Note = None,
     tenant: Tenant = "",
 ) -> None:
     """Let a paused run go on."""
     with connect(tenant) as backend:
-        tools = _waiting(backend, run_id, call, lambda tool: tool.is_paused)
+        tools = _paused_calls(backend, run_id, call, lambda tool: tool.is_paused)
         _give_inputs([tool for tool in tools if tool.requires_user_input], inputs or [])
         _give_result([tool for tool in tools if tool.external_execution_required], result)
         for tool in tools:
@@ -150,7 +158,7 @@ def approve(
 def reject(run_id: RunId, call: Call = None, note: Note = None, tenant: Tenant = "") -> None:
     """Decline the calls that await approval. The run goes on without them."""
     with connect(tenant) as backend:
-        tools = _waiting(backend, run_id, call, lambda tool: bool(tool.requires_confirmation))
+        tools = _paused_calls(backend, run_id, call, lambda tool: bool(tool.requires_confirmation))
         for tool in tools:
             decide(tool, False, note)
         _resume(backend, run_id, tools, "Rejected")
@@ -170,7 +178,7 @@ def prune(
     all_tenants: Annotated[bool, typer.Option("--all-tenants", help="Every tenant's runs.")] = False,
     tenant: Tenant = "",
 ) -> None:
-    """Delete the runs that ended longer ago than this. Their sessions stay."""
+    """Delete the runs that ended longer ago than --older-than. Their sessions stay."""
     age = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", older_than.strip())
     if not age:
         raise typer.BadParameter(f"{older_than!r} is no age such as 90m, 12h or 30d.", param_hint="--older-than")
@@ -181,15 +189,18 @@ def prune(
     say(f"Deleted {counted(deleted, 'run')}.")
 
 
-def _waiting(
+def _paused_calls(
     backend: DirectBackend, run_id: str, call: str | None, fits: Callable[[ToolExecution], bool]
 ) -> list[ToolExecution]:
+    """The run's calls that `fits` accepts, narrowed to the id `call` if given. Raises if there are none."""
     response = backend.wait(run_id, 0).response
     if not response.is_paused:
         raise Conflict(f"Run {run_id} isn't paused: its status is {response.status.name}.")
     if tools := [tool for tool in response.tools if fits(tool) and call in (None, tool.tool_call_id)]:
         return tools
-    waiting = "; ".join(f"{awaited(tool)} (call {tool.tool_call_id})" for tool in response.tools if tool.is_paused)
+    waiting = "; ".join(
+        f"{describe_pause(tool)} (call {tool.tool_call_id})" for tool in response.tools if tool.is_paused
+    )
     raise Conflict(f"No such call awaits approval. In this run, {waiting}.")
 
 
@@ -201,14 +212,14 @@ def _give_inputs(tools: list[ToolExecution], inputs: list[str]) -> None:
             raise typer.BadParameter(f"{each!r} isn't NAME=VALUE for a field that waits.", param_hint="--input")
         for field in fields:
             fill(field, text)
-    # A blank field may be optional, which only the tool knows. So one `--input` is enough.
-    if not inputs and (tool := next(filter(blanks, tools), None)):
-        raise typer.BadParameter(f"{awaited(tool)}. Pass --input {blanks(tool)[0].name}=VALUE.")
+    # Only the tool knows which empty fields are optional, so we insist on one `--input` rather than on all of them.
+    if not inputs and (tool := next(filter(empty_fields, tools), None)):
+        raise typer.BadParameter(f"{describe_pause(tool)}. Pass --input {empty_fields(tool)[0].name}=VALUE.")
 
 
 def _give_result(tools: list[ToolExecution], result: str | None) -> None:
     if result is None and tools:
-        raise typer.BadParameter(f"{awaited(tools[0])}. Pass --result TEXT.")
+        raise typer.BadParameter(f"{describe_pause(tools[0])}. Pass --result TEXT.")
     if result is not None:
         if len(tools) != 1:
             raise typer.BadParameter(f"It is for one call, and {len(tools)} await a result.", param_hint="--result")
@@ -222,14 +233,14 @@ def _resume(backend: DirectBackend, run_id: str, tools: list[ToolExecution], ver
     remark(f"To follow the run: {runs_command('watch', run_id, backend.tenant)}", "dim")
 
 
-def _field(label: str, value: object) -> None:
+def _print_field(label: str, value: object) -> None:
     if value:
         out.print(Text.assemble((f"{label:<9}", "dim"), one_line(value)), soft_wrap=True)
 
 
-def _asked(info: RunInfo) -> str:
+def _message_text(info: RunInfo) -> str:
     return RunInput(message=info.message).text
 
 
-def _when(info: RunInfo, form: str) -> str:
+def _created(info: RunInfo, form: str) -> str:
     return time.strftime(form, time.localtime(info.created_at))

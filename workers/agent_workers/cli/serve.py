@@ -14,12 +14,12 @@ from agent_workers.errors import SetupError
 from agent_workers.settings import PREFIX
 
 _IDLE_SECONDS = 75
-"""Longer than load balancers keep an idle connection, so that none sends a request down one that is closing."""
+"""Longer than load balancers keep idle connections, so they never send a request on one that we are closing."""
 
 
 def serve(
     host: Annotated[str, typer.Option(help="An address other than loopback needs API keys.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 8000,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
 ) -> None:
     """Run the HTTP gateway, with its web pages."""
     import uvicorn
@@ -49,12 +49,12 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise SetupError(f"Can't listen on {host}, port {port}: {error.strerror}. Try another --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or tokens would wait for each other's ACKs
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # sends each token without waiting for an ACK
     return listener
 
 
 def _allow_many_sockets() -> None:
-    """The usual soft limit, 1,024 files, is about a thousand streams."""
+    """Raises the limit on open files. The usual soft limit of 1,024 would allow only about a thousand streams."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # macOS refuses its own hard limit
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

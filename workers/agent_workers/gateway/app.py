@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway import chat, probes, runs, sessions
 from agent_workers.gateway.auth import Keys
-from agent_workers.gateway.middleware import Intake
+from agent_workers.gateway.middleware import GatewayMiddleware
 from agent_workers.gateway.problems import handle_errors, with_problem_type
 from agent_workers.settings import Settings
 
@@ -34,14 +34,14 @@ def create_gateway(settings: Settings) -> FastAPI:
         summary="Starts, follows and steers the runs of agents on a Celery fleet.",
         version="1",
         lifespan=lifespan,
-        docs_url=None,  # these two pages load their scripts from other hosts
+        docs_url=None,  # Swagger UI and ReDoc would load their scripts from other hosts
         redoc_url=None,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"logs": False, "operation_spans": False},
     )
     app.state.backend, app.state.keys = backend, keys
-    app.add_middleware(Intake, limits=settings, local_only=not keys.required)
+    app.add_middleware(GatewayMiddleware, limits=settings, local_only=not keys.required)
     handle_errors(app)
     for module in (runs, sessions, chat, probes):
         app.include_router(module.router)

@@ -1,4 +1,8 @@
-"""Who is calling: the tenant of a key, or without keys, anyone on this machine who isn't another site's page."""
+"""Authentication.
+
+An API key names its tenant. If no keys are set, the gateway serves any caller on this machine, except a browser that
+another site's page is driving.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ _KEY = re.compile(r"[!-~]+")
 
 
 class Keys:
-    """`app.state.keys`. It holds digests, so a comparison takes the same time whatever a key's length."""
+    """The API keys, at `app.state.keys`. They are compared as digests, so timing doesn't reveal a key's length."""
 
     def __init__(self, settings: Settings) -> None:
         self._tenants: dict[bytes, str] = {}
@@ -34,7 +38,7 @@ class Keys:
                     raise SetupError(f"The tenants {other!r} and {tenant!r} have the same key in {PREFIX}API_KEYS.")
 
     def tenant(self, key: str | None) -> str | None:
-        """None if the key is wrong. Where no keys are set, everyone is the default tenant, which is ""."""
+        """The key's tenant, or None if the key is wrong. If no keys are set, every caller is the default tenant, ""."""
         if not self.required:
             return ""
         given = _digest(key or "")
@@ -56,16 +60,16 @@ async def authenticate(request: Request) -> DirectBackend:
     return backend.for_tenant(tenant)
 
 
-async def _caller(request: Request, _: Credentials) -> DirectBackend:
+async def _callers_backend(request: Request, _: Credentials) -> DirectBackend:
     return await authenticate(request)
 
 
-Caller = Annotated[DirectBackend, Depends(_caller)]
-"""As a route's parameter, it also tells the OpenAPI document that the route needs a key."""
+CallerBackend = Annotated[DirectBackend, Depends(_callers_backend)]
+"""Annotates the route parameter that receives the caller's backend. It also tells OpenAPI that a key is needed."""
 
 
 async def require_metrics_key(request: Request, given: Credentials) -> None:
-    """The metrics add up all tenants. `METRICS_KEY` keeps them from the tenants, whose keys do otherwise."""
+    """The metrics cover all tenants. If `METRICS_KEY` is set, only it can read them. Otherwise any API key can."""
     secret = request.app.state.backend.settings.metrics_key
     if secret is None:
         await authenticate(request)
@@ -74,7 +78,7 @@ async def require_metrics_key(request: Request, given: Credentials) -> None:
 
 
 def require_local(request: Request) -> None:
-    """The Host check stops a page whose own name has been pointed at 127.0.0.1."""
+    """Refuses callers on other machines. Checking Host stops DNS rebinding: a site whose name points at 127.0.0.1."""
     host = _HOST.fullmatch(request.headers.get("host", ""))
     peer_is_local = request.client is None or is_loopback(request.client.host)
     if not (peer_is_local and host and is_loopback(host["ipv6"] or host["name"])):
@@ -83,7 +87,7 @@ def require_local(request: Request) -> None:
 
 
 def require_same_origin(request: Request) -> None:
-    """Refuses what a page of another origin made a browser send, except for following a link."""
+    """Refuses a request that a page of another origin made a browser send, unless the user followed a link."""
     headers = request.headers
     follows_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
     other_site = headers.get("sec-fetch-site", "none") not in ("same-origin", "none") and not follows_link

@@ -19,7 +19,7 @@ from agent_core.values.shape import Shape
 from agent_workers.client.backend import Backend
 from agent_workers.client.request import RunRequest
 from agent_workers.errors import UnknownAgent
-from agent_workers.gateway.auth import Caller
+from agent_workers.gateway.auth import CallerBackend
 from agent_workers.gateway.chat_messages import ChatMessage
 from agent_workers.gateway.events import frame, streaming
 from agent_workers.gateway.problems import OpenAIError
@@ -36,7 +36,7 @@ class StreamOptions(Shape):
 
 
 class Chat(Shape):
-    """Front ends always send the likes of `temperature`. They are allowed, but the agent's own settings hold."""
+    """Other fields, such as `temperature`, are accepted because front ends always send them, but are ignored."""
 
     model_config = ConfigDict(defer_build=False)
 
@@ -51,7 +51,7 @@ class Chat(Shape):
     functions: list[Any] | None = Field(None, max_length=0, description="The earlier name of `tools`.")
 
     def as_request(self, key: str | None) -> RunRequest:
-        """The last question is the run's `message`, so that the agent can add its references and context to it."""
+        """A final user message becomes the run's `message`, so that the agent can add references and context to it."""
         options = {
             "stream": bool(self.stream),
             "user_id": self.user,
@@ -79,12 +79,12 @@ class ModelList(Shape):
 
 
 @router.get("/models", response_model=ModelList)
-def list_models(backend: Caller) -> Response:
+def list_models(backend: CallerBackend) -> Response:
     return reply(ModelList(data=[ModelCard(id=name) for name in backend.agents()]))
 
 
 @router.get("/models/{model:escaped}", response_model=ModelCard)
-def get_model(backend: Caller, model: str) -> Response:
+def get_model(backend: CallerBackend, model: str) -> Response:
     if model not in backend.agents():
         raise UnknownAgent(f"No worker has registered agent {model!r}.")
     return reply(ModelCard(id=model))
@@ -95,11 +95,11 @@ def get_model(backend: Caller, model: str) -> Response:
     responses={200: {"description": "A chat completion, or its chunks.", "content": {"text/event-stream": {}}}},
 )
 async def complete_chat(
-    request: Request, backend: Caller, body: Chat, idempotency_key: IdempotencyKey = None
+    request: Request, backend: CallerBackend, body: Chat, idempotency_key: IdempotencyKey = None
 ) -> Response:
-    """A run that pauses answers in words, with its id. That is also in the header `X-Run-Id`."""
+    """If the run pauses, the reply's text says so and gives the run's id. The header `X-Run-Id` always has that id."""
     [run] = await asyncio.to_thread(submit_within_quota, backend, body.model, [body.as_request(idempotency_key)])
-    # OpenAI's SDKs repeat a request that got a 5xx, which would be another run, calling its tools again.
+    # OpenAI's SDKs retry after a 5xx unless told not to. A retry would start another run, and call the tools again.
     headers = {"X-Run-Id": run.run_id, "X-Should-Retry": "false"}
     if body.stream:
         return streaming(
@@ -109,27 +109,27 @@ async def complete_chat(
         result = await while_connected(request, backend.await_(run.run_id, None))
         usage = await _usage(backend, run)
     except AgentError as error:
-        return reply(_lost(run, error), 502, headers)
+        return reply(_unreadable(run, error), 502, headers)
     if failure := _failure(result):
         return reply(failure, 502, headers)
     text = as_text(result.response.content)
     message = {"role": "assistant", "content": text + _pause_notice(result, after_text=bool(text))}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    return reply(_about(run, "chat.completion", choices=[choice], usage=usage), headers=headers)
+    return reply(_completion(run, "chat.completion", choices=[choice], usage=usage), headers=headers)
 
 
 async def _chunks(backend: Backend, run: RunInfo, with_usage: bool) -> AsyncGenerator[bytes]:
     def chunk(finish_reason: str | None = None, **delta: str) -> bytes:
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return frame(_about(run, "chat.completion.chunk", choices=[choice]))
+        return frame(_completion(run, "chat.completion.chunk", choices=[choice]))
 
     yield chunk(role="assistant", content="")
-    spoke = False
+    sent_text = False
     try:
         async with aclosing(backend.aevents(run.run_id, None)) as events:
             async for event in events:
                 if event.event is RunEvent.run_response_content:
-                    spoke = True
+                    sent_text = True
                     yield chunk(content=as_text(event.content))
                 elif event.event is RunEvent.run_content_reset and event.parent_run_id is None:
                     words = f"The text so far was taken back. Run {run.run_id} goes on, and will hold the answer."
@@ -138,20 +138,20 @@ async def _chunks(backend: Backend, run: RunInfo, with_usage: bool) -> AsyncGene
         result = await backend.await_(run.run_id, 0)
         usage = await _usage(backend, run) if with_usage else None
     except AgentError as error:
-        yield frame(_lost(run, error).to_dict())
+        yield frame(_unreadable(run, error).to_dict())
         return
     if failure := _failure(result):
         yield frame(failure.to_dict())
         return
-    if notice := _pause_notice(result, after_text=spoke):
+    if notice := _pause_notice(result, after_text=sent_text):
         yield chunk(content=notice)
     yield chunk("stop")
     if usage:
-        yield frame(_about(run, "chat.completion.chunk", choices=[], usage=usage))
+        yield frame(_completion(run, "chat.completion.chunk", choices=[], usage=usage))
     yield b"data: [DONE]\n\n"
 
 
-def _about(run: RunInfo, kind: str, **fields: Any) -> dict[str, Any]:
+def _completion(run: RunInfo, kind: str, **fields: Any) -> dict[str, Any]:
     return {"id": f"chatcmpl-{run.run_id}", "object": kind, "created": run.created_at, "model": run.agent, **fields}
 
 
@@ -174,7 +174,7 @@ def _failure(result: RunResult) -> OpenAIError | None:
     return None
 
 
-def _lost(run: RunInfo, error: AgentError) -> OpenAIError:
+def _unreadable(run: RunInfo, error: AgentError) -> OpenAIError:
     return OpenAIError.of(502, error.code, f"Run {run.run_id} was accepted, but can't be read.")
 
 

@@ -1,4 +1,4 @@
-"""An OpenAI client's messages as an agent's."""
+"""Converts the messages that an OpenAI client sends to an agent's `Message`s."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class ChatMessage(Shape):
     name: str | None = None
 
     def as_message(self) -> Message:
-        """Attachments become media: as parts they would count as text, and one photo would pass that limit."""
+        """Attachments become media. Left in the content they would count as text, and one photo exceeds that limit."""
         content, media = self.content, defaultdict[str, list[dict[str, Any]]](list)
         if isinstance(content, list):
             rest = []
@@ -39,7 +39,7 @@ class ChatMessage(Shape):
 
 
 def _attachment(part: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
-    """The field of a `Message` in which the part belongs, and its form there."""
+    """The media field of `Message` that this content part belongs in, and its value. None if it is no attachment."""
     match part:
         case {"image_url": {"url": str(url)} as image}:
             data = _DATA_URL.fullmatch(url)

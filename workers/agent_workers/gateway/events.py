@@ -23,27 +23,27 @@ _STALLED_READER_SECONDS = 60
 
 
 async def event_stream(backend: Backend, run_id: str, after: str | None, *, all_kinds: bool) -> Response:
-    """Raises for an unknown run or event id now, while the status can still say so."""
+    """Checks the run and the event id first, because an error can't change the HTTP status once the stream begins."""
     await asyncio.to_thread(backend.info, run_id)
     Cursor(after)
     return streaming(_frames(backend, run_id, after, all_kinds))
 
 
 def streaming(frames: AsyncGenerator[bytes], headers: dict[str, str] | None = None) -> Response:
-    """Closes `frames` when the reader leaves or stops reading, and when the server stops."""
+    """A response that sends `frames`. It closes them when the reader leaves or stalls, and when the server stops."""
     return EventSourceResponse(
         frames, headers=headers, ping=HEARTBEAT_SECONDS, sep="\n", send_timeout=_STALLED_READER_SECONDS
     )
 
 
 def frame(data: dict[str, Any], **fields: str | None) -> bytes:
-    """In ASCII, since many readers would break a line at U+2028."""
+    """One server-sent event. The JSON is pure ASCII, because many readers would take U+2028 for a line break."""
     lines = {**fields, "data": json.dumps(data, separators=(",", ":"))}
     return "".join(f"{name}: {value}\n" for name, value in lines.items() if value).encode() + b"\n"
 
 
 async def _frames(backend: Backend, run_id: str, after: str | None, all_kinds: bool) -> AsyncGenerator[bytes]:
-    with suppress(UnknownRun, Unavailable):  # the reader comes back, and is told by a status
+    with suppress(UnknownRun, Unavailable):  # the reader reconnects, and then gets the error as an HTTP status
         async with aclosing(backend.aevents(run_id, after)) as events:
             async for event in events:
                 if all_kinds or event.event in FIRST_KINDS:

@@ -17,7 +17,9 @@ from agent_workers.gateway.auth import require_local
 from agent_workers.gateway.problems import respond
 
 
-class Intake:
+class GatewayMiddleware:
+    """Refuses oversized bodies and, if `local_only`, remote callers. It also continues the caller's trace."""
+
     def __init__(self, app: ASGIApp, limits: Limits, local_only: bool) -> None:
         self._app, self._local_only = app, local_only
         self._most_bytes = limits.request_bytes
@@ -51,7 +53,7 @@ class Intake:
 
 
 class _Escaped(StringConvertor):
-    """`{id:escaped}` in a route: an id that may hold any character, a slash too."""
+    """`{id:escaped}` in a route matches a percent-encoded id, which may contain any character, even a slash."""
 
     def convert(self, value: str) -> str:
         return unquote(value)
@@ -64,14 +66,14 @@ register_url_convertor("escaped", _Escaped())
 
 
 def _keep_escapes(scope: Scope) -> None:
-    """Servers decode a path before it is routed, which would make the id `a%2Fevents` two segments."""
+    """Encodes the path's segments again. The server has decoded them, which splits an id such as `a%2Fevents`."""
     if scope["path"].removeprefix(scope.get("root_path", "")).startswith("/v1/") and scope.get("raw_path"):
         scope["path"] = "/".join(quote(unquote(segment), safe="") for segment in scope["raw_path"].split(b"/"))
 
 
 @contextmanager
 def _callers_trace(request: Request) -> Iterator[None]:
-    """Where the gateway is itself traced, its span is already the caller's child."""
+    """Makes the span in `traceparent` current, unless the gateway is traced itself and already has a child of it."""
     traced = trace.get_current_span().get_span_context().is_valid
     token = context.attach(
         context.get_current() if traced else TraceContextTextMapPropagator().extract(request.headers)

@@ -10,11 +10,11 @@ from agent_core.values.shape import Shape
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.wire import Problem
 from agent_workers.gateway.auth import require_metrics_key
-from agent_workers.gateway.problems import documented
+from agent_workers.gateway.problems import error_responses
 from agent_workers.inspection.metrics import exposition
 from agent_workers.ledger import reads
 
-router = APIRouter(tags=["operations"], responses=documented(Problem))
+router = APIRouter(tags=["operations"], responses=error_responses(Problem))
 
 
 class Health(Shape):
@@ -27,13 +27,13 @@ class Readiness(Health):
 
 @router.get("/healthz")
 async def check_health() -> Health:
-    """Answers as long as the process does."""
+    """Succeeds as long as the process is serving requests."""
     return Health()
 
 
 @router.get("/readyz")
 def check_readiness(request: Request) -> Readiness:
-    """503 without the database. Without Redis, runs are still accepted and read, so that is only reported."""
+    """503 if the database is down. If only Redis is, runs can still be submitted and read, so it just reports that."""
     backend: DirectBackend = request.app.state.backend
     reads.ping(backend.ledger)
     try:
@@ -45,6 +45,6 @@ def check_readiness(request: Request) -> Readiness:
 
 @router.get("/metrics", dependencies=[Depends(require_metrics_key)], responses={200: {"content": {"text/plain": {}}}})
 def get_metrics(request: Request) -> Response:
-    """Of the whole fleet, in Prometheus's text format."""
+    """The whole fleet's metrics, in Prometheus's text format."""
     backend: DirectBackend = request.app.state.backend
     return PlainTextResponse(exposition(backend.ledger, backend.broker), media_type="text/plain; version=0.0.4")

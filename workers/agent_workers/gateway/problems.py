@@ -31,7 +31,7 @@ _STATUSES: dict[type[Exception], int] = {
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}
 _CODES = {403: Unauthorized.code, 413: LimitExceeded.code, 422: "invalid_request"}
-_FAULTS_NAMED = 5
+_MOST_ERRORS_SHOWN = 5
 
 
 class OpenAIFault(Shape):
@@ -49,16 +49,16 @@ class OpenAIError(Shape):
         return cls(error=OpenAIFault(message=message, type=kind, code=code))
 
 
-def documented(shape: type[Shape]) -> dict[int | str, dict[str, Any]]:
-    """A router's `responses`."""
+def error_responses(shape: type[Shape]) -> dict[int | str, dict[str, Any]]:
+    """The `responses` of a router whose errors have this shape, for the OpenAPI document."""
     return {
         "4XX": {"model": shape, "description": "The request was refused."},
-        "5XX": {"model": shape, "description": "A server is away, or the request failed."},
+        "5XX": {"model": shape, "description": "A server is down, or the request failed."},
     }
 
 
 def with_problem_type(document: dict[str, Any]) -> dict[str, Any]:
-    """FastAPI lists every model under its route's media type."""
+    """Corrects the media type of `Problem` in the OpenAPI document. FastAPI lists it as plain JSON."""
     for operation in (operation for path in document["paths"].values() for operation in path.values()):
         for content in (response.get("content", {}) for response in operation["responses"].values()):
             if content.get("application/json", {}).get("schema") == {"$ref": "#/components/schemas/Problem"}:
@@ -84,6 +84,7 @@ async def respond(request: Request, error: Exception) -> Response:
 
 
 def explain_error(error: Exception) -> tuple[int, str]:
+    """The HTTP status for an error, and a message that is safe to show the caller."""
     if isinstance(error, RecursionError) or isinstance(error.__cause__, RecursionError):
         return 413, str(too_deep("the request"))
     if isinstance(error, HTTPException):
@@ -91,9 +92,9 @@ def explain_error(error: Exception) -> tuple[int, str]:
     if isinstance(error, ClientDisconnect):
         return 400, "The caller has gone."
     if isinstance(error, RequestValidationError):
-        faults = error.errors()[:_FAULTS_NAMED]
+        faults = error.errors()[:_MOST_ERRORS_SHOWN]
         return 422, "; ".join(f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in faults)
-    if isinstance(error, Unavailable) and error.__cause__:  # a driver's words, which hold the database's address
+    if isinstance(error, Unavailable) and error.__cause__:  # its message would reveal the database's address
         return 503, "The gateway can't reach its database just now."
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
     return (status, str(error)) if status else (500, "The gateway failed. Its log says why.")

@@ -1,4 +1,7 @@
-"""Keeps one tenant from filling the queue. Requests that arrive together may overshoot by their own number."""
+"""The limit on a tenant's pending runs, which keeps one tenant from filling the queue.
+
+The count isn't locked, so requests that arrive together can all pass the check and exceed the limit.
+"""
 
 from __future__ import annotations
 
@@ -10,16 +13,17 @@ from agent_workers.views import RunInfo
 
 
 def submit_within_quota(backend: DirectBackend, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
-    """A request that is sent again needs no room: its caller must not be told that an accepted run was refused."""
+    """A repeated request doesn't count against the limit, or its caller would hear that an accepted run was refused."""
     try:
         require_room(backend, len(requests))
     except TooManyRuns:
-        if (new := len(requests) - _accepted_before(backend, requests)) > 0:
+        if (new := len(requests) - _count_already_accepted(backend, requests)) > 0:
             require_room(backend, new)
     return backend.submit_many(agent, requests)
 
 
 def require_room(backend: DirectBackend, count: int = 1) -> None:
+    """Raises `TooManyRuns` if `count` more runs would exceed the tenant's limit."""
     pending = listings.count_pending(backend.ledger, backend.tenant)
     if pending + count > (most := backend.settings.max_pending_runs):
         raise TooManyRuns(
@@ -28,7 +32,7 @@ def require_room(backend: DirectBackend, count: int = 1) -> None:
         )
 
 
-def _accepted_before(backend: DirectBackend, requests: list[RunRequest]) -> int:
+def _count_already_accepted(backend: DirectBackend, requests: list[RunRequest]) -> int:
     run_ids = [each.run_id for each in requests if each.run_id]
     keys = [each.idempotency_key for each in requests if each.idempotency_key]
     return listings.count_existing(backend.ledger, backend.tenant, run_ids, keys)

@@ -16,9 +16,9 @@ from agent_core.values.options import Name
 from agent_core.values.shape import Shape, is_json
 from agent_workers.client.wire import MOST_ITEMS, Problem
 from agent_workers.errors import Unavailable
-from agent_workers.gateway import middleware as intake  # noqa: F401 (it registers `:escaped`)
+from agent_workers.gateway import middleware  # noqa: F401 (it registers `:escaped`)
 from agent_workers.gateway.auth import authenticate
-from agent_workers.gateway.problems import documented
+from agent_workers.gateway.problems import error_responses
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Shape)
@@ -28,11 +28,11 @@ IdempotencyKey = Annotated[Name | None, Header(description="The same key and req
 
 
 def api_router(tag: str, errors: type[Shape] = Problem) -> APIRouter:
-    return APIRouter(prefix="/v1", tags=[tag], route_class=_KeyedRoute, responses=documented(errors))
+    return APIRouter(prefix="/v1", tags=[tag], route_class=_AuthenticatedRoute, responses=error_responses(errors))
 
 
 def reply(content: Shape | dict[str, Any], status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    """A shape leaves out what is None, as `to_dict` does everywhere."""
+    """A JSON response. A shape's fields that are None are left out, as in `to_dict`."""
     body = content.to_json() if isinstance(content, Shape) else to_json(content, inf_nan_mode="null")
     return Response(body, status, headers, "application/json")
 
@@ -42,37 +42,37 @@ def listing(items: Sequence[Shape], before: str | None = None, status: int = 200
 
 
 def page(found: Sequence[S], limit: int, id_of: Callable[[S], str]) -> Response:
-    """`found` has one item more than `limit` if there is another page."""
+    """One page of a list. Callers fetch `limit + 1` items, and the extra one shows that another page follows."""
     return listing(found[:limit], id_of(found[limit - 1]) if len(found) > limit else None)
 
 
 async def while_connected(request: Request, wait: Coroutine[Any, Any, T]) -> T:
-    """Gives up a long wait once nobody is left to answer."""
+    """Awaits `wait`, but cancels it if the caller disconnects."""
 
-    async def leaving() -> None:
+    async def disconnect() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
-    waiting, left = asyncio.create_task(wait), asyncio.create_task(leaving())
+    waiting, disconnected = asyncio.create_task(wait), asyncio.create_task(disconnect())
     try:
-        await asyncio.wait([waiting, left], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([waiting, disconnected], return_when=asyncio.FIRST_COMPLETED)
         if not waiting.done():
-            raise left.exception() or ClientDisconnect
+            raise disconnected.exception() or ClientDisconnect
         return waiting.result()
-    except asyncio.CancelledError:  # by a server whose time to stop is up. Left alone, that would be a bare 500
+    except asyncio.CancelledError:  # the server's shutdown has timed out. Uncaught, this would give a bare 500
         raise Unavailable("The gateway is stopping. Ask again.") from None
     finally:
         waiting.cancel()
-        left.cancel()
+        disconnected.cancel()
 
 
-class _KeyedRoute(APIRoute):
-    """FastAPI reads a body before it resolves dependencies. Here the key comes first."""
+class _AuthenticatedRoute(APIRoute):
+    """Checks the API key before the body is read. A dependency would be too late: FastAPI reads the body first."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
-        async def handle_with_key(request: Request) -> Response:
+        async def authenticate_and_handle(request: Request) -> Response:
             await authenticate(request)
             self._check_query(request)
             if self.body_field:
@@ -80,10 +80,10 @@ class _KeyedRoute(APIRoute):
                 await request.parse()
             return await handle(request)
 
-        return handle_with_key
+        return authenticate_and_handle
 
     def _check_query(self, request: Request) -> None:
-        """A misspelt filter would list every user's runs or sessions."""
+        """Refuses unknown query parameters. If a misspelt filter were ignored, every user's runs would be listed."""
         known = [each.alias for each in self.dependant.query_params]
         if known and (unknown := sorted(request.query_params.keys() - known)):
             raise ValueError(f"There is no query parameter {unknown[0]!r}. This route takes: {', '.join(known)}.")
@@ -100,7 +100,7 @@ class _JsonRequest(Request):
 
 
 def _parse(body: bytes) -> Any:
-    """The parser stops at 200 levels, which is safe to recurse into. Each field's own depth is checked later."""
+    """The parser refuses JSON over 200 levels deep, so recursion is safe. `MAX_JSON_DEPTH` is checked later."""
     try:
         parsed = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:

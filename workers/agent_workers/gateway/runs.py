@@ -16,7 +16,7 @@ from agent_core.values.state import ModelUsage
 from agent_workers.client.request import RESUME_OPTIONS, RunRequest, model_of
 from agent_workers.client.wire import MOST_ITEMS, Page, RunReport
 from agent_workers.filters import FILTERS
-from agent_workers.gateway.auth import Caller
+from agent_workers.gateway.auth import CallerBackend
 from agent_workers.gateway.events import event_stream
 from agent_workers.gateway.quota import submit_within_quota
 from agent_workers.gateway.routing import IdempotencyKey, Limit, api_router, listing, page, reply, while_connected
@@ -48,7 +48,7 @@ class Batch(_Body):
 
 
 class Answers(model_of(RESUME_OPTIONS), _Body):  # type: ignore[misc]
-    tools: list[Answer] = Field(min_length=1, description="The paused run's, with their answers filled in.")
+    tools: list[Answer] = Field(min_length=1, description="The paused calls, with their answers filled in.")
 
 
 class RunIds(_Body):
@@ -56,48 +56,52 @@ class RunIds(_Body):
 
 
 @router.post("/runs", status_code=202, response_model=RunInfo)
-def submit(backend: Caller, body: NewRun, idempotency_key: IdempotencyKey = None) -> Response:
-    """Answers once the run is in the ledger."""
+def submit(backend: CallerBackend, body: NewRun, idempotency_key: IdempotencyKey = None) -> Response:
+    """Submits a run, and responds once it is in the ledger."""
     request = RunRequest(**{name: getattr(body, name) for name in RunRequest.model_fields})
-    [run] = submit_within_quota(backend, body.agent, [_keyed(request, idempotency_key)])
+    [run] = submit_within_quota(backend, body.agent, [_with_idempotency_key(request, idempotency_key)])
     return reply(run, 202, {"Location": f"/v1/runs/{quote(run.run_id, safe='')}"})
 
 
 @router.post("/runs/batch", status_code=202, response_model=Page[RunInfo])
-def submit_many(backend: Caller, body: Batch, idempotency_key: IdempotencyKey = None) -> Response:
-    """Gives the runs in the items' order. If one item is refused, none is accepted."""
+def submit_many(backend: CallerBackend, body: Batch, idempotency_key: IdempotencyKey = None) -> Response:
+    """Returns the runs in the items' order. If one item is refused, none is accepted."""
     requests = [
-        _keyed(RunRequest(item) if isinstance(item, str) else item, idempotency_key and f"{idempotency_key}:{index}")
+        _with_idempotency_key(
+            RunRequest(item) if isinstance(item, str) else item, idempotency_key and f"{idempotency_key}:{index}"
+        )
         for index, item in enumerate(body.items)
     ]
     return listing(submit_within_quota(backend, body.agent, requests), status=202)
 
 
 @router.post("/runs/settled", response_model=RunIds)
-def find_settled(backend: Caller, body: RunIds) -> Response:
-    """Those among the runs that are neither pending nor running. That includes ids that no run has."""
+def find_settled(backend: CallerBackend, body: RunIds) -> Response:
+    """Returns the given ids whose runs are neither pending nor running. An unknown id counts as settled."""
     return reply(RunIds(run_ids=backend.settled(body.run_ids)))
 
 
 @router.get("/runs", response_model=Page[RunInfo])
 @shows_keywords(dict.fromkeys(FILTERS, str | None) | {"status": AnyCaseStatus | None})
-def list_runs(backend: Caller, *, limit: Limit = 50, before: str | None = None, **filters: str | None) -> Response:
-    """Newest first, without the runs of team members."""
+def list_runs(
+    backend: CallerBackend, *, limit: Limit = 50, before: str | None = None, **filters: str | None
+) -> Response:
+    """Lists runs, newest first. The runs of team members are left out."""
     found = backend.search(limit=limit + 1, before=before or None, **filters)
     return page(found, limit, lambda run: run.run_id)
 
 
 @router.get(_RUN, response_model=RunReport)
 async def get_run(
-    request: Request, backend: Caller, run_id: str, wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT)] = 0
+    request: Request, backend: CallerBackend, run_id: str, wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT)] = 0
 ) -> Response:
-    """The run once it has ended or paused, or as it stands after `wait` seconds."""
+    """Returns the run once it has ended or paused, or as it stands after `wait` seconds."""
     return reply(RunReport.of(await while_connected(request, backend.await_(run_id, wait))))
 
 
 @router.get(f"{_RUN}/info", response_model=RunInfo)
-def get_info(backend: Caller, run_id: str) -> Response:
-    """Its status and what was asked, without its messages."""
+def get_info(backend: CallerBackend, run_id: str) -> Response:
+    """The run's status and what was asked, without its messages."""
     return reply(backend.info(run_id))
 
 
@@ -106,50 +110,53 @@ def get_info(backend: Caller, run_id: str) -> Response:
     responses={200: {"description": "Each has `id`, `event` and JSON `data`.", "content": {"text/event-stream": {}}}},
 )
 async def follow_events(
-    backend: Caller,
+    backend: CallerBackend,
     run_id: str,
     after: str | None = None,
     last_event_id: Annotated[str | None, Header()] = None,
     event_kinds: Annotated[Literal["all"] | None, Header(description="Also sends kinds that 0.1.0 lacks.")] = None,
 ) -> Response:
-    """From the start, or after the event with that id, until the run ends or pauses. Leaving doesn't cancel it."""
+    """Streams the run's events until it ends or pauses, from the start or after the given event id.
+
+    Disconnecting doesn't cancel the run.
+    """
     return await event_stream(backend, run_id, last_event_id or after, all_kinds=event_kinds is not None)
 
 
 @router.get(f"{_RUN}/steps", response_model=Page[StepInfo])
-def list_steps(backend: Caller, run_id: str) -> Response:
+def list_steps(backend: CallerBackend, run_id: str) -> Response:
     return listing(backend.steps(run_id))
 
 
 @router.get(f"{_RUN}/usage", response_model=dict[str, ModelUsage])
-def get_usage(backend: Caller, run_id: str) -> Response:
+def get_usage(backend: CallerBackend, run_id: str) -> Response:
     """Requests and tokens by model, members included."""
     return reply({model: used.to_dict() for model, used in backend.usage(run_id).items()})
 
 
 @router.post(f"{_RUN}/resume", response_model=RunInfo)
-def resume(backend: Caller, run_id: str, body: Answers) -> Response:
-    """Answers the run's pause. 409 if that is over."""
+def resume(backend: CallerBackend, run_id: str, body: Answers) -> Response:
+    """Answers the run's paused calls. 409 if the run is no longer paused on them."""
     options = {name: value for name, value in body if name != "tools" and value is not None}
     backend.resume(run_id, body.tools, **options)
     return reply(backend.info(run_id))
 
 
 @router.post(f"{_RUN}/cancel", response_model=RunInfo)
-def cancel(backend: Caller, run_id: str) -> Response:
+def cancel(backend: CallerBackend, run_id: str) -> Response:
     """Ends the run and its members. A run that has ended stays as it is."""
     backend.cancel(run_id)
     return reply(backend.info(run_id))
 
 
 @router.post(f"{_RUN}/retry", response_model=RunInfo)
-def retry(backend: Caller, run_id: str) -> Response:
+def retry(backend: CallerBackend, run_id: str) -> Response:
     """Continues a failed run from its last committed step. 409 if it hasn't failed."""
     backend.retry(run_id)
     return reply(backend.info(run_id))
 
 
-def _keyed(request: RunRequest, key: str | None) -> RunRequest:
+def _with_idempotency_key(request: RunRequest, key: str | None) -> RunRequest:
     if key and request.idempotency_key not in (None, key):
         raise ValueError("The header Idempotency-Key and the field idempotency_key differ. Give one of them.")
     return request.model_copy(update={"idempotency_key": key}) if key else request

@@ -1,4 +1,4 @@
-"""What a person types for a tool's field, on the runs page or at a terminal, as a value of the field's type."""
+"""Converts the text that a person types for a tool's field, on a page or at a terminal, to the field's type."""
 
 from __future__ import annotations
 
@@ -28,13 +28,14 @@ _UNION = re.compile(r"(?:typing\.)?(?:Optional|Union)\[(.*)\]")
 
 
 def hint(field: UserInputField) -> str:
+    """What to type for this field, such as "a whole number"."""
     return _HINTS.get(field.field_type) or f"{field.field_type}, as text or JSON".replace("typing.", "")
 
 
 def value_of(field: UserInputField, text: str) -> Any:
     kind = field.field_type
-    if kind not in _HINTS:  # only the worker knows this type, and checks the value against it
-        return text if _takes_as_text(str(kind), text) else _json_or_text(text)
+    if kind not in _HINTS:  # we have only the type's name. The worker has the type, and checks the value
+        return text if _accepts_as_text(str(kind), text) else _json_or_text(text)
     try:
         adapter = TypeAdapter[Any](kind)
         return adapter.validate_json(text) if kind in (list, dict) else adapter.validate_python(text)
@@ -42,8 +43,8 @@ def value_of(field: UserInputField, text: str) -> Any:
         raise ValueError(f"{field.name} must be {hint(field)}.") from None
 
 
-def _takes_as_text(type_name: str, text: str) -> bool:
-    """So that a postcode stays text for `str | None`, and 1 does for `Literal["1", "2"]`."""
+def _accepts_as_text(type_name: str, text: str) -> bool:
+    """Whether the type accepts the text as it is. If so, digits stay text, as for `str | None` or `Literal["1"]`."""
     members = union[1] if (union := _UNION.fullmatch(type_name)) else type_name
     return "str" in re.split(r"[ ,|]+", re.sub(r"\[.*\]", "", members)) or repr(text) in type_name
 

@@ -1,1 +1,4 @@
-"""Read-only answers for operators, shared by the command line, the pages and the metrics."""
+"""What operators are shown of runs and of the fleet. It only reads.
+
+The command line, the pages and the metrics share this one copy, so that they can't disagree.
+"""

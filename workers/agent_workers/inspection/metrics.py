@@ -1,4 +1,7 @@
-"""The whole fleet's metrics, for Prometheus. Every label's values come from the agents' code, never from a request."""
+"""The whole fleet's metrics, for Prometheus.
+
+Label values come from the agents' code and never from a request, so a caller can't create new series.
+"""
 
 from __future__ import annotations
 
@@ -32,11 +35,11 @@ _COUNTERS = {
 
 
 def exposition(ledger: Ledger, broker: Broker) -> bytes:
-    """In the text format, version 0.0.4. If one server is away, this still has what the other knows."""
-    return generate_latest(_Fleet(ledger, broker))
+    """The metrics in the text format, version 0.0.4. If the database or Redis is down, the other's are still given."""
+    return generate_latest(_FleetCollector(ledger, broker))
 
 
-class _Fleet:
+class _FleetCollector:
     def __init__(self, ledger: Ledger, broker: Broker) -> None:
         self._ledger, self._broker = ledger, broker
 
@@ -51,7 +54,7 @@ class _Fleet:
             up["database",] = 1
         with suppress(redis.RedisError):
             counted = _zeros(profiles) | totals(self._broker)
-            hidden = _hidden(profiles)
+            hidden = _without_telemetry(profiles)
             counted = {key: amount for key, amount in counted.items() if key[1] not in hidden}
             threads = abandoned(self._broker, [worker.id for worker in alive])
             found += [*_counters(counted), _latency(counted), _abandoned_threads(counted, threads)]
@@ -60,7 +63,7 @@ class _Fleet:
 
 
 def _unfinished_runs(ledger: Ledger, profiles: Mapping[str, fleet.Profile]) -> Metric:
-    hidden = _hidden(profiles)
+    hidden = _without_telemetry(profiles)
     shown: Counter[Key] = Counter({(agent, status.lower()): 0 for agent in profiles for status in UNFINISHED})
     for (agent, status), count in stats.unfinished_runs(ledger).items():
         shown[agent if agent in profiles else "", status.lower()] += count  # a caller may have made the name up
@@ -69,26 +72,26 @@ def _unfinished_runs(ledger: Ledger, profiles: Mapping[str, fleet.Profile]) -> M
 
 
 def _queues(ledger: Ledger, profiles: Mapping[str, fleet.Profile], alive: list[fleet.WorkerInfo]) -> Iterator[Metric]:
-    step_counts = stats.step_counts(ledger, _hidden(profiles))
+    step_counts = stats.step_counts(ledger, _without_telemetry(profiles))
     served: Counter[Key] = Counter((queue,) for worker in alive for queue in worker.queues)
-    queues = {pile.queue for pile in step_counts} | {
+    queues = {count.queue for count in step_counts} | {
         profile.queue for profile in profiles.values() if profile.telemetry
     }
     idle: dict[Key, float] = dict.fromkeys([*served, *((queue,) for queue in queues)], 0)
-    ready = [pile for pile in step_counts if pile.status == StepStatus.ready]
+    ready = [count for count in step_counts if count.status == StepStatus.ready]
 
-    depth = idle | {(pile.queue,): pile.size for pile in ready}
+    depth = idle | {(count.queue,): count.size for count in ready}
     yield _gauge("queue_depth", "Steps that wait only for a free worker.", ["queue"], depth)
-    age = idle | {(pile.queue,): max(pile.age, 0) for pile in ready}
-    yield _gauge("queue_oldest_age_seconds", "How long the oldest of those has waited.", ["queue"], age)
+    age = idle | {(count.queue,): max(count.age, 0) for count in ready}
+    yield _gauge("queue_oldest_age_seconds", "How long the oldest ready step has waited.", ["queue"], age)
     yield _gauge("queue_workers", "Live worker processes that serve the queue.", ["queue"], idle | served)
-    sizes: dict[Key, int] = {(pile.queue, pile.status): pile.size for pile in step_counts}
+    sizes: dict[Key, int] = {(count.queue, count.status): count.size for count in step_counts}
     yield _gauge("open_steps", "Steps that haven't been committed.", ["queue", "status"], sizes)
     yield _gauge("live_workers", "Worker processes whose heartbeat is current.", [], {(): len(alive)})
 
 
 def _zeros(profiles: Mapping[str, fleet.Profile]) -> dict[Key, float]:
-    """Prometheus sees no increase in a series' first value, so those that alerts watch are there from the start."""
+    """Starts the counters that alerts watch at 0, because Prometheus sees no increase in a series' first value."""
     settled = [status.name for status in RunStatus if status.value not in ACTIVE]
     keys: list[Key] = [("runs", agent, status) for agent in profiles for status in settled]
     keys += [(name, agent) for agent in profiles for name in ("retries", "lost_leases")]
@@ -109,7 +112,7 @@ def _latency(counted: Mapping[Key, float]) -> Metric:
     )
     sizes: defaultdict[Key, dict[float, float]] = defaultdict(lambda: dict.fromkeys(BUCKETS, 0))
     for key in (key for key in counted if key[0] == "bucket"):
-        # During an upgrade, workers may count in other buckets than these.
+        # Workers of another release may have other bounds, so each count goes to the first of our buckets that fits.
         sizes[key[1:-1]][next(bound for bound in BUCKETS if bound >= float(key[-1]))] += counted[key]
     for step in sorted(sizes):
         buckets = zip(map(floatToGoString, BUCKETS), accumulate(sizes[step].values()), strict=True)
@@ -120,7 +123,7 @@ def _latency(counted: Mapping[Key, float]) -> Metric:
 def _abandoned_threads(counted: Mapping[Key, float], threads: Counter[Key]) -> Metric:
     """A series for each tool that has ever been abandoned, so that it falls to 0 when its threads end."""
     values = {key[1:]: threads[key[1:]] for key in counted if key[0] == "abandoned_calls"}
-    return _gauge("abandoned_threads", "Threads that are still in such a call.", ["agent", "name"], values)
+    return _gauge("abandoned_threads", "Threads still running an abandoned call.", ["agent", "name"], values)
 
 
 def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Key, float]) -> Metric:
@@ -130,5 +133,6 @@ def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Key, floa
     return family
 
 
-def _hidden(profiles: Mapping[str, fleet.Profile]) -> set[str]:
+def _without_telemetry(profiles: Mapping[str, fleet.Profile]) -> set[str]:
+    """The agents that have `telemetry=False`. The metrics leave them out."""
     return {name for name, profile in profiles.items() if not profile.telemetry}

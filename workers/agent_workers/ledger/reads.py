@@ -1,4 +1,4 @@
-"""Reading the ledger. Nothing here needs an agent's code, or takes a lock."""
+"""Reading runs for clients and workers. Nothing here needs an agent's code, or takes a lock."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def search(
 ) -> list[RunInfo]:
     """Top-level runs, newest first."""
     query = _INFOS.filter_by(tenant=tenant, root=None, **{k: value for k, value in equal.items() if value is not None})
-    if equal.get("status") is None:  # so that the index of statuses can find a small tenant among large ones
+    if equal.get("status") is None:  # naming every status lets the status index find a small tenant's runs
         query = query.where(runs.c.status.in_([status.value for status in RunStatus]))
     if tag is not None:
         query = query.where(runs.c.id.in_(sa.select(tags.c.run).filter_by(tenant=tenant, tag=tag)))
@@ -90,7 +90,7 @@ def search(
 
 
 def settled_among(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> list[str]:
-    """Those that have ended or paused, in the order in which they did. A deleted run counts as ended."""
+    """The ids of the runs that have ended or paused, in the order in which they did. A deleted run counts as ended."""
     query = sa.select(runs.c.run_id, runs.c.status).where(runs.c.tenant == tenant, runs.c.run_id.in_(run_ids))
     with ledger.connect() as connection:
         found = {row.run_id: row.status for row in connection.execute(query.order_by(runs.c.updated_at))}
@@ -98,11 +98,15 @@ def settled_among(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> list
 
 
 def records(ledger: Ledger, run: Run, until: int = _ALL) -> list[Record]:
+    """The run's records, up to and including the journal entry `until`."""
     return _records_in(ledger, run, _record_rows(ledger, run, 0, until))
 
 
 def records_after(ledger: Ledger, run: Run, after: Mark, until: int) -> tuple[list[Record], Mark] | None:
-    """With the mark of entry `until`. None if the journal has lost either end."""
+    """The run's records after the entry `after` and up to `until`, with the mark of entry `until`.
+
+    None if the journal no longer has either of those two entries, as after a failover.
+    """
     rows = _record_rows(ledger, run, after.entry, until)
     marks = [START, *(Mark(entry, time) for entry, time, _ in rows)]
     if after not in marks[:2] or marks[-1].entry != until:
@@ -120,12 +124,12 @@ def _records_in(ledger: Ledger, run: Run, rows: list[Any]) -> list[Record]:
 
 
 def state(ledger: Ledger, run: Run) -> RunState:
-    """As callers see it. Of a run that is stored in parts, it lacks the session state and the calls under way."""
+    """The state as callers see it. For a run stored in parts, it lacks the session state and the calls under way."""
     return Codec(ledger, run).shown_state(run.state)
 
 
 def whole_state(ledger: Ledger, run: Run) -> RunState:
-    """With its parts too, unless this release can't read them."""
+    """The state with all its parts. Falls back to `state` if this release can't read the parts."""
     try:
         return StoredState.read(ledger, run).state
     except Unreadable:
@@ -140,6 +144,7 @@ def result(ledger: Ledger, run: Run) -> RunResult:
 
 
 def entries(ledger: Ledger, root: Run, after: int) -> list[Entry]:
+    """The journal entries of a top-level run and its members that follow the entry `after`."""
     rows = ledger.fetch(_ENTRIES, {"root": root.id, "after": after})
     return [
         Entry(number, effect, attempt, events, dict(zip(SIGNATURE, signed, strict=True)), started_at=began, time=time)
@@ -148,11 +153,12 @@ def entries(ledger: Ledger, root: Run, after: int) -> list[Entry]:
 
 
 def step_infos(ledger: Ledger, run: Run) -> list[StepInfo]:
-    """The finished ones in the order in which they began, then the open ones."""
+    """The run's own steps: the finished ones in the order in which they began, then the open ones."""
     done = sa.select(*(journal.c[name] for name in _STEP_INFO), journal.c.finished_at, journal.c.error)
     began = (sa.func.coalesce(journal.c.started_at, journal.c.finished_at), journal.c.entry)
     with ledger.connect() as connection:
-        # Open ones first: a step that is committed in between is then seen twice, which shows, and not missed.
+        # Open steps are read first. A step that is committed between the two reads then shows up in both, and is
+        # filtered out below. In the other order it would show up in neither.
         found = connection.execute(sa.select(steps).filter_by(root=run.root_id, run=run.id).order_by(steps.c.effect))
         still_open = [Step.of(row) for row in found.all()]
         rows = connection.execute(
@@ -174,7 +180,7 @@ def open_step_info(step: Step) -> StepInfo:
 
 
 def usage(ledger: Ledger, run: Run) -> dict[str, ModelUsage]:
-    """Of the run and those below it."""
+    """The usage of the run and of all the members below it, by model."""
     totals: dict[str, ModelUsage] = {}
     with ledger.connect() as connection:
         tree = [

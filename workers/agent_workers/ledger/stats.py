@@ -1,4 +1,4 @@
-"""How much work is in hand. The cost grows with that work, never with the work that has been done."""
+"""Counts of open steps and unfinished runs. These queries cost no more as finished runs accumulate."""
 
 from __future__ import annotations
 
@@ -22,18 +22,19 @@ class StepCount(NamedTuple):
     """For ready steps, the seconds that the oldest has waited."""
 
 
-def step_counts(ledger: Ledger, but_agents: Collection[str] = ()) -> list[StepCount]:
+def step_counts(ledger: Ledger, except_agents: Collection[str] = ()) -> list[StepCount]:
     group = (steps.c.queue, steps.c.status)
     query = sa.select(*group, sa.func.count(), NOW - sa.func.min(steps.c.due)).group_by(*group).order_by(*group)
-    if but_agents:  # a lookup for each step: given a join, the planner may read every finished run
+    if except_agents:
+        # A subquery for each step. With a join, the planner may scan every finished run.
         agent = sa.select(runs.c.agent).where(runs.c.id == steps.c.run).scalar_subquery()
-        query = query.where(agent.not_in(but_agents))
+        query = query.where(agent.not_in(except_agents))
     with ledger.connect() as connection:
         return [StepCount(*row) for row in connection.execute(query)]
 
 
 def unfinished_runs(ledger: Ledger) -> dict[tuple[str, str], int]:
-    """Top-level runs, by agent and status."""
+    """The number of unfinished top-level runs, by agent and status."""
     group = (runs.c.agent, runs.c.status)
     unfinished = (runs.c.status.in_(UNFINISHED), runs.c.root.is_(None))
     with ledger.connect() as connection:
@@ -42,6 +43,7 @@ def unfinished_runs(ledger: Ledger) -> dict[tuple[str, str], int]:
 
 
 def agents_of(ledger: Ledger, run_keys: Collection[int]) -> dict[int, str]:
+    """The registered agent of each run, by the run's key."""
     with ledger.connect() as connection:
         found = connection.execute(sa.select(runs.c.id, runs.c.agent).where(runs.c.id.in_(run_keys)))
         return {row.id: row.agent for row in found}

@@ -1,4 +1,4 @@
-"""The runs page: what an operator needs to see and do that Flower can't know.
+"""The web pages, on which an operator follows, answers, cancels and retries runs. Flower shows only Celery's tasks.
 
 Pages are whole HTML documents that work without scripts. `assets/live.js` keeps one fresh by fetching it again.
 """

@@ -1,4 +1,4 @@
-"""The forms that change things."""
+"""The routes that the pages' forms post to: starting, answering, cancelling and retrying a run."""
 
 from __future__ import annotations
 
@@ -8,42 +8,42 @@ from agent_core.errors import Conflict
 from agent_workers.client.request import RunRequest
 from agent_workers.gateway.quota import require_room
 from agent_workers.ledger import reads
-from agent_workers.ui.answers import questions
-from agent_workers.ui.rendering import Fields, link, new_router, run_link, see
-from agent_workers.ui.signin import Visitor
+from agent_workers.ui.answers import paused_calls
+from agent_workers.ui.rendering import PostedForm, link, new_router, redirect, run_link
+from agent_workers.ui.signin import VisitorBackend
 
 router = new_router()
 
 
 @router.post("/try")
-def start(request: Request, backend: Visitor, form: Fields) -> Response:
+def start(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
     if not (message := form.get("message", "")).strip():
         raise ValueError("Write a message for the agent.")
     ids = {f"{name}_id": form.get(name, "").strip() or None for name in ("session", "user")}
-    asked = RunRequest.of(message, {"stream": True, **ids})
+    run_request = RunRequest.of(message, {"stream": True, **ids})
     require_room(backend)
-    return see(run_link(request, backend.submit(form.get("agent", ""), asked).run_id))
+    return redirect(run_link(request, backend.submit(form.get("agent", ""), run_request).run_id))
 
 
 @router.post("/answer")
-def answer(request: Request, backend: Visitor, form: Fields) -> Response:
+def answer(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
     run_id = backend.info(form.get("run", "")).run_id  # `info` also refuses text that can't be an id
     run = reads.run(backend.ledger, backend.tenant, run_id)
-    asked = [question for question in questions(reads.state(backend.ledger, run)) if question.name in form]
-    if not asked:
+    answered = [call for call in paused_calls(reads.state(backend.ledger, run)) if call.name in form]
+    if not answered:
         raise Conflict("That pause is over: someone has answered it, or cancelled the run.")
     by = f"{backend.tenant} on the runs page" if backend.tenant else "the runs page"
-    backend.resume(run.run_id, [question.answer(form, by) for question in asked])
-    return see(link(request, "/inbox", after=form["after"]) if "after" in form else run_link(request, run.run_id))
+    backend.resume(run.run_id, [call.answer(form, by) for call in answered])
+    return redirect(link(request, "/inbox", after=form["after"]) if "after" in form else run_link(request, run.run_id))
 
 
 @router.post("/cancel")
-def cancel(request: Request, backend: Visitor, form: Fields) -> Response:
+def cancel(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
     backend.cancel(run_id := form.get("run", ""))
-    return see(run_link(request, run_id))
+    return redirect(run_link(request, run_id))
 
 
 @router.post("/retry")
-def retry(request: Request, backend: Visitor, form: Fields) -> Response:
+def retry(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
     backend.retry(run_id := form.get("run", ""))
-    return see(run_link(request, run_id))
+    return redirect(run_link(request, run_id))

@@ -1,4 +1,4 @@
-"""The form with which a person answers a pause: its fields, and what a filled one means."""
+"""The form with which a person answers a pause: its fields, and how a posted form becomes answers."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from agent_workers.ui import formats
 
 
 @dataclass
-class Blank:
-    """One value that a tool asks of a person."""
+class InputBox:
+    """The form field for one value that a tool asks of a person."""
 
     name: str
-    """In the form."""
+    """The name of the form field."""
     field: UserInputField
 
     @property
@@ -26,37 +26,45 @@ class Blank:
 
     @property
     def shown(self) -> str:
+        """The text that the box starts with."""
         return "" if self.field.value is None else formats.text(self.field.value)
 
     def read(self, text: str) -> Any:
+        """The value that the posted text stands for. Unchanged text keeps the exact value that the model gave."""
         if text == self.shown:
             return self.field.value
         return typed.value_of(self.field, text) if text.strip() else None
 
 
 @dataclass
-class Question:
-    """A call that awaits a person. Its fields are named for it, so a stale form can't answer a later call."""
+class PausedCall:
+    """A tool call that waits for a person.
+
+    The names of its form fields derive from the call's id, so a stale form can't answer a later call.
+    """
 
     tool: ToolExecution
     member: str | None
-    """The member under which the call was made."""
+    """The team member that made the call, or that leads the member which did."""
 
     @property
     def name(self) -> str:
-        return formats.handle(self.tool.tool_call_id)
+        return formats.short_hash(self.tool.tool_call_id)
 
     @property
-    def blanks(self) -> list[Blank]:
-        return [Blank(f"{self.name}.{index}", field) for index, field in enumerate(self.tool.user_input_schema or ())]
+    def boxes(self) -> list[InputBox]:
+        return [
+            InputBox(f"{self.name}.{index}", field) for index, field in enumerate(self.tool.user_input_schema or ())
+        ]
 
     def answer(self, form: dict[str, str], by: str) -> ToolExecution:
+        """A copy of the call, with the answer from the posted form filled in."""
         tool = self.tool.model_copy(deep=True)
         if tool.external_execution_required:
             tool.result, tool.tool_call_error = form.get(f"{self.name}.result"), f"{self.name}.failed" in form
         elif tool.requires_user_input:
-            for blank, field in zip(self.blanks, tool.user_input_schema or (), strict=True):
-                field.value = blank.read(form.get(blank.name, blank.shown))
+            for box, field in zip(self.boxes, tool.user_input_schema or (), strict=True):
+                field.value = box.read(form.get(box.name, box.shown))
         elif (decision := form.get(f"{self.name}.decision")) in ("approve", "reject"):
             tool.confirmed, tool.confirmed_by = decision == "approve", by
             tool.confirmation_note = form.get(f"{self.name}.note", "").strip() or None
@@ -65,6 +73,6 @@ class Question:
         return tool
 
 
-def questions(state: RunState) -> list[Question]:
+def paused_calls(state: RunState) -> list[PausedCall]:
     members = {tool.tool_call_id: call.member for call in state.calls if call.child for tool in call.child.waiting}
-    return [Question(tool, members.get(tool.tool_call_id)) for tool in state.waiting]
+    return [PausedCall(tool, members.get(tool.tool_call_id)) for tool in state.waiting]

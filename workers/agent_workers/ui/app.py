@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 from agent_workers.gateway.app import create_gateway
 from agent_workers.settings import Settings
 from agent_workers.ui import actions, pages, signin
-from agent_workers.ui.rendering import link, see
+from agent_workers.ui.rendering import link, redirect
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -19,4 +19,4 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 async def _to_the_pages(request: Request) -> Response:
-    return see(link(request))
+    return redirect(link(request))

@@ -1,4 +1,4 @@
-"""Times, numbers and values in words: the templates' filters."""
+"""The templates' filters, which turn times, numbers and values into text."""
 
 from __future__ import annotations
 
@@ -24,16 +24,20 @@ def utc(moment: float) -> str:
 
 
 def text(value: Any) -> str:
-    """Marks that would reorder or hide what a person reads are spelled out."""
+    """Any value as text. Control characters, which could reorder or hide what a person reads, are shown escaped."""
     if isinstance(value, Message):
         value = value.text
     return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
 
 
-def handle(name: str) -> str:
-    """Stands for any name in an element's id or a field's name."""
+def short_hash(name: str) -> str:
+    """A stand-in for any text that is safe to use in an element's id or a form field's name."""
     return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
-FILTERS: dict[str, Callable[..., str]] = {each.__name__: each for each in (duration, ago, utc, counted, text, handle)}
+handle = short_hash
+
+FILTERS: dict[str, Callable[..., str]] = {
+    each.__name__: each for each in (duration, ago, utc, counted, text, short_hash)
+}
 FILTERS["number"] = "{:,}".format

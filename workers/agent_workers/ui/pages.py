@@ -1,4 +1,4 @@
-"""The pages that show things."""
+"""The routes that render pages. `actions.py` has the routes that change a run."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from agent_workers.inspection.drafts import Drafts
 from agent_workers.inspection.totals import total_usage
 from agent_workers.inspection.tree import RunTree
 from agent_workers.ledger import fleet, listings, reads
-from agent_workers.ui.answers import questions
+from agent_workers.ui.answers import paused_calls
 from agent_workers.ui.conversation import Conversation
-from agent_workers.ui.rendering import new_router, render, run_link, see
-from agent_workers.ui.signin import Visitor
+from agent_workers.ui.rendering import new_router, redirect, render, run_link
+from agent_workers.ui.signin import VisitorBackend
 from agent_workers.ui.timeline import Timeline
 
 router = new_router()
@@ -27,13 +27,13 @@ _PAUSES_PER_PAGE = 20
 _MOST_COUNTED = 100
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
-Place = Annotated[int | None, Query(ge=1)]
+Position = Annotated[int | None, Query(ge=1)]
 
 
 @router.get("")
 def runs(
     request: Request,
-    backend: Visitor,
+    backend: VisitorBackend,
     agent: str = "",
     status: str = "",
     session: str = "",
@@ -41,7 +41,7 @@ def runs(
     before: str = "",
 ) -> Response:
     if run.strip():
-        return see(run_link(request, run.strip()))
+        return redirect(run_link(request, run.strip()))
     filters = {"agent": agent, "status": status.upper(), "session": session.strip()}
     if status and filters["status"] not in list(RunStatus):
         raise ValueError(f"There is no status {status!r}. They are: {', '.join(RunStatus)}.")
@@ -56,7 +56,7 @@ def runs(
     return render(
         request,
         "runs.html",
-        **_frame(request, backend),
+        **_top_bar(request, backend),
         runs=shown,
         times=listings.times(backend.ledger, backend.tenant, [each.run_id for each in shown]),
         filters=filters,
@@ -69,9 +69,18 @@ def runs(
 
 @router.get("/runs/{run_id:path}")
 def one_run(
-    request: Request, backend: Visitor, run_id: str, steps: Place = None, said: Place = None, whole: int | None = None
+    request: Request,
+    backend: VisitorBackend,
+    run_id: str,
+    steps: Position = None,
+    said: Position = None,
+    whole: int | None = None,
 ) -> Response:
-    """`steps` and `said` say where the timeline and the conversation start. The entry `whole` isn't cut short."""
+    """The page of one run.
+
+    `steps` and `said` are the positions at which the timeline and the conversation start. `whole` is a journal entry
+    whose text is shown in full.
+    """
     ledger, info = backend.ledger, backend.info(run_id)  # `info` also refuses text that can't be an id
     run = reads.run(ledger, backend.tenant, run_id)
     tree, state = RunTree(ledger, backend.broker, run), reads.whole_state(ledger, run)
@@ -79,13 +88,13 @@ def one_run(
     return render(
         request,
         "run.html",
-        **_frame(request, backend),
+        **_top_bar(request, backend),
         run=run,
         info=info,
         state=state,
         times=listings.times(ledger, backend.tenant, [run_id]),
         leaders=tree.leaders,
-        questions=questions(state) if run.status == RunStatus.paused else [],
+        paused_calls=paused_calls(state) if run.status == RunStatus.paused else [],
         timeline=Timeline(tree, steps),
         conversation=Conversation(ledger, tree.outline, run, state, said),
         drafts=Drafts.read(backend.broker, tree.outline.root) if tree.open and tree.redis_reachable else Drafts(),
@@ -96,16 +105,16 @@ def one_run(
 
 
 @router.get("/inbox")
-def inbox(request: Request, backend: Visitor, after: str = "") -> Response:
-    """The oldest comes first, so that a new pause never moves another's buttons from under the pointer."""
+def inbox(request: Request, backend: VisitorBackend, after: str = "") -> Response:
+    """Paused runs, oldest first, so that a new one never moves the buttons that someone is about to click."""
     after = after and backend.info(after).run_id  # `info` also refuses text that can't be an id
     found = listings.paused(backend.ledger, backend.tenant, _PAUSES_PER_PAGE + 1, after)
     shown = found[:_PAUSES_PER_PAGE]
     return render(
         request,
         "inbox.html",
-        **_frame(request, backend),
-        pauses=[(backend.info(run.run_id), questions(reads.state(backend.ledger, run))) for run in shown],
+        **_top_bar(request, backend),
+        pauses=[(backend.info(run.run_id), paused_calls(reads.state(backend.ledger, run))) for run in shown],
         times=listings.times(backend.ledger, backend.tenant, [run.run_id for run in shown]),
         after=after,
         more=found != shown,
@@ -113,9 +122,9 @@ def inbox(request: Request, backend: Visitor, after: str = "") -> Response:
 
 
 @router.get("/try")
-def try_box(request: Request, backend: Visitor, agent: str = "", session: str = "", user: str = "") -> Response:
+def try_page(request: Request, backend: VisitorBackend, agent: str = "", session: str = "", user: str = "") -> Response:
     given = {"agent": agent, "session": session, "user": user}
-    return render(request, "try.html", **_frame(request, backend), agents=list(backend.agents()), given=given)
+    return render(request, "try.html", **_top_bar(request, backend), agents=list(backend.agents()), given=given)
 
 
 @router.get("/assets/{name}")
@@ -124,8 +133,8 @@ def asset(name: Literal["page.css", "run.css", "live.js", "icon.svg"]) -> Respon
     return FileResponse(path, headers={"Cache-Control": "max-age=60"}, media_type=_MEDIA_TYPES[path.suffix[1:]])
 
 
-def _frame(request: Request, backend: DirectBackend) -> dict[str, Any]:
-    """What the bar at the top shows."""
+def _top_bar(request: Request, backend: DirectBackend) -> dict[str, Any]:
+    """The values that `base.html` shows in the bar at the top of every page."""
     paused = listings.count_paused(backend.ledger, backend.tenant, _MOST_COUNTED)
     return {
         "tenant": backend.tenant,

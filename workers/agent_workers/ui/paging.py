@@ -1,4 +1,4 @@
-"""A part of a long list, so that a page stays small however long its run is."""
+"""Showing a long list one page at a time, so that the page of a long run stays small."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Self
 
 
 @dataclass(frozen=True)
-class Window:
-    """Places count from 1, as they do in the page's address."""
+class PageRange:
+    """The part of a list that is in view. Positions count from 1, as they do in the URL."""
 
     first: int
     size: int
@@ -16,7 +16,7 @@ class Window:
 
     @classmethod
     def at(cls, first: int | None, size: int, total: int) -> Self:
-        """Unless a place is asked for, it is the end, which follows the run as it grows."""
+        """The page that starts at `first`. Without `first`, the last page, which follows the run as it grows."""
         end = max(total - size + 1, 1)
         return cls(min(first or end, end), size, total)
 

@@ -1,4 +1,4 @@
-"""What every response of the page has in common: templates, headers, and errors in HTML."""
+"""What all the pages' responses have in common: templates, headers, and errors in HTML."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _templates.filters |= formats.FILTERS
 
 
 def link(request: Request, path: str = "", **query: object) -> str:
-    """Without a host, and under the path at which a proxy serves the gateway."""
+    """A URL for one of the pages. It has no host, and starts with the path at which a proxy serves the gateway."""
     given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
     return f"{request.scope.get('root_path', '')}{PREFIX}{path}{'?' if given else ''}{given}"
 
@@ -57,21 +57,24 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
     return HTMLResponse(_templates.get_template(template).render(**common, **values), status)
 
 
-def see(location: str) -> Response:
+def redirect(location: str) -> Response:
+    """With status 303, so that the browser follows with a GET even after a POST."""
     return RedirectResponse(location, 303)
 
 
-async def _fields(request: Request) -> dict[str, str]:
-    """Browsers send every line break as CRLF."""
+async def _posted_form(request: Request) -> dict[str, str]:
+    """The form's fields, with line breaks as typed: browsers send each one as CRLF."""
     async with request.form(max_files=0) as form:
         return {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
 
 
-Fields = Annotated[dict[str, str], Depends(_fields)]
-"""A route's parameter: the form that was posted."""
+PostedForm = Annotated[dict[str, str], Depends(_posted_form)]
+"""Annotates the route parameter that receives the posted form."""
 
 
 class _Route(APIRoute):
+    """Refuses requests from other origins, renders errors as pages, and adds the security headers."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 

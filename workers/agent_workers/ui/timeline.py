@@ -8,7 +8,7 @@ from itertools import pairwise
 from agent_workers.inspection.tree import RunTree, TreeStep
 from agent_workers.inspection.waiting import Reason
 from agent_workers.ledger.rows import Step
-from agent_workers.ui.paging import Window
+from agent_workers.ui.paging import PageRange
 
 _ROWS = 200
 _ROOM_TO_WAIT = 1.15
@@ -41,13 +41,13 @@ class Scale:
 
 
 class Timeline:
-    """What `timeline.html` draws: one page of steps, starting at the place `first`, and why the open steps wait."""
+    """What `timeline.html` draws: one page of steps, starting at the position `first`, and why the open steps wait."""
 
     def __init__(self, tree: RunTree, first: int | None) -> None:
         self.open = tree.open
         self.workers = sorted({step.worker for step in tree.steps if step.worker})
-        self.window = Window.at(first, _ROWS, len(tree.shown))
-        self.rows = tree.shown[self.window.part]
+        self.page = PageRange.at(first, _ROWS, len(tree.shown))
+        self.rows = tree.shown[self.page.part]
         tree.add_tokens(self.rows)
         tree.add_backoffs(self.rows)
         self.scale = Scale(self.rows)

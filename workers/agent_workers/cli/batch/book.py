@@ -15,11 +15,11 @@ from agent_workers.ledger.batch_index import BatchIndex
 
 Result = dict[str, Any]
 
-_OPENING = '{"line":'
+_RESULT_START = '{"line":'
 
 
 class Book:
-    """The output file is what lasts. This is its index, in a temporary database that goes with the process."""
+    """Keeps the output file, which is the batch's only lasting record, with the help of a temporary index."""
 
     def __init__(self, agent: str, output: Path) -> None:
         self._agent, self._output = agent, output
@@ -29,20 +29,20 @@ class Book:
         self._index.close()
 
     def add(self, number: int, fields: dict[str, Any]) -> None:
-        """Equal lines are told apart by their order, and each gets a run."""
+        """Adds an input line. Identical lines get different keys, by their order, so each gets its own run."""
         digest = hashlib.sha256(json.dumps([self._agent, fields], sort_keys=True).encode()).hexdigest()[:24]
         self._index.add(number, f"{digest}-{self._index.count_copy(digest)}", json.dumps(fields))
 
     def read_earlier_answers(self) -> None:
-        """Raises ValueError if the output file holds anything but this batch's results."""
+        """Takes over the completed results in the output file. Raises ValueError if the file isn't this batch's."""
         answers = kept = 0
         for number, text in numbered_lines(self._output) if self._output.exists() else ():
             try:
                 result = json.loads(text)
                 key, status = str(result["key"]), result["status"]
             except (ValueError, TypeError, KeyError) as error:
-                if isinstance(error, json.JSONDecodeError) and text.startswith(_OPENING):
-                    continue  # torn by a crash: its run is still in the ledger
+                if isinstance(error, json.JSONDecodeError) and text.startswith(_RESULT_START):
+                    continue  # a crash cut this line short, but its run is still in the ledger
                 raise ValueError(f"its line {number} is no result of a batch") from None
             if status == "COMPLETED":
                 answers += 1
@@ -59,7 +59,7 @@ class Book:
             yield json.loads(text) | {"line": number}
 
     def record(self, line: Line, outcome: Result) -> None:
-        """It is in the output file at once, so an interruption loses nothing."""
+        """Appends a line's result to the output file at once, so that an interruption loses nothing."""
         own: Result = {name: line.fields[name] for name in ("id", "metadata") if name in line.fields}
         result: Result = {"line": line.number, **own, **outcome, "key": line.key}
         self._index.set_result(line.key, json.dumps(result))
@@ -67,7 +67,7 @@ class Book:
             output.write(_encode(result))
 
     def rewrite(self) -> None:
-        """Leaves the output with the results in hand, in the input's order. It is whole at every moment."""
+        """Atomically replaces the output file with the results so far, in the input's order."""
         draft = self._output.with_name(f".{self._output.name}.{os.getpid()}")
         try:
             with draft.open("wb") as output:

@@ -1,7 +1,7 @@
 """`agent-workers batch`.
 
-Run again, it pays for no line twice. A line whose answer is in the output file is left alone. Any other is submitted
-under an idempotency key, and so meets the run that it had before, which is retried if it failed.
+Running a batch again never pays for a line twice. A line whose answer is in the output file is skipped. Every other
+line is submitted with an idempotency key, so it gets the same run as before. If that run failed, it is retried.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from agent_workers.cli.options import AgentName, Tenant, connect
 from agent_workers.cli.shared.fleet_check import check_fleet
 from agent_workers.cli.shared.following import PAUSED_EXIT
 from agent_workers.cli.shared.output import err, remark, say
-from agent_workers.cli.shared.signals import stop_as_on_ctrl_c
+from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import Unavailable
 from agent_workers.inspection.totals import total_tokens
@@ -51,11 +51,11 @@ def batch(
     ] = 100,
     tenant: Tenant = "",
 ) -> None:
-    """Run an agent on each line of a file. Run again, it goes on where it stopped."""
-    stop_as_on_ctrl_c()
+    """Run an agent on each line of a file. Running it again continues where it stopped."""
+    treat_signals_as_ctrl_c()
     _check_output(file, output)
-    place = output.resolve()
-    with connect(tenant) as backend, closing(Book(agent, place)) as book:
+    output_path = output.resolve()
+    with connect(tenant) as backend, closing(Book(agent, output_path)) as book:
         check_fleet(backend, agent)
         total = _read_input(backend, agent, file, book)
         try:
@@ -67,7 +67,7 @@ def batch(
         if earlier := tally.lines:
             remark(f"{output} has {earlier:,} of {counted(total, 'answer')} already.", "dim")
 
-        runner = _Runner(backend, agent, place, concurrency)
+        runner = _Runner(backend, agent, output_path, concurrency)
         columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
         try:
             with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
@@ -92,7 +92,7 @@ def _check_output(file: Path, output: Path) -> None:
 
 
 def _read_input(backend: DirectBackend, agent: str, file: Path, book: Book) -> int:
-    """Puts every line through the checks of a submit before any is submitted. Gives their number."""
+    """Checks every line as `submit` would, before any is submitted. Returns the number of lines."""
     total = number = 0
     try:
         for number, text in numbered_lines(file):
@@ -110,12 +110,14 @@ def _read_input(backend: DirectBackend, agent: str, file: Path, book: Book) -> i
 
 
 class _Runner:
+    """Submits lines and collects their outcomes, with at most `concurrency` runs open at once."""
+
     def __init__(self, backend: DirectBackend, agent: str, output: Path, concurrency: int) -> None:
         self._backend, self._agent, self._concurrency = backend, agent, concurrency
         self._name = hashlib.sha256(bytes(output)).hexdigest()[:16]
-        """Another output file is another batch, with runs of its own."""
+        """Starts each idempotency key, so that a batch with another output file gets its own runs."""
         self._open: dict[str, list[Line]] = {}
-        """By run id. Lines that give the same key of their own share a run."""
+        """The unfinished lines, by run id. Lines that set the same `idempotency_key` share a run."""
 
     def outcomes(self, lines: Iterator[Line]) -> Iterator[tuple[Line, Result]]:
         for line in lines:
@@ -146,7 +148,7 @@ class _Runner:
                 yield from ((line, outcome) for line in self._open.pop(run_id))
 
     def _outcome(self, run_id: str) -> Result | None:
-        """None if it has been resumed or retried in the meantime."""
+        """The settled run's result, or None if someone has resumed or retried the run in the meantime."""
         try:
             result, usage = self._backend.wait(run_id, 0), self._backend.usage(run_id)
         except UnknownRun as error:
@@ -184,7 +186,7 @@ class _Tally:
             self._first_failure = f"Line {result['line']} failed: {result['error']['message']}"
 
     def advise(self) -> int:
-        """Says what is left to do, and gives the exit code."""
+        """Prints what is left to do, and returns the exit code."""
         if self._first_failure:
             remark(self._first_failure, "red")
             remark("The same command retries only the failures.")

@@ -11,7 +11,7 @@ from typing import Any
 
 from agent_workers.client.request import RunRequest
 
-_FORM = 'A line looks like "Hello", or like {"message": "Hello"}.'
+_EXAMPLE = 'A line looks like "Hello", or like {"message": "Hello"}.'
 
 
 @dataclass(frozen=True)
@@ -19,32 +19,35 @@ class Line:
     number: int
     fields: dict[str, Any]
     key: str
-    """Stands for what the line says, so it holds when lines are added, removed or moved."""
+    """Derived from the line's content, so it stays the same when lines are added, removed or moved."""
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Those that aren't blank. Bytes that can't be decoded are kept, so that `parse` can refuse their line."""
+    """The lines that aren't blank, with their numbers. Undecodable bytes are kept for `parse` to report."""
     with path.open("rb") as raw:
         encoding = json.detect_encoding(raw.peek(4)[:4])
         with io.TextIOWrapper(raw, encoding, errors="surrogateescape") as text:
             for number, line in enumerate(text, 1):
-                if stripped := line.removeprefix("\ufeff").strip():  # files that were joined have a BOM each
+                if stripped := line.removeprefix("\ufeff").strip():  # concatenated files have a BOM each
                     yield number, stripped
 
 
 def parse(text: str) -> dict[str, Any]:
+    """A line's fields, with their names in lower case. Raises ValueError to say what is wrong with the line."""
     try:
         value = json.loads(text.encode())
     except UnicodeError:
         raise ValueError("It isn't UTF-8. Save the file again as UTF-8.") from None
     except json.JSONDecodeError as error:
-        raise ValueError(f"It isn't JSON ({error.msg.removesuffix(' at')} at column {error.colno}). {_FORM}") from None
+        raise ValueError(
+            f"It isn't JSON ({error.msg.removesuffix(' at')} at column {error.colno}). {_EXAMPLE}"
+        ) from None
     except RecursionError:
         raise ValueError("It is nested far beyond the limit MAX_JSON_DEPTH.") from None
     if isinstance(value, str):
         value = {"message": value}
     if not isinstance(value, dict):
-        raise ValueError(f"It is neither a string nor an object. {_FORM}")
+        raise ValueError(f"It is neither a string nor an object. {_EXAMPLE}")
 
     fields = {name.strip().lower(): each for name, each in value.items()}
     if len(fields) < len(value):
@@ -54,12 +57,12 @@ def parse(text: str) -> dict[str, Any]:
             f'It has the unknown field {unknown[0]!r}. The text goes in "message", your own in "metadata".'
         )
     if not any(fields.get(name) for name in ("message", "messages", "images", "audio", "videos", "files")):
-        raise ValueError(f"It has no message. {_FORM}")
+        raise ValueError(f"It has no message. {_EXAMPLE}")
     return {name: each for name, each in fields.items() if each is not None}
 
 
 def request_of(fields: dict[str, Any], **defaults: Any) -> RunRequest:
-    """A batch has low priority unless a line says otherwise, so that it never holds up someone who is waiting."""
+    """The request for a line. Priority defaults to low, so that a batch never holds up someone who is waiting."""
     options = {"priority": "low", **defaults, **fields}
     options.pop("id", None)
     return RunRequest.of(options.pop("message", None), options).with_files_read()

@@ -41,10 +41,12 @@ def sights(city: str) -> str:
 
 
 def team(model_id: str | None) -> Agent:
-    """Without a model's id, the replies are scripted."""
+    """The planner, with its guide. Without a model's id, their replies are scripted."""
 
     def model(*script: Any) -> Model:
-        return OpenAIChat(id=model_id) if model_id else ScriptedModel(*map(_unhurried, script), seconds_per_word=0.06)
+        return (
+            OpenAIChat(id=model_id) if model_id else ScriptedModel(*map(_after_a_delay, script), seconds_per_word=0.06)
+        )
 
     guide = Agent(
         name="guide",
@@ -72,7 +74,7 @@ def team(model_id: str | None) -> Agent:
     )
 
 
-def _unhurried(reply: Any) -> Callable[[ModelRequest], Awaitable[Any]]:
+def _after_a_delay(reply: Any) -> Callable[[ModelRequest], Awaitable[Any]]:
     """A scripted reply that takes about as long to begin as a real one."""
 
     async def respond(_: ModelRequest) -> Any:

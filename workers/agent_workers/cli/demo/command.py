@@ -19,7 +19,7 @@ from agent_core.support.terminal import printable
 from agent_workers.cli.narration import RunText, narrate
 from agent_workers.cli.shared.children import server_variables, start
 from agent_workers.cli.shared.output import one_line, out, say
-from agent_workers.cli.shared.signals import stop_as_on_ctrl_c
+from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.cli.shared.tree import TreeDrawing
 from agent_workers.cli.worker import READY
 from agent_workers.client.direct import DirectBackend
@@ -37,12 +37,12 @@ def demo(
     """Watch a run cross two workers. Needs no server and no key."""
     from agent_workers.cli.demo import agents as demo_agents
 
-    stop_as_on_ctrl_c()
+    treat_signals_as_ctrl_c()
     if model:
         export_dotenv()
         OpenAIChat(id=model).check()
     for name in [name for name in os.environ if name.upper().startswith(PREFIX)]:
-        del os.environ[name]  # the user's settings are for the user's fleet
+        del os.environ[name]  # the demo must not pick up the settings of the user's own fleet
 
     redis_name, redis = embedded_redis()
     say(f"Starting two Celery workers on {redis_name} and SQLite…", "bold")
@@ -66,15 +66,15 @@ def demo(
         backend = stack.enter_context(closing(DirectBackend(Settings(_env_file=None))))
         out.print(Text(f"\n> {demo_agents.QUESTION}\n", "cyan"))
         run_id = backend.submit("planner", RunRequest(demo_agents.QUESTION, stream=True)).run_id
-        (_draw if out.is_terminal else _tell)(backend, run_id)
+        (_draw_live if out.is_terminal else _narrate_then_draw)(backend, run_id)
         if failure := backend.wait(run_id, None).failure:
             raise failure.exception()
     say("\nEach step was committed to the ledger, so a lost worker loses none of them.", "dim")
     say("Now with an agent of your own: agent-workers dev --agents MODULE", "dim")
 
 
-def _draw(backend: DirectBackend, run_id: str) -> None:
-    """The tree grows as the ledger does, and the answer as its tokens come."""
+def _draw_live(backend: DirectBackend, run_id: str) -> None:
+    """For a terminal: redraws the run's tree and its answer while the run goes on."""
     answer = RunText()
 
     def picture() -> RenderableType:
@@ -86,6 +86,7 @@ def _draw(backend: DirectBackend, run_id: str) -> None:
     out.print(picture())
 
 
-def _tell(backend: DirectBackend, run_id: str) -> None:
+def _narrate_then_draw(backend: DirectBackend, run_id: str) -> None:
+    """For a pipe, which can't be redrawn: prints the steps as they happen, and the tree at the end."""
     narrate(backend.events(run_id, None), RunText())
     out.print("", TreeDrawing(backend, run_id), sep="\n")

@@ -14,11 +14,11 @@ from rich.text import Text
 
 from agent_workers.child import LOOPBACK, free_port
 from agent_workers.cli import dev_file
-from agent_workers.cli.dev.supervisor import Crew
+from agent_workers.cli.dev.supervisor import Supervisor
 from agent_workers.cli.options import Agents
 from agent_workers.cli.shared.children import server_variables
 from agent_workers.cli.shared.output import one_line, out, say
-from agent_workers.cli.shared.signals import stop_as_on_ctrl_c
+from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.errors import SetupError
 from agent_workers.registry import check_named
 from agent_workers.settings import DEV_FILE, PREFIX, Settings
@@ -29,17 +29,18 @@ def dev(
     agents: Agents = None,
     workers: Annotated[int, typer.Option(min=1, max=32, metavar="N", help="How many worker processes.")] = 2,
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, metavar="N", help="The gateway's. Default: 8000, or any if taken.")
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="The gateway's port. Default: 8000, or a free one."),
     ] = None,
     flower_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: 5555, or any if taken.")
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: 5555, or a free port.")
     ] = None,
 ) -> None:
-    """Run everything here, and reload on change. That is Redis, SQLite, workers, the gateway and Flower."""
-    stop_as_on_ctrl_c()
+    """Run the whole stack here, and reload on change. It starts Redis, SQLite, workers, the gateway and Flower."""
+    treat_signals_as_ctrl_c()
     check_named(Settings(agents=agents).agents)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        if stack.enter_context(dev_file.only_dev()):
+        if stack.enter_context(dev_file.claim_folder()):
             say(f"The last `dev` here was killed, and left {DEV_FILE}. This one takes over its runs.", "yellow")
         settings = Settings(agents=agents)
         ports = {"serve": _port(port, 8000, "--port"), "flower": _port(flower_port, 5555, "--flower-port")}
@@ -49,9 +50,9 @@ def dev(
 
         redis_name, redis = embedded_redis()
         servers = server_variables(DEV_FILE.parent, stack.enter_context(redis))
-        crew = Crew({**os.environ, **servers, f"{PREFIX}AGENTS": ",".join(settings.agents)}, workers)
-        stack.callback(crew.close)
-        offered = crew.open(ports)
+        supervisor = Supervisor({**os.environ, **servers, f"{PREFIX}AGENTS": ",".join(settings.agents)}, workers)
+        stack.callback(supervisor.close)
+        offered = supervisor.open(ports)
         dev_file.publish(servers)
 
         _row("Agents", offered)
@@ -64,15 +65,15 @@ def dev(
         try:
             for changed in changes:
                 if changed:
-                    crew.reload(f"{', '.join(changed[:3])} changed")
-                crew.tend()
+                    supervisor.reload(f"{', '.join(changed[:3])} changed")
+                supervisor.poll()
         except KeyboardInterrupt:
-            say("Stopping, once the steps in hand are done. Ctrl-C again stops at once.", "dim")
-            crew.drain(settings.drain_seconds + 5)
+            say("Stopping, once the running steps are done. Ctrl-C again stops at once.", "dim")
+            supervisor.drain(settings.drain_seconds + 5)
 
 
 def _changes(modules: list[str]) -> Generator[list[str]]:
-    """The Python files, or .env, that have changed. It gives an empty list several times a second."""
+    """Yields the Python and .env files that have changed, or an empty list several times a second if none has."""
     from watchfiles import PythonFilter, watch
 
     here = Path.cwd()
@@ -83,7 +84,8 @@ def _changes(modules: list[str]) -> Generator[list[str]]:
         *folders, watch_filter=wanted, rust_timeout=200, yield_on_timeout=True, ignore_permission_denied=True
     ):
         paths = sorted({path for _, path in found})
-        for path in paths:  # Python would trust bytecode made in the same second from a file of the same size
+        # Python would reuse stale bytecode if an edit kept the file's size and fell in the same second.
+        for path in paths:
             with suppress(OSError):
                 Path(cache_from_source(path)).unlink()
         yield [os.path.relpath(path) for path in paths]

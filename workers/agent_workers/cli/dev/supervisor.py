@@ -16,19 +16,19 @@ from agent_workers.errors import SetupError
 _LISTENING = f" is ready at http://{LOOPBACK}:"
 
 
-class Crew:
-    """The child processes. New workers take over only once they are ready, so a broken edit changes nothing."""
+class Supervisor:
+    """Starts and replaces the children. Old workers serve until new ones are ready, so a broken edit stops nothing."""
 
     def __init__(self, env: dict[str, str], size: int) -> None:
         self._env, self._size = env, size
         self._children: list[Child] = []
         self._workers: list[Child] = []
-        self._leaving: list[Child] = []
-        self._hired = 0
+        self._stopping: list[Child] = []
+        self._started = 0
 
     def open(self, ports: dict[str, int]) -> str:
-        """Gives what the workers offer."""
-        offered = self._replace_workers()  # first and alone, since a mistake is most likely in the user's module
+        """Starts the workers, then the servers on these ports. Returns the workers' agents and queues, as text."""
+        offered = self._replace_workers()  # before the servers, since the user's module is the likeliest to fail
         for server in [self._start(name, name, "--host", LOOPBACK, "--port", str(ports[name])) for name in ports]:
             server.wait_for_line(_LISTENING)
         return offered
@@ -41,24 +41,24 @@ class Crew:
             say(f"Not reloaded: {one_line(error)}", "red")
             say("The earlier code goes on serving." if self._workers else "Runs wait for the next edit.", "yellow")
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         """Passes on what the children print, and replaces a worker that has died."""
         for child in self._children.copy():
             self._relay(child)
             if child.exit_code is None:
                 continue
             ending = f"{child.name} exited with code {child.exit_code}"
-            was_working, was_expected = child in self._workers, child in self._leaving
+            was_serving, was_expected = child in self._workers, child in self._stopping
             self._forget(child)
-            if was_working:
+            if was_serving:
                 self.reload(ending)
             elif not was_expected:
                 say(f"{ending}.", "red")
 
     def drain(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        self._dismiss()
-        for worker in self._leaving:
+        self._stop_workers()
+        for worker in self._stopping:
             worker.wait(max(deadline - time.monotonic(), 0))
 
     def close(self) -> None:
@@ -66,23 +66,23 @@ class Crew:
             child.close()
 
     def _replace_workers(self) -> str:
-        names = [f"dev-{self._hired + number + 1}" for number in range(self._size)]
-        hired = [self._start(name, "worker", "--name", name, "--queues", "*") for name in names]
-        self._hired += self._size
+        names = [f"dev-{self._started + number + 1}" for number in range(self._size)]
+        new = [self._start(name, "worker", "--name", name, "--queues", "*") for name in names]
+        self._started += self._size
         try:
-            ready = [worker.wait_for_line(READY) for worker in hired]
+            ready = [worker.wait_for_line(READY) for worker in new]
         except SetupError:
-            for worker in hired:
+            for worker in new:
                 self._forget(worker)
             raise
-        self._dismiss()
-        self._workers = hired
+        self._stop_workers()
+        self._workers = new
         return ready[0].partition(READY)[2].removeprefix("agents ").removesuffix(".")
 
-    def _dismiss(self) -> None:
+    def _stop_workers(self) -> None:
         for worker in self._workers:
             worker.terminate()
-        self._leaving, self._workers = self._leaving + self._workers, []
+        self._stopping, self._workers = self._stopping + self._workers, []
 
     def _start(self, name: str, *arguments: str) -> Child:
         self._children.append(child := start(name, *arguments, env=self._env))
@@ -90,7 +90,7 @@ class Crew:
 
     def _forget(self, child: Child) -> None:
         child.close()
-        for group in (self._children, self._workers, self._leaving):
+        for group in (self._children, self._workers, self._stopping):
             if child in group:
                 group.remove(child)
 

@@ -16,10 +16,10 @@ def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Check the settings, servers, workers, queues and models. It changes nothing, and exits with 1 on a failure."""
-    from agent_workers.cli.checkup import examine
+    from agent_workers.cli.checkup import run_checks
 
     findings = []
-    for finding in examine(agents, ask_model=ask_model):
+    for finding in run_checks(agents, ask_model=ask_model):
         findings.append(finding)
         if not as_json:
             colour = {"ok": "green", "warn": "yellow", "fail": "red"}[finding.level]

@@ -1,4 +1,4 @@
-"""What `dev` and `demo` share: commands of ours as child processes, on the embedded servers."""
+"""Starting `agent-workers` commands as child processes on the embedded servers, for `dev` and `demo`."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from agent_workers.settings import PREFIX
 
 
 def server_variables(folder: Path, redis_url: str) -> dict[str, str]:
+    """The environment variables that point a command at this Redis, and at a SQLite ledger in this folder."""
     return {f"{PREFIX}DATABASE_URL": sqlite_url(folder / "ledger.db"), f"{PREFIX}REDIS_URL": redis_url}
 
 
 def start(name: str, *arguments: str, env: Mapping[str, str], folder: Path | None = None) -> Child:
-    # -P keeps the user's folder off the path until we are imported, so that their `redis.py` isn't taken for ours.
+    # -P keeps the current folder off `sys.path` during our imports, so a user's `redis.py` can't shadow the library.
     return Child(name, [sys.executable, "-P", "-u", "-m", "agent_workers", *arguments], env, folder)

@@ -10,7 +10,7 @@ import typer
 from agent_core import Conflict, RunStatus
 from agent_workers.cli.narration import RunText, narrate
 from agent_workers.cli.shared.output import remark, runs_command
-from agent_workers.cli.shared.pauses import ask, awaited
+from agent_workers.cli.shared.pauses import ask, describe_pause
 from agent_workers.client.direct import DirectBackend
 from agent_workers.ledger.rows import ACTIVE
 
@@ -18,7 +18,10 @@ PAUSED_EXIT = 3
 
 
 def follow(backend: DirectBackend, run_id: str) -> None:
-    """Returns if the run completes. Any other ending, and a pause that nobody is there to answer, ends the command."""
+    """Prints the run as it goes, and asks about its pauses if standard input is a terminal.
+
+    Returns only if the run completes. Any other ending, or a pause that isn't answered, ends the command.
+    """
     answer, last = RunText(), None
     while True:
         last = narrate(backend.events(run_id, last), answer) or last
@@ -44,6 +47,6 @@ def follow(backend: DirectBackend, run_id: str) -> None:
                 continue
             remark("")
         for tool in waiting:
-            remark(f"Paused: {awaited(tool)}.", "magenta")
+            remark(f"Paused: {describe_pause(tool)}.", "magenta")
         remark(f"To go on: {runs_command('approve', run_id, backend.tenant)}")
         raise typer.Exit(PAUSED_EXIT)

@@ -1,4 +1,7 @@
-"""Results go to standard output, and remarks to standard error. Nothing is ever read as markup."""
+"""Printing. `say` writes results to standard output, and `remark` writes everything else to standard error.
+
+Text from users and models is never interpreted, either as Rich markup or as a terminal's escape sequences.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +35,6 @@ def one_line(text: object, width: int | None = None) -> str:
 
 
 def runs_command(verb: str, run_id: str, tenant: str) -> str:
-    """A command to copy into a shell."""
+    """An `agent-workers runs` command for this run, quoted so that it can be pasted into a shell."""
     words = [*(["--tenant", tenant] if tenant else []), *(["--"] if run_id.startswith("-") else []), run_id]
     return shlex.join(["agent-workers", "runs", verb, *words])

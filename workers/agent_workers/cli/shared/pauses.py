@@ -13,16 +13,16 @@ from agent_workers.cli.shared.output import one_line, remark
 from agent_workers.gateway import typed
 
 
-def awaited(tool: ToolExecution) -> str:
-    """The call in full, since someone may approve it on these words, and what it waits for."""
+def describe_pause(tool: ToolExecution) -> str:
+    """The call and what it waits for. Arguments are never shortened, because someone may approve from this text."""
     if tool.requires_user_input:
-        need = ", ".join(field.name for field in blanks(tool)) or "input"
+        need = ", ".join(field.name for field in empty_fields(tool)) or "input"
     else:
         need = "its result" if tool.external_execution_required else "approval"
     return f"{_call(tool)} awaits {need}"
 
 
-def blanks(tool: ToolExecution) -> list[UserInputField]:
+def empty_fields(tool: ToolExecution) -> list[UserInputField]:
     return [field for field in tool.user_input_schema or () if field.value is None]
 
 
@@ -42,8 +42,8 @@ def fill(field: UserInputField, text: str) -> None:
 def ask(tool: ToolExecution) -> None:
     """Fills in the call from what the person at the terminal types."""
     if tool.requires_user_input:
-        remark(awaited(tool), "bold magenta")
-        for field in blanks(tool):
+        remark(describe_pause(tool), "bold magenta")
+        for field in empty_fields(tool):
             _ask_for(field)
     elif tool.external_execution_required:
         tool.result = typer.prompt(f"The result of {_call(tool)}", err=True)
@@ -55,7 +55,7 @@ def ask(tool: ToolExecution) -> None:
 
 def _ask_for(field: UserInputField) -> None:
     label = one_line(f"{field.name} ({field.description})" if field.description else field.name)
-    while (text := _optional(label)) is not None:  # left empty, the tool's own default holds
+    while (text := _optional(label)) is not None:  # an empty answer leaves the tool's default
         try:
             fill(field, text)
             return

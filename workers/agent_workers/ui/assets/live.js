@@ -2,7 +2,7 @@
 // opened sections and half-filled forms stay as they are. Without this script, pages and forms still work.
 
 let timer;
-let latest = 0;
+let latest = 0; // the number of the newest request: an earlier one's response is out of date
 
 async function load(url, options) {
   const response = await fetch(url, { signal: AbortSignal.timeout(30_000), ...options }).catch(() => {
@@ -17,13 +17,13 @@ async function load(url, options) {
 
 async function refresh() {
   if (document.hidden || !document.body.dataset.refresh) return;
-  const mine = ++latest;
+  const request = ++latest;
   const began = performance.now();
   let problem = "";
   try {
     const { page, response } = await load(location.href);
     if (response.redirected) throw new Error("You are signed out. Reload to sign in.");
-    if (mine === latest) show(page);
+    if (request === latest) show(page);
   } catch (error) {
     problem = `This page isn't up to date. ${error.message}`;
   }
@@ -32,7 +32,7 @@ async function refresh() {
   schedule(performance.now() - began);
 }
 
-// A page that is slow to make is asked for less often.
+// A page that the gateway is slow to render is refreshed less often.
 function schedule(took = 0) {
   clearTimeout(timer);
   timer = setTimeout(refresh, Math.max(document.body.dataset.refresh * 1000, Math.min(took * 2, 10_000)));
@@ -64,8 +64,9 @@ function morph(old, fresh) {
   morphChildren(old, fresh);
 }
 
-// Children pair up by id, or else by kind and order. Moving an element would take its focus away, so those without
-// a partner go first, and the white space between tags never pairs up: the others are then already in place.
+// Pairs each old child with a fresh one: by id, or else by tag and order. Moving an element would take its focus away.
+// So unpaired children are removed first, and white space between tags is never paired. The paired children are then
+// already in order, and none has to move.
 function morphChildren(old, fresh) {
   const key = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
   const pairable = [...old.childNodes].filter((node) => node.nodeValue?.trim() !== "");
@@ -84,23 +85,23 @@ function morphChildren(old, fresh) {
   });
 }
 
-// Forms are sent from here, so that a refusal leaves what was typed, in this form and in the others.
+// Submits a form without leaving the page, so that an error doesn't clear what was typed in any of the page's forms.
 async function send(event) {
   const form = event.target;
   if (form.method !== "post" || "plain" in form.dataset) return;
   event.preventDefault();
   if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-  const complaint = form.querySelector(".complaint");
+  const errorBox = form.querySelector(".form-error");
   const body = new URLSearchParams(new FormData(form, event.submitter));
-  complaint.textContent = "";
+  errorBox.textContent = "";
   form.ariaBusy = "true";
   try {
     const { page, response } = await load(form.action, { method: "POST", body });
-    latest++; // a refresh that is under way may be from before this
+    latest++; // a refresh that is under way may show the page as it was before this form
     if (response.url !== location.href.split("#")[0]) return location.assign(response.url);
     show(page);
   } catch (error) {
-    complaint.textContent = error.message;
+    errorBox.textContent = error.message;
   }
   form.ariaBusy = null;
 }
