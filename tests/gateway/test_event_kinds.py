@@ -19,7 +19,7 @@ FUTURE = {"event": "RunTeleported", "id": "1.0"}
 @pytest.fixture
 def started_is_new(monkeypatch):
     """Pretends that RunStarted was added after 0.1.0."""
-    for module in ("ledger.codec", "streams.wire", "streams.journal", "gateway.events"):
+    for module in ("ledger.codec", "transport.streams.wire", "transport.streams.journal", "gateway.events"):
         monkeypatch.setattr(f"agent_workers.{module}.FIRST_KINDS", FIRST_KINDS - {"RunStarted"})
 
 
