@@ -4,6 +4,8 @@ PYTHON ?= python3
 # Each test process starts servers and workers of its own, so three fill two cores.
 JOBS ?= 3
 BIN := .venv/bin
+# A file stays in one process, so that its tests share their servers and workers. tests/support/speed.py orders them.
+PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 PIP := $(BIN)/python -m pip --disable-pip-version-check
 
 # Release 0.1.0, and where `make upgrade-check` installs it.
@@ -11,6 +13,8 @@ OLD_COMMIT := 0701746f1508699101d6db01fda32425555bc19a
 OLD := .cache/release-0.1.0
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.cache/tools/bin:$(PATH)
+# Many container images set this, and then every process that a test starts compiles our modules again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint format chaos upgrade-check bench test-live constraints
 
@@ -21,7 +25,7 @@ demo: .venv/has-core ## Watch a run cross two workers; MODEL=gpt-4o uses a real 
 	@$(BIN)/agent-workers demo $(if $(MODEL),--model '$(MODEL)')
 
 test: .venv/has-dev ## Run the tests; ARGS goes to pytest
-	$(BIN)/pytest --numprocesses $(JOBS) $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: .venv/has-dev ## Check style, format, types and import rules
 	$(BIN)/ruff check
@@ -37,7 +41,7 @@ chaos: .venv/has-dev ## Break workers, servers and the network under load; needs
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 upgrade-check: .venv/has-dev $(OLD)/installed ## Run release 0.1.0 before, beside and after today's code
-	$(BIN)/pytest tests/upgrade --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(PYTEST) tests/upgrade $(ARGS)
 
 bench: .venv/has-bench ## Measure against the peers; ARGS="W1 --rounds 1" narrows it
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,10 +1,7 @@
-import gc
 import logging
 import signal
 
-import pytest
-
-pytest_plugins = ["tests.support.drivers", "tests.support.fixtures", "tests.support.fleet"]
+pytest_plugins = ["tests.support.drivers", "tests.support.fixtures", "tests.support.fleet", "tests.support.speed"]
 
 # A shell's background job ignores SIGINT, and so would the programs to which tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -18,10 +15,3 @@ class Loggers(dict):
 
 
 logging.root.manager.loggerDict = Loggers(logging.root.manager.loggerDict)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def short_garbage_collections():
-    """One that walked all that earlier tests imported would stall every thread, on a busy machine for seconds."""
-    gc.collect()
-    gc.freeze()

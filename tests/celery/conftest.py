@@ -1,16 +1,11 @@
 import pytest
 
-from tests.support.fixtures import unavailable
-from tests.support.services import NotInstalled, Redis
+from tests.support.services import Redis
 
 
 @pytest.fixture(scope="module")
 def module_redis():
-    try:
-        server = Redis()
-    except NotInstalled as error:
-        unavailable(str(error))
-    with server:
+    with Redis() as server:
         yield server
 
 

@@ -1,6 +1,5 @@
 """`celery -A agent_workers worker` on each pool, and how it drains."""
 
-import shutil
 import subprocess
 
 import psutil
@@ -13,7 +12,7 @@ from agent_workers.celery_app.app import create_node
 from agent_workers.settings import Settings
 from agent_workers.testing import embedded
 from tests.celery.support import CELERY, PATIENCE, WORKER, ask, producer_on
-from tests.support.fixtures import unavailable
+from tests.support.fixtures import needs
 from tests.support.fleet import Fleet
 from tests.support.services import Postgres, Redis, free_port
 from tests.support.waiting import wait_until
@@ -122,7 +121,7 @@ def test_a_step_that_ends_within_the_drain_is_committed(fleet, pool):
     assert tool_steps(run) == [("completed", 1)]
 
 
-def test_a_database_outage_only_delays_a_submit(postgres, redis_url, tmp_path):
+def test_a_database_outage_only_delays_a_submit(redis_url, tmp_path):
     with Postgres() as database, Fleet(tmp_path, database.url, redis_url) as fleet, producer_on(redis_url) as app:
         worker = start_worker(fleet)
         database.stop()
@@ -133,7 +132,7 @@ def test_a_database_outage_only_delays_a_submit(postgres, redis_url, tmp_path):
 
 
 @pytest.mark.parametrize(("pool", "drain"), [("threads", 0.01), ("threads", 1), ("prefork", 1), ("solo", 1)])
-def test_a_stopping_worker_returns_a_submit_that_waits_for_the_database(postgres, redis_url, tmp_path, pool, drain):
+def test_a_stopping_worker_returns_a_submit_that_waits_for_the_database(redis_url, tmp_path, pool, drain):
     with Postgres() as database, Fleet(tmp_path, database.url, redis_url) as fleet, producer_on(redis_url) as app:
         worker = start_worker(fleet, pool, drain_seconds=drain)
         database.stop()
@@ -147,7 +146,7 @@ def test_a_stopping_worker_returns_a_submit_that_waits_for_the_database(postgres
 
 
 @pytest.mark.parametrize("pool", POOLS)
-def test_a_step_that_waits_for_the_database_does_not_keep_its_worker_from_stopping(postgres, redis_url, tmp_path, pool):
+def test_a_step_that_waits_for_the_database_does_not_keep_its_worker_from_stopping(redis_url, tmp_path, pool):
     with Postgres() as database, Fleet(tmp_path, database.url, redis_url) as fleet, producer_on(redis_url) as app:
         worker = start_worker(fleet, pool, drain_seconds=1)
         database.stop()
@@ -168,9 +167,8 @@ class RedisWithTls(Redis):
         return [*super().command(), "--tls-port", str(self.tls_port), *files]
 
 
-def test_rediss_works_and_checks_the_certificate(redis_server):
-    if not shutil.which("openssl"):
-        unavailable("openssl is not installed.")
+def test_rediss_works_and_checks_the_certificate():
+    needs("openssl")
     with RedisWithTls() as server:
         url = f"rediss://127.0.0.1:{server.tls_port}/0"
         trusting = embedded(

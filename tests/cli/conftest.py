@@ -1,6 +1,5 @@
 import os
 import signal
-import subprocess
 from typing import NamedTuple
 
 import pytest
@@ -10,6 +9,7 @@ from agent_workers.testing import embedded
 from agent_workers.transport.embedded_redis import fake_redis
 from tests.cli import agents
 from tests.cli.terminal import COMMAND
+from tests.support import forkserver
 
 
 class Ran(NamedTuple):
@@ -57,7 +57,7 @@ def cli_process():
     """For a command that gets as far as making a Celery worker, which takes over its process's logging."""
 
     def run(*arguments):
-        done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=90)
+        done = forkserver.run([*COMMAND, *arguments])
         return Ran(done.returncode, done.stdout, done.stderr)
 
     return run

@@ -3,11 +3,11 @@
 import os
 import pty
 import re
-import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
 
+from tests.support import forkserver
 from tests.support.waiting import wait_until
 
 COMMAND = [sys.executable, "-m", "agent_workers"]
@@ -54,12 +54,13 @@ class Terminal:
 def at_terminal(*arguments, **variables):
     ours, theirs = pty.openpty()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "40"} | variables
-    with subprocess.Popen([*COMMAND, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=env) as process:
-        os.close(theirs)
-        terminal = Terminal(process, ours)
-        try:
-            yield terminal
-        finally:
-            process.kill()
-            terminal.reader.join(30)
-            os.close(ours)
+    with os.fdopen(theirs) as device:
+        process = forkserver.start([*COMMAND, *arguments], input=device, output=device, env=env)
+    terminal = Terminal(process, ours)
+    try:
+        yield terminal
+    finally:
+        process.kill()
+        process.wait()
+        terminal.reader.join(30)
+        os.close(ours)

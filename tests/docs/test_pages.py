@@ -5,19 +5,20 @@ the files that define agents. Files named `test_*.py` are run by pytest.
 """
 
 import os
-import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from tests.docs.page import Page, all_pages
+from tests.support import forkserver
+from tests.support.fleet import Program
 from tests.support.mock_openai import mock_openai
-from tests.support.waiting import wait_until
 
 TESTED_ELSEWHERE: dict[str, str] = {"docs/http.md": "tests/gateway/test_serve.py"}
 """Pages whose code needs more than this set-up, such as "docs/x.md", each with the test file that runs it."""
 
+PRELOAD = forkserver.WORKERS_AND_OPENAI
 PAGES = all_pages()
 RUNNABLE = [page for page in PAGES if page.blocks and str(page) not in TESTED_ELSEWHERE]
 
@@ -60,23 +61,16 @@ def test_the_relative_links_of_a_page_resolve(page):
 
 
 def run_python(arguments, folder, environment):
-    command = [sys.executable, *arguments]
-    # pytest shows the output if this fails.
-    assert subprocess.call(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, timeout=90) == 0
+    forkserver.output_of([sys.executable, *arguments], cwd=folder, env=environment, preload=PRELOAD)
 
 
 @contextmanager
 def worker(modules, folder, environment):
     command = [sys.executable, "-m", "agent_workers", "worker", "--agents", ",".join(modules)]
-    log = folder / "worker.log"
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output) as process,
-    ):
-        try:
-            wait_until(lambda: process.poll() is not None or "ready" in log.read_text(), 60, "the worker to start")
-            assert process.poll() is None
-            yield
-        finally:
-            process.kill()
-            print(log.read_text())
+    program = Program(command, folder, "worker", environment, preload=PRELOAD)
+    try:
+        assert program.wait_for("ready").process.poll() is None
+        yield
+    finally:
+        program.kill()
+        print(program.output)

@@ -1,10 +1,10 @@
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support import forkserver
 from tests.support.mock_openai import mock_openai
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -17,6 +17,7 @@ def run_directly(tmp_path):
     def run(name, *arguments, typed=""):
         command = [sys.executable, EXAMPLES / name, *arguments]
         with mock_openai() as mock:
-            return subprocess.check_output(command, input=typed, text=True, cwd=tmp_path, env=os.environ | mock)
+            options = {"cwd": tmp_path, "env": os.environ | mock, "preload": forkserver.WORKERS_AND_OPENAI}
+            return forkserver.output_of(command, input=typed, **options)
 
     return run

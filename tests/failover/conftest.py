@@ -5,7 +5,7 @@ from tests.support.services import Postgres
 
 
 @pytest.fixture
-def primary(postgres):
-    """The test's own server. The shared one is asked for only to skip where none is installed."""
+def primary():
+    """The test's own server."""
     with Postgres() as server:
         yield server

@@ -8,9 +8,7 @@ import pytest
 from agent_core.support import postgres as connections
 from agent_workers import Unavailable
 from tests.control.rig import PATIENCE
-from tests.support.fixtures import unavailable
 from tests.support.pgbouncer import PgBouncer
-from tests.support.services import NotInstalled
 from tests.support.waiting import wait_until
 
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
@@ -50,23 +48,13 @@ def eventually(action):
     return wait_until(tried, PATIENCE, "the outage to end")[0]
 
 
-@contextmanager
-def pooler(postgres, **settings):
-    try:
-        server = PgBouncer(postgres, **settings)
-    except NotInstalled as error:
-        unavailable(str(error))
-    with server:
-        yield server
-
-
 @pytest.fixture(params=["direct", "pooled"])
 def route(request, postgres):
     """Turns a database's URL into the one by which the product reaches it."""
     if request.param == "direct":
         yield str
     else:
-        with pooler(postgres) as server:
+        with PgBouncer(postgres) as server:
             yield server.url_for
 
 

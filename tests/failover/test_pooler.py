@@ -12,9 +12,10 @@ from agent_workers import Unavailable
 from agent_workers.ledger.database import Ledger
 from agent_workers.testing import embedded
 from tests.control.rig import PATIENCE, race
-from tests.failover.postgres_faults import eventually, pooler
+from tests.failover.postgres_faults import eventually
 from tests.knowledge.fakes import WordEmbedder
 from tests.scenarios.scripts import add
+from tests.support.pgbouncer import PgBouncer
 
 LEFT_BEHIND = """
     SELECT name FROM pg_prepared_statements
@@ -25,7 +26,7 @@ LEFT_BEHIND = """
 
 
 def test_every_run_finishes_from_an_empty_database_and_nothing_is_left_on_a_backend(postgres, pgvector_url, redis_url):
-    with pooler(postgres, default_pool_size=3) as server:
+    with PgBouncer(postgres, default_pool_size=3) as server:
         url = server.url_for(pgvector_url)
         assert race(3, lambda _: Ledger(url).migrate()) == [None] * 3
 
@@ -55,7 +56,7 @@ def test_a_direct_connection_still_prepares_its_frequent_statements(postgres_url
 
 
 def test_the_poolers_own_error_is_an_outage(postgres, postgres_url):
-    with pooler(postgres, default_pool_size=1, query_wait_timeout=0.2) as server:
+    with PgBouncer(postgres, default_pool_size=1, query_wait_timeout=0.2) as server:
         ledger = Ledger(server.url_for(postgres_url))
         with ledger.transaction(), pytest.raises(Unavailable, match="query_wait_timeout"):
             ledger.fetch("SELECT 1", {})

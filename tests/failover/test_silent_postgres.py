@@ -17,8 +17,9 @@ from agent_workers.ledger import sweeps
 from agent_workers.ledger.database import Ledger
 from agent_workers.testing import embedded
 from tests.control.rig import PATIENCE, Hold, race
-from tests.failover.postgres_faults import OTHERS, clients, eventually, pooler, sql
+from tests.failover.postgres_faults import OTHERS, clients, eventually, sql
 from tests.support.fleet import Fleet
+from tests.support.pgbouncer import PgBouncer
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
@@ -124,7 +125,7 @@ def test_a_slow_statement_is_waited_for_and_does_not_excuse_a_silent_one(postgre
 
 def test_a_slow_statement_is_waited_for_when_it_leaves_no_connection_to_ask_by(postgres, postgres_url):
     sql(postgres_url, "CREATE ROLE lonely LOGIN CONNECTION LIMIT 1", "GRANT ALL ON SCHEMA public TO lonely")
-    with pooler(postgres, default_pool_size=1) as server:
+    with PgBouncer(postgres, default_pool_size=1) as server:
         urls = [postgres_url.replace("postgres@", "lonely@"), server.url_for(postgres_url)]
         ledgers = [Ledger(url) for url in urls]
         ledgers[0].migrate()
@@ -138,7 +139,7 @@ def test_a_worker_that_is_cut_off_altogether_still_ends_on_sigterm(tmp_path, pos
         fleet.set(database_url=f"{proxy.url}?connect_timeout=2")
         fleet.write("""
             from agent_core import Agent
-            from agent_core.storage import postgres
+            from agent_core.support import postgres
             from agent_core.testing import ScriptedModel
 
             postgres.SILENT_SECONDS = 1.5

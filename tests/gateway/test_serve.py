@@ -1,7 +1,6 @@
 """The `serve` command as a process, and the examples of docs/http.md against it."""
 
 import re
-import shutil
 import subprocess
 import sys
 
@@ -11,7 +10,7 @@ import pytest
 from agent_workers import SetupError
 from agent_workers.cli.serve import serve
 from tests.docs.page import ROOT, Page
-from tests.support.fixtures import unavailable
+from tests.support.fixtures import needs
 from tests.support.fleet import Fleet
 from tests.support.mock_openai import ANSWER, mock_openai
 
@@ -23,8 +22,7 @@ def block(language):
 
 
 def test_the_manuals_examples_each_make_a_run_and_sigterm_stops_the_gateway(tmp_path, postgres_url, redis_url):
-    if not (shutil.which("curl") and shutil.which("node")):
-        unavailable("The examples of docs/http.md need curl and node.")
+    needs("curl", "node")
     examples = [
         (["sh", "-ec", block("sh")], '"status":"COMPLETED"'),
         (["node", "--input-type=module", "--eval", block("js")], f"COMPLETED {ANSWER}\n"),

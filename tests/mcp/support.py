@@ -5,10 +5,12 @@ from pathlib import Path
 
 from agent_core import Agent
 from agent_core.testing import ScriptedModel, call
+from tests.support import forkserver
 from tests.support.services import Server
 
 SCRIPT = Path(__file__).with_name("server.py")
 COMMAND = shlex.join([sys.executable, str(SCRIPT)])
+SDK = ("mcp.server.mcpserver", "uvicorn")
 
 
 class HttpServer(Server):
@@ -19,6 +21,9 @@ class HttpServer(Server):
 
     def command(self):
         return [sys.executable, SCRIPT, "--port", str(self.port), self.protocol]
+
+    def launch(self, output):
+        return forkserver.start(self.command(), output=output, cwd=self.folder, preload=SDK)
 
     def answers(self):
         with socket.socket() as probe:

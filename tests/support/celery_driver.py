@@ -1,6 +1,6 @@
 """The scenarios' driver that runs an agent on a Celery worker."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import pytest
 from celery.signals import task_prerun
@@ -12,7 +12,8 @@ from agent_core.values.memories import DEFAULT_USER
 from agent_workers import Client, Settings
 from agent_workers.celery_app.app import create_node
 from agent_workers.errors import SetupError
-from agent_workers.registry import Registry
+from agent_workers.ledger import fleet
+from agent_workers.registry import DEFAULT_QUEUE, Registry
 from agent_workers.testing import embedded, worker_thread
 from agent_workers.transport.embedded_redis import fake_redis
 from agent_workers.transport.streams import reader
@@ -27,15 +28,19 @@ class Worker:
         self._settings = Settings(_env_file=None, **urls)
         self._node = create_node(self._settings, [Agent(name="idle", model=ScriptedModel())], owns_process=False)
         stack.enter_context(worker_thread(self._node, concurrency=16))
+        self._client = stack.enter_context(Client(settings=self._settings))
 
     def serving(self, agent):
         """A context manager that gives a client."""
         offered = Registry([agent], self._settings)
         if offered.all_queues != self._node.registry.all_queues:
             return embedded([agent])
+        offered.check_models()
         self._node.registry.agents.update(offered.agents)
-        self._node.open(self._node.name, self._node.queues)
-        return Client(settings=self._settings)
+        # A new client or `Node.open` would make a new engine, which compiles every statement again.
+        fleet.register(self._node.process.ledger, self._node.profiles(), DEFAULT_QUEUE)
+        self._client._backend.shared._profiles.clear()
+        return nullcontext(self._client)
 
 
 class Celery:

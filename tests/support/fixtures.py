@@ -1,6 +1,8 @@
-"""Real servers as pytest fixtures. Under xdist, each process starts its own."""
+"""Real servers as pytest fixtures, and the skips where one is missing. Under xdist, each process starts its own."""
 
 import os
+import shutil
+from collections import Counter
 
 import pytest
 
@@ -14,17 +16,42 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def _installed(server_class):
+def needs(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            unavailable(f"{program} is not installed.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test or fixture may make any server without first asking whether its program is there."""
     try:
-        return server_class()
+        return (yield)
     except NotInstalled as error:
-        unavailable(str(error))
+        reason = str(error)
+    unavailable(reason)
+
+
+pytest_runtest_setup = pytest_runtest_call
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    if config.option.reportchars == "a":  # It would list each skipped test. `-rs` still does.
+        config.option.reportchars = "fExX"
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Prints one line for each missing program."""
+    reasons = Counter(report.longrepr[-1] for report in terminalreporter.stats.get("skipped", ()))
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count} skipped: {reason.removeprefix('Skipped: ')}", yellow=True)
 
 
 @pytest.fixture(scope="session")
 def postgres():
     """Shared by many tests: one that stops or restarts a server makes its own `Postgres()`."""
-    with _installed(Postgres) as server:
+    with Postgres() as server:
         yield server
 
 
@@ -46,7 +73,7 @@ def pgvector_url(postgres):
 @pytest.fixture
 def redis_server():
     """The test's own, so it may be stopped and restarted."""
-    with _installed(Redis) as server:
+    with Redis() as server:
         yield server
 
 

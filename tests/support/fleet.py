@@ -2,14 +2,15 @@
 
 import contextlib
 import os
-import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from agent_workers import Client
+from tests.support import forkserver
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -18,12 +19,10 @@ ROOT = Path(__file__).parents[2]
 class Program:
     """A child process whose output is kept in a file."""
 
-    def __init__(self, command, folder, name, env):
+    def __init__(self, command, folder, name, env, preload=forkserver.WORKERS):
         self.name, self._log = name, folder / f"{name}.log"
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-            )
+            self.process = forkserver.start(command, output=log, cwd=folder, env=env, preload=preload)
 
     @property
     def output(self):
@@ -81,7 +80,12 @@ class Fleet(contextlib.ExitStack):
 
     def cli(self, *arguments, **options):
         command = [sys.executable, "-m", "agent_workers", *map(str, arguments)]
-        return subprocess.run(command, cwd=self.folder, env=self.env, capture_output=True, text=True, **options)
+        return forkserver.run(command, cwd=self.folder, env=self.env, **options)
+
+    def expire_leases(self, worker):
+        """Makes a dead worker's leases run out now. The others must have imported `tests.support.prompt_sweeper`."""
+        with psycopg.connect(self.database_url) as database:
+            database.execute("update aw_steps set due = 0 where status = 'running' and worker = %s", [worker.name])
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import ssl
 import threading
 from collections import Counter, defaultdict
 
@@ -16,11 +17,13 @@ from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, Settings
 from agent_workers.testing import embedded
 from agent_workers.ui.app import create_app
-from tests.support.fixtures import _installed
 from tests.support.services import Redis, free_port
 from tests.support.waiting import wait_until
 
 STORY = "Once upon a time\u2028there was a worker,\r\n\r\ndata: and it never lost a run. Fin \U0001f389"
+
+NO_TLS = {"verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
+"""For an httpx client of plain HTTP, which would otherwise spend a tenth of a second loading certificates."""
 
 gates = defaultdict(threading.Event)
 """By run id. The agent `held` waits at its run's."""
@@ -157,7 +160,7 @@ class Tenant:
 
     def http(self):
         headers = {"Authorization": f"Bearer {self.key}"}
-        session = httpx.Client(base_url=self._stack.gateway.url, headers=headers, timeout=60)
+        session = httpx.Client(base_url=self._stack.gateway.url, headers=headers, timeout=60, **NO_TLS)
         return self._stack.cleanup.enter_context(session)
 
 
@@ -180,7 +183,7 @@ def stack(postgres, tmp_path_factory):
     with contextlib.ExitStack() as cleanup:
         servers = {
             "database_url": cleanup.enter_context(postgres.scratch_database()),
-            "redis_url": cleanup.enter_context(_installed(Redis)).url,
+            "redis_url": cleanup.enter_context(Redis()).url,
         }
         cleanup.enter_context(embedded(example_agents(tmp_path_factory.mktemp("agents")), **servers))
         yield Stack(cleanup, servers)

@@ -1,6 +1,8 @@
 """Throwaway real servers on free loopback ports, for tests, chaos runs and benchmarks."""
 
+import atexit
 import contextlib
+import functools
 import os
 import pwd
 import random
@@ -73,12 +75,15 @@ class Server:
     def prepare(self):
         """Fill the folder, before the first start."""
 
+    def launch(self, output):
+        return subprocess.Popen(
+            self.command(), cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **self.run_as
+        )
+
     def start(self):
         name, log = type(self).__name__, self.folder / "server.log"
         with log.open("a") as output:
-            self.process = subprocess.Popen(
-                self.command(), cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **self.run_as
-            )
+            self.process = self.launch(output)
         wait_until(lambda: self.process.poll() is not None or self.answers(), 60, f"{name} to answer")
         if self.process.poll() is not None:
             raise RuntimeError(f"{name} did not start:\n{log.read_text()}")
@@ -128,9 +133,8 @@ class Postgres(Server):
     def prepare(self):
         if self.run_as:
             os.chown(self.folder, self.run_as["user"], self.run_as["group"])
-        initdb = [self.programs / "initdb", "-D", "data", "-U", "postgres", "-A", "trust"]
-        initdb += ["--encoding=UTF8", "--locale=C", "--no-sync"]
-        subprocess.run(initdb, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.run_as)
+        empty = _empty_cluster(self.programs)
+        subprocess.run(["cp", "-Rp", empty, "data"], cwd=self.folder, check=True, **self.run_as)
 
     def command(self):
         options = [f"--port={self.port}", "--listen_addresses=127.0.0.1", "--unix_socket_directories="]
@@ -161,6 +165,19 @@ class Postgres(Server):
     def _administer(self, statement):
         with psycopg.connect(self.url, autocommit=True) as database:
             database.execute(statement)
+
+
+@functools.cache
+def _empty_cluster(programs):
+    """A data folder that each server copies, since `initdb` takes over a second."""
+    folder, run_as, owner = Path(tempfile.mkdtemp()), _unprivileged(), os.getpid()
+    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder))  # not when a test's forked child exits
+    if run_as:
+        os.chown(folder, run_as["user"], run_as["group"])
+    initdb = [programs / "initdb", "-D", "data", "-U", "postgres", "-A", "trust"]
+    initdb += ["--encoding=UTF8", "--locale=C", "--no-sync"]
+    subprocess.run(initdb, cwd=folder, check=True, stdout=subprocess.DEVNULL, **run_as)
+    return folder / "data"
 
 
 def _unprivileged():

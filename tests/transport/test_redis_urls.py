@@ -1,6 +1,5 @@
 """One URL means the same to Celery and to our own client, and under `install` so do the app's settings."""
 
-import shutil
 import subprocess
 from contextlib import closing
 
@@ -20,7 +19,7 @@ from agent_workers.redis_url import parse_redis_url
 from agent_workers.testing import embedded
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.link import Link
-from tests.support.fixtures import _installed, unavailable
+from tests.support.fixtures import needs
 from tests.support.sentinel import Configured
 from tests.support.services import free_port
 
@@ -53,9 +52,8 @@ DEAD = free_port()
 
 @pytest.fixture(scope="module")
 def server():
-    if not shutil.which("openssl"):
-        unavailable("openssl is not installed.")
-    with _installed(Guarded) as started:
+    needs("openssl")
+    with Guarded() as started:
         yield started
 
 
@@ -208,7 +206,7 @@ def test_install_refuses_a_clusters_url():
 
 @pytest.mark.parametrize("db", [0, 1])
 def test_a_clusters_node_is_refused_by_worker_client_and_doctor(db, tmp_path):
-    with _installed(lambda: Configured("cluster-enabled yes", f"cluster-port {free_port()}")) as node:
+    with Configured("cluster-enabled yes", f"cluster-port {free_port()}") as node:
         urls = {"database_url": f"sqlite:///{tmp_path}/ledger.db", "redis_url": f"redis://127.0.0.1:{node.port}/{db}"}
         with pytest.raises(SetupError, match="Redis Cluster isn't supported"), embedded(AGENT, **urls):
             pass

@@ -16,7 +16,6 @@ from agent_workers.transport.broker import Broker
 from agent_workers.transport.counts import totals
 from agent_workers.transport.streams.hub import Hub, Watch
 from tests.celery.support import CELERY, PATIENCE, WORKER, ask
-from tests.support.fixtures import _installed
 from tests.support.fleet import Fleet
 from tests.support.sentinel import MASTER_NAME, Sentinel
 from tests.support.services import free_port
@@ -60,7 +59,7 @@ OPTIONS = {"master_name": MASTER_NAME, "sentinel_kwargs": {"password": "hush&2"}
 
 @pytest.fixture
 def sentinel():
-    with _installed(lambda: Sentinel(password="hush@1", sentinel_password="hush&2", down_after=2)) as started:
+    with Sentinel(password="hush@1", sentinel_password="hush&2", down_after=2) as started:
         yield started
 
 

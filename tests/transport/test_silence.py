@@ -37,9 +37,10 @@ AGENTS = """
 THEIR_APP = """
     from celery import Celery
 
-    from agent_workers import install, redis_link
+    from agent_workers import install
+    from agent_workers.transport import link
 
-    redis_link.TIMEOUTS["socket_timeout"] = 1  # the app's own sockets have none
+    link.TIMEOUTS["socket_timeout"] = 1  # the app's own sockets have none
     app = Celery("theirs", broker="{url}", backend="{url}")
     install(app, "agents")
 """

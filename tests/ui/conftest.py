@@ -10,6 +10,7 @@ from agent_workers.settings import Settings
 from agent_workers.testing import embedded
 from agent_workers.transport.embedded_redis import fake_redis
 from agent_workers.ui.app import create_app
+from tests.support.gateway import NO_TLS
 from tests.ui.agents import AGENTS, released
 from tests.ui.support import serving
 
@@ -42,6 +43,6 @@ def client(site, tenant):
 @pytest.fixture
 def http(site, tenant):
     """Signed in."""
-    with httpx.Client(base_url=site.url, follow_redirects=True, trust_env=False, timeout=60) as http:
+    with httpx.Client(base_url=site.url, follow_redirects=True, trust_env=False, timeout=60, **NO_TLS) as http:
         http.post("/ui/sign-in", data={"key": tenant.key}).raise_for_status()
         yield http

@@ -9,8 +9,6 @@ from agent_core import RunStatus
 from agent_workers.ledger import reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.tables import journal
-from tests.support.fixtures import unavailable
-from tests.support.services import NotInstalled
 from tests.ui.agents import MARKUP, released
 from tests.ui.support import chromium, serving
 
@@ -19,11 +17,8 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    try:
-        with chromium() as started:
-            yield started
-    except NotInstalled as error:
-        unavailable(str(error))
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture

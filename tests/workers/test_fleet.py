@@ -9,13 +9,17 @@ from agent_workers import RunStatus
 from tests.support.waiting import wait_until
 from tests.workers.fleet_agents import logged
 
-AGENTS = "tests.workers.fleet_agents"
+AGENTS = """
+    import tests.support.prompt_sweeper
+    from tests.workers.fleet_agents import AGENTS
+"""
 
 
 @pytest.fixture(autouse=True)
 def lease_that_outlasts_a_stall(fleet):
     """These tests count executions, and a live worker that lost its lease would add one."""
-    fleet.set(lease_seconds=7)
+    fleet.set(lease_seconds=600)
+    fleet.write(AGENTS)
 
 
 def times_done(fleet):
@@ -24,7 +28,9 @@ def times_done(fleet):
 
 def kill_whoever_hangs(fleet, workers):
     pid = wait_until(lambda: next((int(pid) for word, pid in logged(fleet.folder) if word == "hang"), None))
-    next(worker for worker in workers if worker.process.pid == pid).kill()
+    victim = next(worker for worker in workers if worker.process.pid == pid)
+    victim.kill()
+    fleet.expire_leases(victim)
 
 
 def stored_bytes(fleet):
@@ -35,7 +41,7 @@ def stored_bytes(fleet):
 
 
 def test_eight_calls_of_one_reply_overlap_on_two_workers_and_a_long_chain_grows_linearly(fleet):
-    fleet.workers("a", "b", options=["--concurrency", "4"], agents=AGENTS)
+    fleet.workers("a", "b", options=["--concurrency", "4"])
     run = fleet.client.submit("eight", "Meet")
     assert run.result(60).content == "All met"
     assert Counter(step.worker for step in run.steps() if step.kind == "tool") == {"a": 4, "b": 4}
@@ -49,7 +55,7 @@ def test_eight_calls_of_one_reply_overlap_on_two_workers_and_a_long_chain_grows_
 
 
 def test_one_slot_serves_others_during_a_backoff_and_finishes_a_deep_team(fleet):
-    fleet.worker("only", "--concurrency", "1", agents=AGENTS)
+    fleet.worker("only", "--concurrency", "1")
     waiting = fleet.client.submit("throttled", "Hi")
     wait_until(lambda: any(step.status == "delayed" for step in waiting.steps()))
 
@@ -61,7 +67,7 @@ def test_one_slot_serves_others_during_a_backoff_and_finishes_a_deep_team(fleet)
 @pytest.mark.parametrize("local_handoff", [False, True])
 def test_after_kill_9_the_run_finishes_elsewhere_and_no_committed_step_repeats(fleet, local_handoff):
     fleet.set(local_handoff=local_handoff)
-    workers = fleet.workers("a", "b", agents=AGENTS)
+    workers = fleet.workers("a", "b")
     run = fleet.client.submit("crash", "Go")
     kill_whoever_hangs(fleet, workers)
 
@@ -71,7 +77,7 @@ def test_after_kill_9_the_run_finishes_elsewhere_and_no_committed_step_repeats(f
 
 
 def test_a_worker_killed_inside_a_member_repeats_nothing_of_the_leader_or_the_other_member(fleet):
-    workers = fleet.workers("a", "b", agents=AGENTS)
+    workers = fleet.workers("a", "b")
     run = fleet.client.submit("leader", "Go")
     wait_until(lambda: any(step.name == "quick" and step.status == "completed" for step in run.steps()))
     kill_whoever_hangs(fleet, workers)
@@ -83,7 +89,7 @@ def test_a_worker_killed_inside_a_member_repeats_nothing_of_the_leader_or_the_ot
 
 
 def test_a_paused_run_holds_nothing_and_survives_a_restart_of_workers_and_redis(fleet, redis_server):
-    worker = fleet.worker("before", agents=AGENTS)
+    worker = fleet.worker("before")
     run = fleet.client.submit("refunds", "Refund me")
     paused = run.result(60)
     assert {step.status for step in run.steps()} == {"completed"}
@@ -92,7 +98,7 @@ def test_a_paused_run_holds_nothing_and_survives_a_restart_of_workers_and_redis(
 
     paused.tools[0].confirmed = True
     run.resume(paused.tools)
-    fleet.worker("after", agents=AGENTS)
+    fleet.worker("after")
     assert run.result(60).content == "Refunded"
     assert times_done(fleet) == {"refund": 1}
     assert [event.event for event in run.events()].count("RunPaused") == 1

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 import pytest
@@ -8,6 +7,8 @@ from alembic.migration import MigrationContext
 
 from agent_workers.ledger.database import VERSION_TABLE, Ledger
 from agent_workers.ledger.tables import metadata
+from tests.control.rig import race
+from tests.support import forkserver
 
 FIRST_USE = """
 import sys
@@ -25,8 +26,7 @@ def url(request, tmp_path):
 
 def test_processes_that_start_at_once_make_the_tables_that_the_code_describes(url, redis_url):
     command = [sys.executable, "-c", FIRST_USE, url, redis_url]
-    starters = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
-    assert [starter.communicate()[0] for starter in starters] == ["[] []\n"] * 3
+    assert race(3, lambda _: forkserver.output_of(command)) == ["[] []\n"] * 3
 
     ledger = Ledger(url)
     ours = {"include_name": lambda name, kind, _: kind != "table" or name in metadata.tables}
