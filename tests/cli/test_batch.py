@@ -161,16 +161,16 @@ import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
-from agent_workers.cli.batch.book import Book
+from agent_workers.cli.batch.results import ResultFile
 
 text = "x" * 500
 tracemalloc.start()
-with closing(Book("echo", Path("out.jsonl"))) as book:
+with closing(ResultFile("echo", Path("out.jsonl"))) as result_file:
     for number in range(1, 10_001):
-        book.add(number, {"message": text})
-    for line in book.unanswered():
-        book.record(line, {"status": "COMPLETED", "content": text})
-    book.rewrite()
+        result_file.add(number, {"message": text})
+    for line in result_file.unanswered():
+        result_file.record(line, {"status": "COMPLETED", "content": text})
+    result_file.rewrite()
 print(tracemalloc.get_traced_memory()[1])
 """
 

@@ -3,7 +3,7 @@ import json
 import signal
 
 from agent_core import RunEvent, RunResponseEvent, RunStatus
-from agent_workers.cli.narration import RunText, narrate
+from agent_workers.cli.shared.narration import RunText, narrate
 from tests.cli import agents
 from tests.cli.terminal import at_terminal
 

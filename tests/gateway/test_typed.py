@@ -3,7 +3,7 @@ from typing import Literal, Optional
 import pytest
 
 from agent_core import UserInputField
-from agent_workers.gateway.typed import value_of
+from agent_workers.gateway.user_input import value_of
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from agent_core import Agent
 from agent_core.testing import ScriptedModel
 from agent_workers import Client
 from agent_workers.cli import create_app
-from agent_workers.cli.checkup import LOWEST
+from agent_workers.cli.doctor.checks import OLDEST_VERSIONS
 from agent_workers.ledger.database import Ledger
 from agent_workers.testing import embedded
 from agent_workers.transport.embedded_redis import fake_redis
@@ -104,8 +104,8 @@ def test_a_redis_that_drops_keys_or_is_full_is_pointed_out(urls):
 
 
 def test_servers_that_are_too_old_fail_with_the_version_that_is_needed(urls, monkeypatch, tmp_path):
-    for product in LOWEST:
-        monkeypatch.setitem(LOWEST, product, (99, 1))
+    for product in OLDEST_VERSIONS:
+        monkeypatch.setitem(OLDEST_VERSIONS, product, (99, 1))
     needed = r"It is {} \d+[.\d]+ Upgrade to 99\.1 or later\."
     assert re.fullmatch(f"redis: {needed}\ndatabase: {needed}".format("Redis", "PostgreSQL"), told("fail"))
     assert re.search(needed.format("SQLite"), told("fail", AGENT_WORKERS_DATABASE_URL=f"sqlite:///{tmp_path}/l.db"))
@@ -118,7 +118,7 @@ def test_the_embedded_servers_are_new_enough(tmp_path):
 
 def test_the_manual_states_the_lowest_versions():
     manual = (ROOT / "docs/operations.md").read_text()
-    for product, version in LOWEST.items():
+    for product, version in OLDEST_VERSIONS.items():
         assert f"| {product} | {'.'.join(map(str, version))} |" in manual
 
 

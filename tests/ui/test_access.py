@@ -41,8 +41,8 @@ def test_the_cookie_holds_no_key_and_is_no_use_to_the_api(http, tenant):
     cookie = http.post("/ui/sign-in", data={"key": f" {tenant.key}\n"}, follow_redirects=False).headers["set-cookie"]
     assert tenant.key not in cookie
     assert {"HttpOnly", "SameSite=lax", "Path=/ui"} <= set(cookie.split("; "))
-    (ticket,) = http.cookies.values()
-    assert http.get("/v1/runs", headers={"Authorization": f"Bearer {ticket}"}).status_code == 401
+    (cookie_value,) = http.cookies.values()
+    assert http.get("/v1/runs", headers={"Authorization": f"Bearer {cookie_value}"}).status_code == 401
 
 
 def test_any_replica_takes_the_cookie_until_its_key_is_taken_away(http, tenant, replica):
@@ -56,8 +56,8 @@ def test_a_cookie_expires_and_cannot_be_prolonged(http, tenant):
     (name,) = http.cookies
     expiry, signature = http.cookies[name].split(".")
     http.cookies.clear()
-    for ticket in (f"{int(expiry) + 1}.{signature}", signin._ticket(tenant.key, "1000"), "nonsense"):
-        assert http.get("/ui", headers={"Cookie": f"{name}={ticket}"}, follow_redirects=False).status_code == 303
+    for cookie_value in (f"{int(expiry) + 1}.{signature}", signin._signed_cookie(tenant.key, "1000"), "nonsense"):
+        assert http.get("/ui", headers={"Cookie": f"{name}={cookie_value}"}, follow_redirects=False).status_code == 303
 
 
 def test_signing_out_ends_the_visit(http):

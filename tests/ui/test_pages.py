@@ -24,7 +24,7 @@ def answers(run, **by_tool):
     form = {"run": run.run_id}
     for tool in run.result().tools:
         if tool.is_paused:
-            name = formats.handle(tool.tool_call_id)
+            name = formats.short_hash(tool.tool_call_id)
             form |= {name: ""} | {f"{name}.{field}": value for field, value in by_tool[tool.tool_name].items()}
     return form
 

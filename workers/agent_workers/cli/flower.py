@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from agent_workers.cli.dev_file import load_settings
+from agent_workers.cli.shared.dev_file import load_settings
 
 
 def flower(

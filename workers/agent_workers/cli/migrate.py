@@ -7,7 +7,7 @@ from contextlib import closing
 import typer
 
 from agent_core.support.terminal import printable
-from agent_workers.cli.dev_file import load_settings
+from agent_workers.cli.shared.dev_file import load_settings
 
 
 def migrate() -> None:

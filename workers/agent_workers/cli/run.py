@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from agent_workers.cli.options import AgentName, Tenant, connect
 from agent_workers.cli.shared.fleet_check import check_fleet
 from agent_workers.cli.shared.following import follow
+from agent_workers.cli.shared.options import AgentName, Tenant, connect
 from agent_workers.cli.shared.output import remark, say
 from agent_workers.client.request import RunRequest
 

@@ -15,8 +15,8 @@ from agent_core import Conflict, RunStatus, ToolExecution
 from agent_core.support.keywords import shows_keywords
 from agent_core.values.request import RunInput
 from agent_core.values.response import as_text
-from agent_workers.cli.options import AsJson, RunId, Tenant, connect
 from agent_workers.cli.shared.following import follow
+from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect
 from agent_workers.cli.shared.output import one_line, out, remark, runs_command, say, say_json
 from agent_workers.cli.shared.pauses import decide, describe_pause, empty_fields, fill
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing

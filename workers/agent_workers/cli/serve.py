@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from agent_workers.cli.dev_file import load_settings
+from agent_workers.cli.shared.dev_file import load_settings
 from agent_workers.errors import SetupError
 from agent_workers.settings import PREFIX
 

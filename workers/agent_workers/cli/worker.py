@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 import typer
 
 from agent_core.support.terminal import printable
-from agent_workers.cli.dev_file import load_settings
-from agent_workers.cli.options import Agents
+from agent_workers.cli.shared.dev_file import load_settings
+from agent_workers.cli.shared.options import Agents
 
 READY = " is ready with "
 """In the line that a worker prints once it takes work."""

@@ -8,7 +8,7 @@ from typing import Any
 from agent_core import ToolExecution
 from agent_core.values.executions import UserInputField
 from agent_core.values.state import RunState
-from agent_workers.gateway import typed
+from agent_workers.gateway import user_input
 from agent_workers.ui import formats
 
 
@@ -22,7 +22,7 @@ class InputBox:
 
     @property
     def hint(self) -> str:
-        return typed.hint(self.field)
+        return user_input.hint(self.field)
 
     @property
     def shown(self) -> str:
@@ -33,7 +33,7 @@ class InputBox:
         """The value that the posted text stands for. Unchanged text keeps the exact value that the model gave."""
         if text == self.shown:
             return self.field.value
-        return typed.value_of(self.field, text) if text.strip() else None
+        return user_input.value_of(self.field, text) if text.strip() else None
 
 
 @dataclass

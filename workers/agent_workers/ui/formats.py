@@ -35,8 +35,6 @@ def short_hash(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
-handle = short_hash
-
 FILTERS: dict[str, Callable[..., str]] = {
     each.__name__: each for each in (duration, ago, utc, counted, text, short_hash)
 }

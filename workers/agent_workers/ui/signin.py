@@ -49,7 +49,7 @@ def sign_in(request: Request, form: PostedForm) -> Response:
     if request.app.state.keys.tenant(key) is None:
         return render(request, "signin.html", 403, next=wanted, wrong=True)
     response = redirect(wanted if wanted.startswith(link(request)) and ".." not in wanted else link(request))
-    cookie = _ticket(key, str(int(time.time()) + _COOKIE_SECONDS))
+    cookie = _signed_cookie(key, str(int(time.time()) + _COOKIE_SECONDS))
     # SameSite=Lax rather than Strict, so that a link from another site, such as an alert's, opens its run signed in.
     response.set_cookie(
         _COOKIE, cookie, _COOKIE_SECONDS, path=link(request), secure=_is_https(request), httponly=True, samesite="lax"
@@ -64,7 +64,7 @@ def sign_out(request: Request) -> Response:
     return response
 
 
-def _ticket(key: str, expiry: str) -> str:
+def _signed_cookie(key: str, expiry: str) -> str:
     return f"{expiry}.{hmac.digest(key.encode(), f'runs page until {expiry}'.encode(), 'sha256').hex()}"
 
 
@@ -74,7 +74,7 @@ def _signing_key(backend: DirectBackend, cookie: str) -> str | None:
     for secrets in backend.settings.api_keys.values():
         for secret in secrets if isinstance(secrets, list) else [secrets]:
             key = secret.get_secret_value().strip()
-            if hmac.compare_digest(_ticket(key, expiry).encode(), cookie.encode()):
+            if hmac.compare_digest(_signed_cookie(key, expiry).encode(), cookie.encode()):
                 return key if int(expiry) > time.time() else None
     return None
 

@@ -20,11 +20,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from agent_core import AgentError, Conflict, RunStatus, UnknownRun
 from agent_core.values.failure import Failure
-from agent_workers.cli.batch.book import Book, Result
 from agent_workers.cli.batch.lines import Line, numbered_lines, parse, request_of
-from agent_workers.cli.options import AgentName, Tenant, connect
+from agent_workers.cli.batch.results import Result, ResultFile
 from agent_workers.cli.shared.fleet_check import check_fleet
 from agent_workers.cli.shared.following import PAUSED_EXIT
+from agent_workers.cli.shared.options import AgentName, Tenant, connect
 from agent_workers.cli.shared.output import err, remark, say
 from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.client.direct import DirectBackend
@@ -55,15 +55,15 @@ def batch(
     treat_signals_as_ctrl_c()
     _check_output(file, output)
     output_path = output.resolve()
-    with connect(tenant) as backend, closing(Book(agent, output_path)) as book:
+    with connect(tenant) as backend, closing(ResultFile(agent, output_path)) as result_file:
         check_fleet(backend, agent)
-        total = _read_input(backend, agent, file, book)
+        total = _read_input(backend, agent, file, result_file)
         try:
-            book.read_earlier_answers()
+            result_file.read_earlier_answers()
         except ValueError as error:
             raise BadBatch(f"{output} is left as it is, since {error}. Choose another --output.") from None
-        book.rewrite()
-        tally = _Tally(book.results())
+        result_file.rewrite()
+        tally = _Tally(result_file.results())
         if earlier := tally.lines:
             remark(f"{output} has {earlier:,} of {counted(total, 'answer')} already.", "dim")
 
@@ -72,14 +72,14 @@ def batch(
         try:
             with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
                 bar = progress.add_task("", total=total, completed=earlier)
-                for line, outcome in runner.outcomes(book.unanswered()):
-                    book.record(line, outcome)
+                for line, outcome in runner.outcomes(result_file.unanswered()):
+                    result_file.record(line, outcome)
                     tally.add(outcome | {"line": line.number})
                     progress.update(bar, advance=1, description=str(tally))
         except (KeyboardInterrupt, Unavailable):
             remark(f"Stopped after {tally.lines:,} of {total:,} lines. The same command goes on from here.", "yellow")
             raise
-        book.rewrite()
+        result_file.rewrite()
     say(f"{tally}. Results are in {output}.")
     raise typer.Exit(tally.advise())
 
@@ -91,14 +91,14 @@ def _check_output(file: Path, output: Path) -> None:
         raise BadBatch(f"Can't write {output}: its folder is missing or read-only.")
 
 
-def _read_input(backend: DirectBackend, agent: str, file: Path, book: Book) -> int:
+def _read_input(backend: DirectBackend, agent: str, file: Path, result_file: ResultFile) -> int:
     """Checks every line as `submit` would, before any is submitted. Returns the number of lines."""
     total = number = 0
     try:
         for number, text in numbered_lines(file):
             fields = parse(text)
             backend.check(agent, request_of(fields))
-            book.add(number, fields)
+            result_file.add(number, fields)
             total += 1
     except Unavailable:
         raise

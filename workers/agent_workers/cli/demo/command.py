@@ -16,8 +16,8 @@ from rich.text import Text
 from agent_core import OpenAIChat
 from agent_core.local.printing import LastScreenful
 from agent_core.support.terminal import printable
-from agent_workers.cli.narration import RunText, narrate
 from agent_workers.cli.shared.children import server_variables, start
+from agent_workers.cli.shared.narration import RunText, narrate
 from agent_workers.cli.shared.output import one_line, out, say
 from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.cli.shared.tree import TreeDrawing

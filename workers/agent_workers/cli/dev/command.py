@@ -13,10 +13,10 @@ import typer
 from rich.text import Text
 
 from agent_workers.child import LOOPBACK, free_port
-from agent_workers.cli import dev_file
 from agent_workers.cli.dev.supervisor import Supervisor
-from agent_workers.cli.options import Agents
+from agent_workers.cli.shared import dev_file
 from agent_workers.cli.shared.children import server_variables
+from agent_workers.cli.shared.options import Agents
 from agent_workers.cli.shared.output import one_line, out, say
 from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.errors import SetupError

@@ -16,7 +16,7 @@ def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Check the settings, servers, workers, queues and models. It changes nothing, and exits with 1 on a failure."""
-    from agent_workers.cli.checkup import run_checks
+    from agent_workers.cli.doctor.checks import run_checks
 
     findings = []
     for finding in run_checks(agents, ask_model=ask_model):

@@ -8,7 +8,7 @@ from contextlib import suppress
 import typer
 
 from agent_core import Conflict, RunStatus
-from agent_workers.cli.narration import RunText, narrate
+from agent_workers.cli.shared.narration import RunText, narrate
 from agent_workers.cli.shared.output import remark, runs_command
 from agent_workers.cli.shared.pauses import ask, describe_pause
 from agent_workers.client.direct import DirectBackend

@@ -10,7 +10,7 @@ import typer
 
 from agent_core import ToolExecution, UserInputField
 from agent_workers.cli.shared.output import one_line, remark
-from agent_workers.gateway import typed
+from agent_workers.gateway import user_input
 
 
 def describe_pause(tool: ToolExecution) -> str:
@@ -34,7 +34,7 @@ def decide(tool: ToolExecution, confirmed: bool, note: str | None = None) -> Non
 
 def fill(field: UserInputField, text: str) -> None:
     try:
-        field.value = typed.value_of(field, text)
+        field.value = user_input.value_of(field, text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 

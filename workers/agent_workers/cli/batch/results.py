@@ -18,7 +18,7 @@ Result = dict[str, Any]
 _RESULT_START = '{"line":'
 
 
-class Book:
+class ResultFile:
     """Keeps the output file, which is the batch's only lasting record, with the help of a temporary index."""
 
     def __init__(self, agent: str, output: Path) -> None:

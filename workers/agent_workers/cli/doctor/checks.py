@@ -17,7 +17,7 @@ from agent_core import Message, Model, RunStatus
 from agent_core.errors import AgentError
 from agent_core.models.base import ModelRequest
 from agent_core.support.concurrency import on_loop
-from agent_workers.cli.dev_file import load_settings
+from agent_workers.cli.shared.dev_file import load_settings
 from agent_workers.gateway.auth import Keys
 from agent_workers.ledger import fleet, stats
 from agent_workers.ledger.database import Ledger
@@ -29,7 +29,7 @@ from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker import traces
 from agent_workers.worker.webhooks import signer
 
-LOWEST = {"Redis": (6, 2), "PostgreSQL": (10,), "SQLite": (3, 35)}
+OLDEST_VERSIONS = {"Redis": (6, 2), "PostgreSQL": (10,), "SQLite": (3, 35)}
 """The oldest versions that work. We need Redis 6.2 for GETDEL and ZRANGE's BYSCORE, and SQLite 3.35 for RETURNING.
 PostgreSQL 10 is the oldest that was tested."""
 
@@ -132,8 +132,8 @@ def _database(settings: Settings) -> Iterator[Finding]:
 
 
 def _version(subject: str, product: str, version: tuple[int, ...]) -> Iterator[Finding]:
-    if version < LOWEST[product]:
-        found, needed = (".".join(map(str, each)) for each in (version, LOWEST[product]))
+    if version < OLDEST_VERSIONS[product]:
+        found, needed = (".".join(map(str, each)) for each in (version, OLDEST_VERSIONS[product]))
         yield Finding("fail", subject, f"It is {product} {found}. Upgrade to {needed} or later.")
 
 

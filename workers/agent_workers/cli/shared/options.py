@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from agent_workers.cli.dev_file import load_settings
+from agent_workers.cli.shared.dev_file import load_settings
 from agent_workers.client.direct import DirectBackend
 
 AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")]
