@@ -25,7 +25,7 @@ from kombu.exceptions import OperationalError
 from agent_workers import Settings, celery_app
 from agent_workers.celery_app import internals, subclasses
 from agent_workers.celery_app.app import create_node
-from agent_workers.celery_app.requests import SUBMIT_TASK, DiscreetRequest, SubmitRequest, is_submit_in_progress
+from agent_workers.celery_app.requests import SUBMIT_TASK, RedactedRequest, SubmitRequest, is_submit_in_progress
 from agent_workers.celery_app.subclasses import Backend, Consumer, EmbeddedPool, Transport, Worker
 from agent_workers.transport.celery_formats import RUN_TASK, task_message
 from agent_workers.transport.link import connections_of
@@ -54,10 +54,10 @@ OVERRIDES = [
     (Worker, "on_before_init", "quiet, **kwargs", WORKER + "__init__"),
     (Worker, "setup_defaults", "concurrency, ..., pool, ..., pool_cls, ...", WORKER + "__init__"),
     (EmbeddedPool, "task_join_will_block", None, "celery.worker.components:Pool.create"),
-    (DiscreetRequest, "info", "safe", "celery.worker.control:active"),
-    (DiscreetRequest, "terminate", "pool, signal", "celery.worker.control:_revoke"),
-    (DiscreetRequest, "on_failure", "exc_info, ...", REQUEST + "create_request_cls"),
-    (DiscreetRequest, "send_event", "type, **fields", REQUEST + "Request.on_accepted"),
+    (RedactedRequest, "info", "safe", "celery.worker.control:active"),
+    (RedactedRequest, "terminate", "pool, signal", "celery.worker.control:_revoke"),
+    (RedactedRequest, "on_failure", "exc_info, ...", REQUEST + "create_request_cls"),
+    (RedactedRequest, "send_event", "type, **fields", REQUEST + "Request.on_accepted"),
 ]
 
 
@@ -106,7 +106,7 @@ def test_what_we_override_has_the_same_parameters_and_is_still_used(cls, name, e
 
 def test_the_table_lists_every_override():
     classes = [each for each in vars(subclasses).values() if inspect.isclass(each)]
-    ours = [each for each in classes if each.__module__ == subclasses.__name__] + [DiscreetRequest]
+    ours = [each for each in classes if each.__module__ == subclasses.__name__] + [RedactedRequest]
     assert {(cls, name) for cls in ours for name in overrides(cls)} == {(cls, name) for cls, name, *_ in OVERRIDES}
 
 

@@ -25,7 +25,7 @@ _START_SECONDS = 180
 
 
 class Child:
-    """It has a session of its own, so Ctrl-C reaches only the parent, which stops its children in order."""
+    """The child gets its own session, so Ctrl-C reaches only the parent, which then stops its children in order."""
 
     def __init__(
         self, name: str, command: Sequence[str], env: Mapping[str, str] | None = None, folder: Path | None = None
@@ -51,11 +51,11 @@ class Child:
         return self._process.poll()
 
     def take_lines(self) -> list[str]:
-        """What it has printed since the last call."""
+        """The lines that the child has printed since the last call."""
         return [self._lines.popleft() for _ in range(len(self._lines))]
 
     def wait_for_line(self, text: str) -> str:
-        """Gives the first line that holds the text. Raises with the child's last words if it ends first."""
+        """Returns the first line that contains the text. If the child exits first, raises with its last line."""
         deadline = time.monotonic() + _START_SECONDS
         while not (found := [line for line in self._lines.copy() if text in line]):
             if self.exit_code is not None:
@@ -75,7 +75,7 @@ class Child:
             self._process.wait(seconds)
 
     def close(self) -> None:
-        """Kills it, with whatever it started."""
+        """Kills the child, and every process that it started."""
         assert self._process.stdin
         if not self._process.stdin.closed:
             with suppress(ProcessLookupError, PermissionError):
@@ -99,6 +99,6 @@ class Child:
 
 
 def free_port(wanted: int = 0) -> int:
-    """Raises OSError if the one that is wanted is taken. 0 asks for any."""
+    """Returns `wanted` if that port is free, and raises `OSError` if not. For 0, returns any free port."""
     with socket.create_server((LOOPBACK, wanted)) as probe:
         return int(probe.getsockname()[1])

@@ -28,13 +28,13 @@ class SessionBusy(Conflict):
 
 
 class Unreadable(Conflict):
-    """What is stored of a run was written by a later release, or is damaged."""
+    """A run's stored data was written by a later release, or is damaged."""
 
     code = "unreadable"
 
 
 class WorkerLost(AgentError):
-    """A step took too many workers with it, or no worker has had the agent for an hour."""
+    """Too many workers died while running one step, or no worker has had the agent for an hour."""
 
     code = "worker_lost"
 

@@ -13,7 +13,7 @@ FIRST_KINDS = frozenset(
     RunCompleted RunPaused RunError RunCancelled
     """.split()  # noqa: SIM905
 )
-"""Those that clients of 0.1.0 know. They raise on any other, so this list never grows."""
+"""The kinds that clients of release 0.1.0 know. They raise on any other kind, so this list never grows."""
 
 _OUR_KINDS = frozenset(RunEvent)
 

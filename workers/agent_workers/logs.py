@@ -1,6 +1,6 @@
 """Log lines that name their run, step and worker, as text or as JSON.
 
-The formatters read the step from the context of whoever logs, so the lines of tools and libraries name it too.
+The formatters read the step from a context variable, so the lines that tools and libraries log name it too.
 """
 
 from __future__ import annotations
@@ -39,8 +39,8 @@ class _Step(Protocol):
 
 _step: ContextVar[_Step | None] = ContextVar("step", default=None)
 
-_TALKATIVE = ("celery", "kombu", "httpx", "httpcore", "openai", "alembic")
-"""Below WARNING these log every task or request, some with its address or body."""
+_VERBOSE_LIBRARIES = ("celery", "kombu", "httpx", "httpcore", "openai", "alembic")
+"""Below WARNING, these libraries log every task or request, some with its address or body."""
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
@@ -56,7 +56,7 @@ def for_step(step: _Step) -> Iterator[None]:
 
 class _StepFormatter(logging.Formatter):
     def __init__(self, worker: str | None = None) -> None:
-        """`worker` is for lines that belong to no step."""
+        """`worker` is the name to show in lines that belong to no step."""
         super().__init__()
         self._worker = worker
 
@@ -78,7 +78,7 @@ class TextFormatter(_StepFormatter):
     def format(self, record: logging.LogRecord) -> str:
         context = [f"{name}={value}" for name, value in self.context().items()]
         line = " ".join([*self.heading(record).values(), *context]) + f": {super().format(record)}"
-        return printable(line).replace("\n", "\n    ")  # so that no text can pass for a line of its own
+        return printable(line).replace("\n", "\n    ")  # indented, so that logged text can't forge a log line
 
 
 class JsonFormatter(_StepFormatter):
@@ -90,7 +90,7 @@ class JsonFormatter(_StepFormatter):
             line["exception"] = self.formatException(record.exc_info)
         if record.stack_info:
             line["stack"] = record.stack_info
-        if not record.name.startswith("celery"):  # its extras hold the task's arguments
+        if not record.name.startswith("celery"):  # Celery's extras hold the task's arguments
             line |= {name: _plain(value) for name, value in vars(record).items() if name not in {*_NOT_EXTRA, *line}}
         return json.dumps(line)
 
@@ -103,7 +103,10 @@ def _plain(value: object) -> object:
 
 
 def configure(settings: Settings, worker: str | None = None) -> None:
-    """For a process that is ours alone. Handlers that it has already, such as Celery's, keep their destination."""
+    """Sets the format and level of logging. Call it only in a process that runs nothing of the user's own.
+
+    Existing handlers, such as Celery's, keep their destinations.
+    """
     root = logging.getLogger()
     if not root.handlers:
         root.addHandler(logging.StreamHandler())
@@ -112,7 +115,7 @@ def configure(settings: Settings, worker: str | None = None) -> None:
         for handler in logger.handlers:
             handler.setFormatter(formatter)
     if settings.log_level:
-        for library in map(logging.getLogger, _TALKATIVE):
+        for library in map(logging.getLogger, _VERBOSE_LIBRARIES):
             library.setLevel(library.getEffectiveLevel())
         for logger in (root, logging.getLogger("celery.task")):
             logger.setLevel(settings.log_level.upper())

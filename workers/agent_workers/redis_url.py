@@ -36,7 +36,7 @@ class Host(NamedTuple):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RedisUrl:
     hosts: list[Host]
-    """The sentinels if there is a `master_name`. Otherwise, addresses of one Redis."""
+    """The sentinels, if there is a `master_name`. Otherwise, alternative addresses of one Redis."""
     tls: bool = False
     options: dict[str, Any] = field(default_factory=dict)
     """Arguments of a redis-py connection: `db`, `password`, `socket_timeout`, `ssl_ca_certs` and so on."""
@@ -52,7 +52,7 @@ class RedisUrl:
         return int(self.options.get("db", 0))
 
     def __str__(self) -> str:
-        """Without secrets."""
+        """The URL without its secrets."""
         hosts = ";".join(map(str, self.hosts))
         if self.master_name:
             return f"sentinel://{hosts}/{self.db}?master_name={self.master_name}"
@@ -60,7 +60,7 @@ class RedisUrl:
 
 
 def parse_redis_url(text: str, name: str = "The Redis URL") -> RedisUrl:
-    """`name` is what an error calls the URL."""
+    """Raises `SetupError` for a wrong URL. `name` is what the error calls the URL."""
     try:
         return _parse(text)
     except _Mistake as mistake:
@@ -68,7 +68,7 @@ def parse_redis_url(text: str, name: str = "The Redis URL") -> RedisUrl:
 
 
 class _Mistake(Exception):
-    """Its message goes on from the URL's name."""
+    """Its message is the rest of a sentence that starts with the URL's name."""
 
 
 def _parse(text: str) -> RedisUrl:
@@ -122,7 +122,7 @@ def _convert(options: Mapping[str, str]) -> dict[str, Any]:
 def _assemble(scheme: str, hosts: list[Host], options: dict[str, Any]) -> RedisUrl:
     if "connect_timeout" in options:  # kombu's name for it
         options.setdefault("socket_connect_timeout", options.pop("connect_timeout"))
-    if options.get("protocol") == 3:  # it is the default, but naming it makes redis-py give replies in other shapes
+    if options.get("protocol") == 3:  # 3 is the default, but passing it makes redis-py return replies in other shapes
         del options["protocol"]
     pool_options = _take(options, "max_connections", "timeout")
     tls_options = {option: value for option, value in options.items() if option.startswith("ssl_")}
@@ -162,7 +162,7 @@ def _verify_mode(text: str) -> ssl.VerifyMode:
 
 
 def _flag(text: str) -> bool:
-    """Strict, so that a typing mistake can't turn a check off."""
+    """Accepts only known words, so that a typing mistake can't switch a check off."""
     truths = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
     return (truths | dict.fromkeys(("false", "f", "no", "n", "off", "0"), False))[text.lower()]
 
@@ -198,4 +198,4 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "ssl_cert_reqs": (_verify_mode, "required, optional or none"),
     "credential_provider": (lambda name: resolve_name(name)(), "a class that can be imported, as in module:Class"),
 }
-"""For each option, how its text is read and what an error says that it must be."""
+"""For each option, the function that parses its text, and how an error describes a valid value."""

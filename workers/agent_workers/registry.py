@@ -41,7 +41,7 @@ class Registry:
         return cls([agent for name in modules for agent in _offered(_import(name), name)], limits)
 
     def check_models(self) -> None:
-        """Raises, naming the agent, where a model lacks its key."""
+        """Raises a `SetupError` that names the agent, if a model lacks its API key."""
         for agent in self.everyone():
             for model in models_of(agent):
                 try:
@@ -50,7 +50,7 @@ class Registry:
                     raise SetupError(f"Agent {agent.name!r}: {error}") from None
 
     def everyone(self) -> list[Definition]:
-        """Members and reasoning agents included."""
+        """All agents, including their members and reasoning agents."""
         found: list[Definition] = list(self.agents.values())
         for agent in found:
             found += [member for member in below(agent) if member not in found]
@@ -58,7 +58,10 @@ class Registry:
 
     @property
     def own_queues(self) -> list[str]:
-        """What a worker serves unless it is told otherwise. A member's or a tool's queue is for chosen workers."""
+        """The queues that a worker serves by default.
+
+        Members' and tools' queues are left to workers that ask for them.
+        """
         return sorted({DEFAULT_QUEUE, *(agent.queue for agent in self.agents.values())})
 
     @property
@@ -72,7 +75,7 @@ def check_named(modules: list[str]) -> None:
 
 
 def export_dotenv() -> None:
-    """Models and users' own code look for their keys in the environment, which wins over the file."""
+    """Loads `.env` into the environment, where models and users' code look for keys. Variables that are set stay."""
     load_dotenv(".env", encoding="utf-8-sig")
 
 
@@ -84,7 +87,7 @@ def models_of(agent: Definition) -> list[Model]:
 def _queues(agent: Definition) -> Iterator[str]:
     yield agent.queue
     for item in agent.tools or ():
-        # A toolkit's `functions` may connect to a server, so only those that it holds already count.
+        # Reading a toolkit's `functions` may connect to a server, so only the functions that it already holds count.
         functions = getattr(item, "_functions", {}).values() or [item]
         yield from (each.queue for each in functions if isinstance(each, Function) and each.queue)
 
@@ -112,6 +115,7 @@ def _import(name: str) -> ModuleType:
 
 
 def _offered(module: ModuleType, name: str) -> list[Agent]:
+    """The module's `AGENTS`, or else its named agents that aren't another's members."""
     if hasattr(module, "AGENTS"):
         if not isinstance(module.AGENTS, list | tuple):
             raise SetupError(f"AGENTS in {name} must be a list of agents.")

@@ -35,33 +35,33 @@ class Settings(BaseSettings, Limits):
     redis_url: SecretStr | None = None
     """`redis://`, `rediss://` or `sentinel://`: the broker, events and limits."""
     agents: CommaSeparated = []
-    """Modules or `.py` files."""
+    """The modules or `.py` files that hold the agents."""
     lease_seconds: float = Field(15, ge=1)
-    """Silence after which a worker counts as lost."""
+    """How long a worker may be silent before it counts as lost."""
     drain_seconds: NonNegativeFloat = 25
     """How long a stopping worker lets its steps finish."""
     max_abandoned_threads: NonNegativeInt = 100
-    """With more threads than this stuck in calls that were given up, a worker drains and exits."""
+    """A worker drains and exits once more threads than this are stuck in calls that it has abandoned."""
     local_handoff: bool = False
-    """A worker goes straight on to a lone successor on its own queue. Every step is still committed."""
+    """Lets a worker run a step's only successor itself, if it is on the same queue. Every step is still committed."""
     events_ttl_seconds: PositiveInt = 3600
     """How long a finished run's stream stays in Redis."""
     log_format: Literal["text", "json"] = "text"
-    """Of the lines that workers and the gateway log."""
+    """The format of the lines that workers and the gateway log."""
     log_level: Literal["debug", "info", "warning", "error"] | None = None
-    """For our loggers and your tools'. Unset: Celery's, which is `warning`."""
+    """The level of our loggers and your tools'. If unset, Celery's level applies, which is `warning`."""
     health_file: Path | None = None
     """A worker touches it every second while it consumes."""
     api_keys: dict[str, SecretStr | list[SecretStr]] = {}
-    """Tenant to a key, or a list of keys."""
+    """Maps each tenant to its API key, or to a list of keys."""
     metrics_key: SecretStr | None = None
     """If set, the only key that reads the gateway's /metrics."""
     max_pending_runs: PositiveInt = 100_000
-    """For each tenant. Past it, the gateway answers 429."""
+    """The most pending runs that a tenant may have. Past that, the gateway answers 429."""
     webhook_hosts: CommaSeparated = []
     """The hosts that a webhook may name."""
     webhook_secrets: dict[str, SecretStr] = {}
-    """Tenant to signing secret."""
+    """Maps each tenant to the secret that signs its webhooks."""
 
     def __init__(self, **values: Any) -> None:
         try:

@@ -21,7 +21,7 @@ __all__ = ["embedded"]
 def embedded(
     agents: Agent | Iterable[Agent], *, concurrency: int = 16, **settings: Unpack[EmbeddedSettings]
 ) -> Iterator[Client]:
-    """Gives a `Client` on fakeredis, SQLite and a Celery worker thread, which serves all of the agents' queues.
+    """Yields a `Client` on fakeredis, SQLite and a Celery worker thread, which serves all of the agents' queues.
 
     Other keywords are settings, such as `local_handoff=True`, or a `database_url` and `redis_url` to use instead.
     """

@@ -1,4 +1,4 @@
-"""Which webhooks may be called. A submit asks, and so does the worker that is about to call one."""
+"""Which webhooks may be called. This is checked at submit, and again by the worker just before the call."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import httpx
 
 WEBHOOK = "webhook"
-"""The errand's name."""
+"""The name of this kind of notification."""
 
 _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -21,9 +21,9 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 class WebhookPolicy(Shape):
     hosts: list[str] = []
-    """Each a host, with a port if only that one is allowed."""
+    """The allowed hosts. One that is given with a port is allowed only on that port."""
     tenants: list[str] = []
-    """Those that have a secret."""
+    """The tenants that have a signing secret."""
 
     @classmethod
     def of(cls, settings: Settings) -> WebhookPolicy:
@@ -33,7 +33,10 @@ class WebhookPolicy(Shape):
         return cls(hosts=hosts, tenants=list(settings.webhook_secrets))
 
     def check(self, webhook: str, tenant: str) -> httpx.URL:
-        """An error names only the host, since the rest of a URL often holds a token."""
+        """Returns the parsed URL, or raises `ValueError`.
+
+        The error names only the host, since a URL often holds a token.
+        """
         import httpx
 
         try:

@@ -1,4 +1,4 @@
-"""The Celery app: our own, or our tasks added to the user's."""
+"""Creating our own Celery app, or adding our tasks to the user's."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from kombu.entity import Exchange, Queue
 from agent_core import Agent
 from agent_workers.celery_app import app_broker, internals, subclasses, watchdog
 from agent_workers.celery_app.lifecycle import attach
-from agent_workers.celery_app.node import Node, Offer
+from agent_workers.celery_app.node import Node
 from agent_workers.celery_app.tasks import add_tasks
 from agent_workers.errors import SetupError
 from agent_workers.redis_url import parse_redis_url
@@ -23,13 +23,13 @@ from agent_workers.transport.link import Link
 
 
 def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, owns_process: bool = True) -> Node:
-    """A node on an app of our own. Without `agents`, those of the modules in the settings."""
+    """Creates a node with a Celery app of its own. Without `agents`, it offers those of the modules in the settings."""
     link = Link(parse_redis_url(settings.redis))
     tuned = subclasses.settings(link)
     app = Celery("agent_workers", backend=tuned["result_backend"], set_as_current=owns_process)
     app.conf.update(
         tuned,
-        # The default queue stays Celery's, since that is where a producer's own tasks in a chain belong.
+        # The default queue stays Celery's, since a producer's own tasks in a chain are sent there.
         task_queues=[Queue(DEFAULT_QUEUE, Exchange(DEFAULT_QUEUE), DEFAULT_QUEUE)],
         task_routes={"agent_workers.*": {"queue": DEFAULT_QUEUE}},
         accept_content=["json"],
@@ -45,23 +45,24 @@ def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, ow
         from agent_workers.celery_app.flower import patch_command
 
         patch_command()
-    offer: Offer | None = None if agents is None else list(agents)
-    return _equip(Node(app, lambda: settings, lambda: link, offer, owns_process=owns_process))
+    offered = None if agents is None else list(agents)
+    return _add_to_app(Node(app, lambda: settings, lambda: link, offered, owns_process=owns_process))
 
 
 def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings: Unpack[InstallSettings]) -> None:
     """Adds our tasks and queues to an app whose broker is Redis. Its own tasks and settings stay as they are.
 
-    A string among `agents` names a module of them, which only workers import. Other keywords are `Settings`, such
-    as `database_url`. Nothing is read from the app until a worker starts, so it may be configured later, or lazily.
+    A string among `agents` names a module of agents, which only workers import. Other keywords are `Settings`, such as
+    `database_url`. Nothing is read from the app until a worker starts, so it may be configured later, or lazily.
     """
     if unknown := sorted(settings.keys() - InstallSettings.__optional_keys__):
         raise TypeError(f"install() has no argument {unknown[0]!r}.")
     if broker := internals.broker_url_so_far(app):
         app_broker.require_redis(broker)
-    offer: Offer = [agents] if isinstance(agents, Agent | str) else list(agents)
+    offered = [agents] if isinstance(agents, Agent | str) else list(agents)
     configure = partial(_settings_in, app, settings)
-    watchdog.attach(_equip(Node(app, configure, lambda: Link(app_broker.url_of(app)), offer, owns_process=False)))
+    node = Node(app, configure, lambda: Link(app_broker.url_of(app)), offered, owns_process=False)
+    watchdog.attach(_add_to_app(node))
 
 
 def _settings_in(app: Celery, given: InstallSettings) -> Settings:
@@ -70,7 +71,7 @@ def _settings_in(app: Celery, given: InstallSettings) -> Settings:
     return Settings(**given)
 
 
-def _equip(node: Node) -> Node:
+def _add_to_app(node: Node) -> Node:
     add_tasks(node)
     attach(node)
     return node

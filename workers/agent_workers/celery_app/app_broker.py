@@ -1,4 +1,4 @@
-"""The Redis of a user's Celery app, reached as that app reaches it."""
+"""Reads from a user's Celery app how to connect to its Redis, so that we connect the same way."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ def require_redis(broker: str | list[str] | None) -> None:
 
 
 def url_of(app: Celery) -> RedisUrl:
-    """Kombu has merged the app's URL with its other settings, so the result is read from kombu. Nothing connects."""
+    """Describes the app's broker without connecting.
+
+    It asks kombu, which merges the app's URL with its other settings.
+    """
     require_redis(app.conf.broker_read_url)
     require_redis(app.conf.broker_write_url)
     with app.connection_for_write() as broker:
@@ -67,7 +70,10 @@ def _login(broker: Any) -> dict[str, Any]:
 
 
 def _tls_options(app: Celery, broker: Any, url: Any) -> dict[str, Any] | None:
-    """None for no TLS. Given a bare `rediss://`, kombu checks no certificate. We do, unless the app says not to."""
+    """The TLS options, or None for a connection without TLS.
+
+    Given a bare `rediss://`, kombu checks no certificate. We do check it, unless the app says not to.
+    """
     chosen = app.conf.broker_use_ssl or any(option.startswith("ssl_") for option in url.query)
     if not (chosen and isinstance(broker.ssl, Mapping)):
         return {} if url.scheme == "rediss" else None

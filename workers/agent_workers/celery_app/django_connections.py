@@ -1,4 +1,4 @@
-"""Closes the connections that Django opens for tools. Celery itself sees only to those of a task's own thread."""
+"""Closes the database connections that Django opens for tools. Celery closes only those of a task's own thread."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from agent_core.support import concurrency
 
 
 def close_with_threads() -> None:
-    """Most sync tools run in a thread beside their task's."""
+    """Closes a thread's connections after each call, since most sync tools run outside their task's thread."""
     concurrency.thread_cleanups.add(_close_all)
 
 
 def close_after_async_tools() -> None:
-    """Their queries all run in one thread of asgiref's, whose connection would stay open, and go stale."""
-    if _is_in_use():
+    """Closes the connection of asgiref's one thread, in which all async tools' queries run, before it goes stale."""
+    if _django_is_in_use():
         from asgiref.sync import sync_to_async
         from django.db import close_old_connections
 
@@ -22,11 +22,11 @@ def close_after_async_tools() -> None:
 
 
 def _close_all() -> None:
-    if _is_in_use():
+    if _django_is_in_use():
         from django.db import connections
 
         connections.close_all()
 
 
-def _is_in_use() -> bool:
+def _django_is_in_use() -> bool:
     return "django.db" in sys.modules and bool(sys.modules["django.conf"].settings.configured)

@@ -1,4 +1,8 @@
-"""Flower, with the settings and safeguards that a fleet of agents wants. It keeps all of its own options."""
+"""Flower, with the defaults and safeguards that a fleet of agents needs. All of Flower's own options still work.
+
+Flower has no hooks or plugins, so this module subclasses its application and replaces some of its globals.
+`tests/libraries/test_flower.py` fails when a release changes one of those.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +32,7 @@ DEFAULTS = {
     "logging": "warning",
     "purge_offline_workers": 600,  # a worker's name holds its process id, so a stopped one never comes back
 }
-"""They replace Flower's own defaults, and give way to its flags, its environment variables and its file."""
+"""These replace Flower's own defaults. Its flags, environment variables and file still override them."""
 
 
 def run(app: Celery, options: dict[str, object]) -> None:
@@ -38,14 +42,14 @@ def run(app: Celery, options: dict[str, object]) -> None:
 
 
 def patch_command() -> None:
-    """Makes the `flower` command of this process start ours. Flower has no hook for that."""
+    """Makes Celery's `flower` command start `AgentFlower` in this process."""
     for name, value in DEFAULTS.items():
         setattr(flower.command.options, name, value)
     flower.command.Flower, flower.command.parse_config_file = AgentFlower, _read_settings
 
 
 def _read_settings(path: str, final: bool) -> None:
-    """Unlike Tornado's reader, it takes a file with a BOM, and names a mistake in one line."""
+    """Reads Flower's file of settings. Unlike Tornado's reader, it accepts a BOM, and reports a mistake in one line."""
     options = flower.command.options
     try:
         for name, value in runpy.run_path(path).items():
@@ -53,7 +57,7 @@ def _read_settings(path: str, final: bool) -> None:
                 options.parse_command_line(["flower", f"--{name}={value}"], final=final)
             elif name in options:
                 setattr(options, name, value)
-    except FileNotFoundError:  # Flower knows whether the file was asked for
+    except FileNotFoundError:  # Flower ignores this unless the user named the file
         raise
     except Exception as error:
         raise SystemExit(f"Error: {printable(f'{path} is wrong: {describe(error)}')}") from None
@@ -67,9 +71,9 @@ class AgentFlower(Flower):  # type: ignore[misc]
         if not (self.has_password or options.unix_socket or is_loopback(options.address)):
             where = options.address or "every address"
             raise SystemExit(f"Error: Flower on {where} needs a password. Set FLOWER_BASIC_AUTH=user:password.")
-        if not self.has_password:  # its buttons use its API. `find_handler` keeps strangers out
+        if not self.has_password:  # Flower's buttons need its API, and `find_handler` refuses strangers
             os.environ.setdefault("FLOWER_UNAUTHENTICATED_API", "true")
-        capp.conf.result_backend = capp.backend_cls = None  # or its API would give away runs' responses
+        capp.conf.result_backend = capp.backend_cls = None  # or Flower's API would reveal runs' responses
         broker = Broker(link_of(capp), events_ttl=0)
         self.broker_uri = self.broker_uri_with_password = broker.address
         flower.views.Broker = lambda *_, **__: _QueueLengths(broker)
@@ -77,6 +81,7 @@ class AgentFlower(Flower):  # type: ignore[misc]
         self._record, self.events.on_event = self.events.on_event, self._on_event
 
     def start_http_server(self) -> int | None:
+        """Also reports a port that is taken in one line, and prints Flower's address."""
         try:
             port: int | None = super().start_http_server()
         except OSError as error:
@@ -88,6 +93,7 @@ class AgentFlower(Flower):  # type: ignore[misc]
         return port
 
     def find_handler(self, request: HTTPServerRequest, **options: Any) -> Any:
+        """Tornado's router, which sees every request. Without a password, only local requests get through."""
         if not (self.has_password or _is_local(request)):
             return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
         if search := self._search_for_root(request.path):
@@ -95,7 +101,11 @@ class AgentFlower(Flower):  # type: ignore[misc]
         return super().find_handler(request, **options)
 
     def _search_for_root(self, path: str) -> str | None:
-        """A task's root is its run. That is a task only if Celery submitted it, so else the link lists the run's."""
+        """The URL of a search for a run's tasks, if `path` is the page of a task that Flower doesn't know.
+
+        A task's page links to its root, which for our tasks is a run's id. That is also a task's id only if the run was
+        submitted through Celery, so the link would often be dead.
+        """
         prefix = f"/{self.options.url_prefix.strip('/')}" if self.options.url_prefix else ""
         task_id = path.removeprefix(f"{prefix}/task/")
         if task_id == path or task_id in self.events.state.tasks:
@@ -103,14 +113,17 @@ class AgentFlower(Flower):  # type: ignore[misc]
         return f"{prefix}/tasks?search={quote(task_id, safe='%')}"
 
     def _on_event(self, event: dict[str, Any]) -> None:
-        """A producer with `task_send_sent_event` announces its arguments itself."""
+        """Hides a submit's arguments, which a producer with `task_send_sent_event` puts in its own event."""
         if event.get("name") == SUBMIT_TASK and event["type"] == "task-sent":
             event = {name: value for name, value in event.items() if name not in ("name", "args", "kwargs")}
         self._record(event)
 
 
 class _QueueLengths:
-    """For the Broker page. Flower's own client would read the URL in a third way, and ask only the first sentinel."""
+    """Replaces the Redis client of Flower's Broker page.
+
+    Flower's own client would parse the URL differently from ours, and would ask only the first sentinel.
+    """
 
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
@@ -120,6 +133,6 @@ class _QueueLengths:
 
 
 def _is_local(request: HTTPServerRequest) -> bool:
-    """False for what a web page of another origin could send, also through a name that it has pointed at loopback."""
+    """False for any request that a web page of another origin could send, even by pointing its own name at loopback."""
     origin = request.headers.get("Origin")
     return is_loopback(request.host_name.strip("[]")) and (origin is None or urlsplit(origin).netloc == request.host)

@@ -1,6 +1,7 @@
 """Touches the health file every second while the worker consumes, so that a probe needs only the file's age.
 
-A process can live on with its consumer stalled, so the evidence is Redis's answer to each poll for work.
+A process can stay alive while its consumer is stalled. So the worker counts as healthy only while Redis keeps answering
+its polls for work.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ from agent_workers.celery_app.node import Node
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 5
-"""Redis answers a poll within a second, even if it has no work."""
+_MAX_SILENCE_SECONDS = 5
+"""A longer silence is unhealthy: Redis answers a poll within a second, even if it has no work."""
 
 
 def watch(node: Node) -> None:
@@ -29,43 +30,43 @@ def watch(node: Node) -> None:
     file = node.settings.health_file
 
     class Health(bootsteps.StartStopStep):  # type: ignore[misc]
-        """Celery stops and starts its consumer's steps around every lost connection."""
+        """Celery stops this bootstep whenever the connection is lost, and starts it again after reconnecting."""
 
         requires = ("celery.worker.consumer.tasks:Tasks",)
-        pulse: _Pulse | None = None
+        thread: _HealthThread | None = None
 
         def __init__(self, consumer: Any, **options: Any) -> None:
             super().__init__(consumer, **options)
             _check_writable(file)
 
         def start(self, consumer: Any) -> None:
-            self.pulse = _Pulse(node, consumer, file)
-            self.pulse.start()
+            self.thread = _HealthThread(node, consumer, file)
+            self.thread.start()
 
         def stop(self, consumer: Any) -> None:
-            if self.pulse:
-                self.pulse.stop()
+            if self.thread:
+                self.thread.stop()
 
         shutdown = stop
 
     node.app.steps["consumer"].add(Health)
 
 
-class _Pulse(threading.Thread):
-    """A thread, since the solo pool runs its task on the consumer's loop."""
+class _HealthThread(threading.Thread):
+    """Runs in its own thread, since the solo pool runs its task on the consumer's loop."""
 
     def __init__(self, node: Node, consumer: Any, file: Path) -> None:
         super().__init__(name="agent-workers-health", daemon=True)
         self._node, self._file = node, file
-        self._tasks, self._forks = consumer.task_consumer, isinstance(consumer.pool, Prefork)
+        self._tasks, self._is_prefork = consumer.task_consumer, isinstance(consumer.pool, Prefork)
         self._stopped = threading.Event()
-        self._heard_at = time.monotonic()
-        internals.on_poll_reply(self._tasks, self._hear)
+        self._polled_at = time.monotonic()
+        internals.on_poll_reply(self._tasks, self._note_poll)
 
     def run(self) -> None:
         while True:
             try:
-                if self._consumes() and self._reaches_ledger():
+                if self._is_consuming() and self._reaches_ledger():
                     self._file.touch()
                 else:
                     self._file.unlink(missing_ok=True)
@@ -79,19 +80,22 @@ class _Pulse(threading.Thread):
         self.join()
         self._file.unlink(missing_ok=True)
 
-    def _hear(self) -> None:
-        self._heard_at = time.monotonic()
+    def _note_poll(self) -> None:
+        self._polled_at = time.monotonic()
 
-    def _consumes(self) -> bool:
+    def _is_consuming(self) -> bool:
         if self._node.drain.has_begun:
             return False
-        if not internals.has_free_slot(self._tasks):  # its slots are full, so it doesn't poll
-            self._heard_at = time.monotonic()
-        return bool(self._tasks.queues) and time.monotonic() - self._heard_at < _PATIENCE_SECONDS
+        if not internals.has_free_slot(self._tasks):  # a full worker doesn't poll, so silence is no fault
+            self._polled_at = time.monotonic()
+        return bool(self._tasks.queues) and time.monotonic() - self._polled_at < _MAX_SILENCE_SECONDS
 
     def _reaches_ledger(self) -> bool:
-        """Without it, the slots only fill with steps that wait. On prefork the heartbeats are the children's."""
-        return self._forks or self._node.process.leases.healthy_for > 0
+        """A worker that can't reach the ledger only fills its slots with steps that wait.
+
+        On prefork the children send the heartbeats, so the parent can't tell and assumes the best.
+        """
+        return self._is_prefork or self._node.process.leases.healthy_for > 0
 
 
 def _check_writable(file: Path) -> None:
@@ -99,6 +103,6 @@ def _check_writable(file: Path) -> None:
         raise SystemExit(f"AGENT_WORKERS_HEALTH_FILE names {file}, which isn't empty and would be deleted.")
     try:
         file.touch()
-        file.unlink()  # a container that restarts may find its last one
+        file.unlink()  # a restarted container may still have the file from its last run
     except OSError as error:
         raise SystemExit(f"AGENT_WORKERS_HEALTH_FILE can't be written: {error}") from None

@@ -20,7 +20,10 @@ from agent_workers.celery_app.node import Node
 
 
 def attach(node: Node) -> None:
-    """Celery makes each step from a class, so the node goes into one."""
+    """Adds our bootstep to the app.
+
+    Celery instantiates a bootstep itself, so the node is passed as a class attribute.
+    """
     signals.celeryd_init.connect(_keep_exclusions)
     node.app.steps["worker"].add(type("AgentWorkers", (_Lifecycle,), {"node": node}))
 
@@ -33,7 +36,7 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         super().__init__(worker, **options)
         node = self.node
         self.forks = issubclass(worker.pool_cls, Prefork)
-        self.is_program = isinstance(worker, Worker)  # not a thread in someone's test
+        self.is_program = isinstance(worker, Worker)  # False for a worker thread in a test
         node.drain.set_main_process(is_program=self.is_program)
         try:
             node.open(worker.hostname, _choose_queues(node, worker))
@@ -49,11 +52,12 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         health.watch(node)
         revocations.listen()
         django_connections.close_with_threads()
-        # Signals hold their receivers weakly, so these last as long as this worker does.
+        # Signals hold their receivers weakly, so these are disconnected when this worker is collected.
         signals.worker_process_init.connect(self.on_process_start)
         signals.worker_process_shutdown.connect(self.on_child_stop)
         signals.worker_shutting_down.connect(self.begin_drain)
-        signals.worker_shutdown.connect(self.on_stopped, sender=worker)  # `stop` comes before the pool has drained
+        # A bootstep's own `stop` would be called before the pool has drained.
+        signals.worker_shutdown.connect(self.on_stopped, sender=worker)
 
     def start(self, worker: Any) -> None:
         if not self.forks:
@@ -72,7 +76,7 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
             forks.detach_every_child()
         if self.node.owns_process:
             gc.collect()
-            gc.freeze()  # what start-up made lives for ever, so collections needn't walk it
+            gc.freeze()  # objects from start-up live for ever, so collections needn't walk them
 
     def on_child_stop(self, **_: Any) -> None:
         self.node.close()
@@ -94,7 +98,7 @@ def _tools_are_running(node: Node) -> bool:
 
 
 def _choose_queues(node: Node, worker: Any) -> list[str]:
-    """Ours are added to the app's own, unless the worker was given its queues."""
+    """Adds the agents' queues to the app's, unless the user has chosen queues. Returns all that the worker serves."""
     queues = node.app.amqp.queues
     if not internals.queues_were_selected(node.app):
         for name in set(node.registry.own_queues) - set(getattr(worker, "excluded_queues", ())):
@@ -103,5 +107,5 @@ def _choose_queues(node: Node, worker: Any) -> list[str]:
 
 
 def _keep_exclusions(instance: Any, options: dict[str, Any], **_: Any) -> None:
-    """Celery applies -X before our queues are there, and then forgets it."""
+    """Remembers the queues that -X excludes. Celery applies that option before ours are added, and then forgets it."""
     instance.excluded_queues = str_to_list(options.get("exclude_queues") or [])

@@ -1,10 +1,10 @@
-"""One Celery worker. On the threads and solo pools it is one process; on prefork, each child is one."""
+"""One Celery worker. It has one `Process` on the threads and solo pools, and one for each child on prefork."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cached_property
 from importlib import import_module
@@ -30,9 +30,6 @@ from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker.drain import Drain
 from agent_workers.worker.process import Process
 
-Offer = list[Agent | str]
-"""Agents, and the names of modules that hold agents."""
-
 
 class Node:
     def __init__(
@@ -40,13 +37,14 @@ class Node:
         app: Celery,
         configure: Callable[[], Settings],
         find_redis: Callable[[], Link],
-        offer: Offer | None,
+        agents: Sequence[Agent | str] | None,
         *,
         owns_process: bool,
     ) -> None:
-        self.app, self._configure, self._find_redis, self._offer = app, configure, find_redis, offer
+        """A string among `agents` names a module of agents. None stands for the modules in the settings."""
+        self.app, self._configure, self._find_redis, self._agents = app, configure, find_redis, agents
         self.owns_process = owns_process
-        """Whether the process has no tasks but ours, and so may be ended when the drain is over."""
+        """Whether the process runs no tasks but ours. Only then may we tune it, set up its logging, or end it."""
         self.hostname = "celery@worker"
         self.queues: list[str] = []
         self.drain, self.runner = Drain(), CeleryRunner(owns_process=owns_process)
@@ -59,7 +57,7 @@ class Node:
 
     @cached_property
     def settings(self) -> Settings:
-        """Not read before they are needed, since a user's app may be configured lazily."""
+        """Read on first use, since a user's app may be configured lazily."""
         return self._configure()
 
     @cached_property
@@ -68,12 +66,12 @@ class Node:
 
     @cached_property
     def registry(self) -> Registry:
-        """Loaded only by workers: Flower and producers use the same app, and need none of the agents' code."""
-        if self._offer is None:
+        """Loaded on first use. Flower and producers share the app with workers, and need none of the agents' code."""
+        if self._agents is None:
             return Registry.load(self.settings.agents, self.settings)
-        modules = [item for item in self._offer if isinstance(item, str)]
+        modules = [item for item in self._agents if isinstance(item, str)]
         loaded = Registry.load(modules, self.settings).agents.values() if modules else ()
-        return Registry([*loaded, *(item for item in self._offer if not isinstance(item, str))], self.settings)
+        return Registry([*loaded, *(item for item in self._agents if not isinstance(item, str))], self.settings)
 
     @cached_property
     def lists(self) -> ListNames:
@@ -93,7 +91,7 @@ class Node:
         return name in self.registry.agents
 
     def cancel_runs_of(self, task_ids: list[str]) -> None:
-        self.revocations.note(task_ids)
+        self.revocations.cancel_later(task_ids)
 
     def new_broker(self) -> Broker:
         broker = Broker(self.link, self.settings.events_ttl_seconds)
@@ -101,11 +99,12 @@ class Node:
         return broker
 
     def open(self, hostname: str, queues: list[str]) -> None:
-        """Checks all that the worker needs, and makes its agents known. It runs before any fork."""
+        """Checks everything that the worker needs, and registers its agents in the ledger. Call it before any fork."""
         self.hostname, self.queues = hostname, queues
         self.registry.check_models()
         if any(isinstance(model, HostedModel) for agent in self.registry.everyone() for model in models_of(agent)):
-            import_module("agent_core.models.exchange")  # it takes a second, for which it would block the shared loop
+            # This import takes a second, and would otherwise block the shared event loop.
+            import_module("agent_core.models.exchange")
         for tenant in self.settings.webhook_secrets:
             from agent_workers.worker.webhooks import signer
 
@@ -117,7 +116,7 @@ class Node:
 
     @property
     def process(self) -> Process:
-        """This process's own, started when first asked for."""
+        """The `Process` of the calling OS process, which is started on first use."""
         pid = os.getpid()
         if pid not in self._processes:
             with self._starting:

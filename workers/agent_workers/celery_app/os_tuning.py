@@ -1,4 +1,4 @@
-"""What a worker with a process to itself asks of Linux and glibc, since its many threads share one GIL."""
+"""Linux and glibc settings for a worker that has its process to itself. They suit many threads that share one GIL."""
 
 from __future__ import annotations
 
@@ -12,20 +12,27 @@ _LARGE_BUFFER = 4 * 2**20
 
 
 def share_one_heap() -> None:
-    """glibc gives threads heaps of their own so that they can allocate at once, which under the GIL they seldom do."""
+    """Saves memory.
+
+    glibc gives threads separate heaps so that they can allocate in parallel, which the GIL prevents.
+    """
     if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def release_large_buffers() -> None:
-    """Once glibc has freed a buffer of an image's size, it puts later ones in the heap, which seldom shrinks again."""
+    """Makes glibc return large buffers to the system when they are freed.
+
+    By default, once it has freed a buffer of an image's size, it puts later ones in the heap, which seldom shrinks
+    again.
+    """
     if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BUFFER)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BUFFER)  # the ratio that glibc itself keeps
 
 
 def schedule_as_batch() -> None:
-    """Stops Linux from preempting a thread for one that has just woken, and that would only wait for the GIL."""
+    """Stops Linux from preempting a running thread for one that has just woken, which would only wait for the GIL."""
     with suppress(AttributeError, OSError):  # not Linux, or a sandbox
         if os.sched_getscheduler(0) == os.SCHED_OTHER:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

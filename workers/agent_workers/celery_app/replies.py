@@ -27,12 +27,12 @@ from agent_workers.worker.publisher import Publisher
 
 _IDS = ("id", "root_id", "parent_id", "group", "group_index", "reply_to", "correlation_id")
 _CANVAS = ("chain", "chord", "callbacks", "errbacks")
-_UNSHOWN = {"argsrepr": "(<a run's response>, ...)"}
-"""For the tasks that are given a response, since Flower shows their arguments."""
+_HIDE_ARGUMENTS = {"argsrepr": "(<a run's response>, ...)"}
+"""Options for the tasks that receive a run's response. Without them, Flower would show it among their arguments."""
 
 
 def pack(request: Context) -> str:
-    """What finishing the task takes. Kombu's JSON keeps the dates and ids that signatures may hold."""
+    """Serializes what is needed to finish the task later. Kombu's JSON keeps the dates and UUIDs in signatures."""
     kept = {name: request.get(name) for name in (*_IDS, *_CANVAS, "ignore_result")}
     packed: str = json.dumps(kept | {"task": SUBMIT_TASK, "delivery_info": {}, "accepted_at": time.time()})
     return packed
@@ -75,7 +75,10 @@ class Replies:
 
 
 def _finish(replies: Replies, request: Context, result: RunResult | None) -> None:
-    """`result` is None if the run is being deleted."""
+    """Stores the task's result, starts the tasks that follow it, and sends Flower its event.
+
+    `result` is None if the run is being deleted.
+    """
     app, backend = replies.app, replies.app.backend
     stores = not (request.ignore_result or isinstance(backend, DisabledBackend))
     before = backend.get_task_meta(request.id, cache=False) if stores else {"status": states.PENDING}
@@ -85,14 +88,14 @@ def _finish(replies: Replies, request: Context, result: RunResult | None) -> Non
         event, fields = "task-revoked", dict[str, Any](terminated=False, signum=None, expired=False)
     elif result is None or result.failure:
         error = result.failure.exception() if result and result.failure else deleted()
-        _withdraw(app, request, before, states.FAILURE, error)
+        _remove_stale_result(app, request, before, states.FAILURE, error)
         backend.mark_as_failure(request.id, error, request=request, store_result=stores)
         event, fields = "task-failed", {"exception": type(error).__name__, "traceback": None}
     else:
         response = result.response.to_dict()
-        if before["status"] != states.SUCCESS:  # else an earlier try got this far
-            _send_onward(app, request, response)
-        _withdraw(app, request, before, states.SUCCESS, response)
+        if before["status"] != states.SUCCESS:  # otherwise an earlier try has sent them
+            _send_followers(app, request, response)
+        _remove_stale_result(app, request, before, states.SUCCESS, response)
         backend.mark_as_done(request.id, response, request, store_result=stores)
         runtime = max(0, time.time() - request.accepted_at)
         event, fields = "task-succeeded", {"result": result.response.status.value, "runtime": runtime}
@@ -100,8 +103,12 @@ def _finish(replies: Replies, request: Context, result: RunResult | None) -> Non
         dispatcher.send(event, uuid=request.id, **fields)
 
 
-def _withdraw(app: Celery, request: Context, before: dict[str, Any], state: str, value: Any) -> None:
-    """What is stored may tell of an ending that a failover has lost. Celery replaces no success, nor a chord's copy."""
+def _remove_stale_result(app: Celery, request: Context, before: dict[str, Any], state: str, value: Any) -> None:
+    """Removes a stored result that differs from `value`, and replaces the chord's copy of it.
+
+    Such a result comes from an ending that a failover has lost. Celery itself would overwrite neither a success nor a
+    chord's copy.
+    """
     if before["status"] in states.READY_STATES and before["result"] != value:
         results = BackendResults(app)
         if request.group:
@@ -109,13 +116,13 @@ def _withdraw(app: Celery, request: Context, before: dict[str, Any], state: str,
         results.forget(request.id)
 
 
-def _send_onward(app: Celery, request: Context, response: dict[str, Any]) -> None:
-    """The result backend sees to chords and errbacks, but leaves callbacks and chains to the worker."""
-    options = {"parent_id": request.id, "root_id": request.root_id or request.id, **_UNSHOWN}
+def _send_followers(app: Celery, request: Context, response: dict[str, Any]) -> None:
+    """Sends the task's callbacks and the rest of its chain. The result backend handles chords and errbacks itself."""
+    options = {"parent_id": request.id, "root_id": request.root_id or request.id, **_HIDE_ARGUMENTS}
     for callback in request.callbacks or ():
         app.signature(callback).apply_async((response,), **options)
     if request.chain:
         *later, following = request.chain
         app.signature(following).apply_async((response,), chain=later, **options)
     if request.chord:
-        request.chord["options"] |= _UNSHOWN
+        request.chord["options"] |= _HIDE_ARGUMENTS

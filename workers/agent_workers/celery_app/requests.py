@@ -1,4 +1,8 @@
-"""Our tasks as Celery's main process sees them. All that it logs or tells Flower of one comes from here."""
+"""Our tasks as Celery's main process sees them. These classes decide what it logs and tells Flower about a task.
+
+A custom `Request` is a documented hook, but `info`, `terminate`, `send_event` and `celery.worker.state` aren't part of
+it. Nothing else can change what Flower shows. `tests/libraries/test_celery.py` fails when a release changes one.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +15,8 @@ from celery.worker.request import Request
 SUBMIT_TASK = "agent_workers.submit"
 
 
-class DiscreetRequest(Request):  # type: ignore[misc]
-    """Shows no arguments but its run's id."""
+class RedactedRequest(Request):  # type: ignore[misc]
+    """Shows the run's id in place of the task's arguments."""
 
     _shown_revoked = False
 
@@ -20,11 +24,14 @@ class DiscreetRequest(Request):  # type: ignore[misc]
         return super().info(safe=True)
 
     def terminate(self, pool: Any, signal: str | None = None) -> None:
-        """Revoking cancels the run, which stops the step. No process has to be killed for it."""
+        """Only reports the task as revoked. Revoking cancels the run, which stops the step, so no process is killed."""
         self.send_event("task-revoked", terminated=True, signum=None, expired=False)
 
     def on_failure(self, exc_info: Any, *args: Any, **options: Any) -> Any:
-        """A prefork child that ends itself when the drain is over has handed its step back, which is no failure."""
+        """Reports a retry if a prefork child exited at the end of a drain.
+
+        The child released its step first, so nothing has failed.
+        """
         drained = self.task.drain.has_begun and exc_info.type is WorkerLostError
         if not drained or self.task.reject_on_worker_lost:
             return super().on_failure(exc_info, *args, **options)
@@ -33,6 +40,7 @@ class DiscreetRequest(Request):  # type: ignore[misc]
         return self.acknowledge()
 
     def send_event(self, type: str, **fields: Any) -> None:
+        """Shows a revoked task as revoked however it ends, and sends no event for it after that."""
         if self._shown_revoked:
             return
         if type not in ("task-started", "task-revoked") and self.id in state.revoked:
@@ -41,21 +49,24 @@ class DiscreetRequest(Request):  # type: ignore[misc]
         super().send_event(type, **fields)
 
 
-class SubmitRequest(DiscreetRequest):
-    """A plain producer writes its arguments, and so its prompt, into the headers that Flower shows."""
+class SubmitRequest(RedactedRequest):
+    """Hides a submit's arguments.
+
+    A plain Celery producer copies them, prompt included, into headers that Flower shows.
+    """
 
     def __init__(self, message: Any, *args: Any, headers: dict[str, Any] | None = None, **options: Any) -> None:
         headers = message.headers if headers is None else headers
         shown = {"argsrepr": "()", "kwargsrepr": repr({"run_id": headers["id"]})}
         super().__init__(message, *args, headers=headers | shown, **options)
-        # The name becomes a Prometheus label, so it holds only an agent that exists.
+        # The task's name becomes a Prometheus label, so it may include only the name of an agent that exists.
         named = (self.kwargs.get("agent") if isinstance(self.kwargs, dict) else None, *(self.args or ())[:1])
         known = (name for name in named if isinstance(name, str) and self.task.has_agent(name))
         self.name = next((f"{name}.submit" for name in known), SUBMIT_TASK)
         self.request_dict["shadow"] = self.name
 
     def send_event(self, type: str, **fields: Any) -> None:
-        if "exception" in fields:  # its words may quote an argument
+        if "exception" in fields:  # keep only the type, since the message may quote an argument
             fields = {"exception": fields["exception"].partition("(")[0], "traceback": None}
         super().send_event(type, **fields)
 

@@ -1,4 +1,4 @@
-"""The result backend of a worker's Celery app, whichever it is."""
+"""The result backend of a worker's Celery app, which may be of any kind."""
 
 from __future__ import annotations
 
@@ -19,23 +19,24 @@ from agent_workers.transport.celery_formats import CHORD_PARTS_SUFFIX, chord_par
 from agent_workers.transport.results import Results, deleted
 
 _KEEP_NOTHING = (DisabledBackend, RPCBackend)
-"""The second sends a result to its caller as a message."""
+"""Backends that store no results. The RPC backend sends each one to its caller as a message."""
 
 
 def describe(app: Celery, broker: RedisUrl) -> ResultStore:
-    """Tells a client how to reach the results. It holds no address or secret."""
+    """Describes for clients how to reach the app's results. The description holds no address or secret."""
     backend = app.backend
     if isinstance(backend, _KEEP_NOTHING):
         return ResultStore(reach="nowhere")
     expires = backend.prepare_expires(None, int) or 0
-    if not (isinstance(backend, RedisBackend) and backend.serializer == "json" and _is_on(broker, backend)):
+    if not (isinstance(backend, RedisBackend) and backend.serializer == "json" and _shares_server(broker, backend)):
         return ResultStore(reach="workers", expires=expires)
     prefixes = {"task_prefix": backend.task_keyprefix.decode(), "group_prefix": backend.group_keyprefix.decode()}
     server = backend.connparams["hosts"][0] if isinstance(backend, SentinelBackend) else backend.connparams
     return ResultStore(db=server["db"], expires=expires, **prefixes)
 
 
-def _is_on(broker: RedisUrl, backend: Any) -> bool:
+def _shares_server(broker: RedisUrl, backend: Any) -> bool:
+    """Whether the backend uses the same Redis server as the broker."""
     servers = [backend.connparams]
     if isinstance(backend, SentinelBackend):
         if backend.app.conf.result_backend_transport_options.get("master_name") != broker.master_name:

@@ -27,24 +27,25 @@ _PAUSE_SECONDS = 0.2
 
 
 class Revocations:
-    """Commands arrive on the main process's consuming loop, so it has a thread and a ledger of its own."""
+    """Cancels runs in a thread and on a connection of its own, since commands arrive on the consumer's loop."""
 
     def __init__(self, ledger: Ledger, new_broker: Callable[[], Broker], drain: Drain) -> None:
         self._ledger, self._new_broker, self._drain = ledger, new_broker, drain
         self._thread = ThreadPoolExecutor(1, "agent-workers-revocations")
 
-    def note(self, task_ids: list[str]) -> None:
-        self._thread.submit(self._cancel_patiently, task_ids)
+    def cancel_later(self, task_ids: list[str]) -> None:
+        self._thread.submit(self._cancel_with_retries, task_ids)
 
     def close(self) -> None:
         self._thread.shutdown()
         self._ledger.close()
 
-    def _cancel_patiently(self, task_ids: list[str]) -> None:
+    def _cancel_with_retries(self, task_ids: list[str]) -> None:
         while True:
             try:
+                # Wait while a submit is in progress, since it may not have created its run yet.
                 if not any(map(is_submit_in_progress, task_ids)):
-                    return self._cancel(task_ids)  # else its run may be just about to exist
+                    return self._cancel(task_ids)
             except Unavailable:
                 pass
             except Exception:

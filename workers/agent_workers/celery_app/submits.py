@@ -1,4 +1,4 @@
-"""The task with which any Celery producer starts a run. It ends at once; `replies.py` gives its result later."""
+"""The task that lets any Celery producer start a run. It returns at once, and `replies.py` stores its result later."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from agent_workers.worker.process import Process
 
 
 def submit(process: Process, task: Context, args: list[Any], options: dict[str, Any]) -> None:
-    """Returns once the run is in the ledger. Doing it twice for one task changes nothing."""
-    task.args, task.kwargs = (), {}  # with `result_extended`, Celery would store them beside a refusal
+    """Returns once the run is in the ledger. Calling it again for the same task changes nothing."""
+    task.args, task.kwargs = (), {}  # with `result_extended`, Celery would store them if the submit fails
     agent, message = _agent_and_message(args, options)
     tenant = options.pop("tenant", "")
-    if tenant != "" and not _fits(tenant):
+    if tenant != "" and not _is_valid_id(tenant):
         raise ValueError("tenant must be text of at most 255 characters.")
-    if options.pop("run_id", task.id) != task.id or not _fits(task.id):
+    if options.pop("run_id", task.id) != task.id or not _is_valid_id(task.id):
         raise ValueError("The task's id is the run's id. Choose it with task_id: text of at most 255 characters.")
     request, packed = RunRequest.of(message, options), replies.pack(task)
     backend = DirectBackend(process.settings, tenant, Connections(process.settings, process.ledger, process.broker))
@@ -43,12 +43,15 @@ def submit(process: Process, task: Context, args: list[Any], options: dict[str, 
     process.retry_on_outage(accept)
 
 
-def _fits(name: object) -> bool:
+def _is_valid_id(name: object) -> bool:
     return isinstance(name, str) and len(name) <= 255 and is_name(name)
 
 
 def _agent_and_message(args: list[Any], options: dict[str, Any]) -> tuple[str, Any]:
-    """Takes them out of `options`. With `agent` as a keyword, a lone argument is the result of the task before."""
+    """Pops the agent's name and the message from a submit's arguments.
+
+    If `agent` is a keyword, a positional argument is the result of the previous task in a chain.
+    """
     agent = options.pop("agent") if "agent" in options else args.pop(0) if args else None
     if not isinstance(agent, str) or len(args) > 1:
         raise TypeError('submit needs an agent\'s name, as in kwargs={"agent": "support", "message": "Hi"}.')
@@ -57,12 +60,12 @@ def _agent_and_message(args: list[Any], options: dict[str, Any]) -> tuple[str, A
         return agent, message
     if message is not None and not isinstance(message, str):
         raise TypeError("Only a message of text can lead the result of the task before. Use .si() to leave that out.")
-    handed = _text_of(args[0])
-    return agent, handed if message is None else f"{message}\n\n{handed}"
+    previous = _text_of(args[0])
+    return agent, previous if message is None else f"{message}\n\n{previous}"
 
 
 def _text_of(result: Any) -> str:
-    """A run hands on its content, and so does each run of a chord."""
+    """The previous task's result as text. For a run's response, or a chord's list of them, that is their content."""
     if isinstance(result, list) and result and all(map(_is_response, result)):
         return "\n\n".join(map(_text_of, result))
     if _is_response(result):

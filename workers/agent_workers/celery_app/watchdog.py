@@ -1,8 +1,9 @@
-"""Frees a worker of the user's app whose connections to Redis have gone silent.
+"""Reconnects a worker of a user's app whose connections to Redis have gone silent.
 
 Kombu gives such a worker's sockets no timeout unless the app asks for one, so its loop would wait for ever. The
-watchdog keeps a connection of its own beside them. If that one is silent while a new one is answered, it cuts them,
-and Celery reconnects as it does after a restart of Redis. A Redis that is only slow answers neither, and is left alone.
+watchdog pings Redis on a connection of its own, the probe. If the probe is silent while a new connection gets an
+answer, the watchdog cuts Celery's connections, and Celery reconnects as it does after a restart of Redis. A Redis that
+is only slow answers neither connection, so nothing is cut.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ def attach(node: Node) -> None:
 
 
 class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Each process has a thread. It outlasts the consumer, since a worker that is stopping needs Redis too."""
+    """Runs one thread in each process. The thread outlives the consumer, since a stopping worker needs Redis too."""
 
     node: Node
 
@@ -46,7 +47,8 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def watch_this_process(self, **_: Any) -> None:
         if self._watching_in != os.getpid():  # Celery starts the step again after each reconnection
-            self._watching_in, self._stopped = os.getpid(), threading.Event()  # a fork may have caught its lock held
+            # A new Event, since a fork may have copied the old one's lock while it was held.
+            self._watching_in, self._stopped = os.getpid(), threading.Event()
             threading.Thread(target=self._watch, name="agent-workers-watchdog", daemon=True).start()
 
     def on_stopped(self, **_: Any) -> None:
@@ -60,14 +62,15 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
                 if replacement := self._replace_if_silent(probe, link):
                     self._cut_all({(probe.host, probe.port), *link.url.hosts})
                     probe.disconnect()
-                    probe = replacement  # it is older than Celery's next connections, so it will share their fate
+                    # It predates Celery's new connections, so what silences them will silence it too.
+                    probe = replacement
             except redis.RedisError:  # kombu gets the same error, and knows what to do
                 probe.disconnect()
             self._stopped.wait(_PING_SECONDS)
         probe.disconnect()
 
     def _replace_if_silent(self, probe: Any, link: Link) -> Any:
-        """A new connection that Redis answered while it left the probe waiting, or None once the probe is answered."""
+        """Pings on the probe. Returns None once it is answered, or a new connection if only that gets an answer."""
         probe.send_command("PING")
         while not probe.can_read(link.timeout):
             if self._stopped.is_set():

@@ -13,7 +13,7 @@ from agent_workers.cli.shared.dev_file import load_settings
 from agent_workers.cli.shared.options import Agents
 
 READY = " is ready with "
-"""In the line that a worker prints once it takes work."""
+"""Part of the line that a worker prints once it takes work. `dev` waits for it."""
 
 
 def worker(

@@ -1,6 +1,6 @@
-"""Writing to Redis: Celery messages that name a step, and entries for a run's stream.
+"""Sends an outbox to Redis: a Celery message for each step, and journal entries for each run's stream.
 
-Nothing here is needed for a run to be right. What Redis loses, the sweeper sends again and readers get from the ledger.
+A run is correct even if Redis loses all of it. The sweeper resends lost messages, and readers fall back on the ledger.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from agent_core.perform.meter import Meter
 
 _PEEK = 20
+"""How many of a list's oldest messages are searched for one of ours."""
 
 
 class Broker(RedisPool):
@@ -39,14 +40,17 @@ class Broker(RedisPool):
         return Meter(RedisStorage("redis://", connection_pool=self.redis.connection_pool, key_prefix="aw:limits"))
 
     def room(self, gate: Gate) -> tuple[int, int]:
-        """The calls and tokens that may pass now. A gate without a rate needs no Redis."""
+        """How many calls and tokens the gate's rate limits allow now. A gate without any needs no Redis."""
         return self.meter.room(gate) if gate.rate or gate.tokens_per_minute else (sys.maxsize, sys.maxsize)
 
     def tell(self, outbox: Outbox, parent_task: str | None = None) -> None:
         self.send(self.commands(outbox, parent_task))
 
     def commands(self, outbox: Outbox, parent_task: str | None = None) -> list[Command]:
-        """Events go first, so that no reader hears from a step before it has heard of what led to it."""
+        """The commands that publish the outbox.
+
+        Entries go first, so that they reach readers before the next step's events.
+        """
         events = [command for root, entry in outbox.entries for command in self.append(root, wire.pack_entry(entry))]
         return events + [
             ("LPUSH", list_name(self.lists, step.queue, step.rank), step_message(step, parent_task))
@@ -57,10 +61,11 @@ class Broker(RedisPool):
         return wire.append_commands(root, fields, self.events_ttl)
 
     def forget(self, roots: list[Run]) -> None:
+        """Deletes the runs' streams."""
         self.send([("DEL", wire.stream_key(root)) for root in roots])
 
     def oldest_message(self, queue: str, rank: int) -> float | None:
-        """When the oldest of our messages in a list was sent. None if the list has none near its head."""
+        """When the oldest step in a list was sent. None if there is no step among its oldest few messages."""
         for message in reversed(self.redis.lrange(list_name(self.lists, queue, rank), -_PEEK, -1)):
             if time := sent_at(message):
                 return time

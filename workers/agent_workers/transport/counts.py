@@ -60,7 +60,7 @@ class Counts:
                 self._unsent[key] += amount
 
     def flush(self) -> None:
-        """While Redis is away, the counts stay here."""
+        """Adds the unsent counts to Redis. If that fails, they are kept for the next flush."""
         with self._lock:
             amounts, self._unsent = self._unsent, defaultdict(float)
         pipe = self._pool.redis.pipeline()  # a transaction, so that no scrape sees half a histogram
@@ -77,11 +77,15 @@ def totals(pool: RedisPool) -> dict[Key, float]:
 
 
 def report_abandoned(pool: RedisPool, process_id: str, threads: Mapping[Key, int]) -> None:
-    """A gauge, so each process has a key of its own. Its figures end with it, however it ends."""
+    """Sets this process's gauge of abandoned threads.
+
+    The key expires, so the gauge goes even if the process is killed.
+    """
     pool.redis.set(_ABANDONED.format(process_id), json.dumps(list(threads.items())), ex=_ABANDONED_TTL_SECONDS)
 
 
 def abandoned(pool: RedisPool, process_ids: Iterable[str]) -> Counter[Key]:
+    """The abandoned threads of these processes, by agent and tool."""
     keys, threads = [_ABANDONED.format(each) for each in process_ids], Counter[Key]()
     for report in filter(None, pool.redis.mget(keys) if keys else ()):
         threads.update({tuple(key): count for key, count in json.loads(report)})

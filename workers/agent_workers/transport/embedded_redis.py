@@ -1,4 +1,4 @@
-"""A Redis on a free loopback port, which saves nothing: the ledger is the record."""
+"""A throwaway Redis on a free loopback port. It saves nothing to disk, since the ledger holds all that matters."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from agent_workers.child import LOOPBACK, Child, free_port
 
 
 def embedded_redis() -> tuple[str, AbstractContextManager[str]]:
-    """The name of the best one at hand, and a context that runs it and gives its URL."""
+    """Picks Redis, Valkey or else fakeredis.
+
+    Returns its name, and a context manager that runs it and yields its URL.
+    """
     program = shutil.which("redis-server") or shutil.which("valkey-server")
     return (Path(program).name, _real_redis(Path(program).absolute())) if program else ("fakeredis", fake_redis())
 
@@ -23,7 +26,7 @@ def embedded_redis() -> tuple[str, AbstractContextManager[str]]:
 def _real_redis(program: Path) -> Iterator[str]:
     port = free_port()
     command = [str(program), "--bind", LOOPBACK, "--port", str(port), "--save", ""]
-    # An empty folder, or it would load any dump.rdb that lies in the user's.
+    # Redis starts in an empty folder, or it would load any dump.rdb in the user's.
     with tempfile.TemporaryDirectory() as folder, Child(program.name, command, folder=Path(folder)) as server:
         server.wait_for_line("Ready to accept connections")
         yield f"redis://{LOOPBACK}:{port}/0"
@@ -31,7 +34,7 @@ def _real_redis(program: Path) -> Iterator[str]:
 
 @contextmanager
 def fake_redis() -> Iterator[str]:
-    """Runs in threads of this process. Gives its URL."""
+    """Runs fakeredis in threads of this process, and yields its URL."""
     from fakeredis import TcpFakeServer
 
     server = TcpFakeServer((LOOPBACK, 0))

@@ -1,8 +1,11 @@
-"""A process's connections to one Redis, which find the master and are given up together.
+"""All of a process's connections to one Redis. The link finds the master for them, and drops them together.
 
-When one of them goes silent, or finds its server demoted, the others are very likely in the same state. Each would
-take a timeout of its own to find out, and one that only listens never would. So the link cuts them all: whoever waits
+When one connection goes silent, or finds its server demoted, the others are very likely in the same state. Each would
+need its own timeout to find out, and one that only listens never would. So the link cuts them all: a thread that waits
 on one gets a connection error at once, and a pool reconnects an idle one before its next use.
+
+redis-py has no public way to do this. This module uses its `_sock`, `connect_check_health`, `handshake_metadata` and a
+pool's lists of connections. `tests/libraries/test_redis_py.py` fails when a release changes one of those.
 """
 
 from __future__ import annotations
@@ -25,10 +28,10 @@ from agent_workers.redis_url import Host, RedisUrl
 log = logging.getLogger(__name__)
 
 TIMEOUTS = {"socket_timeout": 5.0, "socket_connect_timeout": 2.0}
-"""They give way to the URL's own."""
+"""Defaults, which options in the URL override."""
 
-_REST_SECONDS = 1
-"""After connecting has timed out, how long further tries fail at once. A stopping worker makes a dozen in a row."""
+_BACKOFF_SECONDS = 1
+"""After a connect times out, further tries fail at once for this long. A stopping worker makes a dozen in a row."""
 
 
 class Link:
@@ -36,13 +39,16 @@ class Link:
         self.url = url
         self._options: dict[str, Any] = TIMEOUTS | url.options
         self._hosts = url.hosts
-        """The one that last led to the master comes first."""
+        """In the order in which to try them. The host that last led to the master comes first."""
         self._master: Host | None = None
         self._connections: WeakValueDictionary[int, _Connection] = WeakValueDictionary()
-        self._resting_until = 0.0
+        self._backoff_until = 0.0
 
     def __json__(self) -> str:
-        """Celery reports its transport options, of which this is one, to anyone who inspects a worker."""
+        """Hides the secrets.
+
+        The link is among Celery's transport options, which anyone who inspects a worker can read.
+        """
         return str(self.url)
 
     @property
@@ -52,19 +58,19 @@ class Link:
 
     @property
     def pool_arguments(self) -> dict[str, Any]:
-        """With these, any redis-py pool makes its connections through this link."""
+        """The arguments that make any redis-py pool connect through this link."""
         kind = _TlsConnection if self.url.tls else _Connection
         host, port = self.url.hosts[0]
         return {**self._options, "connection_class": kind, "link": self, "host": host, "port": port, "db": self.url.db}
 
     def new_connection(self) -> Any:
-        """Outside any pool. It connects when it is first used."""
+        """A connection outside any pool. It connects when it is first used."""
         arguments = self.pool_arguments
         return arguments.pop("connection_class")(**arguments)
 
     def connect(self, connection: _Connection) -> None:
-        """Tries each host in turn."""
-        if time.monotonic() < self._resting_until:
+        """Opens the connection to the master, through the first host that leads to it."""
+        if time.monotonic() < self._backoff_until:
             raise redis.ConnectionError("The last try at connecting timed out.")
         errors: list[redis.RedisError] = []
         for host in self._hosts:
@@ -74,9 +80,9 @@ class Link:
             except (redis.ConnectionError, redis.TimeoutError) as error:
                 errors.append(error)
             else:
-                return self._note(connection, host, master)
+                return self._register(connection, host, master)
         if any(isinstance(error, redis.TimeoutError) for error in errors):
-            self._resting_until = time.monotonic() + _REST_SECONDS
+            self._backoff_until = time.monotonic() + _BACKOFF_SECONDS
         raise errors[0] if len(errors) == 1 else redis.ConnectionError(" ".join(dict.fromkeys(map(str, errors))))
 
     def cut(self, reason: str) -> None:
@@ -84,16 +90,16 @@ class Link:
         if sum(cut(reference()) for reference in connections.valuerefs()):
             log.warning("Dropped the connections to Redis at %s, since %s.", self.url, reason)
 
-    def _note(self, connection: _Connection, host: Host, master: Host) -> None:
-        if self._master not in (None, master):  # a deposed master goes on taking writes for a while
+    def _register(self, connection: _Connection, host: Host, master: Host) -> None:
+        if self._master not in (None, master):  # the old master may go on accepting writes for a while
             self.cut(f"its master is now at {master}")
         self._master, self._hosts = master, [host, *(other for other in self.url.hosts if other != host)]
         self._connections[id(connection)] = connection
 
     def _ask_sentinel(self, host: Host) -> Host:
-        """Through a new connection, since one that was kept might have gone silent with the rest."""
-        name, patience = self.url.master_name, self._options["socket_connect_timeout"]
-        options = {"socket_timeout": patience, "socket_connect_timeout": patience, "retry": Retry(NoBackoff(), 0)}
+        """The master's address. It asks on a new connection, since a kept one might have gone silent with the rest."""
+        name, timeout = self.url.master_name, self._options["socket_connect_timeout"]
+        options = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), 0)}
         sentinel: Any = redis.Redis(*host, **options | self.url.sentinel_options)
         try:
             with sentinel:
@@ -111,14 +117,15 @@ class Link:
 
 
 def cut(connection: Any) -> bool:
-    """Ends a redis-py connection from any thread, as if the server had closed it. False if it wasn't open.
+    """Shuts a redis-py connection down from any thread, as if the server had closed it.
 
-    A forked child leaves its parent's alone.
+    Returns False if the connection wasn't open, or if it belongs to the parent of this forked process.
     """
     if (sock := getattr(connection, "_sock", None)) is None or connection.pid != os.getpid():
         return False
     with suppress(OSError):
-        socket.socket.shutdown(sock, socket.SHUT_RDWR)  # a TLS socket's own method isn't safe beside its user's thread
+        # A TLS socket's own `shutdown` isn't safe while another thread uses the socket.
+        socket.socket.shutdown(sock, socket.SHUT_RDWR)
     return True
 
 
@@ -134,23 +141,26 @@ class _Connection(redis.Connection):
     def __init__(self, link: Link, **options: Any) -> None:
         super().__init__(**options)  # type: ignore[no-untyped-call]
         self._link = link
-        self._has_choice = bool(link.url.master_name) or len(link.url.hosts) > 1
+        self._picks_host = bool(link.url.master_name) or len(link.url.hosts) > 1
         self._opening = False
 
     def connect_check_health(self, check_health: bool = True, retry_socket_connect: bool = True) -> None:
-        """All of redis-py's ways to connect end here. A new connection needs no health check, and the link retries."""
+        """Connects through the link. redis-py calls this method whenever it needs to connect.
+
+        The arguments are ignored: a new connection needs no health check, and the link does the retrying.
+        """
         if not self.is_connected:
             self._link.connect(self)
 
     def open(self, host: Host) -> None:
-        if self._has_choice:
+        if self._picks_host:
             self.host, self.port = host
         self._opening = True
         try:
             super().connect_check_health(check_health=False, retry_socket_connect=False)
         finally:
             self._opening = False
-        if self._has_choice and (self.handshake_metadata or {}).get(b"role") == b"replica":  # type: ignore[call-overload]
+        if self._picks_host and (self.handshake_metadata or {}).get(b"role") == b"replica":  # type: ignore[call-overload]
             self.disconnect()  # type: ignore[no-untyped-call]
             raise redis.ConnectionError(f"The server at {host} is a replica.")
 
@@ -177,7 +187,11 @@ class _Connection(redis.Connection):
             raise redis.ConnectionError(f"The server at {self.host}:{self.port} is a read-only replica.") from error
 
     def _note_timeout(self) -> None:
-        """A slow handshake says nothing of the connections that are open, and a poll that ran out keeps its socket."""
+        """Cuts all of the link's connections if this one has gone silent.
+
+        Two timeouts don't count. A slow handshake says nothing about the open connections. And a poll for messages
+        times out as a matter of course, in which case redis-py leaves its socket open.
+        """
         if not self._opening and not self.is_connected:
             self._link.cut(f"one was silent for {self._link.timeout:g} s")
 

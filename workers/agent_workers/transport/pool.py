@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 Command = tuple[Any, ...]
 
-_REST_SECONDS = 1
+_BACKOFF_SECONDS = 1
 """After a failure, how long writes are skipped, so that a dead Redis doesn't slow every submit and commit."""
 
 
@@ -31,8 +31,8 @@ class RedisPool:
         options: dict[str, Any] = {"max_connections": 8, "retry": Retry(NoBackoff(), 1)} | self.link.url.pool_options
         pool = redis.BlockingConnectionPool(**options, **self.link.pool_arguments)  # type: ignore[no-untyped-call]
         self.redis: Any = redis.Redis(connection_pool=pool)
-        finalize(self, pool.disconnect).atexit = False  # redis-py's objects are in cycles, which are collected late
-        self._resting_until = 0.0
+        finalize(self, pool.disconnect).atexit = False  # redis-py's objects form cycles, so they would close late
+        self._backoff_until = 0.0
         self._was_checked = False
 
     def check(self) -> None:
@@ -47,7 +47,7 @@ class RedisPool:
             raise SetupError(f"{self.address} is a sentinel. Use sentinel://HOST:PORT/0?master_name=NAME.")
 
     def check_once(self) -> None:
-        """Before a client's first submit. An outage is no reason to refuse one, since the ledger has the run."""
+        """Calls `check` before a client's first submit. An outage is ignored, since the ledger will hold the run."""
         if not self._was_checked:
             with suppress(Unavailable):
                 self.check()
@@ -57,17 +57,17 @@ class RedisPool:
         try:
             self.redis.ping()
         except redis.ResponseError as error:
-            if "cluster mode" in str(error):  # its answer to choosing any database but 0
+            if "cluster mode" in str(error):  # a cluster's reply to selecting any database but 0
                 return "cluster"
             raise
         with suppress(redis.ResponseError):  # some hosted servers don't say
             about = self.redis.info("server")
-            return str(about.get("redis_mode") or about.get("server_mode"))  # the second is Valkey's name
+            return str(about.get("redis_mode") or about.get("server_mode"))  # Valkey calls it `server_mode`
         return None
 
     def send(self, commands: list[Command]) -> None:
-        """In one round trip, at half the cost of a redis-py pipeline. A failure is only logged."""
-        if not commands or time.monotonic() < self._resting_until:
+        """Sends the commands in one round trip, at half the cost of a redis-py pipeline. A failure is only logged."""
+        if not commands or time.monotonic() < self._backoff_until:
             return
         pool, connection = self.redis.connection_pool, None
         try:
@@ -76,7 +76,7 @@ class RedisPool:
             for _ in commands:
                 connection.read_response()
         except redis.RedisError as error:
-            self._resting_until = time.monotonic() + _REST_SECONDS
+            self._backoff_until = time.monotonic() + _BACKOFF_SECONDS
             log.warning("Redis at %s can't be written to, which delays runs: %s", self.address, error)
             if connection:
                 connection.disconnect()  # replies may be left unread

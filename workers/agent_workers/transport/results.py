@@ -1,4 +1,4 @@
-"""Taking a deleted run out of Celery's result backend.
+"""Erases a deleted run's results from Celery's result backend.
 
 A result is replaced by a failure and not just removed, since `.get()` would wait for ever for a task that has none.
 """
@@ -24,28 +24,35 @@ def deleted() -> UnknownRun:
 
 class Results(ABC):
     def erase(self, tasks: Mapping[str, Task]) -> None:
-        """Doing it twice changes nothing."""
+        """Replaces the tasks' results with failures, along with the copies in chords. Calling it again changes nothing.
+
+        The tasks that follow one in a chain are failed too, if they hold a copy of its failure or would wait for it for
+        ever.
+        """
         parts: dict[str, set[str]] = {}
         for task_id, task in tasks.items():
             stored = self._read(task_id)
-            if task.guessed_from and not _tells_of(stored, task.guessed_from):
+            if task.guessed_from and not _is_result_of(stored, task.guessed_from):
                 continue
-            its_group: str | None = stored.get("group_id") if stored else None
+            stored_group: str | None = stored.get("group_id") if stored else None
             unanswered, erased = task.waiting and stored is None, {task_id}
             for follower in task.followers if stored is None or stored["status"] != SUCCESS else ():
-                theirs = self._read(follower)
-                if unanswered if theirs is None else theirs["status"] == FAILURE:
+                followers_result = self._read(follower)
+                if unanswered if followers_result is None else followers_result["status"] == FAILURE:
                     self._fail(follower)
                     erased.add(follower)
-            for group in filter(None, (*task.groups, its_group)):
+            for group in filter(None, (*task.groups, stored_group)):
                 parts.setdefault(group, set()).update(erased)
             if stored or unanswered:
-                self._fail(task_id, its_group)
+                self._fail(task_id, stored_group)
         for group, task_ids in parts.items():
             self.replace_parts(group, task_ids, FAILURE, deleted())
 
     def replace_parts(self, group: str, task_ids: Collection[str], state: str, value: Any) -> None:
-        """A chord holds a copy of each result until the last has come."""
+        """Replaces a chord's copies of these tasks' results.
+
+        A chord keeps such copies until its last task has finished.
+        """
         if (found := self._parts(group)) is None:
             return
         redis, key = found
@@ -58,11 +65,11 @@ class Results(ABC):
 
     @abstractmethod
     def _fail(self, task_id: str, group: str | None = None) -> None:
-        """The group is kept, so that a second try still finds the chord's copy."""
+        """Stores the failure as the task's result. It records `group`, so that a retry still finds the chord's copy."""
 
     @abstractmethod
     def _parts(self, group: str) -> tuple[Any, str | bytes] | None:
-        """A Redis client and a key. None if the backend keeps no copies for chords."""
+        """The Redis client and the key of a chord's copies. None if the backend keeps no such copies."""
 
     @abstractmethod
     def _decode(self, text: bytes) -> Any: ...
@@ -72,7 +79,10 @@ class Results(ABC):
 
 
 class JsonResults(Results):
-    """Celery's Redis backend as JSON, read and written without Celery. So a client needs no worker, and no app."""
+    """Celery's Redis backend with JSON results, read and written without Celery.
+
+    A client then needs no worker or app.
+    """
 
     def __init__(self, redis: Any, store: ResultStore) -> None:
         self._redis, self._store = redis, store
@@ -93,8 +103,12 @@ class JsonResults(Results):
         return json.dumps(celery_formats.chord_part(task_id, state, celery_formats.exception_json(value)))
 
 
-def _tells_of(stored: dict[str, Any] | None, response: dict[str, Any]) -> bool:
-    """A caller chooses its runs' ids, so a task of the same id may be someone else's. A failure names no run."""
+def _is_result_of(stored: dict[str, Any] | None, response: dict[str, Any]) -> bool:
+    """Whether the stored result belongs to the run with this response.
+
+    Callers choose their runs' ids, so a task with the same id may be someone else's. A stored failure names no run, so
+    it is taken to match any run that failed.
+    """
     if stored is None or stored["status"] != SUCCESS:
         return stored is not None and stored["status"] == FAILURE and response["status"] == RunStatus.error
     result = stored["result"]

@@ -1,4 +1,4 @@
-"""Finds the agent with which this worker carries out a step."""
+"""Finds the agent that a claimed step needs."""
 
 from __future__ import annotations
 
@@ -27,7 +27,11 @@ class AgentFinder:
         self._registry, self._ledger, self._leases = registry, ledger, leases
 
     def find(self, claim: Claim, orphaned: bool) -> tuple[Definition | None, Halt | None]:
-        """None if the step is for another worker. A run whose agent is gone is ended by a stand-in, with this Halt."""
+        """Returns the step's agent, and an outcome to commit instead of performing the step, if there is one.
+
+        The agent is None if the step should be left to another worker. If no worker will have the agent, a stand-in
+        with its name is returned, with a Halt that fails the run.
+        """
         run = claim.run
         problem: Exception = WorkerLost(f"No worker has offered agent {run.agent!r} for an hour.")
         if run.agent in self._registry.agents:
@@ -45,11 +49,15 @@ class AgentFinder:
     def member_queue(self, leader: Definition, member: str) -> str:
         try:
             return bind_member(leader, member, self._ledger.memories).queue
-        except UnknownMember:  # its run will say so
+        except UnknownMember:  # the member's own run will fail with this error
             return leader.queue
 
     def _must_stop_without_its_agent(self, claim: Claim) -> bool:
-        """A run that was stopped holds its session's turn. A stand-in would store it in the ledger, though."""
+        """Whether a stand-in should finish a cancelled or failed run, so that its session queue can move on.
+
+        That is so if no live worker has the agent, unless the agent has its own stores: a stand-in would write the run
+        to the ledger's stores instead.
+        """
         stopped = claim.step.kind == HALT
         if claim.step.kind == "persist":
             stopped = reads.state(self._ledger, claim.run).status in (RunStatus.cancelled, RunStatus.error)

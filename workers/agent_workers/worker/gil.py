@@ -13,10 +13,10 @@ from agent_workers.worker.user_calls import UserCall
 
 log = logging.getLogger(__name__)
 
-_OF_A_LEASE = 0.75
-"""A lease is renewed when a quarter of it has passed, so a stall of the rest can lose it."""
-_BUSY = 0.1
-"""The share of a stall for which a thread that computes gets the CPU, even on a crowded machine."""
+_RISKY_SHARE_OF_LEASE = 0.75
+"""A lease is renewed once a quarter of it has passed, so a stall that lasts the other three quarters can lose it."""
+_BUSY_SHARE = 0.1
+"""A busy thread gets the CPU for at least this share of a stall, even on a crowded machine."""
 
 
 class _Sample(NamedTuple):
@@ -40,24 +40,26 @@ class GilWatch:
         """Call it several times a second, always from one thread. A long gap between two calls is a stall."""
         last, cpu_before = self._last, self._cpu_of
         self._last, self._cpu_of = (now := _Sample.now()), {call: call.cpu_seconds for call in calls}
-        if last is None or (stall := now.at - last.at) < self._lease_seconds * _OF_A_LEASE:
+        if last is None or (stall := now.at - last.at) < self._lease_seconds * _RISKY_SHARE_OF_LEASE:
             return
-        # A thread that waits for the GIL wakes at every switch interval to ask for it. A stopped process never wakes.
-        if now.wakeups - last.wakeups < _BUSY * stall / sys.getswitchinterval():
+        # A thread that waits for the GIL wakes at every switch interval. Few wakeups mean that the whole process was
+        # suspended, and that no code is to blame.
+        if now.wakeups - last.wakeups < _BUSY_SHARE * stall / sys.getswitchinterval():
             return
         present = [call for call in calls if (call.ended_at or now.at) - max(call.began_at, last.at) > stall / 2]
-        suspects = [call for call in present if self._cpu_of[call] - cpu_before.get(call, 0) > _BUSY * stall]
-        if not suspects and now.cpu - last.cpu > 2 * _BUSY * stall:  # the work was done elsewhere, as on the event loop
-            suspects = [call for call in present if call.is_async_tool]
-        self._warn(stall, suspects or present)
+        culprits = [call for call in present if self._cpu_of[call] - cpu_before.get(call, 0) > _BUSY_SHARE * stall]
+        # If none of the calls' threads was busy but the process was, the work was done on the event loop.
+        if not culprits and now.cpu - last.cpu > 2 * _BUSY_SHARE * stall:
+            culprits = [call for call in present if call.is_async_tool]
+        self._warn(stall, culprits or present)
 
-    def _warn(self, stall: float, suspects: list[UserCall]) -> None:
+    def _warn(self, stall: float, culprits: list[UserCall]) -> None:
         log.warning(
             "The GIL was held for %.1f s by %s. No lease (%g s) could be renewed meanwhile, so any step of this worker "
             "may repeat. Give that code a queue and workers of its own, run it in a subprocess, or raise "
             "%sLEASE_SECONDS.",
             stall,
-            " or ".join(sorted({call.title for call in suspects})) or "code that is no tool",
+            " or ".join(sorted({call.title for call in culprits})) or "code that is no tool",
             self._lease_seconds,
             PREFIX,
         )

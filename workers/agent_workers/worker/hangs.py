@@ -1,4 +1,4 @@
-"""Watches for code that runs on after its step has gone, and replaces a process that such code has worn out."""
+"""Watches for user code that keeps running after its step was aborted, and restarts a worker that it has clogged."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from agent_workers.worker.user_calls import UserCall
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 1.0
-"""Code that was told to stop has this long before it counts."""
+"""Code that was told to stop has this long before it counts as abandoned."""
 _IS_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -33,14 +33,17 @@ class HangWatch:
         self._exit_process = exit_process
         self._known: set[UserCall] = set()
         self._probed_at: float | None = None
-        """When the event loop was asked for an answer that it hasn't given yet."""
+        """When the event loop was sent a probe that it hasn't answered yet."""
 
     def probe_loop(self) -> None:
-        """For when a step is aborted. A coroutine that blocks can't be cancelled, and stalls all model requests."""
-        self._probed_at = self._probed_at or time.monotonic()
-        shared_loop().call_soon_threadsafe(self._hear_from_loop)
+        """Checks that the event loop still responds. Call it when a step is aborted.
 
-    def _hear_from_loop(self) -> None:
+        A coroutine that blocks can't be cancelled, and it stalls every model request in the process.
+        """
+        self._probed_at = self._probed_at or time.monotonic()
+        shared_loop().call_soon_threadsafe(self._on_loop_reply)
+
+    def _on_loop_reply(self) -> None:
         self._probed_at = None
 
     def check(self, calls: list[UserCall]) -> None:
@@ -61,6 +64,7 @@ class HangWatch:
             self._drain.stop_worker()
 
     def _too_many(self, abandoned: set[UserCall]) -> str | None:
+        """The reason to restart, if more threads are abandoned than the settings allow."""
         if len(abandoned) <= (most := self._settings.max_abandoned_threads):
             return None
         counts = Counter(call.title for call in abandoned).most_common()
@@ -70,6 +74,7 @@ class HangWatch:
         )
 
     def _blocked_loop(self) -> str | None:
+        """The reason to restart, if a coroutine has blocked the event loop for longer than a drain."""
         probed_at = self._probed_at
         if probed_at is None or time.monotonic() - probed_at < _GRACE_SECONDS + self._settings.drain_seconds:
             return None
@@ -79,7 +84,7 @@ class HangWatch:
 
 
 def _running_coroutines() -> list[str]:
-    """The innermost one on each of our loops."""
+    """The name of the innermost running coroutine on each of our event loops."""
     tops = sys._current_frames()
     stacks = [tops[each.ident] for each in threading.enumerate() if each.name == LOOP_THREAD and each.ident in tops]
     names = []

@@ -1,4 +1,4 @@
-"""What one worker process tells its operators: counts and spans. A fault here never stops a run."""
+"""The counters and traces that a worker process reports to its operators. A fault here never stops a run."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ class Instrumentation:
             log.warning("No traces are sent: %s", error)
 
     def note_lost(self, steps: list[Step]) -> None:
-        """This process may not have their agents, so the ledger says which are counted."""
+        """Counts expired leases.
+
+        This process may not have the steps' agents, so it reads their `telemetry` flags from the ledger.
+        """
         if steps:
             agents = stats.agents_of(self._ledger, [step.run for step in steps])
             counted = {name for name, profile in fleet.profiles(self._ledger).items() if profile.telemetry}
@@ -49,12 +52,12 @@ class Instrumentation:
         self._counts.add({("abandoned_calls", *key): count for key, count in _by_name(new).items()})
 
     def report(self) -> None:
-        """Call it every `FLUSH_SECONDS`."""
+        """Sends the counters and gauges to Redis. Call it every `FLUSH_SECONDS`."""
         self._counts.flush()
         self._report_abandoned()
 
     def flush(self) -> None:
-        """Before the process ends."""
+        """Sends the remaining counts and spans. Call it before the process ends."""
         self._counts.flush()
         if self._spans:
             self._spans.force_flush()

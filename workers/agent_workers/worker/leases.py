@@ -1,4 +1,4 @@
-"""The steps that this process holds, and the heartbeat that keeps them its own."""
+"""The steps that this process holds, and the heartbeat that renews their leases."""
 
 from __future__ import annotations
 
@@ -35,9 +35,9 @@ class Leases:
         ledger: Ledger,
         lease_owner: claims.LeaseOwner,
         worker_info: fleet.WorkerInfo,
-        offer: Callable[[], list[fleet.Profile]],
+        profiles: Callable[[], list[fleet.Profile]],
     ) -> None:
-        self._ledger, self._lease_owner, self._worker_info, self._offer = ledger, lease_owner, worker_info, offer
+        self._ledger, self._lease_owner, self._worker_info, self._profiles = ledger, lease_owner, worker_info, profiles
         self.seconds = lease_owner.lease_seconds
         """The length of a lease."""
         self._has_joined = False
@@ -62,7 +62,10 @@ class Leases:
 
     @property
     def healthy_for(self) -> float:
-        """Seconds of unbroken heartbeat. Only after a whole lease of it may this process judge others."""
+        """Seconds of unbroken heartbeat.
+
+        Only after a whole lease of it may this process reclaim other workers' steps.
+        """
         now = time.monotonic()
         broken = self._healthy_since is None or now - self._last_beat > self.seconds / 2
         return 0 if broken or self._healthy_since is None else now - self._healthy_since
@@ -73,7 +76,7 @@ class Leases:
         return self.healthy_for > _LEASES_TO_REGISTER * self.seconds
 
     def keep(self) -> None:
-        """Call it several times a second."""
+        """Sends the heartbeat when it is due, and aborts steps that were taken away. Call it several times a second."""
         now = time.monotonic()
         try:
             if now - self._last_beat >= self.seconds / _BEATS_IN_A_LEASE:
@@ -86,10 +89,14 @@ class Leases:
             raise
 
     def note_outage(self) -> None:
-        """Others couldn't renew either, so their silence means nothing yet."""
+        """Resets `healthy_for`.
+
+        Other workers couldn't renew their leases either, so an expired one proves nothing yet.
+        """
         self._healthy_since, self._last_beat = None, float("-inf")
 
     def release_steps(self) -> Outbox:
+        """Returns all held steps to the ledger for other workers to claim, and aborts them here."""
         held, outbox = self.held, Outbox()
         claims.release_steps(self._ledger, [lease.step for lease in held], outbox)
         for lease in held:
@@ -100,8 +107,8 @@ class Leases:
         if held := self.held:
             claims.renew(self._ledger, [lease.step for lease in held], self._lease_owner)
         if not fleet.beat(self._ledger, self._worker_info, self.seconds):
-            if self._has_joined:  # a ledger that has lost this worker may have lost its agents too
-                fleet.register(self._ledger, self._offer(), DEFAULT_QUEUE)
+            if self._has_joined:  # a failover that lost this worker's row may have lost its agents' rows too
+                fleet.register(self._ledger, self._profiles(), DEFAULT_QUEUE)
             fleet.join(self._ledger, self._worker_info, self.seconds)
         self._has_joined = True
         if not self.healthy_for:
@@ -109,7 +116,7 @@ class Leases:
         self._last_beat = time.monotonic()
 
     def _abort_unwanted(self, leases: list[Lease]) -> None:
-        """A step that was cancelled, timed out or taken back stops as soon as it can."""
+        """Aborts each step that this process no longer holds, because it was cancelled, timed out or reclaimed."""
         leases = [lease for lease in leases if not lease.abort.is_set]
         tokens = claims.still_held(self._ledger, [lease.step for lease in leases]) if leases else set()
         for lease in leases:

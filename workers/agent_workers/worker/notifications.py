@@ -1,4 +1,4 @@
-"""Carrying out an errand: telling someone that a run has ended or paused."""
+"""Sending a notification, which tells someone that a run has ended or paused."""
 
 from __future__ import annotations
 
@@ -18,41 +18,42 @@ from agent_workers.worker.outages import RetryOnOutage
 log = logging.getLogger(__name__)
 
 _DELAYS = (1, 2, 5, 15, 60, 300, 1800, 3600, 3600, 7200, 21600, 43200)
-"""Seconds before each further try: a little under a day in all."""
+"""Seconds before each retry: a little under a day in all."""
 
 
 @dataclass(kw_only=True)
 class Notification:
     run: Run
     to: Any
-    """What the submitter left under this errand's name."""
+    """The recipient, as the submit recorded it: a webhook's URL, or the Celery tasks that wait for a reply."""
     about: dict[str, Any]
     """The `status` and `error` with which the run ended or paused, and the `entry` and `time` of that commit."""
 
 
 class GiveUp(Exception):
-    """Trying the errand again would be pointless."""
+    """The notification failed, and retrying it would be pointless."""
 
 
 class TryLater(Exception):
-    """The errand failed for a reason that may pass, and which the message gives."""
+    """The notification failed for a reason that may pass. The message gives the reason."""
 
 
 Notifier = Callable[[Notification], None]
-"""Raises if the errand should be tried again."""
+"""Sends one kind of notification. Any exception but `GiveUp` leads to a retry."""
 
 
 def send_notification(
     notifiers: Mapping[str, Notifier], ledger: Ledger, retry_on_outage: RetryOnOutage, claim: Claim, outbox: Outbox
 ) -> StepStatus:
-    step, error, again_in = claim.step, None, None
+    """Calls the step's notifier, and records in the ledger whether it succeeded, failed or will be retried."""
+    step, error, retry_in = claim.step, None, None
     try:
         notifiers[step.name](Notification(run=claim.run, **json.loads(step.payload or "{}")))
     except GiveUp as problem:
         error = str(problem)
     except Exception as problem:
         error = str(problem) if isinstance(problem, TryLater) else describe(problem)
-        again_in = _DELAYS[step.failures] if step.failures < len(_DELAYS) else None
-    if error is not None and again_in is None:
+        retry_in = _DELAYS[step.failures] if step.failures < len(_DELAYS) else None
+    if error is not None and retry_in is None:
         log.warning("Gave up the %s of run %s: %s", step.name, step.run_id, error)
-    return retry_on_outage(notifications.finish, ledger, step, error, again_in, outbox)
+    return retry_on_outage(notifications.finish, ledger, step, error, retry_in, outbox)

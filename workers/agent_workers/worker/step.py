@@ -1,4 +1,7 @@
-"""One claimed step: perform it, commit it, tell Redis. This is the Celery driver of the machine."""
+"""One attempt at a claimed step: perform its effect, and commit the outcome.
+
+This is the machine's driver on workers.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +44,7 @@ from agent_workers.worker.transcripts import TranscriptCache
 log = logging.getLogger(__name__)
 
 _STORE_PAUSES = [0.2, 0.4, 0.8, 1.6, *[2] * 14]
-"""The seconds between tries at an agent's own store: about 30 in all."""
+"""Seconds between retries while an agent's own store is unavailable: about 30 in all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +69,7 @@ class Attempt:
         self._transcript = context.transcripts.take(claim.run)
 
     def perform_and_commit(self, forced_outcome: Outcome | None = None) -> Committed | None:
-        """None if there was nothing to commit, or the step is no longer this worker's."""
+        """Returns None if there was nothing to commit, or if this worker no longer holds the step."""
         commit = partial(self._context.commits.commit, self.claim, self.agent)
         try:
             outcome = forced_outcome or self._outcome()
@@ -86,6 +89,10 @@ class Attempt:
         return committed
 
     def _outcome(self) -> Outcome | None:
+        """The outcome that was left on the step, or else that of performing its effect.
+
+        None if there is none to commit.
+        """
         context, step = self._context, self.step
         if step.payload is not None:
             return load_outcome(step.payload)
@@ -114,10 +121,14 @@ class Attempt:
         )
         if step.gate is None:
             return self._perform(effect, scope)
-        return self._perform_at(Gate.model_validate_json(step.gate), effect, scope)
+        return self._perform_gated(Gate.model_validate_json(step.gate), effect, scope)
 
-    def _perform_at(self, gate: Gate, effect: Effect, scope: Scope) -> Outcome | None:
-        """A rate is counted now, not on admission, or steps held up by a backlog would all start at once."""
+    def _perform_gated(self, gate: Gate, effect: Effect, scope: Scope) -> Outcome | None:
+        """Performs the effect if the gate's rate limits allow it. Otherwise sends the step back to the gate.
+
+        The call is counted now, not when the gate admitted it. Otherwise the steps that a backlog has held up would all
+        start at once.
+        """
         context, estimate = self._context, estimated_tokens(gate, scope)
         try:
             fits = not (gate.rate or gate.tokens_per_minute) or context.broker.meter.take(gate, estimate)
@@ -141,28 +152,32 @@ class Attempt:
             if isinstance(effect, CallTool)
             else self.run
         )
-        began = max(self.step.started_at or 0, self.claim.updated_at)  # never before the entry that it follows
+        began = max(self.step.started_at or 0, self.claim.updated_at)  # never earlier than the last journal entry
         self._live_events = LiveBuffer(context.writer, root, self.claim.entries, effect.id, self.step.number, began)
         has_deadline = bool(self.run.deadline or root.deadline)
         perform = partial(context.user_threads.perform, self.claim, effect, scope, has_deadline=has_deadline)
         try:
             with fence.writing_for(self.step) if isinstance(effect, Persist) else nullcontext():
-                outcome = perform() if isinstance(effect, CallTool) else self._outlast_outages(perform, scope)
+                outcome = perform() if isinstance(effect, CallTool) else self._retry_store_outages(perform, scope)
         finally:
             self._live_events.flush()
         if isinstance(outcome, Failed) and isinstance(error := outcome.failure.exception(), Unreadable):
-            raise error  # the transcript is read only once the effect asks for it
+            raise error  # the transcript is read lazily, so a damaged one shows up only here
         return outcome
 
-    def _outlast_outages(self, perform: Callable[[], Outcome], scope: Scope) -> Outcome:
-        """A store that is away is no reason to fail a run at once. The ledger is waited for as long as it takes."""
+    def _retry_store_outages(self, perform: Callable[[], Outcome], scope: Scope) -> Outcome:
+        """Retries `perform` while a store is unavailable, instead of failing the run at once.
+
+        An agent's own store gets about 30 s. If the store is the ledger, each retry waits for as long as the outage
+        lasts.
+        """
         context, scope.will_retry = self._context, is_outage
         for pause in _STORE_PAUSES:
             outcome = perform()
             if not (isinstance(outcome, Failed) and is_outage(outcome.failure.exception())) or scope.abort.is_set:
                 return outcome
             time.sleep(pause)
-            # A write, since a read-only ledger answers reads.
+            # Wait for the ledger with a write, since a read-only replica would answer a read.
             context.retry_on_outage(claims.renew, context.ledger, [self.step], context.lease_owner)
             if not self._is_held():  # the outage may have been a failover that lost the claim
                 return outcome

@@ -1,4 +1,7 @@
-"""Mends what crashes and lost messages leave behind. Every worker process runs one; there is no other service."""
+"""Repairs what crashes and lost messages leave behind.
+
+Every worker process runs a sweeper, so no other service is needed.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ ORPHAN_SECONDS = 3600
 _RESEND_EVERY = 1
 _ORPHANS_EVERY = 600
 _CLOCK_SLACK = 1
-"""Messages reach a list a little out of the order in which they were stamped."""
+"""Seconds by which messages may reach a list out of the order of their `sent_at`."""
 
 
 class _RunStep(Protocol):
@@ -54,16 +57,16 @@ class Sweeper:
         self.shared_format = formats.WHOLE
         """The newest format that every live worker reads, as of the last sweep."""
         self._resent_at = self._orphans_at = self._unknown_at = time.monotonic()
-        self._aside: Future[None] | None = None
+        self._background: Future[None] | None = None
 
     def sweep(self) -> None:
         leases, outbox = self._leases, Outbox()
-        able = sweeps.Abilities(tuple(self._registry.agents), tuple(self._queues))
-        found = sweeps.look(self._ledger, able)
+        abilities = sweeps.Abilities(tuple(self._registry.agents), tuple(self._queues))
+        found = sweeps.look(self._ledger, abilities)
         self.shared_format = found.shared_format
         try:
             if found.due:
-                sweeps.wake_due(self._ledger, outbox, able)
+                sweeps.wake_due(self._ledger, outbox, abilities)
             if found.overdue:
                 sweeps.enforce_deadlines(self._ledger, outbox)
             if found.expired and leases.healthy_for >= leases.seconds:
@@ -79,7 +82,7 @@ class Sweeper:
 
         now = time.monotonic()
         if found.halts:
-            self._run_aside(partial(sweeps.wake_stuck_halts, self._ledger, able.agents))
+            self._run_in_background(partial(sweeps.wake_stuck_halts, self._ledger, abilities.agents))
         if now - self._unknown_at > leases.seconds and leases.fleet_has_registered:
             self._unknown_at = now
             parking.unpark_unknown(self._ledger)
@@ -93,11 +96,16 @@ class Sweeper:
             states.make_whole(self._ledger)
 
     def fail_orphans(self, silence: float = ORPHAN_SECONDS) -> None:
+        """Fails the runs whose agent no worker has offered for `silence` seconds."""
         own_agents = list(self._registry.agents)
-        self._run_aside(partial(sweeps.wake_orphans, self._ledger, silence, own_agents), orphaned=True)
+        self._run_in_background(partial(sweeps.wake_orphans, self._ledger, silence, own_agents), orphaned=True)
 
     def _resend(self) -> None:
-        """A list is first in, first out. A step sent before its oldest message isn't in it, however long it is."""
+        """Resends the ready steps whose messages were lost.
+
+        A list is first in, first out. So a step that was sent before the list's oldest message can't be in the list,
+        however long the backlog is.
+        """
         for backlog in sweeps.backlogs(self._ledger):
             sent_before = backlog.now - sweeps.RESEND_AFTER
             if backlog.oldest >= sent_before:
@@ -109,13 +117,17 @@ class Sweeper:
             ):
                 self._publisher.publish(outbox)
 
-    def _run_aside(self, find: Callable[[], list[str]], *, orphaned: bool = False) -> None:
-        """Ends runs without a slot, since the very tools that should stop may be holding all of them."""
-        if self._aside is None or self._aside.done():
-            self._aside = in_thread(partial(self._run_all, find, orphaned))
+    def _run_in_background(self, find: Callable[[], list[str]], *, orphaned: bool = False) -> None:
+        """Runs the steps that `find` returns in a background thread.
+
+        These steps end runs. They can't wait for a slot, since the very tools that should stop may be holding every
+        slot.
+        """
+        if self._background is None or self._background.done():
+            self._background = in_thread(partial(self._run_all, find, orphaned))
 
     def _run_all(self, find: Callable[[], list[str]], orphaned: bool) -> None:
-        """Looks again after each round, since a member's ending wakes its leader."""
+        """Calls `find` again after each round, since a member's run that ends wakes a step of its leader."""
         try:
             while not self._drain.has_begun and (step_ids := find()):
                 for step_id in step_ids:

@@ -1,7 +1,8 @@
-"""Runs user code beside its slot, so that the slot can go on to other work if the code hangs.
+"""Runs user code in spare threads, so that a worker's slot can go on to other work if the code hangs.
 
-Python can't stop a thread. So a slot hands the code to a spare thread, and waits for its result or for the step to be
-aborted. The solo and prefork pools are chosen for their main thread, where signals work, so there the code stays in it.
+Python can't stop a thread. So a slot hands the code to a spare thread, and waits until it returns or the step is
+aborted. Users choose the solo and prefork pools because they need the main thread, where signals work. On those pools
+the code stays in the main thread.
 """
 
 from __future__ import annotations
@@ -45,15 +46,19 @@ class UserThreads:
         return [call for call in list(self._calls) if call.ended_at is None]
 
     def perform(self, claim: Claim, effect: Effect, scope: Scope, *, has_deadline: bool) -> Outcome:
-        """Returns as soon as the step is aborted, unless the code has to stay in the main thread."""
+        """Performs the effect.
+
+        Returns as soon as the step is aborted, unless the code has to run in the main thread.
+        """
         scope.abort.then(self._hangs.probe_loop)
         if not calls_user_code(effect, scope):
             return perform(effect, scope)
         caller, work = Caller(claim, scope.agent), partial(perform, effect, scope)
         scope.in_thread, scope.watch = partial(self._start, caller), partial(self._run_here, caller)
-        scope.abort.then(caller.leave)
+        scope.abort.then(caller.abandon)
         try:
-            # Celery replaces a prefork child that is stuck, but a solo worker has only this thread to lose.
+            # A prefork child that is stuck gets replaced. A solo worker doesn't, so there a step with a deadline must
+            # leave the main thread free.
             if in_main_thread() and (not has_deadline or self._runner.is_pool_child):
                 return self._run_here(caller, work)
             woken: SimpleQueue[object] = SimpleQueue()
@@ -61,13 +66,13 @@ class UserThreads:
             scope.abort.then(partial(woken.put, None))
             woken.get()
         finally:
-            caller.leave()
+            caller.abandon()
         if future.done():
             return future.result()
         return Failed(effect=effect.id, failure=Failure.of(RunFailed(f"Step {claim.step.label} was abandoned.")))
 
     def watch(self) -> None:
-        """Call it several times a second, from a thread that waits for nothing else."""
+        """Checks for a held GIL and for hangs. Call it several times a second, from a thread that does nothing else."""
         calls = list(self._calls)
         ended = [call for call in calls if call.ended_at]
         self._gil.check(calls)
@@ -75,6 +80,7 @@ class UserThreads:
         self._hangs.check(calls)
 
     def close(self) -> None:
+        """Ends the idle threads. A busy one ends when its call returns."""
         self._closed = True
         with suppress(IndexError):
             while True:

@@ -22,7 +22,10 @@ def wanted() -> bool:
 
 
 def exporter() -> SpanExporter:
-    """It reads the endpoint, headers and certificates from the environment itself."""
+    """The exporter for the configured protocol.
+
+    It reads its endpoint, headers and certificates from the environment.
+    """
     protocol = _otlp("PROTOCOL") or "http/protobuf"
     try:
         if protocol == "http/protobuf":
@@ -42,7 +45,7 @@ def exporter() -> SpanExporter:
 
 
 def start(worker: str) -> TracerProvider | None:
-    """Call it after any fork. A provider that the user has set stays."""
+    """Sets the global tracer provider, unless the user has set one or no endpoint is named. Call it after any fork."""
     if not wanted() or not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         return None
     destination = exporter()

@@ -1,7 +1,7 @@
-"""Transcripts that this process has read, so that a late step reads only the new records.
+"""A cache of the transcripts that this process has read, so that a run's next step reads only the new records.
 
-A failover or a restore can take entries out of the journal, and others then get their numbers. So a reading is
-trusted only while the journal still has its last entry, with the same time.
+A failover or a restore can remove entries from the journal, and new entries then reuse their numbers. So a cached
+transcript is trusted only while the journal still has its last entry, with the same time.
 """
 
 from __future__ import annotations
@@ -27,10 +27,11 @@ _MOST_BYTES = 32_000_000
 class CachedTranscript:
     transcript: Transcript = field(default_factory=Transcript)
     mark: Mark = START
-    """The last entry that was read."""
+    """The last journal entry that the transcript includes."""
     media_bytes: int = 0
 
     def for_claim(self, ledger: Ledger, claim: Claim) -> Transcript:
+        """The transcript as of the claim. Reads the missing records, or all of them if the journal has lost some."""
         if not self._ends_at(claim):
             until = max(self.mark.entry, claim.entries)
             if (found := reads.records_after(ledger, claim.run, self.mark, until)) is None:
@@ -42,7 +43,10 @@ class CachedTranscript:
         return self.transcript
 
     def note_commit(self, claim: Claim, committed: Committed) -> None:
-        """Saves the next step a read, if no other entry lies in between."""
+        """Appends the commit's records, which saves the next step a read.
+
+        Does nothing if another entry came in between.
+        """
         if self._ends_at(claim) and committed.mark.entry == claim.entries + 1:
             self._extend(committed.decision.records, committed.mark)
 
@@ -60,7 +64,7 @@ class CachedTranscript:
 
 
 class TranscriptCache:
-    """A step borrows its run's reading and gives it back, so no two threads ever share one."""
+    """A step takes its run's transcript out of the cache and later puts it back, so no two threads ever share one."""
 
     def __init__(self) -> None:
         self._kept: OrderedDict[int, CachedTranscript] = OrderedDict()
@@ -72,6 +76,10 @@ class TranscriptCache:
             return self._remove(run.id) or CachedTranscript()
 
     def put(self, run: Run, cached: CachedTranscript) -> None:
+        """Caches the transcript, and evicts the least recently used.
+
+        If a parallel step has put one back for the same run meanwhile, the newer of the two is kept.
+        """
         with self._lock:
             other = self._remove(run.id)
             self._kept[run.id] = cached = other if other and other.mark.time > cached.mark.time else cached

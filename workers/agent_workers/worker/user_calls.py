@@ -1,4 +1,4 @@
-"""What a worker knows of the user code that is running in its threads."""
+"""A worker's record of each call into user code, for the checks on hangs and on the GIL."""
 
 from __future__ import annotations
 
@@ -19,19 +19,19 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Caller:
-    """The step for which jobs run. A tool with a timeout or an async hook has more than one."""
+    """The step that makes the calls. It makes more than one for a tool with a timeout or an async hook."""
 
     claim: Claim
     agent: Definition
-    left_at: float | None = None
-    """When the step stopped waiting for its jobs."""
+    abandoned_at: float | None = None
+    """When the step stopped waiting for its calls."""
 
-    def leave(self) -> None:
-        self.left_at = self.left_at or time.monotonic()
+    def abandon(self) -> None:
+        self.abandoned_at = self.abandoned_at or time.monotonic()
 
 
 class UserCall:
-    """One stretch of user code in one thread. Other threads read it while it runs."""
+    """One call into user code, in one thread. Other threads read this record while the call runs."""
 
     def __init__(self, caller: Caller) -> None:
         self.caller, self.step = caller, caller.claim.step
@@ -61,9 +61,9 @@ class UserCall:
 
     @property
     def abandoned_for(self) -> float:
-        """The seconds for which it has run on with nobody waiting for it. 0 once it has ended."""
-        left_at = self.caller.left_at
-        return 0 if left_at is None or self.ended_at else time.monotonic() - max(left_at, self.began_at)
+        """Seconds for which the call has been running with no step waiting for it. 0 once it has ended."""
+        abandoned_at = self.caller.abandoned_at
+        return 0 if abandoned_at is None or self.ended_at else time.monotonic() - max(abandoned_at, self.began_at)
 
     @property
     def is_async_tool(self) -> bool:
@@ -72,7 +72,7 @@ class UserCall:
 
     @property
     def title(self) -> str:
-        """For the log. The only other kind of step that has jobs is Prepare."""
+        """What the log calls this code. Apart from a tool's step, only Prepare calls user code this way."""
         what = f"tool {self.step.name}" if self.step.kind == "tool" else "a context, prompt or retriever function"
         return f"{what} of agent {self.caller.claim.run.agent}"
 

@@ -21,7 +21,7 @@ from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker.notifications import GiveUp, Notification, TryLater
 
 ANSWER_SECONDS = 15
-"""From looking up the host to the last header of its answer."""
+"""The time limit for a call, from the DNS lookup to the last header of the response."""
 
 
 def signer(settings: Settings, tenant: str) -> Webhook:
@@ -41,7 +41,7 @@ def call_webhook(settings: Settings, ledger: Ledger, notification: Notification)
 
     # The id and the body are the same on every try.
     body, now = _body(ledger, notification), datetime.now(UTC)
-    # The time sets the event apart from a lost one with the same number. An errand of 0.1.0 has none.
+    # The time tells this entry from a lost one with the same number. A notification from release 0.1.0 has no time.
     entry = [str(about[name]) for name in ("entry", "time") if name in about]
     message_id = "msg_" + derived_id(run.tenant, run.run_id, str(run.id), *entry).replace("-", "")
     headers = {
@@ -68,7 +68,10 @@ def _body(ledger: Ledger, notification: Notification) -> str:
 
 
 async def _status_of(request: httpx.Request, tls: ssl.SSLContext) -> int:
-    """A bare transport follows no redirect, uses no proxy and logs no URL. The answer's body is never read."""
+    """Sends the request, and returns the response's status without reading its body.
+
+    It uses a bare transport, which unlike a client follows no redirect, uses no proxy and logs no URL.
+    """
     try:
         async with asyncio.timeout(ANSWER_SECONDS), httpx.AsyncHTTPTransport(verify=tls) as transport:
             response = await transport.handle_async_request(request)
@@ -78,7 +81,7 @@ async def _status_of(request: httpx.Request, tls: ssl.SSLContext) -> int:
         raise TryLater(f"{request.url.host} didn't answer within {ANSWER_SECONDS:g} s.") from None
     except httpx.ConnectError as error:
         raise TryLater(f"{request.url.host} can't be reached: {error}") from None
-    except httpx.TransportError as error:  # its words may quote the answer, at any length
+    except httpx.TransportError as error:  # its message may quote the response, at any length
         raise TryLater(f"{request.url.host} gave no proper answer ({type(error).__name__}).") from None
 
 

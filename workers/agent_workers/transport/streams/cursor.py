@@ -1,10 +1,10 @@
-"""Turns entries and live events, which may be late, doubled or missing, into one true sequence. It does no I/O.
+"""Merges entries and live events, which may be late, repeated or missing, into one correct sequence. It does no I/O.
 
 An event's id says where a reader stands once it has that event:
 
     12.0            the first event of journal entry 12
     12.t7.1.40      after entry 12, and 40 characters of attempt 1 of effect 7
-    12.t0.0.0       after entry 12, with any draft taken back
+    12.t0.0.0       after entry 12, with any draft reset
     12.p171...-0    after entry 12, and the progress with this id in the stream
 """
 
@@ -25,13 +25,16 @@ _NO_ATTEMPT = (0, 0)
 
 
 class Cursor:
-    """It always reads from the start, since a reset needs all the text, and keeps quiet up to `after`."""
+    """Always reads from the start, since a reset needs all of the text.
+
+    It returns only the events that follow `after`.
+    """
 
     def __init__(self, after: str | None = None) -> None:
         self.entry = 0
-        """The last one taken."""
+        """The number of the last entry taken."""
         self.closing_entry: int | None = None
-        """The last that ended or paused the run."""
+        """The last entry that ended or paused the run."""
         self._draft = Draft()
         self._attempt = _NO_ATTEMPT
         self._began = 0.0
@@ -50,21 +53,22 @@ class Cursor:
 
     @classmethod
     def after_entry(cls, number: int) -> Cursor:
+        """A cursor for a caller that has had all events of that entry."""
         return cls(f"{number}.{_WHOLE_ENTRY - 1}")
 
     @property
-    def quiet_until(self) -> int:
-        """The last entry of which the caller has had events already."""
+    def seen_until(self) -> int:
+        """The last entry from which the caller had events before this cursor began."""
         return self._after[0]
 
-    def recall(self, told: list[Live]) -> None:
-        """Takes the stream's tokens so far, among which are those that the caller had before it left."""
-        tokens = [live for live in told if live.event.event is RunEvent.run_response_content]
+    def recall(self, streamed: list[Live]) -> None:
+        """Takes the stream's live events so far, and keeps the tokens of the draft that the caller had been shown."""
+        tokens = [live for live in streamed if live.event.event is RunEvent.run_response_content]
         if self._seen_draft:
             self._seen_tokens = [live for live in tokens if (live.effect, live.attempt) == self._seen_draft[0]]
 
     def take_entry(self, entry: Entry) -> list[RunResponseEvent]:
-        """Entries must come without gaps. One that was taken before is dropped."""
+        """Returns the entry's events for the caller. Entries must come without gaps, and a repeated one is dropped."""
         if entry.number <= self.entry:
             return []
         given = []
@@ -81,7 +85,7 @@ class Cursor:
         self.entry = entry.number
         if self._seen_draft and self.entry == self._after[0]:
             self._attempt, self._draft.length = self._seen_draft
-            self._drafts_from += self._attempt == _NO_ATTEMPT  # what was taken back isn't shown again
+            self._drafts_from += self._attempt == _NO_ATTEMPT  # a draft that was reset isn't shown again
             self._began = min((live.began for live in self._seen_tokens), default=0)
             for live in self._seen_tokens:
                 self._draft.recall(live.offset, live.event.content)
@@ -94,10 +98,11 @@ class Cursor:
         return events
 
     def reset(self, like: RunResponseEvent) -> RunResponseEvent:
-        """For a caller that has text from entries after this one, which the ledger has lost."""
+        """A reset event, for a caller that was shown text from later entries which the ledger has since lost."""
         return self._draft.reset(like).model_copy(update={"id": f"{self.entry}.t0.0.0"})
 
     def take_live(self, live: Live, message_id: bytes) -> list[RunResponseEvent]:
+        """Returns the tokens or the progress for the caller, unless they are stale or repeated."""
         if self.entry < self._after[0]:
             return []
         if live.event.event is RunEvent.run_response_content:

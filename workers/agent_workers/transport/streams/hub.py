@@ -38,8 +38,11 @@ class Hub:
         self._watches: dict[str, list[Watch]] = {}
         self._lock = threading.Lock()
         self._reading = False
-        self._bell = f"aw:bell:{secrets.token_hex(8)}"
-        """A stream of the hub's own. Writing to it ends the blocking read, which then takes in new watches."""
+        self._wakeup_key = f"aw:bell:{secrets.token_hex(8)}"
+        """The key of a private stream.
+
+        Writing to it ends the blocking read, so that the next read includes new watches.
+        """
 
     def add(self, watch: Watch) -> None:
         with self._lock:
@@ -48,7 +51,7 @@ class Hub:
         if not was_reading:
             threading.Thread(target=self._read, name="agent-workers-hub", daemon=True).start()
             return
-        self._pool.send([("XADD", self._bell, "MAXLEN", 1, "*", "ring", 1), ("EXPIRE", self._bell, 10)])
+        self._pool.send([("XADD", self._wakeup_key, "MAXLEN", 1, "*", "ring", 1), ("EXPIRE", self._wakeup_key, 10)])
 
     def remove(self, watch: Watch) -> None:
         with self._lock:
@@ -65,38 +68,39 @@ class Hub:
                     return self._read_through(connection)
                 finally:
                     connections.release(connection)
-            except (redis.RedisError, OSError, ValueError):  # meanwhile, readers turn to the ledger
+            except (redis.RedisError, OSError, ValueError):  # meanwhile, readers poll the ledger
                 time.sleep(_PAUSE_SECONDS)
             if not self._watched():
                 return None
 
     def _read_through(self, connection: Any) -> None:
-        """Starts every stream from its beginning, and readers drop what they have had.
+        """Reads until nothing is watched. Every stream is read from its start, and readers drop what they have seen.
 
-        A new connection may lead to a new master, whose latest ids may be lower than the last that the old one gave.
+        Resuming wouldn't be safe: a new connection may lead to a new master, whose ids may be lower than the old
+        master's last.
         """
-        rung, block_ms = b"0-0", math.ceil(min(_BLOCK_SECONDS, self._pool.link.timeout / 2) * 1000)
+        wakeup_id, block_ms = b"0-0", math.ceil(min(_BLOCK_SECONDS, self._pool.link.timeout / 2) * 1000)
         positions: WeakKeyDictionary[Watch, tuple[int, ...]] = WeakKeyDictionary()
         while watches := self._watched():
             since = {
                 key: "-".join(map(str, min(positions.setdefault(watch, (0, 0)) for watch in group)))
                 for key, group in watches.items()
             }
-            for key, messages in self._xread(connection, {**since, self._bell: rung}, block_ms):
-                rung = messages[-1][0] if key.decode() == self._bell else rung
+            for key, messages in self._xread(connection, {**since, self._wakeup_key: wakeup_id}, block_ms):
+                wakeup_id = messages[-1][0] if key.decode() == self._wakeup_key else wakeup_id
                 for watch in watches.get(key.decode(), ()):
                     if unseen := [message for message in messages if position(message[0]) > positions[watch]]:
                         positions[watch] = position(unseen[-1][0])
                         watch.deliver(unseen)
 
     def _watched(self) -> dict[str, list[Watch]]:
-        """If there are none, the thread that asks must end."""
+        """A copy of the watches. If it is empty, the hub's thread must end, since `add` will start another."""
         with self._lock:
             self._reading = bool(self._watches)
             return {key: list(group) for key, group in self._watches.items()}
 
     def _xread(self, connection: Any, since: dict[str, Any], block_ms: int) -> Any:
-        """Without redis-py's retry, which would hide that the connection is a new one."""
+        """Sends XREAD directly. redis-py's retry would reconnect in silence, and the caller has to know of that."""
         connection.send_command("XREAD", "COUNT", _PAGE, "BLOCK", block_ms, "STREAMS", *since, *since.values())
         return self._pool.redis.parse_response(connection, "XREAD") or ()
 

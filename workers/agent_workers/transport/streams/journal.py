@@ -16,17 +16,21 @@ class Journal:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._times: list[float] = []
-        """Of each entry that has been read. An entry with the same number and another time is another entry."""
+        """The time of each entry read so far. An entry with the same number but another time is a different entry."""
         self._claims: dict[tuple[str | None, int | None], float] = {}
         """When the committed attempt at each run's effect began."""
         self.unread: dict[int, Entry] = {}
-        """By number. The reader takes them out as it passes them on."""
+        """The entries that the reader hasn't passed on yet, by number. The reader removes them."""
 
     def __len__(self) -> int:
         return len(self._times)
 
     def update(self, root: Run) -> int | None:
-        """Reads the new entries. If earlier ones were lost, all are unread again, and it gives how many survived."""
+        """Reads the new entries, and returns None.
+
+        If entries that were read before have been lost, it starts over with all entries unread, and returns how many of
+        the old ones survived.
+        """
         known = len(self._times)
         found, survivors = reads.entries(self._ledger, root, max(known - 1, 0)), None
         if known and [entry.time for entry in found[:1]] != self._times[-1:]:
@@ -41,28 +45,29 @@ class Journal:
                 self.unread[entry.number] = entry
         return survivors
 
-    def disowns(self, live: Live) -> bool:
+    def is_stale(self, live: Live) -> bool:
         """Whether the event comes from an attempt that followed a lost entry, or that another attempt replaced."""
         if live.after > len(self._times):
             return True
         later = [self._claims.get((live.event.run_id, live.effect), 0), *self._times[live.after - 1 : live.after]]
         return 0 < live.began < max(later)
 
-    def first_doubt(self, told: list[Entry], until: int) -> int | None:
-        """For a reader that had got to entry `until`: the first entry that it may have had from a lost history.
+    def first_maybe_lost(self, copies: list[Entry], until: int) -> int | None:
+        """The first entry, up to `until`, that a returning caller may have been given from a history that is now lost.
 
-        `told` are the stream's copies, which outlive a loss. Call this before anything is taken out of `unread`.
+        `copies` are the stream's copies of the entries, which survive such a loss. Call this before anything is removed
+        from `unread`.
         """
         differing = [
             entry.number
-            for entry in told
+            for entry in copies
             if entry.events and (stored := self.unread.get(entry.number)) and not _is_copy(entry, stored)
         ]
         first = min(differing, default=len(self._times) + 1)
         return first if first <= until else None
 
 
-def _is_copy(told: Entry, stored: Entry) -> bool:
-    """A copy lacks the later kinds of event."""
+def _is_copy(copy: Entry, stored: Entry) -> bool:
+    """Whether the two have the same events, apart from the kinds added after 0.1.0, which a copy leaves out."""
     oldest = [event for event in load_events(stored.events, {}).values() if event.event in FIRST_KINDS]
-    return oldest == list(load_events(told.events, {}).values())
+    return oldest == list(load_events(copy.events, {}).values())

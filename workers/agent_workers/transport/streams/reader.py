@@ -1,4 +1,4 @@
-"""Following a run. The stream makes it quick; the ledger makes it complete, and makes it end."""
+"""Following a run. The stream delivers events quickly. The ledger fills its gaps, and says when the run has ended."""
 
 from __future__ import annotations
 
@@ -32,23 +32,23 @@ _CANCEL_GRACE = 0.7
 
 
 class Follower(ABC):
-    """Takes a run's messages, or word that its stream is quiet, until it is `done`."""
+    """Is given each batch of messages from a run's stream, or an empty one after a silence, until it is `done`."""
 
     def __init__(self, ledger: Ledger, run: Run) -> None:
         self.run, self.root, self._ledger = run, reads.root_of(ledger, run), ledger
         self.done = False
-        self._patience = _FIRST_PATIENCE
+        self._poll_seconds = _FIRST_PATIENCE
         self._cancelled_at: float | None = None
 
     @property
-    def patience(self) -> float:
-        """Seconds of quiet after which the ledger is asked."""
-        return self._patience if self._cancelled_at is None else _CANCEL_GRACE / 4
+    def poll_seconds(self) -> float:
+        """How long the stream may be silent before the follower checks the ledger."""
+        return self._poll_seconds if self._cancelled_at is None else _CANCEL_GRACE / 4
 
     def take(self, messages: Messages) -> list[RunResponseEvent]:
-        self._patience = _FIRST_PATIENCE if messages else min(self._patience * 2, _MOST_PATIENCE)
+        self._poll_seconds = _FIRST_PATIENCE if messages else min(self._poll_seconds * 2, _MOST_PATIENCE)
         events: list[RunResponseEvent] = []
-        with suppress(Unavailable):  # the run outlives an outage, and so does its reader
+        with suppress(Unavailable):  # the run survives an outage, so the reader keeps trying
             self._take(messages, events)
         return events
 
@@ -73,13 +73,13 @@ class Ending(Follower):
         self._result: RunResult | None = None
 
     def result(self) -> RunResult:
-        """As the run stands, if it isn't `done`."""
+        """The run's result. Before the follower is `done`, that is the run as it stands now."""
         return self._result or reads.result(self._ledger, self.run)
 
     def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None:
         may_have_ended = not messages or self.run.root is not None or any(wire.closes(each) for _, each in messages)
         if may_have_ended and self._refresh():
-            self._result, self.done = self.result(), True  # read here, where an outage is waited out
+            self._result, self.done = self.result(), True  # read here, so that an outage leads to a retry
 
 
 class Events(Follower):
@@ -88,73 +88,80 @@ class Events(Follower):
     def __init__(self, ledger: Ledger, run: Run, after: str | None, pool: RedisPool) -> None:
         super().__init__(ledger, run)
         self._cursor, self._journal = Cursor(after), Journal(ledger)
-        self._ours = {run.run_id}
+        self._run_ids = {run.run_id}
         self._first_events: list[RunResponseEvent] = []
         if after:
             self._check_start(pool)
 
     def _check_start(self, pool: RedisPool) -> None:
-        """The caller may have had its events before a loss, of which only the stream keeps a trace."""
-        told: list[Entry | wire.Live] = []
+        """Goes back if the caller's earlier events came from entries that the ledger has lost.
+
+        Only the stream shows that.
+        """
+        streamed: list[Entry | wire.Live] = []
         with suppress(redis.RedisError):
-            told = [wire.unpack(fields) for _, fields in pool.redis.xrange(wire.stream_key(self.root))]
-        self._cursor.recall([item for item in told if isinstance(item, wire.Live)])
+            streamed = [wire.unpack(fields) for _, fields in pool.redis.xrange(wire.stream_key(self.root))]
+        self._cursor.recall([item for item in streamed if isinstance(item, wire.Live)])
         self._journal.update(self.root)
-        entries = [item for item in told if isinstance(item, Entry)]
-        if doubtful := self._journal.first_doubt(entries, self._cursor.quiet_until):
-            self._go_back(self._first_events, doubtful - 1)
+        entries = [item for item in streamed if isinstance(item, Entry)]
+        if maybe_lost := self._journal.first_maybe_lost(entries, self._cursor.seen_until):
+            self._rewind(self._first_events, maybe_lost - 1)
 
     def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None:
         events += self._first_events
-        self._first_events, look = [], not messages
+        self._first_events, should_refresh = [], not messages
         items = [(message_id, wire.unpack(fields)) for message_id, fields in messages]
         if any(_entry_of(item) > len(self._journal) for _, item in items):
             self._read(events)
         for message_id, item in items:
-            self._pass_on(events, until=_entry_of(item))
+            self._pass_on_entries(events, until=_entry_of(item))
             if isinstance(item, Entry):
-                look |= item.closes or self.run.root is not None
-            elif not self._journal.disowns(item):
-                self._give(events, self._cursor.take_live(item, message_id))
-        if look and self._refresh():
+                should_refresh |= item.closes or self.run.root is not None
+            elif not self._journal.is_stale(item):
+                self._add(events, self._cursor.take_live(item, message_id))
+        if should_refresh and self._refresh():
             self._finish(events)
         elif not messages:
             if self.run.root is not None or self.run.entries != len(self._journal):
                 self._read(events)
-            self._pass_on(events)
+            self._pass_on_entries(events)
 
     def _read(self, events: list[RunResponseEvent]) -> None:
-        """A run that was lost whole and submitted again has a new key."""
+        """Reads the journal's new entries, and goes back if some that were passed on have been lost."""
+        # A run that was lost entirely and submitted again has a new key, so the root is taken afresh.
         self.root = self.run if self.run.root is None else self.root
         if (survivors := self._journal.update(self.root)) is not None:
-            self._go_back(events, min(survivors, max(self._cursor.entry, self._cursor.quiet_until)))
+            self._rewind(events, min(survivors, max(self._cursor.entry, self._cursor.seen_until)))
 
-    def _go_back(self, events: list[RunResponseEvent], entry: int) -> None:
-        """Takes back the text that came after that entry. The events that follow it now will come in their turn."""
+    def _rewind(self, events: list[RunResponseEvent], entry: int) -> None:
+        """Resets the caller's text to where it stood after that entry.
+
+        The entries that follow it now are passed on later.
+        """
         self._cursor = Cursor.after_entry(entry)
-        self._pass_on(events, until=entry)
-        self._give(events, [self._cursor.reset(self._signed(RunEvent.run_content_reset))])
+        self._pass_on_entries(events, until=entry)
+        self._add(events, [self._cursor.reset(self._signed(RunEvent.run_content_reset))])
 
-    def _pass_on(self, events: list[RunResponseEvent], until: int | None = None) -> None:
+    def _pass_on_entries(self, events: list[RunResponseEvent], until: int | None = None) -> None:
         while self._cursor.entry < (len(self._journal) if until is None else min(until, len(self._journal))):
-            self._give(events, self._cursor.take_entry(self._journal.unread.pop(self._cursor.entry + 1)))
+            self._add(events, self._cursor.take_entry(self._journal.unread.pop(self._cursor.entry + 1)))
 
     def _finish(self, events: list[RunResponseEvent]) -> None:
         run = self.run
         self._read(events)
-        self._pass_on(events, until=run.closing_entry)
+        self._pass_on_entries(events, until=run.closing_entry)
         if run.root is None and run.closing_entry is None and not (events and events[-1].is_closing):
             events += self._cursor.settle(self._signed(RunEvent.run_cancelled, reason="The run was cancelled."))
-        self.done = self._cursor.entry >= (run.closing_entry or 0)  # else the ending has just been lost
+        self.done = self._cursor.entry >= (run.closing_entry or 0)  # False if a failover has just lost the ending
 
     def _signed(self, kind: RunEvent, **fields: Any) -> RunResponseEvent:
         return RunResponseEvent(event=kind, **fields, **{name: getattr(self.root, name) for name in SIGNATURE})
 
-    def _give(self, events: list[RunResponseEvent], new: list[RunResponseEvent]) -> None:
-        """A member's handle gives that member's part of the tree."""
+    def _add(self, events: list[RunResponseEvent], new: list[RunResponseEvent]) -> None:
+        """Adds the new events to `events`. A follower of a member's run gets only that run's and its descendants'."""
         for event in new:
-            if self.run.root is None or event.run_id in self._ours or event.parent_run_id in self._ours:
-                self._ours.add(event.run_id or "")
+            if self.run.root is None or event.run_id in self._run_ids or event.parent_run_id in self._run_ids:
+                self._run_ids.add(event.run_id or "")
                 events.append(event)
 
 
@@ -164,7 +171,7 @@ def _entry_of(item: Entry | wire.Live) -> int:
 
 
 def follow(hub: Hub, follower: Follower, timeout: float | None = None) -> Generator[RunResponseEvent]:
-    """Ends when the follower is done, or the time is up."""
+    """Yields the follower's events until it is done, or the time is up."""
     inbox: queue.SimpleQueue[Messages] = queue.SimpleQueue()
     watch, deadline = Watch(wire.stream_key(follower.root), inbox.put), _deadline(timeout)
     if follower.done:
@@ -218,4 +225,4 @@ def _deadline(timeout: float | None) -> float:
 
 
 def _wait(follower: Follower, deadline: float) -> float:
-    return max(0, min(follower.patience, deadline - time.monotonic()))
+    return max(0, min(follower.poll_seconds, deadline - time.monotonic()))

@@ -1,7 +1,7 @@
 """What a stream holds: copies of journal entries, and the tokens and progress that exist nowhere else.
 
-The ledger may have lost an entry since it was copied, so readers take a copy only as word to read the ledger.
-Readers of 0.1.0 still take their events from it.
+The ledger may have lost an entry since it was copied, so readers treat a copy only as a signal to read the ledger.
+Readers of release 0.1.0 still take their events from the copy.
 """
 
 from __future__ import annotations
@@ -32,11 +32,14 @@ class Live:
     """For tokens: how many characters of this attempt came before."""
     event: RunResponseEvent
     began: float = 0
-    """When the step was claimed, since a claim that was lost is made again under the same numbers. 0.1.0 gives none."""
+    """When the step was claimed.
+
+    It tells a claim from a lost one with the same numbers. Release 0.1.0 doesn't send it.
+    """
 
 
 def stream_key(root: Run) -> str:
-    """The ledger's key is never given out twice, so it sets tenants apart, and a run from one that was lost."""
+    """Includes the run's key in the ledger, which is never reused. So no other tenant's run, or lost run, shares it."""
     return key_of(root.id, root.run_id)
 
 
@@ -45,7 +48,10 @@ def key_of(root: int, run_id: str) -> str:
 
 
 def blank_key(root: int, run_id: str) -> str:
-    """Of the empty stream that marks a deleted run. Each write copies it over the run's, so late events vanish."""
+    """The key of the empty stream that marks a deleted run.
+
+    Every write copies it, if it exists, over the run's stream. So events that arrive after the deletion vanish.
+    """
     return f"aw:deleted:{root}:{zlib.crc32(run_id.encode())}"
 
 
@@ -66,7 +72,7 @@ def pack_entry(entry: Entry) -> dict[str, Any]:
 
 def pack_live(live: Live) -> dict[str, Any]:
     head = json.dumps([live.after, live.effect, live.attempt, live.offset])
-    # Readers of 0.1.0 would raise on a later kind of event. They take this for an entry that they have had already.
+    # Readers of 0.1.0 would raise on a newer kind of event. To them it looks like entry 0, which they skip.
     heads = {"live": head} if live.event.event in FIRST_KINDS else {"later": head, **pack_entry(Entry(0))}
     return {**heads, "event": live.event.to_json(), "began": repr(live.began)}
 

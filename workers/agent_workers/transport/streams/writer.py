@@ -1,4 +1,4 @@
-"""A worker's one thread that writes to Redis, in order and in batches, so that no step ever waits for it."""
+"""The one thread through which a worker writes to Redis, in order and in batches, so that no step waits for Redis."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _GATHER_SECONDS = 0.05
 
 
 class LiveBuffer:
-    """The live events of one attempt. The first goes at once; later ones are gathered."""
+    """Buffers the live events of one attempt. The first is sent at once, and later ones in batches."""
 
     def __init__(self, writer: Writer, root: Run, after: int, effect: int, attempt: int, began: float) -> None:
         self._root, self._writer, self._place = root, writer, (after, effect, attempt)
@@ -67,7 +67,7 @@ class Writer:
             self.send()
 
     def send(self) -> None:
-        """Returns once all that was posted has gone."""
+        """Sends all that has been posted, and returns once it is sent."""
         with self._sending:
             with self.changed:
                 commands, self._commands = self._commands, []
