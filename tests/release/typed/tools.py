@@ -1,0 +1,71 @@
+"""A user's tools and set-up, for a type checker to read. Each `type: ignore` marks a mistake that it must catch."""
+
+from functools import partial
+from typing import Any, assert_type
+
+from agent_core import Agent, Function, MCPTools, Toolkit, UserMemory, tool
+from agent_core.testing import ScriptedModel
+from agent_workers import Client, install
+from agent_workers.testing import embedded
+
+
+@tool
+def add(a: int, b: int = 1) -> int:
+    return a + b
+
+
+@tool(retries=2, name="get")
+async def fetch(url: str) -> str:
+    return url
+
+
+def plain(price: float) -> str:
+    return str(price)
+
+
+class Shop(Toolkit):
+    def __init__(self) -> None:
+        super().__init__(tools=[self.price])
+
+    @tool(timeout=1)
+    def price(self, item: str) -> float:
+        return 1.0
+
+
+async def calling() -> None:
+    assert_type(add(1, b=2), int)
+    assert_type(await fetch("u"), str)
+    assert_type(Shop().price("tea"), float)
+    assert_type(add.retries, int)
+
+    add("1")  # type: ignore[arg-type]
+    add(1).upper()  # type: ignore[attr-defined]
+    await fetch(link="u")  # type: ignore[call-arg]
+    Shop().price(1)  # type: ignore[arg-type]
+
+
+def collecting(name: str, arguments: dict[str, Any]) -> None:
+    functions: list[Function] = [add, fetch, Function("f", entrypoint=plain)]
+    Agent(tools=[*functions, plain, Shop(), tool(partial(plain, 1.0), name="one")])
+    {each.name: each for each in [add, fetch]}[name](**arguments)
+
+
+def giving_options() -> None:
+    tool(requires_confirmation=True)(plain)(1.0)
+    MCPTools("server", include_tools=["a"])
+
+    tool(retrys=2)  # type: ignore[call-overload]
+    tool(plain, timeout="1")  # type: ignore[call-overload]
+    MCPTools("server", include_tool=["a"])  # type: ignore[call-arg]
+    ScriptedModel("Hi", max_retrys=1)  # type: ignore[call-arg]
+    UserMemory("Likes tea", memoryid="1")  # type: ignore[call-arg]
+
+
+def starting_workers(app: Any, agent: Agent) -> None:
+    install(app, [agent, "more_agents"], database_url="sqlite://", lease_seconds=5)
+    with embedded([agent], max_model_calls=5) as client:
+        assert_type(client, Client)
+
+    install(app, agent, databse_url="sqlite://")  # type: ignore[call-arg]
+    install(app, agent, lease_seconds=[])  # type: ignore[arg-type]
+    embedded([agent], max_model_cals=5)  # type: ignore[call-arg]
