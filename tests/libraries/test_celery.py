@@ -157,11 +157,12 @@ def test_another_thread_can_be_given_the_current_task():
 
 
 @pytest.mark.parametrize("command", ["revoke", "terminate"])
-def test_a_workers_mailbox_runs_the_wrapped_revoke_commands(app, monkeypatch, command):
+def test_a_workers_mailbox_runs_the_wrapped_revoke_commands(monkeypatch, command):
     """For `internals.after_revoke_commands`."""
     for name in ("revoke", "terminate"):
         monkeypatch.setitem(Panel.data, name, Panel.data[name])  # to undo the wrapping afterwards
-    heard = []
+    # An app without our tasks, since an earlier test's worker may have wrapped the commands to cancel runs.
+    app, heard = Celery(broker="memory://", set_as_current=False), []
     internals.after_revoke_commands(lambda *arguments: heard.append(arguments))
     assert {"Panel", "data"} <= names_used_by("celery.worker.pidbox:Pidbox.__init__")
     mailbox = app.control.mailbox.Node("worker", handlers=Panel.data, state=SimpleNamespace(app=app, hostname="w"))
