@@ -1,8 +1,9 @@
 """The `drive` fixture: one way to run an agent, carried out by each driver in turn."""
 
 import asyncio
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from unittest.mock import patch
 
 import pytest
 import sqlalchemy as sa
@@ -176,15 +177,62 @@ def shared_worker(tmp_path_factory):
         yield Worker(stack, tmp_path_factory.mktemp("worker"))
 
 
+@pytest.fixture(scope="session")
+def scenarios_database(postgres):
+    with postgres.scratch_database() as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def postgres_worker(postgres, scenarios_database):
+    """Like `shared_worker`, but its ledger is on PostgreSQL. So is that of any extra worker that a scenario needs."""
+    from agent_workers import Settings
+    from agent_workers.testing import embedded
+    from tests.support import celery_driver
+
+    @contextmanager
+    def extra_worker(agents):
+        with postgres.scratch_database() as url, embedded(agents, database_url=url) as client:
+            yield client
+
+    class OnPostgres(celery_driver.Worker):
+        def serving(self, agent):
+            with patch.object(celery_driver, "embedded", extra_worker):
+                return super().serving(agent)
+
+    def settings(**options):
+        return Settings(**options | {"database_url": scenarios_database})
+
+    with ExitStack() as stack:
+        with patch.object(celery_driver, "Settings", settings):
+            worker = OnPostgres(stack, folder=None)
+        yield worker
+
+
+@pytest.fixture
+def both_paths(monkeypatch):
+    """Fails the test if one of PostgreSQL's shortcuts stores anything other than the portable transition does."""
+    from tests.support.both_paths import BothPaths
+
+    yield (check := BothPaths(monkeypatch))
+    assert check.differences == []
+
+
 @pytest.fixture(params=["sync", "asyncio", "json", "celery", "parts"])
 def drive(request, monkeypatch):
-    """The last is a Celery worker that stores every state as it stores a large one."""
+    """The last two are Celery workers.
+
+    "celery" is on PostgreSQL, where it compares each shortcut with the portable transition. "parts" is on SQLite, and
+    stores every state as it stores a large one.
+    """
+    if request.param == "celery":
+        request.getfixturevalue("both_paths")
     if request.param == "parts":
         monkeypatch.setattr("agent_workers.ledger.states.LARGE", -1)
     if request.param in ("celery", "parts"):
         from tests.support.celery_driver import Celery  # here, so that other tests never load Celery
 
-        driver = Celery(request.getfixturevalue("shared_worker"))
+        driver = Celery(request.getfixturevalue("postgres_worker" if request.param == "celery" else "shared_worker"))
     else:
         driver = {"sync": Sync, "asyncio": Asyncio, "json": Json}[request.param]()
     yield driver

@@ -5,18 +5,26 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
+from psycopg._queries import MAX_CACHED_STATEMENT_LENGTH
 
 from agent_core import Agent, ModelProviderError
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Unavailable
-from agent_workers.ledger import shortcuts
+from agent_workers.ledger import commit, shortcuts
 from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.move import CommitPlan
+from agent_workers.ledger.tables import runs
 from agent_workers.testing import embedded
+from tests.proofs.stage import Stage
+from tests.scenarios.scripts import add, make
+from tests.support.both_paths import BothPaths
 from tests.support.services import Postgres
 
 
-def add(a: int, b: int) -> int:
-    return a + b
+@pytest.fixture
+def stage(postgres_url):
+    with Stage(postgres_url) as stage:
+        yield stage
 
 
 def what_a_run_leaves(database_url):
@@ -39,12 +47,64 @@ def what_a_run_leaves(database_url):
 
 
 def test_a_run_leaves_the_same_rows_on_postgresql_as_on_sqlite(postgres_url, tmp_path, monkeypatch):
-    taken, commit = [], shortcuts.commit
-    monkeypatch.setattr(shortcuts, "commit", lambda *arguments: taken.append(now := commit(*arguments)) or now)
+    taken, real = [], shortcuts.commit
+    monkeypatch.setattr(shortcuts, "commit", lambda *arguments: taken.append(now := real(*arguments)) or now)
 
     assert what_a_run_leaves(postgres_url) == what_a_run_leaves(f"sqlite:///{tmp_path}/ledger.db")
     assert len(taken) == 6
     assert None not in taken
+
+
+def test_the_comparison_covers_all_three_shortcuts(stage, both_paths):
+    stage.submit(make(call("add", a=1, b=2), "Three", tools=[add]), session_id="named")
+    stage.work()
+    assert both_paths.compared == {"submit": 1, "claim": 5, "commit": 5}
+
+
+@pytest.mark.parametrize(
+    ("shortcut", "spoil", "noticed"),
+    [
+        ("submit", lambda ledger, run, row, step: row.pop("owner"), "submit.runs.owner"),
+        ("claim", lambda ledger, values: values.update(lease=1.0), "claim.steps.due"),
+        ("commit", lambda ledger, step, changes, *_: changes.pop("agent_id"), "commit.runs.agent_id"),
+        ("commit", lambda ledger, step, changes, entry, *_: entry.pop("records"), "commit.journal.records"),
+    ],
+)
+def test_the_comparison_notices_a_shortcut_that_stores_something_else(stage, monkeypatch, shortcut, spoil, noticed):
+    real = getattr(shortcuts, shortcut)
+    monkeypatch.setattr(shortcuts, shortcut, lambda *given: (spoil(*given), real(*given))[1])
+    check = BothPaths(monkeypatch)
+    stage.submit(make("Hello"), user_id="ann")
+    stage.work_up_to("model")
+    assert noticed in [difference.partition(":")[0] for difference in check.differences]
+
+
+@pytest.mark.parametrize("by_shortcut", [True, False])
+def test_a_new_key_of_a_commits_columns_reaches_the_database(stage, monkeypatch, by_shortcut):
+    class WithMoreColumns(CommitPlan):
+        def __init__(self, run, step, codec, stored, outcome, by, now):
+            super().__init__(run, step, codec, stored, outcome, by, now)
+            self.columns |= {"fingerprint": "new", "created_at": now + 500}
+
+    monkeypatch.setattr(commit, "CommitPlan", WithMoreColumns)
+    monkeypatch.setattr(commit, "_commit_portably" if by_shortcut else "_commit_by_shortcut", lambda *_: None)
+    stage.submit(make("Hello"))
+    stage.work_up_to("model")
+    [run] = stage.rows(sa.select(runs))
+    assert (run.entries, run.fingerprint, run.created_at - run.updated_at) == (1, "new", pytest.approx(500))
+
+
+def test_each_shortcut_is_one_statement_that_is_compiled_once_and_prepared(stage):
+    agent = make(lambda request: "Hello")
+    for _ in range(8):
+        stage.submit(agent)
+        stage.work()
+    prepared = [sql for (sql,) in stage.ledger.fetch("SELECT statement FROM pg_prepared_statements", {})]
+    compiled = [sql for sql, _ in stage.ledger._compiled.values()]
+    for statements in (prepared, compiled):
+        starts = [sql[:8] for sql in statements if "json_populate_recordset" in sql or "root_run.entries" in sql]
+        assert sorted(starts) == ["UPDATE a", "WITH run", "WITH unc", "WITH unc"]  # a closing commit has its own
+    assert max(map(len, compiled)) <= MAX_CACHED_STATEMENT_LENGTH, "psycopg would parse a longer one at every use"
 
 
 @pytest.mark.parametrize("local_handoff", [False, True])

@@ -15,7 +15,8 @@ from agent_core.values.outcomes import Failed, ToolReturned
 from agent_workers.errors import WorkerLost
 from agent_workers.ledger import formats, shortcuts
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Outbox, Run, Step, StepStatus, read_run
+from agent_workers.ledger.rows import ACTIVE, Outbox, Run, Step, StepStatus, read_run
+from agent_workers.ledger.statements import CLAIM_STEP, CLAIMED_RUN_COLUMNS, RUNS_OF_STEP
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import NOW, equals, runs, steps
 
@@ -53,49 +54,28 @@ class ClaimRequest:
     token: str = field(default_factory=formats.new_token)
 
 
-_IS_OURS = steps.c.token == sa.bindparam("our_token")
-_TAKE = (
-    steps.update()
-    .where(steps.c.id == sa.bindparam("step_id"), (steps.c.status == StepStatus.ready.value) | _IS_OURS)
-    .where((steps.c.lost < sa.bindparam("lost_under")) | steps.c.payload.is_not(None))
-    .values(
-        status=StepStatus.running.value,
-        attempt=steps.c.attempt + sa.case((_IS_OURS, 0), else_=1),
-        token=sa.bindparam("our_token"),
-        worker=sa.bindparam("holder"),
-        started_at=sa.case((steps.c.child_run_id.is_(None), NOW), else_=steps.c.started_at),
-        due=NOW + sa.bindparam("lease", type_=sa.Double),
-        resends=0,
-    )
-)
-_root = runs.alias("root_run")
-_TAKE_STEP = _TAKE.returning(steps)
-_READ_RUN = (
-    sa.select(*RUN_COLUMNS, _root.c.entries, _root.c.updated_at)
-    .join(_root, _root.c.id == sa.func.coalesce(runs.c.root, runs.c.id))
-    .where(runs.c.id == sa.bindparam("id"))
-)
+_CLAIM_STEP = CLAIM_STEP.returning(steps)
+_READ_RUN = sa.select(*CLAIMED_RUN_COLUMNS).where(steps.c.id == sa.bindparam("step_id"), *RUNS_OF_STEP)
 
 
-def claim(ledger: Ledger, ticket: ClaimRequest, lease_owner: LeaseOwner) -> Claim | None:
+def claim(ledger: Ledger, request: ClaimRequest, lease_owner: LeaseOwner) -> Claim | None:
     """None if someone else has it, or has done it, or it is an unwanted suspect. After a crash, its lease runs out."""
-    lost_under = 2**31 - 1 if ticket.may_be_suspect else _SUSPECT_AFTER
-    if ledger.is_postgresql:
-        found = shortcuts.claim(
-            ledger, ticket.step_id, ticket.token, lease_owner.name, lease_owner.lease_seconds, lost_under
-        )
-        return Claim(Step.of(found), read_run(found[len(Step.__slots__) :]), *found[-2:]) if found else None
     values = {
-        "step_id": ticket.step_id,
-        "our_token": ticket.token,
-        "holder": lease_owner.name,
-        "lease": lease_owner.lease_seconds,
-        "lost_under": lost_under,
+        "step_id": request.step_id,
+        "our_token": request.token,
+        "lease_owner": lease_owner.name,
+        "lease": float(lease_owner.lease_seconds),
+        "lost_under": 2**31 - 1 if request.may_be_suspect else _SUSPECT_AFTER,
     }
+    row = shortcuts.claim(ledger, values) if ledger.is_postgresql else _claim_portably(ledger, values)
+    return Claim(Step.of(row), read_run(row[len(Step.__slots__) :]), *row[-2:]) if row else None
+
+
+def _claim_portably(ledger: Ledger, values: dict[str, Any]) -> tuple[Any, ...] | None:
     with ledger.connect() as connection:
-        step = next(map(Step.of, connection.execute(_TAKE_STEP, values).all()), None)
-        row = connection.execute(_READ_RUN, {"id": step.run}).first() if step else None
-    return Claim(step, read_run(row), *row[-2:]) if step and row else None
+        step = connection.execute(_CLAIM_STEP, values).one_or_none()
+        run = connection.execute(_READ_RUN, {"step_id": step.id}).first() if step else None
+    return (*step, *run) if step and run else None
 
 
 def start_clock(ledger: Ledger, run: Run, seconds: float) -> None:

@@ -17,15 +17,13 @@ from agent_workers.ledger import formats, session_queue, shortcuts
 from agent_workers.ledger.claims import Claim, take_from_first_release
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.move import Committer, Move
+from agent_workers.ledger.move import CommitPlan, Committer
 from agent_workers.ledger.planning import first_step
 from agent_workers.ledger.rows import Mark, Outbox, Run, Step, StepStatus
+from agent_workers.ledger.statements import FINISH_STEP, journal_row
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import runs, steps
-from agent_workers.ledger.tree import Tree, announce, entry_of, insert_run, journal_row
-
-FINISH = steps.delete().where(steps.c.id == sa.bindparam("step_id"), steps.c.token == sa.bindparam("our_token"))
-"""The guard of every commit: each other transition clears the token, or removes the step."""
+from agent_workers.ledger.tree import Tree, announce, entry_of, insert_run
 
 
 @dataclass
@@ -44,61 +42,64 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
     """
     run = claim.run
     simple = ledger.is_postgresql and run.root is None and run.format == formats.WHOLE and claim.step.kind != "halt"
-    return (_commit_unopposed(ledger, claim, outcome, by) if simple else None) or _commit(ledger, claim, outcome, by)
+    return (_commit_by_shortcut(ledger, claim, outcome, by) if simple else None) or _commit_portably(
+        ledger, claim, outcome, by
+    )
 
 
-def _commit_unopposed(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
+def _commit_by_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
     """Advances the state that came with the claim, on the bet that it still stands. None if it can't, or loses."""
     step, run, codec = claim.step, claim.run, Codec(ledger, claim.run)
     stored, claim.stored = claim.stored or StoredState.read(ledger, run), None
-    move = Move(run, step, codec, stored, outcome, by, now=0)
-    move.plan_state(run, codec, by)
-    decision, number = move.decision, run.entries + 1
+    plan = CommitPlan(run, step, codec, stored, outcome, by, now=0)
+    plan.plan_state(run, codec, by)
+    decision, number = plan.decision, run.entries + 1
     touches_others = (
-        decision.abandoned or (decision.settled and run.errands) or any(s.child_run_id for s in move.successors)
+        decision.abandoned or (decision.settled and run.errands) or any(s.child_run_id for s in plan.successors)
     )
-    if touches_others or codec.blobs.found or move.columns.keys() & {"deadline", "owner", "format"}:
+    # `seconds_left` can't be worked out without the database's clock, and a new format needs rows for the parts.
+    if touches_others or codec.blobs.found or plan.columns.keys() & {"seconds_left", "format"}:
         return None
-    row = journal_row(step, number, move.status, 0, **move.content)
-    if (now := shortcuts.commit(ledger, step, move.columns, row, move.successors, decision.settled)) is None:
+    row = journal_row(step, number, plan.status, 0, **plan.content)
+    if (now := shortcuts.commit(ledger, step, plan.columns, row, plan.successors, plan.closes)) is None:
         return None
 
-    run.entries, run.state, run.status = number, move.columns["state"], move.columns["status"]
+    run.apply(plan.columns)
     outbox = Outbox(
-        entries=[(run, entry_of(run, row, closes=decision.settled))], gates={step.gate_key} if step.gate_key else set()
+        entries=[(run, entry_of(run, row, closes=plan.closes))], gates={step.gate_key} if step.gate_key else set()
     )
-    announce(outbox, *move.successors)
-    onward = Claim(move.onward, run, number, now, stored) if move.onward else None
-    return Committed(decision, move.status, Mark(number, now), outbox, onward)
+    announce(outbox, *plan.successors)
+    onward = Claim(plan.onward, run, number, now, stored) if plan.onward else None
+    return Committed(decision, plan.status, Mark(number, now), outbox, onward)
 
 
-def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
+def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
     step, outbox = claim.step, Outbox()
     with ledger.turn_at(step.root), ledger.transaction() as connection:
         if step.kind == "persist" and claim.run.root is None:
             session_queue.lock_session(connection, claim.run.tenant, claim.run.session_id)
         tree = Tree.lock(connection, step.root, outbox)
-        if tree is None or not connection.execute(FINISH, {"step_id": step.id, "our_token": step.token}).rowcount:
+        if tree is None or not connection.execute(FINISH_STEP, {"step_id": step.id, "our_token": step.token}).rowcount:
             return None
         run = tree.run(step.run)
         codec = Codec(connection, run)
-        move = _move(tree, run, claim, codec, outcome, by)
+        plan = _plan(tree, run, claim, codec, outcome, by)
         codec.store_media(connection)
-        move.stored.write(connection, run)
-        if run.format == formats.WHOLE and "format" in move.columns:
+        plan.stored.write(connection, run)
+        if run.format == formats.WHOLE and "format" in plan.columns:
             take_from_first_release(connection, run, outbox)
 
-        decision, closes = move.decision, move.decision.settled and run is tree.root
-        tree.write_entry(run, step, move.status, closes=closes, **move.content)
+        decision, closes = plan.decision, plan.closes
+        tree.write_entry(run, step, plan.status, closes=closes, **plan.content)
         entry = tree.root.entries
-        tree.update(run, **move.columns | ({"closing_entry": entry, "place": None} if closes else {}))
+        tree.update(run, **plan.columns)
         if run is not tree.root:
             tree.update(tree.root, entries=entry)
         if decision.abandoned:
             tree.drop_steps(run)
             tree.stop_children(run, paused_too=decision.state.status is RunStatus.cancelled)
-        tree.add_steps(*move.successors)
-        for effect, successor in zip(decision.effects, move.successors, strict=True):
+        tree.add_steps(*plan.successors)
+        for effect, successor in zip(decision.effects, plan.successors, strict=True):
             if isinstance(effect, Delegate):
                 _delegate(tree, run, effect, successor, by.member_queue(effect.member))
         if closes:
@@ -108,22 +109,22 @@ def _commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Co
             _report(tree, run, decision.state, outcome)
         outbox.gates |= {step.gate_key} if step.gate_key else set()
         whole = StoredState(decision.state) if run.format == formats.WHOLE else None
-        onward = Claim(move.onward, run, tree.root.entries, tree.now, whole) if move.onward else None
-        return Committed(decision, move.status, Mark(entry, tree.now), outbox, onward)
+        onward = Claim(plan.onward, run, tree.root.entries, tree.now, whole) if plan.onward else None
+        return Committed(decision, plan.status, Mark(entry, tree.now), outbox, onward)
 
 
-def _move(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by: Committer) -> Move:
+def _plan(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by: Committer) -> CommitPlan:
     step, stored, claim.stored = claim.step, claim.stored, None
     formats.require_known(run.format)
     has_moved = (tree.root.entries, run.format) != (claim.entries, claim.run.format)
     # Parts are read after the claim, so they may hold a later commit that a failover has since lost.
     if stored is None or has_moved or stored.entries not in (None, claim.entries):
         stored = StoredState.read(tree.connection, run, step.effect)
-    move = Move(run, step, codec, stored, outcome, by, tree.now)
+    plan = CommitPlan(run, step, codec, stored, outcome, by, tree.now)
     if not stored.was_enough(by.shared_format):
-        move = Move(run, step, codec, StoredState.read(tree.connection, run), outcome, by, tree.now)
-    move.plan_state(run, codec, by)
-    return move
+        plan = CommitPlan(run, step, codec, StoredState.read(tree.connection, run), outcome, by, tree.now)
+    plan.plan_state(run, codec, by)
+    return plan
 
 
 def _delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str) -> None:

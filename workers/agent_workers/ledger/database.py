@@ -22,6 +22,8 @@ from agent_workers.ledger.fence import FencedDatabase
 from agent_workers.ledger.media import LedgerSessions
 
 AnySelect = sa.Select[*tuple[Any, ...]]
+Query = AnySelect | sa.Update
+"""A statement that returns rows."""
 
 VERSION_TABLE = "aw_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -55,7 +57,7 @@ class Ledger:
         if self.is_postgresql:
             sa.event.listen(self.engine, "do_executemany", _one_by_one)
         self.address = parsed.set(query={}).render_as_string(hide_password=True)
-        self._compiled: dict[AnySelect, tuple[str, Mapping[str, Any]]] = {}
+        self._compiled: dict[Query, tuple[str, Mapping[str, Any]]] = {}
         self._turns: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
         self._adding_turn = threading.Lock()
         self._migrated_at = float("-inf")
@@ -87,11 +89,11 @@ class Ledger:
         with self._adding_turn:  # this setdefault isn't atomic
             return self._turns.setdefault(root, threading.Lock())
 
-    def fetch(self, statement: str | AnySelect, values: dict[str, Any]) -> list[Any]:
+    def fetch(self, statement: str | Query, values: dict[str, Any]) -> list[Any]:
         """The rows of a very frequent statement, as tuples. Going straight to the driver halves its cost."""
         if not self.is_postgresql:
             with self.connect() as connection:
-                return list(connection.execute(cast("AnySelect", statement), values))
+                return list(connection.execute(cast("Query", statement), values))
         self.migrate()
         with self.reaching(), closing(self.engine.raw_connection()) as pooled:
             driver: Any = pooled.dbapi_connection
@@ -101,7 +103,7 @@ class Ledger:
                 if driver.closed:
                     pooled.invalidate()
 
-    def _for_driver(self, statement: str | AnySelect, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    def _for_driver(self, statement: str | Query, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if isinstance(statement, str):
             return statement, values
         if statement not in self._compiled:

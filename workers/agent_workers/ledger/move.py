@@ -38,7 +38,7 @@ class Committer:
     """The time on the worker's clock, for new events and messages. Rows get their times from the database's clock."""
 
 
-class Move:
+class CommitPlan:
     """Advances the machine, and works out the rows that follow from that. It writes nothing."""
 
     def __init__(
@@ -70,8 +70,13 @@ class Move:
             "agent_id": state.agent_id,
             "agent_name": state.agent_name,
         }
+        """The changes to the run's row. The portable commit and the shortcut both write every key."""
+        self.closes = decision.settled and run.root is None
+        """Whether a top-level run ends or pauses with this commit."""
         if run.root is None:
             self.columns["entries"] = run.entries + 1
+        if self.closes:
+            self.columns |= {"closing_entry": run.entries + 1, "place": None}
         if state.turned_away:
             self.columns["owner"] = None
         if run.deadline is not None and state.status is not RunStatus.running:

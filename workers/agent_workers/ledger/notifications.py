@@ -7,10 +7,10 @@ import json
 import sqlalchemy as sa
 
 from agent_workers.ledger import leftovers, reads
-from agent_workers.ledger.commit import FINISH
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import NOTIFICATION, new_step
 from agent_workers.ledger.rows import RUN_COLUMNS, Mark, Outbox, Run, Step, StepStatus, read_run
+from agent_workers.ledger.statements import FINISH_STEP
 from agent_workers.ledger.tables import journal, runs
 from agent_workers.ledger.tree import Tree
 
@@ -25,7 +25,7 @@ def finish(ledger: Ledger, step: Step, error: str | None, again_in: float | None
     status = StepStatus.completed if error is None else StepStatus.failed if again_in is None else StepStatus.retried
     with ledger.transaction() as connection:
         tree = Tree.lock(connection, step.root, outbox)
-        if tree is None or not connection.execute(FINISH, {"step_id": step.id, "our_token": step.token}).rowcount:
+        if tree is None or not connection.execute(FINISH_STEP, {"step_id": step.id, "our_token": step.token}).rowcount:
             return StepStatus.cancelled
         tree.write_entry(tree.root, step, status, error=error)
         tree.update(tree.root, entries=tree.root.entries)

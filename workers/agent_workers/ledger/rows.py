@@ -69,6 +69,11 @@ class Run:
     def members(self) -> list[str]:
         return self.path.split("/") if self.path else []
 
+    def apply(self, changes: Mapping[str, Any]) -> None:
+        """Keeps this object in step with an update of its row."""
+        for name in changes.keys() & self.__slots__:
+            setattr(self, name, changes[name])
+
 
 RUN_FIELDS = [each.name for each in fields(Run)]
 RUN_COLUMNS = [runs.c[name] for name in RUN_FIELDS]

@@ -1,85 +1,42 @@
-"""The common case of three transitions, each as one PostgreSQL statement instead of a transaction of several.
+"""The common case of submit, claim and commit, each as one PostgreSQL statement instead of several.
 
-They decide nothing: callers work out the same rows as for the portable way, with times counted from zero, and the
-statement adds the database's clock. One that finds its assumption broken changes nothing, and gives None.
+A shortcut names no columns of its own. It is built from the portable statements (`statements.py`) and from the keys of
+the rows that its caller has worked out, and is compiled once for each set of keys. The caller counts new times from
+zero, and the statement adds the database's clock. A shortcut whose assumption fails changes nothing and returns None.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import RUN_FIELDS, Run, Step, columns
-from agent_workers.ledger.tables import journal, runs, steps
+from agent_workers.ledger.database import Ledger, Query
+from agent_workers.ledger.rows import Run, Step, columns
+from agent_workers.ledger.statements import CLAIM_STEP, CLAIMED_RUN_COLUMNS, FINISH_STEP, RUNS_OF_STEP, UPDATE_RUN
+from agent_workers.ledger.tables import NOW, is_time, journal, runs, steps
 
-_NOW = "date_part('epoch', statement_timestamp())"
-_TIMES = ("due", "started_at", "created_at", "updated_at", "finished_at")
+_Value = sa.ColumnElement[Any]
 
+_CLAIM = CLAIM_STEP.where(*RUNS_OF_STEP).returning(steps, *CLAIMED_RUN_COLUMNS)
 
-def _insert(table: sa.Table, rows: str, given: str, now: str = _NOW, **overrides: str) -> str:
-    """Inserts the rows of the JSON parameter `rows`, if the query `given` has a row."""
-    names = [name for name in table.c.keys() if (table, name) != (runs, "id")]  # noqa: SIM118
-    values = [overrides.get(name) or f"new.{name}" + (f" + {now}" if name in _TIMES else "") for name in names]
-    source = f"json_populate_recordset(NULL::{table.name}, %({rows})s::json) AS new"
-    return f"INSERT INTO {table.name} ({', '.join(names)}) SELECT {', '.join(values)} FROM {source}, {given}"
+_STEP_TIMES = [column.name for column in steps.c if is_time(column)]
+_AFTER_LOCK_WAIT = sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
+"""Unlike NOW, this is read when the row is written, so a wait for the run's lock doesn't shorten the next lease."""
 
 
-_SUBMIT = f"""
-    WITH run AS ({_insert(runs, "runs", "(SELECT) AS always")} RETURNING id),
-    step AS ({_insert(steps, "steps", "run", run="run.id", root="run.id")})
-    SELECT id, {_NOW} FROM run
-"""
-
-_CLAIM = f"""
-    UPDATE aw_steps AS step
-    SET status = 'running', token = %(token)s, worker = %(worker)s, resends = 0,
-        attempt = step.attempt + (step.token IS DISTINCT FROM %(token)s)::int,
-        started_at = CASE WHEN step.child_run_id IS NULL THEN {_NOW} ELSE step.started_at END,
-        due = {_NOW} + %(lease)s
-    FROM aw_runs AS run, aw_runs AS top
-    WHERE step.id = %(step)s AND (step.status = 'ready' OR step.token = %(token)s)
-        AND (step.lost < %(lost_under)s::int OR step.payload IS NOT NULL)
-        AND run.id = step.run AND top.id = step.root
-    RETURNING step.{", step.".join(Step.__slots__)}, run.{", run.".join(RUN_FIELDS)}, top.entries, top.updated_at
-"""
-
-_COMMIT = f"""
-    WITH unchanged AS (
-        SELECT FROM aw_runs WHERE id = %(run)s AND entries = %(entries)s - 1 AND NOT (followed IS TRUE AND %(closes)s)
-        FOR UPDATE
-    ), held AS (
-        DELETE FROM aw_steps USING unchanged WHERE id = %(step)s AND token = %(token)s
-        RETURNING date_part('epoch', clock_timestamp()) AS now  -- after any wait for the lock
-    ), entry AS (
-        {_insert(journal, "journal", "held", "held.now", started_at="new.started_at")}
-    ), successors AS (
-        {_insert(steps, "steps", "held", "held.now")}
-    )
-    UPDATE aw_runs AS run
-    SET entries = %(entries)s, state = %(state)s, status = %(status)s, queue = %(queue)s, user_id = %(user_id)s,
-        agent_id = %(agent_id)s, agent_name = %(agent_name)s, updated_at = held.now,
-        closing_entry = CASE WHEN %(closes)s THEN %(entries)s END, place = CASE WHEN NOT %(closes)s THEN place END
-    FROM held WHERE run.id = %(run)s
-    RETURNING updated_at
-"""
-
-
-def submit(ledger: Ledger, run: Run, more: dict[str, Any], step: Step) -> None:
-    """For a run that is alone in a new session, so that there is nothing to lock."""
-    row = columns(run) | more | {"created_at": 0, "updated_at": 0}
-    [(run.id, now)] = ledger.fetch(_SUBMIT, {"runs": _json(row), "steps": _json(columns(step))})
+def submit(ledger: Ledger, run: Run, row: dict[str, Any], step: Step) -> None:
+    """Inserts a run and its first step. The run must be alone in a new session, so that there is nothing to lock."""
+    [(run.id, now)] = ledger.fetch(_submit(tuple(row)), {runs.name: _json(row), steps.name: _json(columns(step))})
     step.run = step.root = run.id
-    _date([step], now)
+    _add_clock([step], now)
 
 
-def claim(
-    ledger: Ledger, step_id: str, token: str, worker: str, lease: float, lost_under: int
-) -> tuple[Any, ...] | None:
-    """The step's columns, the run's, and the top-level run's `entries` and `updated_at`."""
-    values = {"step": step_id, "token": token, "worker": worker, "lease": float(lease), "lost_under": lost_under}
+def claim(ledger: Ledger, values: dict[str, Any]) -> tuple[Any, ...] | None:
+    """Takes the parameters of `CLAIM_STEP`. Returns the step's columns, followed by `CLAIMED_RUN_COLUMNS`."""
     rows = ledger.fetch(_CLAIM, values)
     return rows[0] if rows else None
 
@@ -87,18 +44,64 @@ def claim(
 def commit(
     ledger: Ledger, step: Step, changes: dict[str, Any], entry: dict[str, Any], successors: list[Step], closes: bool
 ) -> float | None:
-    """For a top-level run that has had no other commit since it was read, and for whose turn no run waits."""
-    values = {"run": step.run, "step": step.id, "token": step.token, "closes": closes, **changes}
-    rows = ledger.fetch(_COMMIT, values | {"journal": _json(entry), "steps": _json(*map(columns, successors))})
-    return _date(successors, rows[0][0]) if rows else None
+    """Commits a step of a top-level run, and returns the time of the commit.
+
+    It assumes that the run has had no other commit since it was read and, if the run ends or pauses, that no other
+    run waits behind it in the session queue.
+    """
+    values = {"run_key": step.run, "step_id": step.id, "our_token": step.token, "entries_read": entry["entry"] - 1}
+    values |= {journal.name: _json(entry), steps.name: _json(*map(columns, successors)), **changes}
+    rows = ledger.fetch(_commit(tuple(changes), tuple(entry), closes), values)
+    return _add_clock(successors, rows[0][0]) if rows else None
+
+
+@cache
+def _submit(run_columns: tuple[str, ...]) -> Query:
+    run = _insert(runs, run_columns, NOW).returning(runs.c.id).cte("run")
+    step = _insert(steps, Step.__slots__, NOW, run=run.c.id, root=run.c.id).cte("step")
+    return sa.select(run.c.id, NOW).add_cte(step)
+
+
+@cache
+def _commit(run_columns: tuple[str, ...], entry_columns: tuple[str, ...], closes: bool) -> Query:
+    """Each part reads a row from the part before it, so nothing is written unless both guards pass."""
+    as_read = [runs.c.id == sa.bindparam("run_key"), runs.c.entries == sa.bindparam("entries_read")]
+    as_read += [runs.c.followed.is_not(True)] if closes else []
+    unchanged = sa.select(runs.c.id).where(*as_read).with_for_update().cte("unchanged")
+    held = FINISH_STEP.where(steps.c.run == unchanged.c.id).returning(steps.c.run, _AFTER_LOCK_WAIT.label("now"))
+    key, now = held.cte("held").c
+
+    entry = _insert(journal, entry_columns, now, absolute="started_at").cte("entry")  # it is the time of the claim
+    successors = _insert(steps, Step.__slots__, now).cte("successors")
+    changes = {name: _dated(runs.c[name], sa.bindparam(name, type_=runs.c[name].type), now) for name in run_columns}
+    update = UPDATE_RUN.where(runs.c.id == key).values({"updated_at": now} | changes)
+    return update.returning(now).add_cte(entry, successors)
+
+
+def _insert(table: sa.Table, names: Iterable[str], now: _Value, absolute: str = "", **fixed: _Value) -> sa.Insert:
+    """Inserts the rows of a JSON parameter that is named after the table, so one statement serves any number of rows.
+
+    `now` is added to every time except the column `absolute`. The `fixed` columns get their values from SQL instead.
+    """
+    given = sa.cast(sa.bindparam(table.name, type_=sa.types.NULLTYPE), sa.JSON)
+    rows = sa.func.json_populate_recordset(sa.literal_column(f"NULL::{table.name}"), given)
+    new = rows.table_valued(*table.c.keys(), name="r").c
+    values = {name: new[name] if name == absolute else _dated(table.c[name], new[name], now) for name in names} | fixed
+    return table.insert().from_select(list(values), sa.select(*values.values()))
+
+
+def _dated(column: _Value, value: _Value, now: _Value) -> _Value:
+    return value + now if is_time(column) else value
 
 
 def _json(*rows: dict[str, Any]) -> str:
     return to_json(rows).decode()
 
 
-def _date(new: list[Step], now: float) -> float:
+def _add_clock(new: list[Step], now: float) -> float:
+    """Gives the steps in memory the times that the statement has stored. Returns `now`."""
     for step in new:
-        step.due += now
-        step.started_at = None if step.started_at is None else step.started_at + now
+        for name in _STEP_TIMES:
+            if (time := getattr(step, name)) is not None:
+                setattr(step, name, time + now)
     return now

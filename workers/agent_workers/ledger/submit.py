@@ -18,6 +18,7 @@ from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import first_step
 from agent_workers.ledger.rows import ACTIVE, Outbox, Priority, Run, StepStatus
+from agent_workers.ledger.statements import run_row
 from agent_workers.ledger.tables import NOW, runs, tags
 from agent_workers.ledger.tree import Tree, insert_run
 
@@ -53,17 +54,17 @@ class Submission:
 
 def submit(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -> list[str]:
     """Accepts all or none, and gives the runs' ids. After a crash past the commit, the sweeper sends their steps."""
-    if ledger.is_postgresql and len(submissions) == 1 and _accept_alone(ledger, submissions[0], outbox):
+    if ledger.is_postgresql and len(submissions) == 1 and _submit_by_shortcut(ledger, submissions[0], outbox):
         return [submissions[0].state.spec.run_id]
     try:
-        return _accept_all(ledger, submissions, outbox)
+        return _submit_portably(ledger, submissions, outbox)
     except sa.exc.IntegrityError:  # the same key, at the same moment, from another caller
         outbox.steps.clear()
         outbox.entries.clear()
-        return _accept_all(ledger, submissions, outbox)
+        return _submit_portably(ledger, submissions, outbox)
 
 
-def _accept_all(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -> list[str]:
+def _submit_portably(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -> list[str]:
     specs = [submission.state.spec for submission in submissions]
     with ledger.transaction() as connection:
         # In order, or two batches could each wait for a session that the other holds.
@@ -72,7 +73,7 @@ def _accept_all(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -
         return [_accept(connection, submission, outbox) for submission in submissions]
 
 
-def _accept_alone(ledger: Ledger, submission: Submission, outbox: Outbox) -> bool:
+def _submit_by_shortcut(ledger: Ledger, submission: Submission, outbox: Outbox) -> bool:
     spec = submission.state.spec
     if not spec.new_session or submission.fingerprint or submission.tags:
         return False
@@ -80,7 +81,7 @@ def _accept_alone(ledger: Ledger, submission: Submission, outbox: Outbox) -> boo
     if codec.blobs.found:
         return False
     step = first_step(run, run.run_id, now=0)
-    shortcuts.submit(ledger, run, more | {"owner": spec.user_id, "place": 1}, step)
+    shortcuts.submit(ledger, run, run_row(run, 0, **more), step)
     outbox.steps.append(step)
     return True
 
@@ -89,16 +90,16 @@ def _accept(connection: sa.Connection, submission: Submission, outbox: Outbox) -
     spec = submission.state.spec
     if submission.fingerprint and (earlier := _earlier(connection, submission)):
         return earlier
-    owner, place, status = spec.user_id, 1, StepStatus.ready
-    if not spec.new_session:
-        owner = _owner(connection, submission)
-        _make_way(connection, submission, outbox)
-        place, status = session_queue.next_place(connection, spec.tenant, spec.session_id)
-
     run, more, codec = _rows(connection, submission)
+    status = StepStatus.ready
+    if not spec.new_session:
+        more["owner"] = _owner(connection, submission)
+        _make_way(connection, submission, outbox)
+        more["place"], status = session_queue.next_place(connection, spec.tenant, spec.session_id)
+
     codec.store_media(connection)
     now = connection.execute(_NOW).scalar_one()
-    insert_run(connection, run, now, owner=owner, place=place, **more)
+    insert_run(connection, run, now, **more)
     if submission.tags:
         connection.execute(
             tags.insert(), [{"tenant": spec.tenant, "tag": tag, "run": run.id} for tag in submission.tags]
@@ -110,7 +111,7 @@ def _accept(connection: sa.Connection, submission: Submission, outbox: Outbox) -
 
 
 def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, dict[str, Any], Codec]:
-    """The run, its other columns, and the codec that holds its media."""
+    """The run, its other columns as they are in a new session, and the codec that holds its media."""
     spec = submission.state.spec
     run = Run(
         tenant=spec.tenant,
@@ -126,7 +127,7 @@ def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, 
     codec = Codec(source, run)
     run.state = codec.dump(submission.state)
     keys = {"idempotency_key": submission.idempotency_key, "fingerprint": submission.fingerprint}
-    return run, {"request": codec.dump(submission.shown), **keys}, codec
+    return run, {"request": codec.dump(submission.shown), "owner": spec.user_id, "place": 1, **keys}, codec
 
 
 def _earlier(connection: sa.Connection, submission: Submission) -> str | None:

@@ -19,6 +19,10 @@ from agent_core.support.engine import Serial
 metadata = sa.MetaData()
 
 
+class Time(sa.Double[float]):
+    """A point in time, as opposed to a duration. The shortcuts add the database's clock to such columns."""
+
+
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
     return sa.Index(name, *columns, unique=unique, postgresql_where=sa.text(where), sqlite_where=sa.text(where))
 
@@ -40,10 +44,10 @@ runs = sa.Table(
     sa.Column("status", sa.Text, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("format", sa.SmallInteger, nullable=False, server_default="1", doc="See formats.py"),
-    sa.Column("deadline", sa.Double),
+    sa.Column("deadline", Time),
     sa.Column("seconds_left", sa.Double, doc="Of its timeout, while the clock is stopped"),
-    sa.Column("created_at", sa.Double, nullable=False),
-    sa.Column("updated_at", sa.Double, nullable=False),
+    sa.Column("created_at", Time, nullable=False),
+    sa.Column("updated_at", Time, nullable=False),
     # Child runs only
     sa.Column("root", sa.BigInteger),
     sa.Column("parent_run_id", sa.Text),
@@ -98,14 +102,14 @@ steps = sa.Table(
     sa.Column("queue", sa.Text, nullable=False),
     sa.Column("rank", sa.SmallInteger, nullable=False, doc="Its Celery priority: the lowest goes first"),
     sa.Column("status", sa.Text, nullable=False),
-    sa.Column("due", sa.Double, nullable=False, doc="Delayed: not before. Running: the lease's end. Else: since"),
+    sa.Column("due", Time, nullable=False, doc="Delayed: not before. Running: the lease's end. Else: since"),
     sa.Column("resends", sa.Integer, nullable=False),
     sa.Column("failures", sa.Integer, nullable=False, doc="Of the steps that this one retries"),
     sa.Column("attempt", sa.Integer, nullable=False),
     sa.Column("lost", sa.Integer, nullable=False, doc="Workers that fell silent while they held it"),
     sa.Column("token", sa.Text),
     sa.Column("worker", sa.Text),
-    sa.Column("started_at", sa.Double),
+    sa.Column("started_at", Time),
     sa.Column("at_most_once", sa.Boolean, nullable=False),
     sa.Column("gate_key", sa.Text),
     sa.Column("gate", sa.Text),
@@ -127,8 +131,8 @@ journal = sa.Table(
     metadata,
     sa.Column("root", sa.BigInteger, primary_key=True),
     sa.Column("run", sa.BigInteger, nullable=False),
-    sa.Column("started_at", sa.Double),
-    sa.Column("finished_at", sa.Double, nullable=False),
+    sa.Column("started_at", Time),
+    sa.Column("finished_at", Time, nullable=False),
     sa.Column("entry", sa.Integer, primary_key=True),
     sa.Column("effect", sa.Integer),
     sa.Column("attempt", sa.Integer, nullable=False),
@@ -170,7 +174,7 @@ leftovers = sa.Table(
     sa.Column("user_id", sa.Text),
     sa.Column("content", sa.Text, nullable=False, doc="See leftovers.py. It holds ids, and none of the run's text"),
     sa.Column("doomed", sa.Boolean, nullable=False, doc="Its session is being deleted"),
-    sa.Column("expires_at", sa.Double),
+    sa.Column("expires_at", Time),
     sa.Index("aw_leftovers_by_user", "user_id", "tenant"),
 )
 
@@ -179,7 +183,7 @@ agents = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("profile", sa.Text, nullable=False),
-    sa.Column("seen_at", sa.Double, nullable=False),
+    sa.Column("seen_at", Time, nullable=False),
 )
 
 workers = sa.Table(
@@ -189,7 +193,7 @@ workers = sa.Table(
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("queues", sa.JSON, nullable=False),
     sa.Column("agents", sa.JSON, nullable=False),
-    sa.Column("lease_ends", sa.Double, nullable=False),
+    sa.Column("lease_ends", Time, nullable=False),
     sa.Column("format", sa.SmallInteger, nullable=False, server_default="1", doc="The newest that it reads"),
 )
 
@@ -212,6 +216,15 @@ def _sqlite_now(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400.0)"
 
 
-def equals(column: sa.Column[str], constant: str) -> sa.ColumnElement[bool]:
-    """With the constant in the SQL itself, since a prepared statement can't otherwise use a partial index."""
-    return column == sa.literal_column(f"'{constant}'")
+def constant(value: str | int) -> sa.ColumnElement[Any]:
+    """Writes a constant of ours into the SQL itself, instead of sending it as a parameter. Nothing is escaped."""
+    return sa.literal_column(f"'{value}'" if isinstance(value, str) else str(value))
+
+
+def equals(column: sa.Column[str], value: str) -> sa.ColumnElement[bool]:
+    """Compares with a `constant`, since a prepared statement with a parameter can't use a partial index."""
+    return column == constant(value)
+
+
+def is_time(column: sa.ColumnElement[Any]) -> bool:
+    return isinstance(column.type, Time)

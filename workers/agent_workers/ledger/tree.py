@@ -14,17 +14,16 @@ from agent_core.values.response import RunStatus
 from agent_workers.ledger.codec import SIGNATURE
 from agent_workers.ledger.planning import NOTIFICATION, new_step
 from agent_workers.ledger.rows import RUN_COLUMNS, Entry, Outbox, Run, Step, StepStatus, columns, read_run
+from agent_workers.ledger.statements import UPDATE_RUN, journal_row, run_row
 from agent_workers.ledger.tables import NOW, journal, runs, steps
 
 _READ = sa.select(*RUN_COLUMNS).where(runs.c.id == sa.bindparam("id"))
 _LOCK = _READ.with_for_update()
 _NOW = sa.select(NOW)
-_UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("which"))
 _INSERT_RUN = runs.insert().returning(runs.c.id)
 _LAST_KEY = sa.select(sa.func.max(runs.c.id))
 _INSERT_STEP = steps.insert()
 _INSERT_ENTRY = journal.insert()
-_NO_CONTENT = dict.fromkeys(("error", "records", "events", "all_events"))
 
 
 class Tree:
@@ -45,9 +44,8 @@ class Tree:
         return [read_run(row) for row in self.connection.execute(query)]
 
     def update(self, run: Run, **values: Any) -> None:
-        self.connection.execute(_UPDATE_RUN, {"which": run.id, "updated_at": self.now, **values})
-        for name in values.keys() & run.__slots__:
-            setattr(run, name, values[name])
+        self.connection.execute(UPDATE_RUN, {"run_key": run.id, "updated_at": self.now, **values})
+        run.apply(values)
 
     def add_steps(self, *new: Step) -> None:
         if new:
@@ -102,8 +100,7 @@ class Tree:
 
 
 def insert_run(connection: sa.Connection, run: Run, now: float, **more: Any) -> None:
-    values = columns(run) | {"created_at": now, "updated_at": now} | more
-    del values["id"]
+    values = run_row(run, now, **more)
     if connection.dialect.name == "sqlite":  # on PostgreSQL, the column's default reads the clock
         values["id"] = max(time.time_ns(), (connection.scalar(_LAST_KEY) or 0) + 1)
     run.id = connection.execute(_INSERT_RUN, values).scalar_one()
@@ -112,12 +109,6 @@ def insert_run(connection: sa.Connection, run: Run, now: float, **more: Any) -> 
 def announce(outbox: Outbox, *new: Step) -> None:
     outbox.steps += [step for step in new if step.status == StepStatus.ready]
     outbox.gates |= {step.gate_key for step in new if step.gate_key and step.status == StepStatus.gated}
-
-
-def journal_row(step: Step, entry: int, status: StepStatus, now: float, **content: Any) -> dict[str, Any]:
-    kept = ("root", "run", "effect", "kind", "name", "worker", "started_at", "child_run_id")
-    row = {"entry": entry, "attempt": step.number, "status": status.value, "finished_at": now}
-    return {name: getattr(step, name) for name in kept} | row | _NO_CONTENT | content
 
 
 def entry_of(run: Run, row: dict[str, Any], *, closes: bool = False) -> Entry:
