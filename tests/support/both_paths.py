@@ -8,13 +8,13 @@ import copy
 import time
 from collections import Counter
 from contextlib import contextmanager, nullcontext
-from dataclasses import is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 
 import sqlalchemy as sa
 
 from agent_workers.ledger import claims, commit, session_queue, shortcuts, submit, tables
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import Outbox, Step, columns
+from agent_workers.ledger.rows import Outbox, Step
 
 _LOCK = """
     SET LOCAL idle_in_transaction_session_timeout = 0;
@@ -135,7 +135,7 @@ def _plain(value, root, name=""):
     if isinstance(value, claims.Claim):
         value = vars(value) | {"stored": value.stored.state.to_json()}
     elif is_dataclass(value):
-        value = columns(value) if hasattr(value, "__slots__") else vars(value)
+        value = {each.name: getattr(value, each.name) for each in fields(value)}
     if isinstance(value, dict):
         return {key: _plain(each, root, key) for key, each in value.items()}
     if isinstance(value, list | tuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self
 
 from agent_core.values.response import RunStatus
@@ -128,8 +129,11 @@ class Step:
         return self.failures + self.attempt
 
 
+_GET_VALUES = {Run: attrgetter(*Run.__slots__), Step: attrgetter(*Step.__slots__)}
+
+
 def columns(row: Run | Step) -> dict[str, Any]:
-    return {name: getattr(row, name) for name in row.__slots__}
+    return dict(zip(row.__slots__, _GET_VALUES[type(row)](row), strict=True))
 
 
 class Mark(NamedTuple):
