@@ -1,4 +1,4 @@
-"""The driver of `run`: one effect at a time, in the caller's own thread wherever it can be."""
+"""The driver of `run`. It performs one effect at a time, in the caller's thread where possible."""
 
 from __future__ import annotations
 
@@ -84,6 +84,7 @@ def _admitted(run: LocalRun, effect: Effect, permit: Permit) -> bool:
 
 
 def _watch(run: LocalRun, inbox: Inbox) -> Generator[RunResponseEvent, None, Outcome]:
+    """Yields the events of an effect that runs in another thread. Returns its outcome, or the run's timeout."""
     while (left := run.seconds_left()) != 0:
         try:
             item = inbox.get(timeout=left)
@@ -96,7 +97,7 @@ def _watch(run: LocalRun, inbox: Inbox) -> Generator[RunResponseEvent, None, Out
 
 
 def _reports_live(effect: Effect, scope: Scope) -> bool:
-    """Whether the effect has events of its own, which the caller's thread must be free to yield."""
+    """Whether the effect emits events while it runs. If so it needs a thread, so that the caller's can yield them."""
     if isinstance(effect, CallTool):
         function = Toolbox(scope.agent).functions.get(scope.state.call(effect.call_id).tool.tool_name)
         watched = scope.state.spec.stream or scope.state.spec.parent is not None

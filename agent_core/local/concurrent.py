@@ -22,9 +22,10 @@ Inbox = asyncio.Queue[RunResponseEvent | asyncio.Task[Outcome]]
 
 
 class Drive:
-    """Turns a run as its events are asked for. Closing it before their end cancels the run.
+    """An async iterator that advances a run as its events are read. Closing it early cancels the run.
 
-    It is no generator, because a loop that ends closes all of its generators at once, those within others too.
+    It isn't an async generator, because an event loop that shuts down closes all of its generators at once, including
+    those nested in others.
     """
 
     def __init__(self, run: LocalRun, first: Outcome | None = None) -> None:
@@ -49,13 +50,16 @@ class Drive:
         if not self._run.state.pending:
             return
         self._run.feed(ABANDONED)
-        # Begun before any await, since a loop that is ending may never come back here.
+        # Start storing the run before any await, since a loop that is shutting down may never resume this coroutine.
         stored = in_thread(lambda: list(blocking.drive(self._run)))
         await self._stop(list(self._tasks))
         await asyncio.wrap_future(stored)
 
     async def _step(self) -> None:
-        """It looks at new effects and at the one that has ended, so that its cost doesn't grow with those pending."""
+        """Starts the new effects, and waits for the next event or outcome.
+
+        It doesn't scan all pending effects, so its cost doesn't grow with their number.
+        """
         state = self._run.state
         for key in range(self._last_started + 1, state.last_effect + 1):
             if effect := state.pending.get(key):
@@ -63,7 +67,7 @@ class Drive:
                 self._tasks[key].add_done_callback(self._inbox.put_nowait)
         self._last_started = state.last_effect
         self._events += await self._next()
-        if self._run.state.status is not RunStatus.running:  # it has abandoned what was under way
+        if self._run.state.status is not RunStatus.running:  # the machine has abandoned the effects under way
             await self._stop(self._tasks.keys() - self._run.state.pending.keys())
 
     async def _next(self) -> list[RunResponseEvent]:
@@ -84,7 +88,7 @@ class Drive:
     async def _stop(self, effect_ids: Iterable[int]) -> None:
         over = [self._tasks.pop(key) for key in effect_ids]
         if running := [task for task in over if task.cancel()]:
-            self._inbox = asyncio.Queue()  # what they still say is for no one
+            self._inbox = asyncio.Queue()  # drops any events that the cancelled tasks still emit
             await asyncio.wait(running)
 
 

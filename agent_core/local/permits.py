@@ -1,4 +1,4 @@
-"""Gates, for the runs of one process."""
+"""Enforces gates (rate and concurrency limits) among the runs of one process."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _meter() -> Meter:
 
 
 class Permit:
-    """An effect with no gate always has one."""
+    """An effect's permission to pass its gate. For an effect with no gate, `take` always succeeds."""
 
     def __init__(self, effect: Effect, scope: Scope) -> None:
         self._gate = gate_of(scope.agent, scope.state, effect)

@@ -1,4 +1,4 @@
-"""A run held in memory, which both drivers turn."""
+"""A run held in memory. The blocking driver and the asyncio driver both work on one."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class LocalRun:
             self._draft.stand_on(self.transcript.content)
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
-        """Advances the machine. What is to be done next is then in `state.pending`."""
+        """Advances the machine, and returns the events for the caller. The effects to do are in `state.pending`."""
         decision = advance(self.agent, self.state, outcome, self.limits, now=time.time())
         self.transcript.extend(decision.records)
         telemetry.count(decision)
@@ -78,6 +78,7 @@ class LocalRun:
         return response
 
     def open_child(self, effect: Delegate) -> tuple[LocalRun, Resume | None]:
+        """Returns the effect's child run and, if that run is paused, the outcome that resumes it."""
         paused = self._paused_children.pop(effect.spec.run_id, None)
         start = paused or Snapshot(state=RunState.begin(effect.spec, effect.input), records=[])
         start.state.spec.parallel = self.state.spec.parallel
@@ -86,12 +87,13 @@ class LocalRun:
         return child, Resume(answers=effect.answers or []) if paused else None
 
     def close_child(self, child: LocalRun, effect: Delegate) -> Delegated:
+        """Returns the outcome of a child that has ended or paused. A paused child is saved for later."""
         if child.state.status is RunStatus.paused:
             self._paused_children[effect.spec.run_id] = child.snapshot()
         return report(child.state, child.transcript.content, effect.id)
 
     def seconds_left(self) -> float | None:
-        """Until this run's timeout, or that of a run above it. Persist is never hurried."""
+        """The time until this run or a run above it times out. None if there is no timeout, or during Persist."""
         if self.state.status is not RunStatus.running:
             return None
         allowed = time_allowed(self.agent, self.state)
@@ -100,6 +102,7 @@ class LocalRun:
         return min((seconds for seconds in (own, above) if seconds is not None), default=None)
 
     def timeout(self) -> Halt:
+        """The outcome for a run that is out of time: it fails on its own timeout, and is cancelled on its leader's."""
         allowed = time_allowed(self.agent, self.state)
         if allowed is not None and (self.parent is None or self.parent.seconds_left() != 0):
             return timed_out(allowed)

@@ -10,6 +10,7 @@ from agent_core.values.state import RunState
 
 
 def tokens_left(agent: Definition, state: RunState) -> int | None:
+    """The tokens that remain under the tighter budget, or None if there is no budget. Negative if overspent."""
     budgets = [budget for budget in (agent.token_budget, state.spec.token_budget) if budget is not None]
     return min(budgets) - (state.tokens - state.allowance_from[0]) if budgets else None
 

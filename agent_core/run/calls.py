@@ -27,9 +27,12 @@ def at_limit(agent: Definition, state: RunState) -> bool:
 
 
 def begin(decision: Decision, calls: list[Call]) -> None:
+    """Enters the tools phase with a reply's calls. Refused calls end here, and calls that need a person wait."""
     state = decision.state
-    state.calls = calls = [call.model_copy() for call in calls]  # a commit that failed feeds its outcome again
-    state.stopping = at_limit(decision.agent, state)  # this was the one last request, and it asked for tools anyway
+    # Copies, because the same outcome is fed in again if its commit fails.
+    state.calls = calls = [call.model_copy() for call in calls]
+    # At the limit the model gets one last request. If it still asks for tools, the run ends after this reply.
+    state.stopping = at_limit(decision.agent, state)
     for call in calls:
         if at_limit(decision.agent, state):
             call.refusal = f"Not run: the limit of {decision.agent.tool_call_limit} tool calls has been reached."
@@ -42,9 +45,10 @@ def begin(decision: Decision, calls: list[Call]) -> None:
 
 
 def proceed(decision: Decision, heard_from: str | None) -> None:
-    """Starts what can start. Calls that may change the session's state take turns, in call order.
+    """Starts the calls that can start, and leaves the tools phase once all are done.
 
-    `heard_from` is the call whose outcome this move has noted. Then only the call that is next in turn can start.
+    Calls that may change the session's state run one at a time, in call order. `answered_call` is the id of the call
+    whose outcome this decision has noted, if any. In that case only the next serial call can start.
     """
     state = decision.state
     if heard_from is None:
@@ -60,10 +64,10 @@ def proceed(decision: Decision, heard_from: str | None) -> None:
 
 
 def excerpt_sufficed(state: RunState, next_call: Call | None) -> bool:
-    """Whether the move that was just made would have been the same on a state with all of the reply's calls.
+    """Whether a decision made on an excerpt of the reply's calls would have been the same on all of them.
 
-    The state had the call whose outcome it noted, another running call if there was one, and `next_call`, the first
-    that was new.
+    The excerpt held the call whose outcome was noted, another running call if there was one, and `next_call`, which is
+    the first call that hadn't started.
     """
     goes_on = state.status is RunStatus.running and state.phase == "tools" and bool(state.pending)
     return goes_on and (next_call is None or next_call.status != "done")
@@ -91,12 +95,12 @@ def _takes_turns(state: RunState, call: Call) -> bool:
 
 
 def _start(decision: Decision, call: Call) -> bool:
-    """False if the call has ended at once."""
+    """Issues the call's effect. Returns False if the call ended at once instead."""
     call.status = "running"
     if not call.announced:
         call.announced = True
         decision.emit(RunEvent.tool_call_started, tool=call.tool.model_copy(update=_NO_LONGER_PAUSED))
-    if call.member and call.member not in members(decision.agent):  # a deploy has removed it
+    if call.member and call.member not in members(decision.agent):  # a deploy has removed the member
         finish(decision, call, f"The team no longer has the member {call.member!r}.", error=True)
         return False
     if call.member:
@@ -133,6 +137,7 @@ def delegated(decision: Decision, call: Call, outcome: Delegated) -> None:
 def finish(
     decision: Decision, call: Call, result: str, *, error: bool = False, messages: list[Message] | None = None
 ) -> None:
+    """Ends the call with this result, which the model will see."""
     tool = call.tool.model_copy(update={"result": result, "tool_call_error": error, **_NO_LONGER_PAUSED})
     call.status, call.child = "done", None
     if not error:
@@ -143,7 +148,7 @@ def finish(
 
 
 def restart(decision: Decision) -> None:
-    """When a failed run is retried, the calls that were under way start again, unless they must not."""
+    """For a retried run: makes the interrupted calls start again, except those that are `at_most_once`."""
     for call in decision.state.calls:
         if call.status == "running" and call.at_most_once:
             finish(decision, call, OUTCOME_UNKNOWN, error=True)

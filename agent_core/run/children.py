@@ -1,4 +1,4 @@
-"""Starting child runs, and hearing back from them."""
+"""Starting child runs, and passing their results to their parent."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from agent_core.values.state import Call, Child, RunState
 
 
 def hand_off(decision: Decision, call: Call, member: str) -> None:
+    """Issues the effect that starts a member's run for this call, or continues it."""
     state, call_id = decision.state, call.tool.tool_call_id
     call.child = call.child or Child(run_id=derived_id(state.spec.run_id, call_id))
     spec = child_spec(decision, call.child, member)
@@ -24,7 +25,7 @@ def hand_off(decision: Decision, call: Call, member: str) -> None:
 
 
 def child_spec(decision: Decision, child: Child, member: str, *, is_reasoner: bool = False) -> RunSpec:
-    """Each member has one session for each session of its leader."""
+    """Builds a child run's spec. A member has one session for each session of its leader."""
     agent, spec = decision.agent, decision.state.spec
     above = spec.parent
     leader = {"leader_session_id": spec.session_id, "leader_agent_id": agent.agent_id, "leader_run_id": spec.run_id}
@@ -50,12 +51,13 @@ def child_spec(decision: Decision, child: Child, member: str, *, is_reasoner: bo
 
 
 def team_data(own: dict[str, Any] | None, state: RunState) -> dict[str, Any] | None:
+    """The agent's own `team_data`, overridden by what the run inherits from its leader."""
     inherited = state.spec.parent.team_data if state.spec.parent else None
     return (own or {}) | inherited if inherited else own
 
 
 def report(state: RunState, content: Any, effect: int) -> Delegated:
-    """What a child that has ended or paused tells its parent."""
+    """The outcome that a child run gives its parent when it ends or pauses."""
     return Delegated(
         effect=effect,
         status=state.status,
@@ -70,6 +72,7 @@ def report(state: RunState, content: Any, effect: int) -> Delegated:
 
 
 def heard_from(decision: Decision, child: Child, outcome: Delegated) -> None:
+    """Adds a child's new tokens and state changes to its parent's state, and notes which of its calls wait."""
     decision.state.tokens += outcome.tokens - child.tokens
     child.tokens, child.waiting, child.answers = outcome.tokens, outcome.waiting, None
     if outcome.changes:

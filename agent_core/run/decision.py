@@ -1,4 +1,4 @@
-"""One move of the machine: the state that it changes, and what it puts out."""
+"""What one call of `advance` produces: the changed state, and the effects, events and records that follow."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
 
 _NOT_FROM_MEMBERS = {RunEvent.run_response_content, RunEvent.run_paused}
-"""A member's text is its leader's tool result, and its pause reaches the caller as the leader's."""
+"""Events that a member doesn't send.
+
+Its text becomes its leader's tool result, and the caller sees its pause as the leader's pause.
+"""
 
 
 @dataclass
@@ -31,7 +34,7 @@ class Decision:
     abandoned: bool = False
     """Effects issued earlier are no longer wanted."""
     settled: bool = False
-    """With this move the run has ended or paused, and is stored."""
+    """The run has ended or paused with this decision, and Persist is done."""
 
     def issue(self, effect: Effect) -> None:
         self.state.last_effect += 1
@@ -43,6 +46,7 @@ class Decision:
         self.publish(RunResponseEvent(event=kind, created_at=self.now, **fields))
 
     def emit_text(self, text: str, pieces: list[str] | None = None) -> None:
+        """Sends the text as one event. If content events are stored, stores one for each of the streamed `pieces`."""
         kind = RunEvent.run_response_content
         if text:
             self._send(RunResponseEvent(event=kind, created_at=self.now, content=text, content_type="str"))
@@ -51,6 +55,7 @@ class Decision:
                 self._keep(RunResponseEvent(event=kind, created_at=self.now, content=piece, content_type="str"))
 
     def publish(self, event: RunResponseEvent) -> None:
+        """Sends the event to the caller, and also records it if `store_events` asks for that."""
         self._send(event)
         if keeps(self.agent, self.state, event.event):
             self._keep(event)
@@ -64,7 +69,7 @@ class Decision:
         self.records.append(Kept(event=signed(event, self.state)))
 
     def close(self, status: RunStatus) -> None:
-        """Ends or pauses the run: whatever is under way gives way to Persist."""
+        """Ends or pauses the run: abandons the pending effects, and issues Persist."""
         self.abandon()
         self.state.status = status
         self.issue(Persist())
@@ -80,6 +85,7 @@ class Decision:
 
 
 def signed(event: RunResponseEvent, state: RunState) -> RunResponseEvent:
+    """Fills in the ids of the run, its session and its agent, and returns the event."""
     event.run_id, event.session_id = state.spec.run_id, state.spec.session_id
     event.agent_id, event.agent_name = state.agent_id, state.agent_name
     event.parent_run_id = state.spec.parent.run_id if state.spec.parent else None
@@ -93,6 +99,7 @@ def streams(agent: Definition, state: RunState, kind: RunEvent) -> bool:
 
 
 def keeps(agent: Definition, state: RunState, kind: RunEvent) -> bool:
+    """Whether `store_events` asks for events of this kind to be stored with the run."""
     if not agent.store_events:
         return False
     skipped = [RunEvent.run_response_content] if agent.events_to_skip is None else agent.events_to_skip

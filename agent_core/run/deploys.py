@@ -2,7 +2,7 @@
 
 A call keeps the options that its tool had when the model asked for it, and may run much later, after a deploy. The
 options that guard against harm must hold all the same. The machine can't look a tool up, since a toolkit may ask a
-server. So whoever performs CallTool checks `is_stricter` first, and answers with ToolChanged instead of calling.
+server. So the code that performs CallTool checks `is_stricter` first, and returns ToolChanged instead of calling.
 """
 
 from __future__ import annotations
@@ -40,10 +40,13 @@ def tool_changed(decision: Decision, effect: CallTool, outcome: ToolChanged) -> 
         calls.finish(decision, call, calls.OUTCOME_UNKNOWN, error=True)
     elif outcome.paused:
         call.tool, call.status = outcome.paused.model_copy(deep=True), "waiting"
-    else:  # the new effect is stored as `at_most_once` before it begins
+    else:  # issue the call again, so that it is stored as `at_most_once` before the tool runs
         decision.issue(CallTool(call_id=effect.call_id, failures=effect.failures))
 
 
 def _predates_a_retry(state: RunState) -> bool:
-    """Whether the run was retried after the latest reply. The state doesn't say which calls had begun by then."""
+    """Whether the run was retried after the latest reply.
+
+    If so, any of the reply's calls may already have run, since the state doesn't say which had begun by then.
+    """
     return state.allowance_from[1] == state.model_calls

@@ -1,4 +1,7 @@
-"""Keeps streamed text honest: tokens are shown before their reply is committed, and may be taken back."""
+"""Reconciles streamed text with committed text.
+
+A reader sees tokens before their reply is committed. If the reply then fails or differs, the reader gets a reset.
+"""
 
 from __future__ import annotations
 
@@ -19,11 +22,14 @@ class Draft:
         self.length += len(text)
 
     def recall(self, offset: int, text: str) -> None:
-        """Notes text that the reader may have seen at that place. If the reply has other text there, it is reset."""
+        """Notes text that the reader may have seen at this offset. If the reply differs there, the reader is reset."""
         self._pieces.append((offset, text))
 
     def settle(self, event: RunResponseEvent, *, same_attempt: bool = True) -> list[RunResponseEvent]:
-        """What the reader should get for a committed event: nothing that it has seen, and a reset if that was wrong."""
+        """The events to give the reader for a committed event.
+
+        Text that the reader has already seen is left out. If what it saw was wrong, a reset comes first.
+        """
         if event.parent_run_id is not None:
             return [event]
         is_text = event.event is RunEvent.run_response_content and event.content_type == "str"
@@ -39,10 +45,11 @@ class Draft:
         return events
 
     def reset(self, like: RunResponseEvent) -> RunResponseEvent:
+        """Drops the draft, and returns an event with all the committed text. Its ids are copied from `like`."""
         self.length, self._pieces = 0, []
         signature = {name: getattr(like, name) for name in _SIGNATURE}
         return RunResponseEvent(event=RunEvent.run_content_reset, content="".join(self._standing), **signature)
 
     def stand_on(self, text: str) -> None:
-        """For a reader that joins a run which has text already."""
+        """Sets the text that was committed before the reader joined the run."""
         self._standing = [text]

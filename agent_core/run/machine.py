@@ -62,6 +62,7 @@ def advance(
 
 
 def _note(decision: Decision, effect: Effect, outcome: o.Result) -> None:
+    """Passes the result of an effect to its handler, which notes it in the state."""
     match effect, outcome:
         case Prepare(), o.Prepared():
             _prepared(decision, outcome)
@@ -80,7 +81,8 @@ def _note(decision: Decision, effect: Effect, outcome: o.Result) -> None:
         case Persist(), o.Persisted():
             _persisted(decision, outcome)
         case Persist(), o.Failed() if decision.state.status is RunStatus.error:
-            failure = decision.state.error or outcome.failure  # the store refuses even the failure: end without it
+            # Even the failure can't be stored, so the run ends without being stored.
+            failure = decision.state.error or outcome.failure
             decision.emit(RunEvent.run_error, content=failure.message, code=failure.code)
         case _, o.Failed():
             decision.fail(outcome.failure)
@@ -89,6 +91,7 @@ def _note(decision: Decision, effect: Effect, outcome: o.Result) -> None:
 
 
 def _proceed(decision: Decision, heard_from: str | None) -> None:
+    """Issues the next effects, going by the state alone."""
     state = decision.state
     if state.status is not RunStatus.running:
         return None
@@ -105,7 +108,7 @@ def _proceed(decision: Decision, heard_from: str | None) -> None:
         reasoning.proceed(decision)
     if state.pending:
         return None
-    if state.phase in ("tools", "reason"):  # nothing can move until a person answers
+    if state.phase in ("tools", "reason"):  # every remaining call waits for a person's answer
         decision.close(RunStatus.paused)
     elif state.phase == "done":
         decision.close(RunStatus.completed)
@@ -165,6 +168,7 @@ def _persisted(decision: Decision, outcome: o.Persisted) -> None:
 
 
 def _reopen(decision: Decision) -> None:
+    """Sets the run running again. It will reread its session, which other runs may have changed meanwhile."""
     state = decision.state
     decision.abandon()
     state.status, state.error, state.cancel_reason = RunStatus.running, None, None

@@ -18,13 +18,20 @@ from agent_core.values.shape import clean, explain
 from agent_core.values.state import Call, RunState
 
 _FROM_THE_RUN = ("tool_args", "user_input_schema", "result")
-"""In a call that awaits no answer, these are the run's own record. They are dropped unread."""
+"""Fields that aren't size-checked when an answer is read.
+
+Callers send back all of a run's tools. In a call that awaits no answer, these fields hold the run's own data, which may
+be large and is dropped. In a real answer, `read_answers` checks their size.
+"""
 
 
 def read_answers(
     state: RunState, tools: Sequence[ToolExecution | dict[str, Any]], now: int, limits: Limits
 ) -> list[ToolExecution]:
-    """The answers among `tools`, as JSON values. It needs no agent, so a caller hears of a mistake at once."""
+    """Checks and returns the items of `tools` that answer a waiting call, with their fields as JSON values.
+
+    It needs no agent, so a client can run it and report a mistake at once.
+    """
     if not tools:
         raise ValueError("updated_tools is empty. Pass the paused run's tools, with their answers filled in.")
     waiting = {tool.tool_call_id: tool for tool in state.waiting}
@@ -68,7 +75,10 @@ def _as_json(tool: ToolExecution) -> dict[str, Any]:
 
 
 def _size_added(given: Any, asked: Any) -> int:
-    """An answer repeats its call. What the model put there isn't counted, or a large call could never be approved."""
+    """The bytes that an answer adds to its call.
+
+    An answer repeats the call's arguments. They aren't counted, or a large call could never be approved.
+    """
     if given is None or given == asked:
         return 0
     if isinstance(given, dict) and isinstance(asked, dict):
@@ -92,7 +102,7 @@ def _require_fit(asked: ToolExecution, given: ToolExecution) -> None:
 
 
 def answer(decision: Decision, resume: Resume) -> None:
-    """Calls that get no answer go on waiting."""
+    """Applies a caller's answers and options. Calls that get no answer go on waiting."""
     spec, given = decision.state.spec, {tool.tool_call_id: tool for tool in resume.answers}
     spec.stream = spec.stream if resume.stream is None else resume.stream
     spec.retries = spec.retries if resume.retries is None else resume.retries
@@ -110,7 +120,7 @@ def answer(decision: Decision, resume: Resume) -> None:
 
 
 def _answer(decision: Decision, call: Call, given: ToolExecution) -> None:
-    """Takes only the fields that this kind of pause asks for: an answer can't name another tool."""
+    """Copies only the fields that this kind of pause asks for, so that an answer can't switch to another tool."""
     tool = call.tool
     call.status = "new"
     if tool.external_execution_required:

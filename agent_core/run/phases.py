@@ -13,7 +13,7 @@ _MEMORY_PHASES = ("remember", "summarise")
 
 
 def enter(decision: Decision, phase: Phase) -> None:
-    """Goes to `phase`, or past it if the agent has it turned off."""
+    """Enters `phase`, or the next phase that the agent has enabled."""
     if phase == "parse" and not uses_parser(decision.agent):
         phase = "remember"
     if phase == "remember" and not decision.agent.enable_user_memories:

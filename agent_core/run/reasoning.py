@@ -70,7 +70,7 @@ def round_done(decision: Decision, outcome: Delegated) -> None:
 
 
 def _steps(outcome: Delegated) -> list[ReasoningStep]:
-    """A round that failed gives none, and the run answers with what it has."""
+    """The reasoning steps of a round. A failed round has none, and the run answers with the steps so far."""
     if outcome.status is not RunStatus.completed or not outcome.content:
         return []
     if isinstance(outcome.content, dict):

@@ -51,7 +51,7 @@ def failed(decision: Decision, effect: CallModel, outcome: ModelFailed) -> None:
     if effect.call_id:
         problem = f"The memories weren't updated: {outcome.failure.message}"
         calls.finish(decision, decision.state.call(effect.call_id), problem, error=True)
-    elif effect.purpose in ("remember", "summarise"):  # the caller's answer matters more
+    elif effect.purpose in ("remember", "summarise"):  # the run has its answer, so this failure doesn't end it
         _move_on(decision, effect)
     else:
         decision.fail(outcome.failure)

@@ -20,7 +20,10 @@ _JITTER = 0.2
 
 
 def retry_model(decision: Decision, effect: CallModel, failure: Failure) -> bool:
-    """Tries the model's quick retries, then the agent's, then the next fallback model."""
+    """Schedules another attempt, or returns False if none is left.
+
+    The model's quick retries come first, then the agent's retries, then the next fallback model.
+    """
     agent, state = decision.agent, decision.state
     retries = agent.retries if state.spec.retries is None else state.spec.retries
     backoff = Backoff(retries=retries, delay=agent.delay_between_retries, exponential=agent.exponential_backoff)

@@ -41,7 +41,7 @@ class Transcript:
                 case r.Said():
                     self._add(record.message)
                     self._begin_turn(record.message, [])
-                case r.Replied():  # its Spent comes just before it
+                case r.Replied():  # the reply's Spent record comes just before this one
                     message = record.message.model_copy(update={"metrics": self._metrics[-1]})
                     self._begin_turn(message, self._add(message))
                     self._texts += [message.text] if record.shown else []
@@ -79,7 +79,7 @@ class Transcript:
         self._results_at = len(self._messages)
 
     def _order_results(self) -> None:
-        """The latest reply's results arrive in any order. They are put in call order once that is needed."""
+        """Puts the latest reply's tool results in call order. They arrive in any order, and are sorted on demand."""
         if not self._unordered:
             return
         done = [self._results[call_id] for call_id in self._turns[-1][1] if call_id in self._results]

@@ -15,9 +15,9 @@ Purpose = Literal["answer", "parse", "remember", "summarise"]
 
 class _Effect(Shape):
     id: int = 0
-    """Counts up within a run. An outcome names it."""
+    """Counts up within a run. The effect's outcome carries this id."""
     delay: float = 0
-    """Seconds to wait first. That is all a retry is."""
+    """Seconds to wait before starting. A retry is just an effect with a delay."""
 
 
 class Prepare(_Effect):
@@ -32,9 +32,9 @@ class CallModel(_Effect):
     call_id: str | None = None
     """The `update_user_memory` call that this request serves."""
     failures: int = 0
-    """Of this request, on any model."""
+    """How often this request has failed, on any model."""
     attempt: int = 1
-    """On the present model."""
+    """The number of this attempt on the current model. It restarts at 1 on a fallback model."""
     retries_used: int = 0
     quick_retries_used: int = 0
 
@@ -46,7 +46,7 @@ class CallTool(_Effect):
 
 
 class Delegate(_Effect):
-    """Starts a child run. If it exists already, continues it: with `answers` if paused, else where it stopped."""
+    """Starts a child run. An existing child continues instead: with `answers` if paused, else where it stopped."""
 
     kind: Literal["member"] = "member"
     member: str

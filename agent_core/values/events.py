@@ -42,7 +42,7 @@ ALWAYS_STREAMED = {
     RunEvent.run_error,
     RunEvent.run_cancelled,
 }
-"""The others need `stream_intermediate_steps`."""
+"""The kinds that every stream has. The other kinds need `stream_intermediate_steps`."""
 
 CLOSING = {RunEvent.run_completed, RunEvent.run_paused, RunEvent.run_error, RunEvent.run_cancelled}
 
@@ -57,7 +57,7 @@ class RunResponseEvent(Shape):
 
     event: RunEvent
     id: str | None = None
-    """On workers: where `events(after=)` goes on from."""
+    """Set on workers. Pass it to `events(after=)` to continue after this event."""
     run_id: str | None = None
     parent_run_id: str | None = None
     """Set on a team member's events."""
@@ -81,7 +81,7 @@ class RunResponseEvent(Shape):
     attempt: int | None = None
     """The attempt that comes next, counted from 1."""
     delay: float | None = None
-    """The least number of seconds before it."""
+    """The minimum number of seconds before that attempt."""
 
     @model_validator(mode="after")
     def _type_content(self) -> Self:

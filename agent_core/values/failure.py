@@ -35,7 +35,11 @@ class Failure(Shape):
         return failure
 
     def exception(self) -> BaseException:
-        """The very exception in the process that caught it; elsewhere ours by their type, others as `RunFailed`."""
+        """The exception to raise for this failure.
+
+        In the process that caught it, this is the original exception. Elsewhere, one of our errors is rebuilt with its
+        type, and any other becomes `RunFailed`.
+        """
         kind = next((kind for kind in _family(AgentError) if kind.code == self.code), RunFailed)
         return self._original or kind(self.message, **(self.details if issubclass(kind, ModelProviderError) else {}))
 
@@ -45,7 +49,7 @@ def describe(error: BaseException) -> str:
 
 
 def _family(base: type[AgentError]) -> Iterator[type[AgentError]]:
-    """Parents come before their children, so a user's subclass never stands in for one of ours."""
+    """Yields the class and all its subclasses, parents first, so our class is found before a user's subclass."""
     yield base
     for subclass in base.__subclasses__():
         yield from _family(subclass)

@@ -20,6 +20,8 @@ from agent_core.values.state import Call, Span
 
 
 class Result(Shape):
+    """The outcome of the pending effect whose id is `effect`."""
+
     effect: int
 
 
@@ -50,7 +52,7 @@ class ModelFailed(Result):
     kind: Literal["model_failed"] = "model_failed"
     failure: Failure
     spent: Spent | None = None
-    """A reply that didn't fit its schema was still paid for."""
+    """Set if there was a reply that didn't fit its schema, since those tokens were still paid for."""
 
 
 class ToolReturned(Result):
@@ -69,7 +71,7 @@ class ToolChanged(Result):
 
     kind: Literal["tool_changed"] = "tool_changed"
     paused: ToolExecution | None = None
-    """The call as a person is to see it, if it now needs an answer that it hasn't had."""
+    """The call to show to a person, if the tool has come to need an answer that the call lacks."""
     at_most_once: bool = False
     interrupted: bool = False
     """An earlier attempt at this effect was begun, on a worker that was lost."""
@@ -130,7 +132,7 @@ class Halt(Signal):
     failure: Failure | None = None
     reason: str | None = None
     unbegun: list[int] = []
-    """Pending effects that no worker had taken, which a retry may start even if they are `at_most_once`."""
+    """Pending effects that no worker had claimed. A retry may start these even if they are `at_most_once`."""
 
 
 Outcome = Annotated[

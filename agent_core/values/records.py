@@ -40,11 +40,11 @@ class ToolDone(Shape):
     kind: Literal["tool"] = "tool"
     tool: ToolExecution
     messages: list[Message] | None = None
-    """They follow the reply's tool messages."""
+    """Extra messages from the tool. They go after all of the reply's tool results."""
 
 
 class Shown(Shape):
-    """Content that isn't an answering reply's text."""
+    """Content that doesn't come from an answering reply, such as a tool result that is shown to the user."""
 
     kind: Literal["shown"] = "shown"
     text: str
@@ -57,6 +57,8 @@ class Structured(Shape):
 
 
 class Spent(Shape):
+    """The tokens and seconds that one model request took."""
+
     kind: Literal["spent"] = "spent"
     model: str
     usage: Usage

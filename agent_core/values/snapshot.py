@@ -1,4 +1,4 @@
-"""A run that paused in one process, with its children, as its session keeps it."""
+"""A paused local run and its paused children, in the form in which its session stores it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Everything that a run needs in order to go on. It never holds the transcript, so late steps cost no more."""
+"""Everything that a run needs in order to go on.
+
+The transcript isn't part of it, so a late step of a long run costs no more than an early one.
+"""
 
 from __future__ import annotations
 
@@ -33,9 +36,9 @@ class Child(Shape):
 
     run_id: str
     tokens: int = 0
-    """What it has used so far, already counted in the parent's."""
+    """The tokens that the child has used so far. They are already counted in the parent's."""
     waiting: list[ToolExecution] = []
-    """While it is paused, the calls that await a person."""
+    """While the child is paused, its calls that await a person."""
     answers: list[ToolExecution] | None = None
 
 
@@ -46,9 +49,9 @@ class Call(Shape):
     status: Literal["new", "running", "waiting", "done"] = "new"
     announced: bool = False
     refusal: str | None = None
-    """Why it can't be run."""
+    """Why the call can't be run, if it can't."""
     member: str | None = None
-    """Set for a handoff."""
+    """The team member that gets the task, if the call is a handoff."""
     child: Child | None = None
     edits_memory: bool = False
     serial: bool = False
@@ -92,7 +95,7 @@ class RunState(Shape):
     spec: RunSpec
     input: RunInput | None = None
     status: RunStatus = RunStatus.running
-    """Any other than running is final only once `pending` is empty: until then, Persist is under way."""
+    """A status other than running is final only once `pending` is empty. Until then, Persist is under way."""
     phase: Phase = "answer"
     pending: dict[int, Effect] = {}
     last_effect: int = 0
@@ -102,7 +105,7 @@ class RunState(Shape):
     model: str | None = None
     model_provider: str | None = None
     fallback: int = 0
-    """0 for the agent's model, else the place in `fallback_models`, from 1."""
+    """Which model answers: 0 for the agent's own, 1 for the first of `fallback_models`, and so on."""
     span: Span | None = None
 
     session_state: dict[str, Any] = {}
@@ -110,9 +113,9 @@ class RunState(Shape):
     stale: bool = False
     """Other runs may have used the session since this one read it."""
     context: dict[str, Any] = {}
-    """What the context's functions gave, where that is JSON."""
+    """The values that the context's functions returned, if they are JSON."""
     extra_data: dict[str, Any] | None = None
-    """The session's, as it was stored."""
+    """The session's `extra_data`, as it was stored."""
 
     calls: list[Call] = []
     stopping: bool = False
@@ -125,9 +128,9 @@ class RunState(Shape):
     tool_calls: int = 0
     model_calls: int = 0
     tokens: int = 0
-    """Members' included."""
+    """The tokens used so far, including those of team members."""
     allowance_from: tuple[int, int] = (0, 0)
-    """The tokens and model calls that don't count towards the limits, since a retry starts afresh."""
+    """`tokens` and `model_calls` at the last retry. Limits count from here, so a retry gets a fresh allowance."""
     usage: dict[str, ModelUsage] = {}
     spent: list[Spent] = []
     """Kept only by a reasoner, for its parent's metrics."""
@@ -137,7 +140,7 @@ class RunState(Shape):
 
     @classmethod
     def begin(cls, spec: RunSpec, input: RunInput) -> RunState:
-        """Needs no agent, so that a caller who has none of its code can start a run."""
+        """The state of a new run. It needs no agent, so a caller can start a run without the agent's code."""
         return cls(spec=spec, input=input, pending={1: Prepare(id=1)}, last_effect=1, tool_calls=spec.tool_calls_before)
 
     @property
@@ -149,7 +152,7 @@ class RunState(Shape):
         return self.calls[self.position(call_id)]
 
     def position(self, call_id: str) -> int:
-        """In constant time, so that a reply with thousands of calls doesn't cost their square."""
+        """The call's index in `calls`. The lookup takes constant time, since a reply may have thousands of calls."""
         at = self._positions.get(call_id, len(self.calls))
         if at >= len(self.calls) or self.calls[at].tool.tool_call_id != call_id:
             vars(self).pop("_positions", None)
@@ -160,6 +163,7 @@ class RunState(Shape):
         return {call.tool.tool_call_id: at for at, call in enumerate(self.calls)}
 
     def change(self, changes: StateChanges) -> None:
+        """Changes the session state, and marks the changed keys for Persist to store."""
         self.session_state = changes.applied_to(self.session_state)
         self.unsaved_keys = list(dict.fromkeys([*self.unsaved_keys, *changes.keys]))
 
@@ -172,7 +176,7 @@ class RunState(Shape):
 
     @property
     def turned_away(self) -> bool:
-        """It named another user's session, so it must leave no trace there."""
+        """Whether the run was refused for naming another user's session. It must leave no trace in that session."""
         return self.input is not None and self.error is not None and self.error.code == Conflict.code
 
     @property

@@ -30,7 +30,7 @@ class Stage:
         self.agents = {}
         self.client = Client(settings=self.settings)
         self.ledger = self.client._backend.ledger
-        self.client._backend.broker.commands = self.tell  # which leaves nothing to send
+        self.client._backend.broker.commands = self.tell  # `tell` returns no commands, so nothing goes to Redis
         self.shared_format = formats.NEWEST
         self.messages = []
         """The ids of the steps that were sent, oldest first."""
@@ -44,7 +44,8 @@ class Stage:
     def clear(self):
         self.messages.clear()
         with self.ledger.transaction() as connection:
-            # In this order, no media are left that a session was still keeping when their table was cleared.
+            # Sorted, so that deleting a later table's rows makes the triggers remove the media that sessions still
+            # held.
             for name in sorted(set(sa.inspect(connection).get_table_names()) - {VERSION_TABLE}):
                 connection.execute(sa.table(name).delete())
 
@@ -87,20 +88,20 @@ class Stage:
         return commit(self.ledger, claim, outcome, by)
 
     def work(self):
-        """One worker with one slot, until it has no message."""
+        """Acts as one worker with one slot, until no message is left."""
         while self.messages:
             if claim := self.claim(self.messages.pop(0)):
                 self.tell(self.commit(claim, self.perform(claim)).outbox)
 
     def work_up_to(self, kind):
-        """Gives the claim of the next step of that kind, not yet performed."""
+        """Works until a step of that kind is claimed, and returns the claim without performing the step."""
         while not (claim := self.claim(self.messages.pop(0))) or claim.step.kind != kind:
             if claim:
                 self.tell(self.commit(claim, self.perform(claim)).outbox)
         return claim
 
     def pass_time(self, seconds=2 * HOLDER.lease_seconds):
-        """Moves the ledger's times back, which is the same, and sweeps. By default every lease runs out."""
+        """Simulates time passing by moving the ledger's times back, then sweeps. By default every lease runs out."""
         with self.ledger.connect() as connection:
             for column in (tables.steps.c.due, tables.runs.c.deadline):
                 connection.execute(column.table.update().where(column.is_not(None)).values({column: column - seconds}))

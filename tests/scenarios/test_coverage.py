@@ -1,4 +1,4 @@
-"""A parameter without a scenario may be one that is accepted and ignored."""
+"""Every parameter must appear in a scenario. Otherwise it could be accepted and then ignored."""
 
 import ast
 import inspect
@@ -10,7 +10,7 @@ from agent_core import Agent, Function, Toolkit
 
 
 def keywords_given_to(*callees):
-    """In tests that run under every driver."""
+    """The keywords that are passed to these callees in the tests that run under every driver."""
     trees = [ast.parse(path.read_text()) for path in Path(__file__).parent.glob("test_*.py")]
     tests = [node for tree in trees for node in tree.body if isinstance(node, ast.FunctionDef)]
     scenarios = [test for test in tests if "drive" in [argument.arg for argument in test.args.args]]

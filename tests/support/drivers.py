@@ -1,4 +1,4 @@
-"""The `drive` fixture: one way to run an agent, carried out by each driver in turn."""
+"""The `drive` fixture: one way to run an agent, which repeats a test under each driver."""
 
 import asyncio
 from contextlib import ExitStack, contextmanager
@@ -23,7 +23,7 @@ from agent_core.values.records import Record
 from tests.support.purity import advance_twice
 
 SESSION = "s"
-"""Of runs that name none. Without an id, workers would start a new session each time."""
+"""The session of runs that name none. Without an id, workers would start a new session each time."""
 
 CONTENT = "RunResponseContent"
 PATIENCE = 30
@@ -61,15 +61,15 @@ class Sync:
     side_by_side = False
     """Whether the calls of one reply overlap."""
     queues = frozenset()
-    """Those from which a task was taken."""
+    """The queues from which a task was taken."""
     refusal = ValueError
-    """What an agent that can't be run at all is met with."""
+    """The exception for an agent that can't be run at all."""
 
     def __call__(self, agent, message="Hi", **options):
         return self._finish(agent, "run", message, **{"session_id": SESSION, **options})
 
     def stream(self, agent, message="Hi", **options):
-        """With step events. A failure is kept in the result, not raised."""
+        """Streams a run, with its intermediate steps. A failure is kept in the result, not raised."""
         return self._stream(agent, "run", message, **{"session_id": SESSION, **options})
 
     def resume(self, agent, paused, tools=None):
@@ -82,7 +82,7 @@ class Sync:
         return (agent.storage or agent._local.storage).read(session_id)
 
     def stand_in(self, agent):
-        """What has the agent's own methods, such as `print_response` and `get_user_memories`."""
+        """The object that has the agent's own methods, such as `print_response` and `get_user_memories`."""
         return agent
 
     def raised(self, kind):
@@ -241,7 +241,7 @@ def drive(request, monkeypatch):
 
 @pytest.fixture
 def spans(monkeypatch):
-    """Gives the spans that have ended. The global provider can be set only once, so this stands in for it."""
+    """A function that returns the finished spans. The global provider can be set only once, so this patches it."""
     exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)

@@ -108,7 +108,7 @@ def test_each_shortcut_is_one_statement_that_is_compiled_once_and_prepared(stage
 
 
 @pytest.mark.parametrize("local_handoff", [False, True])
-def test_a_run_that_ends_while_another_joins_its_line_passes_the_turn(postgres_url, redis_url, local_handoff):
+def test_a_run_that_ends_while_another_joins_its_session_queue_starts_that_run(postgres_url, redis_url, local_handoff):
     agent = Agent(name="echo", model=ScriptedModel(lambda request: str(len(request.messages))))
     agent.add_history_to_messages, agent.num_history_runs = True, 100
     with embedded(agent, database_url=postgres_url, redis_url=redis_url, local_handoff=local_handoff) as client:

@@ -1,4 +1,4 @@
-"""Taking a step, keeping it, and letting go of it without an outcome."""
+"""Claiming a step, renewing its lease, and giving it up without an outcome."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from agent_workers.ledger.tables import NOW, equals, runs, steps
 
 MOST_LOST_WORKERS = 5
 _SUSPECT_AFTER = 2
-"""Lost workers, after which a step may be what kills them."""
+"""Once this many workers have died while holding a step, the step is suspected of killing them."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Claim:
     entries: int
     """The length of the tree's journal when the run was read."""
     updated_at: float
-    """When the top-level run had last changed. If a commit changed it, this is the time of the last entry."""
+    """When the top-level run had last changed. If a commit changed it, this is the time of the last journal entry."""
     stored: StoredState | None = None
-    """The run's state, if it has been read already. A commit takes it away, since the machine changes it."""
+    """The run's state, if it has been read already. A commit clears this field, since the machine changes the state."""
 
 
 @dataclass
 class ClaimRequest:
-    """One try at claiming a step. Using it again after a broken connection is safe."""
+    """A request to claim a step. It keeps its token, so it can safely be repeated after a broken connection."""
 
     step_id: str
     may_be_suspect: bool = False
@@ -59,7 +59,11 @@ _READ_RUN = sa.select(*CLAIMED_RUN_COLUMNS).where(steps.c.id == sa.bindparam("st
 
 
 def claim(ledger: Ledger, request: ClaimRequest, lease_owner: LeaseOwner) -> Claim | None:
-    """None if someone else has it, or has done it, or it is an unwanted suspect. After a crash, its lease runs out."""
+    """Claims a step for one attempt. If the worker then crashes, the step's lease runs out.
+
+    Returns None if the step isn't ready, as when another worker holds it or has finished it. It also returns None for a
+    step that is suspected of killing workers, unless the request allows such steps.
+    """
     values = {
         "step_id": request.step_id,
         "our_token": request.token,
@@ -79,7 +83,7 @@ def _claim_portably(ledger: Ledger, values: dict[str, Any]) -> tuple[Any, ...] |
 
 
 def start_clock(ledger: Ledger, run: Run, seconds: float) -> None:
-    """Sets the run's deadline, from what its earlier stretches left of `seconds`."""
+    """Sets the run's deadline to `seconds` from now, or to the time that was left when the run paused."""
     stopped = (runs.c.id == run.id, runs.c.deadline.is_(None), runs.c.status.in_(ACTIVE))
     start = runs.update().where(*stopped).values(deadline=NOW + sa.func.coalesce(runs.c.seconds_left, seconds))
     with ledger.connect() as connection:
@@ -87,20 +91,21 @@ def start_clock(ledger: Ledger, run: Run, seconds: float) -> None:
 
 
 def still_held(ledger: Ledger, held: Collection[Step]) -> set[str]:
-    """The tokens that still count."""
+    """The tokens of the steps in `held` whose claims are still valid."""
     with ledger.connect() as connection:
         return set(connection.scalars(sa.select(steps.c.token).where(*_among(held))))
 
 
 def renew(ledger: Ledger, held: Collection[Step], lease_owner: LeaseOwner) -> None:
-    # A locked step is being committed or dropped, and waiting for it could deadlock.
+    """Extends the leases of these steps."""
+    # Skip locked steps: they are being committed or dropped, and waiting for one could deadlock.
     free = sa.select(steps.c.id).where(*_among(held)).with_for_update(skip_locked=True)
     with ledger.connect() as connection:
         connection.execute(steps.update().where(steps.c.id.in_(free)).values(due=NOW + lease_owner.lease_seconds))
 
 
 def unclaim(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0, **columns: Any) -> None:
-    """For a step that wasn't begun, so the attempt doesn't count."""
+    """Gives up a claimed step that wasn't begun. The attempt doesn't count."""
     values = {"status": status.value, "due": NOW + delay, "attempt": steps.c.attempt - 1, **columns}
     forget = dict.fromkeys(("token", "worker"))
     with ledger.connect() as connection:
@@ -108,14 +113,14 @@ def unclaim(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0,
 
 
 def postpone(ledger: Ledger, step_id: str, delay: float) -> None:
-    """Without claiming it, so that this worker's death can't be held against it."""
+    """Delays a ready step without claiming it, so that this worker's death wouldn't count against the step."""
     ready = (steps.c.id == step_id, steps.c.status == StepStatus.ready.value)
     with ledger.connect() as connection:
         connection.execute(steps.update().where(*ready).values(status=StepStatus.delayed.value, due=NOW + delay))
 
 
 def release_steps(ledger: Ledger, held: Collection[Step], outbox: Outbox) -> None:
-    """A stopping worker gives up steps that it has begun. That isn't held against them."""
+    """Frees the steps that a stopping worker has begun. This doesn't count as a lost worker for them."""
     _reclaim(ledger, _among(held), outbox, lost=0)
 
 
@@ -125,9 +130,10 @@ def reclaim_expired(ledger: Ledger, outbox: Outbox) -> list[Step]:
 
 
 def take_from_first_release(connection: sa.Connection, run: Run, outbox: Outbox) -> None:
-    """For a run that leaves the first format. A worker of 0.1.0 would damage it with the commit of a step in hand.
+    """Frees the run's steps that workers of 0.1.0 hold. Call it when the run leaves format 1.
 
-    Locking all of the run's steps also makes a claim that is under way wait, and then see the new format.
+    Such a worker would damage the run by committing its step. Locking all of the run's steps also makes a claim that is
+    under way wait, and then see the new format.
     """
     found = connection.execute(sa.select(steps).filter_by(root=run.root_id, run=run.id).with_for_update()).all()
     held = [step for step in map(Step.of, found) if step.token and formats.format_of(step.token) == formats.WHOLE]
@@ -150,7 +156,7 @@ def _free(connection: sa.Connection, step: Step, lost: int) -> Step:
 
 
 def _forced_outcome(step: Step) -> str | None:
-    """The outcome of an interrupted step that must not be tried again."""
+    """The outcome to commit for an interrupted step that must not be tried again. None if it may be."""
     if step.effect is not None and step.at_most_once:
         return ToolReturned(effect=step.effect, result=OUTCOME_UNKNOWN, error=True).to_json()
     if step.effect is not None and step.lost >= MOST_LOST_WORKERS:

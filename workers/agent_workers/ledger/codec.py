@@ -1,4 +1,7 @@
-"""State, records and events as the ledger's JSON text. Media go to a table of their own, once for each session."""
+"""Converts state, records and events to and from the ledger's JSON text.
+
+The text holds only the digests of media. Their bytes go to a separate table, once for each session.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ from agent_workers.ledger import media
 from agent_workers.ledger.database import Ledger
 
 SIGNATURE = ("run_id", "parent_run_id", "session_id", "agent_id", "agent_name")
-"""What all events of a run share. It is stored once, in the run's row."""
+"""The fields that all events of a run share. They are stored once, in the run's row."""
 
 S = TypeVar("S", bound=Shape)
 
@@ -36,7 +39,10 @@ _OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
 
 class Codec:
     def __init__(self, source: sa.Connection | Ledger, run: Any) -> None:
-        """`run` has the columns `tenant`, `session_id` and `root`. Whoever holds a connection must pass that."""
+        """`run` needs the attributes `tenant`, `session_id` and `root`.
+
+        A caller that holds a connection must pass it as `source`, so that loading media doesn't need a second one.
+        """
         self._run = run
         self.blobs = Blobs(cache(partial(_load_medium, source, run)))
 
@@ -54,7 +60,10 @@ class Codec:
             return shape.model_validate_json(text, context=self.blobs)
 
     def shown_state(self, text: str) -> RunState:
-        """For callers, who never advance a run, and so can do without what a later release keeps for its workers."""
+        """Reads a state for a client, even if a later release wrote it.
+
+        A client never advances a run, so the fields that only workers need are dropped if they can't be read.
+        """
         try:
             return self.state(text)
         except Unreadable:
@@ -63,7 +72,10 @@ class Codec:
                 return RunState.model_validate(known, context=self.blobs)
 
     def records(self, text: str) -> list[Record]:
-        """Skips kinds of record from later releases. A run that has one is in a format that our workers refuse."""
+        """Reads records, and skips the kinds that later releases have added.
+
+        Only clients meet those: a run that has such a record is in a format that our workers refuse.
+        """
         try:
             return _RECORDS.validate_json(text, context=self.blobs)
         except ValidationError:
@@ -71,7 +83,7 @@ class Codec:
                 return _RECORDS.validate_python(list(filter(_is_known, from_json(text))), context=self.blobs)
 
     def store_media(self, connection: sa.Connection) -> None:
-        """Call it in the transaction that stores what was dumped."""
+        """Stores the bytes of the media in what was dumped. Call it in the transaction that stores the dumped text."""
         media.store(connection, self._run, self.blobs)
 
 
@@ -105,12 +117,15 @@ def dump_events(events: list[RunResponseEvent]) -> str | None:
 
 
 def event_columns(events: list[RunResponseEvent]) -> dict[str, str | None]:
-    """Clients of 0.1.0 raise on a kind of event that they don't know, so later kinds are kept out of their column."""
+    """The journal's two columns of events.
+
+    Clients of 0.1.0 raise on a kind of event that they don't know, so later kinds go only into `all_events`.
+    """
     oldest = [event for event in events if event.event in FIRST_KINDS]
     return {"events": dump_events(oldest), "all_events": dump_events(events) if len(oldest) < len(events) else None}
 
 
 def load_events(text: str | None, signature: Mapping[str, str | None]) -> dict[int, RunResponseEvent]:
-    """By their place in the entry. Kinds from later releases are skipped."""
+    """An entry's events, keyed by their index in the entry. Kinds from later releases are skipped."""
     stored = enumerate(from_json(text or "[]"))
     return {index: RunResponseEvent.from_dict({**fields, **signature}) for index, fields in stored if is_known(fields)}

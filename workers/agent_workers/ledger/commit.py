@@ -36,9 +36,10 @@ class Committed:
 
 
 def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
-    """None if the step is no longer this worker's: the outcome is dropped.
+    """Advances the machine with the step's outcome, and stores the result atomically.
 
-    A crash before it leaves a step whose lease runs out. After it, the sweeper sends the successors.
+    Returns None, and drops the outcome, if the step is no longer this worker's. A crash before the commit leaves a step
+    whose lease runs out. After a crash just past it, the sweeper sends the successors.
     """
     run = claim.run
     simple = ledger.is_postgresql and run.root is None and run.format == formats.WHOLE and claim.step.kind != "halt"
@@ -48,7 +49,10 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
 
 
 def _commit_by_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
-    """Advances the state that came with the claim, on the bet that it still stands. None if it can't, or loses."""
+    """Commits in one statement, assuming that the run hasn't changed since the claim.
+
+    Returns None, with nothing written, if the run has changed or the commit needs more than the shortcut can do.
+    """
     step, run, codec = claim.step, claim.run, Codec(ledger, claim.run)
     stored, claim.stored = claim.stored or StoredState.read(ledger, run), None
     plan = CommitPlan(run, step, codec, stored, outcome, by, now=0)
@@ -114,10 +118,11 @@ def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committ
 
 
 def _plan(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by: Committer) -> CommitPlan:
+    """Plans the commit under the tree's lock. The state is read again unless the claim's copy is current."""
     step, stored, claim.stored = claim.step, claim.stored, None
     formats.require_known(run.format)
     has_moved = (tree.root.entries, run.format) != (claim.entries, claim.run.format)
-    # Parts are read after the claim, so they may hold a later commit that a failover has since lost.
+    # A state in parts is read after the claim, so it may include a later commit that a failover has since lost.
     if stored is None or has_moved or stored.entries not in (None, claim.entries):
         stored = StoredState.read(tree.connection, run, step.effect)
     plan = CommitPlan(run, step, codec, stored, outcome, by, tree.now)
@@ -128,6 +133,7 @@ def _plan(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by
 
 
 def _delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str) -> None:
+    """Continues the effect's child run if it exists, and otherwise creates it."""
     for child in tree.below(runs.c.run_id == effect.spec.run_id):
         answers = effect.answers if child.status == RunStatus.paused else None
         restart = {} if answers else {"seconds_left": None}
@@ -154,7 +160,7 @@ def _delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str)
 
 
 def _report(tree: Tree, child: Run, state: RunState, outcome: Outcome) -> None:
-    """Leaves the child's result on the step that waits for it, if its parent still does."""
+    """Puts the child's result on its parent's waiting step, and makes that step ready. The step may be gone."""
     waiting = (steps.c.id == child.parent_step, steps.c.status == StepStatus.waiting.value)
     if (effect := tree.connection.scalar(sa.select(steps.c.effect).where(*waiting))) is None:
         return

@@ -21,11 +21,12 @@ from agent_workers.ledger.tree import Tree
 
 
 def cancel(ledger: Ledger, root_id: int, reason: str, outbox: Outbox) -> None:
-    """Does nothing to a run that has ended."""
+    """Cancels a run and its members. Does nothing to a run that has ended."""
     with ledger.transaction() as connection:
         if (tree := Tree.lock(connection, root_id, outbox)) and tree.root.status in CAN_CANCEL:
             tree.halt(tree.root, Halt(reason=reason))
-            outbox.entries.append((tree.root, Entry(tree.root.entries, closes=True)))  # makes readers look
+            # makes event readers check the ledger
+            outbox.entries.append((tree.root, Entry(tree.root.entries, closes=True)))
 
 
 def resume(
@@ -36,7 +37,10 @@ def resume(
     limits: Limits = DEFAULT_LIMITS,
     **options: Any,
 ) -> None:
-    """Of two answers at once, the second finds the pause over. `options` are further fields of `Resume`."""
+    """Answers a paused run. `options` are further fields of `Resume`.
+
+    If two callers answer at once, the second gets `Conflict`.
+    """
     with _in_turn(ledger, run, CAN_RESUME, outbox) as tree:
         state = Codec(tree.connection, tree.root).state(tree.root.state)
         _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now), limits), **options))
@@ -49,6 +53,7 @@ def retry(ledger: Ledger, run: Run, outbox: Outbox) -> None:
 
 @contextmanager
 def _in_turn(ledger: Ledger, run: Run, allowed: Sequence[RunStatus], outbox: Outbox) -> Iterator[Tree]:
+    """Locks a top-level run and its session. Raises `Conflict` unless the run's status is one of `allowed`."""
     if run.root is not None:
         raise Conflict(f"Run {run.run_id} is a team member's. It is continued through the run at the top of its team.")
     with ledger.transaction() as connection:
@@ -61,6 +66,7 @@ def _in_turn(ledger: Ledger, run: Run, allowed: Sequence[RunStatus], outbox: Out
 
 
 def _reopen(tree: Tree, outcome: Outcome, **values: Any) -> None:
+    """Puts the run at the end of its session queue, with a step that carries the outcome."""
     place, status = session_queue.next_place(tree.connection, tree.root.tenant, tree.root.session_id)
     tree.update(tree.root, status=RunStatus.pending.value, closing_entry=None, place=place, **values)
     tree.signal(tree.root, outcome, status)

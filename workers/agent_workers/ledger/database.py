@@ -28,7 +28,7 @@ Query = AnySelect | sa.Update
 VERSION_TABLE = "aw_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _TRUST_SECONDS = 10
-"""How long the schema is taken to be as it was last seen. A pooler can hide a failover or a restore altogether."""
+"""How long to go without checking the schema again. A pooler can hide a failover or a restore from us."""
 _UPGRADE_SECONDS, _UPGRADE_PAUSE = 30, 0.5
 
 
@@ -65,7 +65,7 @@ class Ledger:
 
     @cached_property
     def sessions(self) -> SqlStorage:
-        """For agents that have no storage of their own."""
+        """The session store for agents that have no storage of their own."""
         return LedgerSessions(FencedDatabase(self.engine), "aw_sessions")
 
     @cached_property
@@ -85,12 +85,18 @@ class Ledger:
             yield connection
 
     def turn_at(self, root: int) -> threading.Lock:
-        """Commits queue for a tree here. In PostgreSQL's queue, each of a frozen process's would hold it for 5 s."""
+        """The lock at which this process's threads queue before they lock a run in the database.
+
+        If they queued in PostgreSQL and this process froze, each would get the run's lock and hold it for 5 s.
+        """
         with self._adding_turn:  # this setdefault isn't atomic
             return self._turns.setdefault(root, threading.Lock())
 
     def fetch(self, statement: str | Query, values: dict[str, Any]) -> list[Any]:
-        """The rows of a very frequent statement, as tuples. Going straight to the driver halves its cost."""
+        """Runs a very frequent statement, and returns its rows as tuples.
+
+        On PostgreSQL the statement is compiled once and goes straight to the driver, which halves its cost.
+        """
         if not self.is_postgresql:
             with self.connect() as connection:
                 return list(connection.execute(cast("Query", statement), values))
@@ -121,15 +127,16 @@ class Ledger:
             from_the_driver = isinstance(error, self.engine.dialect.loaded_dbapi.OperationalError)
             if not (from_the_driver or is_passing(error) or lacks_schema(error)):
                 raise
-            self._migrated_at = float("-inf")  # the database that comes back may be an earlier one
+            self._migrated_at = float("-inf")  # the database may come back with an older schema
             cause = str(driver_error(error)).strip().partition("\n")[0]
             raise Unavailable(f"The database at {self.address} can't be used: {cause}") from error
 
     def migrate(self) -> None:
-        """Safe when many processes start at once. A schema from a later release is left as it is."""
+        """Brings the schema up to date, safely even if many processes start at once. A later schema is left alone."""
         if time.monotonic() - self._migrated_at < _TRUST_SECONDS:
             return
-        if self.is_behind():  # asked outside the lock, or in an outage each thread would wait for the others' timeouts
+        # Check outside the lock first. Otherwise, in an outage, each thread would wait for the others' timeouts.
+        if self.is_behind():
             with self._migrating, self.reaching():
                 if self.is_behind():
                     self._upgrade()
@@ -157,7 +164,10 @@ class Ledger:
         self.engine.dispose()
 
     def _upgrade(self) -> None:
-        """While it waits for a table's lock, the whole fleet waits behind it. So it soon lets go, and tries again."""
+        """Runs the migrations, retrying if a table is locked.
+
+        While a migration waits for a table's lock, the whole fleet waits behind it, so each try gives up quickly.
+        """
         deadline = time.monotonic() + _UPGRADE_SECONDS
         while True:
             try:
@@ -180,7 +190,8 @@ class Ledger:
             if self.is_postgresql:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
                 lock_name(connection, "schema")
-                connection.exec_driver_sql("SET LOCAL lock_timeout = '200ms'")  # well before deadlocks are looked for
+                # well before PostgreSQL checks for deadlocks
+                connection.exec_driver_sql("SET LOCAL lock_timeout = '200ms'")
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, "head")
@@ -190,12 +201,15 @@ _one_upgrade_at_a_time = threading.Lock()  # Alembic keeps its context in module
 
 
 def _one_by_one(cursor: Any, statement: str, rows: list[Any], _: object) -> bool:
-    """psycopg would pipeline them. A process frozen in a pipeline doesn't count as idle, and keeps its locks."""
+    """Replaces `executemany`, which psycopg would run as a pipeline.
+
+    A process that freezes in a pipeline doesn't count as idle, so PostgreSQL would let it keep its locks.
+    """
     for row in rows:
         cursor.execute(statement, row)
     return True
 
 
 def is_outage(error: BaseException) -> bool:
-    """Whether trying again later may help, be it the ledger's error or that of an agent's own store."""
+    """Whether trying again later may help. The error may come from the ledger or from an agent's own store."""
     return isinstance(error, Unavailable) or is_passing(error)

@@ -51,7 +51,7 @@ def unfinished_in(ledger: Ledger, tenant: str, session_id: str) -> list[Run]:
 
 
 def doom(ledger: Ledger, run: Run) -> None:
-    """From now on, a task that waits for the run fails, and hands nothing of it on."""
+    """Marks the run as being deleted. A Celery task that waits for it then fails, and passes on none of its data."""
     if notifications.waiting_tasks(run):
         with ledger.transaction() as connection:
             if Tree.lock(connection, run.id, Outbox()):
@@ -59,7 +59,7 @@ def doom(ledger: Ledger, run: Run) -> None:
 
 
 def is_being_written(ledger: Ledger, tenant: str, session_id: str) -> bool:
-    """Whether a step is left that leads to a write of the session, or is about to finish a task that waits for it."""
+    """Whether an open step may still write to the session, or is about to finish a task that waits for its runs."""
     in_session = sa.select(runs.c.id).filter_by(tenant=tenant, session_id=session_id, root=None)
     replies_now = (steps.c.name == notifications.REPLY) & (steps.c.status != StepStatus.delayed.value)
     query = (
@@ -70,7 +70,10 @@ def is_being_written(ledger: Ledger, tenant: str, session_id: str) -> bool:
 
 
 def erase_session(ledger: Ledger, tenant: str, session_id: str) -> None:
-    """Whoever holds one of its steps finds it gone, and drops the result. What lies elsewhere is noted as leftovers."""
+    """Deletes the session's runs, and notes what they have left outside the ledger as leftovers.
+
+    A worker that holds one of their steps finds it gone, and drops the result.
+    """
     profiles, pruned = fleet.profiles(ledger), _pruned_runs(ledger, tenant, session_id)
     with ledger.transaction() as connection:
         for run in _erase(connection, tenant, session_id):
@@ -88,7 +91,7 @@ def sessions_of(ledger: Ledger, tenant: str, user_id: str) -> list[str]:
 
 
 def _tasks_of(run: Run, profiles: dict[str, Profile]) -> dict[str, leftovers.Task]:
-    """Also those that a worker of 0.1.0 has finished, which noted nothing."""
+    """The run's submit tasks, including those finished by a worker of 0.1.0, which noted no leftovers."""
     store = profiles[run.agent].results if run.agent in profiles else ResultStore()
     return {
         task_id: leftovers.Task.of(json.loads(request), store) if request else leftovers.Task(store=store)
@@ -97,7 +100,7 @@ def _tasks_of(run: Run, profiles: dict[str, Profile]) -> dict[str, leftovers.Tas
 
 
 def _pruned_runs(ledger: Ledger, tenant: str, session_id: str) -> list[dict[str, Any]]:
-    """The heads of the responses of the stored session's runs that the ledger no longer has."""
+    """The `_HEAD` fields of each run that the stored session has but the ledger has pruned."""
     sessions, key = ledger.sessions, {"tenant": tenant, "session_id": session_id}
     stored = sessions.tables.runs
     query = sa.select(stored.c.response).filter_by(**key)
@@ -107,7 +110,10 @@ def _pruned_runs(ledger: Ledger, tenant: str, session_id: str) -> list[dict[str,
 
 
 def _guess_task(connection: sa.Connection, tenant: str, head: dict[str, Any], profiles: dict[str, Profile]) -> None:
-    """Release 0.1.0 kept no note of what it pruned. If the run was a task, the task had its id."""
+    """Notes the task that a pruned run may have had, since release 0.1.0 kept no note of what it pruned.
+
+    If a Celery task submitted the run, the task's id is the run's id.
+    """
     if profile := profiles.get(head["agent_name"]):
         ids = {name: head[name] for name in ("run_id", "session_id", "user_id")}
         run = Run(tenant=tenant, agent=profile.name, queue=profile.queue, **ids)

@@ -1,7 +1,7 @@
-"""Lets a step write the ledger's sessions and memories only while its claim counts.
+"""Lets a step write the ledger's sessions and memories only while its claim is valid.
 
-Those writes come before the step's commit, whose guard would be too late. After a failover that a pooler has hidden,
-they would add a lost run's answer and state to the surviving database.
+Those writes come before the step's commit, so the commit's guard would be too late to stop them. After a failover that
+a pooler has hidden, they would add a lost run's answer and state to the surviving database.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ _CHECK = sa.select(_MAY_WRITE)
 
 @contextmanager
 def writing_for(step: Step) -> Iterator[None]:
+    """Within this block, writes through a `FencedDatabase` need the step's claim to be valid."""
     before = _writer.set(step)
     try:
         yield

@@ -21,7 +21,7 @@ _SIGHTING_SECONDS = 60
 
 
 class ListNames(Shape):
-    """How a Celery app names its Redis lists. An app of the user's may have its own way."""
+    """How a Celery app names its Redis lists. A user's own app may differ from these defaults."""
 
     prefix: str = ""
     separator: str = "\x06\x16"
@@ -40,11 +40,11 @@ class ResultStore(Shape):
     reach: Literal["broker", "workers", "nowhere"] = "broker"
     """"broker": as JSON on the broker's Redis, which clients can reach. "workers": anywhere else."""
     db: int | None = None
-    """Unset: the broker's."""
+    """The number of the Redis database. None means the broker's."""
     task_prefix: str = "celery-task-meta-"
     group_prefix: str = "celery-taskset-meta-"
     expires: int = 86_400
-    """In seconds. 0: never."""
+    """The seconds until a result expires. 0 means never."""
 
 
 class Profile(Shape):
@@ -65,7 +65,7 @@ class Profile(Shape):
     lists: ListNames = ListNames()
     results: ResultStore = ResultStore()
     webhooks: WebhookPolicy | None = None
-    """It names tenants, so it isn't for their eyes."""
+    """The policy names tenants, so it must not be shown to any of them."""
 
 
 @dataclass(kw_only=True)
@@ -77,11 +77,11 @@ class WorkerInfo:
     queues: list[str]
     agents: list[str]
     format: int = formats.NEWEST
-    """The newest that it reads."""
+    """The newest format that the worker reads."""
 
 
 def register(ledger: Ledger, offered: list[Profile], default_queue: str) -> None:
-    """Also moves an agent's open steps if its queue isn't the one that they were sent to."""
+    """Stores the agents' profiles. If an agent's queue has changed, its runs and open steps move to the new one."""
     with ledger.transaction() as connection:
         lock_name(connection, "agents")
         known = _profiles(connection)
@@ -105,7 +105,7 @@ def profiles(ledger: Ledger) -> dict[str, Profile]:
 
 
 def with_own_stores(ledger: Ledger) -> set[str]:
-    """The agents whose runs only a worker that has their code can store."""
+    """The agents that have their own storage or memory database. Only a worker with their code can store their runs."""
     return {name for name, profile in profiles(ledger).items() if profile.own_storage or profile.own_memory_db}
 
 
@@ -120,7 +120,7 @@ def join(ledger: Ledger, worker: WorkerInfo, lease_seconds: float) -> None:
 
 
 def beat(ledger: Ledger, worker: WorkerInfo, lease_seconds: float) -> bool:
-    """False if the ledger doesn't know the worker, which must then join."""
+    """Records a heartbeat. Returns False if the ledger doesn't know the worker, which must then `join`."""
     renew = workers.update().filter_by(id=worker.id).values(lease_ends=NOW + lease_seconds)
     unseen = sa.select(agents.c.name).where(
         agents.c.name.in_(worker.agents), agents.c.seen_at < NOW - _SIGHTING_SECONDS
@@ -132,7 +132,7 @@ def beat(ledger: Ledger, worker: WorkerInfo, lease_seconds: float) -> bool:
 
 
 def leave(ledger: Ledger, worker: WorkerInfo) -> None:
-    """Also forgets those that left long ago without a word."""
+    """Removes the worker, and any worker whose lease ran out over an hour ago."""
     with ledger.connect() as connection:
         connection.execute(workers.delete().where((workers.c.id == worker.id) | (workers.c.lease_ends < NOW - 3600)))
 

@@ -23,7 +23,10 @@ def require_known(format: int) -> None:
 
 
 def new_token() -> str:
-    """A claim's token starts with its worker's format. A trigger refuses tokens without one, which are 0.1.0's."""
+    """A token for a claim, which starts with the newest format that this worker reads.
+
+    Tokens of 0.1.0 have no such prefix. That is how a trigger refuses its claims of runs in later formats.
+    """
     return f"{NEWEST}:{nonce()}"
 
 

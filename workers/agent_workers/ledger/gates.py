@@ -20,7 +20,7 @@ GATED = (steps.c.gate_key.is_not(None), steps.c.status == StepStatus.gated.value
 
 
 def crowded(ledger: Ledger) -> list[str]:
-    """The gates at which a step waits: one index lookup for each, however many wait."""
+    """The keys of the gates at which steps wait. It costs one index lookup for each gate, however many steps wait."""
     keys: list[str] = []
     with ledger.connect() as connection:
         while key := connection.scalar(sa.select(sa.func.min(steps.c.gate_key)).where(*GATED, _after(keys))):
@@ -29,7 +29,10 @@ def crowded(ledger: Ledger) -> list[str]:
 
 
 def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], outbox: Outbox) -> None:
-    """Lets in as many as fit, the most urgent first. `room` gives the calls and tokens that the rate allows now."""
+    """Admits as many waiting steps as fit, the most urgent first.
+
+    `room` returns the number of calls and tokens that the gate's rate allows at present.
+    """
     in_order = sa.select(steps.c.id, steps.c.cost, steps.c.gate).where(*GATED, steps.c.gate_key == key)
     in_order = in_order.order_by(steps.c.rank, steps.c.due)
     with ledger.connect() as connection:
@@ -45,7 +48,7 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], out
     with ledger.transaction() as connection:
         if not _lock_gate(connection, key):
             return
-        # Steps that no worker will take may have permits only while nobody else wants one.
+        # A step on a queue that no worker serves may hold a permit only while no other step wants one.
         if connection.execute(in_order.where(served).limit(1)).first():
             in_order = in_order.where(served)
             _recall(connection, key, ~served)
@@ -53,7 +56,7 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], out
         admitted = connection.execute(
             sa.select(steps.c.status, steps.c.cost).where(inside, steps.c.gate_key == key)
         ).all()
-        # The rate is counted when a step starts, so those that are still on their way have a claim on it.
+        # The rate is counted when a step starts, so reserve room for the admitted steps that haven't started yet.
         on_the_way = [row.cost for row in admitted if row.status == StepStatus.ready]
         calls, tokens = calls - len(on_the_way), tokens - sum(on_the_way)
         places = min(calls, _MOST_AT_ONCE if gate.concurrency is None else gate.concurrency - len(admitted))
@@ -75,7 +78,10 @@ def _recall(connection: sa.Connection, key: str, which: sa.ColumnElement[bool]) 
 
 
 def _lock_gate(connection: sa.Connection, key: str) -> bool:
-    """Gives up soon, since a frozen worker may have it, and would stall every commit at this gate. Sweeps come by."""
+    """Locks the gate, or returns False after a short wait. The sweeper will try again.
+
+    A frozen worker may hold the lock, and waiting for it would stall every commit at this gate.
+    """
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL lock_timeout = '100ms'")
     try:

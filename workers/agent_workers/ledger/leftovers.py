@@ -20,7 +20,7 @@ from agent_workers.ledger.tables import NOW, leftovers
 
 _BATCH = 500
 _SPARE_SECONDS = 86_400
-"""How long a row outlasts its results, since a chord may copy a failure well after it was stored."""
+"""How long a row is kept after its results expire. A chord may copy a failure well after it was stored."""
 
 
 class Task(Shape):
@@ -28,17 +28,17 @@ class Task(Shape):
 
     store: ResultStore
     waiting: bool = False
-    """It may have no result yet, and someone may be waiting for one."""
+    """The task may have no result yet, and someone may be waiting for one."""
     followers: list[str] = []
-    """The tasks after it in its chain or chord. Each is given its failure."""
+    """The tasks after this one in its chain or chord. If it fails, Celery stores its failure as their result too."""
     groups: list[str] = []
-    """The chords that hold its result, or a follower's, until their other tasks have ended."""
+    """The chords that hold this task's result, or a follower's, until their other tasks have ended."""
     guessed_from: dict[str, Any] | None = None
-    """Set if only a stored session tells of the run, which may not have been a task. Fields of its response."""
+    """Fields of the run's response. Set if the run is known only from a stored session, so the task may not exist."""
 
     @classmethod
     def of(cls, request: dict[str, Any], store: ResultStore) -> Task:
-        """`request` holds the task's place in its canvas, as Celery names the parts."""
+        """`request` has the task's `chain`, `chord` and `group`, as Celery's request names them."""
         later = list(_options_in([request.get("chain"), request.get("chord")]))
         groups = [request.get("group"), *(options.get("group_id") for options in later)]
         return cls(
@@ -52,14 +52,14 @@ class Task(Shape):
 class Leftover(Shape):
     run_id: str
     queue: str
-    """Its workers can reach the result backend."""
+    """The run's queue. The workers that serve it can reach the result backend."""
     keys: list[int] = []
-    """The run's key in the ledger, which names its stream. An id that was used again after a prune has several."""
+    """The run's keys in the ledger, which name its streams. There are several if its id was reused after a prune."""
     tasks: dict[str, Task] = {}
 
 
 def note(connection: sa.Connection, run: Run, tasks: dict[str, Task], *, doomed: bool = False) -> bool:
-    """Adds to the run's row, under the run's lock. Gives whether the run is being deleted."""
+    """Adds tasks to the run's leftovers, and returns whether the run is being deleted. Hold the run's lock."""
     key = {"tenant": run.tenant, "session_id": run.session_id, "run_id": run.run_id}
     row = connection.execute(sa.select(leftovers.c.content, leftovers.c.doomed).filter_by(**key)).first()
     left = Leftover.model_validate_json(row.content) if row else Leftover(run_id=run.run_id, queue=run.queue)
@@ -75,12 +75,14 @@ def note(connection: sa.Connection, run: Run, tasks: dict[str, Task], *, doomed:
 
 
 def doomed_in(ledger: Ledger, tenant: str, session_id: str) -> list[Leftover]:
+    """The session's leftovers that are marked for deletion."""
     query = sa.select(leftovers.c.content).filter_by(tenant=tenant, session_id=session_id, doomed=True)
     with ledger.connect() as connection:
         return [Leftover.model_validate_json(text) for text in connection.scalars(query)]
 
 
 def doom(connection: sa.Connection, tenant: str, session_id: str) -> None:
+    """Marks the session's leftovers for deletion."""
     connection.execute(leftovers.update().filter_by(tenant=tenant, session_id=session_id).values(doomed=True))
 
 
@@ -98,7 +100,10 @@ def drop_expired(ledger: Ledger) -> None:
 
 
 def _merged(known: dict[str, Task], given: dict[str, Task]) -> dict[str, Task]:
-    """The ledger forgets the canvas of a finished task, so an earlier note of one says more than a later one."""
+    """Merges new notes of tasks into the known ones.
+
+    For a finished task the earlier note is kept, because the ledger forgets a task's canvas once it has finished.
+    """
     merged = given | known
     for task_id, task in given.items():
         merged[task_id] = task if task.waiting else merged[task_id].model_copy(update={"waiting": False})
@@ -106,7 +111,7 @@ def _merged(known: dict[str, Task], given: dict[str, Task]) -> dict[str, Task]:
 
 
 def _options_in(canvas: Any) -> Iterator[dict[str, Any]]:
-    """Of each signature, at any depth."""
+    """Yields the options of each signature in a Celery canvas, at any depth."""
     if isinstance(canvas, list | tuple):
         for each in canvas:
             yield from _options_in(each)

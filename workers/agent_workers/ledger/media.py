@@ -33,7 +33,8 @@ class LedgerSessions(SqlStorage):
             connection.execute(_KEPT.insert().values(**key, holder=holder, content=b""))
 
     def _get_medium(self, connection: sa.Connection, key: dict[str, Any]) -> bytes:
-        if content := super()._get_medium(connection, key):  # its own, or on PostgreSQL what the view has looked up
+        # The row has its own bytes or, on PostgreSQL, the view has looked them up.
+        if content := super()._get_medium(connection, key):
             return content
         holder = connection.scalar(sa.select(_KEPT.c.holder).filter_by(**key))
         return read_bytes(connection, media, key | {"session_id": holder}) if holder else content
@@ -50,13 +51,13 @@ def store(connection: sa.Connection, run: Any, dumped: Blobs) -> None:
 
 
 def _hold(connection: sa.Connection, key: dict[str, Any]) -> bool:
-    """Whether the bytes are stored. If so, they can't be deleted before this transaction has ended."""
+    """Returns whether the bytes are stored. If they are, locks them against deletion until this transaction ends."""
     query = sa.select(media.c.digest).filter_by(**key).with_for_update(read=True, key_share=True)
     return connection.scalar(query) is not None
 
 
 def _key(connection: sa.Connection, run: Any, digest: str) -> dict[str, Any]:
-    """A tree's media belong to the top-level session."""
+    """The primary key of a medium. A child run's media belong to the session of its top-level run."""
     top = sa.select(runs.c.session_id).filter_by(id=run.root)
     session_id = run.session_id if run.root is None else connection.scalar(top)
     return {"tenant": run.tenant, "session_id": session_id, "digest": digest}

@@ -1,4 +1,4 @@
-"""What one commit is to write."""
+"""Works out what one commit will write."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ _LONGEST_ERROR = 1000
 
 @dataclass(kw_only=True)
 class Committer:
-    """What the worker brings to a commit."""
+    """What a commit needs to know from the worker that makes it."""
 
     agent: Definition
     limits: Limits
     lease_owner: LeaseOwner
     member_queue: Callable[[str], str]
     goes_on: Callable[[Step, Step], bool]
-    """Whether it would go straight on from the first step to the second."""
+    """Given a finished step and its only successor, whether the worker wants the successor claimed for it at once."""
     shared_format: int = formats.NEWEST
     """The newest format that every live worker reads."""
     wall_time: float = field(default_factory=time.time)
@@ -39,7 +39,7 @@ class Committer:
 
 
 class CommitPlan:
-    """Advances the machine, and works out the rows that follow from that. It writes nothing."""
+    """Advances the machine, and works out the rows that follow from its decision. It writes nothing."""
 
     def __init__(
         self, run: Run, step: Step, codec: Codec, stored: StoredState, outcome: Outcome, by: Committer, now: float
@@ -83,12 +83,13 @@ class CommitPlan:
             self.columns |= {"deadline": None, "seconds_left": run.deadline - now}
 
     def plan_state(self, run: Run, codec: Codec, by: Committer) -> None:
-        """Adds the state to `columns`. Call it once the move is known to stand."""
+        """Adds the state to `columns`. Call it once it is certain that the decision won't be made again."""
         self.columns["state"], format = self.stored.plan(codec, by.shared_format)
         if format != run.format:
             self.columns["format"] = format
 
     def _claim_onward(self, step: Step, by: Committer, now: float) -> Step | None:
+        """Marks a lone ready successor as claimed by this worker, if the worker wants it, and returns it."""
         match self.successors:
             case [lone] if lone.status == StepStatus.ready and by.goes_on(step, lone):
                 lone.status, lone.attempt, lone.token = StepStatus.running.value, 1, formats.new_token()

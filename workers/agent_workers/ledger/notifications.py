@@ -1,4 +1,4 @@
-"""Errands are steps that tell someone of a run's ending or pause. They never advance its machine."""
+"""Notifications: steps that tell someone that a run has ended or paused. They never advance its machine."""
 
 from __future__ import annotations
 
@@ -15,13 +15,19 @@ from agent_workers.ledger.tables import journal, runs
 from agent_workers.ledger.tree import Tree
 
 REPLY = "reply"
-"""The errand that finishes submit tasks. By task id it holds each one's request, or None once it is finished."""
+"""The notification that finishes submit tasks.
+
+Its data maps each task's id to the task's request, or to None once the task is finished.
+"""
 
 _TIME = sa.select(journal.c.finished_at).filter_by(root=sa.bindparam("root"), entry=sa.bindparam("entry"))
 
 
 def finish(ledger: Ledger, step: Step, error: str | None, again_in: float | None, outbox: Outbox) -> StepStatus:
-    """A crash before it repeats the errand, so those who are told must expect doubles."""
+    """Commits a notification's step. After an `error`, it schedules a retry in `again_in` seconds, if that is set.
+
+    A crash before the commit repeats the notification, so receivers must expect duplicates.
+    """
     status = StepStatus.completed if error is None else StepStatus.failed if again_in is None else StepStatus.retried
     with ledger.transaction() as connection:
         tree = Tree.lock(connection, step.root, outbox)
@@ -47,7 +53,7 @@ def waiting_tasks(root: Run) -> dict[str, str]:
 
 
 def await_reply(ledger: Ledger, tenant: str, run_id: str, task_id: str, request: str, outbox: Outbox) -> None:
-    """Lets a further task wait for a run. If an ending or a pause is in force, the reply is sent now."""
+    """Makes one more task wait for a run. If the run has already ended or paused, the reply is sent now."""
     root_id = reads.run(ledger, tenant, run_id).id
     with ledger.transaction() as connection:
         if (tree := Tree.lock(connection, root_id, outbox)) is None or task_id in tasks(tree.root):
@@ -56,7 +62,7 @@ def await_reply(ledger: Ledger, tenant: str, run_id: str, task_id: str, request:
 
 
 def begin_reply(ledger: Ledger, root: Run, waiting: dict[str, leftovers.Task]) -> bool:
-    """Notes where results are about to be stored. False if the run is being deleted, or has been."""
+    """Notes where results are about to be stored. Returns False if the run is being deleted, or has been."""
     with ledger.transaction() as connection:
         return bool(Tree.lock(connection, root.id, Outbox())) and not leftovers.note(connection, root, waiting)
 
@@ -64,9 +70,10 @@ def begin_reply(ledger: Ledger, root: Run, waiting: dict[str, leftovers.Task]) -
 def end_reply(
     ledger: Ledger, root: Run, task_id: str, task: leftovers.Task, ending: Mark | None, outbox: Outbox
 ) -> bool:
-    """A crash before it repeats the reply. False if the run is being deleted, or has been.
+    """Marks the task as finished. Returns False if the run is being deleted, or has been.
 
-    `ending` is the entry of which the task was told. If a failover has lost that, the task waits for the next.
+    `ending` is the journal entry that the task was told about. If a failover has lost that entry, the task waits for
+    the run's next ending instead. A crash before this call repeats the reply.
     """
     with ledger.transaction() as connection:
         if (tree := Tree.lock(connection, root.id, outbox)) is None:
@@ -79,13 +86,14 @@ def end_reply(
 
 
 def runs_started_by(ledger: Ledger, task_ids: list[str]) -> set[int]:
-    """The keys of the runs that those of these tasks which are submits have started, for any tenant."""
+    """The keys of the runs that these Celery tasks submitted, for any tenant."""
     with ledger.connect() as connection:
         named = sa.select(*RUN_COLUMNS).where(runs.c.run_id.in_(task_ids))
         return {run.id for run in map(read_run, connection.execute(named)) if run.run_id in tasks(run)}
 
 
 def tasks(root: Run) -> dict[str, str | None]:
+    """The run's submit tasks by id, each with its request, or None once it is finished."""
     return dict(json.loads(root.errands or "{}").get(REPLY, {}))
 
 

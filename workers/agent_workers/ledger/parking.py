@@ -1,6 +1,6 @@
-"""Steps that a worker has passed up, since it lacks the agent or can't read the run.
+"""Parking: setting a step aside because this worker lacks its agent or can't read its run.
 
-A parked step is a delayed one that says what it needs, and only a worker which has that wakes it. So it sends no
+A parked step is a delayed step that says what it needs, and only a worker which has that wakes it. So the step sends no
 message and costs nothing while no such worker is alive. Workers of 0.1.0 wake it like any other delayed step.
 """
 
@@ -28,14 +28,17 @@ def needs_met_by(agents: Collection[str]) -> list[str]:
 
 
 def park(ledger: Ledger, claim: Claim, reason: str, delay: float) -> None:
-    """The attempt doesn't count. An outcome in the step's `payload` is kept for the worker that takes it up."""
+    """Parks a claimed step. The attempt doesn't count, and an outcome in `payload` is kept for the next worker."""
     step, run = claim.step, claim.run
     needs = _needs(run.format, "" if step.kind == NOTIFICATION else run.agent)
     claims.unclaim(ledger, step, StepStatus.delayed, delay=delay, needs=needs, reason=reason, payload=step.payload)
 
 
 def free_session(ledger: Ledger, run: Run, outbox: Outbox) -> None:
-    """Lets the session go on past a cancelled run that can't be stored, unless a newer worker is there to store it."""
+    """Takes a cancelled run that this worker can't store out of its session queue, so that later runs can start.
+
+    Does nothing if a newer worker is alive that can store the run.
+    """
     if run.root is not None or run.status != RunStatus.cancelled:
         return
     if run.format > formats.NEWEST and any(worker.format >= run.format for worker in fleet.alive(ledger)):
@@ -44,9 +47,10 @@ def free_session(ledger: Ledger, run: Run, outbox: Outbox) -> None:
 
 
 def make_way(ledger: Ledger, outbox: Outbox) -> None:
-    """Lets other agents' runs past a cancelled one that waits for its agent's own stores.
+    """Takes a cancelled run out of its session queue if it can't be stored and another agent's run waits behind it.
 
-    That agent's own next run can't start either, and stays behind so that it finds the cancelled one stored.
+    This happens when the run's agent has its own stores, and no live worker has the agent. If only the same agent's
+    runs wait, the queue is left alone: they can't start either, and should find the cancelled run stored when they do.
     """
     if not (absent := fleet.with_own_stores(ledger) - fleet.served(ledger)):
         return
@@ -74,7 +78,7 @@ def _leave_line(ledger: Ledger, key: int, tenant: str, session_id: str, outbox: 
 
 
 def unpark_unknown(ledger: Ledger) -> None:
-    """Frees the steps of agents that no worker has ever registered, so that a worker can fail their runs."""
+    """Unparks the steps of agents that no worker has ever registered, so that a worker can fail their runs."""
     with ledger.connect() as connection:
         wanted = [needs for needs in _all_needs(connection) if needs.startswith(_needs(formats.WHOLE, ""))]
     if wanted and (unknown := set(wanted) - set(needs_met_by(fleet.profiles(ledger)))):
@@ -88,7 +92,7 @@ def _needs(format: int, agent: str) -> str:
 
 
 def _all_needs(connection: sa.Connection) -> Iterator[str]:
-    """One index lookup for each, however many steps are parked."""
+    """Yields the distinct values of `needs`. It costs one index lookup for each, however many steps are parked."""
     last: str | None = ""
     while last := connection.scalar(sa.select(sa.func.min(steps.c.needs)).where(_DELAYED, steps.c.needs > last)):
         yield last

@@ -1,4 +1,4 @@
-"""Makes the rows of new steps: what they are called, where they go and how they start out."""
+"""Builds the rows of new steps: their label, their queue and priority, and their first status."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from agent_workers.ledger.rows import Run, Step, StepStatus
 HIGH, STARTED, NORMAL, LOW = 0, 3, 6, 9
 """Celery's four priority lists on Redis. Finishing a run comes before starting one."""
 LOW_AT_A_GATE = STARTED + 1
-"""Last at the gate, but on the list of started runs: once admitted it holds a permit, so it mustn't wait long."""
+"""The rank of a low-priority run's step at a gate.
+
+The step is admitted last, but is then sent to the list of started runs: it holds a permit, so it mustn't wait long.
+"""
 
 NOTIFICATION = "errand"
 HALT = "halt"

@@ -1,4 +1,4 @@
-"""What the ledger's functions take and give."""
+"""The values that the ledger's functions take and return."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ UNFINISHED = (*ACTIVE, RunStatus.paused.value)
 
 
 class StepStatus(StrEnum):
-    """An open step moves between the first six. One of the others stands in its journal entry."""
+    """An open step has one of the first six statuses. Its journal entry has one of the last four."""
 
     queued = "queued"
-    """For its session's turn."""
+    """Waits for the runs ahead of it in the session queue."""
     delayed = "delayed"
     gated = "gated"
-    """For room under a rate limit or `max_concurrency`."""
+    """Waits for room under a rate limit or `max_concurrency`."""
     ready = "ready"
     running = "running"
     waiting = "waiting"
-    """For its child run."""
+    """Waits for its child run."""
     completed = "completed"
     retried = "retried"
     failed = "failed"
@@ -71,7 +71,7 @@ class Run:
         return self.path.split("/") if self.path else []
 
     def apply(self, changes: Mapping[str, Any]) -> None:
-        """Keeps this object in step with an update of its row."""
+        """Copies an update of the run's row into this object."""
         for name in changes.keys() & self.__slots__:
             setattr(self, name, changes[name])
 
@@ -81,7 +81,7 @@ RUN_COLUMNS = [runs.c[name] for name in RUN_FIELDS]
 
 
 def read_run(row: Any) -> Run:
-    """From a row that starts with `RUN_COLUMNS`."""
+    """Builds a `Run` from a row that starts with `RUN_COLUMNS`."""
     return Run(**dict(zip(RUN_FIELDS, row, strict=False)))
 
 
@@ -120,12 +120,12 @@ class Step:
 
     @classmethod
     def of(cls, row: Any) -> Self:
-        """From a row that starts with all of the table's columns."""
+        """Builds a `Step` from a row that starts with all of the table's columns."""
         return cls(**dict(zip(cls.__slots__, row, strict=False)))
 
     @property
     def number(self) -> int:
-        """Its attempt as users count: those of the steps that it retries included."""
+        """The attempt number that users see, which includes the attempts of the steps that this one retries."""
         return self.failures + self.attempt
 
 
@@ -137,14 +137,17 @@ def columns(row: Run | Step) -> dict[str, Any]:
 
 
 class Mark(NamedTuple):
-    """Names a journal entry. The number alone wouldn't: after a failover that lost the entry, another gets it."""
+    """Identifies a journal entry by its number and its time.
+
+    The number alone isn't enough: if a failover loses the entry, another entry gets the same number.
+    """
 
     entry: int
     time: float
 
 
 START = Mark(0, 0)
-"""Before the first entry."""
+"""The position before the first journal entry."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,15 +162,18 @@ class Entry:
     closes: bool = False
     started_at: float | None = None
     time: float = 0
-    """When it was committed. This and `started_at` are set only on what is read from the ledger."""
+    """When the entry was committed. This and `started_at` are set only on entries that were read from the ledger."""
 
 
 @dataclass
 class Outbox:
-    """What a transition leaves to be told through Redis. If that fails, the sweeper and the readers make up for it."""
+    """What to publish through Redis after a transition.
+
+    If publishing fails, the sweeper resends the steps, and event readers find the entries in the journal.
+    """
 
     steps: list[Step] = field(default_factory=list)
     entries: list[tuple[Run, Entry]] = field(default_factory=list)
-    """Each with its top-level run."""
+    """New journal entries, each with its top-level run."""
     gates: set[str] = field(default_factory=set)
-    """Where a step has arrived or left."""
+    """The keys of the gates at which a step has arrived or left."""

@@ -1,4 +1,4 @@
-"""The runs of one session take turns. Callers hold the session's lock."""
+"""The session queue: the runs of one session go one at a time, in order. Callers must hold the session's lock."""
 
 from __future__ import annotations
 
@@ -30,19 +30,21 @@ def lock_session(connection: sa.Connection, tenant: str, session_id: str) -> Non
 
 
 def next_place(connection: sa.Connection, tenant: str, session_id: str) -> tuple[int, StepStatus]:
-    """A place at the end of the line, and how the step of a run that takes it starts out."""
+    """Returns the place at the end of the queue, and the first status for the step of the run that takes it."""
     session = {"of_tenant": tenant, "of_session": session_id}
-    # A run that isn't followed may leave without the session's lock. Once marked it can't, so it will pass the turn.
+    # A run with nobody behind it may leave the queue without the session's lock, by the commit's shortcut. Marking it
+    # as followed rules that out, so it will start the next run when it leaves.
     connection.execute(_FOLLOW, session)
     last = connection.scalar(_LAST_PLACE, session)
     return (1, StepStatus.ready) if last is None else (last + 1, StepStatus.queued)
 
 
 def in_line(connection: sa.Connection, tenant: str, session_id: str) -> list[int]:
+    """The keys of the runs in the queue, in order."""
     return list(connection.scalars(_WHO, {"of_tenant": tenant, "of_session": session_id}))
 
 
 def pass_turn(tree: Tree) -> None:
-    """Call it once the tree's run has left the line."""
+    """Makes the step of the first run in the queue ready. Call it once the tree's run has left the queue."""
     session = {"of_tenant": tree.root.tenant, "of_session": tree.root.session_id}
     tree.outbox.steps += [Step.of(row) for row in tree.connection.execute(_GIVE_TURN, session)]

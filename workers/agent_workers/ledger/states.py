@@ -1,8 +1,8 @@
-"""Reading and writing a run's state, at a cost that follows what a step changes and not the state's size.
+"""Reading and writing a run's state, at a cost that depends on what a step changes, not on the state's size.
 
 A small state is one JSON text in the run's row. A large one has two kinds of part taken out into rows of their own:
 
-- The session state and the context lie in layers of changes. A commit adds a layer, and merges those that aren't
+- The session state and the context are stored as layers of changes. A commit adds a layer, and merges those that aren't
   much larger than the new one, so a value that doesn't change is seldom written again.
 - Each call of the latest reply is a row, with the effect that it waits for. A call's step reads an excerpt of them.
 
@@ -32,7 +32,7 @@ from agent_workers.ledger.tables import state_parts as parts
 from agent_workers.ledger.tree import Tree
 
 LARGE = 16_000
-"""Characters of JSON. Below it, writing the whole state in one statement is cheaper than keeping parts."""
+"""The size, in characters of JSON, above which a state is split. A smaller one is cheaper to write whole."""
 
 _ROW, _LAYER = "row", "layer"
 """The kinds of part that aren't calls. A call's kind is its status."""
@@ -42,7 +42,7 @@ _OWN = sa.select(*_COLUMNS).where(parts.c.run == sa.bindparam("run"))
 _OF_EFFECT = _OWN.where(parts.c.effect == sa.bindparam("effect", type_=sa.Integer))
 _roots = runs.alias()
 _ENTRIES = sa.select(_roots.c.entries).filter_by(id=sa.bindparam("root")).scalar_subquery()
-# One statement, so that no commit falls between the row and its parts.
+# One statement, so that no commit can come between reading the run's row and reading its parts.
 _READ = (
     sa.union_all(
         sa.select(sa.literal(_ROW), _ENTRIES, sa.cast(None, sa.Integer), runs.c.state).where(
@@ -73,13 +73,15 @@ class _CallPart(Shape):
 
 
 class StoredState:
+    """A run's state, with the parts that it was read from, so that a commit can write only what changed."""
+
     def __init__(self, state: RunState) -> None:
         self.state = state
         self.entries: int | None = None
         """The length of the journal when the parts were read. None if the state came with the run's row."""
         self._parts: list[_Part] = []
         self._layers: list[tuple[_Part, dict[str, Any]]] = []
-        """Each with the values that it and the layers below it add up to."""
+        """Each layer, with the values that it and the layers below it add up to."""
         self._excerpt: list[int] = []
         """The positions of the state's calls, if it has only some of them."""
         self._next_call: Call | None = None
@@ -87,7 +89,11 @@ class StoredState:
 
     @classmethod
     def read(cls, source: sa.Connection | Ledger, run: Run, effect: int | None = None) -> StoredState:
-        """If the effect serves one of many calls, the state has only that call, a few running ones and the next."""
+        """Reads the run's state.
+
+        If `effect` serves one of many calls, the state is an excerpt: it has only that call, up to two running calls,
+        and the next call to start.
+        """
         codec = Codec(source, run)
         if run.format == WHOLE:
             return cls(codec.state(run.state))
@@ -124,11 +130,11 @@ class StoredState:
             self._next_call = next((call for call in self.state.calls if call.status == "new"), None)
 
     def was_enough(self, newest_format: int) -> bool:
-        """Asked after a move. If not, the move must be made again on the whole state."""
+        """Whether the decision just made on this state is valid. If not, it must be made again on the whole state."""
         return not self._excerpt or (newest_format >= IN_PARTS and calls.excerpt_sufficed(self.state, self._next_call))
 
     def plan(self, codec: Codec, newest_format: int) -> tuple[str, int]:
-        """The text and the format for the run's row. `write` then stores the parts that go with them."""
+        """Returns the text and the format for the run's row. `write` then stores the parts that go with them."""
         state, self._planned = self.state, []
         if newest_format < IN_PARTS or not state.pending or state.input is not None:
             return codec.dump(state), WHOLE
@@ -152,7 +158,10 @@ class StoredState:
         return bool(self._excerpt) or len(self.state.calls) > 1
 
     def _rest(self) -> RunState:
-        """What stays in the run's row. It is a valid state by itself, from which clients of any release can read."""
+        """The part of the state that stays in the run's row.
+
+        It is a valid state, so any release's client can read it.
+        """
         rest = self.state.model_copy(update={"spec": self.state.spec.model_copy(), "session_state": {}, "context": {}})
         rest.extra_data, rest.spec.context = rest.extra_data and {}, rest.spec.context and {}
         if self._splits_calls:
@@ -186,12 +195,12 @@ class StoredState:
 
 
 def make_whole(ledger: Ledger) -> None:
-    """Puts the runs that are in parts together again, for an older worker that has joined. It needs no agent."""
+    """Converts runs that are stored in parts back to format 1, for an older worker that has joined. Needs no agent."""
     root_of_run = sa.select(runs.c.root).where(runs.c.id == parts.c.run).scalar_subquery()
     in_parts = sa.select(parts.c.run, root_of_run).group_by(parts.c.run)
     with ledger.connect() as connection:
         found = connection.execute(in_parts.order_by(sa.func.random()).limit(100)).all()
-    for key, root in found:  # in any order, so that damaged runs can't stand in the way of the rest
+    for key, root in found:  # in random order, so that damaged runs can't block the rest
         with suppress(Unreadable), ledger.transaction() as connection:
             if (tree := Tree.lock(connection, root or key, Outbox())) and (run := tree.run(key)).format == IN_PARTS:
                 stored = StoredState.read(connection, run)
@@ -201,6 +210,9 @@ def make_whole(ledger: Ledger) -> None:
 
 
 def _layered_fields(state: RunState) -> dict[str, dict[str, Any]]:
-    """The session state comes last, so that a key which is added to it is also the last of all."""
+    """The state's dicts that are stored in layers.
+
+    The session state comes last, so that adding a key to it keeps the order of all the other keys.
+    """
     fields = {"given": state.spec.context, "context": state.context, "extra": state.extra_data}
     return {name: field for name, field in (fields | {"state": state.session_state}).items() if field is not None}

@@ -44,21 +44,24 @@ class Submission:
     on_busy: OnBusy = "queue"
     tags: list[str] = field(default_factory=list)
     errands: dict[str, Any] = field(default_factory=dict)
-    """By errand's name, whom it tells when the run ends or pauses."""
+    """Whom to notify when the run ends or pauses, by the name of the notification."""
     idempotency_key: str | None = None
     fingerprint: str | None = None
-    """Of the request, if the caller gave a key or a run id, and so may send it again."""
+    """A hash of the request. Set if the caller gave an idempotency key or a run id, and so may send it again."""
     stored_owner: str | None = None
-    """The user of the stored session, which outlives pruned runs."""
+    """The user of the stored session. The session still has an owner after its runs have been pruned."""
 
 
 def submit(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -> list[str]:
-    """Accepts all or none, and gives the runs' ids. After a crash past the commit, the sweeper sends their steps."""
+    """Accepts all of the runs or none, and returns their ids.
+
+    If the caller crashes after the commit, the sweeper sends their first steps.
+    """
     if ledger.is_postgresql and len(submissions) == 1 and _submit_by_shortcut(ledger, submissions[0], outbox):
         return [submissions[0].state.spec.run_id]
     try:
         return _submit_portably(ledger, submissions, outbox)
-    except sa.exc.IntegrityError:  # the same key, at the same moment, from another caller
+    except sa.exc.IntegrityError:  # another caller submitted the same key at the same moment
         outbox.steps.clear()
         outbox.entries.clear()
         return _submit_portably(ledger, submissions, outbox)
@@ -67,13 +70,14 @@ def submit(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -> lis
 def _submit_portably(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -> list[str]:
     specs = [submission.state.spec for submission in submissions]
     with ledger.transaction() as connection:
-        # In order, or two batches could each wait for a session that the other holds.
+        # Lock in sorted order, or two batches could each wait for a session that the other holds.
         for session in sorted({(spec.tenant, spec.session_id) for spec in specs if not spec.new_session}):
             session_queue.lock_session(connection, *session)
         return [_accept(connection, submission, outbox) for submission in submissions]
 
 
 def _submit_by_shortcut(ledger: Ledger, submission: Submission, outbox: Outbox) -> bool:
+    """Accepts a run in one statement, if it starts a new session and needs no other rows. Returns whether it did."""
     spec = submission.state.spec
     if not spec.new_session or submission.fingerprint or submission.tags:
         return False
@@ -131,6 +135,7 @@ def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, 
 
 
 def _earlier(connection: sa.Connection, submission: Submission) -> str | None:
+    """The id of an earlier run with the same key or id, if any. Raises `Conflict` if its request was different."""
     spec, key = submission.state.spec, submission.idempotency_key
     same = (runs.c.run_id == spec.run_id) | (runs.c.idempotency_key == key if key else sa.false())
     query = sa.select(runs.c.run_id, runs.c.fingerprint).where(runs.c.tenant == spec.tenant, same)
@@ -142,6 +147,7 @@ def _earlier(connection: sa.Connection, submission: Submission) -> str | None:
 
 
 def _owner(connection: sa.Connection, submission: Submission) -> str | None:
+    """The user who owns the session. Raises `Conflict` if the run is for another user."""
     spec = submission.state.spec
     session = {"tenant": spec.tenant, "session_id": spec.session_id}
     owner: str | None = connection.scalar(_LATEST_OWNER, session) or submission.stored_owner
@@ -151,6 +157,7 @@ def _owner(connection: sa.Connection, submission: Submission) -> str | None:
 
 
 def _make_way(connection: sa.Connection, submission: Submission, outbox: Outbox) -> None:
+    """If the session has active runs, raises `SessionBusy` or cancels them, as `on_busy` says."""
     spec = submission.state.spec
     for key in session_queue.in_line(connection, spec.tenant, spec.session_id) if submission.on_busy != "queue" else ():
         tree = Tree.lock(connection, key, outbox)

@@ -1,4 +1,4 @@
-"""What the sweeper finds and mends. Any number of workers may do each of these at once."""
+"""The sweeper's queries and repairs. Any number of workers may run each of them at once."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _STUCK_ENDING = (sa.text(UNCLAIMED_ENDING), steps.c.due < NOW - _HALT_PATIENCE)
 
 
 class Abilities(NamedTuple):
-    """What the sweeping worker can take up. It wakes only those parked steps."""
+    """The agents and queues of the sweeping worker. It wakes only the parked steps that these let it handle."""
 
     agents: tuple[str, ...] = ()
     queues: tuple[str, ...] = ()
@@ -41,6 +41,8 @@ _NO_AGENTS = Abilities()
 
 
 class Findings(NamedTuple):
+    """Which of the sweeper's jobs have work to do."""
+
     due: bool
     gated: bool
     expired: bool
@@ -48,11 +50,11 @@ class Findings(NamedTuple):
     halts: bool
     overdue: bool
     shared_format: int
-    """The newest that every live worker reads."""
+    """The newest format that every live worker reads."""
 
 
 def _earliest(column: sa.Column[float] | sa.Column[str], *conditions: Any) -> sa.ColumnElement[bool]:
-    """An ordered lookup, since for a bare EXISTS the planner may choose to read the whole table."""
+    """Whether any row matches. It is an ordered lookup, since for a bare EXISTS the planner may scan the table."""
     return sa.select(column).where(*conditions).order_by(column).limit(1).scalar_subquery().is_not(None)
 
 
@@ -76,7 +78,7 @@ def _look(able: Abilities) -> AnySelect:
 
 
 def look(ledger: Ledger, able: Abilities = _NO_AGENTS) -> Findings:
-    """One cheap query, which is all that an idle worker does."""
+    """Finds out what needs sweeping. This one cheap query is all that an idle worker runs."""
     [(due, gated, expired, ready, halts, overdue, shared_format)] = ledger.fetch(_look(able), {})
     return Findings(due, gated, expired, ready, halts, overdue, shared_format or formats.NEWEST)
 
@@ -99,7 +101,7 @@ class Backlog(NamedTuple):
 
 
 def backlogs(ledger: Ledger) -> list[Backlog]:
-    """For each list with ready steps, when the oldest was sent: one index lookup each, however long it is."""
+    """For each Redis list that has ready steps, when the oldest was sent. It costs one index lookup for each list."""
     order = (steps.c.queue, steps.c.rank, steps.c.due)
     query = first = sa.select(*order, NOW).where(_READY).order_by(*order).limit(1)
     found = []
@@ -111,7 +113,7 @@ def backlogs(ledger: Ledger) -> list[Backlog]:
 
 
 def resend(ledger: Ledger, backlog: Backlog, sent_before: float, outbox: Outbox) -> int:
-    """Sends again the ready steps whose message must have been lost, each less and less often."""
+    """Resends the ready steps whose message must have been lost. The wait grows with each resend of a step."""
     patience = RESEND_AFTER * sa.case((steps.c.resends < 2, 1), (steps.c.resends < 4, 2), else_=8)
     lost = (
         sa.select(steps.c.id)
@@ -129,6 +131,7 @@ def resend(ledger: Ledger, backlog: Backlog, sent_before: float, outbox: Outbox)
 
 
 def enforce_deadlines(ledger: Ledger, outbox: Outbox) -> None:
+    """Fails the runs whose deadline has passed."""
     with ledger.connect() as connection:
         overdue = connection.execute(sa.select(runs.c.id, runs.c.root).where(runs.c.deadline < NOW).limit(_BATCH)).all()
     for key, root in overdue:
@@ -145,9 +148,10 @@ def enforce_deadlines(ledger: Ledger, outbox: Outbox) -> None:
 
 
 def wake_stuck_halts(ledger: Ledger, own_agents: Collection[str]) -> list[str]:
-    """Makes ready, for the caller to do, the cancellations and timeouts that no slot has taken, on any queue.
+    """Finds the cancellations and timeouts that no worker has claimed, on any queue. Returns their steps' ids.
 
-    They hold their sessions up, so it also takes those whose agent no live worker has, if a stand-in can store them.
+    The steps are made ready, and the caller should carry them out. Such a run blocks its session, so this includes runs
+    whose agent no live worker has, provided that a stand-in can store them.
     """
     theirs = (fleet.served(ledger) | fleet.with_own_stores(ledger)) - set(own_agents)
     stopped = (steps.c.kind == HALT) | (runs.c.status == RunStatus.cancelled.value)
@@ -159,9 +163,9 @@ def wake_stuck_halts(ledger: Ledger, own_agents: Collection[str]) -> list[str]:
 
 
 def wake_orphans(ledger: Ledger, silence: float, own_agents: Collection[str]) -> list[str]:
-    """Makes ready, for the caller to end, the steps of started runs whose agent has gone for `silence` seconds.
+    """Finds the steps of started runs whose agent no worker has offered for `silence` seconds. Returns their ids.
 
-    Most are parked, by a worker that lacks the agent.
+    The steps are made ready, and the caller should end their runs. Most were parked by a worker that lacks the agent.
     """
     unseen = sa.select(agents.c.name).where(agents.c.seen_at < NOW - silence, agents.c.name.not_in(own_agents))
     started = sa.select(runs.c.id).where(

@@ -1,4 +1,4 @@
-"""A top-level run and the runs below it, locked for one transaction. Transitions are made of these moves."""
+"""A top-level run and the runs below it, locked for one transaction. Transitions are built from these methods."""
 
 from __future__ import annotations
 
@@ -32,7 +32,10 @@ class Tree:
 
     @classmethod
     def lock(cls, connection: sa.Connection, root_id: int, outbox: Outbox) -> Tree | None:
-        """None if the run has been deleted. The clock is read afterwards, or a wait would shorten the next lease."""
+        """Locks a top-level run. Returns None if it has been deleted.
+
+        The clock is read after the lock is taken, so that a wait for the lock doesn't shorten the next lease.
+        """
         row = connection.execute(_LOCK, {"id": root_id}).first()
         return cls(connection, read_run(row), connection.execute(_NOW).scalar_one(), outbox) if row else None
 
@@ -53,14 +56,14 @@ class Tree:
         announce(self.outbox, *new)
 
     def write_entry(self, run: Run, step: Step, status: StepStatus, *, closes: bool = False, **content: Any) -> None:
-        """Numbers the entry under the tree's lock. The caller stores `root.entries`."""
+        """Appends the step to the journal. The caller must then store `root.entries`, which this increments."""
         self.root.entries += 1
         row = journal_row(step, self.root.entries, status, self.now, **content)
         self.connection.execute(_INSERT_ENTRY, row)
         self.outbox.entries.append((self.root, entry_of(run, row, closes=closes)))
 
     def drop_steps(self, run: Run) -> list[Step]:
-        """Whoever holds one of them finds its token gone, so its result is dropped."""
+        """Cancels the run's open steps, except notifications. A worker that holds one can no longer commit it."""
         mine = steps.delete().where(steps.c.root == self.root.id, steps.c.run == run.id, steps.c.kind != NOTIFICATION)
         dropped = [Step.of(row) for row in self.connection.execute(mine.returning(steps))]
         for step in sorted(dropped, key=lambda step: step.effect or 0):
@@ -71,7 +74,10 @@ class Tree:
         return dropped
 
     def signal(self, run: Run, outcome: Outcome, status: StepStatus = StepStatus.ready) -> None:
-        """Only a worker that has the agent advances its machine, so the outcome waits for one in a step."""
+        """Replaces the run's open steps with one step that carries the outcome.
+
+        Only a worker that has the agent can advance the run's machine, so the outcome waits in that step for one.
+        """
         unbegun = [step.effect for step in self.drop_steps(run) if step.effect is not None and not step.attempt]
         if isinstance(outcome, Halt):
             outcome = outcome.model_copy(update={"unbegun": unbegun})
@@ -79,14 +85,17 @@ class Tree:
         self.add_steps(new_step(run, self.root.run_id, outcome.kind, self.now, **fields))
 
     def halt(self, run: Run, halt: Halt) -> None:
-        """A cancelled run shows as such at once. One that fails does when its failure has been stored."""
+        """Stops a run and its children. A cancellation shows at once, and a failure only once it has been stored."""
         status = run.status if halt.failure else RunStatus.cancelled.value
         self.update(run, status=status, deadline=None, closing_entry=None)
         self.signal(run, halt)
         self.stop_children(run, paused_too=halt.failure is None)
 
     def stop_children(self, run: Run, *, paused_too: bool) -> None:
-        """After a failure the paused ones stay as they are, since a retry will want their pause."""
+        """Cancels the runs below this one.
+
+        After a failure, paused children are left alone, since a retry needs them.
+        """
         statuses = [status.value for status in CAN_CANCEL if paused_too or status is not RunStatus.paused]
         for child in self.below(runs.c.parent_run_id == run.run_id, runs.c.status.in_(statuses)):
             self.update(child, status=RunStatus.cancelled.value, deadline=None)
@@ -107,6 +116,7 @@ def insert_run(connection: sa.Connection, run: Run, now: float, **more: Any) -> 
 
 
 def announce(outbox: Outbox, *new: Step) -> None:
+    """Adds the ready steps to the outbox, and the gates of the gated ones."""
     outbox.steps += [step for step in new if step.status == StepStatus.ready]
     outbox.gates |= {step.gate_key for step in new if step.gate_key and step.status == StepStatus.gated}
 
