@@ -27,14 +27,14 @@ Inbox = queue.SimpleQueue[RunResponseEvent | Future[Outcome]]
 def drive(run: LocalRun, first: Outcome | None = None) -> Generator[RunResponseEvent]:
     run.state.spec.parallel = False
     try:
-        yield from _turn(run, first)
+        yield from _run_effects(run, first)
     except BaseException:  # the stream was closed, or Ctrl-C
         if run.state.pending:
-            deque(_turn(run, ABANDONED), maxlen=0)
+            deque(_run_effects(run, ABANDONED), maxlen=0)
         raise
 
 
-def _turn(run: LocalRun, first: Outcome | None) -> Generator[RunResponseEvent]:
+def _run_effects(run: LocalRun, first: Outcome | None) -> Generator[RunResponseEvent]:
     if first is not None:
         yield from run.feed(first)
     while run.state.pending:
@@ -54,22 +54,22 @@ def _perform(run: LocalRun, effect: Effect) -> Generator[RunResponseEvent, None,
     inbox: Inbox = queue.SimpleQueue()
     scope = run.scope(inbox.put, spare_loop())
     permit, outcome = Permit(effect, scope), None
-    if not _admitted(run, effect, permit):
+    if not _wait_to_start(run, effect, permit):
         return run.timeout()
     try:
-        if run.seconds_left() is None and not _reports_live(effect, scope):
+        if run.seconds_left() is None and not _emits_events(effect, scope):
             outcome = perform(effect, scope)
         else:
             in_thread(partial(perform, effect, scope)).add_done_callback(inbox.put)
             outcome = yield from _watch(run, inbox)
         return outcome
     finally:
-        permit.give_back(outcome)
+        permit.release(outcome)
         if outcome is None or outcome.kind == "halt":
             scope.abort.set()
 
 
-def _admitted(run: LocalRun, effect: Effect, permit: Permit) -> bool:
+def _wait_to_start(run: LocalRun, effect: Effect, permit: Permit) -> bool:
     """Waits out the effect's delay and its gate. False if the run's time ends first."""
     pause = effect.delay
     while (left := run.seconds_left()) != 0:
@@ -96,7 +96,7 @@ def _watch(run: LocalRun, inbox: Inbox) -> Generator[RunResponseEvent, None, Out
     return run.timeout()
 
 
-def _reports_live(effect: Effect, scope: Scope) -> bool:
+def _emits_events(effect: Effect, scope: Scope) -> bool:
     """Whether the effect emits events while it runs. If so it needs a thread, so that the caller's can yield them."""
     if isinstance(effect, CallTool):
         function = Toolbox(scope.agent).functions.get(scope.state.call(effect.call_id).tool.tool_name)

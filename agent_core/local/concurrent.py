@@ -63,7 +63,7 @@ class Drive:
         state = self._run.state
         for key in range(self._last_started + 1, state.last_effect + 1):
             if effect := state.pending.get(key):
-                self._tasks[key] = asyncio.create_task(_carry_out(self._run, effect, self._inbox))
+                self._tasks[key] = asyncio.create_task(_run_effect(self._run, effect, self._inbox))
                 self._tasks[key].add_done_callback(self._inbox.put_nowait)
         self._last_started = state.last_effect
         self._events += await self._next()
@@ -92,7 +92,7 @@ class Drive:
             await asyncio.wait(running)
 
 
-async def _carry_out(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:
+async def _run_effect(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:
     return await (_delegate(run, effect, inbox) if isinstance(effect, Delegate) else _perform(run, effect, inbox))
 
 
@@ -120,6 +120,6 @@ async def _perform(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:
         outcome = await aperform(effect, scope)
         return outcome
     finally:
-        permit.give_back(outcome)
+        permit.release(outcome)
         if outcome is None:
             scope.abort.set()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 0.05
 
-_inside: Counter[str] = Counter()
+_in_use: Counter[str] = Counter()
 _lock = threading.Lock()
 
 
@@ -41,13 +41,13 @@ class Permit:
         if (gate := self._gate) is None:
             return True
         with _lock:
-            if (gate.concurrency and _inside[gate.key] >= gate.concurrency) or not _meter().take(gate, self._estimate):
+            if (gate.concurrency and _in_use[gate.key] >= gate.concurrency) or not _meter().take(gate, self._estimate):
                 return False
-            _inside[gate.key] += 1
+            _in_use[gate.key] += 1
             return True
 
-    def give_back(self, outcome: Outcome | None) -> None:
+    def release(self, outcome: Outcome | None) -> None:
         if self._gate:
             with _lock:
-                _inside[self._gate.key] -= 1
+                _in_use[self._gate.key] -= 1
                 _meter().charge(self._gate, used_tokens(outcome) - self._estimate if outcome else 0)

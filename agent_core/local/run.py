@@ -37,7 +37,7 @@ class LocalRun:
         self._resolved: dict[str, Any] = {}
         self._draft = Draft()
         if isinstance(self.transcript.content, str):
-            self._draft.stand_on(self.transcript.content)
+            self._draft.set_committed(self.transcript.content)
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
         """Advances the machine, and returns the events for the caller. The effects to do are in `state.pending`."""

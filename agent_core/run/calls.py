@@ -44,17 +44,17 @@ def begin(decision: Decision, calls: list[Call]) -> None:
     enter(decision, "tools")
 
 
-def proceed(decision: Decision, heard_from: str | None) -> None:
+def proceed(decision: Decision, answered_call: str | None) -> None:
     """Starts the calls that can start, and leaves the tools phase once all are done.
 
     Calls that may change the session's state run one at a time, in call order. `answered_call` is the id of the call
     whose outcome this decision has noted, if any. In that case only the next serial call can start.
     """
     state = decision.state
-    if heard_from is None:
+    if answered_call is None:
         _start_all(decision)
     else:
-        _pass_turn(decision, state.position(heard_from))
+        _start_next_serial(decision, state.position(answered_call))
     if not state.pending and all(call.status == "done" for call in state.calls):
         for text in filter(None, (call.shown for call in state.calls)):
             decision.records.append(Shown(text=text))
@@ -69,28 +69,28 @@ def excerpt_sufficed(state: RunState, next_call: Call | None) -> bool:
     The excerpt held the call whose outcome was noted, another running call if there was one, and `next_call`, which is
     the first call that hadn't started.
     """
-    goes_on = state.status is RunStatus.running and state.phase == "tools" and bool(state.pending)
-    return goes_on and (next_call is None or next_call.status != "done")
+    still_in_tools = state.status is RunStatus.running and state.phase == "tools" and bool(state.pending)
+    return still_in_tools and (next_call is None or next_call.status != "done")
 
 
 def _start_all(decision: Decision) -> None:
     state = decision.state
-    turn_taken = any(call.status == "running" and _takes_turns(state, call) for call in state.calls)
+    serial_running = any(call.status == "running" and _is_serial(state, call) for call in state.calls)
     for call in state.calls:
-        if call.status == "new" and not (turn_taken and _takes_turns(state, call)):
-            turn_taken |= _start(decision, call) and _takes_turns(state, call)
+        if call.status == "new" and not (serial_running and _is_serial(state, call)):
+            serial_running |= _start(decision, call) and _is_serial(state, call)
 
 
-def _pass_turn(decision: Decision, position: int) -> None:
+def _start_next_serial(decision: Decision, position: int) -> None:
     calls = decision.state.calls
-    if calls[position].status == "running" or not _takes_turns(decision.state, calls[position]):
+    if calls[position].status == "running" or not _is_serial(decision.state, calls[position]):
         return
     for call in map(calls.__getitem__, range(position + 1, len(calls))):
         if call.status == "new" and _start(decision, call):
             return
 
 
-def _takes_turns(state: RunState, call: Call) -> bool:
+def _is_serial(state: RunState, call: Call) -> bool:
     return call.serial or not state.spec.parallel
 
 
@@ -125,7 +125,7 @@ def returned(decision: Decision, effect: CallTool, outcome: ToolReturned) -> Non
 
 def delegated(decision: Decision, call: Call, outcome: Delegated) -> None:
     assert call.child is not None
-    children.heard_from(decision, call.child, outcome)
+    children.note_report(decision, call.child, outcome)
     if outcome.status is RunStatus.paused:
         call.status = "waiting"
     elif outcome.status is RunStatus.completed:

@@ -27,7 +27,7 @@ def hand_off(decision: Decision, call: Call, member: str) -> None:
 def child_spec(decision: Decision, child: Child, member: str, *, is_reasoner: bool = False) -> RunSpec:
     """Builds a child run's spec. A member has one session for each session of its leader."""
     agent, spec = decision.agent, decision.state.spec
-    above = spec.parent
+    parent = spec.parent
     leader = {"leader_session_id": spec.session_id, "leader_agent_id": agent.agent_id, "leader_run_id": spec.run_id}
     return RunSpec(
         run_id=child.run_id,
@@ -38,7 +38,7 @@ def child_spec(decision: Decision, child: Child, member: str, *, is_reasoner: bo
         parent=Parent(
             run_id=spec.run_id,
             root_run_id=spec.root_run_id,
-            root_session_id=above.root_session_id if above else spec.session_id,
+            root_session_id=parent.root_session_id if parent else spec.session_id,
             team_data=(team_data(agent.team_data, decision.state) or {}) | leader,
             is_reasoner=is_reasoner,
         ),
@@ -71,7 +71,7 @@ def report(state: RunState, content: Any, effect: int) -> Delegated:
     )
 
 
-def heard_from(decision: Decision, child: Child, outcome: Delegated) -> None:
+def note_report(decision: Decision, child: Child, outcome: Delegated) -> None:
     """Adds a child's new tokens and state changes to its parent's state, and notes which of its calls wait."""
     decision.state.tokens += outcome.tokens - child.tokens
     child.tokens, child.waiting, child.answers = outcome.tokens, outcome.waiting, None

@@ -15,7 +15,7 @@ class Draft:
         self.length = 0
         """Characters that the reader has seen of a reply that isn't committed yet."""
         self._pieces: list[tuple[int, str]] = []
-        self._standing: list[str] = []
+        self._committed: list[str] = []
 
     def show(self, text: str) -> None:
         self.recall(self.length, text)
@@ -41,15 +41,15 @@ class Draft:
         else:
             events = [self.reset(event), event]
         self.length, self._pieces = 0, []
-        self._standing += [event.content] if is_text else []
+        self._committed += [event.content] if is_text else []
         return events
 
     def reset(self, like: RunResponseEvent) -> RunResponseEvent:
         """Drops the draft, and returns an event with all the committed text. Its ids are copied from `like`."""
         self.length, self._pieces = 0, []
         signature = {name: getattr(like, name) for name in _SIGNATURE}
-        return RunResponseEvent(event=RunEvent.run_content_reset, content="".join(self._standing), **signature)
+        return RunResponseEvent(event=RunEvent.run_content_reset, content="".join(self._committed), **signature)
 
-    def stand_on(self, text: str) -> None:
+    def set_committed(self, text: str) -> None:
         """Sets the text that was committed before the reader joined the run."""
-        self._standing = [text]
+        self._committed = [text]

@@ -39,7 +39,7 @@ def advance(
     An outcome that comes twice or too late changes nothing (see `guards.py`). `now` is the Unix time to put on new
     events and messages. The machine reads no clock, so the same arguments always give the same result.
     """
-    decision, heard_from = Decision(agent, state, limits, int(now)), None
+    decision, answered_call = Decision(agent, state, limits, int(now)), None
     if not accepts(state, outcome):
         return decision
     state.agent_id, state.agent_name = agent.agent_id, agent.name
@@ -55,8 +55,8 @@ def advance(
             _halt(decision, outcome)
         case o.Result():
             _note(decision, effect := state.pending.pop(outcome.effect), outcome)
-            heard_from = call_of(effect)
-    _proceed(decision, heard_from)
+            answered_call = call_of(effect)
+    _proceed(decision, answered_call)
     decision.settled = not state.pending
     return decision
 
@@ -90,7 +90,7 @@ def _note(decision: Decision, effect: Effect, outcome: o.Result) -> None:
             raise TypeError(f"{type(outcome).__name__} is no outcome of {type(effect).__name__}.")
 
 
-def _proceed(decision: Decision, heard_from: str | None) -> None:
+def _proceed(decision: Decision, answered_call: str | None) -> None:
     """Issues the next effects, going by the state alone."""
     state = decision.state
     if state.status is not RunStatus.running:
@@ -103,7 +103,7 @@ def _proceed(decision: Decision, heard_from: str | None) -> None:
     if state.input is not None or state.stale:
         return decision.issue(Prepare())
     if state.phase == "tools":
-        calls.proceed(decision, heard_from)
+        calls.proceed(decision, answered_call)
     if state.phase == "reason" and not state.pending:
         reasoning.proceed(decision)
     if state.pending:

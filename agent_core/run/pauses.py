@@ -17,7 +17,7 @@ from agent_core.values.outcomes import Resume
 from agent_core.values.shape import clean, explain
 from agent_core.values.state import Call, RunState
 
-_FROM_THE_RUN = ("tool_args", "user_input_schema", "result")
+_UNCHECKED_FIELDS = ("tool_args", "user_input_schema", "result")
 """Fields that aren't size-checked when an answer is read.
 
 Callers send back all of a run's tools. In a call that awaits no answer, these fields hold the run's own data, which may
@@ -41,7 +41,7 @@ def read_answers(
         given = _read(tool, limits)
         if (asked := waiting.pop(given.tool_call_id, None)) is None:
             continue
-        _require_fit(asked, given)
+        _check_answer(asked, given)
         result = None if given.result is None else str(given.result)
         limits.check("max_tool_result_bytes", "A result's size in bytes", size := size_of(clean(result or "")))
         limits.check_total("The sum of the results", results := results + size)
@@ -65,7 +65,7 @@ def _read(tool: ToolExecution | dict[str, Any], limits: Limits) -> ToolExecution
     for part in (given.tool_args, given.result, *(given.user_input_schema or ())):
         limits.check_depth("an answer", part)
     for name, value in given:
-        if name not in _FROM_THE_RUN:
+        if name not in _UNCHECKED_FIELDS:
             limits.check_value(f"an answer's {name}", value)
     return given
 
@@ -89,7 +89,7 @@ def _size_added(given: Any, asked: Any) -> int:
     return size_of(given)
 
 
-def _require_fit(asked: ToolExecution, given: ToolExecution) -> None:
+def _check_answer(asked: ToolExecution, given: ToolExecution) -> None:
     if asked.external_execution_required and given.result is None:
         raise ValueError(f"{asked.tool_name} runs outside the agent: set its result before continuing.")
     if not asked.requires_user_input:
@@ -108,8 +108,8 @@ def answer(decision: Decision, resume: Resume) -> None:
     spec.retries = spec.retries if resume.retries is None else resume.retries
     spec.knowledge_filters = ((spec.knowledge_filters or {}) | (resume.knowledge_filters or {})) or None
     for child in decision.state.children:
-        if theirs := [given[tool.tool_call_id] for tool in child.waiting if tool.tool_call_id in given]:
-            child.answers, child.waiting = theirs, []
+        if childs_answers := [given[tool.tool_call_id] for tool in child.waiting if tool.tool_call_id in given]:
+            child.answers, child.waiting = childs_answers, []
     for call in decision.state.calls:
         if call.status != "waiting":
             continue

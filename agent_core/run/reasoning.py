@@ -48,7 +48,7 @@ def proceed(decision: Decision) -> None:
 def round_done(decision: Decision, outcome: Delegated) -> None:
     so_far = decision.state.reasoning
     assert so_far is not None and so_far.child is not None
-    children.heard_from(decision, so_far.child, outcome)
+    children.note_report(decision, so_far.child, outcome)
     if outcome.status is RunStatus.paused:
         return
     decision.state.tool_calls = max(decision.state.tool_calls, outcome.tool_calls)

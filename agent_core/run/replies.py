@@ -39,7 +39,7 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
     if outcome.calls:
         calls.begin(decision, outcome.calls)
     else:
-        _move_on(decision, effect)
+        _enter_next_phase(decision, effect)
     return None
 
 
@@ -52,12 +52,12 @@ def failed(decision: Decision, effect: CallModel, outcome: ModelFailed) -> None:
         problem = f"The memories weren't updated: {outcome.failure.message}"
         calls.finish(decision, decision.state.call(effect.call_id), problem, error=True)
     elif effect.purpose in ("remember", "summarise"):  # the run has its answer, so this failure doesn't end it
-        _move_on(decision, effect)
+        _enter_next_phase(decision, effect)
     else:
         decision.fail(outcome.failure)
 
 
-def _move_on(decision: Decision, effect: CallModel) -> None:
+def _enter_next_phase(decision: Decision, effect: CallModel) -> None:
     match effect.purpose:
         case "answer":
             enter(decision, "parse")

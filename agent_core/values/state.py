@@ -181,8 +181,8 @@ class RunState(Shape):
 
     @property
     def children(self) -> list[Child]:
-        holders: list[Call | Reasoning] = [*self.calls, *([self.reasoning] if self.reasoning else [])]
-        return [holder.child for holder in holders if holder.child]
+        owners: list[Call | Reasoning] = [*self.calls, *([self.reasoning] if self.reasoning else [])]
+        return [owner.child for owner in owners if owner.child]
 
     @property
     def waiting(self) -> list[ToolExecution]:

@@ -115,7 +115,7 @@ class _Trial(Ledger):
 
     transaction = connect
 
-    def turn_at(self, root):
+    def commit_lock(self, root):
         """Another thread may hold the real lock while it waits for this transaction."""
         return nullcontext()
 

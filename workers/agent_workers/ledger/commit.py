@@ -73,13 +73,13 @@ def _commit_by_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Comm
         entries=[(run, entry_of(run, row, closes=plan.closes))], gates={step.gate_key} if step.gate_key else set()
     )
     announce(outbox, *plan.successors)
-    onward = Claim(plan.onward, run, number, now, stored) if plan.onward else None
-    return Committed(decision, plan.status, Mark(number, now), outbox, onward)
+    next_claim = Claim(plan.claimed, run, number, now, stored) if plan.claimed else None
+    return Committed(decision, plan.status, Mark(number, now), outbox, next_claim)
 
 
 def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
     step, outbox = claim.step, Outbox()
-    with ledger.turn_at(step.root), ledger.transaction() as connection:
+    with ledger.commit_lock(step.root), ledger.transaction() as connection:
         if step.kind == "persist" and claim.run.root is None:
             session_queue.lock_session(connection, claim.run.tenant, claim.run.session_id)
         tree = Tree.lock(connection, step.root, outbox)
@@ -107,14 +107,14 @@ def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committ
             if isinstance(effect, Delegate):
                 _delegate(tree, run, effect, successor, by.member_queue(effect.member))
         if closes:
-            session_queue.pass_turn(tree)
-            tree.send_errands(_summary(decision.state) | {"entry": entry, "time": tree.now})
+            session_queue.start_next(tree)
+            tree.add_notifications(_summary(decision.state) | {"entry": entry, "time": tree.now})
         elif decision.settled:
             _report(tree, run, decision.state, outcome)
         outbox.gates |= {step.gate_key} if step.gate_key else set()
         whole = StoredState(decision.state) if run.format == formats.WHOLE else None
-        onward = Claim(plan.onward, run, tree.root.entries, tree.now, whole) if plan.onward else None
-        return Committed(decision, plan.status, Mark(entry, tree.now), outbox, onward)
+        next_claim = Claim(plan.claimed, run, tree.root.entries, tree.now, whole) if plan.claimed else None
+        return Committed(decision, plan.status, Mark(entry, tree.now), outbox, next_claim)
 
 
 def _plan(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by: Committer) -> CommitPlan:

@@ -41,18 +41,18 @@ def resume(
 
     If two callers answer at once, the second gets `Conflict`.
     """
-    with _in_turn(ledger, run, CAN_RESUME, outbox) as tree:
+    with _locked(ledger, run, CAN_RESUME, outbox) as tree:
         state = Codec(tree.connection, tree.root).state(tree.root.state)
         _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now), limits), **options))
 
 
 def retry(ledger: Ledger, run: Run, outbox: Outbox) -> None:
-    with _in_turn(ledger, run, CAN_RETRY, outbox) as tree:
+    with _locked(ledger, run, CAN_RETRY, outbox) as tree:
         _reopen(tree, Retry(), seconds_left=None)
 
 
 @contextmanager
-def _in_turn(ledger: Ledger, run: Run, allowed: Sequence[RunStatus], outbox: Outbox) -> Iterator[Tree]:
+def _locked(ledger: Ledger, run: Run, allowed: Sequence[RunStatus], outbox: Outbox) -> Iterator[Tree]:
     """Locks a top-level run and its session. Raises `Conflict` unless the run's status is one of `allowed`."""
     if run.root is not None:
         raise Conflict(f"Run {run.run_id} is a team member's. It is continued through the run at the top of its team.")

@@ -58,8 +58,8 @@ class Ledger:
             sa.event.listen(self.engine, "do_executemany", _one_by_one)
         self.address = parsed.set(query={}).render_as_string(hide_password=True)
         self._compiled: dict[Query, tuple[str, Mapping[str, Any]]] = {}
-        self._turns: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
-        self._adding_turn = threading.Lock()
+        self._commit_locks: WeakValueDictionary[int, threading.Lock] = WeakValueDictionary()
+        self._adding_lock = threading.Lock()
         self._migrated_at = float("-inf")
         self._migrating = threading.Lock()
 
@@ -84,13 +84,13 @@ class Ledger:
         with self.reaching(), writing(self.engine) as connection:
             yield connection
 
-    def turn_at(self, root: int) -> threading.Lock:
+    def commit_lock(self, root: int) -> threading.Lock:
         """The lock at which this process's threads queue before they lock a run in the database.
 
         If they queued in PostgreSQL and this process froze, each would get the run's lock and hold it for 5 s.
         """
-        with self._adding_turn:  # this setdefault isn't atomic
-            return self._turns.setdefault(root, threading.Lock())
+        with self._adding_lock:  # this setdefault isn't atomic
+            return self._commit_locks.setdefault(root, threading.Lock())
 
     def fetch(self, statement: str | Query, values: dict[str, Any]) -> list[Any]:
         """Runs a very frequent statement, and returns its rows as tuples.

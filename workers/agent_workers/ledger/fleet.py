@@ -17,7 +17,7 @@ from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.ledger.tables import NOW, agents, runs, steps, workers
 from agent_workers.webhooks import WebhookPolicy
 
-_SIGHTING_SECONDS = 60
+_SEEN_AT_REFRESH_SECONDS = 60
 
 
 class ListNames(Shape):
@@ -91,8 +91,8 @@ def register(ledger: Ledger, offered: list[Profile], default_queue: str) -> None
             connection.execute(insert.on_conflict_do_update(index_elements=["name"], set_=values))
             before = known[profile.name].queue if profile.name in known else default_queue
             if before != profile.queue:
-                its = (runs.c.agent == profile.name, runs.c.queue == before, runs.c.status.in_(UNFINISHED))
-                connection.execute(runs.update().where(*its, runs.c.root.is_(None)).values(queue=profile.queue))
+                to_move = (runs.c.agent == profile.name, runs.c.queue == before, runs.c.status.in_(UNFINISHED))
+                connection.execute(runs.update().where(*to_move, runs.c.root.is_(None)).values(queue=profile.queue))
                 moved = sa.select(runs.c.id).where(runs.c.agent == profile.name, runs.c.queue == profile.queue)
                 misplaced = steps.update().where(steps.c.queue == before, steps.c.run.in_(moved))
                 connection.execute(misplaced.values(queue=profile.queue))
@@ -123,7 +123,7 @@ def beat(ledger: Ledger, worker: WorkerInfo, lease_seconds: float) -> bool:
     """Records a heartbeat. Returns False if the ledger doesn't know the worker, which must then `join`."""
     renew = workers.update().filter_by(id=worker.id).values(lease_ends=NOW + lease_seconds)
     unseen = sa.select(agents.c.name).where(
-        agents.c.name.in_(worker.agents), agents.c.seen_at < NOW - _SIGHTING_SECONDS
+        agents.c.name.in_(worker.agents), agents.c.seen_at < NOW - _SEEN_AT_REFRESH_SECONDS
     )
     with ledger.connect() as connection:
         seen = agents.update().where(agents.c.name.in_(unseen.with_for_update(skip_locked=True)))

@@ -51,14 +51,14 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], out
         # A step on a queue that no worker serves may hold a permit only while no other step wants one.
         if connection.execute(in_order.where(served).limit(1)).first():
             in_order = in_order.where(served)
-            _recall(connection, key, ~served)
-        inside = steps.c.status.in_([StepStatus.ready.value, StepStatus.running.value])
+            _revoke_permits(connection, key, ~served)
+        has_permit = steps.c.status.in_([StepStatus.ready.value, StepStatus.running.value])
         admitted = connection.execute(
-            sa.select(steps.c.status, steps.c.cost).where(inside, steps.c.gate_key == key)
+            sa.select(steps.c.status, steps.c.cost).where(has_permit, steps.c.gate_key == key)
         ).all()
         # The rate is counted when a step starts, so reserve room for the admitted steps that haven't started yet.
-        on_the_way = [row.cost for row in admitted if row.status == StepStatus.ready]
-        calls, tokens = calls - len(on_the_way), tokens - sum(on_the_way)
+        not_started = [row.cost for row in admitted if row.status == StepStatus.ready]
+        calls, tokens = calls - len(not_started), tokens - sum(not_started)
         places = min(calls, _MOST_AT_ONCE if gate.concurrency is None else gate.concurrency - len(admitted))
         chosen = []
         for row in connection.execute(in_order.limit(max(places, 0)).with_for_update(skip_locked=True)).all():
@@ -70,11 +70,11 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], out
     outbox.steps += sorted(found, key=lambda step: chosen.index(step.id))
 
 
-def _recall(connection: sa.Connection, key: str, which: sa.ColumnElement[bool]) -> None:
+def _revoke_permits(connection: sa.Connection, key: str, which: sa.ColumnElement[bool]) -> None:
     """Takes back the permits of steps that haven't started. Their messages will find nothing to claim."""
     admitted = sa.select(steps.c.id).where(steps.c.gate_key == key, steps.c.status == StepStatus.ready.value, which)
-    recall = steps.update().where(steps.c.id.in_(admitted.with_for_update(skip_locked=True)))
-    connection.execute(recall.values(status=StepStatus.gated.value))
+    revoke = steps.update().where(steps.c.id.in_(admitted.with_for_update(skip_locked=True)))
+    connection.execute(revoke.values(status=StepStatus.gated.value))
 
 
 def _lock_gate(connection: sa.Connection, key: str) -> bool:

@@ -18,7 +18,7 @@ from agent_core.support.engine import upsert
 from agent_core.values.media import Blobs
 from agent_workers.ledger.tables import media, runs
 
-_KEPT = sa.table("aw_sessions_media", *map(sa.column, ("tenant", "session_id", "digest", "content", "holder")))
+_SESSION_MEDIA = sa.table("aw_sessions_media", *map(sa.column, ("tenant", "session_id", "digest", "content", "holder")))
 
 
 class LedgerSessions(SqlStorage):
@@ -27,16 +27,16 @@ class LedgerSessions(SqlStorage):
     def _put_medium(self, connection: sa.Connection, update: SessionUpdate, digest: str, content: bytes) -> None:
         key = {"tenant": self.tenant, "session_id": update.run.session_id, "digest": digest}
         holder = update.leader_session_id or update.run.session_id
-        if not _hold(connection, key | {"session_id": holder}):
+        if not _lock_bytes(connection, key | {"session_id": holder}):
             super()._put_medium(connection, update, digest, content)
-        elif connection.scalar(sa.select(_KEPT.c.digest).filter_by(**key)) is None:
-            connection.execute(_KEPT.insert().values(**key, holder=holder, content=b""))
+        elif connection.scalar(sa.select(_SESSION_MEDIA.c.digest).filter_by(**key)) is None:
+            connection.execute(_SESSION_MEDIA.insert().values(**key, holder=holder, content=b""))
 
     def _get_medium(self, connection: sa.Connection, key: dict[str, Any]) -> bytes:
         # The row has its own bytes or, on PostgreSQL, the view has looked them up.
         if content := super()._get_medium(connection, key):
             return content
-        holder = connection.scalar(sa.select(_KEPT.c.holder).filter_by(**key))
+        holder = connection.scalar(sa.select(_SESSION_MEDIA.c.holder).filter_by(**key))
         return read_bytes(connection, media, key | {"session_id": holder}) if holder else content
 
 
@@ -46,11 +46,11 @@ def load(connection: sa.Connection, run: Any, digest: str) -> bytes:
 
 def store(connection: sa.Connection, run: Any, dumped: Blobs) -> None:
     for digest, content in dumped.found.items():
-        if not _hold(connection, key := _key(connection, run, digest)):
+        if not _lock_bytes(connection, key := _key(connection, run, digest)):
             write_bytes(connection, upsert(connection.dialect.name, media).on_conflict_do_nothing(), key, content)
 
 
-def _hold(connection: sa.Connection, key: dict[str, Any]) -> bool:
+def _lock_bytes(connection: sa.Connection, key: dict[str, Any]) -> bool:
     """Returns whether the bytes are stored. If they are, locks them against deletion until this transaction ends."""
     query = sa.select(media.c.digest).filter_by(**key).with_for_update(read=True, key_share=True)
     return connection.scalar(query) is not None

@@ -53,7 +53,8 @@ class CommitPlan:
             outcome = outcome.model_copy(update={"replaces": state.last_effect})
         self.decision = decision = advance(by.agent, state, outcome, by.limits, now=by.wall_time)
         self.successors = [step_for(effect, run, by.agent, state, now) for effect in decision.effects]
-        self.onward = self._claim_onward(step, by, now)
+        self.claimed = self._claim_successor(step, by, now)
+        """The successor that this commit claims for the same worker, if any."""
 
         problem = _problem(outcome)
         retried = any(successor.failures for successor in self.successors)
@@ -88,7 +89,7 @@ class CommitPlan:
         if format != run.format:
             self.columns["format"] = format
 
-    def _claim_onward(self, step: Step, by: Committer, now: float) -> Step | None:
+    def _claim_successor(self, step: Step, by: Committer, now: float) -> Step | None:
         """Marks a lone ready successor as claimed by this worker, if the worker wants it, and returns it."""
         match self.successors:
             case [lone] if lone.status == StepStatus.ready and by.goes_on(step, lone):

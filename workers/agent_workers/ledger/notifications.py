@@ -58,7 +58,7 @@ def await_reply(ledger: Ledger, tenant: str, run_id: str, task_id: str, request:
     with ledger.transaction() as connection:
         if (tree := Tree.lock(connection, root_id, outbox)) is None or task_id in tasks(tree.root):
             return
-        _let_wait(tree, task_id, request)
+        _add_waiting_task(tree, task_id, request)
 
 
 def begin_reply(ledger: Ledger, root: Run, waiting: dict[str, leftovers.Task]) -> bool:
@@ -81,7 +81,7 @@ def end_reply(
         if ending is None or connection.scalar(_TIME, {"root": root.id, "entry": ending.entry}) == ending.time:
             _set_task(tree, task_id, None)
         else:
-            _let_wait(tree, task_id, waiting_tasks(root)[task_id])
+            _add_waiting_task(tree, task_id, waiting_tasks(root)[task_id])
         return not leftovers.note(connection, root, {task_id: task})
 
 
@@ -97,7 +97,7 @@ def tasks(root: Run) -> dict[str, str | None]:
     return dict(json.loads(root.errands or "{}").get(REPLY, {}))
 
 
-def _let_wait(tree: Tree, task_id: str, request: str) -> None:
+def _add_waiting_task(tree: Tree, task_id: str, request: str) -> None:
     _set_task(tree, task_id, request)
     if (entry := tree.root.closing_entry) is not None:
         payload = json.dumps({"to": [task_id], "about": {"entry": entry}})

@@ -43,7 +43,7 @@ def free_session(ledger: Ledger, run: Run, outbox: Outbox) -> None:
         return
     if run.format > formats.NEWEST and any(worker.format >= run.format for worker in fleet.alive(ledger)):
         return
-    _leave_line(ledger, run.id, run.tenant, run.session_id, outbox)
+    _leave_queue(ledger, run.id, run.tenant, run.session_id, outbox)
 
 
 def make_way(ledger: Ledger, outbox: Outbox) -> None:
@@ -55,26 +55,26 @@ def make_way(ledger: Ledger, outbox: Outbox) -> None:
     if not (absent := fleet.with_own_stores(ledger) - fleet.served(ledger)):
         return
     others = runs.alias()
-    holds_up = sa.exists().where(
+    blocks_another_agent = sa.exists().where(
         others.c.tenant == runs.c.tenant,
         others.c.session_id == runs.c.session_id,
         others.c.place > runs.c.place,
         others.c.agent != runs.c.agent,
     )
     unstored = runs.c.id.in_(sa.select(steps.c.run).where(sa.text(UNCLAIMED_ENDING)))
-    in_the_way = (unstored, runs.c.status == RunStatus.cancelled.value, runs.c.agent.in_(absent), holds_up)
+    blocking = (unstored, runs.c.status == RunStatus.cancelled.value, runs.c.agent.in_(absent), blocks_another_agent)
     with ledger.connect() as connection:
-        found = connection.execute(sa.select(runs.c.id, runs.c.tenant, runs.c.session_id).where(*in_the_way)).all()
+        found = connection.execute(sa.select(runs.c.id, runs.c.tenant, runs.c.session_id).where(*blocking)).all()
     for key, tenant, session_id in found:
-        _leave_line(ledger, key, tenant, session_id, outbox)
+        _leave_queue(ledger, key, tenant, session_id, outbox)
 
 
-def _leave_line(ledger: Ledger, key: int, tenant: str, session_id: str, outbox: Outbox) -> None:
+def _leave_queue(ledger: Ledger, key: int, tenant: str, session_id: str, outbox: Outbox) -> None:
     with ledger.transaction() as connection:
         session_queue.lock_session(connection, tenant, session_id)
         if tree := Tree.lock(connection, key, outbox):
             connection.execute(runs.update().filter_by(id=key).values(place=None))
-            session_queue.pass_turn(tree)
+            session_queue.start_next(tree)
 
 
 def unpark_unknown(ledger: Ledger) -> None:

@@ -9,17 +9,17 @@ from agent_workers.ledger.rows import Step, StepStatus
 from agent_workers.ledger.tables import NOW, runs, steps
 from agent_workers.ledger.tree import Tree
 
-_IN_LINE = (
+_IN_QUEUE = (
     runs.c.tenant == sa.bindparam("of_tenant"),
     runs.c.session_id == sa.bindparam("of_session"),
     runs.c.place.is_not(None),
 )
-_FOLLOW = runs.update().where(*_IN_LINE, runs.c.followed.is_(None)).values(followed=True)
-_LAST_PLACE = sa.select(sa.func.max(runs.c.place)).where(*_IN_LINE)
-_WHO = sa.select(runs.c.id).where(*_IN_LINE).order_by(runs.c.place)
-_GIVE_TURN = (
+_MARK_FOLLOWED = runs.update().where(*_IN_QUEUE, runs.c.followed.is_(None)).values(followed=True)
+_LAST_PLACE = sa.select(sa.func.max(runs.c.place)).where(*_IN_QUEUE)
+_QUEUED_RUNS = sa.select(runs.c.id).where(*_IN_QUEUE).order_by(runs.c.place)
+_START_NEXT = (
     steps.update()
-    .where(steps.c.root == _WHO.limit(1).scalar_subquery(), steps.c.status == StepStatus.queued.value)
+    .where(steps.c.root == _QUEUED_RUNS.limit(1).scalar_subquery(), steps.c.status == StepStatus.queued.value)
     .values(status=StepStatus.ready.value, due=NOW)
     .returning(steps)
 )
@@ -34,17 +34,17 @@ def next_place(connection: sa.Connection, tenant: str, session_id: str) -> tuple
     session = {"of_tenant": tenant, "of_session": session_id}
     # A run with nobody behind it may leave the queue without the session's lock, by the commit's shortcut. Marking it
     # as followed rules that out, so it will start the next run when it leaves.
-    connection.execute(_FOLLOW, session)
+    connection.execute(_MARK_FOLLOWED, session)
     last = connection.scalar(_LAST_PLACE, session)
     return (1, StepStatus.ready) if last is None else (last + 1, StepStatus.queued)
 
 
-def in_line(connection: sa.Connection, tenant: str, session_id: str) -> list[int]:
+def queued_runs(connection: sa.Connection, tenant: str, session_id: str) -> list[int]:
     """The keys of the runs in the queue, in order."""
-    return list(connection.scalars(_WHO, {"of_tenant": tenant, "of_session": session_id}))
+    return list(connection.scalars(_QUEUED_RUNS, {"of_tenant": tenant, "of_session": session_id}))
 
 
-def pass_turn(tree: Tree) -> None:
+def start_next(tree: Tree) -> None:
     """Makes the step of the first run in the queue ready. Call it once the tree's run has left the queue."""
     session = {"of_tenant": tree.root.tenant, "of_session": tree.root.session_id}
-    tree.outbox.steps += [Step.of(row) for row in tree.connection.execute(_GIVE_TURN, session)]
+    tree.outbox.steps += [Step.of(row) for row in tree.connection.execute(_START_NEXT, session)]

@@ -92,13 +92,13 @@ def _submit_by_shortcut(ledger: Ledger, submission: Submission, outbox: Outbox) 
 
 def _accept(connection: sa.Connection, submission: Submission, outbox: Outbox) -> str:
     spec = submission.state.spec
-    if submission.fingerprint and (earlier := _earlier(connection, submission)):
+    if submission.fingerprint and (earlier := _earlier_run(connection, submission)):
         return earlier
     run, more, codec = _rows(connection, submission)
     status = StepStatus.ready
     if not spec.new_session:
         more["owner"] = _owner(connection, submission)
-        _make_way(connection, submission, outbox)
+        _apply_on_busy(connection, submission, outbox)
         more["place"], status = session_queue.next_place(connection, spec.tenant, spec.session_id)
 
     codec.store_media(connection)
@@ -134,7 +134,7 @@ def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, 
     return run, {"request": codec.dump(submission.shown), "owner": spec.user_id, "place": 1, **keys}, codec
 
 
-def _earlier(connection: sa.Connection, submission: Submission) -> str | None:
+def _earlier_run(connection: sa.Connection, submission: Submission) -> str | None:
     """The id of an earlier run with the same key or id, if any. Raises `Conflict` if its request was different."""
     spec, key = submission.state.spec, submission.idempotency_key
     same = (runs.c.run_id == spec.run_id) | (runs.c.idempotency_key == key if key else sa.false())
@@ -156,10 +156,12 @@ def _owner(connection: sa.Connection, submission: Submission) -> str | None:
     return owner or spec.user_id
 
 
-def _make_way(connection: sa.Connection, submission: Submission, outbox: Outbox) -> None:
+def _apply_on_busy(connection: sa.Connection, submission: Submission, outbox: Outbox) -> None:
     """If the session has active runs, raises `SessionBusy` or cancels them, as `on_busy` says."""
     spec = submission.state.spec
-    for key in session_queue.in_line(connection, spec.tenant, spec.session_id) if submission.on_busy != "queue" else ():
+    for key in (
+        session_queue.queued_runs(connection, spec.tenant, spec.session_id) if submission.on_busy != "queue" else ()
+    ):
         tree = Tree.lock(connection, key, outbox)
         if tree is None or tree.root.status not in ACTIVE:
             continue

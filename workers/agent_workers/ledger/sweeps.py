@@ -22,12 +22,12 @@ from agent_workers.ledger.tables import NOW, UNCLAIMED_ENDING, agents, equals, r
 from agent_workers.ledger.tree import Tree, announce
 
 RESEND_AFTER = 2.0
-_HALT_PATIENCE = 0.25
+_HALT_STUCK_AFTER = 0.25
 _BATCH = 1000
 
 _READY = equals(steps.c.status, StepStatus.ready)
 _FREE = (StepStatus.ready.value, StepStatus.delayed.value)
-_STUCK_ENDING = (sa.text(UNCLAIMED_ENDING), steps.c.due < NOW - _HALT_PATIENCE)
+_STUCK_ENDING = (sa.text(UNCLAIMED_ENDING), steps.c.due < NOW - _HALT_STUCK_AFTER)
 
 
 class Abilities(NamedTuple):
@@ -53,39 +53,39 @@ class Findings(NamedTuple):
     """The newest format that every live worker reads."""
 
 
-def _earliest(column: sa.Column[float] | sa.Column[str], *conditions: Any) -> sa.ColumnElement[bool]:
+def _any_row(column: sa.Column[float] | sa.Column[str], *conditions: Any) -> sa.ColumnElement[bool]:
     """Whether any row matches. It is an ordered lookup, since for a bare EXISTS the planner may scan the table."""
     return sa.select(column).where(*conditions).order_by(column).limit(1).scalar_subquery().is_not(None)
 
 
-def _due(able: Abilities) -> tuple[sa.ColumnElement[bool], ...]:
-    wanted = steps.c.needs.in_([sa.literal(needs) for needs in ("", *parking.needs_met_by(able.agents))])
-    for_us = sa.or_(steps.c.needs == "", *(steps.c.queue == queue for queue in able.queues))
+def _due(abilities: Abilities) -> tuple[sa.ColumnElement[bool], ...]:
+    wanted = steps.c.needs.in_([sa.literal(needs) for needs in ("", *parking.needs_met_by(abilities.agents))])
+    for_us = sa.or_(steps.c.needs == "", *(steps.c.queue == queue for queue in abilities.queues))
     return equals(steps.c.status, StepStatus.delayed), wanted, steps.c.due <= NOW, for_us
 
 
 @cache
-def _look(able: Abilities) -> AnySelect:
+def _look(abilities: Abilities) -> AnySelect:
     return sa.select(
-        _earliest(steps.c.needs, *_due(able)),
-        _earliest(steps.c.gate_key, *GATED),
-        _earliest(steps.c.due, equals(steps.c.status, StepStatus.running), steps.c.due < NOW),
-        _earliest(steps.c.queue, _READY),
-        _earliest(steps.c.due, *_STUCK_ENDING),
-        _earliest(runs.c.deadline, runs.c.deadline < NOW),
+        _any_row(steps.c.needs, *_due(abilities)),
+        _any_row(steps.c.gate_key, *GATED),
+        _any_row(steps.c.due, equals(steps.c.status, StepStatus.running), steps.c.due < NOW),
+        _any_row(steps.c.queue, _READY),
+        _any_row(steps.c.due, *_STUCK_ENDING),
+        _any_row(runs.c.deadline, runs.c.deadline < NOW),
         sa.select(sa.func.min(workers.c.format)).where(workers.c.lease_ends > NOW).scalar_subquery(),
     )
 
 
-def look(ledger: Ledger, able: Abilities = _NO_AGENTS) -> Findings:
+def look(ledger: Ledger, abilities: Abilities = _NO_AGENTS) -> Findings:
     """Finds out what needs sweeping. This one cheap query is all that an idle worker runs."""
-    [(due, gated, expired, ready, halts, overdue, shared_format)] = ledger.fetch(_look(able), {})
+    [(due, gated, expired, ready, halts, overdue, shared_format)] = ledger.fetch(_look(abilities), {})
     return Findings(due, gated, expired, ready, halts, overdue, shared_format or formats.NEWEST)
 
 
-def wake_due(ledger: Ledger, outbox: Outbox, able: Abilities = _NO_AGENTS) -> None:
+def wake_due(ledger: Ledger, outbox: Outbox, abilities: Abilities = _NO_AGENTS) -> None:
     """Ends the backoffs whose time has come, and wakes the parked steps that this worker can take up."""
-    due = sa.select(steps.c.id).where(*_due(able)).order_by(steps.c.needs, steps.c.due)
+    due = sa.select(steps.c.id).where(*_due(abilities)).order_by(steps.c.needs, steps.c.due)
     due = due.limit(_BATCH).with_for_update(skip_locked=True)
     status = sa.case((steps.c.gate_key.is_(None), StepStatus.ready.value), else_=StepStatus.gated.value)
     wake = steps.update().where(steps.c.id.in_(due)).values(status=status, due=NOW).returning(steps)
@@ -114,11 +114,11 @@ def backlogs(ledger: Ledger) -> list[Backlog]:
 
 def resend(ledger: Ledger, backlog: Backlog, sent_before: float, outbox: Outbox) -> int:
     """Resends the ready steps whose message must have been lost. The wait grows with each resend of a step."""
-    patience = RESEND_AFTER * sa.case((steps.c.resends < 2, 1), (steps.c.resends < 4, 2), else_=8)
+    wait = RESEND_AFTER * sa.case((steps.c.resends < 2, 1), (steps.c.resends < 4, 2), else_=8)
     lost = (
         sa.select(steps.c.id)
         .where(_READY, steps.c.queue == backlog.queue, steps.c.rank == backlog.rank)
-        .where(steps.c.due < sent_before, steps.c.due < NOW - patience)
+        .where(steps.c.due < sent_before, steps.c.due < NOW - wait)
         .order_by(steps.c.due)
         .limit(_BATCH)
         .with_for_update(skip_locked=True)
@@ -153,9 +153,9 @@ def wake_stuck_halts(ledger: Ledger, own_agents: Collection[str]) -> list[str]:
     The steps are made ready, and the caller should carry them out. Such a run blocks its session, so this includes runs
     whose agent no live worker has, provided that a stand-in can store them.
     """
-    theirs = (fleet.served(ledger) | fleet.with_own_stores(ledger)) - set(own_agents)
+    left_to_others = (fleet.served(ledger) | fleet.with_own_stores(ledger)) - set(own_agents)
     stopped = (steps.c.kind == HALT) | (runs.c.status == RunStatus.cancelled.value)
-    ours = sa.select(runs.c.id).where(runs.c.id == steps.c.run, runs.c.agent.not_in(theirs), stopped).exists()
+    ours = sa.select(runs.c.id).where(runs.c.id == steps.c.run, runs.c.agent.not_in(left_to_others), stopped).exists()
     stuck = sa.select(steps.c.id).where(*_STUCK_ENDING, steps.c.status.in_(_FREE), ours).order_by(steps.c.due)
     wake = steps.update().where(steps.c.id.in_(stuck.limit(100).with_for_update(skip_locked=True)))
     with ledger.connect() as connection:

@@ -102,7 +102,7 @@ class Tree:
             self.signal(child, Halt(reason="Its leader has stopped."))
             self.stop_children(child, paused_too=paused_too)
 
-    def send_errands(self, about: dict[str, Any]) -> None:
+    def add_notifications(self, about: dict[str, Any]) -> None:
         for name, payload in json.loads(self.root.errands or "{}").items():
             carried = json.dumps({"to": payload, "about": about})
             self.add_steps(new_step(self.root, self.root.run_id, NOTIFICATION, self.now, name=name, payload=carried))
