@@ -5,8 +5,11 @@ PYTHON ?= python3
 JOBS ?= 3
 BIN := .venv/bin
 # A file stays in one process, so that its tests share their servers and workers. tests/support/speed.py orders them.
-PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder -p no:schemathesis
 PIP := $(BIN)/python -m pip --disable-pip-version-check
+
+# The folders of `make test-fast`, which must stay under a minute.
+FAST := core models scenarios streams
 
 # Release 0.1.0, and where `make upgrade-check` installs it.
 OLD_COMMIT := 0701746f1508699101d6db01fda32425555bc19a
@@ -16,7 +19,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.cache/tools/bin:$(PATH)
 # Many container images set this, and then every process that a test starts compiles our modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint format chaos upgrade-check bench test-live constraints
+.PHONY: help demo test test-fast lint format chaos upgrade-check bench test-live constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -26,6 +29,9 @@ demo: .venv/has-core ## Watch a run cross two workers; MODEL=gpt-4o uses a real 
 
 test: .venv/has-dev ## Run the tests; ARGS goes to pytest
 	$(PYTEST) $(ARGS)
+
+test-fast: .venv/has-dev ## Run the core's tests, and each scenario on the drivers that need no worker
+	$(PYTEST) $(addprefix tests/,$(FAST)) -m 'not on_workers' $(ARGS)
 
 lint: .venv/has-dev ## Check style, format, types and import rules
 	$(BIN)/ruff check

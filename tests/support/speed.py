@@ -13,8 +13,9 @@ from tests.support import forkserver
 _IN_MEMORY = Path("/dev/shm")
 _ROOM_NEEDED = 4 * 2**30
 
-_SLOWEST_FIRST = ("chaos", "transport", "celery", "failover", "proofs", "ui", "cli", "docs", "operations", "workers")
-"""Folders with long files. One that started last would leave the other processes idle."""
+_STARTS = {"chaos": 0, "scenarios": 2, "core": 2}
+"""The longest file starts first and short files last, so that the processes end together. Others fall in between."""
+_MOSTLY_WAITING = {"celery", "cli", "failover", "operations", "transport", "workers"}
 
 
 def pytest_addoption(parser):
@@ -26,6 +27,7 @@ def pytest_configure(config):
     forkserver.enabled = not config.getoption("--no-fork")
     gc.set_threshold(50_000)  # The default, 700, suits a process that imports less.
     _keep_temporary_files_in_memory()
+    config.addinivalue_line("markers", "on_workers: a scenario under one of the Celery drivers")
 
 
 def _keep_temporary_files_in_memory():
@@ -36,12 +38,23 @@ def _keep_temporary_files_in_memory():
         tempfile.tempdir = os.environ["TMPDIR"] = str(_IN_MEMORY)
 
 
-def pytest_collection_modifyitems(items):
-    def place(item):
-        folder = item.path.parent.name
-        return _SLOWEST_FIRST.index(folder) if folder in _SLOWEST_FIRST else len(_SLOWEST_FIRST)
+def pytest_itemcollected(item):
+    """Marks what `make test-fast` leaves to `make test`."""
+    if hasattr(item, "callspec") and item.callspec.params.get("drive") in ("celery", "parts"):
+        item.add_marker("on_workers")
 
-    items.sort(key=place)
+
+def pytest_collection_modifyitems(config, items):
+    """Under xdist, mixes the files that wait with those that compute, so that the cores always have work."""
+    if not hasattr(config, "workerinput"):
+        return
+    files = list(dict.fromkeys(item.path for item in items))
+    waiting = [file for file in files if file.parent.name in _MOSTLY_WAITING]
+    computing = [file for file in files if file.parent.name not in {*_MOSTLY_WAITING, *_STARTS}]
+    place = {file: _STARTS.get(file.parent.name) for file in files}
+    for group in (waiting, computing):
+        place |= {file: number / len(group) for number, file in enumerate(group, 1)}
+    items.sort(key=lambda item: place[item.path])
 
 
 @pytest.fixture(autouse=True, scope="module")
