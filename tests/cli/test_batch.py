@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 
 from tests.cli import agents
 from tests.cli.terminal import COMMAND
+from tests.support.fleet import Program
 from tests.support.waiting import wait_until
 
 INPUT, OUTPUT = Path("in.jsonl"), Path("out.jsonl")
@@ -62,9 +64,13 @@ def test_again_it_retries_only_failures_though_lines_moved_and_runs_were_pruned(
 def test_killed_in_the_middle_it_pays_for_no_line_twice(batch):
     messages = [f"line {number}" for number in range(40)]
     write(*messages)
-    with subprocess.Popen([*COMMAND, "batch", "echo", INPUT, "-o", OUTPUT, "--concurrency", "4"]) as process:
+    program = Program(
+        [*COMMAND, "batch", "echo", INPUT, "-o", OUTPUT, "--concurrency", "4"], Path(), "batch", os.environ
+    )
+    try:
         wait_until(lambda: len(agents.asked) >= 10, 90, "the batch to be under way")
-        process.kill()
+    finally:
+        program.kill()
     with OUTPUT.open("a") as output:
         output.write('{"line": 39, "status": "COMP')
 

@@ -9,9 +9,16 @@ from contextlib import ExitStack
 import pytest
 
 from agent_workers import Client
+from agent_workers.transport.streams import hub
 from tests.support.gateway import gates
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
+
+
+@pytest.fixture(autouse=True)
+def short_reads(monkeypatch):
+    """A hub's thread and connection end only when its last blocking read does."""
+    monkeypatch.setattr(hub, "_BLOCK_SECONDS", 0.1)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ AGENTS = """
 
 def test_sigterm_commits_what_ends_in_time_and_hands_the_rest_to_a_worker_of_the_right_queue(fleet):
     fleet.write(AGENTS)
-    fleet.set(lease_seconds=1000, drain_seconds=8)  # so that only a hand-back can free a step
+    fleet.set(lease_seconds=1000, drain_seconds=4)  # so that only a hand-back can free a step
     old = fleet.worker("old", wait=False)
     fleet.worker("gpu", "--queues", "gpu", wait=False)
     run = fleet.client.submit("patient", "Go")

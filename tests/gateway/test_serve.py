@@ -10,6 +10,7 @@ import pytest
 from agent_workers import SetupError
 from agent_workers.cli.serve import serve
 from tests.docs.page import ROOT, Page
+from tests.support import forkserver
 from tests.support.fixtures import needs
 from tests.support.fleet import Fleet
 from tests.support.mock_openai import ANSWER, mock_openai
@@ -31,6 +32,7 @@ def test_the_manuals_examples_each_make_a_run_and_sigterm_stops_the_gateway(tmp_
     with mock_openai() as model, Fleet(tmp_path, postgres_url, redis_url, api_keys='{"acme": "s3cret"}') as fleet:
         fleet.env |= model
         fleet.write(PAGE.files["support.py"], "support")
+        fleet.preload = forkserver.WORKERS_AND_OPENAI
         fleet.worker("worker", agents="support", wait=False)
         gateway = fleet.start(sys.executable, "-m", "agent_workers", "serve", "--port", "0").wait_for("is ready")
         url = re.search(r"http://\S+", gateway.output)[0]

@@ -11,11 +11,7 @@ from agent_core.knowledge.base import AgentKnowledge, DocumentKnowledgeBase
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.lancedb import LanceDb
 from tests.knowledge.fakes import WordEmbedder
-
-REFUNDS = Document("refunds take five days", name="refunds", meta_data={"tenant": "acme", "topic": "money"})
-SHIPPING = Document("shipping costs nine euros", id="s", name="shipping", meta_data={"tenant": "acme"})
-GLOBEX = Document("refunds are never given", name="globex's", meta_data={"tenant": "globex"})
-DOCUMENTS = [REFUNDS, SHIPPING, GLOBEX]
+from tests.knowledge.loading import DOCUMENTS, GLOBEX, REFUNDS, SHIPPING, load_and_search, open_and_load
 
 
 def contents(store, **filters):
@@ -176,21 +172,10 @@ def test_recreating_keeps_the_old_store_if_embedding_fails(store):
     assert contents(store) == [REFUNDS.content]
 
 
-def load_and_search(store, number, start=None):
-    if start:
-        start.wait(60)
-    AgentKnowledge(vector_db=store).load_documents([*DOCUMENTS, Document(f"own {number}")])
-    assert store.search("shipping", 1) == [SHIPPING]
-
-
 def test_threads_that_load_and_search_at_once_leave_one_copy(store):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(load_and_search, [store] * 40, range(40)))
     assert len(contents(store)) == 43
-
-
-def open_and_load(open_store, *arguments):
-    load_and_search(open_store(), *arguments)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -50,6 +50,12 @@ AGENTS = """
     holder = Agent(name="holder", model=ScriptedModel(call("hold"), "Done."), tools=[hold])
 """
 
+SHORT_SILENCE = """
+    from unittest.mock import patch
+
+    patch("agent_workers.celery_app.health._MAX_SILENCE_SECONDS", 2).start()
+"""
+
 
 class Collector(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -171,7 +177,7 @@ def test_a_killed_workers_step_counts_as_a_lost_lease(fleet):
 
 def test_a_worker_is_healthy_only_while_it_consumes_and_being_busy_is_no_fault(fleet, redis_server, postgres):
     file = fleet.folder / "healthy"
-    fleet.write(AGENTS)
+    fleet.write(AGENTS + SHORT_SILENCE)
     fleet.set(health_file=file)
     worker = fleet.worker("only", "--concurrency", "1")
     wait_until(file.exists)
@@ -179,7 +185,7 @@ def test_a_worker_is_healthy_only_while_it_consumes_and_being_busy_is_no_fault(f
     run = fleet.client.submit("holder", "Hold on")
     wait_until((fleet.folder / "holding").exists)
     since = wait_until(lambda: last_touched(file))
-    wait_until(lambda: last_touched(file) > since + 6, what="a busy worker to outlast the wait for a poll")
+    wait_until(lambda: last_touched(file) > since + 3, what="a busy worker to outlast the wait for a poll")
     (fleet.folder / "released").touch()
     run.result(timeout=60)
 

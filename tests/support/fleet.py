@@ -54,7 +54,7 @@ class Fleet(contextlib.ExitStack):
         self.env["PYTHONPATH"] = os.pathsep.join([str(folder), str(ROOT)])
         self.set(database_url=database_url, redis_url=redis_url, **settings)
         self.client = self.enter_context(Client(database_url=database_url, redis_url=redis_url))
-        self._started = 0
+        self.preload, self._started = forkserver.WORKERS, 0
 
     def set(self, **settings):
         """For programs started from now on."""
@@ -65,7 +65,7 @@ class Fleet(contextlib.ExitStack):
 
     def start(self, *command, name=None):
         self._started += 1
-        program = Program([str(word) for word in command], self.folder, name or f"program{self._started}", self.env)
+        program = Program(command, self.folder, name or f"program{self._started}", self.env, self.preload)
         self.callback(program.kill)
         return program
 

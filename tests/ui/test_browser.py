@@ -16,19 +16,22 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
+def context(site):
+    """Shared, since Chromium takes a second to open one. Each test gets a new page and new cookies."""
+    with chromium() as browser, browser.new_context(base_url=site.url) as context:
+        context.set_default_timeout(60_000)
+        context.new_page()  # It keeps the window open between tests.
+        yield context
 
 
 @pytest.fixture
-def page(browser, site, tenant):
+def page(context, tenant):
     """Signed in. A script's error, or anything that the policy had to block, fails the test."""
     faults = []
-    with browser.new_context(base_url=site.url) as context:
-        context.set_default_timeout(60_000)
-        context.request.post("/ui/sign-in", form={"key": tenant.key})
-        page = context.new_page()
+    context.clear_cookies()
+    context.set_offline(False)
+    context.request.post("/ui/sign-in", form={"key": tenant.key})
+    with context.new_page() as page:
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
         yield page

@@ -1,0 +1,20 @@
+"""What the stores' tests load. Spawned processes import this file, so it imports no store: LanceDB takes seconds."""
+
+from agent_core.knowledge.base import AgentKnowledge
+from agent_core.knowledge.document import Document
+
+REFUNDS = Document("refunds take five days", name="refunds", meta_data={"tenant": "acme", "topic": "money"})
+SHIPPING = Document("shipping costs nine euros", id="s", name="shipping", meta_data={"tenant": "acme"})
+GLOBEX = Document("refunds are never given", name="globex's", meta_data={"tenant": "globex"})
+DOCUMENTS = [REFUNDS, SHIPPING, GLOBEX]
+
+
+def load_and_search(store, number, start=None):
+    if start:
+        start.wait(60)
+    AgentKnowledge(vector_db=store).load_documents([*DOCUMENTS, Document(f"own {number}")])
+    assert store.search("shipping", 1) == [SHIPPING]
+
+
+def open_and_load(open_store, *arguments):
+    load_and_search(open_store(), *arguments)
