@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from agent_core.definition.fields import Definition
 from agent_core.definition.team import members
-from agent_core.support.parameters import check_types, kind_of
+from agent_core.support.type_checks import check_types, kind_of
 from agent_core.tools.function import as_function
 from agent_core.tools.toolkit import Toolkit
 from agent_core.values.limits import Limits, check_overrides

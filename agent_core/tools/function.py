@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
 from agent_core.models.schema import strict_schema
-from agent_core.support.parameters import check_types
+from agent_core.support.type_checks import check_types
 from agent_core.tools.options import OptionsButName, ToolOptions
 from agent_core.tools.signature import Signature, declared
 

@@ -14,8 +14,8 @@ from agent_workers import Client, Settings
 from agent_workers.ledger import claims, formats, gates, reads, sweeps, tables
 from agent_workers.ledger.codec import load_outcome
 from agent_workers.ledger.commit import commit
+from agent_workers.ledger.commit_plan import Committer
 from agent_workers.ledger.database import VERSION_TABLE
-from agent_workers.ledger.move import Committer
 from agent_workers.ledger.rows import Outbox, Step
 from agent_workers.ledger.states import StoredState
 from tests.support.services import free_port

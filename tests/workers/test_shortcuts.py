@@ -11,8 +11,8 @@ from agent_core import Agent, ModelProviderError
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Unavailable
 from agent_workers.ledger import commit, shortcuts
+from agent_workers.ledger.commit_plan import CommitPlan
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.move import CommitPlan
 from agent_workers.ledger.tables import runs
 from agent_workers.testing import embedded
 from tests.proofs.stage import Stage

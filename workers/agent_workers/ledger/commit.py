@@ -16,8 +16,8 @@ from agent_core.values.state import RunState
 from agent_workers.ledger import formats, session_queue, shortcuts
 from agent_workers.ledger.claims import Claim, take_from_first_release
 from agent_workers.ledger.codec import Codec
+from agent_workers.ledger.commit_plan import CommitPlan, Committer
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.move import CommitPlan, Committer
 from agent_workers.ledger.planning import first_step
 from agent_workers.ledger.rows import Mark, Outbox, Run, Step, StepStatus
 from agent_workers.ledger.statements import FINISH_STEP, journal_row

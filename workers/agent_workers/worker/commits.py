@@ -11,8 +11,8 @@ from agent_core.values.outcomes import Outcome
 from agent_workers.errors import Unreadable
 from agent_workers.ledger.claims import Claim, LeaseOwner
 from agent_workers.ledger.commit import Committed, commit
+from agent_workers.ledger.commit_plan import Committer
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.move import Committer
 from agent_workers.ledger.rows import Step
 from agent_workers.settings import Settings
 from agent_workers.worker.agents import AgentFinder
