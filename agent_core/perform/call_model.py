@@ -18,7 +18,7 @@ from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.prompts.output import extract, parser_prompt
 from agent_core.run.calls import at_limit
-from agent_core.run.decision import keeps, signed
+from agent_core.run.decision import stores_event, with_run_ids
 from agent_core.run.phases import model_for, shows_text, uses_parser
 from agent_core.support.concurrency import guarded
 from agent_core.values.effects import CallModel
@@ -77,7 +77,7 @@ class ModelCall:
         if piece:
             self.pieces.append(piece := clean(piece))
             event = RunResponseEvent(event=RunEvent.run_response_content, content=piece, content_type="str")
-            self.scope.emit(signed(event, self.scope.state))
+            self.scope.emit(with_run_ids(event, self.scope.state))
 
     def _answer_request(self) -> ModelRequest:
         request = ModelRequest(messages=self.scope.transcript().messages(), tools=self.toolbox.definitions)
@@ -116,7 +116,7 @@ class ModelCall:
             message.content, message.tool_calls = message.content or None, [wire_form(call) for call in outcome.calls]
         elif wanted and self.agent.parse_response and (purpose == "parse" or not uses_parser(self.agent)):
             outcome.structured = Structured(value=self._extract(reply, wanted), type_name=wanted.__name__)
-        if self.pieces and keeps(self.agent, self.scope.state, RunEvent.run_response_content):
+        if self.pieces and stores_event(self.agent, self.scope.state, RunEvent.run_response_content):
             outcome.pieces = self.pieces
         return outcome
 

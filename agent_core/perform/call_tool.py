@@ -20,7 +20,7 @@ from agent_core.perform.read_calls import find_tool, with_pause
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.run import deploys
-from agent_core.run.decision import signed
+from agent_core.run.decision import with_run_ids
 from agent_core.support.concurrency import Abort
 from agent_core.support.ids import derived_id
 from agent_core.support.interrupts import must_propagate
@@ -164,7 +164,7 @@ def _context(effect: CallTool, scope: Scope, tool: ToolExecution) -> ToolContext
 
     def report(text: str) -> None:
         event = RunResponseEvent(event=RunEvent.tool_call_progress, tool=tool, content=clean(str(text)))
-        scope.emit(signed(event, scope.state))
+        scope.emit(with_run_ids(event, scope.state))
 
     return ToolContext(
         run_id=spec.run_id,

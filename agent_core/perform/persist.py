@@ -9,7 +9,7 @@ from pathlib import Path
 from agent_core.observability import monitoring
 from agent_core.perform.scope import Scope
 from agent_core.run.children import team_data
-from agent_core.run.decision import keeps, signed
+from agent_core.run.decision import stores_event, with_run_ids
 from agent_core.run.transcript import last_event
 from agent_core.storage.session import SessionUpdate
 from agent_core.support.files import write_atomically
@@ -27,9 +27,9 @@ _UNSAFE_IN_A_PATH = re.compile(r'^[.~]|[\x00-\x1f\x7f%/\\:*?"<>|]')
 def persist(effect: Persist, scope: Scope) -> Persisted:
     agent, state = scope.agent, scope.state
     response = scope.transcript().response(state)
-    event = signed(last_event(state, response), state)
+    event = with_run_ids(last_event(state, response), state)
     snapshot = scope.snapshot() if scope.snapshot and response.is_paused else None
-    if keeps(agent, state, event.event):
+    if stores_event(agent, state, event.event):
         response.events = [*(response.events or ()), event]
         if snapshot:
             snapshot.records.append(Kept(event=event))
@@ -38,7 +38,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
         write_atomically(_path(agent.save_response_to_file, response), response.get_content_as_string())
     if state.memory_edits:
         _store_memories(scope)
-    if not (state.spec.borrows_session or state.turned_away):
+    if not (state.spec.borrows_session or state.was_refused):
         # Leave out the messages from history, which the session already holds.
         own = [message for message in response.messages if not message.from_history]
         initial_keys = agent.session_state or ()

@@ -45,7 +45,7 @@ class Scope(Injected):
     """Where the user's coroutines run. Unset: the process's shared loop."""
     in_thread: Callable[[Callable[[], Any]], Future[Any]] = field(default_factory=lambda: in_thread)
     """Starts user code in a thread that may be abandoned. A worker replaces this, to count such threads."""
-    watch: ThreadWrapper = field(default_factory=lambda: operator.call)
+    wrap_thread: ThreadWrapper = field(default_factory=lambda: operator.call)
     """Wraps the work that a coroutine hands to a thread, so that a worker can count those threads too."""
     private_sessions: bool = False
     """True: refuse a session that belongs to another user."""
@@ -76,7 +76,7 @@ class Scope(Injected):
         """Blocks for an awaitable's result. Returns any other value unchanged."""
         if not inspect.isawaitable(value):
             return value
-        future = on_loop(value, self.loop, self.watch)
+        future = on_loop(value, self.loop, self.wrap_thread)
         self.abort.then(future.cancel)
         return future.result()
 

@@ -50,23 +50,23 @@ class Decision:
         kind = RunEvent.run_response_content
         if text:
             self._send(RunResponseEvent(event=kind, created_at=self.now, content=text, content_type="str"))
-        if text and keeps(self.agent, self.state, kind):
+        if text and stores_event(self.agent, self.state, kind):
             for piece in pieces or [text]:
                 self._keep(RunResponseEvent(event=kind, created_at=self.now, content=piece, content_type="str"))
 
     def publish(self, event: RunResponseEvent) -> None:
         """Sends the event to the caller, and also records it if `store_events` asks for that."""
         self._send(event)
-        if keeps(self.agent, self.state, event.event):
+        if stores_event(self.agent, self.state, event.event):
             self._keep(event)
 
     def _send(self, event: RunResponseEvent) -> None:
         parent = self.state.spec.parent
         if parent is None or not (parent.is_reasoner or event.event in _NOT_FROM_MEMBERS):
-            self.events.append(signed(event, self.state))
+            self.events.append(with_run_ids(event, self.state))
 
     def _keep(self, event: RunResponseEvent) -> None:
-        self.records.append(Kept(event=signed(event, self.state)))
+        self.records.append(Kept(event=with_run_ids(event, self.state)))
 
     def close(self, status: RunStatus) -> None:
         """Ends or pauses the run: abandons the pending effects, and issues Persist."""
@@ -84,7 +84,7 @@ class Decision:
         self.effects.clear()
 
 
-def signed(event: RunResponseEvent, state: RunState) -> RunResponseEvent:
+def with_run_ids(event: RunResponseEvent, state: RunState) -> RunResponseEvent:
     """Fills in the ids of the run, its session and its agent, and returns the event."""
     event.run_id, event.session_id = state.spec.run_id, state.spec.session_id
     event.agent_id, event.agent_name = state.agent_id, state.agent_name
@@ -98,7 +98,7 @@ def streams(agent: Definition, state: RunState, kind: RunEvent) -> bool:
     return kind in ALWAYS_STREAMED or (agent.stream_intermediate_steps if asked is None else asked)
 
 
-def keeps(agent: Definition, state: RunState, kind: RunEvent) -> bool:
+def stores_event(agent: Definition, state: RunState, kind: RunEvent) -> bool:
     """Whether `store_events` asks for events of this kind to be stored with the run."""
     if not agent.store_events:
         return False

@@ -18,10 +18,10 @@ class Draft:
         self._committed: list[str] = []
 
     def show(self, text: str) -> None:
-        self.recall(self.length, text)
+        self.note_seen(self.length, text)
         self.length += len(text)
 
-    def recall(self, offset: int, text: str) -> None:
+    def note_seen(self, offset: int, text: str) -> None:
         """Notes text that the reader may have seen at this offset. If the reply differs there, the reader is reset."""
         self._pieces.append((offset, text))
 

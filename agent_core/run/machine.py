@@ -24,9 +24,7 @@ from agent_core.values.effects import CallModel, CallTool, Delegate, Effect, Per
 from agent_core.values.events import RunEvent
 from agent_core.values.failure import Failure
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
-from agent_core.values.messages import Message
 from agent_core.values.records import Asked, Found, Said
-from agent_core.values.request import RunInput, as_content
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
 
@@ -139,7 +137,7 @@ def _prepared(decision: Decision, outcome: o.Prepared) -> None:
         or decision.agent.enable_agentic_memory
         or decision.agent.enable_session_summaries
     ):
-        decision.records.append(Asked(text=_text_of(state.input, decision.now)))
+        decision.records.append(Asked(text=state.input.text))
     decision.records += [Said(message=message) for message in outcome.messages]
     decision.records += [Found(references=found) for found in outcome.references]
     model = answering_model(decision.agent, state)
@@ -150,13 +148,6 @@ def _prepared(decision: Decision, outcome: o.Prepared) -> None:
         reasoning.start(decision, outcome.messages)
     else:
         enter(decision, "answer")
-
-
-def _text_of(given: RunInput, now: int) -> str:
-    """The same as `given.text`, which reads the clock when it builds a message."""
-    if isinstance(given.message, str | list):
-        return Message(role="user", content=as_content(given.message), created_at=now).text
-    return given.text
 
 
 def _persisted(decision: Decision, outcome: o.Persisted) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from agent_core.definition.reasoner import REASONER, is_native
-from agent_core.prompts.reasoning import ANSWER_NOW, REASON_ON
+from agent_core.prompts.reasoning import ANSWER_NOW, REASON_ON, notes_as_messages
 from agent_core.run import children
 from agent_core.run.decision import Decision
 from agent_core.run.phases import enter
@@ -35,7 +35,7 @@ def proceed(decision: Decision) -> None:
     if child.waiting:
         return
     spec = children.child_spec(decision, child, REASONER, is_reasoner=True)
-    notes = _notes(_text(so_far.steps), REASON_ON, decision.now) if so_far.steps else []
+    notes = notes_as_messages(_text(so_far.steps), REASON_ON, decision.now) if so_far.steps else []
     task = RunInput(messages=so_far.question + notes)
     if decision.agent.reasoning_agent is None:
         spec.borrows_session, spec.session_id = True, state.spec.session_id
@@ -63,7 +63,7 @@ def round_done(decision: Decision, outcome: Delegated) -> None:
     if so_far.steps:
         text = (so_far.steps[0].result or "") if is_native(decision.agent) else _text(so_far.steps)
         decision.records.append(Reasoned(steps=so_far.steps, text=text))
-        decision.records += [Said(message=message) for message in _notes(text, ANSWER_NOW, decision.now)]
+        decision.records += [Said(message=message) for message in notes_as_messages(text, ANSWER_NOW, decision.now)]
     decision.emit(RunEvent.reasoning_completed, content=ReasoningSteps(reasoning_steps=so_far.steps))
     decision.state.reasoning = None
     enter(decision, "answer")
@@ -77,14 +77,6 @@ def _steps(outcome: Delegated) -> list[ReasoningStep]:
         return ReasoningSteps.from_dict(outcome.content).reasoning_steps
     thought = re.search(r"<think>(.*?)(</think>|\Z)", outcome.content, re.DOTALL)
     return [ReasoningStep(result=(thought[1] if thought else outcome.content).strip())]
-
-
-def _notes(text: str, request: str, now: int) -> list[Message]:
-    """The reasoning so far, as messages. A user message comes last, or many servers would continue the notes."""
-    return [
-        Message(role="assistant", content=f"My notes so far:\n\n{text}", keep_in_history=False, created_at=now),
-        Message(role="user", content=request, keep_in_history=False, created_at=now),
-    ]
 
 
 def _text(steps: list[ReasoningStep]) -> str:

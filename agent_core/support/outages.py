@@ -23,7 +23,7 @@ class TablesLost(sa.exc.SQLAlchemyError):
     """
 
 
-def is_passing(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether trying again later may help. That includes a deadlock and a full pool."""
     if isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError | TablesLost):
         return not lacks_schema(error)
@@ -41,7 +41,7 @@ def is_read_only(error: BaseException) -> bool:
     return _sqlstate(error) == _READ_ONLY
 
 
-def lost_a_lock(error: BaseException) -> bool:
+def is_lock_conflict(error: BaseException) -> bool:
     return _sqlstate(error) in _LOCK_LOST
 
 

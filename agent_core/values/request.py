@@ -84,7 +84,7 @@ class RunInput(Shape):
         if isinstance(self.message, Message):
             return self.message.text
         if self.message is not None:
-            return Message(role="user", content=as_content(self.message)).text
+            return Message(role="user", content=as_content(self.message), created_at=0).text  # reads no clock
         return "\n".join(message.text for message in self.messages or () if message.role == "user")
 
     @property

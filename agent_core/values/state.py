@@ -175,7 +175,7 @@ class RunState(Shape):
         )
 
     @property
-    def turned_away(self) -> bool:
+    def was_refused(self) -> bool:
         """Whether the run was refused for naming another user's session. It must leave no trace in that session."""
         return self.input is not None and self.error is not None and self.error.code == Conflict.code
 

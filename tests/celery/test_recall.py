@@ -49,7 +49,7 @@ def test_a_stores_error_reaches_the_caller(agent, urls, monkeypatch):
 
 def test_a_worker_without_the_agent_gives_no_answer_and_the_caller_is_told(agent, urls, monkeypatch):
     with embedded(agent, **urls):
-        monkeypatch.setattr(recall, "PATIENCE_SECONDS", 0.3)
+        monkeypatch.setattr(recall, "TIMEOUT_SECONDS", 0.3)
     with (
         embedded(Agent(name="another", model=ScriptedModel()), **urls) as client,
         pytest.raises(Unavailable, match=r"no worker with that agent answered on queue 'agents' within 0\.3 s"),

@@ -120,7 +120,7 @@ def test_the_callers_trace_reaches_the_run(stack, tenant):
 
 
 def test_a_wrong_key_or_url_is_named_without_its_secret(stack, tenant, closed_port, monkeypatch):
-    monkeypatch.setattr(connection, "CALL_PATIENCE", 0.1)
+    monkeypatch.setattr(connection, "CALL_RETRY_SECONDS", 0.1)
     mistakes = [
         (Unauthorized, "key is wrong", {"url": stack.gateway.url, "api_key": "secret"}),
         (Unauthorized, "Send an API key", {"url": stack.gateway.url}),

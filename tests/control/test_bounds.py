@@ -35,14 +35,14 @@ def test_the_clock_runs_from_the_first_claim_and_stops_for_a_pause(stage, afterw
     stage.pass_time(500)
     asking = stage.work_up_to("model")
     stage.pass_time(55)
-    stage.tell(stage.commit(asking, stage.perform(asking)).outbox)
+    stage.publish(stage.commit(asking, stage.perform(asking)).outbox)
     stage.work()
     stage.pass_time(500)
     run.resume([each.model_copy(update={"confirmed": True}) for each in run.result(0).tools])
     adding = stage.work_up_to("tool")
     stage.pass_time(afterwards)
     if committed := stage.commit(adding, stage.perform(adding)):
-        stage.tell(committed.outbox)
+        stage.publish(committed.outbox)
     stage.work()
     assert run.status() is ending
 

@@ -25,7 +25,7 @@ def test_a_team_can_be_cancelled_during_any_of_its_steps_and_its_session_goes_on
         following = stage.submit(leader, "Next", session_id=session_id)
         for _ in range(steps_before):
             claim = stage.claim(stage.messages.pop(0))
-            stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
+            stage.publish(stage.commit(claim, stage.perform(claim)).outbox)
         in_flight = stage.claim(stage.messages.pop(0))
         outcome = stage.perform(in_flight)
 
@@ -59,7 +59,7 @@ def test_cancelling_a_run_that_waits_in_line_leaves_the_order_of_the_others(stag
     second.cancel()
     stage.work()
     assert third.status() is RunStatus.pending
-    stage.tell(stage.commit(held, stage.perform(held)).outbox)
+    stage.publish(stage.commit(held, stage.perform(held)).outbox)
     stage.work()
     assert [request.messages[-1].text for request in agent.model.requests] == ["one", "three"]
     first.cancel()

@@ -11,6 +11,7 @@ from agent_core.testing import ScriptedModel, call
 from agent_workers.ledger.fleet import ListNames, WorkerInfo, join
 from agent_workers.ledger.planning import STARTED
 from agent_workers.ledger.tables import steps
+from agent_workers.transport.celery_formats import list_name
 from tests.control.rig import PATIENCE, Hold, statuses, steps_of
 from tests.proofs.stage import Stage
 from tests.scenarios.scripts import add, make, transfer
@@ -40,7 +41,7 @@ def test_a_queue_whose_workers_are_gone_gives_its_permits_to_one_that_has_some(s
     chat = stage.submit(make(call("add", a=1, b=2), "Done", tools=[ONE_AT_A_TIME]))
     claim = stage.work_up_to("tool")
     assert (claim.step.run_id, statuses(batch, "tool")) == (chat.run_id, ["gated", "gated"])
-    stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
+    stage.publish(stage.commit(claim, stage.perform(claim)).outbox)
     stage.work()
     assert (chat.result(0).content, batch.result(0).content) == ("Done", "Done")
 
@@ -59,10 +60,12 @@ def test_a_gate_serves_higher_priorities_first_and_members_inherit_theirs(stage)
     for _ in waiting:
         claim = stage.work_up_to("tool")
         served.append(waiting[claim.step.root_run_id])
-        stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
+        stage.publish(stage.commit(claim, stage.perform(claim)).outbox)
     assert served == ["high", "normal", "low"]
     lists = ListNames()
-    assert lists.of("agents", claim.step.rank) == lists.of("agents", STARTED), "a permit must not wait behind new runs"
+    assert list_name(lists, "agents", claim.step.rank) == list_name(lists, "agents", STARTED), (
+        "a permit must not wait behind new runs"
+    )
 
 
 def test_a_frozen_worker_that_has_a_gates_lock_keeps_no_other_waiting(postgres_url):
@@ -94,7 +97,7 @@ def test_a_thousand_waiting_steps_hold_no_slot_and_are_never_touched(rig):
         rig.process.sweeper.sweep()
     assert rig.submit(make("Through", name="Other")).result(PATIENCE).content == "Through"
     assert (waiting(), len(before), len(hold.calls)) == (before, 1000, 2)
-    assert rig.process.broker.redis.llen(ListNames().of("agents", STARTED)) == 0
+    assert rig.process.broker.redis.llen(list_name(ListNames(), "agents", STARTED)) == 0
     rig.client.delete_session(run.session_id)
 
 

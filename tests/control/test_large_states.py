@@ -112,7 +112,7 @@ def test_a_run_that_is_stopped_among_many_calls_keeps_them_all(stage, monkeypatc
     run = stage.submit(agent := wide(20), timeout=500)
     for _ in range(5):
         claim = stage.work_up_to("tool")
-        stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
+        stage.publish(stage.commit(claim, stage.perform(claim)).outbox)
     assert formats_of(stage) == [formats.IN_PARTS]
     run.cancel() if ending == "cancel" else stage.pass_time()
     stage.work()
@@ -153,13 +153,13 @@ def test_a_run_stays_whole_while_an_older_worker_is_alive_and_is_made_whole_when
     claim = stage.work_up_to("tool")
     assert formats_of(stage) == [formats.WHOLE]
     stage.shared_format = formats.NEWEST
-    stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
+    stage.publish(stage.commit(claim, stage.perform(claim)).outbox)
     assert formats_of(stage) == [formats.IN_PARTS]
 
     claim = stage.work_up_to("tool")
     states.make_whole(stage.ledger)
     assert (formats_of(stage), stage.rows(sa.select(state_parts))) == ([formats.WHOLE], [])
-    stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
+    stage.publish(stage.commit(claim, stage.perform(claim)).outbox)
     stage.work()
     assert run.result(0).tools[-1].result == "1000000 1"
 
@@ -181,7 +181,7 @@ def claim_as_the_first_release(stage, step_id):
 def test_the_database_refuses_a_worker_of_the_first_release_a_run_in_parts(stage):
     run = stage.submit(make("Done", session_state={"book": MEGABYTE}))
     claim = claim_as_the_first_release(stage, stage.messages.pop())
-    stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
+    stage.publish(stage.commit(claim, stage.perform(claim)).outbox)
     assert claim_as_the_first_release(stage, stage.messages.pop()) is None
     waiting = run.steps()[-1]
     assert (waiting.status, waiting.attempt, "0.1.0" in waiting.reason) == ("delayed", 0, True)
@@ -198,7 +198,7 @@ def test_a_worker_of_the_first_release_loses_its_step_when_the_run_leaves_its_fo
     growing = stage.work_up_to("tool")
     adding = claim_as_the_first_release(stage, stage.messages.pop())
     added = stage.perform(adding)
-    stage.tell(stage.commit(growing, stage.perform(growing)).outbox)
+    stage.publish(stage.commit(growing, stage.perform(growing)).outbox)
     assert stage.commit(adding, added) is None
     stage.work()
     assert [each.result for each in run.result(0).tools] == ["None", "3"]

@@ -42,8 +42,8 @@ def prune(stage):
 def stage(stage, redis_url):
     """With a Redis, which deleting needs."""
     backend = stage.client._backend
-    tell, backend.broker = backend.broker.commands, type(backend.broker)(redis_url, 60)
-    backend.broker.commands = tell
+    publish, backend.broker = backend.broker.commands, type(backend.broker)(redis_url, 60)
+    backend.broker.commands = publish
     return stage
 
 

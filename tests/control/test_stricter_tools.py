@@ -25,7 +25,7 @@ def test_a_waiting_step_pauses_for_the_approval_that_its_tool_now_needs(stage, w
     outcome = stage.perform(claim)
     pay.requires_confirmation = True
     if waits == "at a gate":
-        stage.tell(stage.commit(claim, outcome).outbox)
+        stage.publish(stage.commit(claim, outcome).outbox)
     else:
         stage.pass_time()
         stage.work()
@@ -48,7 +48,7 @@ def test_an_interrupted_call_is_not_repeated_once_its_tool_is_at_most_once(stage
     claim = stage.work_up_to("tool")
     if begun == "after it":
         pay.at_most_once = True
-        stage.tell(stage.commit(claim, stage.perform(claim)).outbox)
+        stage.publish(stage.commit(claim, stage.perform(claim)).outbox)
         claim = stage.work_up_to("tool")
         assert (claim.step.at_most_once, paid) == (True, [])
     stage.perform(claim)

@@ -70,7 +70,7 @@ def test_an_interrupted_call_is_repeated_unless_it_is_at_most_once(stage, ending
     outcome = stage.perform(claim)
     if ending == "drained":
         claims.release_steps(stage.ledger, [claim.step], outbox := Outbox())
-        stage.tell(outbox)
+        stage.publish(outbox)
     else:
         stage.pass_time()
     assert stage.commit(claim, outcome) is None
@@ -98,7 +98,7 @@ def test_drains_are_not_held_against_a_step(stage):
     run = stage.submit(make(call("add", a=1, b=2), "Three", tools=[add]))
     for _ in range(claims.MOST_LOST_WORKERS + 1):
         claims.release_steps(stage.ledger, [stage.work_up_to("tool").step], outbox := Outbox())
-        stage.tell(outbox)
+        stage.publish(outbox)
     stage.work()
     assert run.result(0).content == "Three"
 

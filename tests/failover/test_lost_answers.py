@@ -68,7 +68,7 @@ class Scene(ExitStack):
 
 @pytest.fixture
 def scene(primary, redis_url, monkeypatch):
-    monkeypatch.setattr(reader, "_MOST_PATIENCE", 1)
+    monkeypatch.setattr(reader, "_MAX_POLL_SECONDS", 1)
     with Scene(primary, redis_url) as scene:
         yield scene
 

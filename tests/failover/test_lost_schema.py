@@ -82,7 +82,7 @@ def test_an_earlier_schema_is_noticed_even_if_no_statement_fails(postgres_url, m
         latest = ledger.revision()
         empty(postgres_url)
         make_first_schema(ledger)
-        monkeypatch.setattr(database, "_TRUST_SECONDS", 0)
+        monkeypatch.setattr(database, "_SCHEMA_CHECK_SECONDS", 0)
         ledger.fetch("SELECT 1", {})
         assert ledger.revision() == latest != "0001"
 

@@ -20,7 +20,7 @@ from agent_workers.ledger.rows import Outbox, Step
 from agent_workers.ledger.states import StoredState
 from tests.support.services import free_port
 
-HOLDER = claims.LeaseOwner("staged", lease_seconds=1000)
+LEASE_OWNER = claims.LeaseOwner("staged", lease_seconds=1000)
 
 
 class Stage:
@@ -30,7 +30,7 @@ class Stage:
         self.agents = {}
         self.client = Client(settings=self.settings)
         self.ledger = self.client._backend.ledger
-        self.client._backend.broker.commands = self.tell  # `tell` returns no commands, so nothing goes to Redis
+        self.client._backend.broker.commands = self.publish  # `publish` returns no commands, so nothing goes to Redis
         self.shared_format = formats.NEWEST
         self.messages = []
         """The ids of the steps that were sent, oldest first."""
@@ -53,13 +53,13 @@ class Stage:
         self.agents[agent.name] = agent
         return self.client.submit(agent.name, message, **options)
 
-    def tell(self, outbox, task_id=None):
+    def publish(self, outbox, task_id=None):
         for key in outbox.gates:
             gates.admit(self.ledger, key, lambda gate: (sys.maxsize, sys.maxsize), outbox)
         self.messages += [step.id for step in outbox.steps]
 
     def claim(self, step_id):
-        return claims.claim(self.ledger, claims.ClaimRequest(step_id, may_be_suspect=True), HOLDER)
+        return claims.claim(self.ledger, claims.ClaimRequest(step_id, may_be_suspect=True), LEASE_OWNER)
 
     def perform(self, claim):
         if claim.step.payload is not None:
@@ -76,13 +76,13 @@ class Stage:
         )
         return perform(state.pending[claim.step.effect], scope)
 
-    def commit(self, claim, outcome, *, goes_on=False):
+    def commit(self, claim, outcome, *, claims_successor=False):
         by = Committer(
             agent=self._agent_of(claim.run),
             limits=self.settings,
-            lease_owner=HOLDER,
+            lease_owner=LEASE_OWNER,
             member_queue=lambda member: "agents",
-            goes_on=lambda done, successor: goes_on,
+            claims_successor=lambda done, successor: claims_successor,
             shared_format=self.shared_format,
         )
         return commit(self.ledger, claim, outcome, by)
@@ -91,21 +91,21 @@ class Stage:
         """Acts as one worker with one slot, until no message is left."""
         while self.messages:
             if claim := self.claim(self.messages.pop(0)):
-                self.tell(self.commit(claim, self.perform(claim)).outbox)
+                self.publish(self.commit(claim, self.perform(claim)).outbox)
 
     def work_up_to(self, kind):
         """Works until a step of that kind is claimed, and returns the claim without performing the step."""
         while not (claim := self.claim(self.messages.pop(0))) or claim.step.kind != kind:
             if claim:
-                self.tell(self.commit(claim, self.perform(claim)).outbox)
+                self.publish(self.commit(claim, self.perform(claim)).outbox)
         return claim
 
-    def pass_time(self, seconds=2 * HOLDER.lease_seconds):
+    def pass_time(self, seconds=2 * LEASE_OWNER.lease_seconds):
         """Simulates time passing by moving the ledger's times back, then sweeps. By default every lease runs out."""
         with self.ledger.connect() as connection:
             for column in (tables.steps.c.due, tables.runs.c.deadline):
                 connection.execute(column.table.update().where(column.is_not(None)).values({column: column - seconds}))
-        found, outbox = sweeps.look(self.ledger), Outbox()
+        found, outbox = sweeps.find_work(self.ledger), Outbox()
         for backlog in sweeps.backlogs(self.ledger) if found.ready else ():
             sweeps.resend(self.ledger, backlog, backlog.now, outbox)
         duties = {
@@ -116,7 +116,7 @@ class Stage:
         for duty in filter(duties.get, duties):
             duty(self.ledger, outbox)
         outbox.gates.update(gates.crowded(self.ledger) if found.gated else ())
-        self.tell(outbox)
+        self.publish(outbox)
 
     def rows(self, query):
         with self.ledger.connect() as connection:

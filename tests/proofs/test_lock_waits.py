@@ -10,7 +10,7 @@ from agent_core.testing import call
 from agent_workers.ledger import shortcuts
 from agent_workers.ledger.tables import NOW, runs
 from agent_workers.ledger.tree import Tree
-from tests.proofs.stage import HOLDER, Stage
+from tests.proofs.stage import LEASE_OWNER, Stage
 from tests.scenarios.scripts import add, make
 from tests.support.waiting import wait_until
 
@@ -38,11 +38,11 @@ def test_the_next_steps_lease_counts_from_the_end_of_the_wait(stage, monkeypatch
     if not in_one_statement:
         monkeypatch.setattr(shortcuts, "commit", lambda *_: None)
     with ThreadPoolExecutor() as pool, runs_locked(stage):
-        committing = pool.submit(stage.commit, claim, stage.perform(claim), goes_on=True)
+        committing = pool.submit(stage.commit, claim, stage.perform(claim), claims_successor=True)
         wait_until(lambda: stage.rows(WAITERS))
         [(still_waiting_at,)] = stage.rows(sa.select(NOW))
     [stored] = stage.open_steps()
-    assert stored.due == committing.result().next.step.due > still_waiting_at + HOLDER.lease_seconds
+    assert stored.due == committing.result().next.step.due > still_waiting_at + LEASE_OWNER.lease_seconds
 
 
 def test_a_process_queues_for_a_runs_lock_only_once_since_each_place_would_be_frozen_with_it(stage, monkeypatch):

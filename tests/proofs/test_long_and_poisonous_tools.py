@@ -11,7 +11,7 @@ from agent_workers.ledger.rows import Outbox
 from agent_workers.ledger.tables import NOW, steps
 from agent_workers.testing import embedded
 from tests.control.rig import PATIENCE, Hold, steps_of
-from tests.proofs.stage import HOLDER, Stage
+from tests.proofs.stage import LEASE_OWNER, Stage
 from tests.scenarios.scripts import make
 from tests.support.waiting import wait_until
 
@@ -81,7 +81,7 @@ def test_a_suspect_that_must_wait_is_never_claimed_so_no_death_counts_against_it
         [step_id] = stage.messages
         with stage.ledger.connect() as connection:
             connection.execute(steps.update().values(lost=2))
-            assert claims.claim(stage.ledger, claims.ClaimRequest(step_id), HOLDER) is None
+            assert claims.claim(stage.ledger, claims.ClaimRequest(step_id), LEASE_OWNER) is None
             claims.postpone(stage.ledger, step_id, delay=0)
             assert connection.execute(sa.select(steps.c.status, steps.c.attempt)).one() == ("delayed", 0)
         sweeps.wake_due(stage.ledger, Outbox())

@@ -113,7 +113,7 @@ class Promises(RuleBasedStateMachine):
 
     def commit(self):
         then = self.chance.choice(["publish"] * 5 + ["crash", "commit again"])
-        self.commit_and(then, *self.take_one_of(self.in_flight), goes_on=self.chance.random() < 0.3)
+        self.commit_and(then, *self.take_one_of(self.in_flight), claims_successor=self.chance.random() < 0.3)
 
     def work_undisturbed(self, steps=None):
         for _ in range(steps or self.chance.randint(1, 6)):
@@ -148,8 +148,8 @@ class Promises(RuleBasedStateMachine):
             self.in_flight.append((claim, outcome, self.latest))
         return claim
 
-    def commit_and(self, then, claim, outcome, execution, *, goes_on=False):
-        if (committed := self.stage.commit(claim, outcome, goes_on=goes_on)) is None:
+    def commit_and(self, then, claim, outcome, execution, *, claims_successor=False):
+        if (committed := self.stage.commit(claim, outcome, claims_successor=claims_successor)) is None:
             return
         assert claim.step.token not in self.revoked, "a worker that had lost its lease committed"
         if execution and committed.status == "completed":
@@ -157,7 +157,7 @@ class Promises(RuleBasedStateMachine):
         if then == "commit again":  # the first answer was lost with the connection
             assert self.stage.commit(claim, outcome) is None, "one claim was committed twice"
         elif then == "publish":
-            self.stage.tell(committed.outbox)
+            self.stage.publish(committed.outbox)
             self.take_up(committed.next)
 
     # The promises

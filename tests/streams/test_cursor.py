@@ -96,7 +96,7 @@ def test_text_of_a_claim_that_was_lost_and_made_again_under_the_same_numbers_is_
     events = cursor.take_entry(entries[0]) + cursor.take_live(lost, b"1-0")
     if leaves:
         cursor = Cursor(events[-1].id)
-        cursor.recall([lost])
+        cursor.restore_draft([lost])
         cursor.take_entry(entries[0])
     events += cursor.take_live(redone, b"2-0")
     assert shown(events) == "New an" or not began

@@ -56,7 +56,7 @@ class Celery:
         self._handles = {}
         self.queues = set()
         # A reader that tires of a quiet stream turns to the ledger, which has no drafts and no progress.
-        self._stack.enter_context(pytest.MonkeyPatch.context()).setattr(reader, "_FIRST_PATIENCE", 10)
+        self._stack.enter_context(pytest.MonkeyPatch.context()).setattr(reader, "_FIRST_POLL_SECONDS", 10)
         task_prerun.connect(self._note_queue)
 
     def __call__(self, agent, message="Hi", **options):

@@ -42,14 +42,14 @@ class Registry:
 
     def check_models(self) -> None:
         """Raises a `SetupError` that names the agent, if a model lacks its API key."""
-        for agent in self.everyone():
+        for agent in self.all_agents():
             for model in models_of(agent):
                 try:
                     model.check()
                 except Exception as error:
                     raise SetupError(f"Agent {agent.name!r}: {error}") from None
 
-    def everyone(self) -> list[Definition]:
+    def all_agents(self) -> list[Definition]:
         """All agents, including their members and reasoning agents."""
         found: list[Definition] = list(self.agents.values())
         for agent in found:
@@ -66,7 +66,7 @@ class Registry:
 
     @property
     def all_queues(self) -> list[str]:
-        return sorted({DEFAULT_QUEUE, *(queue for agent in self.everyone() for queue in _queues(agent))})
+        return sorted({DEFAULT_QUEUE, *(queue for agent in self.all_agents() for queue in _queues(agent))})
 
 
 def check_named(modules: list[str]) -> None:

@@ -12,7 +12,7 @@ from agent_core.values.failure import Failure
 from agent_core.values.shape import Shape
 
 
-class Asked(Shape):
+class RequestSummary(Shape):
     """The part of a request that is kept as it was given."""
 
     message: Any = None
@@ -26,7 +26,7 @@ class Asked(Shape):
         return Message.model_validate(value, context=info.context) if has_media else value
 
 
-class RunInfo(Asked):
+class RunInfo(RequestSummary):
     run_id: str
     agent: str
     session_id: str

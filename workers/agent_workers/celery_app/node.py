@@ -102,7 +102,7 @@ class Node:
         """Checks everything that the worker needs, and registers its agents in the ledger. Call it before any fork."""
         self.hostname, self.queues = hostname, queues
         self.registry.check_models()
-        if any(isinstance(model, HostedModel) for agent in self.registry.everyone() for model in models_of(agent)):
+        if any(isinstance(model, HostedModel) for agent in self.registry.all_agents() for model in models_of(agent)):
             # This import takes a second, and would otherwise block the shared event loop.
             import_module("agent_core.models.exchange")
         for tenant in self.settings.webhook_secrets:

@@ -18,7 +18,7 @@ from agent_workers.ledger import notifications, reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import ResultStore
 from agent_workers.ledger.leftovers import Task
-from agent_workers.ledger.rows import Mark, Outbox
+from agent_workers.ledger.rows import EntryId, Outbox
 from agent_workers.transport.results import deleted
 from agent_workers.views import RunResult
 from agent_workers.worker.notifications import Notification
@@ -59,7 +59,7 @@ class Replies:
         ending, result = None, None
         if retry(notifications.begin_reply, ledger, run, tasks):
             time_of_ending = notification.about.get("time") or notifications.time_of(ledger, run, entry)
-            ending, result = Mark(entry, time_of_ending), reads.result(ledger, run)
+            ending, result = EntryId(entry, time_of_ending), reads.result(ledger, run)
         for task_id, task in tasks.items():
             try:
                 _finish(self, Context(requests[task_id]), result)

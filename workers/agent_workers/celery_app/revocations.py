@@ -60,7 +60,7 @@ class Revocations:
         for root in of_steps | notifications.runs_started_by(self._ledger, task_ids):
             control.cancel(self._ledger, root, "One of the run's tasks was revoked.", outbox)
         with closing(self._new_broker()) as broker:
-            broker.tell(outbox)
+            broker.publish(outbox)
 
 
 def listen() -> None:

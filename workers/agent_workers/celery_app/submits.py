@@ -34,7 +34,7 @@ def submit(process: Process, task: Context, args: list[Any], options: dict[str, 
         checked = backend.check(agent, request, run_id=task.id)
         limits = backend.shared.profile(agent).limits or process.settings
         limits.check_total("What follows the task in its chain, chord and callbacks", len(packed))
-        checked.errands[REPLY] = {task.id: packed}
+        checked.notifications[REPLY] = {task.id: packed}
         run_id = backend.accept([checked], parent_task=task.id)[0].run_id
         if run_id != task.id:  # its idempotency key led to an earlier run
             notifications.await_reply(process.ledger, tenant, run_id, task.id, packed, outbox := Outbox())

@@ -19,7 +19,7 @@ from agent_workers.client.request import JSON_OPTIONS, RunRequest
 from agent_workers.ledger.fleet import Profile
 from agent_workers.ledger.submit import Submission
 from agent_workers.settings import Settings
-from agent_workers.views import Asked
+from agent_workers.views import RequestSummary
 from agent_workers.webhooks import WEBHOOK, WebhookPolicy
 
 _STAMP = {"created_at"}
@@ -58,11 +58,11 @@ def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings
         agent=profile.name,
         queue=profile.queue,
         state=RunState.begin(spec, given),
-        shown=Asked(message=clean(message), metadata=extras["metadata"] or {}, tags=tags),
+        shown=RequestSummary(message=clean(message), metadata=extras["metadata"] or {}, tags=tags),
         priority=request.priority,
         on_busy=request.on_busy,
         tags=tags,
-        errands={WEBHOOK: request.webhook} if request.webhook else {},
+        notifications={WEBHOOK: request.webhook} if request.webhook else {},
         idempotency_key=request.idempotency_key,
         fingerprint=_fingerprint(profile.name, request) if request.idempotency_key or run_id else None,
     )

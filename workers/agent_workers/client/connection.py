@@ -21,9 +21,9 @@ from agent_workers.client.wire import END_OF_STREAM, Problem
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.event_kinds import is_known
 
-CALL_PATIENCE: float = 5
+CALL_RETRY_SECONDS: float = 5
 """How many seconds a failing request is retried for."""
-WAIT_PATIENCE: float = 60
+WAIT_RETRY_SECONDS: float = 60
 """The same for waits and streams. It is longer since a run outlives a gateway's restart, and so should its reader."""
 
 _TIMEOUT = httpx.Timeout(60, connect=5)  # the gateway sends a heartbeat every 15 s, so this is four missed ones
@@ -54,10 +54,10 @@ class Connection:
         finalize(self, _close_this_process_pool, self._pools)
 
     def call(
-        self, method: str, path: str, *, patience: float | None = None, repeatable: bool = True, **options: Any
+        self, method: str, path: str, *, retry_seconds: float | None = None, repeatable: bool = True, **options: Any
     ) -> Any:
         """Gives the response's JSON. A request that isn't `repeatable` is retried only if it never connected."""
-        outage = _Outage(self._address, patience)
+        outage = _Outage(self._address, retry_seconds)
         headers = {"Content-Type": "application/json", **monitoring.current_context()}
         while True:
             try:
@@ -65,8 +65,8 @@ class Connection:
             except (httpx.TransportError, Unavailable) as error:
                 time.sleep(outage.next_delay(error, give_up=not (repeatable or isinstance(error, _NEVER_SENT))))
 
-    async def aget(self, path: str, *, patience: float, **options: Any) -> Any:
-        outage = _Outage(self._address, patience)
+    async def aget(self, path: str, *, retry_seconds: float, **options: Any) -> Any:
+        outage = _Outage(self._address, retry_seconds)
         async with httpx.AsyncClient(**self._options) as client:  # not kept: a client is tied to one event loop
             while True:
                 try:
@@ -75,7 +75,7 @@ class Connection:
                     await asyncio.sleep(outage.next_delay(error))
 
     def events(self, path: str, after: str | None) -> Generator[RunResponseEvent]:
-        reader = _Reader(after, _Outage(self._address, WAIT_PATIENCE))
+        reader = _Reader(after, _Outage(self._address, WAIT_RETRY_SECONDS))
         while not reader.done:
             try:
                 with self._pool().stream("GET", path, params=reader.params, headers=_ALL_KINDS) as response:
@@ -89,7 +89,7 @@ class Connection:
                 time.sleep(reader.outage.next_delay(error))
 
     async def aevents(self, path: str, after: str | None) -> AsyncGenerator[RunResponseEvent]:
-        reader = _Reader(after, _Outage(self._address, WAIT_PATIENCE))
+        reader = _Reader(after, _Outage(self._address, WAIT_RETRY_SECONDS))
         async with httpx.AsyncClient(**self._options) as client:
             while not reader.done:
                 try:
@@ -132,10 +132,10 @@ class Connection:
 
 
 class _Outage:
-    """Paces the retries of a request, and gives up once they have failed for `patience` seconds in a row."""
+    """Paces the retries of a request, and gives up once they have failed for `retry_seconds` seconds in a row."""
 
-    def __init__(self, address: str, patience: float | None) -> None:
-        self._address, self._patience = address, CALL_PATIENCE if patience is None else patience
+    def __init__(self, address: str, retry_seconds: float | None) -> None:
+        self._address, self._retry_seconds = address, CALL_RETRY_SECONDS if retry_seconds is None else retry_seconds
         self._since: float | None = None
 
     def end(self) -> None:
@@ -145,10 +145,10 @@ class _Outage:
         """The seconds to wait before the next try. Raises `Unavailable` if there is to be none."""
         self._since = self._since or time.monotonic()
         lasted = time.monotonic() - self._since
-        if give_up or lasted >= self._patience:
+        if give_up or lasted >= self._retry_seconds:
             cause = str(error) or type(error).__name__
             raise Unavailable(f"The gateway at {self._address} can't be used: {cause}") from error
-        return min(0.1 + lasted, 2, self._patience - lasted) * random.uniform(0.5, 1)
+        return min(0.1 + lasted, 2, self._retry_seconds - lasted) * random.uniform(0.5, 1)
 
 
 class _Reader:

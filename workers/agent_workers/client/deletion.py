@@ -49,7 +49,7 @@ class Deletion:
     def _from_database(self, session_id: str) -> None:
         ledger, tenant = self._ledger, self._tenant
         for run in erase.unfinished_in(ledger, tenant, session_id):
-            erase.doom(ledger, run)
+            erase.mark_for_deletion(ledger, run)
             self._cancel(run.run_id)
         deadline = time.monotonic() + _LAST_WRITE_SECONDS  # a cancelled run's last write could recreate the session
         while erase.is_being_written(ledger, tenant, session_id) and time.monotonic() < deadline:
@@ -60,7 +60,7 @@ class Deletion:
 
     def _from_redis(self, session_id: str) -> None:
         self._drop_answers("summary", session_id)
-        doomed = leftovers.doomed_in(self._ledger, self._tenant, session_id)
+        doomed = leftovers.marked_in(self._ledger, self._tenant, session_id)
         tasks = defaultdict[tuple[ResultStore, str], dict[str, Task]](dict)
         with self._broker.redis.pipeline(transaction=False) as streams:
             for left in doomed:

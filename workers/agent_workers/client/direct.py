@@ -105,7 +105,7 @@ class DirectBackend(Backend):
     def accept(self, checked: list[Submission], *, parent_task: str | None = None) -> list[RunInfo]:
         self.broker.check_once()
         run_ids = submit(self.ledger, checked, outbox := Outbox())
-        self.broker.tell(outbox, parent_task)
+        self.broker.publish(outbox, parent_task)
         # A request with a fingerprint may have matched an earlier run, whose status only the ledger knows.
         return [
             self.info(run_id) if each.fingerprint else _pending(each)
@@ -216,7 +216,7 @@ class DirectBackend(Backend):
         """Deletes the runs that ended over `older_than` seconds ago, and gives their number."""
         count = 0
         for run in erase.prune(self.ledger, older_than, None if all_tenants else self.tenant):
-            self.broker.forget([run])
+            self.broker.delete_streams([run])
             count += 1
         return count
 
@@ -241,7 +241,7 @@ class DirectBackend(Backend):
         transition(run, outbox := Outbox())
         if profile := self.agents().get(run.agent):
             self.broker.lists = profile.lists
-        self.broker.tell(outbox)
+        self.broker.publish(outbox)
 
 
 def _valid_id(run_id: str) -> str:

@@ -19,7 +19,7 @@ from agent_core.values.limits import DEFAULT_LIMITS
 from agent_core.values.shape import clean, require_json
 from agent_core.values.state import ModelUsage
 from agent_workers.client.backend import Answers, Backend
-from agent_workers.client.connection import WAIT_PATIENCE, Connection, NotFound
+from agent_workers.client.connection import WAIT_RETRY_SECONDS, Connection, NotFound
 from agent_workers.client.request import JSON_OPTIONS, RunRequest, is_name
 from agent_workers.client.wire import RunReport
 from agent_workers.ledger.fleet import Profile
@@ -58,7 +58,7 @@ class HttpBackend(Backend):
         return [RunInfo.from_dict(item) for item in found["items"]]
 
     def settled(self, run_ids: list[str]) -> list[str]:
-        return list(self._post("runs/settled", {"run_ids": run_ids}, patience=WAIT_PATIENCE)["run_ids"])
+        return list(self._post("runs/settled", {"run_ids": run_ids}, retry_seconds=WAIT_RETRY_SECONDS)["run_ids"])
 
     def wait(self, run_id: str, timeout: float | None) -> RunResult:
         for poll in _polls(timeout):
@@ -178,7 +178,7 @@ def _polls(timeout: float | None) -> Iterator[dict[str, Any]]:
     deadline = float("inf") if timeout is None else time.monotonic() + timeout
     while True:
         left = max(0.0, deadline - time.monotonic())
-        yield {"params": {"wait": min(left, _POLL_SECONDS)}, "patience": min(max(left, 1), WAIT_PATIENCE)}
+        yield {"params": {"wait": min(left, _POLL_SECONDS)}, "retry_seconds": min(max(left, 1), WAIT_RETRY_SECONDS)}
         if time.monotonic() >= deadline:
             return
 

@@ -19,10 +19,11 @@ from agent_core.values.shape import Shape
 from agent_workers.errors import Unavailable
 from agent_workers.ledger.leftovers import Task
 from agent_workers.ledger.planning import HIGH
-from agent_workers.transport.broker import Broker, task_message
+from agent_workers.transport.broker import Broker
+from agent_workers.transport.celery_formats import list_name, task_message
 
 RECALL_TASK = "agent_workers.recall"
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
 class Lookup(Shape):
@@ -54,7 +55,7 @@ def answers_key(tenant: str, about: str, subject: str | None) -> str:
 
 
 def ask(broker: Broker, queue: str, lookup: Lookup) -> LookupResult:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     try:
         while result := _ask_once(broker, queue, lookup, deadline):
             if result.failure:
@@ -63,7 +64,7 @@ def ask(broker: Broker, queue: str, lookup: Lookup) -> LookupResult:
                 return result
     except redis.RedisError as error:
         raise Unavailable(f"Redis at {broker.address} can't be used: {error}") from error
-    waited = f"on queue {queue!r} within {PATIENCE_SECONDS:g} s"
+    waited = f"on queue {queue!r} within {TIMEOUT_SECONDS:g} s"
     if lookup.about == "erasing":
         raise Unavailable(f"Only workers can reach the Celery app's result backend, and none answered {waited}.")
     raise Unavailable(
@@ -76,11 +77,11 @@ def _ask_once(broker: Broker, queue: str, lookup: Lookup, deadline: float) -> Lo
     """Polls for the result, since a blocking read would hold one of the few connections that submits need."""
     shown = {"shadow": f"{lookup.agent}.recall", "kwargsrepr": "{}"}
     message = task_message(RECALL_TASK, new_id(), [lookup.to_dict()], queue, HIGH, **shown)
-    broker.redis.lpush(list_name := broker.lists.of(queue, HIGH), message)
+    broker.redis.lpush(key := list_name(broker.lists, queue, HIGH), message)
     pause = 0.005
     while time.monotonic() < deadline:
         time.sleep(pause := min(pause * 1.5, 0.1))
         if text := broker.redis.getdel(lookup.answer_key):
             return LookupResult.model_validate_json(text)
-    broker.redis.lrem(list_name, 1, message)
+    broker.redis.lrem(key, 1, message)
     return None

@@ -14,7 +14,7 @@ from agent_core.values.options import LONGEST_NAME, NAME_PATTERN, Json, Name, Ru
 from agent_core.values.outcomes import Resume
 from agent_core.values.request import RunInput, parse_input
 from agent_core.values.shape import Shape, clean, explain
-from agent_workers.views import Asked
+from agent_workers.views import RequestSummary
 
 
 class WorkerOptions(RunOptions, total=False):
@@ -87,7 +87,7 @@ class RunRequest(_Options):
         """Rebuilds a `Message` that has travelled as JSON."""
         if not isinstance(value, str | list | dict | BaseModel | None):
             raise ValueError(f"must be text, a list of parts, a dict or a Message, not {type(value).__name__}")
-        return Asked(message=value).message if isinstance(value, dict) else value
+        return RequestSummary(message=value).message if isinstance(value, dict) else value
 
     @classmethod
     def of(cls, message: Any, options: Mapping[str, Any]) -> Self:

@@ -19,7 +19,7 @@ from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit_plan import CommitPlan, Committer
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import first_step
-from agent_workers.ledger.rows import Mark, Outbox, Run, Step, StepStatus
+from agent_workers.ledger.rows import EntryId, Outbox, Run, Step, StepStatus
 from agent_workers.ledger.statements import FINISH_STEP, journal_row
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import runs, steps
@@ -30,7 +30,7 @@ from agent_workers.ledger.tree import Tree, announce, entry_of, insert_run
 class Committed:
     decision: Decision
     status: StepStatus
-    mark: Mark
+    entry_id: EntryId
     outbox: Outbox = field(default_factory=Outbox)
     next: Claim | None = None
 
@@ -74,7 +74,7 @@ def _commit_by_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Comm
     )
     announce(outbox, *plan.successors)
     next_claim = Claim(plan.claimed, run, number, now, stored) if plan.claimed else None
-    return Committed(decision, plan.status, Mark(number, now), outbox, next_claim)
+    return Committed(decision, plan.status, EntryId(number, now), outbox, next_claim)
 
 
 def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
@@ -114,7 +114,7 @@ def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committ
         outbox.gates |= {step.gate_key} if step.gate_key else set()
         whole = StoredState(decision.state) if run.format == formats.WHOLE else None
         next_claim = Claim(plan.claimed, run, tree.root.entries, tree.now, whole) if plan.claimed else None
-        return Committed(decision, plan.status, Mark(entry, tree.now), outbox, next_claim)
+        return Committed(decision, plan.status, EntryId(entry, tree.now), outbox, next_claim)
 
 
 def _plan(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by: Committer) -> CommitPlan:

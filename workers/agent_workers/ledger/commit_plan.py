@@ -30,7 +30,7 @@ class Committer:
     limits: Limits
     lease_owner: LeaseOwner
     member_queue: Callable[[str], str]
-    goes_on: Callable[[Step, Step], bool]
+    claims_successor: Callable[[Step, Step], bool]
     """Given a finished step and its only successor, whether the worker wants the successor claimed for it at once."""
     shared_format: int = formats.NEWEST
     """The newest format that every live worker reads."""
@@ -78,7 +78,7 @@ class CommitPlan:
             self.columns["entries"] = run.entries + 1
         if self.closes:
             self.columns |= {"closing_entry": run.entries + 1, "place": None}
-        if state.turned_away:
+        if state.was_refused:
             self.columns["owner"] = None
         if run.deadline is not None and state.status is not RunStatus.running:
             self.columns |= {"deadline": None, "seconds_left": run.deadline - now}
@@ -92,7 +92,7 @@ class CommitPlan:
     def _claim_successor(self, step: Step, by: Committer, now: float) -> Step | None:
         """Marks a lone ready successor as claimed by this worker, if the worker wants it, and returns it."""
         match self.successors:
-            case [lone] if lone.status == StepStatus.ready and by.goes_on(step, lone):
+            case [lone] if lone.status == StepStatus.ready and by.claims_successor(step, lone):
                 lone.status, lone.attempt, lone.token = StepStatus.running.value, 1, formats.new_token()
                 lone.worker, lone.started_at, lone.due = by.lease_owner.name, now, now + by.lease_owner.lease_seconds
                 return lone

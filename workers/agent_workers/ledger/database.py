@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from agent_core.memory.sql import SqlMemoryDb
 from agent_core.storage.sql import SqlStorage
 from agent_core.support.engine import lock_name, new_engine, parse_url, writing
-from agent_core.support.outages import driver_error, is_passing, lacks_schema, lost_a_lock
+from agent_core.support.outages import driver_error, is_lock_conflict, is_transient, lacks_schema
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.ledger.fence import FencedDatabase
 from agent_workers.ledger.media import LedgerSessions
@@ -27,7 +27,7 @@ Query = AnySelect | sa.Update
 
 VERSION_TABLE = "aw_version"
 _MIGRATIONS = Path(__file__).with_name("migrations")
-_TRUST_SECONDS = 10
+_SCHEMA_CHECK_SECONDS = 10
 """How long to go without checking the schema again. A pooler can hide a failover or a restore from us."""
 _UPGRADE_SECONDS, _UPGRADE_PAUSE = 30, 0.5
 
@@ -125,7 +125,7 @@ class Ledger:
             yield
         except (sa.exc.SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             from_the_driver = isinstance(error, self.engine.dialect.loaded_dbapi.OperationalError)
-            if not (from_the_driver or is_passing(error) or lacks_schema(error)):
+            if not (from_the_driver or is_transient(error) or lacks_schema(error)):
                 raise
             self._migrated_at = float("-inf")  # the database may come back with an older schema
             cause = str(driver_error(error)).strip().partition("\n")[0]
@@ -133,7 +133,7 @@ class Ledger:
 
     def migrate(self) -> None:
         """Brings the schema up to date, safely even if many processes start at once. A later schema is left alone."""
-        if time.monotonic() - self._migrated_at < _TRUST_SECONDS:
+        if time.monotonic() - self._migrated_at < _SCHEMA_CHECK_SECONDS:
             return
         # Check outside the lock first. Otherwise, in an outage, each thread would wait for the others' timeouts.
         if self.is_behind():
@@ -173,7 +173,7 @@ class Ledger:
             try:
                 return self._try_to_upgrade()
             except sa.exc.DBAPIError as error:
-                if not lost_a_lock(error):
+                if not is_lock_conflict(error):
                     raise
                 if time.monotonic() > deadline:
                     raise Unavailable(
@@ -212,4 +212,4 @@ def _one_by_one(cursor: Any, statement: str, rows: list[Any], _: object) -> bool
 
 def is_outage(error: BaseException) -> bool:
     """Whether trying again later may help. The error may come from the ledger or from an agent's own store."""
-    return isinstance(error, Unavailable) or is_passing(error)
+    return isinstance(error, Unavailable) or is_transient(error)

@@ -50,7 +50,7 @@ def unfinished_in(ledger: Ledger, tenant: str, session_id: str) -> list[Run]:
         return [read_run(row) for row in connection.execute(query)]
 
 
-def doom(ledger: Ledger, run: Run) -> None:
+def mark_for_deletion(ledger: Ledger, run: Run) -> None:
     """Marks the run as being deleted. A Celery task that waits for it then fails, and passes on none of its data."""
     if notifications.waiting_tasks(run):
         with ledger.transaction() as connection:
@@ -80,7 +80,7 @@ def erase_session(ledger: Ledger, tenant: str, session_id: str) -> None:
             leftovers.note(connection, run, _tasks_of(run, profiles))
         for response in pruned:
             _guess_task(connection, tenant, response, profiles)
-        leftovers.doom(connection, tenant, session_id)
+        leftovers.mark_for_deletion(connection, tenant, session_id)
 
 
 def sessions_of(ledger: Ledger, tenant: str, user_id: str) -> list[str]:

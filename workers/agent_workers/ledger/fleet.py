@@ -27,10 +27,6 @@ class ListNames(Shape):
     separator: str = "\x06\x16"
     priority_steps: list[int] = [0, 3, 6, 9]
 
-    def of(self, queue: str, rank: int) -> str:
-        step = max((step for step in self.priority_steps if step <= rank), default=self.priority_steps[0])
-        return self.prefix + (f"{queue}{self.separator}{step}" if step else queue)
-
 
 class ResultStore(Shape):
     """Where a Celery app keeps its tasks' results. The defaults describe our own app."""

@@ -19,7 +19,7 @@ _LOCK_NOT_AVAILABLE = "55P03"
 GATED = (steps.c.gate_key.is_not(None), steps.c.status == StepStatus.gated.value)
 
 
-def crowded(ledger: Ledger) -> list[str]:
+def with_waiting_steps(ledger: Ledger) -> list[str]:
     """The keys of the gates at which steps wait. It costs one index lookup for each gate, however many steps wait."""
     keys: list[str] = []
     with ledger.connect() as connection:

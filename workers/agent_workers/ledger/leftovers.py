@@ -74,14 +74,14 @@ def note(connection: sa.Connection, run: Run, tasks: dict[str, Task], *, doomed:
     return doomed
 
 
-def doomed_in(ledger: Ledger, tenant: str, session_id: str) -> list[Leftover]:
+def marked_in(ledger: Ledger, tenant: str, session_id: str) -> list[Leftover]:
     """The session's leftovers that are marked for deletion."""
     query = sa.select(leftovers.c.content).filter_by(tenant=tenant, session_id=session_id, doomed=True)
     with ledger.connect() as connection:
         return [Leftover.model_validate_json(text) for text in connection.scalars(query)]
 
 
-def doom(connection: sa.Connection, tenant: str, session_id: str) -> None:
+def mark_for_deletion(connection: sa.Connection, tenant: str, session_id: str) -> None:
     """Marks the session's leftovers for deletion."""
     connection.execute(leftovers.update().filter_by(tenant=tenant, session_id=session_id).values(doomed=True))
 

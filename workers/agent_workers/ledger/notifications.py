@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from agent_workers.ledger import leftovers, reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import NOTIFICATION, new_step
-from agent_workers.ledger.rows import RUN_COLUMNS, Mark, Outbox, Run, Step, StepStatus, read_run
+from agent_workers.ledger.rows import RUN_COLUMNS, EntryId, Outbox, Run, Step, StepStatus, read_run
 from agent_workers.ledger.statements import FINISH_STEP
 from agent_workers.ledger.tables import journal, runs
 from agent_workers.ledger.tree import Tree
@@ -68,7 +68,7 @@ def begin_reply(ledger: Ledger, root: Run, waiting: dict[str, leftovers.Task]) -
 
 
 def end_reply(
-    ledger: Ledger, root: Run, task_id: str, task: leftovers.Task, ending: Mark | None, outbox: Outbox
+    ledger: Ledger, root: Run, task_id: str, task: leftovers.Task, ending: EntryId | None, outbox: Outbox
 ) -> bool:
     """Marks the task as finished. Returns False if the run is being deleted, or has been.
 

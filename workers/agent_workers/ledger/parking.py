@@ -46,7 +46,7 @@ def free_session(ledger: Ledger, run: Run, outbox: Outbox) -> None:
     _leave_queue(ledger, run.id, run.tenant, run.session_id, outbox)
 
 
-def make_way(ledger: Ledger, outbox: Outbox) -> None:
+def unblock_sessions(ledger: Ledger, outbox: Outbox) -> None:
     """Takes a cancelled run out of its session queue if it can't be stored and another agent's run waits behind it.
 
     This happens when the run's agent has its own stores, and no live worker has the agent. If only the same agent's

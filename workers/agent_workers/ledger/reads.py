@@ -15,10 +15,20 @@ from agent_core.values.state import ModelUsage, RunState
 from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import SIGNATURE, Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, START, Entry, Mark, Run, Step, StepStatus, read_run
+from agent_workers.ledger.rows import (
+    ACTIVE,
+    BEFORE_FIRST_ENTRY,
+    RUN_COLUMNS,
+    Entry,
+    EntryId,
+    Run,
+    Step,
+    StepStatus,
+    read_run,
+)
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import journal, runs, steps, tags
-from agent_workers.views import Asked, RunInfo, RunResult, StepInfo
+from agent_workers.views import RequestSummary, RunInfo, RunResult, StepInfo
 
 _NAMED = (runs.c.tenant == sa.bindparam("tenant"), runs.c.run_id == sa.bindparam("run_id"))
 _RUN = sa.select(*RUN_COLUMNS).where(*_NAMED)
@@ -102,16 +112,16 @@ def records(ledger: Ledger, run: Run, until: int = _ALL) -> list[Record]:
     return _records_in(ledger, run, _record_rows(ledger, run, 0, until))
 
 
-def records_after(ledger: Ledger, run: Run, after: Mark, until: int) -> tuple[list[Record], Mark] | None:
+def records_after(ledger: Ledger, run: Run, after: EntryId, until: int) -> tuple[list[Record], EntryId] | None:
     """The run's records after the entry `after` and up to `until`, with the mark of entry `until`.
 
     None if the journal no longer has either of those two entries, as after a failover.
     """
     rows = _record_rows(ledger, run, after.entry, until)
-    marks = [START, *(Mark(entry, time) for entry, time, _ in rows)]
-    if after not in marks[:2] or marks[-1].entry != until:
+    entry_ids = [BEFORE_FIRST_ENTRY, *(EntryId(entry, time) for entry, time, _ in rows)]
+    if after not in entry_ids[:2] or entry_ids[-1].entry != until:
         return None
-    return _records_in(ledger, run, rows), marks[-1]
+    return _records_in(ledger, run, rows), entry_ids[-1]
 
 
 def _record_rows(ledger: Ledger, run: Run, first: int, last: int) -> list[Any]:
@@ -198,7 +208,7 @@ def usage(ledger: Ledger, run: Run) -> dict[str, ModelUsage]:
 
 
 def _info(connection: sa.Connection, row: Any) -> RunInfo:
-    asked = Asked.model_validate_json(row.request or "{}", context=Codec(connection, row).blobs)
+    asked = RequestSummary.model_validate_json(row.request or "{}", context=Codec(connection, row).blobs)
     return RunInfo(
         **dict(asked),
         **{name: getattr(row, name) for name in ("run_id", "session_id", "user_id", "parent_run_id", "status")},

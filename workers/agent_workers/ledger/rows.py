@@ -136,7 +136,7 @@ def columns(row: Run | Step) -> dict[str, Any]:
     return dict(zip(row.__slots__, _GET_VALUES[type(row)](row), strict=True))
 
 
-class Mark(NamedTuple):
+class EntryId(NamedTuple):
     """Identifies a journal entry by its number and its time.
 
     The number alone isn't enough: if a failover loses the entry, another entry gets the same number.
@@ -146,7 +146,7 @@ class Mark(NamedTuple):
     time: float
 
 
-START = Mark(0, 0)
+BEFORE_FIRST_ENTRY = EntryId(0, 0)
 """The position before the first journal entry."""
 
 

@@ -43,7 +43,7 @@ class Submission:
     priority: Priority = "normal"
     on_busy: OnBusy = "queue"
     tags: list[str] = field(default_factory=list)
-    errands: dict[str, Any] = field(default_factory=dict)
+    notifications: dict[str, Any] = field(default_factory=dict)
     """Whom to notify when the run ends or pauses, by the name of the notification."""
     idempotency_key: str | None = None
     fingerprint: str | None = None
@@ -126,7 +126,7 @@ def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, 
         agent_name=submission.agent,
         queue=submission.queue,
         priority=submission.priority,
-        errands=json.dumps(submission.errands) if submission.errands else None,
+        errands=json.dumps(submission.notifications) if submission.notifications else None,
     )
     codec = Codec(source, run)
     run.state = codec.dump(submission.state)

@@ -77,7 +77,7 @@ def _look(abilities: Abilities) -> AnySelect:
     )
 
 
-def look(ledger: Ledger, abilities: Abilities = _NO_AGENTS) -> Findings:
+def find_work(ledger: Ledger, abilities: Abilities = _NO_AGENTS) -> Findings:
     """Finds out what needs sweeping. This one cheap query is all that an idle worker runs."""
     [(due, gated, expired, ready, halts, overdue, shared_format)] = ledger.fetch(_look(abilities), {})
     return Findings(due, gated, expired, ready, halts, overdue, shared_format or formats.NEWEST)

@@ -13,7 +13,6 @@ from agent_core.values.gate import Gate
 from agent_workers.ledger.fleet import ListNames
 from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.transport.celery_formats import list_name, sent_at, step_message
-from agent_workers.transport.celery_formats import task_message as task_message
 from agent_workers.transport.link import Link
 from agent_workers.transport.pool import Command, RedisPool
 from agent_workers.transport.streams import wire
@@ -43,7 +42,7 @@ class Broker(RedisPool):
         """How many calls and tokens the gate's rate limits allow now. A gate without any needs no Redis."""
         return self.meter.room(gate) if gate.rate or gate.tokens_per_minute else (sys.maxsize, sys.maxsize)
 
-    def tell(self, outbox: Outbox, parent_task: str | None = None) -> None:
+    def publish(self, outbox: Outbox, parent_task: str | None = None) -> None:
         self.send(self.commands(outbox, parent_task))
 
     def commands(self, outbox: Outbox, parent_task: str | None = None) -> list[Command]:
@@ -60,7 +59,7 @@ class Broker(RedisPool):
     def append(self, root: Run, fields: dict[str, Any]) -> list[Command]:
         return wire.append_commands(root, fields, self.events_ttl)
 
-    def forget(self, roots: list[Run]) -> None:
+    def delete_streams(self, roots: list[Run]) -> None:
         """Deletes the runs' streams."""
         self.send([("DEL", wire.stream_key(root)) for root in roots])
 

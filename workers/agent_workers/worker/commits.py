@@ -38,7 +38,7 @@ class Commits:
             limits=self.settings.overridden_by(agent.limits),
             lease_owner=self.lease_owner,
             member_queue=partial(self.agents.member_queue, agent),
-            goes_on=self._claims_successor,
+            claims_successor=self._claims_successor,
             shared_format=self.shared_format(),
         )
         try:

@@ -62,7 +62,7 @@ class Sweeper:
     def sweep(self) -> None:
         leases, outbox = self._leases, Outbox()
         abilities = sweeps.Abilities(tuple(self._registry.agents), tuple(self._queues))
-        found = sweeps.look(self._ledger, abilities)
+        found = sweeps.find_work(self._ledger, abilities)
         self.shared_format = found.shared_format
         try:
             if found.due:
@@ -74,9 +74,9 @@ class Sweeper:
                 for step in lost:
                     log.warning("Took %s of run %s back from %s", step.label, step.run_id, step.worker)
             if found.halts:
-                parking.make_way(self._ledger, outbox)
+                parking.unblock_sessions(self._ledger, outbox)
             if found.gated:
-                outbox.gates.update(gates.crowded(self._ledger))
+                outbox.gates.update(gates.with_waiting_steps(self._ledger))
         finally:
             self._publisher.publish(outbox)
 

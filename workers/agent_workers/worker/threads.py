@@ -54,7 +54,7 @@ class UserThreads:
         if not calls_user_code(effect, scope):
             return perform(effect, scope)
         caller, work = Caller(claim, scope.agent), partial(perform, effect, scope)
-        scope.in_thread, scope.watch = partial(self._start, caller), partial(self._run_here, caller)
+        scope.in_thread, scope.wrap_thread = partial(self._start, caller), partial(self._run_here, caller)
         scope.abort.then(caller.abandon)
         try:
             # A prefork child that is stuck gets replaced. A solo worker doesn't, so there a step with a deadline must

@@ -17,7 +17,7 @@ from agent_workers.ledger import reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.commit import Committed
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import START, Mark, Run
+from agent_workers.ledger.rows import BEFORE_FIRST_ENTRY, EntryId, Run
 
 _MOST_RUNS = 256
 _MOST_BYTES = 32_000_000
@@ -26,17 +26,17 @@ _MOST_BYTES = 32_000_000
 @dataclass
 class CachedTranscript:
     transcript: Transcript = field(default_factory=Transcript)
-    mark: Mark = START
+    entry_id: EntryId = BEFORE_FIRST_ENTRY
     """The last journal entry that the transcript includes."""
     media_bytes: int = 0
 
     def for_claim(self, ledger: Ledger, claim: Claim) -> Transcript:
         """The transcript as of the claim. Reads the missing records, or all of them if the journal has lost some."""
         if not self._ends_at(claim):
-            until = max(self.mark.entry, claim.entries)
-            if (found := reads.records_after(ledger, claim.run, self.mark, until)) is None:
-                self.transcript, self.mark, self.media_bytes = Transcript(), START, 0
-                found = reads.records_after(ledger, claim.run, START, claim.entries)
+            until = max(self.entry_id.entry, claim.entries)
+            if (found := reads.records_after(ledger, claim.run, self.entry_id, until)) is None:
+                self.transcript, self.entry_id, self.media_bytes = Transcript(), BEFORE_FIRST_ENTRY, 0
+                found = reads.records_after(ledger, claim.run, BEFORE_FIRST_ENTRY, claim.entries)
             if found is None:
                 raise UnknownRun(f"The ledger no longer has the history of run {claim.run.run_id}.")
             self._extend(*found)
@@ -47,20 +47,20 @@ class CachedTranscript:
 
         Does nothing if another entry came in between.
         """
-        if self._ends_at(claim) and committed.mark.entry == claim.entries + 1:
-            self._extend(committed.decision.records, committed.mark)
+        if self._ends_at(claim) and committed.entry_id.entry == claim.entries + 1:
+            self._extend(committed.decision.records, committed.entry_id)
 
     @property
     def size(self) -> int:
         return self.transcript.size + self.media_bytes
 
     def _ends_at(self, claim: Claim) -> bool:
-        return self.mark == (Mark(claim.entries, claim.updated_at) if claim.entries else START)
+        return self.entry_id == (EntryId(claim.entries, claim.updated_at) if claim.entries else BEFORE_FIRST_ENTRY)
 
-    def _extend(self, records: list[Record], mark: Mark) -> None:
+    def _extend(self, records: list[Record], entry_id: EntryId) -> None:
         self.transcript.extend(records)
         media = (item for record in records if isinstance(record, Said) for item in record.message.media)
-        self.mark, self.media_bytes = mark, self.media_bytes + sum(len(item.content or b"") for item in media)
+        self.entry_id, self.media_bytes = entry_id, self.media_bytes + sum(len(item.content or b"") for item in media)
 
 
 class TranscriptCache:
@@ -82,7 +82,7 @@ class TranscriptCache:
         """
         with self._lock:
             other = self._remove(run.id)
-            self._kept[run.id] = cached = other if other and other.mark.time > cached.mark.time else cached
+            self._kept[run.id] = cached = other if other and other.entry_id.time > cached.entry_id.time else cached
             self._bytes += cached.size
             while len(self._kept) > _MOST_RUNS or self._bytes > _MOST_BYTES:
                 self._remove(next(iter(self._kept)))

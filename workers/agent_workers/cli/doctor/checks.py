@@ -174,7 +174,7 @@ def _agents(settings: Settings, ask_model: bool) -> Iterator[Finding]:
     registry = Registry.load(settings.agents, settings)
     yield Finding("ok", "agents", f"Loaded {', '.join(registry.agents)}.")
     registry.check_models()
-    models = [model for agent in registry.everyone() for model in models_of(agent)]
+    models = [model for agent in registry.all_agents() for model in models_of(agent)]
     for name, model in {f"{model.id} at {model.endpoint}": model for model in models}.items():
         yield _ask(name, model) if ask_model else Finding("ok", "model", f"{name} is set up. It wasn't asked.")
 

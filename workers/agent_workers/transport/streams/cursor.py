@@ -61,7 +61,7 @@ class Cursor:
         """The last entry from which the caller had events before this cursor began."""
         return self._after[0]
 
-    def recall(self, streamed: list[Live]) -> None:
+    def restore_draft(self, streamed: list[Live]) -> None:
         """Takes the stream's live events so far, and keeps the tokens of the draft that the caller had been shown."""
         tokens = [live for live in streamed if live.event.event is RunEvent.run_response_content]
         if self._seen_draft:
@@ -88,7 +88,7 @@ class Cursor:
             self._drafts_from += self._attempt == _NO_ATTEMPT  # a draft that was reset isn't shown again
             self._began = min((live.began for live in self._seen_tokens), default=0)
             for live in self._seen_tokens:
-                self._draft.recall(live.offset, live.event.content)
+                self._draft.note_seen(live.offset, live.event.content)
         return given
 
     def settle(self, event: RunResponseEvent, *, same_attempt: bool = False) -> list[RunResponseEvent]:

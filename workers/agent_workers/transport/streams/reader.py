@@ -26,7 +26,7 @@ from agent_workers.transport.streams.hub import Hub, Messages, Watch
 from agent_workers.transport.streams.journal import Journal
 from agent_workers.views import RunResult
 
-_FIRST_PATIENCE, _MOST_PATIENCE = 0.5, 4.0
+_FIRST_POLL_SECONDS, _MAX_POLL_SECONDS = 0.5, 4.0
 _CANCEL_GRACE = 0.7
 """How long a reader waits for a worker to store a cancelled run, before it ends without that."""
 
@@ -37,7 +37,7 @@ class Follower(ABC):
     def __init__(self, ledger: Ledger, run: Run) -> None:
         self.run, self.root, self._ledger = run, reads.root_of(ledger, run), ledger
         self.done = False
-        self._poll_seconds = _FIRST_PATIENCE
+        self._poll_seconds = _FIRST_POLL_SECONDS
         self._cancelled_at: float | None = None
 
     @property
@@ -46,7 +46,7 @@ class Follower(ABC):
         return self._poll_seconds if self._cancelled_at is None else _CANCEL_GRACE / 4
 
     def take(self, messages: Messages) -> list[RunResponseEvent]:
-        self._poll_seconds = _FIRST_PATIENCE if messages else min(self._poll_seconds * 2, _MOST_PATIENCE)
+        self._poll_seconds = _FIRST_POLL_SECONDS if messages else min(self._poll_seconds * 2, _MAX_POLL_SECONDS)
         events: list[RunResponseEvent] = []
         with suppress(Unavailable):  # the run survives an outage, so the reader keeps trying
             self._take(messages, events)
@@ -101,7 +101,7 @@ class Events(Follower):
         streamed: list[Entry | wire.Live] = []
         with suppress(redis.RedisError):
             streamed = [wire.unpack(fields) for _, fields in pool.redis.xrange(wire.stream_key(self.root))]
-        self._cursor.recall([item for item in streamed if isinstance(item, wire.Live)])
+        self._cursor.restore_draft([item for item in streamed if isinstance(item, wire.Live)])
         self._journal.update(self.root)
         entries = [item for item in streamed if isinstance(item, Entry)]
         if maybe_lost := self._journal.first_maybe_lost(entries, self._cursor.seen_until):
