@@ -55,7 +55,7 @@ def start(agent: LocalAgent, message: Any, stream: bool | None, options: RunOpti
         spec.session_id = agent._local.session.enter(agent, spec.session_id, spec.user_id)
         given.state_changes = agent._local.state.take_edits(agent, spec.session_id)
         bound = _bind_here(agent)
-    return _launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), spec, limits)
+    return _launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), limits, spec.stream, options)
 
 
 def resume(
@@ -67,19 +67,14 @@ def resume(
     paused = bound.storage.paused(options.get("session_id"), run_id)
     if paused is None:
         raise _already_continued(run_id)
-    before = paused.state.spec
-    require_owner(run_id, before.session_id, before.user_id, options)
-    spec = RunSpec.of(
-        dict(before),
-        user_id=before.user_id or options.get("user_id"),
-        stream=_streams(agent, stream),
-        stream_intermediate_steps=options.get("stream_intermediate_steps"),
-    )
-    changed = {name: value for name, value in options.items() if name in Resume.model_fields}
-    answer = Resume.from_dict({"answers": read_answers(paused.state, tools, int(time.time()), limits), **changed})
+    spec = paused.state.spec
+    require_owner(run_id, spec.session_id, spec.user_id, options)
+    launch = _launch(agent, bound, paused, limits, _streams(agent, stream), options)
+    answers = read_answers(paused.state, tools, int(time.time()), limits)
+    launch.resume = Resume.from_dict({"answers": answers, **launch.resume_options(options)})
     with agent._local.lock:
-        agent._local.session.enter(agent, spec.session_id, spec.user_id)
-    return _launch(agent, bound, paused, spec, limits, answer)
+        agent._local.session.enter(agent, spec.session_id, spec.user_id or options.get("user_id"))
+    return launch
 
 
 @dataclass(kw_only=True)
@@ -89,10 +84,8 @@ class _LocalLaunch(Launch):
     agent: LocalAgent
     bound: Definition
     start: Snapshot
-    spec: RunSpec
-    """Has this call's options. A paused run gets them only once this call has won the right to continue it."""
     limits: Limits
-    resume: Resume | None
+    resume: Resume | None = None
 
     def wait(self) -> RunResponse:
         deque(self._drive(_hidden), maxlen=0)
@@ -145,7 +138,7 @@ class _LocalLaunch(Launch):
     def _open(self) -> LocalRun:
         if self.resume:
             self._take_pause()
-        self.start.state.spec, self.agent.run_id = self.spec, self.spec.run_id
+        self.agent.run_id = self.start.state.spec.run_id
         return LocalRun(self.bound, self.start, self.limits)
 
     def _take_pause(self) -> None:
@@ -172,17 +165,15 @@ class _LocalLaunch(Launch):
 
 
 def _launch(
-    agent: LocalAgent, bound: Definition, start: Snapshot, spec: RunSpec, limits: Limits, resume: Resume | None = None
-) -> Launch:
-    asked = spec.stream_intermediate_steps
+    agent: LocalAgent, bound: Definition, start: Snapshot, limits: Limits, stream: bool, options: ContinueOptions
+) -> _LocalLaunch:
+    asked = options.get("stream_intermediate_steps")
     return _LocalLaunch(
         agent=agent,
         bound=bound,
         start=start,
-        spec=spec,
         limits=limits,
-        resume=resume,
-        stream=spec.stream,
+        stream=stream,
         all_events=bound.stream_intermediate_steps if asked is None else asked,
         response_model=bound.response_model,
         markdown=bound.markdown,

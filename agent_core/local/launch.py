@@ -5,10 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Generator
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic import BaseModel
 
 from agent_core.values.events import ALWAYS_STREAMED, RunResponseEvent
+from agent_core.values.options import ContinueOptions
+from agent_core.values.outcomes import Resume
 from agent_core.values.response import RunResponse, typed
 
 
@@ -44,6 +47,11 @@ class Launch(ABC):
 
     async def adeliver(self) -> RunResponse | AsyncGenerator[RunResponseEvent]:
         return self.aevents() if self.stream else await self.await_()
+
+    def resume_options(self, options: ContinueOptions) -> dict[str, Any]:
+        """The fields of `Resume` for this call. How the run streams is decided anew each time that it is continued."""
+        given = {**options, "stream": self.stream, "stream_intermediate_steps": self.all_events}
+        return {name: value for name, value in given.items() if name in Resume.model_fields and value is not None}
 
     def use_markdown(self) -> None:
         self.markdown = True

@@ -92,7 +92,7 @@ def with_run_ids(event: RunResponseEvent, state: RunState) -> RunResponseEvent:
     return event
 
 
-def streams(agent: Definition, state: RunState, kind: RunEvent) -> bool:
+def _is_streamed(agent: Definition, state: RunState, kind: RunEvent) -> bool:
     """Whether `run(stream=True)` yields events of this kind."""
     asked = state.spec.stream_intermediate_steps
     return kind in ALWAYS_STREAMED or (agent.stream_intermediate_steps if asked is None else asked)
@@ -103,4 +103,4 @@ def stores_event(agent: Definition, state: RunState, kind: RunEvent) -> bool:
     if not agent.store_events:
         return False
     skipped = [RunEvent.run_response_content] if agent.events_to_skip is None else agent.events_to_skip
-    return kind not in skipped and streams(agent, state, kind)
+    return kind not in skipped and _is_streamed(agent, state, kind)

@@ -43,6 +43,7 @@ def advance(
     state.agent_id, state.agent_name = agent.agent_id, agent.name
     match outcome:
         case o.Resume():
+            pauses.change_options(state.spec, outcome)
             _reopen(decision)
             pauses.answer(decision, outcome)
         case o.Retry():

@@ -14,6 +14,7 @@ from agent_core.run.decision import Decision
 from agent_core.values.executions import Answer, ToolExecution
 from agent_core.values.limits import Limits, size_of
 from agent_core.values.outcomes import Resume
+from agent_core.values.request import RunSpec
 from agent_core.values.shape import clean, explain
 from agent_core.values.state import Call, RunState
 
@@ -101,12 +102,18 @@ def _check_answer(asked: ToolExecution, given: ToolExecution) -> None:
         raise ValueError(f"{asked.tool_name} has no input {unknown[0]!r} (it has: {', '.join(names)}).")
 
 
+def change_options(spec: RunSpec, resume: Resume) -> None:
+    """Applies the options that came with a caller's answers. Filters are added to the run's, and others replace."""
+    given = {name: value for name, value in resume if name in RunSpec.model_fields and value is not None}
+    given["user_id"] = spec.user_id or resume.user_id
+    given["knowledge_filters"] = ((spec.knowledge_filters or {}) | (resume.knowledge_filters or {})) or None
+    for name, value in given.items():
+        setattr(spec, name, value)
+
+
 def answer(decision: Decision, resume: Resume) -> None:
-    """Applies a caller's answers and options. Calls that get no answer go on waiting."""
-    spec, given = decision.state.spec, {tool.tool_call_id: tool for tool in resume.answers}
-    spec.stream = spec.stream if resume.stream is None else resume.stream
-    spec.retries = spec.retries if resume.retries is None else resume.retries
-    spec.knowledge_filters = ((spec.knowledge_filters or {}) | (resume.knowledge_filters or {})) or None
+    """Applies a caller's answers. Calls that get no answer go on waiting."""
+    given = {tool.tool_call_id: tool for tool in resume.answers}
     for child in decision.state.children:
         if childs_answers := [given[tool.tool_call_id] for tool in child.waiting if tool.tool_call_id in given]:
             child.answers, child.waiting = childs_answers, []

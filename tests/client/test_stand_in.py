@@ -86,6 +86,22 @@ def test_a_pause_is_continued_once_and_only_under_its_own_session_and_user(make)
         agent.continue_run(paused)
 
 
+def test_continuing_gives_a_user_to_a_run_that_had_none(make):
+    agent = make("refunds")
+    paused = agent.run("Refund 7")
+    paused.tools[0].confirmed = True
+    assert agent.continue_run(user_id="ann").user_id == "ann"
+    assert agent.run("Refund 7", user_id="bob").session_id != paused.session_id
+
+
+@pytest.mark.parametrize(("first", "then"), [(True, None), (None, True)])
+def test_each_call_decides_which_of_its_events_are_stored(make, first, then):
+    agent = make("refunds")
+    agent.run("Refund 7", stream_intermediate_steps=first).tools[0].confirmed = True
+    stored = {event.event for event in agent.continue_run(stream_intermediate_steps=then).events}
+    assert ("RunStarted" in stored, "RunContinued" in stored) == (bool(first), bool(then))
+
+
 @pytest.mark.parametrize("method", ["run", "continue_run", "print_response"])
 def test_an_unknown_option_is_refused_by_name(make, method):
     with pytest.raises(TypeError, match=rf"{method}\(\) got an unexpected keyword argument 'sesion_id'"):

@@ -81,6 +81,10 @@ def test_a_pause_is_answered(caller, other, name):
     assert text_of(caller.events(name, after=paused["id"])) == caller.answer(name) == answer
 
 
+def test_a_stand_in_continues_a_pause(caller, other, name):
+    assert caller.approve_through_stand_in(str(other), f"[{name} confirm]") == "COMPLETED"
+
+
 def test_a_run_is_cancelled(site, caller, other, name):
     other.submit(name, "member:hold", agent=str(other), session_id=name)
     site.wait_for_execution(name, f"hold@{other}")

@@ -62,6 +62,12 @@ class Caller:
         run = RunResponse.from_dict(self.client.get_session(session_id).memory["runs"][0])
         return [image.content.hex() for message in run.messages for image in message.images or ()]
 
+    def approve_through_stand_in(self, agent, message):
+        stand_in = self.client.agent(agent)
+        for call in stand_in.run(message, user_id="ann").tools_requiring_confirmation:
+            call.confirmed = True
+        return stand_in.continue_run(user_id="ann", stream_intermediate_steps=True).status.value
+
     def remembered(self, session_id, user_id):
         agent = self.client.agent("chat")
         summary = agent.get_session_summary(session_id=session_id, user_id=user_id)

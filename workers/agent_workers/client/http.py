@@ -27,6 +27,8 @@ from agent_workers.views import RunInfo, RunResult, StepInfo
 
 _POLL_SECONDS = 25
 """Under the 30 s after which many proxies give up on a response."""
+_FIRST_RESUME_FIELDS = {"tools", "stream", "retries", "knowledge_filters"}
+"""A gateway of 0.1.0 refuses any other field. During a deploy, a run had better go on without the newer options."""
 _BATCH_ITEMS, _BATCH_BYTES = 250, 1_000_000
 
 
@@ -93,7 +95,13 @@ class HttpBackend(Backend):
         except (RecursionError, ValueError):
             DEFAULT_LIMITS.check_depth("the answers", [list(tools), options])
             raise
-        self._post(f"runs/{_segment(run_id)}/resume", body, repeatable=False)
+        path = f"runs/{_segment(run_id)}/resume"
+        try:
+            self._post(path, body, repeatable=False)
+        except ValueError as refusal:
+            if "Extra inputs are not permitted" not in str(refusal) or body.keys() <= _FIRST_RESUME_FIELDS:
+                raise
+            self._post(path, {name: body[name] for name in body.keys() & _FIRST_RESUME_FIELDS}, repeatable=False)
 
     def cancel(self, run_id: str) -> None:
         self._gateway.call("POST", f"runs/{_segment(run_id)}/cancel")

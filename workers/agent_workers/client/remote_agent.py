@@ -19,7 +19,7 @@ from agent_core.local.sessions import CurrentSession, require_owner
 from agent_core.values.options import ContinueOptions, RunOptions
 from agent_core.values.response import typed
 from agent_workers.client.backend import Backend
-from agent_workers.client.request import RESUME_OPTIONS, RunRequest, WorkerOptions
+from agent_workers.client.request import RunRequest, WorkerOptions
 from agent_workers.ledger.fleet import Profile
 from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.views import RunInfo, RunResult
@@ -96,10 +96,9 @@ class RemoteAgent(RunMethods):
         launch = self._launch(run_id, self._profile(), stream, options)
         if launch.stream:
             launch.after = deque(self._backend.events(run_id, None), maxlen=1)[0].id
-        checked = vars(RunRequest.of(None, {**options, "stream": launch.stream}))
-        self._backend.resume(
-            run_id, tools, **{name: checked[name] for name in RESUME_OPTIONS if checked[name] is not None}
-        )
+        changed = launch.resume_options(options)
+        checked = RunRequest.of(None, changed)
+        self._backend.resume(run_id, tools, **{name: getattr(checked, name) for name in changed})
         self._enter(info.session_id, info.user_id or options.get("user_id"))
         return launch
 
