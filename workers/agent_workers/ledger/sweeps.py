@@ -151,7 +151,7 @@ def wake_stuck_halts(ledger: Ledger, own_agents: Collection[str]) -> list[str]:
     """Finds the cancellations and timeouts that no worker has claimed, on any queue. Returns their steps' ids.
 
     The steps are made ready, and the caller should carry them out. Such a run blocks its session, so this includes runs
-    whose agent no live worker has, provided that a stand-in can store them.
+    whose agent no live worker has, provided that a placeholder can store them.
     """
     left_to_others = (fleet.served(ledger) | fleet.with_own_stores(ledger)) - set(own_agents)
     stopped = (steps.c.kind == HALT) | (runs.c.status == RunStatus.cancelled.value)

@@ -31,7 +31,7 @@ def text(value: Any) -> str:
 
 
 def short_hash(name: str) -> str:
-    """A stand-in for any text that is safe to use in an element's id or a form field's name."""
+    """A hash of any text, which is safe to use in an element's id or a form field's name."""
     return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 

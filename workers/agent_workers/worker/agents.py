@@ -29,7 +29,7 @@ class AgentFinder:
     def find(self, claim: Claim, orphaned: bool) -> tuple[Definition | None, Halt | None]:
         """Returns the step's agent, and an outcome to commit instead of performing the step, if there is one.
 
-        The agent is None if the step should be left to another worker. If no worker will have the agent, a stand-in
+        The agent is None if the step should be left to another worker. If no worker will have the agent, a placeholder
         with its name is returned, with a Halt that fails the run.
         """
         run = claim.run
@@ -43,8 +43,8 @@ class AgentFinder:
             problem = UnknownAgent(f"No worker has registered agent {run.agent!r}. Check its name, and their --agents.")
         elif not (orphaned or self._must_stop_without_its_agent(claim)):
             return None, None
-        stand_in = self._bound(Definition(name=run.agent_name, agent_id=run.agent_id, queue=run.queue), run, [])
-        return stand_in, None if claim.step.kind in (HALT, "persist") else Halt(failure=Failure.of(problem))
+        placeholder = self._bound(Definition(name=run.agent_name, agent_id=run.agent_id, queue=run.queue), run, [])
+        return placeholder, None if claim.step.kind in (HALT, "persist") else Halt(failure=Failure.of(problem))
 
     def member_queue(self, leader: Definition, member: str) -> str:
         try:
@@ -53,9 +53,9 @@ class AgentFinder:
             return leader.queue
 
     def _must_stop_without_its_agent(self, claim: Claim) -> bool:
-        """Whether a stand-in should finish a cancelled or failed run, so that its session queue can move on.
+        """Whether a placeholder should finish a cancelled or failed run, so that its session queue can move on.
 
-        That is so if no live worker has the agent, unless the agent has its own stores: a stand-in would write the run
+        That is so if no live worker has the agent, unless the agent has its own stores: a placeholder would write the run
         to the ledger's stores instead.
         """
         stopped = claim.step.kind == HALT
