@@ -55,7 +55,7 @@ class AgentFinder:
     def _must_stop_without_its_agent(self, claim: Claim) -> bool:
         """Whether a placeholder should finish a cancelled or failed run, so that its session queue can move on.
 
-        That is so if no live worker has the agent, unless the agent has its own stores: a placeholder would write the run
+        That is so if no live worker has the agent, unless it has its own stores: a placeholder would write the run
         to the ledger's stores instead.
         """
         stopped = claim.step.kind == HALT
