@@ -23,7 +23,11 @@ class UnknownMember(AgentError):
 
 
 def bind(agent: D, agent_id: str, storage: Storage, memories: MemoryDb | None = None, tenant: str = "") -> D:
-    """Each argument is used only if the agent has none of its own. With no `memories`, they stay in this process."""
+    """Returns a copy of the agent with an id, a model and this tenant's stores.
+
+    The agent's own id and stores win over the arguments. If neither the agent nor `memories` gives a memory database,
+    memories are kept in this process.
+    """
     bound = copy.copy(agent)
     memory = agent.memory or agent._default_memory
     bound.agent_id = agent.agent_id or agent_id

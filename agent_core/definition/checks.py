@@ -14,7 +14,7 @@ from agent_core.tools.toolkit import Toolkit
 from agent_core.values.limits import Limits, check_overrides
 from agent_core.values.shape import require_json
 
-_LEAST = {
+_MINIMUMS = {
     **dict.fromkeys(("retries", "delay_between_retries", "num_history_runs", "num_history_sessions"), 0),
     **dict.fromkeys(("tool_call_limit", "reasoning_min_steps"), 0),
     **dict.fromkeys(("reasoning_max_steps", "token_budget"), 1),
@@ -24,11 +24,11 @@ _LEAST = {
 
 def check_agent(agent: Definition) -> None:
     check_types(agent, "Agent's")
-    if agent.memory:  # a run only logs failures of its memory, so a wrong type would never be raised later
+    if agent.memory:  # a run only logs errors from memory, so a wrong type must be caught here
         check_types(agent.memory, "Memory's")
-    for name, least in _LEAST.items():
-        if (value := getattr(agent, name)) is not None and value < least:
-            raise ValueError(f"Agent's {name} must be at least {least}, not {value}.")
+    for name, minimum in _MINIMUMS.items():
+        if (value := getattr(agent, name)) is not None and value < minimum:
+            raise ValueError(f"Agent's {name} must be at least {minimum}, not {value}.")
     for item in agent.tools or ():
         check_tool(item)
     members(agent)
@@ -56,7 +56,7 @@ def check_tool(item: object) -> None:
 
 
 def check_context(agents_keys: Collection[str], context: dict[str, Any] | None, limits: Limits) -> None:
-    """A caller may add to the agent's context, but not change what its author put there."""
+    """Checks a run's context. It may add keys to the agent's context, but not replace any of `agents_keys`."""
     limits.check_value("the context", context)
     require_json("context", context or {})
     if taken := [key for key in context or () if key in agents_keys]:

@@ -36,15 +36,15 @@ class Definition:
 
     # Sessions
     user_id: str | None = None
-    """The user of runs that name none."""
+    """The user for runs that are given no `user_id`."""
     session_id: str | None = None
-    """The current session. Unset: a UUID, made once. A run's `session_id` becomes current."""
+    """The current session. Unset: a UUID, made once. A `session_id` passed to a run replaces it."""
     session_name: str | None = None
     """Stored with the session."""
     session_state: dict[str, Any] | None = None
-    """Each new session's state; stored state is merged over it. After a run, that run's."""
+    """A session's initial state; stored state is merged over it. After a run, it holds that run's state."""
     storage: Storage | None = None
-    """Read before each run and written after. Unset: this process, or the ledger's database."""
+    """Keeps the sessions. Unset: they stay in this process, or on workers in the ledger's database."""
     agent_data: dict[str, Any] | None = None
     """Stored with the session, never sent."""
     user_data: dict[str, Any] | None = None
@@ -76,7 +76,7 @@ class Definition:
 
     # Memory
     memory: Memory | None = None
-    """Where user memories are kept, and the model that writes them and summaries."""
+    """Where user memories are kept, and which model writes memories and summaries."""
     enable_user_memories: bool = False
     """After each answer, notes what the user's message says about them."""
     enable_agentic_memory: bool = False
@@ -92,15 +92,15 @@ class Definition:
     knowledge: AgentKnowledge | None = None
     """The knowledge base that the agent searches."""
     knowledge_filters: dict[str, Any] | None = None
-    """Metadata that hits must have. A run's filters are merged over these."""
+    """Metadata that search results must have. A run's filters are merged over these."""
     enable_agentic_knowledge_filters: bool = False
     """Lets the model add filters of its own to a search."""
     add_references: bool = False
-    """Searches with the user's message, and appends the hits to it."""
+    """Searches with the user's message, and appends the results to that message."""
     retriever: Callable[..., Any] | None = None
     """Replaces the search. Gets `query`, `num_documents`, `agent` and `filters` if it declares them."""
     references_format: Literal["json", "yaml"] = "json"
-    """How hits are written out."""
+    """The format in which the model gets search results."""
     search_knowledge: bool = True
     """With knowledge or a retriever, adds the tool `search_knowledge_base`."""
     update_knowledge: bool = False
@@ -108,15 +108,15 @@ class Definition:
 
     # Tools
     tools: list[Tool] | None = None
-    """Functions, `Function`s, toolkits, and dicts that are sent verbatim. The first of a name wins."""
+    """Functions, `Function`s, toolkits, and dicts that are sent verbatim. If names clash, the first tool wins."""
     show_tool_calls: bool = False
     """`print_response` shows the calls."""
     tool_call_limit: int | None = None
-    """Calls in one run. At the limit, the model gets one last request without them."""
+    """The most tool calls in one run. At the limit, the model gets one last request, in which it may call none."""
     tool_choice: str | dict[str, Any] | None = None
-    """Sent verbatim. Forcing a call covers only the first request."""
+    """Sent verbatim. A choice that forces a call applies only to the first request."""
     tool_hooks: list[Callable[..., Any]] | None = None
-    """Wrap every tool, outside its own hooks. Each is `hook(name, proceed, arguments)`."""
+    """Hooks that wrap every tool, outside the tool's own hooks. Each is `hook(name, proceed, arguments)`."""
 
     # Reasoning
     reasoning: bool = False
@@ -164,7 +164,7 @@ class Definition:
 
     # User message
     add_messages: list[dict[str, Any] | Message] | None = None
-    """Sent after the system message, such as examples."""
+    """Extra messages, such as examples, that are sent after the system message."""
     user_message: str | list[Any] | dict[str, Any] | Callable[..., Any] | Message | None = None
     """Replaces the input. A function gets `agent`, `message` and `references` if it declares them."""
     user_message_role: str = "user"
@@ -180,19 +180,19 @@ class Definition:
     exponential_backoff: bool = False
     """Doubles the wait after each failure."""
     run_timeout: float | None = None
-    """Seconds, without pauses, after which a run fails with `RunTimeout`."""
+    """Seconds after which a run fails with `RunTimeout`. Time spent paused doesn't count."""
     token_budget: int | None = None
-    """Tokens, its members' included, past which a run fails with `BudgetExceeded`."""
+    """The most tokens that a run and its members may use before it fails with `BudgetExceeded`."""
     limits: dict[str, int] | None = None
-    """Overrides the settings' limits for it and its members, as in `{"max_model_calls": 50}`."""
+    """Overrides the settings' limits for this agent and its members, as in `{"max_model_calls": 50}`."""
     queue: str = "agents"
-    """On workers, the Celery queue of its steps."""
+    """On workers, the Celery queue for this agent's steps."""
 
     # Output
     response_model: type[BaseModel] | None = None
     """The run's content is an instance of this class."""
     parse_response: bool = True
-    """False: the same request, but the content stays text."""
+    """False: the model is still asked for the `response_model`, but the content stays text."""
     use_json_mode: bool = False
     """Asks for any JSON object and lists the fields, for servers that take no schema."""
     parser_model: Model | None = None
@@ -206,9 +206,9 @@ class Definition:
     stream: bool | None = None
     """Whether runs stream, unless a call says otherwise."""
     stream_intermediate_steps: bool = False
-    """The default for runs: also yields the events of starts, retries, reasoning and memory."""
+    """Whether streams also have events for starts, retries, reasoning and memory. A call may override it."""
     store_events: bool = False
-    """Keeps the run's own events in `RunResponse.events`: not members', tool progress or content resets."""
+    """Keeps the run's events in `RunResponse.events`, except members' events, tool progress and content resets."""
     events_to_skip: list[RunEvent] | None = None
     """Kinds of event that `store_events` doesn't keep. Unset: content events."""
 
@@ -220,9 +220,9 @@ class Definition:
     role: str | None = None
     """What the agent does in a team. It is stated in its own system message and in its leader's."""
     respond_directly: bool = False
-    """As a member, its result joins the leader's content and ends the leader's run."""
+    """When this agent is a member, its result is added to the leader's content and ends the leader's run."""
     add_transfer_instructions: bool = True
-    """False: no text about the team. The transfer tools stay."""
+    """False: the system message doesn't describe the team. The transfer tools are still offered."""
     team_response_separator: str = "\n"
     """Appended to each member's result."""
 
@@ -243,6 +243,6 @@ class Definition:
         return self.session_state
 
     def _forget_runs(self) -> None:
-        """Called on a copy, so that it shares nothing that the original remembers of its runs."""
+        """Clears what the agent remembers of its runs. Call it on a copy, so that the copy shares none of that."""
         self.run_id = self.run_response = None
         self._default_memory = Memory()

@@ -23,7 +23,7 @@ def is_native(agent: Definition) -> bool:
 
 
 def reasoner_of(agent: Definition) -> Definition:
-    """The reasoner has telemetry off, since its model calls are counted as its parent's."""
+    """Builds the agent's reasoner. Its telemetry is off, since its model calls are counted as its parent's."""
     if agent.reasoning_agent:
         custom = copy.copy(agent.reasoning_agent)
         custom.response_model, custom.parse_response, custom.telemetry = ReasoningSteps, True, False

@@ -1,4 +1,4 @@
-"""A leader's members, each under the slug that names its transfer tool and its place in a run's path."""
+"""A team's members. Each has a slug, which is used in its transfer tool's name and in the path of its runs."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def members(agent: Definition) -> dict[str, Definition]:
 
 
 def below(agent: Definition) -> list[Definition]:
-    """The agents whose runs are children of this one's."""
+    """The agent's members and its `reasoning_agent`, which run as its child runs."""
     return [*members(agent).values(), *([agent.reasoning_agent] if agent.reasoning_agent else [])]
 
 

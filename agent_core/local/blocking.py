@@ -97,7 +97,10 @@ def _watch(run: LocalRun, inbox: Inbox) -> Generator[RunResponseEvent, None, Out
 
 
 def _emits_events(effect: Effect, scope: Scope) -> bool:
-    """Whether the effect emits events while it runs. If so it needs a thread, so that the caller's can yield them."""
+    """Whether the effect emits events while it runs.
+
+    If so it needs its own thread, so that the caller's thread is free to yield them.
+    """
     if isinstance(effect, CallTool):
         function = Toolbox(scope.agent).functions.get(scope.state.call(effect.call_id).tool.tool_name)
         watched = scope.state.spec.stream or scope.state.spec.parent is not None

@@ -105,7 +105,7 @@ class _LocalLaunch(Launch):
         return self._adrive(self.visible)
 
     def use_markdown(self) -> None:
-        """Also asks the model for Markdown, which a caller can't do for a run on workers."""
+        """Prints as Markdown, and also asks the model for it. A run on workers can only do the former."""
         self.markdown = self.bound.markdown = True
 
     def _drive(self, visible: _Filter) -> Generator[RunResponseEvent]:
@@ -114,10 +114,10 @@ class _LocalLaunch(Launch):
             with closing(blocking.drive(run, self.resume)) as events:
                 for event in events:
                     if event.is_closing:
-                        self._close(run)
+                        self._update_agent(run)
                     yield from visible(event)
         finally:
-            self._close(run)
+            self._update_agent(run)
         if run.state.error:
             raise run.state.error.exception()
 
@@ -127,11 +127,11 @@ class _LocalLaunch(Launch):
             async with aclosing(concurrent.Drive(run, self.resume)) as events:
                 async for event in events:
                     if event.is_closing:
-                        self._close(run)
+                        self._update_agent(run)
                     for shown in visible(event):
                         yield shown
         finally:
-            self._close(run)
+            self._update_agent(run)
         if run.state.error:
             raise run.state.error.exception()
 
@@ -154,8 +154,11 @@ class _LocalLaunch(Launch):
             raise _already_continued(state.spec.run_id)
         state.change(edits)
 
-    def _close(self, run: LocalRun) -> None:
-        """Shows the run on its agent. It does so only once, since the caller may have continued the run by now."""
+    def _update_agent(self, run: LocalRun) -> None:
+        """Copies the run's id, response and session state to the agent.
+
+        Only the first call does so, since by the second the caller may have continued the run.
+        """
         if self.response is None:
             self.response, agent = run.response(), self.agent
             with agent._local.lock:
@@ -186,7 +189,10 @@ def _hidden(_: RunResponseEvent) -> list[RunResponseEvent]:
 
 
 def _bind_here(agent: LocalAgent) -> Definition:
-    """Binds the agent to this process's stores. Its unset id, memory and model are filled in, for later runs too."""
+    """Binds the agent to this process's stores.
+
+    If it has no id, memory or model, the defaults are set on the agent itself, so that later runs use the same ones.
+    """
     with agent._local.lock:
         agent.agent_id = agent.agent_id or new_id()
         agent.memory = agent.memory or agent._default_memory
@@ -196,7 +202,7 @@ def _bind_here(agent: LocalAgent) -> Definition:
 
 
 def _checked_limits(agent: Definition, options: Mapping[str, Any]) -> Limits:
-    """Gives the agent's limits, after checking the ids and filters among `options` against them."""
+    """Returns the agent's limits, after checking the ids and filters among `options` against them."""
     limits = from_environment().overridden_by(agent.limits)
     for name in ("run_id", "session_id", "user_id", "knowledge_filters"):
         limits.check_value(name, options.get(name))

@@ -1,4 +1,4 @@
-"""A run on its way to its caller, as a response, a stream or printed text. The run may be here or on workers."""
+"""Delivers a run to its caller as a response, a stream or printed text. The run may be local or on workers."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Launch(ABC):
 
     stream: bool
     all_events: bool
-    """Whether the stream also has the intermediate steps."""
+    """Whether the stream has every kind of event, as with `stream_intermediate_steps`."""
     response_model: type[BaseModel] | None
     markdown: bool
     show_tool_calls: bool
@@ -30,7 +30,7 @@ class Launch(ABC):
 
     @abstractmethod
     def wait(self) -> RunResponse:
-        """Gives the response, or raises the run's failure."""
+        """Returns the response, or raises the run's failure."""
 
     @abstractmethod
     async def await_(self) -> RunResponse: ...

@@ -1,4 +1,4 @@
-"""The methods that run an agent. `Agent` and its stand-in for workers share them, and differ in how they launch."""
+"""The methods that run an agent. `Agent` and `RemoteAgent` share them, and each supplies the `_launch_` methods."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class RunMethods:
     def run(
         self, message: Input = None, *, stream: bool | None = None, **options: Unpack[RunOptions]
     ) -> RunResponse | Generator[RunResponseEvent]:
-        """Gives a `RunResponse`, or when streaming a generator of events. Tool calls run one after another."""
+        """Returns a `RunResponse`, or a generator of events when streaming. Tool calls run one after another."""
         check_keywords("run", options, self._run_options)
         return self._launch_run(message, stream, options).deliver()
 
@@ -70,7 +70,7 @@ class RunMethods:
     async def arun(
         self, message: Input = None, *, stream: bool | None = None, **options: Unpack[RunOptions]
     ) -> RunResponse | AsyncGenerator[RunResponseEvent]:
-        """Like `run`, and awaited in both cases. The tool calls of one reply run side by side."""
+        """Like `run`, but must be awaited, even when streaming. The tool calls of one reply run concurrently."""
         check_keywords("arun", options, self._run_options)
         return await (await self._alaunch_run(message, stream, options)).adeliver()
 
@@ -176,7 +176,7 @@ class RunMethods:
         console: Console | None = None,
         **options: Unpack[RunOptions],
     ) -> None:
-        """Runs, and prints the message, reasoning, tool calls and answer."""
+        """Runs the agent, and prints the message, reasoning, tool calls and answer."""
         check_keywords("print_response", options, self._run_options)
         options.setdefault("stream_intermediate_steps", False)
         _printing(self._launch_run(message, stream, options), locals()).print()
@@ -228,7 +228,7 @@ class RunMethods:
 
 
 def _printing(launch: Launch, arguments: dict[str, Any]) -> Printing:
-    """`arguments` are those of `print_response`."""
+    """Builds the `Printing` for a run, from the arguments of `print_response`."""
     from agent_core.local.printing import Printing  # rich is slow to import
 
     return Printing(launch, arguments | arguments["options"])

@@ -26,7 +26,7 @@ from agent_core.values.response import as_text
 
 
 class Printing:
-    """Finished panels are printed once. Only the part that still grows is redrawn."""
+    """Prints a run. Finished panels are printed once, and only the part that is still growing is redrawn."""
 
     def __init__(self, launch: Launch, options: dict[str, Any]) -> None:
         self._launch, self._options = launch, options

@@ -39,7 +39,11 @@ class LocalAgent(Definition):
 
 
 class ShownState:
-    """`agent.session_state`: the initial state at first, and after a run that run's, which the program may edit."""
+    """Manages `agent.session_state`, which has two meanings.
+
+    Before the first run it is the initial state for new sessions. After a run it shows that run's state, and the
+    program may edit it for the session's next run.
+    """
 
     def __init__(self) -> None:
         self._initial: dict[str, Any] | None = None
@@ -47,8 +51,11 @@ class ShownState:
         self._shown: dict[str, Any] = {}
 
     def initial(self, agent: Definition) -> dict[str, Any] | None:
-        """The state that a new session starts from. If the program has replaced `session_state`, that is the one."""
-        # A run's state has this key. A dict that the program wrote from scratch doesn't.
+        """The state that a new session starts from.
+
+        If the program has replaced `session_state`, it is the new value.
+        """
+        # Every state that a run leaves has the key "current_session_id". A dict that the program wrote doesn't.
         shows_a_run = self._session_id is not None and "current_session_id" in (agent.session_state or ())
         return self._initial if shows_a_run else agent.session_state
 

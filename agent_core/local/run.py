@@ -102,7 +102,7 @@ class LocalRun:
         return min((seconds for seconds in (own, above) if seconds is not None), default=None)
 
     def timeout(self) -> Halt:
-        """The outcome for a run that is out of time: it fails on its own timeout, and is cancelled on its leader's."""
+        """The outcome for a run that is out of time: a failure, or a cancellation if its leader's time ran out."""
         allowed = time_allowed(self.agent, self.state)
         if allowed is not None and (self.parent is None or self.parent.seconds_left() != 0):
             return timed_out(allowed)

@@ -1,4 +1,4 @@
-"""Which session a run belongs to. `Agent` and its stand-in for workers both choose with this."""
+"""Chooses the session that a run belongs to, for both `Agent` and `RemoteAgent`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ class HasSession(Protocol):
 
 
 class CurrentSession:
-    """A run that names no session continues `agent.session_id`, unless that is another user's. Callers hold a lock."""
+    """Tracks an agent's current session. Callers must hold a lock.
+
+    A run that is given no session continues `agent.session_id`, unless another user's run made that session current.
+    """
 
     def __init__(self) -> None:
         self._entered: str | None = None
@@ -26,7 +29,7 @@ class CurrentSession:
         self._shared: str | None = None
         """The session that the program set on the agent, which every user gets."""
         self._of_user: dict[str, str] = {}
-        """Each user's session, for runs that name none."""
+        """For each user, the session to continue when a run is given no `session_id`."""
 
     def of(self, agent: HasSession, user_id: str | None) -> str | None:
         """The session that this user would continue. None if they need a new one."""
@@ -36,7 +39,7 @@ class CurrentSession:
         return agent.session_id
 
     def for_run(self, agent: HasSession, user_id: str | None) -> str | None:
-        """The session that a run which names none would get. None if it needs a new one."""
+        """The session that a run without a `session_id` would get. None if it needs a new one."""
         return self.of(agent, self._user_of_run(user_id))
 
     def enter(self, agent: HasSession, session_id: str | None, user_id: str | None, *, new: str | None = None) -> str:
@@ -53,12 +56,16 @@ class CurrentSession:
         return chosen
 
     def _user_of_run(self, user_id: str | None) -> str | None:
-        """A script may name its only user just once. Among several users, a run that names none is a stranger's."""
+        """The user whose session a run should continue.
+
+        A script with one user may pass `user_id` only once, so a run without it continues the current session. Once
+        there are several users, such a run counts as an anonymous user's, so that it can't join someone else's session.
+        """
         return user_id or (_ANONYMOUS if len(self._of_user) > 1 else None)
 
 
 def require_owner(run_id: str, session_id: str, user_id: str | None, asked: ContinueOptions) -> None:
-    """Refuses to continue a run under another session or user than its own."""
+    """Raises `UnknownRun` if the caller names a session or a user that isn't the run's."""
     if asked.get("session_id") not in (None, session_id):
         raise UnknownRun(f"Run {run_id} isn't in session {asked['session_id']!r}. Pass the run that is.")
     if user_id and asked.get("user_id") not in (None, user_id):

@@ -1,4 +1,4 @@
-"""What a run is asked: its input, its options, and the changes to the session state that come with it."""
+"""A run's request: its input, its options, and the changes to the session state that come with it."""
 
 from __future__ import annotations
 
@@ -14,12 +14,18 @@ from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.messages import MEDIA_FIELDS, Message
 from agent_core.values.shape import Shape, clean
 
-_SHORT = 16
-"""Fields of up to this many bytes, such as roles and times, aren't summed: the limit on items already bounds them."""
+_SHORT_FIELD_BYTES = 16
+"""Fields of up to this many bytes, such as roles and times, don't count towards the size limit.
+
+The limit on the number of messages and media already bounds their total.
+"""
 
 
 class StateChanges(Shape):
-    """Keys of the session state that were set or deleted. Storing only these keeps runs from undoing each other."""
+    """Keys of the session state that were set or deleted.
+
+    A run stores only these, so that it can't undo an overlapping run's changes to other keys.
+    """
 
     values: dict[str, Any] = {}
     deleted: list[str] = []
@@ -54,7 +60,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 class RunInput(Shape):
-    """The caller's words and media. The state holds them only until they have become messages."""
+    """The caller's message and media. The run's state holds them only until Prepare has turned them into messages."""
 
     message: str | list[Any] | Message | dict[str, Any] | None = None
     messages: list[Message] | None = None
@@ -84,7 +90,8 @@ class RunInput(Shape):
         if isinstance(self.message, Message):
             return self.message.text
         if self.message is not None:
-            return Message(role="user", content=as_content(self.message), created_at=0).text  # reads no clock
+            # With `created_at` given, no clock is read: the machine calls this.
+            return Message(role="user", content=as_content(self.message), created_at=0).text
         return "\n".join(message.text for message in self.messages or () if message.role == "user")
 
     @property
@@ -92,7 +99,7 @@ class RunInput(Shape):
         return {name: items for name in MEDIA_FIELDS if (items := getattr(self, name))}
 
     def check(self, limits: Limits) -> None:
-        """Raises if the input is too large. The caller reads any files first, so that their bytes are counted."""
+        """Raises if the input is too large. Read its files first, so that their bytes are counted."""
         message, messages, media = self.message, self.messages, self.media
         whole = [each for each in (message, *(messages or ())) if isinstance(each, Message)]
         contents = [each.content for each in whole] + ([] if isinstance(message, Message) else [message])
@@ -108,11 +115,14 @@ class RunInput(Shape):
 def _size_of_other_fields(item: Shape) -> int:
     counted_apart = ("content", "url", *MEDIA_FIELDS)
     sizes = (size_of(value) for name, value in vars(item).items() if value and name not in counted_apart)
-    return sum(size for size in sizes if size > _SHORT)
+    return sum(size for size in sizes if size > _SHORT_FIELD_BYTES)
 
 
 def parse_input(limits: Limits, message: Any, options: Mapping[str, Any]) -> RunInput:
-    """Validates the message, with the messages and media among `options`. Nesting comes first: the rest recurses."""
+    """Validates the message, and the messages and media in `options`.
+
+    Nesting is checked first, because the other checks recurse and could overflow the stack.
+    """
     limits.check_depth("the message", message)
     others = {name: options.get(name) for name in ("messages", *MEDIA_FIELDS)}
     for name, items in others.items():
@@ -153,9 +163,9 @@ class RunSpec(Shape):
     new_session: bool = False
     """The session id was made for this run, so there is nothing to read."""
     borrows_session: bool = False
-    """The built-in reasoner works on its parent's state, and hands back its changes instead of storing them."""
+    """True for the built-in reasoner. It works on its parent's session state, and returns its changes unsaved."""
     tool_calls_before: int = 0
-    """The calls that a reasoner's parent has made, since the two share one `tool_call_limit`."""
+    """For a reasoner, how many tool calls its parent has made. The two share one `tool_call_limit`."""
     parent: Parent | None = None
 
     stream: bool = False
@@ -172,7 +182,7 @@ class RunSpec(Shape):
 
     @classmethod
     def of(cls, options: Mapping[str, Any], **decided: Any) -> Self:
-        """Takes each of the caller's options that has a field here, unless `decided` gives that field."""
+        """Builds a spec from the caller's options that are fields of this class. Values in `decided` override them."""
         return cls(**{name: value for name, value in options.items() if name in cls.model_fields} | decided)
 
     @property
