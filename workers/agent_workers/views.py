@@ -13,7 +13,7 @@ from agent_core.values.shape import Shape
 
 
 class RequestSummary(Shape):
-    """The part of a request that is kept as it was given."""
+    """The request's message, metadata and tags, as the caller gave them."""
 
     message: Any = None
     metadata: dict[str, Any] = {}
@@ -22,8 +22,8 @@ class RequestSummary(Shape):
     @field_validator("message")
     @classmethod
     def _read_message(cls, value: Any, info: ValidationInfo) -> Any:
-        has_media = isinstance(value, dict) and "role" in value and "keep_in_history" in value
-        return Message.model_validate(value, context=info.context) if has_media else value
+        is_message = isinstance(value, dict) and "role" in value and "keep_in_history" in value
+        return Message.model_validate(value, context=info.context) if is_message else value
 
 
 class RunInfo(RequestSummary):
@@ -37,7 +37,7 @@ class RunInfo(RequestSummary):
 
 
 class RunResult(Shape):
-    """A run as it stands. `failure` is set if its status is ERROR."""
+    """A run's response so far. `failure` is set if its status is ERROR."""
 
     response: RunResponse
     failure: Failure | None = None
@@ -45,8 +45,10 @@ class RunResult(Shape):
 
 class StepInfo(Shape):
     kind: str
-    """"model", "tool", "member" or "reasoning"; the runtime's own are "prepare", "persist", "resume", "retry", "halt"
-    and "errand"."""
+    """The kind of step: "model", "tool", "member" or "reasoning".
+
+    The runtime adds "prepare", "persist", "resume", "retry", "halt" and "errand" (a notification).
+    """
     name: str
     status: str
     attempt: int

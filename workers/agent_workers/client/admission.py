@@ -22,16 +22,22 @@ from agent_workers.settings import Settings
 from agent_workers.views import RequestSummary
 from agent_workers.webhooks import WEBHOOK, WebhookPolicy
 
-_STAMP = {"created_at"}
-_PIECE = 65_536
+_TIMESTAMP = {"created_at"}
+_PIECE_BYTES = 65_536
 
 
-def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings, run_id: str | None) -> Submission:
-    """Checks against the limits that the agent's workers have registered, or without any, against `own`.
+def submission(
+    request: RunRequest, profile: Profile, tenant: str, settings: Settings, run_id: str | None
+) -> Submission:
+    """Checks a request, and builds the `Submission` for the ledger.
 
-    `run_id` is the id for a new run. It isn't part of the request, so a repeat of an idempotency key may bring another.
+    The limits are those that the agent's workers have registered. If they have registered none, the client's `settings`
+    apply.
+
+    `run_id` is the id for a new run. It isn't part of the request, so a request that repeats an idempotency key may
+    come with a different one.
     """
-    limits, run_id = profile.limits or own, request.run_id or run_id
+    limits, run_id = profile.limits or settings, request.run_id or run_id
     limits.check_depth("the message", request.message)
     limits.check_value("the tenant", tenant)
     if request.names_a_path():
@@ -40,7 +46,7 @@ def submission(request: RunRequest, profile: Profile, tenant: str, own: Settings
     extras = {name: storable(name, getattr(request, name), limits) for name in JSON_OPTIONS}
     check_context(profile.context_keys, request.context, limits)
     if request.webhook is not None:
-        (profile.webhooks or WebhookPolicy.of(own)).check(request.webhook, tenant)
+        (profile.webhooks or WebhookPolicy.of(settings)).check(request.webhook, tenant)
 
     spec = RunSpec.of(
         vars(request) | extras,
@@ -79,9 +85,11 @@ def storable(name: str, values: dict[str, Any] | None, limits: Limits) -> dict[s
 
 def _fingerprint(agent: str, request: RunRequest) -> str:
     """A hash that tells a repeated request from a different one. It ignores when the messages were created."""
-    fields = clean(request.model_dump(exclude={"message": True, "messages": {"__all__": _STAMP}}, exclude_none=True))
+    fields = clean(
+        request.model_dump(exclude={"message": True, "messages": {"__all__": _TIMESTAMP}}, exclude_none=True)
+    )
     message = request.message
-    fields["message"] = clean(message.model_dump(exclude=_STAMP) if isinstance(message, Message) else message)
+    fields["message"] = clean(message.model_dump(exclude=_TIMESTAMP) if isinstance(message, Message) else message)
     digest, media, mark = hashlib.sha256(), list[bytes](), new_id()
 
     def as_text(value: object) -> str:
@@ -90,10 +98,11 @@ def _fingerprint(agent: str, request: RunRequest) -> str:
         media.append(value)
         return mark
 
-    # The hash covers the JSON with its media in hex. It is fed in pieces, since whole it takes six times the memory.
+    # The hash covers the JSON with its media in hex. We feed it in pieces, since building that text whole would take
+    # six times the memory.
     texts = json.dumps([agent, fields], sort_keys=True, default=as_text).split(mark)
     for text, content in zip(texts, [*media, b""], strict=True):
         digest.update(text.encode())
-        for start in range(0, len(content), _PIECE):
-            digest.update(hexlify(content[start : start + _PIECE]))
+        for start in range(0, len(content), _PIECE_BYTES):
+            digest.update(hexlify(content[start : start + _PIECE_BYTES]))
     return digest.hexdigest()

@@ -17,7 +17,7 @@ Answers = Sequence[ToolExecution | dict[str, Any]]
 
 
 class Backend(ABC):
-    """Calls block, and are safe from many threads. Only the long waits have async twins."""
+    """The methods block, and are thread-safe. Only `wait` and `events`, which can take long, have async forms."""
 
     @abstractmethod
     def submit(self, agent: str, request: RunRequest) -> RunInfo: ...
@@ -34,11 +34,11 @@ class Backend(ABC):
 
     @abstractmethod
     def settled(self, run_ids: list[str]) -> list[str]:
-        """The ids, out of at most 500, whose runs have ended or paused."""
+        """Returns the ids whose runs have ended or paused. Pass at most 500."""
 
     @abstractmethod
     def wait(self, run_id: str, timeout: float | None) -> RunResult:
-        """Waits until the run ends or pauses. When the timeout comes first, gives the run as it stands."""
+        """Waits until the run ends or pauses. If the timeout comes first, returns the result so far."""
 
     @abstractmethod
     async def await_(self, run_id: str, timeout: float | None) -> RunResult: ...
@@ -57,7 +57,7 @@ class Backend(ABC):
 
     @abstractmethod
     def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
-        """Answers a pause. `options` are among `RESUME_OPTIONS`."""
+        """Answers a pause. `RESUME_OPTIONS` lists the keys that `options` may have."""
 
     @abstractmethod
     def cancel(self, run_id: str) -> None: ...

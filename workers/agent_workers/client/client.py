@@ -29,7 +29,7 @@ _PAGE = 500
 
 
 class _Base(Generic[H]):
-    """Safe to share between threads and across a fork."""
+    """What `Client` and `AsyncClient` have in common. Both are safe to share between threads and across a fork."""
 
     _handle: type[H]
 
@@ -56,7 +56,7 @@ class _Base(Generic[H]):
             self._backend = HttpBackend(url, api_key)
 
     def agent(self, agent: str | Agent) -> RemoteAgent:
-        """A stand-in for the `Agent`, whose runs happen on workers."""
+        """Returns a stand-in that is used like the `Agent`, but runs on workers."""
         return RemoteAgent(self._backend, *_identify(agent))
 
     def _submit(self, agent: str | Agent, message: Any, options: SubmitOptions) -> H:
@@ -105,22 +105,22 @@ class _Base(Generic[H]):
 
 
 class Client(_Base[RunHandle]):
-    """Talks to the ledger and Redis, or with `url` to the gateway."""
+    """Submits and follows runs. It talks to the ledger and Redis directly, or to the gateway if given `url`."""
 
     _handle = RunHandle
 
     def submit(self, agent: str | Agent, message: Input = None, **options: Unpack[SubmitOptions]) -> RunHandle:
-        """Returns once the run is in the ledger. The options are those of `SubmitOptions`."""
+        """Submits a run, and returns once it is in the ledger. The options are those of `SubmitOptions`."""
         return self._submit(agent, message, options)
 
     def submit_many(
         self, agent: str | Agent, items: Iterable[Input], **options: Unpack[SubmitOptions]
     ) -> builtins.list[RunHandle]:
-        """An item is a message or a `RunRequest`. The handles are in the items' order."""
+        """Submits a run for each item, which is a message or a `RunRequest`. Returns handles in the same order."""
         return self._submit_many(agent, items, options)
 
     def as_completed(self, handles: Iterable[RunHandle], timeout: float | None = None) -> Iterator[RunHandle]:
-        """The handles, as their runs end or pause."""
+        """Yields each handle when its run ends or pauses."""
         for settled, delay in self._polls(handles, timeout):
             yield from settled
             time.sleep(delay)
@@ -132,13 +132,13 @@ class Client(_Base[RunHandle]):
     def list(
         self, *, limit: int = 50, before: str | None = None, **filters: Unpack[RunFilters]
     ) -> builtins.list[RunHandle]:
-        """Top-level runs, newest first. `before` is a run id."""
+        """Lists top-level runs, newest first. For the next page, pass the last run's id as `before`."""
         return self._list(limit, before, filters)
 
     def list_sessions(
         self, *, user_id: str | None = None, limit: int = 50, before: str | None = None
     ) -> builtins.list[AgentSession]:
-        """The sessions in the ledger's database, most recently used first. `before` is a session id."""
+        """The sessions in the ledger's database, most recently used first. To page, pass a session id as `before`."""
         return self._list_sessions(user_id, limit, before)
 
     def get_session(self, session_id: str) -> AgentSession | None:
@@ -163,7 +163,7 @@ class Client(_Base[RunHandle]):
 
 
 class AsyncClient(_Base[AsyncRunHandle]):
-    """`Client`, awaited. Waiting for results and events takes no thread."""
+    """The async form of `Client`. Waiting for results and events doesn't occupy a thread."""
 
     _handle = AsyncRunHandle
 
@@ -229,7 +229,7 @@ def _identify(agent: str | Agent) -> tuple[str, Any]:
 
 
 def _request(item: Any, options: SubmitOptions) -> RunRequest:
-    """An item's own options win over the call's."""
+    """Builds the request for one item of `submit_many`. The item's own options override the call's."""
     if not isinstance(item, RunRequest):
         return RunRequest.of(item, options)
     own = {name: getattr(item, name) for name in item.model_fields_set - {"message"}}
@@ -249,7 +249,7 @@ def _status(status: RunStatus | str) -> RunStatus:
 
 
 def _require_text(name: str, value: str) -> str:
-    """Refuses other types by name, since callers often keep their ids as numbers or UUIDs."""
+    """Raises TypeError, naming the argument, unless it is text. Callers often keep their ids as numbers or UUIDs."""
     if not isinstance(value, str):
         raise TypeError(f"{name} must be text, not {type(value).__name__}.")
     return value

@@ -24,7 +24,7 @@ from agent_workers.event_kinds import is_known
 CALL_RETRY_SECONDS: float = 5
 """How many seconds a failing request is retried for."""
 WAIT_RETRY_SECONDS: float = 60
-"""The same for waits and streams. It is longer since a run outlives a gateway's restart, and so should its reader."""
+"""The same limit for waits and streams. It is longer, so that they survive a gateway's restart as the run does."""
 
 _TIMEOUT = httpx.Timeout(60, connect=5)  # the gateway sends a heartbeat every 15 s, so this is four missed ones
 _ALL_KINDS = {"Event-Kinds": "all"}  # a header, since a gateway of 0.1.0 refuses a parameter that it doesn't know
@@ -36,7 +36,7 @@ class NotFound(LookupError):
 
 
 class Connection:
-    """Safe to share between threads, event loops and forked processes."""
+    """A connection to the gateway. It is safe to share between threads, event loops and forked processes."""
 
     def __init__(self, url: str, api_key: str | None) -> None:
         self._url = _checked_url(url)
@@ -56,7 +56,10 @@ class Connection:
     def call(
         self, method: str, path: str, *, retry_seconds: float | None = None, repeatable: bool = True, **options: Any
     ) -> Any:
-        """Gives the response's JSON. A request that isn't `repeatable` is retried only if it never connected."""
+        """Sends a request, and returns the response's JSON.
+
+        A request that isn't `repeatable` is retried only if it never connected.
+        """
         outage = _Outage(self._address, retry_seconds)
         headers = {"Content-Type": "application/json", **monitoring.current_context()}
         while True:
@@ -108,7 +111,7 @@ class Connection:
         _close_this_process_pool(self._pools)
 
     def _pool(self) -> httpx.Client:
-        """Each process has its own pool, so that a forked child never uses its parent's sockets."""
+        """This process's connection pool. A forked child gets a new one, so that it never uses its parent's sockets."""
         return self._pools.get(os.getpid()) or self._pools.setdefault(os.getpid(), httpx.Client(**self._options))
 
     def _read(self, response: httpx.Response) -> Any:
@@ -142,7 +145,7 @@ class _Outage:
         self._since = None
 
     def next_delay(self, error: Exception, *, give_up: bool = False) -> float:
-        """The seconds to wait before the next try. Raises `Unavailable` if there is to be none."""
+        """The seconds to wait before the next try. Raises `Unavailable` when it is time to give up."""
         self._since = self._since or time.monotonic()
         lasted = time.monotonic() - self._since
         if give_up or lasted >= self._retry_seconds:
@@ -160,7 +163,10 @@ class _Reader:
         self._data: str | None = None
 
     def take(self, line: str) -> list[RunResponseEvent]:
-        """Gives an event only at the blank line that ends it, since a stream may be cut anywhere."""
+        """Reads one line.
+
+        An event is returned only at the blank line that ends it, since a stream may be cut anywhere.
+        """
         self.outage.end()
         self.done |= line == END_OF_STREAM
         data, self._data = self._data, line.removeprefix("data: ") if line.startswith("data: ") else None

@@ -42,7 +42,7 @@ class Deletion:
             memories = self._ledger.memories.for_tenant(self._tenant)
             memories.apply(user_id, [MemoryEdit(memory_id=each.memory_id or "") for each in memories.read(user_id)])
         with self._reaching_redis():
-            self._drop_answers("memories", user_id)
+            self._drop_lookup_results("memories", user_id)
             for session_id in session_ids:
                 self._from_redis(session_id)
 
@@ -59,11 +59,11 @@ class Deletion:
             self._sessions.delete_session(session_id)
 
     def _from_redis(self, session_id: str) -> None:
-        self._drop_answers("summary", session_id)
-        doomed = leftovers.marked_in(self._ledger, self._tenant, session_id)
+        self._drop_lookup_results("summary", session_id)
+        marked = leftovers.marked_in(self._ledger, self._tenant, session_id)
         tasks = defaultdict[tuple[ResultStore, str], dict[str, Task]](dict)
         with self._broker.redis.pipeline(transaction=False) as streams:
-            for left in doomed:
+            for left in marked:
                 for key in left.keys:
                     blank = wire.blank_key(key, left.run_id)
                     streams.xadd(blank, {"deleted": 1}, maxlen=0, approximate=False)
@@ -73,7 +73,7 @@ class Deletion:
             streams.execute()
         for (store, queue), its_tasks in tasks.items():
             self._erase_results(store, queue, its_tasks)
-        leftovers.drop(self._ledger, self._tenant, session_id, doomed)
+        leftovers.drop(self._ledger, self._tenant, session_id, marked)
 
     def _erase_results(self, store: ResultStore, queue: str, tasks: dict[str, Task]) -> None:
         if store.reach == "broker":
@@ -87,7 +87,7 @@ class Deletion:
             self._broker.lists = next(lists, self._broker.lists)
             ask(self._broker, queue, Lookup(about="erasing", agent="results", tenant=self._tenant, tasks=tasks))
 
-    def _drop_answers(self, about: str, subject: str) -> None:
+    def _drop_lookup_results(self, about: str, subject: str) -> None:
         index = answers_key(self._tenant, about, subject)
         self._broker.redis.delete(index, *self._broker.redis.smembers(index))
 

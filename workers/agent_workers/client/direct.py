@@ -55,11 +55,15 @@ class Connections:
         return self._hubs.get(os.getpid()) or self._hubs.setdefault(os.getpid(), Hub(self.broker))
 
     def profile(self, agent: str) -> Profile:
-        """Raises for an unknown agent, unless no worker has registered yet: callers may start before the fleet."""
+        """Returns the agent's profile, or raises `UnknownAgent`.
+
+        While no worker has registered yet, any valid name gets a default profile, since callers may start before the
+        fleet.
+        """
         if agent not in self._profiles or time.monotonic() - self._profiles_at > _PROFILE_SECONDS:
             self._profiles, self._profiles_at = fleet.profiles(self.ledger), time.monotonic()
-        trusted = not self._profiles and len(agent) <= LONGEST_NAME
-        if not (agent in self._profiles or trusted) or not is_name(agent):
+        gets_default_profile = not self._profiles and len(agent) <= LONGEST_NAME
+        if not (agent in self._profiles or gets_default_profile) or not is_name(agent):
             known = ", ".join(self._profiles) or "none"
             raise UnknownAgent(f"No worker has registered agent {quoted(agent)} (known: {known}). Check its --agents.")
         profile = self._profiles.get(agent) or Profile(name=agent, queue=DEFAULT_QUEUE)
@@ -81,7 +85,10 @@ class DirectBackend(Backend):
         return self.accept([self.check(agent, request)])[0]
 
     def submit_many(self, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
-        """Checks every request before accepting any. They go in parts, since a transaction has limited locks."""
+        """Checks every request before accepting any.
+
+        They are accepted in batches, since one transaction can hold only so many locks.
+        """
         checked: list[Submission] = []
         try:
             for request in requests:
@@ -213,7 +220,7 @@ class DirectBackend(Backend):
             Deletion(self.ledger, self.broker, self.tenant, self.cancel).of_user(user_id)
 
     def prune(self, older_than: float, *, all_tenants: bool = False) -> int:
-        """Deletes the runs that ended over `older_than` seconds ago, and gives their number."""
+        """Deletes the runs that ended over `older_than` seconds ago, and returns their number."""
         count = 0
         for run in erase.prune(self.ledger, older_than, None if all_tenants else self.tenant):
             self.broker.delete_streams([run])

@@ -34,7 +34,8 @@ class Handle:
         if result.failure:
             raise result.failure.exception()
         if (status := result.response.status) in (RunStatus.pending, RunStatus.running):
-            after = "" if timeout is None else f" after {timeout:g} s"  # with no timeout, someone has just resumed it
+            # Without a timeout, we get here only if someone has just resumed the run.
+            after = "" if timeout is None else f" after {timeout:g} s"
             raise TimeoutError(f"Run {self.run_id} is still {status.name}{after}. It goes on.")
         return typed(result.response, self._response_model)
 
@@ -47,11 +48,11 @@ class RunHandle(Handle):
         return self._backend.info(self.run_id).status
 
     def result(self, timeout: float | None = None) -> RunResponse:
-        """The response once the run has completed, paused or been cancelled. A failed run raises its error."""
+        """Waits until the run completes, pauses or is cancelled, and returns its response. Raises if the run fails."""
         return self._response(self._backend.wait(self.run_id, timeout), timeout)
 
     def events(self, after: str | None = None) -> Generator[RunResponseEvent]:
-        """The events from the start, or after that id, until the run ends or reaches an unanswered pause."""
+        """Yields events from the start, or after the event id `after`, until the run ends or awaits an answer."""
         with closing(self._backend.events(self.run_id, after)) as events:
             yield from map(self._typed, events)
 
@@ -78,7 +79,7 @@ class RunHandle(Handle):
 
 
 class AsyncRunHandle(Handle):
-    """`RunHandle`, awaited."""
+    """The async form of `RunHandle`."""
 
     async def status(self) -> RunStatus:
         return (await asyncio.to_thread(self._backend.info, self.run_id)).status

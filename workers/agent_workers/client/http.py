@@ -26,9 +26,12 @@ from agent_workers.ledger.fleet import Profile
 from agent_workers.views import RunInfo, RunResult, StepInfo
 
 _POLL_SECONDS = 25
-"""Under the 30 s after which many proxies give up on a response."""
+"""The length of one long poll. Many proxies give up on a response after 30 s."""
 _FIRST_RESUME_FIELDS = {"tools", "stream", "retries", "knowledge_filters"}
-"""A gateway of 0.1.0 refuses any other field. During a deploy, a run had better go on without the newer options."""
+"""The only fields of a resume that a gateway of 0.1.0 accepts.
+
+If such a gateway refuses the others during a deploy, we resume without them, so that the run can go on.
+"""
 _BATCH_ITEMS, _BATCH_BYTES = 250, 1_000_000
 
 
@@ -110,7 +113,7 @@ class HttpBackend(Backend):
         self._gateway.call("POST", f"runs/{_segment(run_id)}/retry", repeatable=False)
 
     def agents(self) -> dict[str, Profile]:
-        """These profiles have no queues or limits, since the gateway doesn't reveal them."""
+        """The agents' profiles, without queues or limits, since the gateway doesn't reveal those."""
         return {item["name"]: Profile(**item, queue="") for item in self._get("agents")["items"]}
 
     def sessions(self, user_id: str | None, limit: int, before: str | None) -> list[AgentSession]:
@@ -150,7 +153,7 @@ class HttpBackend(Backend):
 
 
 def _repeatable(request: RunRequest) -> dict[str, Any]:
-    """The request as JSON. One with no idempotency key gets a run id, so that sending it twice starts one run."""
+    """The request as JSON. Without an idempotency key it gets a run id, so that sending it twice starts one run."""
     try:
         for name in JSON_OPTIONS:
             require_json(name, getattr(request, name) or {})
@@ -198,6 +201,7 @@ def _is_settled(result: RunResult) -> bool:
 def _segment(name: str) -> str:
     """A name as one segment of a URL's path.
 
-    Dots are escaped, since `..` would lead to another route. Text that can't be an id becomes NUL, which no id is.
+    Dots are escaped, since `..` would lead to another route. Text that can't be an id becomes NUL, which matches no run
+    or session.
     """
     return quote(name, safe="").replace(".", "%2E") if is_name(name) else "%00"

@@ -38,7 +38,7 @@ class Lookup(Shape):
 
     @property
     def answer_key(self) -> str:
-        """The Redis key for the result. If it were the task's own result, Flower would show it."""
+        """The Redis key where the worker leaves the result. As a Celery task's result, it would show in Flower."""
         return f"aw:answer:{self.id}"
 
 
@@ -50,7 +50,10 @@ class LookupResult(Shape):
 
 
 def answers_key(tenant: str, about: str, subject: str | None) -> str:
-    """The key of the set that lists the results about a session or user, so that deleting can find unread ones."""
+    """The key of a Redis set that lists the keys of lookup results about one session or user.
+
+    Deleting that session or user goes through the set, to remove results that no client has read.
+    """
     return f"aw:answers:{hashlib.sha256(repr((tenant, about, subject)).encode()).hexdigest()}"
 
 
@@ -74,7 +77,10 @@ def ask(broker: Broker, queue: str, lookup: Lookup) -> LookupResult:
 
 
 def _ask_once(broker: Broker, queue: str, lookup: Lookup, deadline: float) -> LookupResult | None:
-    """Polls for the result, since a blocking read would hold one of the few connections that submits need."""
+    """Sends the lookup to a worker, and returns its result, or None at the deadline.
+
+    It polls, since a blocking read would hold one of the few connections that submits need.
+    """
     shown = {"shadow": f"{lookup.agent}.recall", "kwargsrepr": "{}"}
     message = task_message(RECALL_TASK, new_id(), [lookup.to_dict()], queue, HIGH, **shown)
     broker.redis.lpush(key := list_name(broker.lists, queue, HIGH), message)

@@ -26,7 +26,7 @@ from agent_workers.views import RunInfo, RunResult
 
 
 class RemoteAgent(RunMethods):
-    """Like an `Agent`, it keeps to its session and shows its latest run. Closing a stream leaves the run going."""
+    """Like an `Agent`, it remembers its current session and its latest run. Closing a stream doesn't cancel the run."""
 
     _run_options = WorkerOptions
 
@@ -77,8 +77,9 @@ class RemoteAgent(RunMethods):
         profile, named = self._profile(), request.session_id
         user_id = request.user_id or profile.user_id
         if named or request.idempotency_key or request.run_id:
-            # The session becomes current only after the submit. Workers may refuse a named one as another user's,
-            # and a request with a key must be the same when it is sent again, so it can't hold an id made up here.
+            # Here the session becomes current only after the submit. A session that the caller named may be refused as
+            # another user's. And a request with an idempotency key or a run id must be identical when it is sent again,
+            # so we can't make up a session id for it.
             info = self._submit(request, named or self._session.for_run(self, user_id))
             self._enter(named, user_id, new=info.session_id)
         else:

@@ -18,7 +18,7 @@ from agent_workers.views import RequestSummary
 
 
 class WorkerOptions(RunOptions, total=False):
-    """The options of a run, and those that only a run on workers has. The latter are declared here, once."""
+    """`RunOptions`, plus the options that only a run on workers has. This is their only declaration."""
 
     metadata: Json | None
     tags: Annotated[Sequence[Name], validated_as(Annotated[list[Name], Field(max_length=100)])] | None
@@ -33,7 +33,7 @@ class WorkerOptions(RunOptions, total=False):
 
 class SubmitOptions(WorkerOptions, total=False):
     stream: bool | None
-    """True: tokens as they come. False: one content event for each reply."""
+    """True: a content event for each token as it arrives. False: one content event for each reply."""
 
 
 _OPTIONS: dict[str, Any] = SubmitOptions.__annotations__
@@ -71,7 +71,7 @@ def is_name(text: str) -> bool:
 
 
 class RunRequest(_Options):
-    """One item of `submit_many`. What it leaves unset comes from the call."""
+    """One item of `submit_many`. Options that it leaves unset come from the `submit_many` call."""
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
@@ -107,7 +107,7 @@ class RunRequest(_Options):
         return given
 
     def with_files_read(self) -> Self:
-        """Only the caller's own process may call this: a server never opens a caller's paths."""
+        """A copy whose media hold bytes instead of paths. Call it only in the caller's process, never on a server."""
         return with_files_read(self)
 
     def names_a_path(self) -> bool:

@@ -51,7 +51,7 @@ class RunError(Shape):
 
 
 class RunReport(RunResponse):
-    """A run as it stands."""
+    """A run's response so far, with its error if it has failed."""
 
     error: RunError | None = None
     error_details: dict[str, Any] | None = Field(None, description="Of a model's error, such as its `status_code`.")
