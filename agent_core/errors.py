@@ -159,8 +159,8 @@ class SteerAgentRun(Exception):
 
 
 class RetryAgentRun(SteerAgentRun):
-    """Tell the model what went wrong, and go on."""
+    """Raise this in a tool to tell the model what went wrong. The run goes on."""
 
 
 class StopAgentRun(SteerAgentRun):
-    """End the run without another model call."""
+    """Raise this in a tool to end the run without another model call."""

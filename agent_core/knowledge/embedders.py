@@ -64,7 +64,7 @@ class OpenAIEmbedder(Embedder):
     base_url: str | None = field(default=None, repr=False)
     """Unset: `OPENAI_BASE_URL`, else OpenAI."""
     send_dimensions: bool = True
-    """False for a model of fixed size, which refuses the parameter."""
+    """Set it to False for a model whose vectors have a fixed size, since such a model refuses `dimensions`."""
 
     def get_embeddings(self, texts: list[str]) -> list[Vector]:
         """A text too long for one input gets the mean of its pieces' vectors."""

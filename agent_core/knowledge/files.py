@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 HEADINGS = re.compile(r"#{1,6} .*(\n+#{1,6} .*)*")
 
 Location = str | Path | dict[str, Any]
-"""A file or folder. Or a dict with its `path`, `metadata` for its passages, and an `id` that stays if it moves."""
+"""A file or folder. Or a dict with its `path`, `metadata` for its passages, and an `id` that survives a move."""
 
 
 @dataclass
@@ -41,7 +41,7 @@ class LoadReport:
 class Root(NamedTuple):
     path: Path
     source: str
-    """Its name in the store: its id, or else its absolute path."""
+    """The location's name in the store: its id, or else its absolute path."""
     meta_data: dict[str, Any]
 
 

@@ -29,7 +29,7 @@ with needs_extra("lancedb"):
 TEXT_COLUMNS = ["key", "version", "source", "id", "name", "content", "meta_data", "meta_keys"]
 
 MAX_SMALL_FRAGMENTS = 32
-"""Each write adds a file that every search must open. Past this many, they are merged."""
+"""Each write adds a file that every search must open. Once there are more than this, the files are merged."""
 
 
 @dataclass(kw_only=True, eq=False)

@@ -51,7 +51,7 @@ class PgVector(EmbeddingStore):
     schema: str = "ai"
     db_url: str | None = field(default=None, repr=False)
     db_engine: sa.Engine | None = field(default=None, repr=False)
-    """In place of `db_url`. Disposing of it after a fork is up to its owner."""
+    """An engine to use instead of `db_url`. Its owner must dispose of it after a fork."""
 
     def __post_init__(self) -> None:
         if (self.db_url is None) == (self.db_engine is None):

@@ -17,7 +17,7 @@ class Memory:
     model: Model | None = None
     """Writes memories and summaries. Unset: the agent's."""
     db: MemoryDb | None = None
-    """Unset: this process, or on workers the ledger's database."""
+    """Stores the memories. Unset: they stay in this process, or on workers in the ledger's database."""
     delete_memories: bool = False
     """Lets the model delete a memory."""
     clear_memories: bool = False

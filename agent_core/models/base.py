@@ -53,9 +53,9 @@ class Model(ABC):
 
     id: str
     max_retries: int = 2
-    """Quick retries within each of the agent's attempts."""
+    """How often a failed request is retried after a short wait, before one of the agent's `retries` is used."""
     requests_per_minute: int | None = None
-    """Shared by every model with this `endpoint` and `id`."""
+    """A rate limit, shared by every model with this `endpoint` and `id`."""
     tokens_per_minute: int | None = None
     """Shared in the same way as `requests_per_minute`."""
 

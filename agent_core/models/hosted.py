@@ -37,7 +37,7 @@ class HostedModel(Model):
     base_url: str | None = None
     """Unset: `OPENAI_BASE_URL`, or else OpenAI's."""
     organization: str | None = None
-    """Sent as the `OpenAI-Organization` header. Unset, along with `base_url`: `OPENAI_ORG_ID`."""
+    """Sent as the `OpenAI-Organization` header. If this and `base_url` are unset: `OPENAI_ORG_ID`."""
     default_headers: dict[str, str] | None = None
     """Sent with every request, overriding the headers that we set."""
     timeout: float | None = 600

@@ -63,7 +63,7 @@ class OpenAIResponses(HostedModel):
 def _replay(outline: list[Json], role: str, text: str, calls: list[Json]) -> list[Json]:
     """The input items for an assistant's message, with its reasoning items where the model put them."""
     items: list[Json] = []
-    # The API refuses a reasoning item without the item that followed it, and a truncated reply may lack that one.
+    # The API refuses a reasoning item without the item that followed it, and a truncated reply may lack that item.
     reasoning: list[Json] = []
     for entry in outline:
         if entry["type"] == "reasoning":

@@ -118,7 +118,7 @@ class _Call:
         self.arguments = copy.deepcopy(tool.tool_args or {})
 
     def outcome(self, result: Callable[[], str]) -> ToolReturned:
-        scope, outcome = self._scope, _attempt(self._effect, result, self._scope.limits)
+        scope, outcome = self._scope, _outcome_of(self._effect, result, self._scope.limits)
         outcome.references = scope.found
         try:
             scope.limits.check("max_tool_result_bytes", "The result's size in bytes", len(outcome.result.encode()))
@@ -132,7 +132,7 @@ class _Call:
         return outcome
 
 
-def _attempt(effect: CallTool, result: Callable[[], str], limits: Limits) -> ToolReturned:
+def _outcome_of(effect: CallTool, result: Callable[[], str], limits: Limits) -> ToolReturned:
     failed = partial(ToolReturned, effect=effect.id, error=True)
     try:
         return ToolReturned(effect=effect.id, result=clean(result()))
@@ -153,7 +153,7 @@ def _attempt(effect: CallTool, result: Callable[[], str], limits: Limits) -> Too
 def _is_worth_a_retry(error: BaseException) -> bool:
     """False for an unusual `BaseException`, such as a Rust extension's panic.
 
-    A coroutine's arrives as the cause of a `RuntimeError`, so the cause is checked too.
+    When a coroutine raises one, it arrives as the cause of a `RuntimeError`, so the cause is checked too.
     """
     raised = (error, error.__cause__ or error)
     return all(isinstance(each, Exception | SystemExit | asyncio.CancelledError) for each in raised)

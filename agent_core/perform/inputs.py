@@ -14,7 +14,7 @@ S = TypeVar("S", bound=Shape)
 
 
 def read_input(limits: Limits, message: Any, options: Mapping[str, Any]) -> RunInput:
-    """The input with its files read, once it is known to be valid and within the limits."""
+    """Validates the input, reads its files, and checks it against the limits."""
     given = with_files_read(parse_input(limits, message, options))
     given.check(limits)
     return given

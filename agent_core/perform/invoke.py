@@ -35,7 +35,7 @@ class Invocation:
     function: Function
     shared_hooks: list[Hook]
     agent: Definition | None
-    """This run's copy of the agent, if the tool or a hook takes one."""
+    """This run's copy of the agent, if the tool or a hook has an `agent` parameter."""
     context: ToolContext
     others: list[Injected]
     wait: Callable[[Any], Any]

@@ -40,7 +40,7 @@ def search(scope: Scope, query: str, chosen: dict[str, Any] | None = None, view:
 
 def _from_knowledge(scope: Scope, knowledge: AgentKnowledge, query: str, filters: dict[str, Any] | None) -> Any:
     async_search = getattr(knowledge.vector_db, "async_search", None)
-    # The store's async search is used only if no subclass overrides `search`, since it would bypass the override..
+    # The store's async search is used only if no subclass overrides `search`, since it would bypass the override.
     if async_search and scope.loop and type(knowledge).search is AgentKnowledge.search:
         return scope.wait(async_search(query=query, limit=knowledge.num_documents, filters=filters))
     return knowledge.search(query, filters=filters)

@@ -29,7 +29,7 @@ def at_limit(agent: Definition, state: RunState) -> bool:
 def begin(decision: Decision, calls: list[Call]) -> None:
     """Enters the tools phase with a reply's calls. Refused calls end here, and calls that need a person wait."""
     state = decision.state
-    # Copies, because the same outcome is fed in again if its commit fails.
+    # The calls are copied, because the same outcome is fed in again if its commit fails.
     state.calls = calls = [call.model_copy() for call in calls]
     # At the limit the model gets one last request. If it still asks for tools, the run ends after this reply.
     state.stopping = at_limit(decision.agent, state)

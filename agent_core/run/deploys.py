@@ -1,4 +1,4 @@
-"""Calls whose tool has become stricter since they were planned.
+"""Tool calls whose tool has become stricter since the model made the call.
 
 A call keeps the options that its tool had when the model asked for it, and may run much later, after a deploy. The
 options that guard against harm must hold all the same. The machine can't look a tool up, since a toolkit may ask a

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from agent_core.values.events import RunEvent, RunResponseEvent
 
-_SIGNATURE = ("run_id", "session_id", "agent_id", "agent_name")
+_ID_FIELDS = ("run_id", "session_id", "agent_id", "agent_name")
 
 
 class Draft:
@@ -47,8 +47,8 @@ class Draft:
     def reset(self, like: RunResponseEvent) -> RunResponseEvent:
         """Drops the draft, and returns an event with all the committed text. Its ids are copied from `like`."""
         self.length, self._pieces = 0, []
-        signature = {name: getattr(like, name) for name in _SIGNATURE}
-        return RunResponseEvent(event=RunEvent.run_content_reset, content="".join(self._committed), **signature)
+        ids = {name: getattr(like, name) for name in _ID_FIELDS}
+        return RunResponseEvent(event=RunEvent.run_content_reset, content="".join(self._committed), **ids)
 
     def set_committed(self, text: str) -> None:
         """Sets the text that was committed before the reader joined the run."""

@@ -10,7 +10,7 @@ from agent_core.values.gate import Gate
 def tool_gate(function: Function) -> Gate | None:
     if function.rate_limit is None and function.max_concurrency is None:
         return None
-    # unrelated tools in different modules may have the same name
+    # The key includes the module, since unrelated tools in different modules may have the same name.
     module = getattr(function.entrypoint, "__module__", "")
     return Gate(key=f"tool:{module}.{function.name}", rate=function.rate_limit, concurrency=function.max_concurrency)
 

@@ -24,7 +24,8 @@ def accepts(state: RunState, outcome: Outcome) -> bool:
         return outcome.replaces == state.last_effect
     match outcome:
         case Resume():
-            # Not the shown status: a local pause is saved by its own Persist, so the saved state has that pending.
+            # This checks `status`, not `shown_status`. A local pause is saved during its own Persist, so in the saved
+            # state that Persist is still pending, and the run would show as running.
             awaited = {tool.tool_call_id for tool in state.waiting}
             return state.status in CAN_RESUME and any(tool.tool_call_id in awaited for tool in outcome.answers)
         case Retry():
@@ -32,5 +33,6 @@ def accepts(state: RunState, outcome: Outcome) -> bool:
         case Halt(failure=None):
             return state.shown_status in CAN_CANCEL
         case Halt():
-            # Not the shown status: a timeout doesn't interrupt Persist, and a second failure doesn't hide the first.
+            # This checks `status`, not `shown_status`, so that a timeout doesn't interrupt Persist, and a second
+            # failure doesn't hide the first.
             return state.status in CAN_FAIL

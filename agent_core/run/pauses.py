@@ -103,7 +103,10 @@ def _check_answer(asked: ToolExecution, given: ToolExecution) -> None:
 
 
 def change_options(spec: RunSpec, resume: Resume) -> None:
-    """Applies the options that came with a caller's answers. Filters are added to the run's, and others replace."""
+    """Applies the options that came with a caller's answers.
+
+    Knowledge filters are merged into the run's, and any other option replaces the run's value.
+    """
     given = {name: value for name, value in resume if name in RunSpec.model_fields and value is not None}
     given["user_id"] = spec.user_id or resume.user_id
     given["knowledge_filters"] = ((spec.knowledge_filters or {}) | (resume.knowledge_filters or {})) or None

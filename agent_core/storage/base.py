@@ -16,7 +16,7 @@ class Storage(Tenanted, ABC):
     holds_only_json = True
 
     def read(self, session_id: str, user_id: str | None = None) -> AgentSession | None:
-        """The session with all its runs, unless it is another user's."""
+        """The session with all its runs. None if it doesn't exist, or isn't this user's."""
         session = self.head(session_id)
         if session is None or user_id not in (None, session.user_id):
             return None
@@ -53,4 +53,4 @@ class Storage(Tenanted, ABC):
 
     @abstractmethod
     def take_pause(self, snapshot: Snapshot) -> bool:
-        """Claims a paused run, in order to continue it. If two callers try at once, one gets False."""
+        """Takes a paused run, in order to continue it. If two callers try at once, one gets False."""

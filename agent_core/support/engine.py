@@ -53,7 +53,10 @@ def engine_for(db_url: str | sa.URL) -> sa.Engine:
 
 
 def new_engine(url: sa.URL, *, primary_only: bool = False, **options: Any) -> sa.Engine:
-    """With `primary_only`, a PostgreSQL standby counts as a server that is down."""
+    """Creates an engine with its own pool.
+
+    With `primary_only`, a PostgreSQL standby counts as a server that is down.
+    """
     options = {"hide_parameters": True, "pool_size": 8, "max_overflow": 0, "pool_timeout": 120, **options}
     if url.get_backend_name() == "sqlite":
         engine = _sqlite_engine(url, options)

@@ -28,6 +28,6 @@ def shows_keywords(annotations: Mapping[str, Any], **defaults: Any) -> Callable[
 
 
 def check_keywords(function: str, given: Mapping[str, object], declared: type) -> None:
-    """Raises the TypeError that Python would, had the function listed its keywords."""
+    """Raises TypeError for an unknown keyword, as Python would if the function listed its keywords."""
     if unknown := sorted(given.keys() - declared.__annotations__.keys()):
         raise TypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")

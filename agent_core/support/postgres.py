@@ -34,11 +34,14 @@ T = TypeVar("T")
 ASK_SECONDS: float = 2
 """How often the server is asked about an answer that is late."""
 SILENT_SECONDS: float = 8
-"""How long a connection may stay silent. Even after the quarter lease between two heartbeats, this fits in a lease."""
-BUSY_SECONDS: float = 120
-"""How long it may stay silent while the server or pooler is too busy to be asked.
+"""How long a connection may stay silent.
 
-PgBouncer queues a query this long.
+This plus the time between two heartbeats, which is a quarter of a lease, still fits in the default lease.
+"""
+BUSY_SECONDS: float = 120
+"""How long a connection may stay silent while the server or pooler is too busy to answer our check.
+
+PgBouncer keeps a query queued for up to this long.
 """
 CHECK_SECONDS: float = 5
 """How long a pooled connection is used without checking that it still leads to a writable server."""
@@ -174,7 +177,7 @@ class _BoundedConnection(psycopg.Connection[Any]):
             gen.close()  # psycopg's compiled generators can crash the process if they are collected unfinished
 
     def _check_silence(self, lengths: Iterator[float]) -> Iterator[None]:
-        """Takes one step for each interval of a silence, and raises `_NoAnswer` once the silence is too long."""
+        """Yields once for each interval of a silence, and raises `_NoAnswer` once the silence is too long."""
         while next(lengths) < ASK_SECONDS:
             yield
         raise _NoAnswer
@@ -194,7 +197,7 @@ class _Connection(_BoundedConnection):
     It is recorded only when there is no `pid`, to recognise our work in the server's report.
     """
     checked_at: float | None = None
-    """None until it is first taken from the pool."""
+    """When the connection was last checked. None until it is first taken from the pool."""
 
     def identify_server(self, *, primary_only: bool) -> None:
         """Finds out whether this connection leads to a standby or through a pooler, and sets it up accordingly."""

@@ -44,17 +44,17 @@ class Function:
     show_result: bool = False
     """The result is also appended to the run's content."""
     stop_after_tool_call: bool = False
-    """Once it has succeeded, the run ends with no further model call."""
+    """Once a call has succeeded, the run ends with no further model call."""
 
     pre_hook: Callable[..., Any] | None = None
     """Called before the tool, with `agent` and `fc` if it declares them."""
     post_hook: Callable[..., Any] | None = None
     """Called after the tool has succeeded, with the same arguments as `pre_hook`."""
     tool_hooks: list[Callable[..., Any]] | None = None
-    """Each is `hook(name, proceed, arguments)`. The first is outermost."""
+    """Hooks that wrap the tool, the first outermost. Each is `hook(name, proceed, arguments)`."""
 
     cache_results: bool = False
-    """Keeps results on disk, by tenant, name and arguments; by user too if the tool can see the user."""
+    """Caches results on disk, by tenant, tool name and arguments, and also by user if the tool can see the user."""
     cache_dir: str | Path | None = None
     """Unset: `~/.cache/agent-core`."""
     cache_ttl: float = 3600
@@ -82,7 +82,7 @@ class Function:
     at_most_once: bool = False
     """If the worker is lost during a call, the call isn't repeated. The model is told that the result is unknown."""
     rate_limit: str | None = None
-    """Such as "10/second", across the fleet."""
+    """The most calls in a period across the fleet, such as "10/second"."""
     max_concurrency: int | None = None
     """How many calls may run at once, across the fleet."""
 

@@ -64,7 +64,7 @@ class MCPTools(Toolkit):
 
     @property
     def functions(self) -> dict[str, Function]:
-        """The server's tools. The first read blocks until it lists them; later reads are safe on an event loop."""
+        """The server's tools. The first read blocks while the server lists them; later reads never block."""
         if not self._listed:
             on_mcp_loop(self._list()).result()
         self.check()

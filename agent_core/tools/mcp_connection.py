@@ -83,7 +83,7 @@ class HttpServer:
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ValueError("MCPTools' url must start with http:// or https://, and name a host.")
         self._url, self._headers = url, checked_headers(headers)
-        self.label = parts.netloc.rpartition("@")[2]  # the rest may hold a secret
+        self.label = parts.netloc.rpartition("@")[2]  # the rest of the URL may hold a secret
         self.hint = ""
         """The HTTP status of the latest response if it was an error, for our messages.
 
@@ -124,7 +124,7 @@ class Connection:
         try:
             try:
                 return await self._link().ask(request)
-            except SessionNotFoundError:  # the server restarted and refused it unread, so sending again is safe
+            except SessionNotFoundError:  # the server restarted and never read the request, so it is safe to resend
                 return await self._link().ask(request)
         except RequestTimeoutError:
             problem = f"gave no answer in {self.timeout:g} s"

@@ -40,7 +40,7 @@ class Failure(Shape):
         In the process that caught it, this is the original exception. Elsewhere, one of our errors is rebuilt with its
         type, and any other becomes `RunFailed`.
         """
-        kind = next((kind for kind in _family(AgentError) if kind.code == self.code), RunFailed)
+        kind = next((kind for kind in _with_subclasses(AgentError) if kind.code == self.code), RunFailed)
         return self._original or kind(self.message, **(self.details if issubclass(kind, ModelProviderError) else {}))
 
 
@@ -48,8 +48,8 @@ def describe(error: BaseException) -> str:
     return clean(f"{type(error).__name__}: {error}".removesuffix(": "))
 
 
-def _family(base: type[AgentError]) -> Iterator[type[AgentError]]:
+def _with_subclasses(base: type[AgentError]) -> Iterator[type[AgentError]]:
     """Yields the class and all its subclasses, parents first, so our class is found before a user's subclass."""
     yield base
     for subclass in base.__subclasses__():
-        yield from _family(subclass)
+        yield from _with_subclasses(subclass)

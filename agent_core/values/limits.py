@@ -41,7 +41,7 @@ class Limits(BaseModel):
     def check(self, limit: str, what: str, amount: int) -> None:
         """Raises `LimitExceeded` if `amount` is over the limit.
 
-        `what` names it, as in "The message's size in bytes".
+        `what` names the amount, as in "The message's size in bytes".
         """
         if amount > (allowed := getattr(self, limit)):
             raise LimitExceeded(f"{what} is {amount:,}, over the limit {limit.upper()} ({allowed:,}).")

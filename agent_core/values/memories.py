@@ -22,7 +22,7 @@ class UserMemory(Shape):
     memory: str
     topics: list[str] | None = None
     input: str | None = None
-    """The message that it was drawn from."""
+    """The user's message from which the memory was taken."""
     last_updated: datetime | None = None
     memory_id: str | None = None
 

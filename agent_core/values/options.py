@@ -1,7 +1,7 @@
 """The options of a run, each declared once.
 
-An option that is added here reaches `Agent`'s methods, both clients, the HTTP API, batch files and the Celery task.
-The machine reads it from the field of the same name in `RunSpec`. The constraints apply to runs on workers.
+An option that is added here reaches `Agent`'s methods, both clients, the HTTP API, batch files and the Celery task. The
+machine reads it from the field of the same name in `RunSpec`. The constraints apply to runs on workers.
 """
 
 from collections.abc import Sequence
@@ -21,12 +21,12 @@ Json = dict[str, Any]
 
 
 def validated_as(narrower: Any) -> GetPydanticSchema:
-    """For an option whose callers may pass a wider type than the one that a request stores."""
+    """Makes Pydantic validate an option as `narrower`, while type checkers let callers pass a wider type."""
     return GetPydanticSchema(lambda _, handler: handler(narrower))
 
 
 class ContinueOptions(TypedDict, total=False):
-    """What both starting and continuing a run take. None means the agent's setting."""
+    """The options for both starting and continuing a run. None means the agent's setting."""
 
     user_id: Name | None
     session_id: Name | None
@@ -36,7 +36,7 @@ class ContinueOptions(TypedDict, total=False):
 
 
 class RunOptions(ContinueOptions, total=False):
-    """What starting a run takes. `stream` stands apart in the methods, since their return type depends on it."""
+    """The options for starting a run. The methods declare `stream` themselves, since it decides their return type."""
 
     messages: Annotated[Sequence[Message | Json], validated_as(list[Message])] | None
     images: Annotated[Sequence[Image], validated_as(list[Image])] | None

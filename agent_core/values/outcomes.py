@@ -67,11 +67,11 @@ class ToolReturned(Result):
 
 
 class ToolChanged(Result):
-    """The tool wasn't called, because a deploy has made its options stricter since the call was planned."""
+    """The tool wasn't called, because a deploy has made its options stricter since the model made the call."""
 
     kind: Literal["tool_changed"] = "tool_changed"
     paused: ToolExecution | None = None
-    """The call to show to a person, if the tool has come to need an answer that the call lacks."""
+    """The call to show to a person, if the tool now needs an answer that the call lacks."""
     at_most_once: bool = False
     interrupted: bool = False
     """An earlier attempt at this effect was begun, on a worker that was lost."""

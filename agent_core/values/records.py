@@ -1,4 +1,4 @@
-"""What a run appends to its history. Records are stored once and never changed."""
+"""What a run appends to its transcript. Records are stored once and never changed."""
 
 from __future__ import annotations
 

@@ -53,7 +53,7 @@ class RunResponse(Shape):
     tools: list[ToolExecution] = []
     formatted_tool_calls: list[str] = []
     metrics: dict[str, list[Any]] = {}
-    """For each measure, one entry for each model call."""
+    """For each metric, such as `input_tokens`, a list with one value for each model call."""
     reasoning_content: str | None = None
     events: list[RunResponseEvent] | None = None
     extra_data: ExtraData | None = None

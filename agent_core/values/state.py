@@ -186,6 +186,6 @@ class RunState(Shape):
 
     @property
     def waiting(self) -> list[ToolExecution]:
-        """The calls that await a person, here and in the runs below."""
+        """The calls that await a person, in this run and in its child runs."""
         own = [call.tool for call in self.calls if call.status == "waiting" and call.child is None]
         return own + [tool for child in self.children for tool in child.waiting]
