@@ -105,7 +105,7 @@ class _LocalLaunch(Launch):
         return self._adrive(self.visible)
 
     def use_markdown(self) -> None:
-        """Prints as Markdown, and also asks the model for it. A run on workers can only do the former."""
+        """Prints as Markdown, and also asks the model to write Markdown, which a caller can't do on workers."""
         self.markdown = self.bound.markdown = True
 
     def _drive(self, visible: _Filter) -> Generator[RunResponseEvent]:

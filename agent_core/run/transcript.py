@@ -20,7 +20,7 @@ class Transcript:
         self.call_ids: set[str] = set()
         self.size = 0
         """Characters in the messages, from which tokens are estimated."""
-        self._messages_with_calls: list[tuple[Message, list[str]]] = []
+        self._messages_and_call_ids: list[tuple[Message, list[str]]] = []
         self._messages: list[Message] = []
         self._results_at, self._unordered = 0, False
         self._results: dict[str, tuple[r.ToolDone, Message]] = {}
@@ -46,7 +46,7 @@ class Transcript:
                     self._append_message(message, self._add(message))
                     self._texts += [message.text] if record.shown else []
                 case r.ToolDone(tool=tool):
-                    asked_at = self._messages_with_calls[-1][0].created_at
+                    asked_at = self._messages_and_call_ids[-1][0].created_at
                     result = Message(
                         role="tool", content=tool.result, tool_call_id=tool.tool_call_id, created_at=asked_at
                     )
@@ -74,7 +74,7 @@ class Transcript:
 
     def _append_message(self, message: Message, call_ids: list[str]) -> None:
         self._order_results()
-        self._messages_with_calls.append((message, call_ids))
+        self._messages_and_call_ids.append((message, call_ids))
         self._messages.append(message)
         self._results_at = len(self._messages)
 
@@ -82,7 +82,7 @@ class Transcript:
         """Puts the latest reply's tool results in call order. They arrive in any order, and are sorted on demand."""
         if not self._unordered:
             return
-        done = [self._results[call_id] for call_id in self._messages_with_calls[-1][1] if call_id in self._results]
+        done = [self._results[call_id] for call_id in self._messages_and_call_ids[-1][1] if call_id in self._results]
         extras = (extra for record, _ in done for extra in record.messages or ())
         self._messages[self._results_at :] = [*(result for _, result in done), *extras]
         self._unordered = False
@@ -126,7 +126,7 @@ class Transcript:
         waiting = {tool.tool_call_id: tool.model_copy(deep=True) for tool in state.waiting if paused}
         tools = [
             self._results[call_id][0].tool if call_id in self._results else waiting.pop(call_id)
-            for _, call_ids in self._messages_with_calls
+            for _, call_ids in self._messages_and_call_ids
             for call_id in call_ids
             if call_id in self._results or call_id in waiting
         ]
