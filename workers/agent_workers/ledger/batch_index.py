@@ -18,7 +18,7 @@ _NEXT_UNANSWERED = "SELECT number, fields, key FROM lines WHERE number > ? AND r
 
 
 class BatchIndex:
-    """Fields and results are JSON text, which it stores without reading."""
+    """The index stores each line's fields and result as JSON text, which it never parses."""
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")

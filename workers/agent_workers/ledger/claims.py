@@ -120,7 +120,7 @@ def postpone(ledger: Ledger, step_id: str, delay: float) -> None:
 
 
 def release_steps(ledger: Ledger, held: Collection[Step], outbox: Outbox) -> None:
-    """Frees the steps that a stopping worker has begun. This doesn't count as a lost worker for them."""
+    """Frees the steps that a stopping worker has begun. Their count of lost workers doesn't go up."""
     _reclaim(ledger, _among(held), outbox, lost=0)
 
 

@@ -39,7 +39,7 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
     """Advances the machine with the step's outcome, and stores the result atomically.
 
     Returns None, and drops the outcome, if the step is no longer this worker's. A crash before the commit leaves a step
-    whose lease runs out. After a crash just past it, the sweeper sends the successors.
+    whose lease runs out. If the worker crashes just after the commit, the sweeper sends the successors.
     """
     run = claim.run
     simple = ledger.is_postgresql and run.root is None and run.format == formats.WHOLE and claim.step.kind != "halt"

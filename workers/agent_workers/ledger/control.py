@@ -25,7 +25,7 @@ def cancel(ledger: Ledger, root_id: int, reason: str, outbox: Outbox) -> None:
     with ledger.transaction() as connection:
         if (tree := Tree.lock(connection, root_id, outbox)) and tree.root.status in CAN_CANCEL:
             tree.halt(tree.root, Halt(reason=reason))
-            # makes event readers check the ledger
+            # An entry marked `closes` makes event readers check the ledger, where they see the cancellation.
             outbox.entries.append((tree.root, Entry(tree.root.entries, closes=True)))
 
 

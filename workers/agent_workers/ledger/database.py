@@ -190,7 +190,7 @@ class Ledger:
             if self.is_postgresql:
                 connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
                 lock_name(connection, "schema")
-                # well before PostgreSQL checks for deadlocks
+                # Stop waiting for a table's lock well before PostgreSQL checks for deadlocks.
                 connection.exec_driver_sql("SET LOCAL lock_timeout = '200ms'")
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))

@@ -61,7 +61,7 @@ class Profile(Shape):
     lists: ListNames = ListNames()
     results: ResultStore = ResultStore()
     webhooks: WebhookPolicy | None = None
-    """The policy names tenants, so it must not be shown to any of them."""
+    """Which webhooks the workers may call. It names tenants, so it must not be shown to any of them."""
 
 
 @dataclass(kw_only=True)

@@ -71,7 +71,7 @@ def admit(ledger: Ledger, key: str, room: Callable[[Gate], tuple[int, int]], out
 
 
 def _revoke_permits(connection: sa.Connection, key: str, which: sa.ColumnElement[bool]) -> None:
-    """Takes back the permits of steps that haven't started. Their messages will find nothing to claim."""
+    """Revokes the permits of steps that haven't started. Their messages will find nothing to claim."""
     admitted = sa.select(steps.c.id).where(steps.c.gate_key == key, steps.c.status == StepStatus.ready.value, which)
     revoke = steps.update().where(steps.c.id.in_(admitted.with_for_update(skip_locked=True)))
     connection.execute(revoke.values(status=StepStatus.gated.value))

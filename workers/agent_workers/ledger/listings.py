@@ -18,7 +18,7 @@ _COUNT_PENDING = _COUNT.where(runs.c.status == RunStatus.pending.value)
 
 
 class RunTimes(NamedTuple):
-    """All on the database's clock."""
+    """A run's times, and the present time, all on the database's clock."""
 
     created_at: float
     updated_at: float

@@ -33,7 +33,8 @@ class LedgerSessions(SqlStorage):
             connection.execute(_SESSION_MEDIA.insert().values(**key, holder=holder, content=b""))
 
     def _get_medium(self, connection: sa.Connection, key: dict[str, Any]) -> bytes:
-        # The row has its own bytes or, on PostgreSQL, the view has looked them up.
+        # There is content if the row holds its own bytes, or on PostgreSQL, where the table is a view that looks them
+        # up.
         if content := super()._get_medium(connection, key):
             return content
         holder = connection.scalar(sa.select(_SESSION_MEDIA.c.holder).filter_by(**key))

@@ -1,6 +1,7 @@
 """Reading the outline of a top-level run and its members: which steps they have, without what was said in them.
 
-The outline stays small however long the messages are. Records and events are read apart, for chosen journal entries.
+The outline stays small however long the messages are. Records and events are read separately, for chosen journal
+entries.
 """
 
 from __future__ import annotations
@@ -40,11 +41,11 @@ class FinishedStep(NamedTuple):
 @dataclass
 class Outline:
     now: float
-    """On the database's clock, like every other time here."""
+    """When the outline was read. Like every other time here, it is on the database's clock."""
     runs: dict[str, Run]
-    """By run id. The top-level run comes first."""
+    """The tree's runs, by run id. The top-level run comes first."""
     finished: list[FinishedStep]
-    """In the journal's order."""
+    """The finished steps, in the journal's order."""
     open: list[Step]
 
     @property

@@ -13,7 +13,10 @@ from agent_core.values.state import RunState
 from agent_workers.ledger.rows import Run, Step, StepStatus
 
 HIGH, STARTED, NORMAL, LOW = 0, 3, 6, 9
-"""Celery's four priority lists on Redis. Finishing a run comes before starting one."""
+"""The ranks of Celery's four priority lists on Redis, where the lowest goes first.
+
+`STARTED` is for runs that have begun, so that finishing a run comes before starting one.
+"""
 LOW_AT_A_GATE = STARTED + 1
 """The rank of a low-priority run's step at a gate.
 

@@ -113,7 +113,7 @@ def records(ledger: Ledger, run: Run, until: int = _ALL) -> list[Record]:
 
 
 def records_after(ledger: Ledger, run: Run, after: EntryId, until: int) -> tuple[list[Record], EntryId] | None:
-    """The run's records after the entry `after` and up to `until`, with the mark of entry `until`.
+    """The run's records after the entry `after` and up to `until`, with the `EntryId` of entry `until`.
 
     None if the journal no longer has either of those two entries, as after a failover.
     """
@@ -157,8 +157,8 @@ def entries(ledger: Ledger, root: Run, after: int) -> list[Entry]:
     """The journal entries of a top-level run and its members that follow the entry `after`."""
     rows = ledger.fetch(_ENTRIES, {"root": root.id, "after": after})
     return [
-        Entry(number, effect, attempt, events, dict(zip(SIGNATURE, signed, strict=True)), started_at=began, time=time)
-        for number, effect, attempt, events, began, time, *signed in rows
+        Entry(number, effect, attempt, events, dict(zip(SIGNATURE, ids, strict=True)), started_at=began, time=time)
+        for number, effect, attempt, events, began, time, *ids in rows
     ]
 
 
@@ -198,7 +198,7 @@ def usage(ledger: Ledger, run: Run) -> dict[str, ModelUsage]:
             for row in connection.execute(sa.select(*RUN_COLUMNS).filter_by(root=run.root_id).order_by(runs.c.id))
         ]
         counted = {run.run_id: run}
-        for below in tree:  # a parent's id is lower than its children's
+        for below in tree:  # a parent's key is lower than its children's
             if below.parent_run_id in counted:
                 counted[below.run_id] = below
         for each in counted.values():

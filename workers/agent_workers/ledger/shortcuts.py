@@ -25,7 +25,7 @@ _CLAIM = CLAIM_STEP.where(*RUNS_OF_STEP).returning(steps, *CLAIMED_RUN_COLUMNS)
 
 _STEP_TIMES = [column.name for column in steps.c if is_time(column)]
 _AFTER_LOCK_WAIT = sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
-"""Unlike NOW, this is read when the row is written, so a wait for the run's lock doesn't shorten the next lease."""
+"""The database's clock. Unlike NOW, it is read after any wait for the run's lock, so the wait shortens no lease."""
 
 
 def submit(ledger: Ledger, run: Run, row: dict[str, Any], step: Step) -> None:
@@ -64,14 +64,18 @@ def _submit(run_columns: tuple[str, ...]) -> Query:
 
 @cache
 def _commit(run_columns: tuple[str, ...], entry_columns: tuple[str, ...], closes: bool) -> Query:
-    """Each part reads a row from the part before it, so nothing is written unless both guards pass."""
+    """Builds the commit's statement.
+
+    Each CTE reads from an earlier one, so nothing is written unless both guards pass.
+    """
     as_read = [runs.c.id == sa.bindparam("run_key"), runs.c.entries == sa.bindparam("entries_read")]
     as_read += [runs.c.followed.is_not(True)] if closes else []
     unchanged = sa.select(runs.c.id).where(*as_read).with_for_update().cte("unchanged")
     held = FINISH_STEP.where(steps.c.run == unchanged.c.id).returning(steps.c.run, _AFTER_LOCK_WAIT.label("now"))
     key, now = held.cte("held").c
 
-    entry = _insert(journal, entry_columns, now, absolute="started_at").cte("entry")  # it is the time of the claim
+    # `started_at` is the time of the claim, so it is absolute already.
+    entry = _insert(journal, entry_columns, now, absolute="started_at").cte("entry")
     successors = _insert(steps, Step.__slots__, now).cte("successors")
     changes = {name: _dated(runs.c[name], sa.bindparam(name, type_=runs.c[name].type), now) for name in run_columns}
     update = UPDATE_RUN.where(runs.c.id == key).values({"updated_at": now} | changes)

@@ -30,7 +30,10 @@ CLAIM_STEP = (
         resends=constant(0),
     )
 )
-"""Also matches a step that has our token already, so a claim whose answer was lost can be repeated."""
+"""Claims a ready step.
+
+It also matches one that has our token already, so a claim can be repeated if its reply is lost.
+"""
 
 _root = runs.alias("root_run")
 CLAIMED_RUN_COLUMNS = (*RUN_COLUMNS, _root.c.entries, _root.c.updated_at)

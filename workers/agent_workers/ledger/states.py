@@ -83,7 +83,7 @@ class StoredState:
         self._layers: list[tuple[_Part, dict[str, Any]]] = []
         """Each layer, with the values that it and the layers below it add up to."""
         self._excerpt: list[int] = []
-        """The positions of the state's calls, if it has only some of them."""
+        """The positions of the state's calls, if the state is an excerpt that has only some of them."""
         self._next_call: Call | None = None
         self._planned: list[_Part] = []
 

@@ -26,7 +26,7 @@ def step_counts(ledger: Ledger, except_agents: Collection[str] = ()) -> list[Ste
     group = (steps.c.queue, steps.c.status)
     query = sa.select(*group, sa.func.count(), NOW - sa.func.min(steps.c.due)).group_by(*group).order_by(*group)
     if except_agents:
-        # A subquery for each step. With a join, the planner may scan every finished run.
+        # This uses a correlated subquery. With a join, the planner may scan every finished run.
         agent = sa.select(runs.c.agent).where(runs.c.id == steps.c.run).scalar_subquery()
         query = query.where(agent.not_in(except_agents))
     with ledger.connect() as connection:

@@ -44,7 +44,7 @@ class Submission:
     on_busy: OnBusy = "queue"
     tags: list[str] = field(default_factory=list)
     notifications: dict[str, Any] = field(default_factory=dict)
-    """Whom to notify when the run ends or pauses, by the name of the notification."""
+    """The recipients to notify when the run ends or pauses, keyed by the notification's name."""
     idempotency_key: str | None = None
     fingerprint: str | None = None
     """A hash of the request. Set if the caller gave an idempotency key or a run id, and so may send it again."""

@@ -65,7 +65,7 @@ def _due(abilities: Abilities) -> tuple[sa.ColumnElement[bool], ...]:
 
 
 @cache
-def _look(abilities: Abilities) -> AnySelect:
+def _findings_query(abilities: Abilities) -> AnySelect:
     return sa.select(
         _any_row(steps.c.needs, *_due(abilities)),
         _any_row(steps.c.gate_key, *GATED),
@@ -79,7 +79,7 @@ def _look(abilities: Abilities) -> AnySelect:
 
 def find_work(ledger: Ledger, abilities: Abilities = _NO_AGENTS) -> Findings:
     """Finds out what needs sweeping. This one cheap query is all that an idle worker runs."""
-    [(due, gated, expired, ready, halts, overdue, shared_format)] = ledger.fetch(_look(abilities), {})
+    [(due, gated, expired, ready, halts, overdue, shared_format)] = ledger.fetch(_findings_query(abilities), {})
     return Findings(due, gated, expired, ready, halts, overdue, shared_format or formats.NEWEST)
 
 

@@ -39,13 +39,13 @@ class Link:
         self.url = url
         self._options: dict[str, Any] = TIMEOUTS | url.options
         self._hosts = url.hosts
-        """In the order in which to try them. The host that last led to the master comes first."""
+        """The hosts, in the order in which to try them. The one that last led to the master comes first."""
         self._master: Host | None = None
         self._connections: WeakValueDictionary[int, _Connection] = WeakValueDictionary()
         self._backoff_until = 0.0
 
     def __json__(self) -> str:
-        """Hides the secrets.
+        """The link as JSON: its URL, without secrets.
 
         The link is among Celery's transport options, which anyone who inspects a worker can read.
         """
@@ -130,7 +130,7 @@ def cut(connection: Any) -> bool:
 
 
 def connections_of(pool: Any) -> Iterator[Any]:
-    """All connections of a redis-py pool, and those to its sentinels. Publicly, a pool can only close them."""
+    """All connections of a redis-py pool, and those to its sentinels. redis-py has no public way to list them."""
     yield from [*getattr(pool, "_available_connections", ()), *getattr(pool, "_in_use_connections", ())]
     if manager := getattr(pool, "sentinel_manager", None):
         for sentinel in manager.sentinels:

@@ -36,7 +36,7 @@ class RedisPool:
         self._was_checked = False
 
     def check(self) -> None:
-        """Raises `Unavailable` if Redis can't be reached, and `SetupError` if it is of a kind that can't serve."""
+        """Raises `Unavailable` if Redis can't be reached, and `SetupError` if it is a cluster node or a sentinel."""
         try:
             mode = self._mode()
         except redis.RedisError as error:

@@ -81,7 +81,7 @@ class Results(ABC):
 class JsonResults(Results):
     """Celery's Redis backend with JSON results, read and written without Celery.
 
-    A client then needs no worker or app.
+    This lets a client erase results without a worker or a Celery app.
     """
 
     def __init__(self, redis: Any, store: ResultStore) -> None:

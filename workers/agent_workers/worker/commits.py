@@ -32,7 +32,7 @@ class Commits:
     """Returns the newest format that every live worker reads."""
 
     def commit(self, claim: Claim, agent: Definition, outcome: Outcome) -> Committed | None:
-        """Returns None if this worker no longer holds the step."""
+        """Commits the outcome. Returns None if this worker no longer holds the step."""
         by = Committer(
             agent=agent,
             limits=self.settings.overridden_by(agent.limits),

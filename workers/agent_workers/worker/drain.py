@@ -12,7 +12,7 @@ _CLEAN_EXIT_SECONDS = 3
 
 
 class Drain:
-    """One for each worker. On the prefork pool, the parent and all of its children share it."""
+    """The state of one worker's drain. On the prefork pool, the parent and all of its children share it."""
 
     def __init__(self) -> None:
         self._pid, self._is_program = os.getpid(), False
@@ -21,7 +21,7 @@ class Drain:
         self._failed = multiprocessing.RawValue("b", False)
 
     def set_main_process(self, *, is_program: bool) -> None:
-        """Call it in the worker's main process. `is_program` is False if the worker is only a thread in a test."""
+        """Records this process as the worker's main one. `is_program` is False if the worker is a thread in a test."""
         self._pid, self._is_program = os.getpid(), is_program
 
     @property

@@ -37,7 +37,10 @@ class GilWatch:
         self._cpu_of: dict[UserCall, float] = {}
 
     def check(self, calls: list[UserCall]) -> None:
-        """Call it several times a second, always from one thread. A long gap between two calls is a stall."""
+        """Warns if there was a stall, which shows as a long gap since the previous call.
+
+        Call it several times a second, always from one thread.
+        """
         last, cpu_before = self._last, self._cpu_of
         self._last, self._cpu_of = (now := _Sample.now()), {call: call.cpu_seconds for call in calls}
         if last is None or (stall := now.at - last.at) < self._lease_seconds * _RISKY_SHARE_OF_LEASE:

@@ -62,9 +62,9 @@ class Leases:
 
     @property
     def healthy_for(self) -> float:
-        """Seconds of unbroken heartbeat.
+        """How many seconds this process's heartbeat has reached the ledger without a break.
 
-        Only after a whole lease of it may this process reclaim other workers' steps.
+        The process may reclaim other workers' steps only once this is at least a whole lease.
         """
         now = time.monotonic()
         broken = self._healthy_since is None or now - self._last_beat > self.seconds / 2
@@ -89,7 +89,7 @@ class Leases:
             raise
 
     def note_outage(self) -> None:
-        """Resets `healthy_for`.
+        """Resets `healthy_for` after a database outage.
 
         Other workers couldn't renew their leases either, so an expired one proves nothing yet.
         """

@@ -1,4 +1,4 @@
-"""One worker process: it builds the worker's parts, runs their background threads, and takes a task to its steps."""
+"""One worker process: it builds the worker's parts, runs their background threads, and runs each task's steps."""
 
 from __future__ import annotations
 
@@ -164,7 +164,7 @@ class Process:
         return statuses
 
     def _claim(self, step_id: str, locks: ExitStack) -> Claim | None:
-        """Claims the step. To claim a suspect, it takes a lock and leaves it in `locks`.
+        """Claims the step. For a suspect, it first takes a lock, which `locks` releases later.
 
         A suspect is a step whose workers have died more than once. A process runs one suspect at a time. Otherwise a
         step that kills its worker would keep killing the same innocent steps, and they would all be failed together.

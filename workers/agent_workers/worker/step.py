@@ -69,7 +69,10 @@ class Attempt:
         self._transcript = context.transcripts.take(claim.run)
 
     def perform_and_commit(self, forced_outcome: Outcome | None = None) -> Committed | None:
-        """Returns None if there was nothing to commit, or if this worker no longer holds the step."""
+        """Performs the step and commits its outcome, or commits `forced_outcome` instead.
+
+        Returns None if there was nothing to commit, or if this worker no longer holds the step.
+        """
         commit = partial(self._context.commits.commit, self.claim, self.agent)
         try:
             outcome = forced_outcome or self._outcome()

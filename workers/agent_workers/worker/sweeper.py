@@ -103,8 +103,8 @@ class Sweeper:
     def _resend(self) -> None:
         """Resends the ready steps whose messages were lost.
 
-        A list is first in, first out. So a step that was sent before the list's oldest message can't be in the list,
-        however long the backlog is.
+        A Redis list is first in, first out. So a step that was sent before the list's oldest message can't be in the
+        list, however long the backlog is.
         """
         for backlog in sweeps.backlogs(self._ledger):
             sent_before = backlog.now - sweeps.RESEND_AFTER

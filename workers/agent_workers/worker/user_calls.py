@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Caller:
-    """The step that makes the calls. It makes more than one for a tool with a timeout or an async hook."""
+    """A step that calls user code. It makes more than one call for a tool with a timeout or an async hook."""
 
     claim: Claim
     agent: Definition

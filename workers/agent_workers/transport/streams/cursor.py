@@ -25,9 +25,10 @@ _NO_ATTEMPT = (0, 0)
 
 
 class Cursor:
-    """Always reads from the start, since a reset needs all of the text.
+    """A reader's position in a run's events.
 
-    It returns only the events that follow `after`.
+    It always reads from the start, since a reset needs all of the text, but returns only the events that follow
+    `after`.
     """
 
     def __init__(self, after: str | None = None) -> None:

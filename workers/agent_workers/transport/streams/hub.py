@@ -31,7 +31,7 @@ class Watch:
 
 
 class Hub:
-    """Its thread runs only while something is watched. A forked child needs a hub of its own."""
+    """Reads the watched streams, in a thread that runs only while there are any. A forked child needs its own hub."""
 
     def __init__(self, pool: RedisPool) -> None:
         self._pool = pool
@@ -100,7 +100,7 @@ class Hub:
             return {key: list(group) for key, group in self._watches.items()}
 
     def _xread(self, connection: Any, since: dict[str, Any], block_ms: int) -> Any:
-        """Sends XREAD directly. redis-py's retry would reconnect in silence, and the caller has to know of that."""
+        """Sends XREAD directly. redis-py's retry would reconnect silently, but the caller must know of it."""
         connection.send_command("XREAD", "COUNT", _PAGE, "BLOCK", block_ms, "STREAMS", *since, *since.values())
         return self._pool.redis.parse_response(connection, "XREAD") or ()
 

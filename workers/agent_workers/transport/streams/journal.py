@@ -18,7 +18,7 @@ class Journal:
         self._times: list[float] = []
         """The time of each entry read so far. An entry with the same number but another time is a different entry."""
         self._claims: dict[tuple[str | None, int | None], float] = {}
-        """When the committed attempt at each run's effect began."""
+        """For each run id and effect, when the attempt that was committed began."""
         self.unread: dict[int, Entry] = {}
         """The entries that the reader hasn't passed on yet, by number. The reader removes them."""
 

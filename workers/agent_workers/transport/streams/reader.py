@@ -28,11 +28,14 @@ from agent_workers.views import RunResult
 
 _FIRST_POLL_SECONDS, _MAX_POLL_SECONDS = 0.5, 4.0
 _CANCEL_GRACE = 0.7
-"""How long a reader waits for a worker to store a cancelled run, before it ends without that."""
+"""How long a reader waits for a worker to store a cancelled run, before it stops waiting."""
 
 
 class Follower(ABC):
-    """Is given each batch of messages from a run's stream, or an empty one after a silence, until it is `done`."""
+    """Follows one run until it is `done`.
+
+    `take` gets each batch of stream messages, or an empty one after a silence.
+    """
 
     def __init__(self, ledger: Ledger, run: Run) -> None:
         self.run, self.root, self._ledger = run, reads.root_of(ledger, run), ledger
@@ -83,7 +86,10 @@ class Ending(Follower):
 
 
 class Events(Follower):
-    """Committed events come from the ledger alone, since Redis may still hold some that the ledger has lost."""
+    """Yields a run's events.
+
+    Committed events come from the ledger alone, since Redis may still hold some that the ledger has lost.
+    """
 
     def __init__(self, ledger: Ledger, run: Run, after: str | None, pool: RedisPool) -> None:
         super().__init__(ledger, run)
@@ -94,9 +100,9 @@ class Events(Follower):
             self._check_start(pool)
 
     def _check_start(self, pool: RedisPool) -> None:
-        """Goes back if the caller's earlier events came from entries that the ledger has lost.
+        """Rewinds if the caller's earlier events came from entries that the ledger has lost.
 
-        Only the stream shows that.
+        Only the stream's copies of those entries can reveal such a loss.
         """
         streamed: list[Entry | wire.Live] = []
         with suppress(redis.RedisError):
@@ -127,7 +133,7 @@ class Events(Follower):
             self._pass_on_entries(events)
 
     def _read(self, events: list[RunResponseEvent]) -> None:
-        """Reads the journal's new entries, and goes back if some that were passed on have been lost."""
+        """Reads the journal's new entries, and rewinds if some that were passed on have been lost."""
         # A run that was lost entirely and submitted again has a new key, so the root is taken afresh.
         self.root = self.run if self.run.root is None else self.root
         if (survivors := self._journal.update(self.root)) is not None:
@@ -136,11 +142,11 @@ class Events(Follower):
     def _rewind(self, events: list[RunResponseEvent], entry: int) -> None:
         """Resets the caller's text to where it stood after that entry.
 
-        The entries that follow it now are passed on later.
+        The entries that come after it in the surviving journal are passed on later.
         """
         self._cursor = Cursor.after_entry(entry)
         self._pass_on_entries(events, until=entry)
-        self._add(events, [self._cursor.reset(self._signed(RunEvent.run_content_reset))])
+        self._add(events, [self._cursor.reset(self._event_of_root(RunEvent.run_content_reset))])
 
     def _pass_on_entries(self, events: list[RunResponseEvent], until: int | None = None) -> None:
         while self._cursor.entry < (len(self._journal) if until is None else min(until, len(self._journal))):
@@ -151,10 +157,10 @@ class Events(Follower):
         self._read(events)
         self._pass_on_entries(events, until=run.closing_entry)
         if run.root is None and run.closing_entry is None and not (events and events[-1].is_closing):
-            events += self._cursor.settle(self._signed(RunEvent.run_cancelled, reason="The run was cancelled."))
+            events += self._cursor.settle(self._event_of_root(RunEvent.run_cancelled, reason="The run was cancelled."))
         self.done = self._cursor.entry >= (run.closing_entry or 0)  # False if a failover has just lost the ending
 
-    def _signed(self, kind: RunEvent, **fields: Any) -> RunResponseEvent:
+    def _event_of_root(self, kind: RunEvent, **fields: Any) -> RunResponseEvent:
         return RunResponseEvent(event=kind, **fields, **{name: getattr(self.root, name) for name in SIGNATURE})
 
     def _add(self, events: list[RunResponseEvent], new: list[RunResponseEvent]) -> None:

@@ -34,12 +34,16 @@ class Live:
     began: float = 0
     """When the step was claimed.
 
-    It tells a claim from a lost one with the same numbers. Release 0.1.0 doesn't send it.
+    After a failover, this tells the claim from a lost one with the same effect and attempt. Release 0.1.0 doesn't send
+    it.
     """
 
 
 def stream_key(root: Run) -> str:
-    """Includes the run's key in the ledger, which is never reused. So no other tenant's run, or lost run, shares it."""
+    """The Redis key of a run's stream.
+
+    It includes the run's key in the ledger, which is never reused. So no other tenant's run, or lost run, shares it.
+    """
     return key_of(root.id, root.run_id)
 
 
