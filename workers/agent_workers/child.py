@@ -25,7 +25,7 @@ _START_SECONDS = 180
 
 
 class Child:
-    """The child gets its own session, so Ctrl-C reaches only the parent, which then stops its children in order."""
+    """A child process in its own POSIX session. Ctrl-C reaches only the parent, which stops its children in order."""
 
     def __init__(
         self, name: str, command: Sequence[str], env: Mapping[str, str] | None = None, folder: Path | None = None

@@ -1,4 +1,4 @@
-"""Which kinds of event a reader can be given, in a fleet whose clients are of several releases."""
+"""Which kinds of event a reader can be given, when clients of several releases share a fleet."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ __all__ = ["JsonFormatter", "TextFormatter"]
 
 
 class _Step(Protocol):
-    """What a log line says of the ledger's `Step`. This module lies below the ledger, so it can't name that class."""
+    """What a log line says of the ledger's `Step`. This module is in a lower layer, so it can't import that class."""
 
     run: int
     root: int

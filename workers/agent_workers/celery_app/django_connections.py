@@ -13,7 +13,7 @@ def close_with_threads() -> None:
 
 
 def close_after_async_tools() -> None:
-    """Closes the connection of asgiref's one thread, in which all async tools' queries run, before it goes stale."""
+    """Closes a stale connection in asgiref's single thread, where the queries of all async tools run."""
     if _django_is_in_use():
         from asgiref.sync import sync_to_async
         from django.db import close_old_connections

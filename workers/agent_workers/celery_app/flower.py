@@ -71,7 +71,7 @@ class AgentFlower(Flower):  # type: ignore[misc]
         if not (self.has_password or options.unix_socket or is_loopback(options.address)):
             where = options.address or "every address"
             raise SystemExit(f"Error: Flower on {where} needs a password. Set FLOWER_BASIC_AUTH=user:password.")
-        if not self.has_password:  # Flower's buttons need its API, and `find_handler` refuses strangers
+        if not self.has_password:  # Flower's buttons need its API, and `find_handler` refuses remote callers
             os.environ.setdefault("FLOWER_UNAUTHENTICATED_API", "true")
         capp.conf.result_backend = capp.backend_cls = None  # or Flower's API would reveal runs' responses
         broker = Broker(link_of(capp), events_ttl=0)
@@ -81,7 +81,7 @@ class AgentFlower(Flower):  # type: ignore[misc]
         self._record, self.events.on_event = self.events.on_event, self._on_event
 
     def start_http_server(self) -> int | None:
-        """Also reports a port that is taken in one line, and prints Flower's address."""
+        """Starts Flower's server and prints its address. A port that is taken is reported in one line."""
         try:
             port: int | None = super().start_http_server()
         except OSError as error:
@@ -93,7 +93,7 @@ class AgentFlower(Flower):  # type: ignore[misc]
         return port
 
     def find_handler(self, request: HTTPServerRequest, **options: Any) -> Any:
-        """Tornado's router, which sees every request. Without a password, only local requests get through."""
+        """Overrides Tornado's router, which sees every request. Without a password, only local requests get through."""
         if not (self.has_password or _is_local(request)):
             return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
         if search := self._search_for_root(request.path):

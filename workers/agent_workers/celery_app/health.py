@@ -91,9 +91,9 @@ class _HealthThread(threading.Thread):
         return bool(self._tasks.queues) and time.monotonic() - self._polled_at < _MAX_SILENCE_SECONDS
 
     def _reaches_ledger(self) -> bool:
-        """A worker that can't reach the ledger only fills its slots with steps that wait.
+        """Whether the heartbeat reaches the ledger. If it doesn't, the worker only fills its slots with waiting steps.
 
-        On prefork the children send the heartbeats, so the parent can't tell and assumes the best.
+        On prefork the children send the heartbeats, so the parent can't tell, and this returns True.
         """
         return self._is_prefork or self._node.process.leases.healthy_for > 0
 

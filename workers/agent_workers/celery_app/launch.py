@@ -17,7 +17,10 @@ _STOP_SECONDS = 5
 
 
 def run_worker(node: Node, *, name: str, concurrency: int, queues: list[str], on_ready: Callable[[], None]) -> int:
-    """Runs the worker until it is stopped, and returns its exit code. Given no queues, it serves its agents' own."""
+    """Runs the worker until it is stopped, and returns its exit code.
+
+    With no `queues`, it serves its agents' queues.
+    """
     signals.worker_ready.connect(lambda **_: on_ready(), weak=False)
     worker = node.app.Worker(
         hostname=f"celery@{name}",

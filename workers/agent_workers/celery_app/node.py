@@ -41,7 +41,7 @@ class Node:
         *,
         owns_process: bool,
     ) -> None:
-        """A string among `agents` names a module of agents. None stands for the modules in the settings."""
+        """A string among `agents` names a module of agents. If `agents` is None, the settings name the modules."""
         self.app, self._configure, self._find_redis, self._agents = app, configure, find_redis, agents
         self.owns_process = owns_process
         """Whether the process runs no tasks but ours. Only then may we tune it, set up its logging, or end it."""
@@ -57,7 +57,7 @@ class Node:
 
     @cached_property
     def settings(self) -> Settings:
-        """Read on first use, since a user's app may be configured lazily."""
+        """The settings are read on first use, since a user's app may be configured lazily."""
         return self._configure()
 
     @cached_property
@@ -66,7 +66,7 @@ class Node:
 
     @cached_property
     def registry(self) -> Registry:
-        """Loaded on first use. Flower and producers share the app with workers, and need none of the agents' code."""
+        """The agents are loaded on first use, since Flower and producers share the app but need no agent's code."""
         if self._agents is None:
             return Registry.load(self.settings.agents, self.settings)
         modules = [item for item in self._agents if isinstance(item, str)]

@@ -12,9 +12,9 @@ _LARGE_BUFFER = 4 * 2**20
 
 
 def share_one_heap() -> None:
-    """Saves memory.
+    """Makes all threads share one malloc arena, which saves memory.
 
-    glibc gives threads separate heaps so that they can allocate in parallel, which the GIL prevents.
+    glibc gives threads separate arenas so that they can allocate in parallel, which the GIL prevents anyway.
     """
     if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -43,7 +43,10 @@ class CeleryRunner:
         os._exit(1 if failed else (self.worker and self.worker.exitcode) or 0)
 
     def _requeue_messages(self) -> None:
-        """Without this, an unacknowledged submit would be redelivered only after the visibility timeout."""
+        """Puts unacknowledged messages back.
+
+        Otherwise a submit would be redelivered only after the visibility timeout.
+        """
         consumer = self.worker.consumer
         if not isinstance(self.worker.pool, Solo):  # solo runs the step in the consumer's thread, so nothing is popped
             consumer.stopped.wait(_LAST_POP_SECONDS)

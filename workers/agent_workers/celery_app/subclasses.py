@@ -36,7 +36,8 @@ _GATHER_SECONDS = 0.1
 def settings(link: Link) -> dict[str, Any]:
     """The Celery settings that select these classes. Connections come from `link`, so the URLs need hold no secret."""
     shown = f"redis://{link.url.hosts[0]}/{link.url.db}"
-    # Kombu checks the sockets on which a worker only listens this often, and drops a silent one at the third check.
+    # The interval at which kombu checks the sockets that a worker only listens on. It drops a silent socket at the
+    # third check.
     check_interval = link.url.options.get("health_check_interval", link.timeout)
     return {
         "broker_url": shown,
@@ -68,7 +69,10 @@ class _QoS(redis.QoS):
 
 
 def _qos_class(delivery_tag: str) -> Any:
-    """The delivery tag of a step's message is its task id. `virtual.QoS` tracks messages in memory only."""
+    """The class that tracks this message: for a step's message `virtual.QoS`, which keeps it in memory only.
+
+    The delivery tag of a step's message is its task id, which is how we recognise it.
+    """
     return redis.QoS if root_of_task(delivery_tag) is None else virtual.QoS
 
 
@@ -128,7 +132,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         """Keeps the channel open while another thread puts the unfinished messages back."""
 
     def stop(self) -> None:
-        """Also finishes the last poll.
+        """Stops consuming, and reads the reply to the last poll.
 
         Celery would leave a popped message in the socket until the pool has drained, and an exit would lose it.
         """

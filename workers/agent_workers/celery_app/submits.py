@@ -19,7 +19,7 @@ from agent_workers.worker.process import Process
 
 
 def submit(process: Process, task: Context, args: list[Any], options: dict[str, Any]) -> None:
-    """Returns once the run is in the ledger. Calling it again for the same task changes nothing."""
+    """Submits the task's run to the ledger. Calling it again for the same task changes nothing."""
     task.args, task.kwargs = (), {}  # with `result_extended`, Celery would store them if the submit fails
     agent, message = _agent_and_message(args, options)
     tenant = options.pop("tenant", "")

@@ -36,7 +36,8 @@ class StepFailed(Exception):
 
 
 def add_tasks(node: Node) -> None:
-    # Celery makes these attributes of each task. `requests` and `revocations` lie below `Node`, and use the last three.
+    # Celery sets these as attributes of each task. `requests.py` and `revocations.py` can't import `Node`, so they use
+    # the last three instead.
     attributes = {"node": node, "drain": node.drain, "has_agent": node.has_agent, "cancel_runs_of": node.cancel_runs_of}
 
     def add(name: str, body: Callable[..., None], **options: Any) -> None:

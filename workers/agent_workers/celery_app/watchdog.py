@@ -46,7 +46,7 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
         self.watch_this_process()
 
     def watch_this_process(self, **_: Any) -> None:
-        if self._watching_in != os.getpid():  # Celery starts the step again after each reconnection
+        if self._watching_in != os.getpid():  # Celery restarts the bootstep after each reconnection
             # A new Event, since a fork may have copied the old one's lock while it was held.
             self._watching_in, self._stopped = os.getpid(), threading.Event()
             threading.Thread(target=self._watch, name="agent-workers-watchdog", daemon=True).start()
@@ -55,14 +55,15 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
         self._stopped.set()
 
     def _watch(self) -> None:
-        link = Link(self.node.link.url)  # the node's link would cut the probe along with its own
+        link = Link(self.node.link.url)  # a separate link, or cutting the node's would cut the probe too
         probe = link.new_connection()
         while not self._stopped.is_set():
             try:
                 if replacement := self._replace_if_silent(probe, link):
                     self._cut_all({(probe.host, probe.port), *link.url.hosts})
                     probe.disconnect()
-                    # It predates Celery's new connections, so what silences them will silence it too.
+                    # The replacement was opened before Celery's new connections, so whatever silences them will silence
+                    # it too.
                     probe = replacement
             except redis.RedisError:  # kombu gets the same error, and knows what to do
                 probe.disconnect()
@@ -70,7 +71,10 @@ class _Watchdog(bootsteps.StartStopStep):  # type: ignore[misc]
         probe.disconnect()
 
     def _replace_if_silent(self, probe: Any, link: Link) -> Any:
-        """Pings on the probe. Returns None once it is answered, or a new connection if only that gets an answer."""
+        """Pings Redis on the probe, and returns None once it answers.
+
+        If the probe stays silent while a new connection gets an answer, returns that new connection.
+        """
         probe.send_command("PING")
         while not probe.can_read(link.timeout):
             if self._stopped.is_set():

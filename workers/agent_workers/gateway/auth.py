@@ -69,7 +69,7 @@ CallerBackend = Annotated[DirectBackend, Depends(_callers_backend)]
 
 
 async def require_metrics_key(request: Request, given: Credentials) -> None:
-    """The metrics cover all tenants. If `METRICS_KEY` is set, only it can read them. Otherwise any API key can."""
+    """Guards the metrics, which cover all tenants. Only `METRICS_KEY` reads them if it is set, else any API key."""
     secret = request.app.state.backend.settings.metrics_key
     if secret is None:
         await authenticate(request)

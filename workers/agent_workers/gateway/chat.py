@@ -51,7 +51,10 @@ class Chat(Shape):
     functions: list[Any] | None = Field(None, max_length=0, description="The earlier name of `tools`.")
 
     def as_request(self, key: str | None) -> RunRequest:
-        """A final user message becomes the run's `message`, so that the agent can add references and context to it."""
+        """Converts the chat to a `RunRequest`.
+
+        A final user message becomes the run's `message`, so that the agent can add references and context to it.
+        """
         options = {
             "stream": bool(self.stream),
             "user_id": self.user,

@@ -20,7 +20,10 @@ class ChatMessage(Shape):
     name: str | None = None
 
     def as_message(self) -> Message:
-        """Attachments become media. Left in the content they would count as text, and one photo exceeds that limit."""
+        """Converts to a `Message`, with attachments as its media.
+
+        Left in the content they would count as text, and a single photo would exceed `MAX_MESSAGE_BYTES`.
+        """
         content, media = self.content, defaultdict[str, list[dict[str, Any]]](list)
         if isinstance(content, list):
             rest = []

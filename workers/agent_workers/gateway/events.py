@@ -23,7 +23,10 @@ _STALLED_READER_SECONDS = 60
 
 
 async def event_stream(backend: Backend, run_id: str, after: str | None, *, all_kinds: bool) -> Response:
-    """Checks the run and the event id first, because an error can't change the HTTP status once the stream begins."""
+    """Streams a run's events.
+
+    The run and the event id are checked first, because an error can't change the HTTP status once the stream begins.
+    """
     await asyncio.to_thread(backend.info, run_id)
     Cursor(after)
     return streaming(_frames(backend, run_id, after, all_kinds))

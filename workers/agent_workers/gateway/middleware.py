@@ -73,7 +73,7 @@ def _keep_escapes(scope: Scope) -> None:
 
 @contextmanager
 def _callers_trace(request: Request) -> Iterator[None]:
-    """Makes the span in `traceparent` current, unless the gateway is traced itself and already has a child of it."""
+    """Makes the span in `traceparent` current, unless the gateway's own tracing has already started a child span."""
     traced = trace.get_current_span().get_span_context().is_valid
     token = context.attach(
         context.get_current() if traced else TraceContextTextMapPropagator().extract(request.headers)

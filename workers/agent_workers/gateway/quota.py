@@ -13,7 +13,10 @@ from agent_workers.views import RunInfo
 
 
 def submit_within_quota(backend: DirectBackend, agent: str, requests: list[RunRequest]) -> list[RunInfo]:
-    """A repeated request doesn't count against the limit, or its caller would hear that an accepted run was refused."""
+    """Submits the requests, or raises `TooManyRuns`.
+
+    A repeated request doesn't count against the limit, or its caller would hear that an accepted run was refused.
+    """
     try:
         require_room(backend, len(requests))
     except TooManyRuns:

@@ -100,7 +100,10 @@ class _JsonRequest(Request):
 
 
 def _parse(body: bytes) -> Any:
-    """The parser refuses JSON over 200 levels deep, so recursion is safe. `MAX_JSON_DEPTH` is checked later."""
+    """Parses a JSON body.
+
+    The parser refuses more than 200 levels, so recursing over the result is safe. `MAX_JSON_DEPTH` is checked later.
+    """
     try:
         parsed = from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:

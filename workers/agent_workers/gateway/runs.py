@@ -39,7 +39,7 @@ class NewRun(RunRequest):
 
 
 class _Body(Shape):
-    model_config = ConfigDict(extra="forbid", defer_build=False)  # FastAPI warns of a body that isn't built
+    model_config = ConfigDict(extra="forbid", defer_build=False)  # FastAPI warns if a body's model is built lazily
 
 
 class Batch(_Body):

@@ -24,7 +24,7 @@ class Drafts:
 
     @classmethod
     def read(cls, broker: Broker, root: Run) -> Drafts:
-        """From the end of the run's stream. There are no drafts if Redis can't be reached."""
+        """Reads the drafts from the latest messages of the run's stream. There are none if Redis can't be reached."""
         drafts = cls()
         try:
             recent = broker.redis.xrevrange(wire.stream_key(root), count=_RECENT_MESSAGES)

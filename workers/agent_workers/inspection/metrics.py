@@ -35,7 +35,7 @@ _COUNTERS = {
 
 
 def exposition(ledger: Ledger, broker: Broker) -> bytes:
-    """The metrics in the text format, version 0.0.4. If the database or Redis is down, the other's are still given."""
+    """The metrics in the text format, version 0.0.4. If the database or Redis is down, only its metrics are missing."""
     return generate_latest(_FleetCollector(ledger, broker))
 
 

@@ -12,6 +12,6 @@ def total_usage(by_model: Mapping[str, ModelUsage]) -> ModelUsage:
 
 
 def total_tokens(by_model: Mapping[str, ModelUsage]) -> int:
-    """Input and output together."""
+    """The sum of input and output tokens, over all models."""
     total = total_usage(by_model)
     return total.input_tokens + total.output_tokens

@@ -42,11 +42,11 @@ class TreeStep:
     children: list[TreeStep] = field(default_factory=list)
     """For a handoff: the member's steps."""
     reason: Reason | None = None
-    """Why it waits."""
+    """Why the step waits, if it does."""
     backoff: float | None = None
     """For a step that was retried: the seconds until its next attempt. Set by `RunTree.add_backoffs`."""
     tokens: int | None = None
-    """For a finished model call. Set by `RunTree.add_tokens`."""
+    """The tokens that a finished model call used. Set by `RunTree.add_tokens`."""
 
     @property
     def kind(self) -> str:
@@ -70,7 +70,7 @@ class TreeStep:
 
     @property
     def entry(self) -> int | None:
-        """Its number in the journal, once it has finished."""
+        """The number of the step's journal entry, once it has finished."""
         return self.source.entry if isinstance(self.source, FinishedStep) else None
 
     @property
@@ -84,7 +84,10 @@ class TreeStep:
 
     @property
     def is_routine(self) -> bool:
-        """Every run reads and saves its session. Those steps are worth showing only if they were slow or went wrong."""
+        """Whether this is a Prepare or Persist step that was quick and went well.
+
+        Every run has those, so they are worth showing only if they were slow or went wrong.
+        """
         went_well = self.status == StepStatus.completed and self.attempt <= 1
         return self.kind in ("prepare", "persist") and went_well and self.end - self.start < _SLOW_SECONDS
 
@@ -98,11 +101,11 @@ class RunTree:
         self._by_run = _steps_by_run(self.outline)
         _attach_members(self.outline, self._by_run)
         self.steps = list(_depth_first(self.steps_of(run), 0))
-        """All of them, each handoff followed by its member's."""
+        """All of the steps, with each handoff followed by its member's steps."""
         self.shown = [step for step in self.steps if not step.is_routine]
         self.open = [step for step in self.steps if step.open_step]
         self.redis_reachable = _answers_ping(broker) if self.open else True
-        """Redis is asked only if a step is open."""
+        """Whether Redis answers a ping. It is pinged only if a step is open."""
         if self.open:
             self._add_reasons()
 
@@ -132,7 +135,7 @@ class RunTree:
             calls[entry].tokens = sum(each.usage.total_tokens for each in records if isinstance(each, Spent))
 
     def _time_to_next_attempt(self, step: TreeStep) -> float | None:
-        """The backoff as measured, for a notification: no event announces its retries."""
+        """The measured time until the step's next attempt. Needed for notifications, whose retries have no event."""
         for later in self._by_run[step.source.run]:
             if later.began and later.start >= step.end and (later.name, later.attempt) == (step.name, step.attempt + 1):
                 return later.start - step.end
@@ -143,7 +146,8 @@ class RunTree:
         circumstances = Circumstances(
             now=self.outline.now,
             agent=self.run.agent,
-            workers=fleet.alive(self._ledger),  # after the steps, or a worker that has just joined would look dead
+            # The workers are read after the steps, or one that has just joined would look dead.
+            workers=fleet.alive(self._ledger),
             first_in_session=listings.first_in_session_queue(self._ledger, self.run) if is_queued else None,
             redis_reachable=self.redis_reachable,
         )
@@ -152,7 +156,7 @@ class RunTree:
 
 
 def _steps_by_run(tree: Outline) -> dict[int, list[TreeStep]]:
-    """By the run's key: its finished steps in the journal's order, then its open ones."""
+    """Maps each run's key to its finished steps, in the journal's order, followed by its open steps."""
     by_run: dict[int, list[TreeStep]] = defaultdict(list)
     for entry in tree.finished:
         by_run[entry.run].append(_tree_step(entry, entry.attempt, entry.finished_at))

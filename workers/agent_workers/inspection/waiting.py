@@ -32,17 +32,17 @@ class Circumstances:
     """What lies outside a run's steps, but decides whether they can go on."""
 
     now: float
-    """On the database's clock."""
+    """The time on the database's clock."""
     agent: str
     """The registered agent at the top of the run's tree, which a worker must have."""
     workers: list[WorkerInfo]
-    """The live ones."""
+    """The workers that are alive."""
     first_in_session: str | None = None
     """The id of the run at the front of the session's queue."""
     redis_reachable: bool = True
 
     def explain(self, step: Step) -> Reason | None:
-        """None if a worker is running the step, or if the step only waits for its member's run."""
+        """Why the step hasn't finished. None if a worker is running it, or if it only waits for its member's run."""
         if step.status == StepStatus.waiting:
             return None
         if step.status == StepStatus.running:

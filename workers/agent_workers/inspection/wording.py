@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 def duration(seconds: float) -> str:
-    """With at most two units, as in "250 ms" or "1 h 2 min"."""
+    """A duration in at most two units, as in "250 ms" or "1 h 2 min"."""
     if seconds < 0.9995:
         return f"{max(seconds, 0) * 1000:.0f} ms"
     if seconds < 10:
@@ -17,5 +17,5 @@ def duration(seconds: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """As in "1 run" or "1,200 runs"."""
+    """The number with its noun, as in "1 run" or "1,200 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

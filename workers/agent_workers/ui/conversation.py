@@ -25,7 +25,7 @@ class Item:
     """One message or tool call, as the page shows it."""
 
     kind: Literal["user", "agent", "aside", "tool"]
-    """Asides start out collapsed. They are the system message, the session's history and reasoning."""
+    """An aside is the system message, the session's history or reasoning. Asides start out collapsed."""
     text: str = ""
     label: str = ""
     attached: str = ""
@@ -78,7 +78,10 @@ def _without_parsed_reply(records: list[r.Record]) -> list[r.Record]:
 
 
 def _message_item(message: Message) -> Item:
-    """Media are only listed by kind, because the operator's browser must not fetch or open what a caller sent."""
+    """The item for a message.
+
+    Its media are only listed by kind, because the operator's browser must not fetch or open what a caller sent.
+    """
     attached = ", ".join(type(item).__name__.lower() for item in message.media)
     if message.from_history or not message.keep_in_history or message.role not in ("user", "assistant"):
         label = f"Earlier {message.role} message" if message.from_history else f"{message.role.capitalize()} message"

@@ -58,7 +58,7 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
 
 
 def redirect(location: str) -> Response:
-    """With status 303, so that the browser follows with a GET even after a POST."""
+    """Redirects with status 303, so that the browser follows with a GET even after a POST."""
     return RedirectResponse(location, 303)
 
 

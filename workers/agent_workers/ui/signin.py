@@ -80,5 +80,5 @@ def _signing_key(backend: DirectBackend, cookie: str) -> str | None:
 
 
 def _is_https(request: Request) -> bool:
-    """Prefers the Origin header, because behind a proxy that terminates TLS the request itself is plain HTTP."""
+    """Whether the browser uses HTTPS. Origin is checked first: behind a TLS proxy, the request itself is plain HTTP."""
     return request.headers.get("origin", request.url.scheme).startswith("https")

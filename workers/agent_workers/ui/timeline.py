@@ -62,7 +62,7 @@ class Timeline:
 
     @staticmethod
     def element_id(step: TreeStep) -> str:
-        """A step with an effect keeps its id when it finishes, so that a refresh keeps its element."""
+        """The step's HTML id. A step with an effect keeps it on finishing, so that a refresh keeps its element."""
         source = step.source
         if source.effect:
             return f"step-{source.run}-{source.effect}"

@@ -114,8 +114,8 @@ class _Runner:
 
     def __init__(self, backend: DirectBackend, agent: str, output: Path, concurrency: int) -> None:
         self._backend, self._agent, self._concurrency = backend, agent, concurrency
-        self._name = hashlib.sha256(bytes(output)).hexdigest()[:16]
-        """Starts each idempotency key, so that a batch with another output file gets its own runs."""
+        self._key_prefix = hashlib.sha256(bytes(output)).hexdigest()[:16]
+        """The prefix of each idempotency key, so that a batch with another output file gets its own runs."""
         self._open: dict[str, list[Line]] = {}
         """The unfinished lines, by run id. Lines that set the same `idempotency_key` share a run."""
 
@@ -133,7 +133,9 @@ class _Runner:
             yield from self._collect()
 
     def _start(self, line: Line) -> str:
-        info = self._backend.submit(self._agent, request_of(line.fields, idempotency_key=f"{self._name}-{line.key}"))
+        info = self._backend.submit(
+            self._agent, request_of(line.fields, idempotency_key=f"{self._key_prefix}-{line.key}")
+        )
         if info.status is RunStatus.error:
             with suppress(Conflict):  # someone else has just retried it
                 self._backend.retry(info.run_id)

@@ -34,7 +34,7 @@ class ResultFile:
         self._index.add(number, f"{digest}-{self._index.count_copy(digest)}", json.dumps(fields))
 
     def read_earlier_answers(self) -> None:
-        """Takes over the completed results in the output file. Raises ValueError if the file isn't this batch's."""
+        """Loads the completed results from the output file. Raises ValueError if the file isn't this batch's."""
         answers = kept = 0
         for number, text in numbered_lines(self._output) if self._output.exists() else ():
             try:

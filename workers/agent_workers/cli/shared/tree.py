@@ -42,16 +42,19 @@ class TreeDrawing:
         self._tree = tree = RunTree(ledger, backend.broker, run)
         tree.add_backoffs(tree.shown)
         self.usage = reads.usage(ledger, run)
-        """By model, members included."""
-        # A member that paused has several handoffs, and its totals go on the last. One that was cancelled before it
-        # began has no run.
+        """The run's usage by model, members included."""
+        # A member that paused has several handoffs, and its totals go on the last. A member that was cancelled before
+        # it began has no run.
         last_handoffs = {step.child_run_id: step for step in tree.steps if step.child_run_id}
         runs = tree.outline.runs
         self._members = {step: runs[child] for child, step in last_handoffs.items() if child in runs}
         self._usages = {each.id: reads.usage(ledger, each) for each in self._members.values()} | {run.id: self.usage}
 
     def to_dict(self) -> dict[str, Any]:
-        """Has the routine steps too. Each member appears once, with all its steps, on its last handoff."""
+        """The tree as JSON values, including the routine steps that the drawing hides.
+
+        Each member appears once, with all its steps, on its last handoff.
+        """
         return self.info.to_dict() | self._contents(self._tree.run)
 
     def _contents(self, run: Run) -> dict[str, Any]:
@@ -138,14 +141,14 @@ class _Chart:
 
 
 def _why_waiting(step: TreeStep) -> str:
-    """Where the page links to the run that a step is queued behind, a terminal gets that run's id."""
+    """Why the step waits. If it is queued behind a run, this adds that run's id, where the web page has a link."""
     if step.reason is None:
         return ""
     return step.reason.text + (f" See run {step.reason.run_id}." if step.reason.run_id else "")
 
 
 def _short_duration(seconds: float) -> str:
-    """In one unit, to fit a narrow column."""
+    """A duration in a single unit, to fit a narrow column."""
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"
