@@ -24,7 +24,7 @@ def members(agent: Definition) -> dict[str, Definition]:
     return found
 
 
-def below(agent: Definition) -> list[Definition]:
+def child_agents(agent: Definition) -> list[Definition]:
     """The agent's members and its `reasoning_agent`, which run as its child runs."""
     return [*members(agent).values(), *([agent.reasoning_agent] if agent.reasoning_agent else [])]
 
@@ -37,7 +37,7 @@ def check_team(agent: Definition, limits: Limits) -> None:
         if leader in above:
             raise ValueError(f"The team has a cycle: {' -> '.join(map(_label, (*above, leader)))}.")
         if leader not in depths:
-            depths[leader] = max((1 + depth(member, (*above, leader)) for member in below(leader)), default=0)
+            depths[leader] = max((1 + depth(member, (*above, leader)) for member in child_agents(leader)), default=0)
         return depths[leader]
 
     limits = limits.overridden_by(agent.limits)

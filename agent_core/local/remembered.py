@@ -13,7 +13,7 @@ from agent_core.storage.in_process import InProcessStorage
 from agent_core.values.request import StateChanges
 
 
-class Local:
+class AgentLocals:
     """The part of an agent that its runs change."""
 
     def __init__(self) -> None:
@@ -28,14 +28,14 @@ class Local:
 class LocalAgent(Definition):
     """An agent's parameters, and what it remembers. `Agent` adds the methods."""
 
-    _local: Local = field(default_factory=Local, init=False)
+    _local: AgentLocals = field(default_factory=AgentLocals, init=False)
 
     def _initial_state(self) -> dict[str, Any] | None:
         return self._local.state.initial(self)
 
     def _forget_runs(self) -> None:
         super()._forget_runs()
-        self._local = Local()
+        self._local = AgentLocals()
 
 
 class ShownState:

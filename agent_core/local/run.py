@@ -44,7 +44,7 @@ class LocalRun:
         decision = advance(self.agent, self.state, outcome, self.limits, now=time.time())
         self.transcript.extend(decision.records)
         telemetry.count(decision)
-        return [event for committed in decision.events for event in self._draft.settle(committed)]
+        return [event for committed in decision.events for event in self._draft.reconcile(committed)]
 
     def relay(self, event: RunResponseEvent) -> RunResponseEvent:
         """Passes on an event from an effect that is still under way."""

@@ -25,7 +25,7 @@ class Draft:
         """Notes text that the reader may have seen at this offset. If the reply differs there, the reader is reset."""
         self._pieces.append((offset, text))
 
-    def settle(self, event: RunResponseEvent, *, same_attempt: bool = True) -> list[RunResponseEvent]:
+    def reconcile(self, event: RunResponseEvent, *, same_attempt: bool = True) -> list[RunResponseEvent]:
         """The events to give the reader for a committed event.
 
         Text that the reader has already seen is left out. If what it saw was wrong, a reset comes first.

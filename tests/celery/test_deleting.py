@@ -246,7 +246,7 @@ def test_events_that_a_worker_writes_after_the_deletion_vanish(site):
 
 def test_an_answer_about_memories_that_nobody_collected_goes(site):
     site.memories.apply("ann", [MemoryEdit(memory_id="m", memory=UserMemory(memory=SECRET, memory_id="m"))])
-    recall.answer(site.node.process, asking.Lookup(about="memories", agent="echo", tenant="", user_id="ann"))
+    recall.serve(site.node.process, asking.Lookup(about="memories", agent="echo", tenant="", user_id="ann"))
     assert len(site.traces()) == 1
 
 

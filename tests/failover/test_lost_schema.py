@@ -71,7 +71,7 @@ def test_a_sqlite_file_that_was_restored_empty_is_migrated_again(tmp_path):
             backup.backup(file)
         with pytest.raises(Unavailable, match="no such table"):
             fleet.alive(ledger)
-        with pytest.raises(Unavailable, match="no such table"), ledger.reaching():
+        with pytest.raises(Unavailable, match="no such table"), ledger.translating_outages():
             ledger.memories.read("ann")
         assert (fleet.alive(ledger), ledger.memories.read("ann")) == ([], [])
 

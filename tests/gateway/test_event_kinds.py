@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from agent_core import Agent, RunEvent, RunResponseEvent
 from agent_core.testing import ScriptedModel
 from agent_workers.client.connection import _Outage, _Reader
-from agent_workers.event_kinds import FIRST_KINDS
+from agent_workers.event_kinds import KINDS_OF_0_1_0
 from agent_workers.ledger.tables import journal
 from agent_workers.testing import embedded
 from agent_workers.transport.streams import wire
@@ -20,7 +20,7 @@ FUTURE = {"event": "RunTeleported", "id": "1.0"}
 def started_is_new(monkeypatch):
     """Pretends that RunStarted was added after 0.1.0."""
     for module in ("ledger.codec", "transport.streams.wire", "transport.streams.journal", "gateway.events"):
-        monkeypatch.setattr(f"agent_workers.{module}.FIRST_KINDS", FIRST_KINDS - {"RunStarted"})
+        monkeypatch.setattr(f"agent_workers.{module}.KINDS_OF_0_1_0", KINDS_OF_0_1_0 - {"RunStarted"})
 
 
 @pytest.mark.usefixtures("started_is_new")

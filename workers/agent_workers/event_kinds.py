@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_core.values.events import RunEvent
 
-FIRST_KINDS = frozenset(
+KINDS_OF_0_1_0 = frozenset(
     """
     RunStarted RunContinued ReasoningStarted ReasoningStep ReasoningCompleted RunResponseContent RunContentReset
     RunRetrying ToolCallStarted ToolCallProgress ToolCallCompleted MemoryUpdateStarted MemoryUpdateCompleted

@@ -14,7 +14,7 @@ from dotenv import load_dotenv
 
 from agent_core import Agent, Function, Model, OpenAIChat
 from agent_core.definition.fields import Definition
-from agent_core.definition.team import below, check_team
+from agent_core.definition.team import check_team, child_agents
 from agent_core.values.limits import Limits
 from agent_workers.errors import SetupError
 
@@ -53,7 +53,7 @@ class Registry:
         """All agents, including their members and reasoning agents."""
         found: list[Definition] = list(self.agents.values())
         for agent in found:
-            found += [member for member in below(agent) if member not in found]
+            found += [member for member in child_agents(agent) if member not in found]
         return found
 
     @property
@@ -121,7 +121,7 @@ def _offered(module: ModuleType, name: str) -> list[Agent]:
             raise SetupError(f"AGENTS in {name} must be a list of agents.")
         return list(module.AGENTS)
     agents = [value for value in vars(module).values() if isinstance(value, Agent)]
-    members = [member for agent in agents for member in below(agent)]
+    members = [member for agent in agents for member in child_agents(agent)]
     offered = [agent for agent in agents if agent.name and agent not in members]
     if not offered:
         raise SetupError(f"{name} offers no agent. Give an Agent a name, or list those to offer in AGENTS.")

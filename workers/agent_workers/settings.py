@@ -51,7 +51,7 @@ class Settings(BaseSettings, Limits):
     log_level: Literal["debug", "info", "warning", "error"] | None = None
     """The level of our loggers and your tools'. If unset, Celery's level applies, which is `warning`."""
     health_file: Path | None = None
-    """A worker touches it every second while it consumes."""
+    """A file that a worker touches every second while it is taking work."""
     api_keys: dict[str, SecretStr | list[SecretStr]] = {}
     """Maps each tenant to its API key, or to a list of keys."""
     metrics_key: SecretStr | None = None

@@ -10,12 +10,12 @@ from agent_core.definition.binding import bind
 from agent_core.support.ids import derived_id
 from agent_core.values.failure import Failure
 from agent_workers.celery_app.results import BackendResults
-from agent_workers.client.lookups import TIMEOUT_SECONDS, Lookup, LookupResult, answers_key
+from agent_workers.client.lookups import TIMEOUT_SECONDS, Lookup, LookupResult, results_index_key
 from agent_workers.transport.pool import Command, RedisPool
 from agent_workers.worker.process import Process
 
 
-def answer(process: Process, lookup: Lookup) -> None:
+def serve(process: Process, lookup: Lookup) -> None:
     """Reads a session's summary or a user's memories from the agent's own store."""
     _respond(process.broker, lookup, lambda: _look_up(process, lookup))
 
@@ -36,10 +36,10 @@ def _respond(pool: RedisPool, lookup: Lookup, work: Callable[[], LookupResult]) 
         found = work()
     except Exception as error:
         found = LookupResult(failure=Failure.of(error))
-    key, lifetime = lookup.answer_key, 2 * TIMEOUT_SECONDS
+    key, lifetime = lookup.result_key, 2 * TIMEOUT_SECONDS
     commands: list[Command] = [("SET", key, found.to_json(), "EX", lifetime)]
     if found.summary or found.memories:
-        index = answers_key(lookup.tenant, lookup.about, lookup.session_id or lookup.user_id)
+        index = results_index_key(lookup.tenant, lookup.about, lookup.session_id or lookup.user_id)
         commands += [("SADD", index, key), ("EXPIRE", index, lifetime)]
     pool.send(commands)
 

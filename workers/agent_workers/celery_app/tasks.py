@@ -11,7 +11,7 @@ from agent_core.errors import AgentError
 from agent_workers.celery_app import django_connections, lookups, submits
 from agent_workers.celery_app.node import Node
 from agent_workers.celery_app.requests import SUBMIT_TASK, RedactedRequest, SubmitRequest
-from agent_workers.client.lookups import RECALL_TASK, Lookup
+from agent_workers.client.lookups import LOOKUP_TASK, Lookup
 from agent_workers.errors import Unavailable
 from agent_workers.ledger.rows import StepStatus
 from agent_workers.transport.celery_formats import RUN_TASK, TOOL_TASK
@@ -46,7 +46,7 @@ def add_tasks(node: Node) -> None:
 
     add(RUN_TASK, _run_step, throws=(StepFailed,))
     add(TOOL_TASK, _run_step, throws=(StepFailed,))
-    add(RECALL_TASK, _recall)
+    add(LOOKUP_TASK, _lookup)
     # Until its run is in the ledger, a submit exists only as a message, so it is requeued if its worker dies.
     submit_options = {"reject_on_worker_lost": True, "ignore_result": False}
     add(SUBMIT_TASK, _submit, Request=SubmitRequest, throws=(AgentError, TypeError, ValueError), **submit_options)
@@ -75,9 +75,9 @@ def _submit(*args: Any, **kwargs: Any) -> None:
     raise Ignore  # no result yet, and nothing that follows the task may start
 
 
-def _recall(task: Any, question: dict[str, Any]) -> None:
+def _lookup(task: Any, question: dict[str, Any]) -> None:
     lookup = Lookup.from_dict(question)
     if lookup.about == "erasing":
         lookups.erase_results(task.node.app, task.node.process.broker, lookup)
     else:
-        lookups.answer(task.node.process, lookup)
+        lookups.serve(task.node.process, lookup)

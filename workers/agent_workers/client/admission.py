@@ -64,7 +64,7 @@ def submission(
         agent=profile.name,
         queue=profile.queue,
         state=RunState.begin(spec, given),
-        shown=RequestSummary(message=clean(message), metadata=extras["metadata"] or {}, tags=tags),
+        summary=RequestSummary(message=clean(message), metadata=extras["metadata"] or {}, tags=tags),
         priority=request.priority,
         on_busy=request.on_busy,
         tags=tags,

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import redis
 
 from agent_core.values.memory_edits import MemoryEdit
-from agent_workers.client.lookups import Lookup, answers_key, ask
+from agent_workers.client.lookups import Lookup, ask, results_index_key
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import erase, fleet, leftovers
 from agent_workers.ledger.database import Ledger
@@ -34,7 +34,7 @@ class Deletion:
             self._from_redis(session_id)
 
     def of_user(self, user_id: str) -> None:
-        with self._ledger.reaching():
+        with self._ledger.translating_outages():
             stored = self._sessions.get_all_session_ids(user_id)
             session_ids = {*stored, *erase.sessions_of(self._ledger, self._tenant, user_id)}
             for session_id in session_ids:
@@ -55,7 +55,7 @@ class Deletion:
         while erase.is_being_written(ledger, tenant, session_id) and time.monotonic() < deadline:
             time.sleep(0.05)
         erase.erase_session(ledger, tenant, session_id)
-        with ledger.reaching():
+        with ledger.translating_outages():
             self._sessions.delete_session(session_id)
 
     def _from_redis(self, session_id: str) -> None:
@@ -88,7 +88,7 @@ class Deletion:
             ask(self._broker, queue, Lookup(about="erasing", agent="results", tenant=self._tenant, tasks=tasks))
 
     def _drop_lookup_results(self, about: str, subject: str) -> None:
-        index = answers_key(self._tenant, about, subject)
+        index = results_index_key(self._tenant, about, subject)
         self._broker.redis.delete(index, *self._broker.redis.smembers(index))
 
     @contextmanager

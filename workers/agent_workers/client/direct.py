@@ -34,7 +34,7 @@ from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.settings import Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.streams.hub import Hub
-from agent_workers.transport.streams.reader import Ending, Events, afollow, follow
+from agent_workers.transport.streams.reader import EventFollower, ResultFollower, afollow, follow
 from agent_workers.views import RunInfo, RunResult, StepInfo
 
 _PROFILE_SECONDS = 5
@@ -104,7 +104,7 @@ class DirectBackend(Backend):
         checked = submission(request, self.shared.profile(agent), self.tenant, self.settings, run_id)
         spec = checked.state.spec
         if not spec.new_session and spec.user_id:
-            with self.ledger.reaching():
+            with self.ledger.translating_outages():
                 stored = self._sessions.head(spec.session_id)
             checked.stored_owner = stored.user_id if stored else None
         return checked
@@ -181,12 +181,12 @@ class DirectBackend(Backend):
     def sessions(self, user_id: str | None, limit: int, before: str | None) -> list[AgentSession]:
         if not all(is_name(value) for value in (user_id, before) if value is not None):
             return []
-        with self.ledger.reaching():
+        with self.ledger.translating_outages():
             found = map(self._sessions.read, self._sessions.get_all_session_ids(user_id, limit, before))
             return [session for session in found if session]
 
     def session(self, session_id: str) -> AgentSession | None:
-        with self.ledger.reaching():
+        with self.ledger.translating_outages():
             return self._sessions.read(session_id) if is_name(session_id) else None
 
     def summary(self, agent: str, session_id: str, user_id: str | None) -> SessionSummary | None:
@@ -196,7 +196,7 @@ class DirectBackend(Backend):
         if profile.own_storage:
             asked = Lookup(about="summary", agent=agent, tenant=self.tenant, session_id=session_id, user_id=user_id)
             return ask(self.broker, profile.queue, asked).summary
-        with self.ledger.reaching():
+        with self.ledger.translating_outages():
             session = self._sessions.head(session_id)
         return session.summary(user_id or profile.user_id) if session else None
 
@@ -208,7 +208,7 @@ class DirectBackend(Backend):
         if profile.own_memory_db:
             asked = Lookup(about="memories", agent=agent, tenant=self.tenant, user_id=user_id)
             return ask(self.broker, profile.queue, asked).memories
-        with self.ledger.reaching():
+        with self.ledger.translating_outages():
             return self.ledger.memories.for_tenant(self.tenant).read(user_id)
 
     def delete_session(self, session_id: str) -> None:
@@ -238,11 +238,11 @@ class DirectBackend(Backend):
     def _run(self, run_id: str) -> Run:
         return reads.run(self.ledger, self.tenant, _valid_id(run_id))
 
-    def _ending(self, run_id: str) -> Ending:
-        return Ending(self.ledger, self._run(run_id))
+    def _ending(self, run_id: str) -> ResultFollower:
+        return ResultFollower(self.ledger, self._run(run_id))
 
-    def _events(self, run_id: str, after: str | None) -> Events:
-        return Events(self.ledger, self._run(run_id), after, self.broker)
+    def _events(self, run_id: str, after: str | None) -> EventFollower:
+        return EventFollower(self.ledger, self._run(run_id), after, self.broker)
 
     def _control(self, run: Run, transition: Callable[[Run, Outbox], Any]) -> None:
         transition(run, outbox := Outbox())
@@ -259,4 +259,4 @@ def _valid_id(run_id: str) -> str:
 
 def _pending(checked: Submission) -> RunInfo:
     about = {name: getattr(checked.state.spec, name) for name in ("run_id", "session_id", "user_id", "created_at")}
-    return RunInfo(**dict(checked.shown), **about, agent=checked.agent, status=RunStatus.pending)
+    return RunInfo(**dict(checked.summary), **about, agent=checked.agent, status=RunStatus.pending)

@@ -22,7 +22,7 @@ from agent_workers.ledger.planning import HIGH
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.celery_formats import list_name, task_message
 
-RECALL_TASK = "agent_workers.recall"
+LOOKUP_TASK = "agent_workers.recall"
 TIMEOUT_SECONDS = 10
 
 
@@ -37,7 +37,7 @@ class Lookup(Shape):
     """For "erasing": the Celery tasks whose results are to be deleted."""
 
     @property
-    def answer_key(self) -> str:
+    def result_key(self) -> str:
         """The Redis key where the worker leaves the result. As a Celery task's result, it would show in Flower."""
         return f"aw:answer:{self.id}"
 
@@ -49,7 +49,7 @@ class LookupResult(Shape):
     failure: Failure | None = None
 
 
-def answers_key(tenant: str, about: str, subject: str | None) -> str:
+def results_index_key(tenant: str, about: str, subject: str | None) -> str:
     """The key of a Redis set that lists the keys of lookup results about one session or user.
 
     Deleting that session or user goes through the set, to remove results that no client has read.
@@ -82,12 +82,12 @@ def _ask_once(broker: Broker, queue: str, lookup: Lookup, deadline: float) -> Lo
     It polls, since a blocking read would hold one of the few connections that submits need.
     """
     shown = {"shadow": f"{lookup.agent}.recall", "kwargsrepr": "{}"}
-    message = task_message(RECALL_TASK, new_id(), [lookup.to_dict()], queue, HIGH, **shown)
+    message = task_message(LOOKUP_TASK, new_id(), [lookup.to_dict()], queue, HIGH, **shown)
     broker.redis.lpush(key := list_name(broker.lists, queue, HIGH), message)
     pause = 0.005
     while time.monotonic() < deadline:
         time.sleep(pause := min(pause * 1.5, 0.1))
-        if text := broker.redis.getdel(lookup.answer_key):
+        if text := broker.redis.getdel(lookup.result_key):
             return LookupResult.model_validate_json(text)
     broker.redis.lrem(key, 1, message)
     return None

@@ -15,7 +15,7 @@ from agent_core.errors import UnknownRun
 from agent_workers.client.backend import Backend
 from agent_workers.client.wire import END_OF_STREAM
 from agent_workers.errors import Unavailable
-from agent_workers.event_kinds import FIRST_KINDS
+from agent_workers.event_kinds import KINDS_OF_0_1_0
 from agent_workers.transport.streams.cursor import Cursor
 
 HEARTBEAT_SECONDS: float = 15
@@ -49,6 +49,6 @@ async def _frames(backend: Backend, run_id: str, after: str | None, all_kinds: b
     with suppress(UnknownRun, Unavailable):  # the reader reconnects, and then gets the error as an HTTP status
         async with aclosing(backend.aevents(run_id, after)) as events:
             async for event in events:
-                if all_kinds or event.event in FIRST_KINDS:
+                if all_kinds or event.event in KINDS_OF_0_1_0:
                     yield frame(event.to_dict(), id=event.id, event=event.event.value)
         yield f"{END_OF_STREAM}\n".encode()

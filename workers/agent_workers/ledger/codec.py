@@ -21,11 +21,11 @@ from agent_core.values.records import Record
 from agent_core.values.shape import Shape, explain
 from agent_core.values.state import RunState
 from agent_workers.errors import Unreadable
-from agent_workers.event_kinds import FIRST_KINDS, is_known
+from agent_workers.event_kinds import KINDS_OF_0_1_0, is_known
 from agent_workers.ledger import media
 from agent_workers.ledger.database import Ledger
 
-SIGNATURE = ("run_id", "parent_run_id", "session_id", "agent_id", "agent_name")
+RUN_ID_FIELDS = ("run_id", "parent_run_id", "session_id", "agent_id", "agent_name")
 """The fields that all events of a run share. They are stored once, in the run's row."""
 
 S = TypeVar("S", bound=Shape)
@@ -112,7 +112,9 @@ def _is_known(record: dict[str, Any]) -> bool:
 
 def dump_events(events: list[RunResponseEvent]) -> str | None:
     return (
-        _EVENTS.dump_json(events, exclude_none=True, exclude={"__all__": set(SIGNATURE)}).decode() if events else None
+        _EVENTS.dump_json(events, exclude_none=True, exclude={"__all__": set(RUN_ID_FIELDS)}).decode()
+        if events
+        else None
     )
 
 
@@ -121,11 +123,11 @@ def event_columns(events: list[RunResponseEvent]) -> dict[str, str | None]:
 
     Clients of 0.1.0 raise on a kind of event that they don't know, so later kinds go only into `all_events`.
     """
-    oldest = [event for event in events if event.event in FIRST_KINDS]
+    oldest = [event for event in events if event.event in KINDS_OF_0_1_0]
     return {"events": dump_events(oldest), "all_events": dump_events(events) if len(oldest) < len(events) else None}
 
 
-def load_events(text: str | None, signature: Mapping[str, str | None]) -> dict[int, RunResponseEvent]:
+def load_events(text: str | None, run_ids: Mapping[str, str | None]) -> dict[int, RunResponseEvent]:
     """An entry's events, keyed by their index in the entry. Kinds from later releases are skipped."""
     stored = enumerate(from_json(text or "[]"))
-    return {index: RunResponseEvent.from_dict({**fields, **signature}) for index, fields in stored if is_known(fields)}
+    return {index: RunResponseEvent.from_dict({**fields, **run_ids}) for index, fields in stored if is_known(fields)}

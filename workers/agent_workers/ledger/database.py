@@ -75,13 +75,13 @@ class Ledger:
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         self.migrate()
-        with self.reaching(), self.engine.connect() as connection:
+        with self.translating_outages(), self.engine.connect() as connection:
             yield connection
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
         self.migrate()
-        with self.reaching(), writing(self.engine) as connection:
+        with self.translating_outages(), writing(self.engine) as connection:
             yield connection
 
     def commit_lock(self, root: int) -> threading.Lock:
@@ -101,7 +101,7 @@ class Ledger:
             with self.connect() as connection:
                 return list(connection.execute(cast("Query", statement), values))
         self.migrate()
-        with self.reaching(), closing(self.engine.raw_connection()) as pooled:
+        with self.translating_outages(), closing(self.engine.raw_connection()) as pooled:
             driver: Any = pooled.dbapi_connection
             try:
                 return list(driver.execute(*self._for_driver(statement, values)).fetchall())
@@ -119,7 +119,7 @@ class Ledger:
         return sql, {**constants, **values}
 
     @contextmanager
-    def reaching(self) -> Iterator[None]:
+    def translating_outages(self) -> Iterator[None]:
         """Turns an outage into `Unavailable`, so that callers can tell it from a mistake."""
         try:
             yield
@@ -137,7 +137,7 @@ class Ledger:
             return
         # Check outside the lock first. Otherwise, in an outage, each thread would wait for the others' timeouts.
         if self.is_behind():
-            with self._migrating, self.reaching():
+            with self._migrating, self.translating_outages():
                 if self.is_behind():
                     self._upgrade()
         self._migrated_at = time.monotonic()
@@ -147,17 +147,17 @@ class Ledger:
         return self.revision() in (None, *older)
 
     def revision(self) -> str | None:
-        with self.reaching(), self.engine.connect() as connection:
+        with self.translating_outages(), self.engine.connect() as connection:
             if not sa.inspect(connection).has_table(VERSION_TABLE):
                 return None
             return connection.scalar(sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE)))
 
     def server_version(self) -> tuple[int, ...]:
-        with self.reaching(), self.engine.connect() as connection:
+        with self.translating_outages(), self.engine.connect() as connection:
             return tuple(map(int, connection.dialect.server_version_info or ()))
 
     def is_read_only(self) -> bool:
-        with self.reaching(), self.engine.connect() as connection:
+        with self.translating_outages(), self.engine.connect() as connection:
             return self.is_postgresql and connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on"
 
     def close(self) -> None:

@@ -105,7 +105,7 @@ def _pruned_runs(ledger: Ledger, tenant: str, session_id: str) -> list[dict[str,
     stored = sessions.tables.runs
     query = sa.select(stored.c.response).filter_by(**key)
     query = query.where(stored.c.run_id.not_in(sa.select(runs.c.run_id).filter_by(**key)))
-    with ledger.reaching(), sessions.database.reading() as connection:
+    with ledger.translating_outages(), sessions.database.reading() as connection:
         return [{name: each.get(name) for name in _HEAD} for each in map(json.loads, connection.scalars(query))]
 
 

@@ -13,7 +13,7 @@ from agent_core.values.records import Record
 from agent_core.values.response import RunStatus
 from agent_core.values.state import ModelUsage, RunState
 from agent_workers.errors import Unreadable
-from agent_workers.ledger.codec import SIGNATURE, Codec
+from agent_workers.ledger.codec import RUN_ID_FIELDS, Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import (
     ACTIVE,
@@ -46,7 +46,7 @@ _ENTRIES = (
     sa.select(
         journal.c.entry, journal.c.effect, journal.c.attempt, sa.func.coalesce(journal.c.all_events, journal.c.events)
     )
-    .add_columns(journal.c.started_at, journal.c.finished_at, *(runs.c[name] for name in SIGNATURE))
+    .add_columns(journal.c.started_at, journal.c.finished_at, *(runs.c[name] for name in RUN_ID_FIELDS))
     .join(runs, runs.c.id == journal.c.run)
     .where(journal.c.root == sa.bindparam("root"), journal.c.entry > sa.bindparam("after"))
     .order_by(journal.c.entry)
@@ -157,7 +157,7 @@ def entries(ledger: Ledger, root: Run, after: int) -> list[Entry]:
     """The journal entries of a top-level run and its members that follow the entry `after`."""
     rows = ledger.fetch(_ENTRIES, {"root": root.id, "after": after})
     return [
-        Entry(number, effect, attempt, events, dict(zip(SIGNATURE, ids, strict=True)), started_at=began, time=time)
+        Entry(number, effect, attempt, events, dict(zip(RUN_ID_FIELDS, ids, strict=True)), started_at=began, time=time)
         for number, effect, attempt, events, began, time, *ids in rows
     ]
 

@@ -158,7 +158,7 @@ class Entry:
     effect: int | None = None
     attempt: int = 0
     events: str | None = None
-    signature: Mapping[str, str | None] = field(default_factory=dict)
+    run_ids: Mapping[str, str | None] = field(default_factory=dict)
     closes: bool = False
     started_at: float | None = None
     time: float = 0

@@ -38,7 +38,7 @@ class Submission:
     agent: str
     queue: str
     state: RunState
-    shown: Shape
+    summary: Shape
     """What a handle shows of the request."""
     priority: Priority = "normal"
     on_busy: OnBusy = "queue"
@@ -131,7 +131,7 @@ def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, 
     codec = Codec(source, run)
     run.state = codec.dump(submission.state)
     keys = {"idempotency_key": submission.idempotency_key, "fingerprint": submission.fingerprint}
-    return run, {"request": codec.dump(submission.shown), "owner": spec.user_id, "place": 1, **keys}, codec
+    return run, {"request": codec.dump(submission.summary), "owner": spec.user_id, "place": 1, **keys}, codec
 
 
 def _earlier_run(connection: sa.Connection, submission: Submission) -> str | None:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from agent_core.run.guards import CAN_CANCEL
 from agent_core.values.outcomes import Halt, Outcome
 from agent_core.values.response import RunStatus
-from agent_workers.ledger.codec import SIGNATURE
+from agent_workers.ledger.codec import RUN_ID_FIELDS
 from agent_workers.ledger.planning import NOTIFICATION, new_step
 from agent_workers.ledger.rows import RUN_COLUMNS, Entry, Outbox, Run, Step, StepStatus, columns, read_run
 from agent_workers.ledger.statements import UPDATE_RUN, journal_row, run_row
@@ -122,5 +122,5 @@ def announce(outbox: Outbox, *new: Step) -> None:
 
 
 def entry_of(run: Run, row: dict[str, Any], *, closes: bool = False) -> Entry:
-    signature = {name: getattr(run, name) for name in SIGNATURE}
-    return Entry(row["entry"], row["effect"], row["attempt"], row["events"], signature, closes)
+    run_ids = {name: getattr(run, name) for name in RUN_ID_FIELDS}
+    return Entry(row["entry"], row["effect"], row["attempt"], row["events"], run_ids, closes)

@@ -73,9 +73,9 @@ class Cursor:
         if entry.number <= self.entry:
             return []
         given = []
-        for index, event in load_events(entry.events, entry.signature).items():
+        for index, event in load_events(entry.events, entry.run_ids).items():
             event.id = f"{entry.number}.{index}"
-            settled = self.settle(event, same_attempt=self._attempt == (entry.effect, entry.attempt))
+            settled = self.reconcile(event, same_attempt=self._attempt == (entry.effect, entry.attempt))
             given += settled if (entry.number, index) > self._after else []
             if event.parent_run_id is None:
                 self._drafts_from = entry.number
@@ -92,8 +92,8 @@ class Cursor:
                 self._draft.note_seen(live.offset, live.event.content)
         return given
 
-    def settle(self, event: RunResponseEvent, *, same_attempt: bool = False) -> list[RunResponseEvent]:
-        events = self._draft.settle(event, same_attempt=same_attempt)
+    def reconcile(self, event: RunResponseEvent, *, same_attempt: bool = False) -> list[RunResponseEvent]:
+        events = self._draft.reconcile(event, same_attempt=same_attempt)
         for each in events:
             each.id = each.id or f"{self.entry}.t0.0.0"
         return events

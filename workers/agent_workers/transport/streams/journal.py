@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import takewhile
 
-from agent_workers.event_kinds import FIRST_KINDS
+from agent_workers.event_kinds import KINDS_OF_0_1_0
 from agent_workers.ledger import reads
 from agent_workers.ledger.codec import load_events
 from agent_workers.ledger.database import Ledger
@@ -41,7 +41,7 @@ class Journal:
         for entry in found:
             if entry.number > len(self._times):
                 self._times.append(entry.time)
-                self._claims[entry.signature["run_id"], entry.effect] = entry.started_at or 0
+                self._claims[entry.run_ids["run_id"], entry.effect] = entry.started_at or 0
                 self.unread[entry.number] = entry
         return survivors
 
@@ -69,5 +69,5 @@ class Journal:
 
 def _is_copy(copy: Entry, stored: Entry) -> bool:
     """Whether the two have the same events, apart from the kinds added after 0.1.0, which a copy leaves out."""
-    oldest = [event for event in load_events(stored.events, {}).values() if event.event in FIRST_KINDS]
+    oldest = [event for event in load_events(stored.events, {}).values() if event.event in KINDS_OF_0_1_0]
     return oldest == list(load_events(copy.events, {}).values())

@@ -16,7 +16,7 @@ from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.response import RunStatus
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import reads
-from agent_workers.ledger.codec import SIGNATURE
+from agent_workers.ledger.codec import RUN_ID_FIELDS
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, Entry, Run
 from agent_workers.transport.pool import RedisPool
@@ -67,7 +67,7 @@ class Follower(ABC):
         return run.status not in ACTIVE
 
 
-class Ending(Follower):
+class ResultFollower(Follower):
     """Waits for the run to end or pause, and reads no events."""
 
     def __init__(self, ledger: Ledger, run: Run) -> None:
@@ -85,7 +85,7 @@ class Ending(Follower):
             self._result, self.done = self.result(), True  # read here, so that an outage leads to a retry
 
 
-class Events(Follower):
+class EventFollower(Follower):
     """Yields a run's events.
 
     Committed events come from the ledger alone, since Redis may still hold some that the ledger has lost.
@@ -157,11 +157,13 @@ class Events(Follower):
         self._read(events)
         self._pass_on_entries(events, until=run.closing_entry)
         if run.root is None and run.closing_entry is None and not (events and events[-1].is_closing):
-            events += self._cursor.settle(self._event_of_root(RunEvent.run_cancelled, reason="The run was cancelled."))
+            events += self._cursor.reconcile(
+                self._event_of_root(RunEvent.run_cancelled, reason="The run was cancelled.")
+            )
         self.done = self._cursor.entry >= (run.closing_entry or 0)  # False if a failover has just lost the ending
 
     def _event_of_root(self, kind: RunEvent, **fields: Any) -> RunResponseEvent:
-        return RunResponseEvent(event=kind, **fields, **{name: getattr(self.root, name) for name in SIGNATURE})
+        return RunResponseEvent(event=kind, **fields, **{name: getattr(self.root, name) for name in RUN_ID_FIELDS})
 
     def _add(self, events: list[RunResponseEvent], new: list[RunResponseEvent]) -> None:
         """Adds the new events to `events`. A follower of a member's run gets only that run's and its descendants'."""

@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Any
 
 from agent_core.values.events import RunResponseEvent
-from agent_workers.event_kinds import FIRST_KINDS, is_known
+from agent_workers.event_kinds import KINDS_OF_0_1_0, is_known
 from agent_workers.ledger.rows import Entry, Run
 from agent_workers.transport.pool import Command
 
@@ -70,14 +70,14 @@ def append_commands(root: Run, fields: dict[str, Any], ttl: int) -> list[Command
 
 
 def pack_entry(entry: Entry) -> dict[str, Any]:
-    head = json.dumps([entry.number, entry.effect, entry.attempt, entry.signature if entry.events else {}])
+    head = json.dumps([entry.number, entry.effect, entry.attempt, entry.run_ids if entry.events else {}])
     return {"entry": head, "events": entry.events or ""} | ({"closes": 1} if entry.closes else {})
 
 
 def pack_live(live: Live) -> dict[str, Any]:
     head = json.dumps([live.after, live.effect, live.attempt, live.offset])
     # Readers of 0.1.0 would raise on a newer kind of event. To them it looks like entry 0, which they skip.
-    heads = {"live": head} if live.event.event in FIRST_KINDS else {"later": head, **pack_entry(Entry(0))}
+    heads = {"live": head} if live.event.event in KINDS_OF_0_1_0 else {"later": head, **pack_entry(Entry(0))}
     return {**heads, "event": live.event.to_json(), "began": repr(live.began)}
 
 
@@ -89,5 +89,5 @@ def unpack(fields: Fields) -> Entry | Live:
     if (head := fields.get(b"live") or fields.get(b"later")) and is_known(event := json.loads(fields[b"event"])):
         after, effect, attempt, offset = json.loads(head)
         return Live(after, effect, attempt, offset, RunResponseEvent.from_dict(event), float(fields.get(b"began", 0)))
-    number, effect, attempt, signature = json.loads(fields[b"entry"])
-    return Entry(number, effect, attempt, fields[b"events"].decode(), signature, closes(fields))
+    number, effect, attempt, run_ids = json.loads(fields[b"entry"])
+    return Entry(number, effect, attempt, fields[b"events"].decode(), run_ids, closes(fields))
