@@ -35,6 +35,8 @@ def _keep_temporary_files_in_memory():
     if "TMPDIR" in os.environ or not os.access(_IN_MEMORY, os.W_OK):
         return
     if shutil.disk_usage(_IN_MEMORY).free > _ROOM_NEEDED:
+        # The embedding model is downloaded to the temporary folder, and is worth keeping on disk.
+        os.environ.setdefault("FASTEMBED_CACHE_PATH", str(Path(tempfile.gettempdir(), "fastembed_cache")))
         tempfile.tempdir = os.environ["TMPDIR"] = str(_IN_MEMORY)
 
 
