@@ -79,7 +79,7 @@ class BothPaths:
         with _Trial.of(ledger, run.id, session=(run.tenant, run.session_id)) as held:
 
             def result(done):
-                returned = done and [done.status, done.mark._asdict(), done.outbox, done.next]
+                returned = done and [done.status, done.entry_id._asdict(), done.outbox, done.next]
                 return held.result(returned, run.id, after=claim.entries)
 
             fresh = replace(claim, run=copy.copy(run), stored=None)
