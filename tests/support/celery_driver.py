@@ -1,6 +1,6 @@
 """The scenarios' driver that runs an agent on a Celery worker."""
 
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import pytest
 from celery.signals import task_prerun
@@ -23,9 +23,12 @@ from tests.support.drivers import PATIENCE, SESSION, Streamed
 class Worker:
     """What `embedded` starts, opened up so that many tests share one start-up and each brings its own agent."""
 
-    def __init__(self, stack, folder):
-        urls = {"database_url": f"sqlite:///{folder}/ledger.db", "redis_url": stack.enter_context(fake_redis())}
-        self._settings = Settings(_env_file=None, **urls)
+    def __init__(self, stack, database_url, spare_database=None):
+        """`spare_database()` gives the URL for an agent that needs a worker of its own. Unset: SQLite."""
+        self._spare_database = spare_database
+        self._settings = Settings(
+            _env_file=None, database_url=database_url, redis_url=stack.enter_context(fake_redis())
+        )
         self._node = create_node(self._settings, [Agent(name="idle", model=ScriptedModel())], owns_process=False)
         stack.enter_context(worker_thread(self._node, concurrency=16))
         self._client = stack.enter_context(Client(settings=self._settings))
@@ -34,13 +37,18 @@ class Worker:
         """A context manager that gives a client."""
         offered = Registry([agent], self._settings)
         if offered.all_queues != self._node.registry.all_queues:
-            return embedded([agent])
+            return self._own_worker(agent) if self._spare_database else embedded([agent])
         offered.check_models()
         self._node.registry.agents.update(offered.agents)
         # A new client or `Node.open` would make a new engine, which compiles every statement again.
         fleet.register(self._node.process.ledger, self._node.profiles(), DEFAULT_QUEUE)
         self._client._backend.shared._profiles.clear()
         return nullcontext(self._client)
+
+    @contextmanager
+    def _own_worker(self, agent):
+        with self._spare_database() as url, embedded([agent], database_url=url) as client:
+            yield client
 
 
 class Celery:

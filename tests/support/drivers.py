@@ -1,9 +1,8 @@
 """The `drive` fixture: one way to run an agent, which repeats a test under each driver."""
 
 import asyncio
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from unittest.mock import patch
 
 import pytest
 import sqlalchemy as sa
@@ -174,7 +173,7 @@ def shared_worker(tmp_path_factory):
     from tests.support.celery_driver import Worker
 
     with ExitStack() as stack:
-        yield Worker(stack, tmp_path_factory.mktemp("worker"))
+        yield Worker(stack, f"sqlite:///{tmp_path_factory.mktemp('worker')}/ledger.db")
 
 
 @pytest.fixture(scope="session")
@@ -186,27 +185,10 @@ def scenarios_database(postgres):
 @pytest.fixture(scope="module")
 def postgres_worker(postgres, scenarios_database):
     """Like `shared_worker`, but its ledger is on PostgreSQL. So is that of any extra worker that a scenario needs."""
-    from agent_workers import Settings
-    from agent_workers.testing import embedded
-    from tests.support import celery_driver
-
-    @contextmanager
-    def extra_worker(agents):
-        with postgres.scratch_database() as url, embedded(agents, database_url=url) as client:
-            yield client
-
-    class OnPostgres(celery_driver.Worker):
-        def serving(self, agent):
-            with patch.object(celery_driver, "embedded", extra_worker):
-                return super().serving(agent)
-
-    def settings(**options):
-        return Settings(**options | {"database_url": scenarios_database})
+    from tests.support.celery_driver import Worker
 
     with ExitStack() as stack:
-        with patch.object(celery_driver, "Settings", settings):
-            worker = OnPostgres(stack, folder=None)
-        yield worker
+        yield Worker(stack, scenarios_database, postgres.scratch_database)
 
 
 @pytest.fixture
