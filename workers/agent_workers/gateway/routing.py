@@ -67,7 +67,10 @@ async def while_connected(request: Request, wait: Coroutine[Any, Any, T]) -> T:
 
 
 class _AuthenticatedRoute(APIRoute):
-    """Checks the API key before the body is read. A dependency would be too late: FastAPI reads the body first."""
+    """Checks the API key before the body is read. A dependency would be too late: FastAPI reads the body first.
+
+    `body_field` and `dependant` are undocumented, but nothing else says what a route takes.
+    """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
