@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, get_type_hints
 
 from agent_core.definition import checks
 from agent_core.definition.fields import Tool
@@ -52,8 +53,17 @@ class Agent(LocalAgent, RunMethods):
             checks.check_tool(tool)
         self.tools = list(tools)
 
+    def _new_agent(self, **parameters: Any) -> Agent:
+        return Agent(**parameters)
+
     def _launch_run(self, message: Input, stream: bool | None, options: RunOptions) -> Launch:
         return in_process.start(self, message, stream, options)
 
     def _launch_continuation(self, run_id: str, tools: Tools, stream: bool | None, options: ContinueOptions) -> Launch:
         return in_process.resume(self, run_id, tools, stream, options)
+
+
+# The generated `__init__` has the fields' types as text, with names that only `definition/fields.py` imports.
+Agent.__init__.__annotations__ |= {
+    name: hint for name, hint in get_type_hints(Agent).items() if name in Agent.__init__.__annotations__
+}

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import get_type_hints
 
 import docstring_parser
+from rich.console import Console
 
 import agent_core
 from agent_core.definition.fields import Definition
 from agent_core.local.methods import RunMethods
+from agent_core.local.print_options import PrintOptions
 from agent_core.models.hosted import HostedModel
-from agent_core.values.options import RunOptions
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -85,10 +86,11 @@ def methods(kind: type) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
 def keywords(method: str) -> Iterator[str]:
     """Those that one of `Agent`'s methods takes as `**options`."""
     function = getattr(agent_core.Agent, method)
-    hints = get_type_hints(RunOptions)
+    hints = get_type_hints(PrintOptions, localns={"Console": Console})
     for name, parameter in inspect.signature(function).parameters.items():
         if name in hints:
-            hint = re.sub(r"Optional\[(.*)\]", r"\1 | None", re.sub(r"\w+\.", "", str(hints[name])))
+            hint = inspect.formatannotation(hints[name])
+            hint = re.sub(r"Optional\[(.*)\]", r"\1 | None", re.sub(r"\w+\.", "", hint))
             yield f"{name}: {hint} = {parameter.default}"
 
 

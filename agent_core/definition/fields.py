@@ -242,6 +242,10 @@ class Definition:
         """The state that a new session starts from. `Agent` overrides this, since its runs replace `session_state`."""
         return self.session_state
 
+    def _new_agent(self, **parameters: Any) -> Definition:
+        """Builds a plain `Agent`, for the layers that can't import it."""
+        raise NotImplementedError
+
     def _forget_runs(self) -> None:
         """Clears what the agent remembers of its runs. Call it on a copy, so that the copy shares none of that."""
         self.run_id = self.run_response = None

@@ -35,12 +35,7 @@ def reasoner_of(agent: Definition) -> Definition:
         options["response_model"] = ReasoningSteps
     if agent.reasoning_model is None:
         options["fallback_models"] = agent.fallback_models
-    # The reasoner's tools receive it as `agent`, so it keeps its parent's class. A copy does that without calling
-    # a subclass's constructor.
-    reasoner = copy.copy(agent)
-    vars(reasoner).update(vars(Definition(model=agent.reasoning_model or agent.model, telemetry=False, **options)))
-    reasoner._forget_runs()
-    return reasoner
+    return agent._new_agent(model=agent.reasoning_model or agent.model, telemetry=False, **options)
 
 
 def _system_message(min_steps: int, max_steps: int) -> str:

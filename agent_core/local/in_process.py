@@ -72,8 +72,9 @@ def resume(
     launch = _launch(agent, bound, paused, limits, _streams(agent, stream), options)
     answers = read_answers(paused.state, tools, int(time.time()), limits)
     launch.resume = Resume.from_dict({"answers": answers, **launch.resume_options(options)})
+    launch.user_id = spec.user_id or options.get("user_id")
     with agent._local.lock:
-        agent._local.session.enter(agent, spec.session_id, spec.user_id or options.get("user_id"))
+        agent._local.session.enter(agent, spec.session_id, launch.user_id)
     return launch
 
 
@@ -86,6 +87,8 @@ class _LocalLaunch(Launch):
     start: Snapshot
     limits: Limits
     resume: Resume | None = None
+    user_id: str | None = None
+    """The user of a continued run. A run that had none takes the user who continues it."""
 
     def wait(self) -> RunResponse:
         deque(self._drive(_hidden), maxlen=0)
@@ -152,6 +155,7 @@ class _LocalLaunch(Launch):
             require_json("session_state", edits.values)
         if not storage.take_pause(self.start):
             raise _already_continued(state.spec.run_id)
+        state.spec.user_id = self.user_id
         state.change(edits)
 
     def _update_agent(self, run: LocalRun) -> None:

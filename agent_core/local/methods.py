@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from agent_core.errors import UnknownRun
 from agent_core.local.launch import Launch
+from agent_core.local.print_options import PRINT_DEFAULTS, Display, PrintOptions, run_options
 from agent_core.local.sessions import require_owner
 from agent_core.support.keywords import check_keywords, shows_keywords
 from agent_core.values.events import RunResponseEvent
@@ -18,8 +19,6 @@ from agent_core.values.options import ContinueOptions, RunOptions
 from agent_core.values.response import RunResponse
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from agent_core.local.printing import Printing
 
 Input = str | list[Any] | dict[str, Any] | BaseModel | None
@@ -163,41 +162,23 @@ class RunMethods:
         launch = await asyncio.to_thread(self._find_and_continue, run_response, run_id, updated_tools, stream, options)
         return await launch.adeliver()
 
-    @shows_keywords(RunOptions.__annotations__, stream_intermediate_steps=False)
+    @shows_keywords(PrintOptions.__annotations__, **PRINT_DEFAULTS)
     def print_response(
-        self,
-        message: Input = None,
-        *,
-        stream: bool | None = None,
-        markdown: bool = False,
-        show_message: bool = True,
-        show_reasoning: bool = True,
-        show_full_reasoning: bool = False,
-        console: Console | None = None,
-        **options: Unpack[RunOptions],
+        self, message: Input = None, *, stream: bool | None = None, **options: Unpack[PrintOptions]
     ) -> None:
         """Runs the agent, and prints the message, reasoning, tool calls and answer."""
-        check_keywords("print_response", options, self._run_options)
-        options.setdefault("stream_intermediate_steps", False)
-        _printing(self._launch_run(message, stream, options), locals()).print()
+        check_keywords("print_response", options, self._run_options, Display)
+        options = PRINT_DEFAULTS | options
+        _printing(self._launch_run(message, stream, run_options(options)), message, options).print()
 
-    @shows_keywords(RunOptions.__annotations__, stream_intermediate_steps=False)
+    @shows_keywords(PrintOptions.__annotations__, **PRINT_DEFAULTS)
     async def aprint_response(
-        self,
-        message: Input = None,
-        *,
-        stream: bool | None = None,
-        markdown: bool = False,
-        show_message: bool = True,
-        show_reasoning: bool = True,
-        show_full_reasoning: bool = False,
-        console: Console | None = None,
-        **options: Unpack[RunOptions],
+        self, message: Input = None, *, stream: bool | None = None, **options: Unpack[PrintOptions]
     ) -> None:
         """Like `print_response`, awaited."""
-        check_keywords("aprint_response", options, self._run_options)
-        options.setdefault("stream_intermediate_steps", False)
-        await _printing(await self._alaunch_run(message, stream, options), locals()).aprint()
+        check_keywords("aprint_response", options, self._run_options, Display)
+        options = PRINT_DEFAULTS | options
+        await _printing(await self._alaunch_run(message, stream, run_options(options)), message, options).aprint()
 
     def _launch_run(self, message: Input, stream: bool | None, options: RunOptions) -> Launch:
         raise NotImplementedError
@@ -227,8 +208,7 @@ class RunMethods:
         return self._launch_continuation(response.run_id, response.tools if tools is None else tools, stream, options)
 
 
-def _printing(launch: Launch, arguments: dict[str, Any]) -> Printing:
-    """Builds the `Printing` for a run, from the arguments of `print_response`."""
+def _printing(launch: Launch, message: Input, options: PrintOptions) -> Printing:
     from agent_core.local.printing import Printing  # rich is slow to import
 
-    return Printing(launch, arguments | arguments["options"])
+    return Printing(launch, {"message": message, **options})

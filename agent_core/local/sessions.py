@@ -30,6 +30,8 @@ class CurrentSession:
         """The session that the program set on the agent, which every user gets."""
         self._of_user: dict[str, str] = {}
         """For each user, the session to continue when a run is given no `session_id`."""
+        self._first_users: set[str] = set()
+        """The first two users seen. That is enough to tell one user from several."""
 
     def of(self, agent: HasSession, user_id: str | None) -> str | None:
         """The session that this user would continue. None if they need a new one."""
@@ -48,6 +50,8 @@ class CurrentSession:
             self._shared = agent.session_id
         user_id = (user_id or None) if session_id else self._user_of_run(user_id)
         chosen = session_id or self.of(agent, user_id) or new or new_id()
+        if user_id and len(self._first_users) < 2:
+            self._first_users.add(user_id)
         if user_id is not None and not session_id:
             self._of_user[user_id] = chosen
         if user_id is not None or chosen != self._entered:
@@ -61,7 +65,7 @@ class CurrentSession:
         A script with one user may pass `user_id` only once, so a run without it continues the current session. Once
         there are several users, such a run counts as an anonymous user's, so that it can't join someone else's session.
         """
-        return user_id or (_ANONYMOUS if len(self._of_user) > 1 else None)
+        return user_id or (_ANONYMOUS if len(self._first_users) > 1 else None)
 
 
 def require_owner(run_id: str, session_id: str, user_id: str | None, asked: ContinueOptions) -> None:

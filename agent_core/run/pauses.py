@@ -108,7 +108,6 @@ def change_options(spec: RunSpec, resume: Resume) -> None:
     Knowledge filters are merged into the run's, and any other option replaces the run's value.
     """
     given = {name: value for name, value in resume if name in RunSpec.model_fields and value is not None}
-    given["user_id"] = spec.user_id or resume.user_id
     given["knowledge_filters"] = ((spec.knowledge_filters or {}) | (resume.knowledge_filters or {})) or None
     for name, value in given.items():
         setattr(spec, name, value)

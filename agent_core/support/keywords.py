@@ -10,7 +10,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def shows_keywords(annotations: Mapping[str, Any], **defaults: Any) -> Callable[[F], F]:
-    """Lists the keywords in the function's signature, where `help`, FastAPI and Typer look. Defaults are None."""
+    """Lists the keywords in the function's signature and hints, for `help`, FastAPI and Typer. Defaults are None."""
 
     def decorate(function: F) -> F:
         signature = inspect.signature(function)
@@ -22,12 +22,13 @@ def shows_keywords(annotations: Mapping[str, Any], **defaults: Any) -> Callable[
         ]
         parameters = [*positional, *keywords, *own[len(positional) :]]
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        function.__annotations__ = {**function.__annotations__, **annotations}
         return function
 
     return decorate
 
 
-def check_keywords(function: str, given: Mapping[str, object], declared: type) -> None:
+def check_keywords(function: str, given: Mapping[str, object], *declared: type) -> None:
     """Raises TypeError for an unknown keyword, as Python would if the function listed its keywords."""
-    if unknown := sorted(given.keys() - declared.__annotations__.keys()):
+    if unknown := sorted(set(given).difference(*(each.__annotations__ for each in declared))):
         raise TypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")

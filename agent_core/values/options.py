@@ -1,7 +1,8 @@
 """The options of a run, each declared once.
 
 An option that is added here reaches `Agent`'s methods, both clients, the HTTP API, batch files and the Celery task. The
-machine reads it from the field of the same name in `RunSpec`. The constraints apply to runs on workers.
+machine reads it from the field of the same name in `RunSpec`, which is a stored format and so is written by hand. The
+constraints apply to runs on workers.
 """
 
 from collections.abc import Sequence

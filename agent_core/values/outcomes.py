@@ -117,8 +117,6 @@ class Resume(Signal):
     kind: Literal["resume"] = "resume"
     answers: list[ToolExecution]
     # The other fields are options for the rest of the run. None leaves one as it is.
-    user_id: str | None = None
-    """Applies only to a run that has no user yet."""
     stream: bool | None = None
     stream_intermediate_steps: bool | None = None
     retries: NonNegativeInt | None = None

@@ -68,6 +68,19 @@ def test_a_named_session_becomes_current_but_is_not_given_to_another_user(make, 
     assert [agent.run("Hi", user_id=user).session_id == named for user in (None, "ann", "bob")] == [True, True, False]
 
 
+def test_a_run_for_nobody_joins_no_users_session_once_there_are_two(make, request):
+    agent, named = make("plain"), {user: f"{request.node.name}-{user}" for user in ("ann", "bob")}
+    for user, session_id in named.items():
+        agent.run("Hi", user_id=user, session_id=session_id)
+    assert agent.run("Hi").session_id not in named.values()
+
+
+def test_an_empty_id_counts_as_none(make):
+    agent = make("plain")
+    first, second = agent.run("Hi"), agent.run("Hi", session_id="", user_id="")
+    assert (second.session_id, second.user_id) == (first.session_id, None)
+
+
 def test_a_pause_is_continued_once_and_only_under_its_own_session_and_user(make):
     agent = make("refunds")
     with pytest.raises(UnknownRun, match="no run to continue"):
@@ -86,12 +99,24 @@ def test_a_pause_is_continued_once_and_only_under_its_own_session_and_user(make)
         agent.continue_run(paused)
 
 
-def test_continuing_gives_a_user_to_a_run_that_had_none(make):
-    agent = make("refunds")
+def test_continuing_gives_a_user_to_a_run_that_had_none():
+    agent = replace(AGENTS["refunds"])
     paused = agent.run("Refund 7")
     paused.tools[0].confirmed = True
     assert agent.continue_run(user_id="ann").user_id == "ann"
     assert agent.run("Refund 7", user_id="bob").session_id != paused.session_id
+
+
+def test_on_workers_continuing_a_run_gives_nobody_a_claim_on_its_session(workers):
+    session_id = workers.agent("plain").run("Hi", user_id="owner").session_id
+    agent = workers.agent("refunds")
+    agent.run("Refund 7", session_id=session_id).tools[0].confirmed = True
+
+    response = agent.continue_run(user_id="stranger")
+    workers.forget_user("stranger")
+
+    assert (response.content, response.user_id) == ("Done.", None)
+    assert workers.get_session(session_id).user_id == "owner"
 
 
 @pytest.mark.parametrize(("first", "then"), [(True, None), (None, True)])

@@ -1,6 +1,7 @@
 """Reasoning before the answer."""
 
 import itertools
+from dataclasses import dataclass
 
 import pytest
 
@@ -100,3 +101,12 @@ def test_a_subclass_with_its_own_constructor_can_reason(drive):
             super().__init__(name="puzzler", model=ScriptedModel(steps("One"), "42"), reasoning=True)
 
     assert "One holds" in drive(Puzzler()).reasoning_content
+
+
+def test_a_subclass_with_slots_can_reason(drive):
+    @dataclass(kw_only=True, eq=False, slots=True)
+    class Clerk(Agent):
+        desk: int = 1
+
+    response = drive(Clerk(name="clerk", model=ScriptedModel(steps("One"), "42"), reasoning=True))
+    assert (response.content, len(response.extra_data.reasoning_steps)) == ("42", 1)

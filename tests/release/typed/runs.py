@@ -61,12 +61,15 @@ def submitting(client: Client, agent: Agent) -> None:
     assert_type(client.list(agent=agent, status=RunStatus.paused, tag="a", limit=5), list[RunHandle])
     assert_type(client.agent("a").run("Hi", priority="high"), RunResponse)
     assert_type(client.agent("a").continue_run(stream=True), Events)
+    client.agent("a").print_response("Hi", stream=True, markdown=True, priority="high")
+    RunRequest("Hi").user_id = "ann"
 
     client.submit("a", "Hi", priorty="high")  # type: ignore[call-arg]
     client.submit("a", "Hi", priority="urgent")  # type: ignore[arg-type]
     client.submit_many("a", ["Hi"], timeout="5")  # type: ignore[arg-type]
     client.list(session="s")  # type: ignore[call-arg]
     client.agent("a").run("Hi", priorty="high")  # type: ignore[call-overload]
+    client.agent("a").print_response("Hi", priority="urgent")  # type: ignore[arg-type]
     RunRequest("Hi", on_busy="wait")  # type: ignore[arg-type]
 
 

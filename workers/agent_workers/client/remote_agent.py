@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Generator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
+from typing import Any, Literal, Unpack, cast, overload
 
 from pydantic import BaseModel
 
@@ -15,14 +15,18 @@ from agent_core import RunResponse, RunResponseEvent, RunStatus, SessionSummary,
 from agent_core.errors import Conflict
 from agent_core.local.launch import Launch
 from agent_core.local.methods import AsyncEvents, Events, Input, RunMethods, Tools
+from agent_core.local.print_options import Display
 from agent_core.local.sessions import CurrentSession, require_owner
 from agent_core.values.options import ContinueOptions, RunOptions
 from agent_core.values.response import typed
 from agent_workers.client.backend import Backend
-from agent_workers.client.request import RunRequest, WorkerOptions
+from agent_workers.client.request import RunRequest, SubmitOptions, WorkerOptions
 from agent_workers.ledger.fleet import Profile
 from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.views import RunInfo, RunResult
+
+
+class _PrintOptions(SubmitOptions, Display, total=False): ...
 
 
 class RemoteAgent(RunMethods):
@@ -37,33 +41,41 @@ class RemoteAgent(RunMethods):
         self.run_response = None
         self._session, self._lock = CurrentSession(), threading.Lock()
 
-    if TYPE_CHECKING:  # the same methods as `Agent`'s, which here also take the options of `submit`
+    # These four methods only widen `Agent`'s signatures to the options of `submit`.
 
-        @overload
-        def run(self, message: Input = ..., *, stream: Literal[True], **options: Unpack[WorkerOptions]) -> Events: ...
-        @overload
-        def run(
-            self, message: Input = ..., *, stream: Literal[False] | None = ..., **options: Unpack[WorkerOptions]
-        ) -> RunResponse: ...
-        @overload
-        def run(
-            self, message: Input = ..., *, stream: bool | None, **options: Unpack[WorkerOptions]
-        ) -> RunResponse | Events: ...
-        def run(self, *_: Any, **__: Any) -> Any: ...
+    @overload
+    def run(self, message: Input = ..., *, stream: Literal[True], **options: Unpack[WorkerOptions]) -> Events: ...
+    @overload
+    def run(
+        self, message: Input = ..., *, stream: Literal[False] | None = ..., **options: Unpack[WorkerOptions]
+    ) -> RunResponse: ...
+    @overload
+    def run(
+        self, message: Input = ..., *, stream: bool | None, **options: Unpack[WorkerOptions]
+    ) -> RunResponse | Events: ...
+    def run(self, message: Input = None, **options: Any) -> Any:
+        return super().run(message, **options)
 
-        @overload
-        async def arun(
-            self, message: Input = ..., *, stream: Literal[True], **options: Unpack[WorkerOptions]
-        ) -> AsyncEvents: ...
-        @overload
-        async def arun(
-            self, message: Input = ..., *, stream: Literal[False] | None = ..., **options: Unpack[WorkerOptions]
-        ) -> RunResponse: ...
-        @overload
-        async def arun(
-            self, message: Input = ..., *, stream: bool | None, **options: Unpack[WorkerOptions]
-        ) -> RunResponse | AsyncEvents: ...
-        async def arun(self, *_: Any, **__: Any) -> Any: ...
+    @overload
+    async def arun(
+        self, message: Input = ..., *, stream: Literal[True], **options: Unpack[WorkerOptions]
+    ) -> AsyncEvents: ...
+    @overload
+    async def arun(
+        self, message: Input = ..., *, stream: Literal[False] | None = ..., **options: Unpack[WorkerOptions]
+    ) -> RunResponse: ...
+    @overload
+    async def arun(
+        self, message: Input = ..., *, stream: bool | None, **options: Unpack[WorkerOptions]
+    ) -> RunResponse | AsyncEvents: ...
+    async def arun(self, message: Input = None, **options: Any) -> Any:
+        return await super().arun(message, **options)
+
+    def print_response(self, message: Input = None, **options: Unpack[_PrintOptions]) -> None:
+        super().print_response(message, **cast(Any, options))
+
+    async def aprint_response(self, message: Input = None, **options: Unpack[_PrintOptions]) -> None:
+        await super().aprint_response(message, **cast(Any, options))
 
     def get_session_summary(self, session_id: str | None = None, user_id: str | None = None) -> SessionSummary | None:
         session_id = session_id or self._session.of(self, user_id or self._profile().user_id)
@@ -73,7 +85,8 @@ class RemoteAgent(RunMethods):
         return self._backend.memories(self.name, user_id)
 
     def _launch_run(self, message: Input, stream: bool | None, options: RunOptions) -> Launch:
-        request = RunRequest.of(message, {**options, "stream": stream}).with_files_read()
+        ids = {name: options.get(name) or None for name in ("session_id", "user_id")}  # to `Agent`, "" means unset
+        request = RunRequest.of(message, {**options, **ids, "stream": stream}).with_files_read()
         profile, named = self._profile(), request.session_id
         user_id = request.user_id or profile.user_id
         if named or request.idempotency_key or request.run_id:
@@ -100,7 +113,7 @@ class RemoteAgent(RunMethods):
         changed = launch.resume_options(options)
         checked = RunRequest.of(None, changed)
         self._backend.resume(run_id, tools, **{name: getattr(checked, name) for name in changed})
-        self._enter(info.session_id, info.user_id or options.get("user_id"))
+        self._enter(info.session_id, info.user_id)
         return launch
 
     def _submit(self, request: RunRequest, session_id: str | None) -> RunInfo:

@@ -55,6 +55,7 @@ if TYPE_CHECKING:
 
     class _Options(Shape):
         def __getattr__(self, option: str) -> Any: ...  # a checker can't see fields that are made at run time
+        def __setattr__(self, option: str, value: Any) -> None: ...
 
 else:
     _Options = model_of(_OPTIONS)

@@ -42,8 +42,6 @@ def resume(
     If two callers answer at once, the second gets `Conflict`.
     """
     with _locked(ledger, run, CAN_RESUME, outbox) as tree:
-        if tree.root.user_id and (user_id := options.get("user_id")) not in (None, tree.root.user_id):
-            raise UnknownRun(f"User {user_id!r} has no run {run.run_id!r}.")
         state = Codec(tree.connection, tree.root).state(tree.root.state)
         _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now), limits), **options))
 
