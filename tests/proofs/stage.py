@@ -115,7 +115,7 @@ class Stage:
         }
         for duty in filter(duties.get, duties):
             duty(self.ledger, outbox)
-        outbox.gates.update(gates.crowded(self.ledger) if found.gated else ())
+        outbox.gates.update(gates.with_waiting_steps(self.ledger) if found.gated else ())
         self.publish(outbox)
 
     def rows(self, query):
