@@ -93,6 +93,14 @@ class Sentinel(contextlib.ExitStack):
         self.replica.ask("REPLICAOF", "127.0.0.1", self.master.port)
         wait_until(self._replicates, 60, "the old master to follow the new one")
 
+    def wait_for_switch(self):
+        """redis-py finds a master in `SENTINEL MASTERS`, which names the old one until the failover's very end."""
+
+        def switched():
+            return {each.ask("SENTINEL MASTER", MASTER_NAME)["port"] for each in self._alive()} == {self.master.port}
+
+        wait_until(switched, 60, "the sentinels to end the failover")
+
     def _alive(self):
         return [each for each in self.sentinels if each.process.poll() is None]
 

@@ -73,6 +73,7 @@ def fleet(sentinel, tmp_path, postgres_url):
 
 
 def through_celery(sentinel):
+    sentinel.wait_for_switch()  # Celery's own producer gives up on a demoted master
     with Celery(broker=sentinel.hosts, backend=sentinel.hosts, set_as_current=False) as app:
         app.conf.update(broker_transport_options=OPTIONS, result_backend_transport_options=OPTIONS)
         try:
