@@ -63,7 +63,9 @@ class CallCollector:
 
         call = self._with_id.get((index, call_id)) or self._at_index.get(index)
         if call is None or call.is_followed_by(call_id, name, arguments):
-            call = DraftCall(name=call.name if call and not name else "")
+            if call and call.named_again:  # the new call's name and id came earlier, and looked like a repeat
+                name, call_id = name or call.name, call_id or call.id
+            call = DraftCall()
             self._drafts.append(call)
         self._at_index[index] = self._at_index[""] = call
         if call_id:

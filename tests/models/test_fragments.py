@@ -59,3 +59,12 @@ def test_however_a_reply_is_cut_it_assembles_to_the_same_calls(
     assert reply == whole.reply()
     assert [(each.name, each.arguments) for each in reply.tool_calls] == calls
     assert "".join(heard) == reply.content == text
+
+
+def test_a_call_keeps_an_id_that_came_before_its_arguments_and_repeats_the_last():
+    pieces = [("f", "{}", "same"), ("f", "", "same"), (None, "{}", ""), ("f", "", "same"), ("f", "{}", "")]
+    streamed = ChatAssembler(None)
+    for name, written, call_id in pieces:
+        streamed.add(fragment(name, written, index=0, id=call_id))
+    streamed.add(finish())
+    assert [(each.name, each.id) for each in streamed.reply().tool_calls] == [("f", "same")] * 3
