@@ -138,6 +138,7 @@ SPOILED = {
 @pytest.mark.parametrize(("spoil", "mend", "cause"), SPOILED.values(), ids=SPOILED)
 def test_a_step_whose_run_cannot_be_read_waits_uncounted_and_says_why(rig, spoil, mend, cause):
     [run] = stranded(rig, agent := make("Done", name="Future"))
+    passed_up(run)  # or a worker that has read the run already might go on with it
     change(rig, run, **spoil)
     with rig.process.ledger.connect() as connection:
         connection.execute(steps.update().values(needs=""))
