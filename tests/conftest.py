@@ -1,10 +1,16 @@
 import logging
 import signal
+from unittest.mock import patch
+
+from hypothesis.internal.conjecture import providers
 
 pytest_plugins = ["tests.support.drivers", "tests.support.fixtures", "tests.support.fleet", "tests.support.speed"]
 
 # A shell's background job ignores SIGINT, and so would the programs to which tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Hypothesis also draws the constants of whichever of our modules are loaded, so a seed alone doesn't fix its examples.
+patch.object(providers, "_get_local_constants", lambda: providers._local_constants).start()
 
 
 class Loggers(dict):
