@@ -15,7 +15,6 @@ from agent_workers.errors import SetupError
 from agent_workers.ledger import fleet
 from agent_workers.registry import DEFAULT_QUEUE, Registry
 from agent_workers.testing import embedded, worker_thread
-from agent_workers.transport.embedded_redis import fake_redis
 from agent_workers.transport.streams import reader
 from tests.support.drivers import PATIENCE, SESSION, Streamed
 
@@ -23,12 +22,10 @@ from tests.support.drivers import PATIENCE, SESSION, Streamed
 class Worker:
     """What `embedded` starts, opened up so that many tests share one start-up and each brings its own agent."""
 
-    def __init__(self, stack, database_url, spare_database=None):
+    def __init__(self, stack, database_url, redis_url, spare_database=None):
         """`spare_database()` gives the URL for an agent that needs a worker of its own. Unset: SQLite."""
         self._spare_database = spare_database
-        self._settings = Settings(
-            _env_file=None, database_url=database_url, redis_url=stack.enter_context(fake_redis())
-        )
+        self._settings = Settings(_env_file=None, database_url=database_url, redis_url=redis_url)
         self._node = create_node(self._settings, [Agent(name="idle", model=ScriptedModel())], owns_process=False)
         stack.enter_context(worker_thread(self._node, concurrency=16))
         self._client = stack.enter_context(Client(settings=self._settings))

@@ -20,6 +20,7 @@ from agent_core.support.engine import new_engine
 from agent_core.values.outcomes import Outcome
 from agent_core.values.records import Record
 from tests.support.purity import advance_twice
+from tests.support.services import Redis
 
 SESSION = "s"
 """The session of runs that name none. Without an id, workers would start a new session each time."""
@@ -170,10 +171,12 @@ class Json(Asyncio):
 
 @pytest.fixture(scope="module")
 def shared_worker(tmp_path_factory):
+    from agent_workers.transport.embedded_redis import fake_redis
     from tests.support.celery_driver import Worker
 
     with ExitStack() as stack:
-        yield Worker(stack, f"sqlite:///{tmp_path_factory.mktemp('worker')}/ledger.db")
+        database_url = f"sqlite:///{tmp_path_factory.mktemp('worker')}/ledger.db"
+        yield Worker(stack, database_url, stack.enter_context(fake_redis()))
 
 
 @pytest.fixture(scope="session")
@@ -184,11 +187,11 @@ def scenarios_database(postgres):
 
 @pytest.fixture(scope="module")
 def postgres_worker(postgres, scenarios_database):
-    """Like `shared_worker`, but its ledger is on PostgreSQL. So is that of any extra worker that a scenario needs."""
+    """Like `shared_worker`, but on real Redis and PostgreSQL. An extra worker's ledger is on PostgreSQL too."""
     from tests.support.celery_driver import Worker
 
     with ExitStack() as stack:
-        yield Worker(stack, scenarios_database, postgres.scratch_database)
+        yield Worker(stack, scenarios_database, stack.enter_context(Redis()).url, postgres.scratch_database)
 
 
 @pytest.fixture
@@ -204,7 +207,7 @@ def both_paths(monkeypatch):
 def drive(request, monkeypatch):
     """The last two are Celery workers.
 
-    "celery" is on PostgreSQL, where it compares each shortcut with the portable transition. "parts" is on SQLite, and
+    "celery" is on Redis and PostgreSQL, and compares each shortcut with the portable transition. "parts" is on SQLite, and
     stores every state as it stores a large one.
     """
     if request.param == "celery":
