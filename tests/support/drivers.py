@@ -207,8 +207,8 @@ def both_paths(monkeypatch):
 def drive(request, monkeypatch):
     """The last two are Celery workers.
 
-    "celery" is on Redis and PostgreSQL, and compares each shortcut with the portable transition. "parts" is on SQLite, and
-    stores every state as it stores a large one.
+    "celery" is on Redis and PostgreSQL, and compares each shortcut with the portable transition. "parts" is on
+    SQLite, and stores every state as it stores a large one.
     """
     if request.param == "celery":
         request.getfixturevalue("both_paths")

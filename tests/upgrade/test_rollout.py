@@ -2,6 +2,7 @@
 
 import filecmp
 import itertools
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,7 +22,7 @@ def test_old_processes_run_the_code_of_the_old_commit():
         files = [path.relative_to(source) for path in source.rglob("*.py")]
         assert filecmp.cmpfiles(source, package, files, shallow=False) == (files, [], [])
 
-    with_new_code = OLD.env | {"PYTHONPATH": str(NEW.packages[0].parent)}
+    with_new_code = OLD.env | {"PYTHONPATH": os.pathsep.join(str(package.parent) for package in NEW.packages)}
     refused = subprocess.run([OLD.python, APP / "release.py"], env=with_new_code, capture_output=True, text=True)
     assert "The old release imported" in refused.stderr
 
