@@ -161,12 +161,14 @@ def test_the_counts_of_all_processes_add_up_and_a_member_isnt_a_run_of_its_own(o
 
 
 def test_a_killed_workers_step_counts_as_a_lost_lease(fleet):
-    fleet.write(AGENTS)
-    fleet.set(lease_seconds=2)
+    fleet.write(AGENTS + "    import tests.support.prompt_sweeper\n")
+    fleet.set(lease_seconds=600)
     workers = dict(zip("ab", fleet.workers("a", "b"), strict=True))
     run = fleet.client.submit("holder", "Hold on")
     wait_until((fleet.folder / "holding").exists)
-    workers.pop(next(step.worker for step in run.steps() if step.kind == "tool")).kill()
+    victim = workers[next(step.worker for step in run.steps() if step.kind == "tool")]
+    victim.kill()
+    fleet.expire_leases(victim)
     (fleet.folder / "released").touch()
 
     # With no OTLP endpoint, the worker has left the global provider alone.

@@ -27,10 +27,10 @@ def url(request, tmp_path):
     return url
 
 
-def test_its_runs_can_be_read_and_finished_on_workers(url):
+def test_its_runs_can_be_read_and_finished_on_workers(url, prompt_sweeper):
     agents.may_finish.set()
     offered = agents.on_workers()
-    with embedded(offered, database_url=url, lease_seconds=2) as client:
+    with embedded(offered, database_url=url) as client:
         [finished] = client.list(tag="kept")
         assert (finished.message, finished.metadata, finished.result().content) == ("I like tea", {"page": 1}, "Noted")
         assert [event.event for event in finished.events()][-1] == "RunCompleted"

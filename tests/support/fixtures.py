@@ -1,5 +1,6 @@
 """Real servers as pytest fixtures, and the skips where one is missing. Under xdist, each process starts its own."""
 
+import math
 import os
 import shutil
 from collections import Counter
@@ -80,3 +81,9 @@ def redis_server():
 @pytest.fixture
 def redis_url(redis_server):
     return redis_server.url
+
+
+@pytest.fixture
+def prompt_sweeper(monkeypatch):
+    """Does for an embedded worker what importing `tests.support.prompt_sweeper` does for a real one."""
+    monkeypatch.setattr("agent_workers.worker.leases.Leases.healthy_for", math.inf)
