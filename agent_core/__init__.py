@@ -29,6 +29,7 @@ from agent_core.models.azure import AzureOpenAI
 from agent_core.models.base import Model, ModelRequest, Reply, ToolCall
 from agent_core.models.openai_chat import OpenAIChat, OpenAILike
 from agent_core.models.openai_responses import OpenAIResponses
+from agent_core.models.price import Price
 from agent_core.observability.telemetry import counters
 from agent_core.perform.invoke import FunctionCall
 from agent_core.storage.base import Storage
@@ -89,6 +90,7 @@ __all__ = [
     "PgVector",
     "PostgresMemoryDb",
     "PostgresStorage",
+    "Price",
     "QuotaError",
     "ReasoningStep",
     "ReasoningSteps",

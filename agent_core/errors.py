@@ -29,7 +29,7 @@ class RunTimeout(AgentError):
 
 
 class BudgetExceeded(AgentError):
-    """The run and its members used more tokens than its budget."""
+    """The run and its members used more tokens or dollars than its budget."""
 
     code = "budget_exceeded"
 

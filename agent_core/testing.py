@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
 from agent_core.models.base import Model, ModelRequest, Reply, ToolCall
+from agent_core.models.price import Price
 from agent_core.values.response import as_text
 from agent_core.values.usage import Usage
 
@@ -31,6 +32,8 @@ class _ModelOptions(TypedDict, total=False):
     max_retries: int
     requests_per_minute: int | None
     tokens_per_minute: int | None
+    price: Price | None
+    context_window: int | None
 
 
 class ScriptedModel(Model):

@@ -39,6 +39,7 @@ CLASSES: list[type] = [
     agent_core.OpenAILike,
     agent_core.AzureOpenAI,
     agent_core.OpenAIResponses,
+    agent_core.Price,
     agent_core.Memory,
 ]
 
@@ -112,6 +113,7 @@ def fields(source: str) -> dict[str, list[tuple[str, ...]]]:
         if "Definition" in hint:  # `Agent` narrows these
             hint = agent_core.Agent.__annotations__[name]
         default = re.sub(r"field\(default_factory=(\w+).*", r"\1()", default)
+        default = default.replace("_NOT_GIVEN", "None")
         meaning = ast.literal_eval(below.value) if isinstance(below, ast.Expr) else ""
         topics.setdefault(topic, []).append((code(name), code(hint), code(default) or "required", meaning))
     return topics

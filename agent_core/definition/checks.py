@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from agent_core.definition.fields import Definition
+from agent_core.definition.models import needs_price, unpriced_model
 from agent_core.definition.team import members
 from agent_core.support.type_checks import check_types, kind_of
 from agent_core.tools.function import as_function
@@ -32,9 +34,18 @@ def check_agent(agent: Definition) -> None:
     for item in agent.tools or ():
         check_tool(item)
     members(agent)
+    if agent.cost_budget is not None:
+        _check_cost_budget(agent, agent.cost_budget)
     check_overrides(agent.limits or {})
     if agent.timezone_identifier:
         _check_zone(agent.timezone_identifier)
+
+
+def _check_cost_budget(agent: Definition, dollars: float) -> None:
+    if not 0 < dollars < math.inf:
+        raise ValueError(f"Agent's cost_budget must be a number of dollars above 0, not {dollars}.")
+    if model_id := unpriced_model(agent):
+        raise needs_price(model_id)
 
 
 def _check_zone(name: str) -> None:

@@ -183,6 +183,8 @@ class Definition:
     """Seconds after which a run fails with `RunTimeout`. Time spent paused doesn't count."""
     token_budget: int | None = None
     """The most tokens that a run and its members may use before it fails with `BudgetExceeded`."""
+    cost_budget: float | None = None
+    """The same in dollars. Every model of the agent and its members must have a known price."""
     limits: dict[str, int] | None = None
     """Overrides the settings' limits for this agent and its members, as in `{"max_model_calls": 50}`."""
     queue: str = "agents"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from agent_core.definition.fields import Definition
 from agent_core.values.limits import Limits
@@ -27,6 +28,14 @@ def members(agent: Definition) -> dict[str, Definition]:
 def child_agents(agent: Definition) -> list[Definition]:
     """The agent's members and its `reasoning_agent`, which run as its child runs."""
     return [*members(agent).values(), *([agent.reasoning_agent] if agent.reasoning_agent else [])]
+
+
+def with_descendants(agents: Iterable[Definition]) -> list[Definition]:
+    """These agents and all that may run below them, each once."""
+    found = list(agents)
+    for agent in found:
+        found += [child for child in child_agents(agent) if child not in found]
+    return found
 
 
 def check_team(agent: Definition, limits: Limits) -> None:

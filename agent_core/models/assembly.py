@@ -93,4 +93,7 @@ def read_usage(usage: Json) -> Usage:
             input_details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
         ),
         reasoning_tokens=as_count(output_details.get("reasoning_tokens") or usage.get("reasoning_tokens")) or unlisted,
+        cache_write_tokens=as_count(
+            input_details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
+        ),
     )

@@ -7,8 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from agent_core.models.price import Price
 from agent_core.values.messages import Message
 from agent_core.values.usage import Usage
+
+_NOT_GIVEN: Any = object()
+"""The default of the fields that release 0.1.0 lacked. They read as None.
+
+A subclass may have its own attribute of such a name, which the constructor must not overwrite with a default.
+"""
 
 
 @dataclass(kw_only=True)
@@ -58,6 +65,17 @@ class Model(ABC):
     """A rate limit, shared by every model with this `endpoint` and `id`."""
     tokens_per_minute: int | None = None
     """Shared in the same way as `requests_per_minute`."""
+    price: Price | None = _NOT_GIVEN
+    """Unset: the price that `genai-prices` lists, if it knows the model."""
+    context_window: int | None = _NOT_GIVEN
+    """The most tokens that a request may have. Unset: what `genai-prices` lists, or else a refusal shows it."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if value is _NOT_GIVEN:
+            return
+        if value is not None and type(self).__module__.startswith("agent_core."):
+            _check_field(name, value)
+        super().__setattr__(name, value)
 
     @abstractmethod
     async def respond(self, request: ModelRequest) -> Reply:
@@ -78,3 +96,15 @@ class Model(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(id={self.id!r})"
+
+
+Model.price = Model.context_window = None
+
+
+def _check_field(name: str, value: object) -> None:
+    if name == "price" and not isinstance(value, Price):
+        raise TypeError(f"A model's price must be a Price(input, output), not {type(value).__name__}.")
+    if name == "context_window" and type(value) is not int:
+        raise TypeError(f"A model's context_window must be a whole number of tokens, not {type(value).__name__}.")
+    if name == "context_window" and isinstance(value, int) and value < 1:
+        raise ValueError(f"A model's context_window must be at least 1, not {value}.")

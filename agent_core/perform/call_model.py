@@ -8,8 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from agent_core.definition.models import needs_price
 from agent_core.errors import StructuredOutputError
 from agent_core.models.base import ModelRequest, Reply
+from agent_core.models.catalogue import cost_of, has_price
 from agent_core.models.schema import response_format
 from agent_core.observability import debug, monitoring
 from agent_core.perform import remember
@@ -17,6 +19,7 @@ from agent_core.perform.read_calls import read_calls, wire_form
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.prompts.output import extract, parser_prompt
+from agent_core.run.budget import dollars_left
 from agent_core.run.calls import at_limit
 from agent_core.run.decision import stores_event, with_run_ids
 from agent_core.run.phases import model_for, shows_text, uses_parser
@@ -38,6 +41,8 @@ class ModelCall:
     def __init__(self, effect: CallModel, scope: Scope) -> None:
         self.effect, self.scope, self.agent = effect, scope, scope.agent
         self.model = model_for(scope.agent, scope.state, effect.purpose)
+        if dollars_left(scope.agent, scope.state) is not None and not has_price(self.model):
+            raise needs_price(self.model.id)  # the run was accepted before any worker had this model
         self.pieces: list[str] = []
         match effect.purpose:
             case "answer":
@@ -64,7 +69,8 @@ class ModelCall:
         started, spent = time.perf_counter(), None
         try:
             reply = await guarded(self.model.respond(self.request))
-            spent = Spent(model=self.model.id, usage=reply.usage, time=round(time.perf_counter() - started, 4))
+            seconds, cost = round(time.perf_counter() - started, 4), cost_of(self.model, reply.usage)
+            spent = Spent(model=self.model.id, usage=reply.usage, time=seconds, cost=cost)
             outcome = self._read(reply, spent)
         except Exception as error:
             if self.effect.purpose in ("remember", "summarise"):

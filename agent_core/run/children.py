@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from agent_core.prompts.team import task_message
-from agent_core.run.budget import tokens_left
+from agent_core.run.budget import dollars_left, tokens_left
 from agent_core.run.decision import Decision
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import Delegate
@@ -46,6 +46,7 @@ def child_spec(decision: Decision, child: Child, member: str, *, is_reasoner: bo
         context=spec.context,
         knowledge_filters=spec.knowledge_filters,
         token_budget=tokens_left(agent, decision.state),
+        cost_budget=dollars_left(agent, decision.state),
         trace=decision.state.span.context if decision.state.span else spec.trace,
     )
 
@@ -65,6 +66,7 @@ def report(state: RunState, content: Any, effect: int) -> Delegated:
         problem=state.error.message if state.error else state.cancel_reason,
         waiting=state.waiting if state.status is RunStatus.paused else [],
         tokens=state.tokens,
+        bill=state.bill,
         tool_calls=state.tool_calls if state.spec.borrows_session else 0,
         spent=state.spent,
         changes=state.unsaved if state.spec.borrows_session else None,
@@ -72,8 +74,10 @@ def report(state: RunState, content: Any, effect: int) -> Delegated:
 
 
 def note_report(decision: Decision, child: Child, outcome: Delegated) -> None:
-    """Adds a child's new tokens and state changes to its parent's state, and notes which of its calls wait."""
+    """Adds a child's new tokens, cost and state changes to its parent's state, and notes which of its calls wait."""
     decision.state.tokens += outcome.tokens - child.tokens
-    child.tokens, child.waiting, child.answers = outcome.tokens, outcome.waiting, None
+    if outcome.bill:
+        decision.state.charge(outcome.bill - child.bill if child.bill else outcome.bill)
+    child.tokens, child.bill, child.waiting, child.answers = outcome.tokens, outcome.bill, outcome.waiting, None
     if outcome.changes:
         decision.state.change(outcome.changes)

@@ -13,9 +13,8 @@ to Persist, from any phase.
 from __future__ import annotations
 
 from agent_core.definition.fields import Definition
-from agent_core.errors import BudgetExceeded, LimitExceeded
-from agent_core.run import calls, deploys, pauses, reasoning, replies
-from agent_core.run.budget import tokens_left
+from agent_core.errors import LimitExceeded
+from agent_core.run import budget, calls, deploys, pauses, reasoning, replies
 from agent_core.run.decision import Decision
 from agent_core.run.guards import accepts
 from agent_core.run.phases import answering_model, enter
@@ -48,7 +47,8 @@ def advance(
             pauses.answer(decision, outcome)
         case o.Retry():
             _reopen(decision)
-            state.allowance_from, state.fallback = (state.tokens, state.model_calls), 0
+            budget.renew(state)
+            state.fallback = 0
             calls.restart(decision)
         case o.Halt():
             _halt(decision, outcome)
@@ -94,11 +94,8 @@ def _proceed(decision: Decision, answered_call: str | None) -> None:
     state = decision.state
     if state.status is not RunStatus.running:
         return None
-    if (left := tokens_left(decision.agent, state)) is not None and left < 0:
-        used = state.tokens - state.allowance_from[0]
-        return decision.fail(
-            Failure.of(BudgetExceeded(f"The run used {used:,} tokens; its budget is {used + left:,}."))
-        )
+    if failure := budget.overspent(decision.agent, state):
+        return decision.fail(failure)
     if state.input is not None or state.stale:
         return decision.issue(Prepare())
     if state.phase == "tools":

@@ -11,7 +11,7 @@ from agent_core.values.events import RunEvent
 from agent_core.values.memory_edits import describe
 from agent_core.values.outcomes import ModelFailed, ModelReplied
 from agent_core.values.records import Replied, Shown, Spent
-from agent_core.values.state import ModelUsage
+from agent_core.values.usage import Bill, ModelUsage
 
 
 def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> None:
@@ -75,4 +75,7 @@ def _count(decision: Decision, spent: Spent) -> None:
     state.spent += [spent] if state.spec.parent and state.spec.parent.is_reasoner else []
     state.model_calls += 1
     state.tokens += spent.usage.total_tokens
-    state.usage[spent.model] = state.usage.get(spent.model, ModelUsage()) + ModelUsage(requests=1, **dict(spent.usage))
+    if spent.cost is not None:
+        state.charge(Bill(dollars=spent.cost, tokens=spent.usage.total_tokens))
+    used = ModelUsage(requests=1, cost=spent.cost, **dict(spent.usage))
+    state.usage[spent.model] = state.usage.get(spent.model, ModelUsage()) + used

@@ -115,6 +115,7 @@ class Transcript:
             tools=tools,
             formatted_tool_calls=[str(tool) for tool in tools],
             metrics={name: [call[name] for call in self._metrics] for name in next(iter(self._metrics), ())},
+            cost=state.cost,
             reasoning_content=self._reasoned.text if self._reasoned else None,
             events=self._events or None,
             extra_data=extra if steps or self._references else None,

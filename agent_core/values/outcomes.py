@@ -17,6 +17,7 @@ from agent_core.values.request import StateChanges
 from agent_core.values.response import References, RunStatus
 from agent_core.values.shape import Shape
 from agent_core.values.state import Call, Span
+from agent_core.values.usage import Bill
 
 
 class Result(Shape):
@@ -86,6 +87,7 @@ class Delegated(Result):
     problem: str | None = None
     waiting: list[ToolExecution] = []
     tokens: int = 0
+    bill: Bill | None = None
     tool_calls: int = 0
     spent: list[Spent] = []
     changes: StateChanges | None = None

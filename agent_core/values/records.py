@@ -57,16 +57,18 @@ class Structured(Shape):
 
 
 class Spent(Shape):
-    """The tokens and seconds that one model request took."""
+    """The tokens, seconds and dollars that one model request took."""
 
     kind: Literal["spent"] = "spent"
     model: str
     usage: Usage
     time: float
+    cost: float | None = None
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return {**dict(self.usage), "total_tokens": self.usage.total_tokens, "time": self.time, "model": self.model}
+        tokens = {name: count for name, count in self.usage if name != "cache_write_tokens"}
+        return {**tokens, "total_tokens": self.usage.total_tokens, "time": self.time, "model": self.model}
 
 
 class Found(Shape):

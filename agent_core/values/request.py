@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, ValidationInfo, field_validator
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, ValidationInfo, field_validator
 from pydantic_core import to_json
 
 from agent_core.values.limits import Limits, size_of
@@ -177,6 +177,7 @@ class RunSpec(Shape):
     context: dict[str, Any] | None = None
     timeout: PositiveFloat | None = None
     token_budget: NonNegativeInt | None = None
+    cost_budget: NonNegativeFloat | None = None
     trace: dict[str, str] | None = None
     """The W3C trace context under which this run's span belongs."""
 

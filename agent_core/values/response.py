@@ -54,6 +54,8 @@ class RunResponse(Shape):
     formatted_tool_calls: list[str] = []
     metrics: dict[str, list[Any]] = {}
     """For each metric, such as `input_tokens`, a list with one value for each model call."""
+    cost: float | None = None
+    """The dollars for all of the run's model requests, its members' included. None if a price is unknown."""
     reasoning_content: str | None = None
     events: list[RunResponseEvent] | None = None
     extra_data: ExtraData | None = None

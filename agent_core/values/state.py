@@ -21,6 +21,7 @@ from agent_core.values.records import Spent
 from agent_core.values.request import RunInput, RunSpec, StateChanges
 from agent_core.values.response import RunStatus
 from agent_core.values.shape import Shape
+from agent_core.values.usage import Bill, ModelUsage
 
 Phase = Literal["reason", "answer", "tools", "parse", "remember", "summarise", "done"]
 
@@ -37,6 +38,8 @@ class Child(Shape):
     run_id: str
     tokens: int = 0
     """The tokens that the child has used so far. They are already counted in the parent's."""
+    bill: Bill | None = None
+    """What those tokens cost."""
     waiting: list[ToolExecution] = []
     """While the child is paused, its calls that await a person."""
     answers: list[ToolExecution] | None = None
@@ -77,17 +80,6 @@ class Span(Shape):
     context: dict[str, str]
     parent: dict[str, str]
     started_ns: int
-
-
-class ModelUsage(Shape):
-    requests: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    reasoning_tokens: int = 0
-
-    def __add__(self, other: ModelUsage) -> ModelUsage:
-        return ModelUsage(**{name: value + getattr(other, name) for name, value in self})
 
 
 class RunState(Shape):
@@ -131,6 +123,10 @@ class RunState(Shape):
     """The tokens used so far, including those of team members."""
     allowance_from: tuple[int, int] = (0, 0)
     """`tokens` and `model_calls` at the last retry. Limits count from here, so a retry gets a fresh allowance."""
+    bill: Bill | None = None
+    """What `tokens` cost, as far as their prices are known."""
+    dollars_at_retry: float | None = None
+    """Like `allowance_from`, for the cost budget."""
     usage: dict[str, ModelUsage] = {}
     spent: list[Spent] = []
     """Kept only by a reasoner, for its parent's metrics."""
@@ -147,6 +143,22 @@ class RunState(Shape):
     def shown_status(self) -> RunStatus:
         """The status that a caller sees: running until Persist is done, except that a cancellation shows at once."""
         return RunStatus.running if self.pending and self.status is not RunStatus.cancelled else self.status
+
+    @property
+    def dollars(self) -> float:
+        """The known part of the run's cost."""
+        return self.bill.dollars if self.bill else 0
+
+    @property
+    def cost(self) -> float | None:
+        """The run's cost, if the bill covers every token.
+
+        It doesn't if a price is unknown, or if a worker of 0.1.0, which drops the bill, has made one of the steps.
+        """
+        return self.bill.dollars if self.bill and self.bill.tokens == self.tokens else None
+
+    def charge(self, bill: Bill) -> None:
+        self.bill = (self.bill or Bill()) + bill
 
     def call(self, call_id: str) -> Call:
         return self.calls[self.position(call_id)]

@@ -221,7 +221,7 @@ def test_a_state_in_layers_comes_back_as_it_was(stage, monkeypatch, edits):
         with stage.ledger.transaction() as connection:
             stored = StoredState.read(connection, run)
             stored.state.change(changes)
-            text, _ = stored.plan(Codec(connection, run), formats.NEWEST)
+            text, _ = stored.plan(Codec(connection, run), run, formats.NEWEST)
             stored.write(connection, run)
             connection.execute(runs.update().values(state=text))
         expected.change(changes)

@@ -16,9 +16,9 @@ PUBLIC = {
         ContentFilterError ContextLengthError Document DocumentKnowledgeBase Embedder FastEmbedEmbedder File Function
         FunctionCall Image LanceDb LimitExceeded MCPTools Memory Message Model ModelProviderError ModelRequest
         NextAction OpenAIChat OpenAIEmbedder OpenAILike OpenAIResponses PDFKnowledgeBase PgVector PostgresMemoryDb
-        PostgresStorage QuotaError ReasoningStep ReasoningSteps RefusalError Reply RetryAgentRun RunEvent RunResponse
-        RunResponseEvent RunStatus RunTimeout SessionSummary SqliteMemoryDb SqliteStorage StopAgentRun Storage
-        StructuredOutputError TextKnowledgeBase ToolCall ToolContext ToolExecution Toolkit UnknownRun Usage
+        PostgresStorage Price QuotaError ReasoningStep ReasoningSteps RefusalError Reply RetryAgentRun RunEvent
+        RunResponse RunResponseEvent RunStatus RunTimeout SessionSummary SqliteMemoryDb SqliteStorage StopAgentRun
+        Storage StructuredOutputError TextKnowledgeBase ToolCall ToolContext ToolExecution Toolkit UnknownRun Usage
         UserInputField UserMemory VectorDb Video counters tool
     """,
     "agent_core.testing": "ScriptedModel call",

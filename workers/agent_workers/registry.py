@@ -12,9 +12,10 @@ from types import ModuleType
 
 from dotenv import load_dotenv
 
-from agent_core import Agent, Function, Model, OpenAIChat
+from agent_core import Agent, Function
 from agent_core.definition.fields import Definition
-from agent_core.definition.team import check_team, child_agents
+from agent_core.definition.models import models_of
+from agent_core.definition.team import check_team, child_agents, with_descendants
 from agent_core.values.limits import Limits
 from agent_workers.errors import SetupError
 
@@ -51,10 +52,7 @@ class Registry:
 
     def all_agents(self) -> list[Definition]:
         """All agents, including their members and reasoning agents."""
-        found: list[Definition] = list(self.agents.values())
-        for agent in found:
-            found += [member for member in child_agents(agent) if member not in found]
-        return found
+        return with_descendants(self.agents.values())
 
     @property
     def own_queues(self) -> list[str]:
@@ -77,11 +75,6 @@ def check_named(modules: list[str]) -> None:
 def export_dotenv() -> None:
     """Loads `.env` into the environment, where models and users' code look for keys. Variables that are set stay."""
     load_dotenv(".env", encoding="utf-8-sig")
-
-
-def models_of(agent: Definition) -> list[Model]:
-    others = [agent.reasoning_model, agent.parser_model, agent.memory.model if agent.memory else None]
-    return [agent.model or OpenAIChat(), *(agent.fallback_models or ()), *filter(None, others)]
 
 
 def _queues(agent: Definition) -> Iterator[str]:

@@ -12,6 +12,7 @@ from importlib import import_module
 from celery import Celery
 
 from agent_core import Agent
+from agent_core.definition.models import models_of, unpriced_model
 from agent_core.models.hosted import HostedModel
 from agent_core.values.limits import Limits
 from agent_workers.celery_app.replies import Replies
@@ -22,7 +23,7 @@ from agent_workers.ledger import fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import ListNames, Profile, ResultStore
 from agent_workers.ledger.notifications import REPLY
-from agent_workers.registry import DEFAULT_QUEUE, Registry, models_of
+from agent_workers.registry import DEFAULT_QUEUE, Registry
 from agent_workers.settings import Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.link import Link
@@ -162,6 +163,7 @@ class Node:
             context_keys=list(agent.context or ()),
             own_storage=agent.storage is not None,
             own_memory_db=bool(agent.memory and agent.memory.db),
+            unpriced_model=unpriced_model(agent),
             limits=limits.overridden_by(agent.limits),
             lists=self.lists,
             results=self.results,

@@ -12,6 +12,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from agent_core import Conflict, RunStatus, ToolExecution
+from agent_core.support.amounts import money
 from agent_core.support.keywords import shows_keywords
 from agent_core.values.request import RunInput
 from agent_core.values.response import as_text
@@ -22,7 +23,8 @@ from agent_workers.cli.shared.pauses import decide, describe_pause, empty_fields
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
 from agent_workers.filters import FILTERS, Flag
-from agent_workers.inspection.wording import counted
+from agent_workers.inspection.totals import total_usage
+from agent_workers.inspection.wording import cost_in_words, counted
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.views import RunInfo
 
@@ -99,7 +101,9 @@ def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = "") -> None:
     out.print("", tree, "", sep="\n")
     for model, used in tree.usage.items():
         tokens = f"{counted(used.input_tokens, 'token')} in, {used.output_tokens:,} out"
-        _print_field("Usage", f"{model}: {counted(used.requests, 'request')}, {tokens}")
+        cost = "" if used.cost is None else f", {money(used.cost)}"
+        _print_field("Usage", f"{model}: {counted(used.requests, 'request')}, {tokens}{cost}")
+    _print_field("Cost", tree.usage and cost_in_words(total_usage(tree.usage).cost))
     for tool in waiting:
         _print_field("Paused", f"{describe_pause(tool)} (call {tool.tool_call_id})")
     _print_field("Error", failure and failure.message)

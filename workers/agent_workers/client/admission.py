@@ -8,6 +8,7 @@ from binascii import hexlify
 from typing import Any
 
 from agent_core.definition.checks import check_context
+from agent_core.definition.models import needs_price
 from agent_core.observability import monitoring
 from agent_core.support.ids import new_id
 from agent_core.values.limits import Limits
@@ -45,6 +46,8 @@ def submission(
     given = request.input(limits)
     extras = {name: storable(name, getattr(request, name), limits) for name in JSON_OPTIONS}
     check_context(profile.context_keys, request.context, limits)
+    if request.cost_budget is not None and profile.unpriced_model:
+        raise needs_price(profile.unpriced_model)
     if request.webhook is not None:
         (profile.webhooks or WebhookPolicy.of(settings)).check(request.webhook, tenant)
 

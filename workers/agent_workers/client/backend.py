@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_core import RunResponseEvent, SessionSummary, ToolExecution, UserMemory
 from agent_core.storage.session import AgentSession
-from agent_core.values.state import ModelUsage
+from agent_core.values.usage import ModelUsage
 from agent_workers.client.request import RunRequest
 from agent_workers.ledger.fleet import Profile
 from agent_workers.views import RunInfo, RunResult, StepInfo

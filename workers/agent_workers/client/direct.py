@@ -17,7 +17,7 @@ from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
 from agent_core.values.memories import DEFAULT_USER
 from agent_core.values.options import LONGEST_NAME
-from agent_core.values.state import ModelUsage
+from agent_core.values.usage import ModelUsage
 from agent_workers.client.admission import storable, submission
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.deletion import Deletion

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from agent_core import RunResponse, RunResponseEvent, RunStatus
 from agent_core.values.response import typed
-from agent_core.values.state import ModelUsage
+from agent_core.values.usage import ModelUsage
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.views import RunInfo, RunResult, StepInfo
 
@@ -60,7 +60,7 @@ class RunHandle(Handle):
         return self._backend.steps(self.run_id)
 
     def usage(self) -> dict[str, ModelUsage]:
-        """Requests and tokens by model, members included."""
+        """Requests, tokens and cost by model, members included."""
         return self._backend.usage(self.run_id)
 
     def resume(self, updated_tools: Answers) -> RunHandle:

@@ -17,7 +17,7 @@ from agent_core.storage.session import AgentSession
 from agent_core.support.ids import new_id
 from agent_core.values.limits import DEFAULT_LIMITS
 from agent_core.values.shape import clean, require_json
-from agent_core.values.state import ModelUsage
+from agent_core.values.usage import ModelUsage
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.connection import WAIT_RETRY_SECONDS, Connection, NotFound
 from agent_workers.client.request import JSON_OPTIONS, RunRequest, is_name

@@ -28,6 +28,7 @@ class WorkerOptions(RunOptions, total=False):
     priority: Annotated[Literal["high", "normal", "low"], Field(default="normal")]
     timeout: Annotated[float, Field(gt=0, le=1e9)] | None
     token_budget: Annotated[int, Field(gt=0, le=10**15)] | None
+    cost_budget: Annotated[float, Field(gt=0, le=1e12)] | None
     webhook: Annotated[str, Field(max_length=2000)] | None
 
 

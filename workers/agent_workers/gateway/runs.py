@@ -12,7 +12,7 @@ from agent_core import RunStatus
 from agent_core.support.keywords import shows_keywords
 from agent_core.values.executions import Answer
 from agent_core.values.shape import Shape
-from agent_core.values.state import ModelUsage
+from agent_core.values.usage import ModelUsage
 from agent_workers.client.request import RESUME_OPTIONS, RunRequest, model_of
 from agent_workers.client.wire import MOST_ITEMS, Page, RunReport
 from agent_workers.filters import FILTERS
@@ -130,7 +130,7 @@ def list_steps(backend: CallerBackend, run_id: str) -> Response:
 
 @router.get(f"{_RUN}/usage", response_model=dict[str, ModelUsage])
 def get_usage(backend: CallerBackend, run_id: str) -> Response:
-    """Requests and tokens by model, members included."""
+    """Requests, tokens and cost by model, members included."""
     return reply({model: used.to_dict() for model, used in backend.usage(run_id).items()})
 
 

@@ -31,6 +31,8 @@ _COUNTERS = {
     "lost_leases": ("Steps taken back from a worker that fell silent.", ["agent"]),
     "abandoned_calls": ("Calls whose code ran on after its result was no longer wanted.", ["agent", "name"]),
     "tokens": ("Tokens that models read and wrote.", ["agent", "direction"]),
+    "cost_dollars": ("What the model requests of known price cost.", ["agent", "model"]),
+    "unpriced_requests": ("Model requests whose cost is unknown.", ["agent", "model"]),
 }
 
 

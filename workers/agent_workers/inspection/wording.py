@@ -1,6 +1,8 @@
-"""Durations and counts in words."""
+"""Durations, counts and costs in words."""
 
 from __future__ import annotations
+
+from agent_core.support.amounts import money
 
 
 def duration(seconds: float) -> str:
@@ -19,3 +21,7 @@ def duration(seconds: float) -> str:
 def counted(number: int, noun: str) -> str:
     """The number with its noun, as in "1 run" or "1,200 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def cost_in_words(dollars: float | None) -> str:
+    return "unknown" if dollars is None else money(dollars)

@@ -42,7 +42,7 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
     whose lease runs out. If the worker crashes just after the commit, the sweeper sends the successors.
     """
     run = claim.run
-    simple = ledger.is_postgresql and run.root is None and run.format == formats.WHOLE and claim.step.kind != "halt"
+    simple = ledger.is_postgresql and run.root is None and run.format in formats.ALL_WHOLE and claim.step.kind != "halt"
     return (_commit_by_shortcut(ledger, claim, outcome, by) if simple else None) or _commit_portably(
         ledger, claim, outcome, by
     )
@@ -112,7 +112,7 @@ def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committ
         elif decision.settled:
             _report(tree, run, decision.state, outcome)
         outbox.gates |= {step.gate_key} if step.gate_key else set()
-        whole = StoredState(decision.state) if run.format == formats.WHOLE else None
+        whole = StoredState(decision.state) if run.format in formats.ALL_WHOLE else None
         next_claim = Claim(plan.claimed, run, tree.root.entries, tree.now, whole) if plan.claimed else None
         return Committed(decision, plan.status, EntryId(entry, tree.now), outbox, next_claim)
 
@@ -154,7 +154,9 @@ def _delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str)
         parent_run_id=parent.run_id,
         parent_step=step.id,
     )
-    child.state = Codec(tree.connection, child).dump(RunState.begin(spec, effect.input))  # the parent stored its media
+    state = RunState.begin(spec, effect.input)
+    child.state = Codec(tree.connection, child).dump(state)  # the parent has stored its media
+    child.format = formats.format_for(state)
     insert_run(tree.connection, child, tree.now)
     return tree.add_steps(first_step(child, tree.root.run_id, tree.now))
 

@@ -85,7 +85,7 @@ class CommitPlan:
 
     def plan_state(self, run: Run, codec: Codec, by: Committer) -> None:
         """Adds the state to `columns`. Call it once it is certain that the decision won't be made again."""
-        self.columns["state"], format = self.stored.plan(codec, by.shared_format)
+        self.columns["state"], format = self.stored.plan(codec, run, by.shared_format)
         if format != run.format:
             self.columns["format"] = format
 

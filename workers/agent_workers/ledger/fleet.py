@@ -57,6 +57,8 @@ class Profile(Shape):
     own_storage: bool = False
     own_memory_db: bool = False
     telemetry: bool = True
+    unpriced_model: str | None = None
+    """The id of one of its models or its members' whose price is unknown, which rules out a cost budget."""
     limits: Limits | None = None
     lists: ListNames = ListNames()
     results: ResultStore = ResultStore()

@@ -1,20 +1,32 @@
 """The formats in which a run is stored. They let two releases share a ledger.
 
 A run is stored in the oldest format that can hold it, and a worker takes up only the formats that it knows. To store
-something that earlier workers would drop or refuse, add a format here, and have `StoredState` choose it for the runs
+something that earlier workers would drop or refuse, add a format here, and have `format_for` choose it for the runs
 that hold that thing.
 """
 
 from __future__ import annotations
 
 from agent_core.support.ids import nonce
+from agent_core.values.state import RunState
 from agent_workers.errors import Unreadable
 
 WHOLE = 1
 """The state is one JSON text in the run's row. Release 0.1.0 knows no other."""
 IN_PARTS = 2
 """The large parts of the state are rows of their own."""
-NEWEST = IN_PARTS
+EXTENDED = 3
+"""Like `WHOLE`, but the run has something that a worker of 0.1.0 would drop or ignore."""
+EXTENDED_IN_PARTS = 4
+NEWEST = EXTENDED_IN_PARTS
+
+ALL_WHOLE = (WHOLE, EXTENDED)
+
+
+def format_for(state: RunState, before: int = WHOLE, *, in_parts: bool = False) -> int:
+    """The oldest format that can hold the run, whose format was `before`. A run that is extended stays so."""
+    extended = before >= EXTENDED or state.spec.cost_budget is not None
+    return (EXTENDED_IN_PARTS if in_parts else EXTENDED) if extended else IN_PARTS if in_parts else WHOLE
 
 
 def require_known(format: int) -> None:

@@ -25,7 +25,7 @@ from agent_core.values.state import Call, RunState
 from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.formats import IN_PARTS, WHOLE
+from agent_workers.ledger.formats import ALL_WHOLE, IN_PARTS, WHOLE, format_for
 from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.ledger.tables import runs
 from agent_workers.ledger.tables import state_parts as parts
@@ -95,7 +95,7 @@ class StoredState:
         and the next call to start.
         """
         codec = Codec(source, run)
-        if run.format == WHOLE:
+        if run.format in ALL_WHOLE:
             return cls(codec.state(run.state))
         values = {"run": run.id, "root": run.root_id, "effect": effect}
         rows = source.fetch(_READ, values) if isinstance(source, Ledger) else source.execute(_READ, values)
@@ -133,17 +133,21 @@ class StoredState:
         """Whether the decision just made on this state is valid. If not, it must be made again on the whole state."""
         return not self._excerpt or (newest_format >= IN_PARTS and calls.excerpt_sufficed(self.state, self._next_call))
 
-    def plan(self, codec: Codec, newest_format: int) -> tuple[str, int]:
+    def plan(self, codec: Codec, run: Run, newest_format: int) -> tuple[str, int]:
         """Returns the text and the format for the run's row. `write` then stores the parts that go with them."""
+        text = self._plan(codec, newest_format)
+        return text, format_for(self.state, run.format, in_parts=bool(self._planned))
+
+    def _plan(self, codec: Codec, newest_format: int) -> str:
         state, self._planned = self.state, []
         if newest_format < IN_PARTS or not state.pending or state.input is not None:
-            return codec.dump(state), WHOLE
+            return codec.dump(state)
         if not self._excerpt and not (self._layers and len(self._layers[0][0].content) > LARGE):
             whole = codec.dump(state)
             if len(whole) <= LARGE or len(whole) - len(codec.dump(self._rest())) <= LARGE:
-                return whole, WHOLE
+                return whole
         self._planned = [*self._plan_layers(), *self._plan_calls(codec)]
-        return codec.dump(self._rest()), IN_PARTS if self._planned else WHOLE
+        return codec.dump(self._rest())
 
     def write(self, connection: sa.Connection, run: Run) -> None:
         before, after = set(self._parts), set(self._planned)
@@ -195,16 +199,18 @@ class StoredState:
 
 
 def make_whole(ledger: Ledger) -> None:
-    """Converts runs that are stored in parts back to format 1, for an older worker that has joined. Needs no agent."""
+    """Puts the runs that are stored in parts together again, for an older worker that has joined. Needs no agent."""
     root_of_run = sa.select(runs.c.root).where(runs.c.id == parts.c.run).scalar_subquery()
     in_parts = sa.select(parts.c.run, root_of_run).group_by(parts.c.run)
     with ledger.connect() as connection:
         found = connection.execute(in_parts.order_by(sa.func.random()).limit(100)).all()
     for key, root in found:  # in random order, so that damaged runs can't block the rest
         with suppress(Unreadable), ledger.transaction() as connection:
-            if (tree := Tree.lock(connection, root or key, Outbox())) and (run := tree.run(key)).format == IN_PARTS:
+            if (tree := Tree.lock(connection, root or key, Outbox())) and (
+                run := tree.run(key)
+            ).format not in ALL_WHOLE:
                 stored = StoredState.read(connection, run)
-                text, format = stored.plan(Codec(connection, run), WHOLE)
+                text, format = stored.plan(Codec(connection, run), run, WHOLE)
                 stored.write(connection, run)
                 tree.update(run, state=text, format=format)
 

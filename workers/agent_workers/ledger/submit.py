@@ -16,6 +16,7 @@ from agent_workers.errors import SessionBusy
 from agent_workers.ledger import session_queue, shortcuts
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.formats import format_for
 from agent_workers.ledger.planning import first_step
 from agent_workers.ledger.rows import ACTIVE, Outbox, Priority, Run, StepStatus
 from agent_workers.ledger.statements import run_row
@@ -126,6 +127,7 @@ def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, 
         agent_name=submission.agent,
         queue=submission.queue,
         priority=submission.priority,
+        format=format_for(submission.state),
         errands=json.dumps(submission.notifications) if submission.notifications else None,
     )
     codec = Codec(source, run)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import redis
 
 from agent_core.observability import telemetry
+from agent_core.values.records import Spent
 
 if TYPE_CHECKING:
     from agent_workers.ledger.claims import Claim
@@ -50,6 +51,9 @@ class Counts:
             if tallied in _TALLIED:
                 name, *labels = _TALLIED[tallied]
                 amounts[name, agent, *labels] = amount
+        for spent in (record for record in decision.records if isinstance(record, Spent)):
+            name, more = ("unpriced_requests", 1) if spent.cost is None else ("cost_dollars", spent.cost)
+            amounts[name, agent, spent.model] = amounts.get((name, agent, spent.model), 0) + more
         if decision.settled and claim.run.root is None:
             amounts["runs", agent, decision.state.status.name] = 1
         self.add(amounts)

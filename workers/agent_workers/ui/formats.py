@@ -11,7 +11,7 @@ from typing import Any
 
 from agent_core import Message
 from agent_core.support.terminal import printable
-from agent_workers.inspection.wording import counted, duration
+from agent_workers.inspection.wording import cost_in_words, counted, duration
 
 
 def ago(moment: float) -> str:
@@ -36,6 +36,6 @@ def short_hash(name: str) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (duration, ago, utc, counted, text, short_hash)
+    each.__name__: each for each in (duration, ago, utc, counted, cost_in_words, text, short_hash)
 }
 FILTERS["number"] = "{:,}".format

@@ -19,7 +19,9 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from agent_core import AgentError, Conflict, RunStatus, UnknownRun
+from agent_core.support.amounts import money
 from agent_core.values.failure import Failure
+from agent_core.values.usage import total_cost
 from agent_workers.cli.batch.lines import Line, numbered_lines, parse, request_of
 from agent_workers.cli.batch.results import Result, ResultFile
 from agent_workers.cli.shared.fleet_check import check_fleet
@@ -29,7 +31,7 @@ from agent_workers.cli.shared.output import err, remark, say
 from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import Unavailable
-from agent_workers.inspection.totals import total_tokens
+from agent_workers.inspection.totals import total_tokens, total_usage
 from agent_workers.inspection.wording import counted
 from agent_workers.ledger.rows import ACTIVE
 
@@ -158,11 +160,13 @@ class _Runner:
         if result.response.status in ACTIVE:
             return None
         outcome = {"status": result.response.status.value, "content": result.response.content}
-        return outcome | _error(result.failure) | {"tokens": total_tokens(usage), "run_id": run_id}
+        used = {"tokens": total_tokens(usage), "cost": total_usage(usage).cost}
+        return outcome | _error(result.failure) | used | {"run_id": run_id}
 
 
 def _refused(error: Exception) -> Result:
-    return {"status": RunStatus.error.value, "content": None, **_error(Failure.of(error)), "tokens": 0, "run_id": None}
+    no_run = {"tokens": 0, "cost": None, "run_id": None}
+    return {"status": RunStatus.error.value, "content": None, **_error(Failure.of(error)), **no_run}
 
 
 def _error(failure: Failure | None) -> Result:
@@ -173,6 +177,7 @@ class _Tally:
     def __init__(self, results: Iterator[Result]) -> None:
         self._statuses: Counter[str] = Counter()
         self._tokens = 0
+        self._cost: float | None = None
         self._first_failure = ""
         for result in results:
             self.add(result)
@@ -183,7 +188,9 @@ class _Tally:
 
     def add(self, result: Result) -> None:
         self._statuses[result["status"]] += 1
-        self._tokens += result.get("tokens", 0)
+        tokens = result.get("tokens", 0)
+        self._cost = total_cost([(self._tokens, self._cost), (tokens, result.get("cost"))])
+        self._tokens += tokens
         if "error" in result and not self._first_failure:
             self._first_failure = f"Line {result['line']} failed: {result['error']['message']}"
 
@@ -202,4 +209,5 @@ class _Tally:
         counts = self._statuses
         rare = [f"{counts[each]:,} {each.name}" for each in (RunStatus.paused, RunStatus.cancelled) if counts[each]]
         usual = [counted(counts[RunStatus.completed], "answer"), counted(counts[RunStatus.error], "failure")]
-        return ", ".join([*usual, *rare, counted(self._tokens, "token")])
+        cost = [] if self._cost is None else [money(self._cost)]
+        return ", ".join([*usual, *rare, counted(self._tokens, "token"), *cost])

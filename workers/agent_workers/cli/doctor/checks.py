@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 import redis
 
 from agent_core import Message, Model, RunStatus
+from agent_core.definition.models import models_of
 from agent_core.errors import AgentError
 from agent_core.models.base import ModelRequest
 from agent_core.support.concurrency import on_loop
@@ -22,7 +23,7 @@ from agent_workers.gateway.auth import Keys
 from agent_workers.ledger import fleet, stats
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, StepStatus
-from agent_workers.registry import Registry, export_dotenv, models_of
+from agent_workers.registry import Registry, export_dotenv
 from agent_workers.settings import PREFIX, Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.webhooks import WebhookPolicy

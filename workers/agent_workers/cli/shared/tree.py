@@ -11,9 +11,8 @@ from rich.text import Text
 
 from agent_workers.cli.shared.output import one_line
 from agent_workers.client.direct import DirectBackend
-from agent_workers.inspection.totals import total_tokens
+from agent_workers.inspection.totals import tokens_and_cost, total_usage
 from agent_workers.inspection.tree import RunTree, TreeStep
-from agent_workers.inspection.wording import counted
 from agent_workers.ledger import reads
 from agent_workers.ledger.rows import Run, Step
 from agent_workers.views import StepInfo
@@ -59,7 +58,8 @@ class TreeDrawing:
 
     def _contents(self, run: Run) -> dict[str, Any]:
         usage = {model: used.to_dict() for model, used in self._usages[run.id].items()}
-        return {"usage": usage, "steps": [self._step_to_dict(step) for step in self._tree.steps_of(run)]}
+        steps = [self._step_to_dict(step) for step in self._tree.steps_of(run)]
+        return {"usage": usage, "cost": total_usage(self._usages[run.id]).cost, "steps": steps}
 
     def _step_to_dict(self, step: TreeStep) -> dict[str, Any]:
         source = step.source
@@ -76,7 +76,7 @@ class TreeDrawing:
         yield Text.assemble(
             (one_line(self.info.agent), "bold"),
             (f"  {status}", STATUS_STYLES.get(status, "")),
-            (f"  {counted(total_tokens(self.usage), 'token')}", "dim"),
+            (f"  {tokens_and_cost(self.usage)}", "dim"),
         )
         rows = list(self._rows(self._tree.steps_of(self._tree.run), ""))
         chart = _Chart(rows, options.max_width)
@@ -91,14 +91,14 @@ class TreeDrawing:
         for step in shown:
             guide, below = ("└─ ", "   ") if step is shown[-1] else ("├─ ", "│  ")
             member = self._members.get(step)
-            yield _Row(step, indent + guide, indent + below, total_tokens(self._usages[member.id]) if member else None)
+            yield _Row(step, indent + guide, indent + below, tokens_and_cost(self._usages[member.id]) if member else "")
             yield from self._rows(step.children, indent + below)
 
 
 class _Row:
     """The parts of one step's line, and the note below it."""
 
-    def __init__(self, step: TreeStep, guide: str, indent: str, member_tokens: int | None) -> None:
+    def __init__(self, step: TreeStep, guide: str, indent: str, member_totals: str) -> None:
         self.indent = indent
         mark, self.style = _MARKS.get(step.status, ("○", "yellow"))
         self.label = Text.assemble(
@@ -106,8 +106,8 @@ class _Row:
         )
         if step.is_repeat:
             self.label.append(f" attempt {step.attempt}", "yellow")
-        if member_tokens is not None:
-            self.label.append(f" {counted(member_tokens, 'token')}", "dim")
+        if member_totals:
+            self.label.append(f" {member_totals}", "dim")
         self.worker = "" if step.child_run_id else one_line(step.worker or "", _LONGEST_NAME)
         self.span = (step.start, max(step.end, step.start)) if step.began else None
         self.note = one_line(step.error or _why_waiting(step), _LONGEST_NOTE)
