@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from agent_core.agent import Agent
+from agent_core.definition.compaction import Compaction
 from agent_core.errors import (
     AgentError,
     AuthenticationError,
@@ -62,6 +63,7 @@ __all__ = [
     "AuthenticationError",
     "AzureOpenAI",
     "BudgetExceeded",
+    "Compaction",
     "Conflict",
     "ContentFilterError",
     "ContextLengthError",

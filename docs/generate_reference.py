@@ -29,6 +29,7 @@ Generated from the source by `python docs/generate_reference.py`. Every class he
 
 CLASSES: list[type] = [
     agent_core.Agent,
+    agent_core.Compaction,
     agent_core.Function,
     agent_core.Toolkit,
     agent_core.MCPTools,

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from agent_core.definition.compaction import Compaction
 from agent_core.knowledge.base import AgentKnowledge
 from agent_core.memory.memory import Memory
 from agent_core.models.base import Model
@@ -65,6 +66,9 @@ class Definition:
     """Adds the tool `get_previous_session_messages`, for this user's other sessions."""
     num_history_sessions: int = 2
     """How many sessions `get_previous_session_messages` reads."""
+
+    compaction: Compaction | bool = True
+    """Cuts down a request that is too long for the model. False: the provider's `ContextLengthError` ends the run."""
 
     # Context
     context: dict[str, Any] | None = None

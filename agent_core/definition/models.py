@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from agent_core.definition.compaction import Compaction
 from agent_core.definition.fields import Definition
 from agent_core.definition.team import with_descendants
 from agent_core.models.base import Model
@@ -12,6 +13,7 @@ from agent_core.models.openai_chat import OpenAIChat
 def models_of(agent: Definition) -> list[Model]:
     """The agent's own models, without those of its members."""
     others = [agent.reasoning_model, agent.parser_model, agent.memory.model if agent.memory else None]
+    others += [agent.compaction.model] if isinstance(agent.compaction, Compaction) else []
     return [agent.model or OpenAIChat(), *(agent.fallback_models or ()), *filter(None, others)]
 
 

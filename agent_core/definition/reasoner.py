@@ -14,7 +14,8 @@ _FOR_THE_REASONERS_TOOLS = (
     *("tools", "tool_hooks", "tool_call_limit", "context", "resolve_context", "extra_data", "team_data", "user_data"),
     *("knowledge", "knowledge_filters", "retriever", "search_knowledge", "references_format", "use_json_mode"),
 )
-_FOR_THE_REASONER = ("name", "memory", "queue", "debug_mode", "retries", "delay_between_retries", "exponential_backoff")
+_FOR_THE_REASONER = ("name", "memory", "queue", "debug_mode", "compaction")
+_FOR_ITS_RETRIES = ("retries", "delay_between_retries", "exponential_backoff")
 
 
 def is_native(agent: Definition) -> bool:
@@ -28,7 +29,7 @@ def reasoner_of(agent: Definition) -> Definition:
         custom = copy.copy(agent.reasoning_agent)
         custom.response_model, custom.parse_response, custom.telemetry = ReasoningSteps, True, False
         return custom
-    options = {name: getattr(agent, name) for name in _FOR_THE_REASONER}
+    options = {name: getattr(agent, name) for name in (*_FOR_THE_REASONER, *_FOR_ITS_RETRIES)}
     if not is_native(agent):
         options |= {name: getattr(agent, name) for name in _FOR_THE_REASONERS_TOOLS}
         options["system_message"] = _system_message(agent.reasoning_min_steps, agent.reasoning_max_steps)

@@ -90,7 +90,7 @@ class LocalRun:
         """Returns the outcome of a child that has ended or paused. A paused child is saved for later."""
         if child.state.status is RunStatus.paused:
             self._paused_children[effect.spec.run_id] = child.snapshot()
-        return report(child.state, child.transcript.content, effect.id)
+        return report(child.state, child.transcript.content, child.transcript.files, effect.id)
 
     def seconds_left(self) -> float | None:
         """The time until this run or a run above it times out. None if there is no timeout, or during Persist."""

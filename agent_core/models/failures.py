@@ -16,6 +16,7 @@ from agent_core.errors import (
     ContextLengthError,
     ModelProviderError,
     QuotaError,
+    RefusalError,
 )
 from agent_core.models.lenient_json import Json, as_count, as_object, as_objects, as_text
 
@@ -62,6 +63,15 @@ def provider_error(body: object, status: int | None = None) -> ModelProviderErro
     if kind is None and status != 429:
         kind = _kind(message.lower())
     return (kind or ModelProviderError)(message, status, retry_after=_retry_delay(error))
+
+
+def may_refuse_images(error: Exception) -> bool:
+    """Whether a request's images may be the cause of this error. No status or code stands for that alone."""
+    if not isinstance(error, ModelProviderError) or isinstance(error, AuthenticationError | QuotaError | RefusalError):
+        return False
+    if error.status_code == 500:  # llama.cpp and Ollama answer so
+        return re.search("image|multimodal|vision", error.message, re.IGNORECASE) is not None
+    return error.status_code in (400, 404, 413, 415, 422)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -39,7 +39,7 @@ class OpenAIChat(HostedModel):
     def _body(self, request: ModelRequest) -> Json:
         body = {
             "model": self.id,
-            "messages": [self._message(message) for message in request.messages],
+            "messages": [self._message(message) for message in parts.with_images_after_results(request.messages)],
             "response_format": request.response_format,
             "temperature": self.temperature,
             "top_p": self.top_p,

@@ -26,9 +26,10 @@ class OpenAIResponses(HostedModel):
     """The longest answer, reasoning included."""
 
     def _body(self, request: ModelRequest) -> Json:
+        messages = parts.with_images_after_results(request.messages)
         body: Json = {
             "model": self.id,
-            "input": [item for message in request.messages for item in self._items(message)],
+            "input": [item for message in messages for item in self._items(message)],
             "store": False,
             "temperature": self.temperature,
             "top_p": self.top_p,

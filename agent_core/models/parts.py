@@ -5,24 +5,15 @@ from __future__ import annotations
 import base64
 import logging
 import mimetypes
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from agent_core.errors import ModelProviderError
 from agent_core.models.lenient_json import Json
-from agent_core.values.media import Audio, File, Image
+from agent_core.values.media import Audio, File, Image, sniff
 from agent_core.values.messages import Message
 
 logger = logging.getLogger(__name__)
-
-_SIGNATURES = {
-    "image/png": rb"\x89PNG",
-    "image/gif": rb"GIF8",
-    "image/webp": rb"RIFF....WEBP",
-    "audio/mp3": rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
-    "application/pdf": rb"%PDF",
-}
 
 
 class Unsendable(ModelProviderError):
@@ -30,6 +21,22 @@ class Unsendable(ModelProviderError):
 
     def __init__(self, message: str) -> None:
         super().__init__(message, 400)
+
+
+def with_images_after_results(messages: list[Message]) -> Iterator[Message]:
+    """Yields the messages, with the images of each reply's tool results in a user message after those results.
+
+    A tool's result can only be text in these APIs.
+    """
+    images: list[Image] = []
+    for message, following in zip(messages, [*messages[1:], None], strict=False):
+        yield message
+        if message.role == "tool":
+            images += message.images or ()
+        if images and (following is None or following.role != "tool"):
+            names = ", ".join(image.filename or "image" for image in images)
+            yield Message(role="user", content=f"[The images that the tools returned: {names}]", images=images)
+            images = []
 
 
 def content(message: Message, adapt: Callable[[Json], Json]) -> str | list[Any]:
@@ -64,29 +71,24 @@ def _image(image: Image) -> Json:
     url = image.url
     if image.content is not None:
         kind = (image.format or "").lower().removeprefix("image/").replace("jpg", "jpeg")
-        url = _data_url(image.content, f"image/{kind}" if kind else _sniff(image.content, "image/") or "image/jpeg")
+        url = _data_url(image.content, f"image/{kind}" if kind else sniff(image.content, "image/") or "image/jpeg")
     return {"type": "image_url", "image_url": {"url": url} | ({"detail": image.detail} if image.detail else {})}
 
 
 def _audio(audio: Audio) -> Json:
     if audio.content is None:
         return {"type": "input_audio", "input_audio": {"url": audio.url}}
-    kind = audio.format or ("mp3" if _sniff(audio.content, "audio/") else "wav")
+    kind = audio.format or ("mp3" if sniff(audio.content, "audio/") else "wav")
     return {"type": "input_audio", "input_audio": {"data": base64.b64encode(audio.content).decode(), "format": kind}}
 
 
 def _file(file: File) -> Json:
     if file.content is None:
         return {"type": "file", "file": {"file_url": file.url}}
-    mime_type = file.mime_type or mimetypes.guess_type(file.filename or "")[0] or _sniff(file.content, "")
+    mime_type = file.mime_type or mimetypes.guess_type(file.filename or "")[0] or sniff(file.content, "")
     mime_type = mime_type or "application/pdf"
     filename = file.filename or f"file{mimetypes.guess_extension(mime_type) or ''}"
     return {"type": "file", "file": {"filename": filename, "file_data": _data_url(file.content, mime_type)}}
-
-
-def _sniff(data: bytes, family: str) -> str | None:
-    kinds = (kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
-    return next((kind for kind in kinds if kind.startswith(family)), None)
 
 
 def _data_url(data: bytes, mime_type: str) -> str:

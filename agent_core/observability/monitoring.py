@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 from agent_core.definition.fields import Definition
 from agent_core.models.base import Model
 from agent_core.values.effects import CallTool
-from agent_core.values.outcomes import ModelFailed, ModelReplied, ToolReturned
+from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied, ToolReturned
 from agent_core.values.state import RunState, Span
 
 if TYPE_CHECKING:
     from opentelemetry import context, trace
 
 
-SpanOutcome = ToolReturned | ModelReplied | ModelFailed
+SpanOutcome = ToolReturned | ModelReplied | ModelFailed | Compacted
 RecordOutcome = Callable[[SpanOutcome], None]
 """Records an outcome on a span."""
 

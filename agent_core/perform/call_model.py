@@ -9,13 +9,15 @@ from typing import Any
 from pydantic import BaseModel
 
 from agent_core.definition.models import needs_price
-from agent_core.errors import StructuredOutputError
+from agent_core.errors import ContextLengthError, StructuredOutputError
 from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.catalogue import cost_of, has_price
+from agent_core.models.failures import may_refuse_images
 from agent_core.models.schema import response_format
 from agent_core.observability import debug, monitoring
 from agent_core.perform import remember
 from agent_core.perform.read_calls import read_calls, wire_form
+from agent_core.perform.room import Room
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.prompts.output import extract, parser_prompt
@@ -28,7 +30,7 @@ from agent_core.values.effects import CallModel
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.failure import Failure
 from agent_core.values.messages import Message
-from agent_core.values.outcomes import ModelFailed, ModelReplied
+from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied, Outcome, Overflowed
 from agent_core.values.records import Spent, Structured
 from agent_core.values.shape import clean
 
@@ -40,44 +42,73 @@ class ModelCall:
 
     def __init__(self, effect: CallModel, scope: Scope) -> None:
         self.effect, self.scope, self.agent = effect, scope, scope.agent
-        self.model = model_for(scope.agent, scope.state, effect.purpose)
+        self.model = model_for(scope.agent, scope.state, effect)
         if dollars_left(scope.agent, scope.state) is not None and not has_price(self.model):
             raise needs_price(self.model.id)  # the run was accepted before any worker had this model
         self.pieces: list[str] = []
-        match effect.purpose:
-            case "answer":
-                self.toolbox = Toolbox(scope.agent)
-                self.request = self._answer_request()
-            case "parse":
-                self.request = self._parse_request()
-            case "remember":
-                self.memory_call = remember.MemoryCall(effect, scope)
-                self.request = self.memory_call.request()
-            case "summarise":
-                self.request = remember.summary_request(scope)
-        self.request.attempt = effect.attempt
-        if scope.state.spec.stream and shows_text(scope.agent, effect.purpose):
-            self.request.on_text = self._on_text
+        self.request = self._build_request()
+        """None if there turns out to be nothing to send."""
 
-    async def make(self) -> ModelReplied | ModelFailed:
+    async def make(self) -> Outcome:
+        if self.request is None:
+            return self._without_request()
+        self.request.attempt = self.effect.attempt
         with monitoring.model_span(self.agent, self.scope.state, self.model) as record_outcome:
-            record_outcome(outcome := await self._make())
+            record_outcome(outcome := await self._make(self.request))
         return outcome
 
-    async def _make(self) -> ModelReplied | ModelFailed:
-        debug.request(self.agent, self.request)
+    async def _make(self, request: ModelRequest) -> ModelReplied | ModelFailed | Compacted:
+        debug.request(self.agent, request)
         started, spent = time.perf_counter(), None
         try:
-            reply = await guarded(self.model.respond(self.request))
+            reply = await guarded(self.model.respond(request))
             seconds, cost = round(time.perf_counter() - started, 4), cost_of(self.model, reply.usage)
             spent = Spent(model=self.model.id, usage=reply.usage, time=seconds, cost=cost)
-            outcome = self._read(reply, spent)
+            return self._read(reply, spent)
         except Exception as error:
             if self.effect.purpose in ("remember", "summarise"):
                 log.warning("Run %s failed to %s: %r", self.scope.state.spec.run_id, self.effect.purpose, error)
-            return ModelFailed(effect=self.effect.id, failure=Failure.of(error), spent=spent)
-        debug.message(self.agent, outcome.message)
-        return outcome
+            failed = ModelFailed(effect=self.effect.id, failure=Failure.of(error), spent=spent)
+            if self.effect.purpose == "answer" and spent is None:
+                self._explain(error, request, failed)
+            return failed
+
+    def _build_request(self) -> ModelRequest | None:
+        match self.effect.purpose:
+            case "answer":
+                self.toolbox = Toolbox.of(self.scope)
+                if self.agent.compaction and self._room_for(self.toolbox).needs_a_cut():
+                    return None
+                request = self._answer_request()
+            case "parse":
+                request = self._parse_request()
+            case "remember":
+                self.memory_call = remember.MemoryCall(self.effect, self.scope)
+                request = self.memory_call.request()
+            case "summarise":
+                request = remember.summary_request(self.scope)
+        if self.scope.state.spec.stream and shows_text(self.agent, self.effect.purpose):
+            request.on_text = self._on_text
+        return request
+
+    def _without_request(self) -> Outcome:
+        return Overflowed(effect=self.effect.id)
+
+    def _room_for(self, toolbox: Toolbox) -> Room:
+        return Room(self.scope, toolbox.definitions, toolbox.reader)
+
+    def _explain(self, error: Exception, request: ModelRequest, failed: ModelFailed) -> None:
+        """Notes on `failed` how the request could be changed so that the provider takes it."""
+        if not isinstance(error, ContextLengthError):
+            has_images = any(message.images for message in request.messages if message.role == "tool")
+            failed.blames_images = has_images and may_refuse_images(error)
+        elif self.agent.compaction:
+            failed.ceiling = (room := self._room_for(self.toolbox)).ceiling_after_refusal()
+            if failed.ceiling is None:
+                details = error.status_code, error.model_name, error.model_id
+                failed.failure = Failure.of(
+                    ContextLengthError(f"{room.why_too_long} The provider said: {error}", *details)
+                )
 
     def _on_text(self, piece: str) -> None:
         if piece:
@@ -86,7 +117,10 @@ class ModelCall:
             self.scope.emit(with_run_ids(event, self.scope.state))
 
     def _answer_request(self) -> ModelRequest:
-        request = ModelRequest(messages=self.scope.transcript().messages(), tools=self.toolbox.definitions)
+        messages = self.scope.conversation().messages()
+        if self.model.id in (self.scope.state.text_only or ()):
+            messages = [each.model_copy(update={"images": None}) if each.role == "tool" else each for each in messages]
+        request = ModelRequest(messages=messages, tools=self.toolbox.definitions)
         choice = self.agent.tool_choice
         if request.tools and at_limit(self.agent, self.scope.state):
             request.tool_choice = "none"
@@ -101,7 +135,7 @@ class ModelCall:
         system = Message(
             role="system", content=self.agent.parser_model_prompt or parser_prompt(self.agent.response_model)
         )
-        answer = Message(role="user", content=self.scope.transcript().messages()[-1].text)
+        answer = Message(role="user", content=self.scope.conversation().messages()[-1].text)
         return ModelRequest(messages=[system, answer], response_format=self._response_format())
 
     def _response_format(self) -> dict[str, Any] | None:
@@ -109,7 +143,7 @@ class ModelCall:
             return None
         return {"type": "json_object"} if self.agent.use_json_mode else response_format(self.agent.response_model)
 
-    def _read(self, reply: Reply, spent: Spent) -> ModelReplied:
+    def _read(self, reply: Reply, spent: Spent) -> ModelReplied | Compacted:
         purpose, wanted = self.effect.purpose, self.agent.response_model
         message = Message(role="assistant", content=reply.content, provider_data=reply.provider_data)
         outcome = ModelReplied(effect=self.effect.id, message=message, spent=spent)
@@ -124,6 +158,7 @@ class ModelCall:
             outcome.structured = Structured(value=self._extract(reply, wanted), type_name=wanted.__name__)
         if self.pieces and stores_event(self.agent, self.scope.state, RunEvent.run_response_content):
             outcome.pieces = self.pieces
+        debug.message(self.agent, message)
         return outcome
 
     def _extract(self, reply: Reply, wanted: type[BaseModel]) -> Any:

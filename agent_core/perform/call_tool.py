@@ -26,6 +26,7 @@ from agent_core.support.ids import derived_id
 from agent_core.support.interrupts import must_propagate
 from agent_core.tools.context import ToolContext
 from agent_core.tools.function import Function
+from agent_core.tools.results import ToolResult
 from agent_core.tools.signature import BadArguments
 from agent_core.values.effects import CallTool
 from agent_core.values.events import RunEvent, RunResponseEvent
@@ -42,7 +43,7 @@ log = logging.getLogger(__name__)
 def call_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
     tool = scope.state.call(effect.call_id).tool
     try:
-        function = find_tool(Toolbox(scope.agent), tool.tool_name)
+        function = find_tool(Toolbox.of(scope), tool.tool_name)
     except BadArguments as error:  # a deploy has removed the tool since the model called it
         return ToolReturned(effect=effect.id, result=str(error), error=True)
     if changed := _changed_by_deploy(effect, scope, function):
@@ -61,7 +62,7 @@ async def await_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChang
     The tool runs in a separate task, so that a run can end without waiting for it.
     """
     tool = scope.state.call(effect.call_id).tool
-    function = find_tool(Toolbox(scope.agent), tool.tool_name)
+    function = find_tool(Toolbox.of(scope), tool.tool_name)
     if changed := _changed_by_deploy(effect, scope, function):
         return changed
     with monitoring.tool_span(scope.agent, scope.state, effect) as record_outcome:
@@ -114,10 +115,10 @@ class _Call:
         context = _context(effect, scope, tool)
         context.context = (view.context or {}) if view else {}
         hooks = scope.agent.tool_hooks or []
-        self.invocation = Invocation(function, hooks, view, context, [scope], scope.wait, scope.in_thread)
+        self.invocation = Invocation(function, hooks, view, context, [scope], scope.wait, scope.in_thread, scope.limits)
         self.arguments = copy.deepcopy(tool.tool_args or {})
 
-    def outcome(self, result: Callable[[], str]) -> ToolReturned:
+    def outcome(self, result: Callable[[], ToolResult]) -> ToolReturned:
         scope, outcome = self._scope, _outcome_of(self._effect, result, self._scope.limits)
         outcome.references = scope.found
         try:
@@ -132,10 +133,12 @@ class _Call:
         return outcome
 
 
-def _outcome_of(effect: CallTool, result: Callable[[], str], limits: Limits) -> ToolReturned:
+def _outcome_of(effect: CallTool, result: Callable[[], ToolResult], limits: Limits) -> ToolReturned:
     failed = partial(ToolReturned, effect=effect.id, error=True)
     try:
-        return ToolReturned(effect=effect.id, result=clean(result()))
+        if (given := result()).problem:
+            return failed(result=f"{given.text}\n{given.problem}".lstrip())
+        return ToolReturned(effect=effect.id, result=given.text, files=given.files)
     except SteerAgentRun as signal:
         steered = partial(failed, stop=isinstance(signal, StopAgentRun))
         try:

@@ -8,6 +8,7 @@ from functools import partial
 from agent_core.errors import RunFailed
 from agent_core.perform.call_model import ModelCall
 from agent_core.perform.call_tool import await_tool, call_tool
+from agent_core.perform.compact import CutCall
 from agent_core.perform.persist import persist
 from agent_core.perform.prepare import prepare
 from agent_core.perform.scope import Scope
@@ -47,7 +48,7 @@ def _perform(effect: Effect, scope: Scope) -> Outcome:
         case Prepare():
             return prepare(effect, scope)
         case CallModel():
-            outcome: Outcome = scope.wait(ModelCall(effect, scope).make())
+            outcome: Outcome = scope.wait(_model_call(effect, scope).make())
             return outcome
         case CallTool():
             return call_tool(effect, scope)
@@ -61,10 +62,14 @@ async def _aperform(effect: Effect, scope: Scope) -> Outcome:
         return await asyncio.wrap_future(in_thread(partial(perform, effect, scope)))
     match effect:
         case CallModel():
-            return await ModelCall(effect, scope).make()
+            return await _model_call(effect, scope).make()
         case CallTool():
             return await await_tool(effect, scope)
     return perform(effect, scope)
+
+
+def _model_call(effect: CallModel, scope: Scope) -> ModelCall:
+    return (CutCall if effect.compacts else ModelCall)(effect, scope)
 
 
 def _failed(effect: Effect, error: BaseException) -> Failed:

@@ -16,7 +16,9 @@ from agent_core.support.forks import ForkGuard
 from agent_core.tools.cache import cached
 from agent_core.tools.context import Injected, ToolContext
 from agent_core.tools.function import Function
+from agent_core.tools.results import ToolResult, joined
 from agent_core.tools.signature import declared
+from agent_core.values.limits import Limits
 
 Hook = Callable[..., Any]
 
@@ -41,20 +43,22 @@ class Invocation:
     wait: Callable[[Any], Any]
     """Blocks for an awaitable's result. Returns any other value unchanged."""
     in_thread: Callable[[Callable[[], Any]], Future[Any]]
+    limits: Limits
 
-    def __call__(self, arguments: dict[str, Any]) -> str:
+    def __call__(self, arguments: dict[str, Any]) -> ToolResult:
         call = FunctionCall(self.function, arguments)
         self._call_hook(self.function.pre_hook, call)
         call.result = self._through_hooks([*self.shared_hooks, *(self.function.tool_hooks or ())], call.arguments)
         self._call_hook(self.function.post_hook, call)
-        return str(call.result)
+        return ToolResult.of(call.result, self.limits)
 
-    async def call_async(self, arguments: dict[str, Any]) -> str:
+    async def call_async(self, arguments: dict[str, Any]) -> ToolResult:
         """Calls an async tool on the running loop, with no thread. The tool must have no hooks and no cache."""
 
-        async def call() -> str:
+        async def call() -> ToolResult:
             result = await self._call_entrypoint(arguments)
-            return await _join(result) if inspect.isasyncgen(result) else str(_join_if_generator(result))
+            whole = await _join(result) if inspect.isasyncgen(result) else _join_if_generator(result)
+            return ToolResult.of(whole, self.limits)
 
         return await guarded(call())
 
@@ -81,7 +85,8 @@ class Invocation:
             return self._call(arguments)
         signature = self.function.signature
         user = self.context.user_id if signature.takes_agent or signature.injected else None
-        return cached(self.function, [self.context.tenant, user, arguments], partial(self._call, arguments))
+        key = [self.context.tenant, user, arguments]
+        return cached(self.function, key, partial(self._call, arguments), self.limits)
 
     def _call(self, arguments: dict[str, Any]) -> Any:
         result = self._run(partial(self._call_entrypoint, arguments))
@@ -104,8 +109,8 @@ class Invocation:
 
 
 def _join_if_generator(result: Any) -> Any:
-    return "".join(map(str, result)) if inspect.isgenerator(result) else result
+    return joined(list(result)) if inspect.isgenerator(result) else result
 
 
-async def _join(items: AsyncIterator[Any]) -> str:
-    return "".join([str(item) async for item in items])
+async def _join(items: AsyncIterator[Any]) -> Any:
+    return joined([item async for item in items])

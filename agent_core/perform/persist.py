@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from pathlib import Path
+from typing import Any
 
 from agent_core.observability import monitoring
 from agent_core.perform.scope import Scope
@@ -15,6 +16,7 @@ from agent_core.storage.session import SessionUpdate
 from agent_core.support.files import write_atomically
 from agent_core.values.effects import Persist
 from agent_core.values.memories import DEFAULT_USER
+from agent_core.values.messages import MEDIA_FIELDS
 from agent_core.values.outcomes import Persisted
 from agent_core.values.records import Kept
 from agent_core.values.response import RunResponse, RunStatus
@@ -26,7 +28,8 @@ _UNSAFE_IN_A_PATH = re.compile(r'^[.~]|[\x00-\x1f\x7f%/\\:*?"<>|]')
 
 def persist(effect: Persist, scope: Scope) -> Persisted:
     agent, state = scope.agent, scope.state
-    response = scope.transcript().response(state)
+    transcript = scope.transcript()
+    response = transcript.response(state)
     event = with_run_ids(last_event(state, response), state)
     snapshot = scope.snapshot() if scope.snapshot and response.is_paused else None
     if stores_event(agent, state, event.event):
@@ -40,10 +43,12 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
         _store_memories(scope)
     if not (state.spec.borrows_session or state.was_refused):
         # Leave out the messages from history, which the session already holds.
-        own = [message for message in response.messages if not message.from_history]
+        kept: dict[str, Any] = {"messages": [message for message in response.messages if not message.from_history]}
+        if not scope.snapshot:  # the ledger or the run's leader has the files, and they must go when that run does
+            kept |= {name: [] for name in MEDIA_FIELDS}
         initial_keys = agent.session_state or ()
         update = SessionUpdate(
-            run=response.model_copy(update={"messages": own}),
+            run=response.model_copy(update=kept),
             opens_session=state.spec.new_session,
             revision=effect.id,
             is_current=scope.is_current,
@@ -62,7 +67,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
             scope.require_storable(name, getattr(update, name))
         scope.storage.save(update)
     monitoring.close_run(agent, state)
-    return Persisted(effect=effect.id, last_event=event)
+    return Persisted(effect=effect.id, last_event=event, files=transcript.files if state.spec.parent else [])
 
 
 def _store_memories(scope: Scope) -> None:

@@ -24,7 +24,7 @@ _JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, 
 
 def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> list[Call]:
     calls, spec = [], scope.state.spec
-    used, fresh = scope.transcript().call_ids, set()
+    used, fresh = scope.conversation().call_ids, set()
     for index, asked in enumerate(reply.tool_calls):
         call_id = clean(asked.id)
         # Always replace the ids of a member's calls, so that they are unique across the whole team's runs.

@@ -50,7 +50,7 @@ class MemoryCall:
         state, memory = scope.state, scope.memory
         self._known = edited(memory.get_user_memories(state.spec.user_id), state.memory_edits)
         task = state.call(effect.call_id).tool.tool_args if effect.call_id else None
-        self._text: str = task["task"] if task else scope.transcript().asked
+        self._text: str = task["task"] if task else scope.conversation().asked
         functions = [as_function(add_memory), as_function(update_memory)]
         functions += [as_function(delete_memory)] if memory.delete_memories else []
         functions += [as_function(clear_memory)] if memory.clear_memories else []

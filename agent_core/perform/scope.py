@@ -9,12 +9,13 @@ import operator
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from agent_core.definition.fields import Definition
 from agent_core.memory.memory import Memory
 from agent_core.perform.agent_copy import isolated_copy
 from agent_core.run.children import team_data
+from agent_core.run.conversation import Conversation
 from agent_core.run.transcript import Transcript
 from agent_core.storage.base import Storage
 from agent_core.support.concurrency import Abort, ThreadWrapper, in_thread, on_loop
@@ -23,11 +24,18 @@ from agent_core.tools.context import Injected
 from agent_core.tools.signature import declared
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
+from agent_core.values.records import Record
 from agent_core.values.request import StateChanges
 from agent_core.values.response import References
 from agent_core.values.shape import clean, require_json
 from agent_core.values.snapshot import Snapshot
 from agent_core.values.state import RunState
+
+
+class PartReader(Protocol):
+    def conversation(self) -> Conversation: ...
+
+    def records_with(self, text: str) -> list[Record]: ...
 
 
 @dataclass(kw_only=True)
@@ -37,6 +45,9 @@ class Scope(Injected):
     state: RunState
     """Read-only: only the machine changes the state."""
     transcript: Callable[[], Transcript]
+    """The whole transcript. On workers it may have to be read from the ledger, so ask only when all of it is needed."""
+    reader: PartReader | None = None
+    """A cheaper way to get parts of the transcript, if the driver has one."""
     emit: Callable[[RunResponseEvent], None]
     """Sends an event before the outcome is ready: tokens and progress. Any thread may call it; it must not block."""
     abort: Abort = field(default_factory=Abort)
@@ -71,6 +82,13 @@ class Scope(Injected):
     def memory(self) -> Memory:
         assert self.agent.memory is not None
         return self.agent.memory
+
+    def conversation(self) -> Conversation:
+        return self.reader.conversation() if self.reader else self.transcript().conversation
+
+    def records_with(self, text: str) -> list[Record]:
+        """The records that hold this text, perhaps among others."""
+        return self.reader.records_with(text) if self.reader else self.transcript().records
 
     def wait(self, value: Any) -> Any:
         """Blocks for an awaitable's result. Returns any other value unchanged."""

@@ -8,12 +8,15 @@ from typing import Any
 from agent_core.definition.fields import Definition
 from agent_core.definition.team import TRANSFER, members
 from agent_core.perform import builtin_tools
+from agent_core.perform.read_result import reader_named
+from agent_core.perform.scope import Scope
 from agent_core.tools.function import Function, as_function
 from agent_core.tools.toolkit import Toolkit
 
 
 class Toolbox:
-    def __init__(self, agent: Definition) -> None:
+    def __init__(self, agent: Definition, *, reads_results: bool = False) -> None:
+        """With `reads_results`, it ends with the tool that reads back what a cut has hidden."""
         self.functions: dict[str, Function] = {}
         self.instructions: list[str] = []
         self.members: dict[Function, tuple[str, Definition]] = {}
@@ -34,6 +37,15 @@ class Toolbox:
             function = _transfer_tool(slug, member.name or slug, member.role)
             self.members[function] = slug, member
             self._add(function)
+        self.reader = "read_cleared_result" if "read_result" in self._definitions else "read_result"
+        """The name of that tool, which gives way to a tool of the user's."""
+        if reads_results:
+            self._add(reader_named(self.reader))
+
+    @classmethod
+    def of(cls, scope: Scope) -> Toolbox:
+        """The tools that the run has at this point."""
+        return cls(scope.agent, reads_results=scope.state.hides_results)
 
     @property
     def definitions(self) -> list[dict[str, Any]]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from agent_core.definition.fields import Definition
 from agent_core.definition.team import members
-from agent_core.run import children
+from agent_core.run import children, files
 from agent_core.run.decision import Decision
 from agent_core.run.phases import enter
 from agent_core.run.retry import retry_tool
 from agent_core.values.effects import CallModel, CallTool
 from agent_core.values.events import RunEvent
+from agent_core.values.files import FileInfo, with_listing
 from agent_core.values.messages import Message
 from agent_core.values.outcomes import Delegated, ToolReturned
 from agent_core.values.records import Found, Shown, ToolDone
@@ -120,7 +121,10 @@ def returned(decision: Decision, effect: CallTool, outcome: ToolReturned) -> Non
         decision.state.change(outcome.changes)
     decision.state.stopping |= outcome.stop
     decision.records += [Found(references=found) for found in outcome.references]
-    finish(decision, call, outcome.result, error=outcome.error, messages=outcome.messages)
+    produced = files.name(decision.state, outcome.files, effect.call_id)
+    named = produced.infos if produced else []
+    finish(decision, call, outcome.result, error=outcome.error, messages=outcome.messages, named=named)
+    decision.records += [produced] if produced else []
 
 
 def delegated(decision: Decision, call: Call, outcome: Delegated) -> None:
@@ -129,22 +133,31 @@ def delegated(decision: Decision, call: Call, outcome: Delegated) -> None:
     if outcome.status is RunStatus.paused:
         call.status = "waiting"
     elif outcome.status is RunStatus.completed:
-        finish(decision, call, as_text(outcome.content) + decision.agent.team_response_separator)
+        finish(
+            decision, call, as_text(outcome.content) + decision.agent.team_response_separator, named=call.child.files
+        )
     else:
-        finish(decision, call, f"The team member failed: {outcome.problem}", error=True)
+        finish(decision, call, f"The team member failed: {outcome.problem}", error=True, named=call.child.files)
 
 
 def finish(
-    decision: Decision, call: Call, result: str, *, error: bool = False, messages: list[Message] | None = None
+    decision: Decision,
+    call: Call,
+    result: str,
+    *,
+    error: bool = False,
+    messages: list[Message] | None = None,
+    named: list[FileInfo] | None = None,
 ) -> None:
-    """Ends the call with this result, which the model will see."""
-    tool = call.tool.model_copy(update={"result": result, "tool_call_error": error, **_NO_LONGER_PAUSED})
+    """Ends the call with this result, which the model will see with a line for each of the files in `named`."""
+    ending = {"result": with_listing(result, named or ()), "tool_call_error": error}
+    tool = call.tool.model_copy(update=ending | _NO_LONGER_PAUSED)
     call.status, call.child = "done", None
     if not error:
         call.shown = result if call.show else None
         decision.state.stopping |= call.stop
     decision.records.append(ToolDone(tool=tool, messages=messages or None))
-    decision.emit(RunEvent.tool_call_completed, tool=tool)
+    decision.emit(RunEvent.tool_call_completed, tool=tool, files=named or None)
 
 
 def restart(decision: Decision) -> None:

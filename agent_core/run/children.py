@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from agent_core.prompts.team import task_message
+from agent_core.run import files
 from agent_core.run.budget import dollars_left, tokens_left
 from agent_core.run.decision import Decision
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import Delegate
+from agent_core.values.files import Attachment
 from agent_core.values.outcomes import Delegated
 from agent_core.values.request import Parent, RunInput, RunSpec
 from agent_core.values.response import RunStatus
@@ -57,7 +59,7 @@ def team_data(own: dict[str, Any] | None, state: RunState) -> dict[str, Any] | N
     return (own or {}) | inherited if inherited else own
 
 
-def report(state: RunState, content: Any, effect: int) -> Delegated:
+def report(state: RunState, content: Any, produced: list[Attachment], effect: int) -> Delegated:
     """The outcome that a child run gives its parent when it ends or pauses."""
     return Delegated(
         effect=effect,
@@ -69,12 +71,16 @@ def report(state: RunState, content: Any, effect: int) -> Delegated:
         bill=state.bill,
         tool_calls=state.tool_calls if state.spec.borrows_session else 0,
         spent=state.spent,
+        files=produced,
         changes=state.unsaved if state.spec.borrows_session else None,
     )
 
 
 def note_report(decision: Decision, child: Child, outcome: Delegated) -> None:
-    """Adds a child's new tokens, cost and state changes to its parent's state, and notes which of its calls wait."""
+    """Adds a child's new tokens, cost, files and state changes to its parent, and notes which of its calls wait."""
+    if produced := files.name(decision.state, outcome.files[len(child.files or ()) :]):
+        decision.records.append(produced)
+        child.files = [*(child.files or ()), *produced.infos]
     decision.state.tokens += outcome.tokens - child.tokens
     if outcome.bill:
         decision.state.charge(outcome.bill - child.bill if child.bill else outcome.bill)

@@ -100,7 +100,8 @@ def _is_streamed(agent: Definition, state: RunState, kind: RunEvent) -> bool:
 
 def stores_event(agent: Definition, state: RunState, kind: RunEvent) -> bool:
     """Whether `store_events` asks for events of this kind to be stored with the run."""
-    if not agent.store_events:
+    # Release 0.1.0 reads stored responses too, and raises on a kind of event that it doesn't know.
+    if not agent.store_events or kind is RunEvent.run_compacted:
         return False
     skipped = [RunEvent.run_response_content] if agent.events_to_skip is None else agent.events_to_skip
     return kind not in skipped and _is_streamed(agent, state, kind)

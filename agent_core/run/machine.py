@@ -3,7 +3,7 @@
     Prepare -> reason -> answer -> parse -> remember -> summarise -> Persist
                           ^   |
                           |   v
-                          tools
+                       tools, or a cut
 
 Each handler only notes its outcome in the state. `_proceed` then reads the next effects off the state alone,
 which is why a paused or failed run can go on with no replay. A pause, a failure and a cancellation all lead
@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from agent_core.definition.fields import Definition
 from agent_core.errors import LimitExceeded
-from agent_core.run import budget, calls, deploys, pauses, reasoning, replies
+from agent_core.run import budget, calls, compaction, deploys, pauses, reasoning, replies
 from agent_core.run.decision import Decision
 from agent_core.run.guards import accepts
 from agent_core.run.phases import answering_model, enter
@@ -69,6 +69,10 @@ def _note(decision: Decision, effect: Effect, outcome: o.Result) -> None:
             replies.replied(decision, effect, outcome)
         case CallModel(), o.ModelFailed():
             replies.failed(decision, effect, outcome)
+        case CallModel(), o.Overflowed():
+            compaction.overflowed(decision.state)
+        case CallModel(), o.Compacted():
+            replies.compacted(decision, outcome)
         case CallTool(), o.ToolReturned():
             calls.returned(decision, effect, outcome)
         case CallTool(), o.ToolChanged():
@@ -109,7 +113,7 @@ def _proceed(decision: Decision, answered_call: str | None) -> None:
     elif state.phase == "done":
         decision.close(RunStatus.completed)
     else:
-        _call_model(decision, CallModel(purpose=state.phase))
+        _call_model(decision, CallModel(purpose=state.phase, compacts=compaction.is_due(state) or None))
     return None
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from agent_core.definition.compaction import DEFAULT_COMPACTION, Compaction
 from agent_core.definition.fields import Definition
 from agent_core.models.base import Model
 from agent_core.run.decision import Decision
-from agent_core.values.effects import Purpose
+from agent_core.values.effects import CallModel, Purpose
 from agent_core.values.events import RunEvent
 from agent_core.values.state import Phase, RunState
 
@@ -43,7 +44,14 @@ def answering_model(agent: Definition, state: RunState) -> Model:
     return models[min(state.fallback, len(models) - 1)]  # a deploy may have shortened the list
 
 
-def model_for(agent: Definition, state: RunState, purpose: Purpose) -> Model:
+def compaction_of(agent: Definition) -> Compaction:
+    return agent.compaction if isinstance(agent.compaction, Compaction) else DEFAULT_COMPACTION
+
+
+def model_for(agent: Definition, state: RunState, effect: CallModel) -> Model:
+    purpose = effect.purpose
+    if effect.compacts and (summariser := compaction_of(agent).model):
+        return summariser
     if purpose == "parse" and agent.parser_model:
         return agent.parser_model
     if purpose in _MEMORY_PHASES and agent.memory and agent.memory.model:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from agent_core.run import calls
+from agent_core.run import calls, compaction
 from agent_core.run.decision import Decision
 from agent_core.run.phases import answering_model, enter, shows_text
-from agent_core.run.retry import retry_model
+from agent_core.run.retry import retry_model, retry_without_images
 from agent_core.values.effects import CallModel
 from agent_core.values.events import RunEvent
 from agent_core.values.memory_edits import describe
-from agent_core.values.outcomes import ModelFailed, ModelReplied
+from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied
 from agent_core.values.records import Replied, Shown, Spent
 from agent_core.values.usage import Bill, ModelUsage
 
@@ -46,8 +46,21 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
 def failed(decision: Decision, effect: CallModel, outcome: ModelFailed) -> None:
     if outcome.spent:
         _count(decision, outcome.spent)
-    if retry_model(decision, effect, outcome.failure):
-        return
+    if outcome.ceiling:
+        compaction.refused(decision, effect, outcome.ceiling)
+    elif outcome.blames_images:
+        retry_without_images(decision, effect, outcome.failure)
+    elif not retry_model(decision, effect, outcome.failure):
+        _give_up(decision, effect, outcome)
+
+
+def compacted(decision: Decision, outcome: Compacted) -> None:
+    if outcome.spent:
+        _count(decision, outcome.spent)
+    compaction.note_cut(decision, outcome)
+
+
+def _give_up(decision: Decision, effect: CallModel, outcome: ModelFailed) -> None:
     if effect.call_id:
         problem = f"The memories weren't updated: {outcome.failure.message}"
         calls.finish(decision, decision.state.call(effect.call_id), problem, error=True)

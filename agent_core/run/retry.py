@@ -6,7 +6,7 @@ import zlib
 
 from agent_core.errors import QuotaError, StructuredOutputError
 from agent_core.run.decision import Decision
-from agent_core.run.phases import model_for
+from agent_core.run.phases import answering_model, model_for
 from agent_core.values.effects import CallModel, CallTool
 from agent_core.values.events import RunEvent
 from agent_core.values.executions import ToolExecution
@@ -27,12 +27,13 @@ def retry_model(decision: Decision, effect: CallModel, failure: Failure) -> bool
     agent, state = decision.agent, decision.state
     retries = agent.retries if state.spec.retries is None else state.spec.retries
     backoff = Backoff(retries=retries, delay=agent.delay_between_retries, exponential=agent.exponential_backoff)
-    quick = 0 if failure.code == StructuredOutputError.code else model_for(agent, state, effect.purpose).max_retries
-    has_fallback = effect.purpose == "answer" and state.fallback < len(agent.fallback_models or ())
+    model = model_for(agent, state, effect)
+    quick = 0 if failure.code == StructuredOutputError.code else model.max_retries
+    answers = effect.purpose == "answer" and model is answering_model(agent, state)
+    has_fallback = answers and state.fallback < len(agent.fallback_models or ())
     asked_for = failure.details.get("retry_after") or 0
 
-    again = CallModel(purpose=effect.purpose, call_id=effect.call_id, failures=effect.failures + 1)
-    again.attempt = effect.attempt + 1
+    again = _next_attempt(effect)
     if failure.retryable and effect.quick_retries_used < quick:
         again.retries_used, again.quick_retries_used = effect.retries_used, effect.quick_retries_used + 1
         delay = max(min(_doubled(_QUICK_DELAY, effect.quick_retries_used), _LONGEST_QUICK_DELAY), asked_for)
@@ -46,6 +47,20 @@ def retry_model(decision: Decision, effect: CallModel, failure: Failure) -> bool
         return False
     _schedule(decision, again, delay, failure.message)
     return True
+
+
+def retry_without_images(decision: Decision, effect: CallModel, failure: Failure) -> None:
+    """Sends the request again at once, with only the names of the tools' images. No retry is used up."""
+    state = decision.state
+    state.text_only = [*(state.text_only or ()), answering_model(decision.agent, state).id]
+    again = _next_attempt(effect)
+    again.retries_used, again.quick_retries_used = effect.retries_used, effect.quick_retries_used
+    _schedule(decision, again, 0, failure.message)
+
+
+def _next_attempt(effect: CallModel) -> CallModel:
+    same = {"purpose": effect.purpose, "call_id": effect.call_id, "compacts": effect.compacts}
+    return CallModel(**same, failures=effect.failures + 1, attempt=effect.attempt + 1)
 
 
 def retry_tool(decision: Decision, effect: CallTool, call: Call, cause: str) -> bool:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from agent_core.run.conversation import Conversation
 from agent_core.values import records as r
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.executions import ToolExecution
+from agent_core.values.files import Attachment, by_kind
 from agent_core.values.messages import Message
 from agent_core.values.response import ExtraData, References, RunResponse, RunStatus
 from agent_core.values.state import RunState
@@ -16,14 +18,11 @@ from agent_core.values.state import RunState
 class Transcript:
     def __init__(self, records: Iterable[r.Record] = ()) -> None:
         self.records: list[r.Record] = []
-        self.asked = ""
-        self.call_ids: set[str] = set()
-        self.size = 0
-        """Characters in the messages, from which tokens are estimated."""
-        self._messages_and_call_ids: list[tuple[Message, list[str]]] = []
-        self._messages: list[Message] = []
-        self._results_at, self._unordered = 0, False
-        self._results: dict[str, tuple[r.ToolDone, Message]] = {}
+        self.files: list[Attachment] = []
+        self._whole = self.conversation = Conversation()
+        """What the model is shown. It is the whole of the messages until there is a cut or a file."""
+        self._call_ids: list[str] = []
+        self._results: dict[str, ToolExecution] = {}
         self._texts: list[str] = []
         self._structured: r.Structured | None = None
         self._metrics: list[dict[str, Any]] = []
@@ -32,27 +31,23 @@ class Transcript:
         self._events: list[RunResponseEvent] = []
         self.extend(records)
 
+    @property
+    def is_all_shown(self) -> bool:
+        """Whether the conversation needs nearly all that the transcript holds."""
+        return self.conversation is self._whole
+
     def extend(self, records: Iterable[r.Record]) -> None:
         for record in records:
             self.records.append(record)
+            self._add_to_messages(record)
             match record:
-                case r.Asked():
-                    self.asked = record.text
-                case r.Said():
-                    self._add(record.message)
-                    self._append_message(record.message, [])
-                case r.Replied():  # the reply's Spent record comes just before this one
-                    message = record.message.model_copy(update={"metrics": self._metrics[-1]})
-                    self._append_message(message, self._add(message))
+                case r.Replied(message=message):
+                    self._call_ids += [call["id"] for call in message.tool_calls or ()]
                     self._texts += [message.text] if record.shown else []
                 case r.ToolDone(tool=tool):
-                    asked_at = self._messages_and_call_ids[-1][0].created_at
-                    result = Message(
-                        role="tool", content=tool.result, tool_call_id=tool.tool_call_id, created_at=asked_at
-                    )
-                    self._add(result)
-                    self._results[tool.tool_call_id] = (record, result)
-                    self._unordered = True
+                    self._results[tool.tool_call_id] = tool
+                case r.Produced():
+                    self.files += record.files
                 case r.Shown():
                     self._texts.append(record.text)
                 case r.Structured():
@@ -66,30 +61,16 @@ class Transcript:
                 case r.Kept():
                     self._events.append(record.event)
 
-    def _add(self, message: Message) -> list[str]:
-        ids = [call["id"] for call in message.tool_calls or ()]
-        self.call_ids.update(ids)
-        self.size += len(message.text) + len(str(message.tool_calls or ""))
-        return ids
-
-    def _append_message(self, message: Message, call_ids: list[str]) -> None:
-        self._order_results()
-        self._messages_and_call_ids.append((message, call_ids))
-        self._messages.append(message)
-        self._results_at = len(self._messages)
-
-    def _order_results(self) -> None:
-        """Puts the latest reply's tool results in call order. They arrive in any order, and are sorted on demand."""
-        if not self._unordered:
-            return
-        done = [self._results[call_id] for call_id in self._messages_and_call_ids[-1][1] if call_id in self._results]
-        extras = (extra for record, _ in done for extra in record.messages or ())
-        self._messages[self._results_at :] = [*(result for _, result in done), *extras]
-        self._unordered = False
+    def _add_to_messages(self, record: r.Record) -> None:
+        if not isinstance(record, r.Cut | r.Produced):
+            self._whole.add(record)
+        elif self.is_all_shown:
+            self.conversation = self._whole.copy()
+        if not self.is_all_shown:
+            self.conversation.add(record)
 
     def messages(self) -> list[Message]:
-        self._order_results()
-        return self._messages.copy()
+        return self._whole.messages()
 
     @property
     def content(self) -> Any:
@@ -119,6 +100,7 @@ class Transcript:
             reasoning_content=self._reasoned.text if self._reasoned else None,
             events=self._events or None,
             extra_data=extra if steps or self._references else None,
+            **by_kind(self.files),
         )
 
     def _tools(self, state: RunState) -> list[ToolExecution]:
@@ -126,9 +108,8 @@ class Transcript:
         paused = state.status is RunStatus.paused
         waiting = {tool.tool_call_id: tool.model_copy(deep=True) for tool in state.waiting if paused}
         tools = [
-            self._results[call_id][0].tool if call_id in self._results else waiting.pop(call_id)
-            for _, call_ids in self._messages_and_call_ids
-            for call_id in call_ids
+            self._results.get(call_id) or waiting.pop(call_id)
+            for call_id in self._call_ids
             if call_id in self._results or call_id in waiting
         ]
         return [*tools, *waiting.values()]

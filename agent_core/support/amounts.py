@@ -1,8 +1,13 @@
-"""Amounts in words."""
+"""Counts and dollars in words."""
 
 from __future__ import annotations
 
 import math
+
+
+def counted(number: int, noun: str) -> str:
+    """The number with its noun, as in "1 run" or "1,200 runs"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def money(dollars: float) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import json
 import re
 import zlib
@@ -10,17 +11,20 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self, Unpack
+from urllib.parse import unquote
 
 from agent_core.support.extras import needs_extra
 from agent_core.tools.function import Function
 from agent_core.tools.mcp_connection import Connection, HttpServer, StdioServer, on_mcp_loop
 from agent_core.tools.signature import Signature
 from agent_core.tools.toolkit import Toolkit, ToolkitOptions
+from agent_core.values.media import Audio, File, Image, Media, Video
 
 with needs_extra("mcp"):
     from mcp import Client, types
 
 _LONGEST_NAME = 64
+_MEDIA_OF_FAMILY: dict[str, type[Image | Audio | Video]] = {"image": Image, "audio": Audio, "video": Video}
 
 
 class MCPToolError(Exception):
@@ -106,12 +110,13 @@ class MCPTools(Toolkit):
         self._flagged = {option: renamed(given) for option, given in self._flagged.items()}
 
     def _function(self, tool: types.Tool, name: str) -> Function:
-        async def call(**arguments: Any) -> str:
+        async def call(**arguments: Any) -> str | list[Any]:
             asking = self._connection.ask(lambda client: client.call_tool(tool.name, arguments))
             result = await asyncio.wrap_future(on_mcp_loop(asking))
             if result.is_error:
                 raise MCPToolError(_as_text(result))
-            return _as_text(result)
+            text, files = _as_text(result), [file for file in map(_block_as_file, result.content) if file]
+            return [text, *files] if files else text
 
         # OpenAI refuses an object schema that has no `properties`.
         return _RemoteFunction(name, tool.description or tool.title, {"properties": {}, **tool.input_schema}, call)
@@ -161,21 +166,37 @@ def _names_for_models(names: list[str]) -> dict[str, str]:
 
 
 def _as_text(result: types.CallToolResult) -> str:
-    parts = [_block_as_text(block) for block in result.content]
+    parts = [text for text in map(_block_as_text, result.content) if text is not None]
     # If there is text as well, it repeats the structured result.
     if result.structured_content is not None and not any(block.type == "text" for block in result.content):
         parts.append(json.dumps(result.structured_content, ensure_ascii=False))
     return "\n".join(parts)
 
 
-def _block_as_text(block: types.ContentBlock) -> str:
-    """A content block as text. A tool message can't hold media, so the model is told what was left out."""
+def _block_as_text(block: types.ContentBlock) -> str | None:
     match block:
         case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
             return text
         case types.ResourceLink():
             return f"[{block.name}: {block.uri}]"
-        case types.EmbeddedResource():
-            return f"[{block.resource.uri}, not shown]"
-        case _:
-            return f"[{block.mime_type}, not shown]"
+    return None
+
+
+def _block_as_file(block: types.ContentBlock) -> Media | None:
+    match block:
+        case types.ImageContent():
+            return _as_media(block.data, block.mime_type, None, Image)
+        case types.AudioContent():
+            return _as_media(block.data, block.mime_type, None, Audio)
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
+            name = unquote(re.split("[?#]", str(resource.uri))[0])
+            kind = _MEDIA_OF_FAMILY.get((resource.mime_type or "").partition("/")[0])
+            return _as_media(resource.blob, resource.mime_type, name, kind)
+    return None
+
+
+def _as_media(data: str, mime_type: str | None, name: str | None, kind: type[Image | Audio | Video] | None) -> Media:
+    content = base64.b64decode(data)
+    if kind is None:
+        return File(content=content, mime_type=mime_type, filename=name)
+    return kind(content=content, format=(mime_type or "").partition("/")[2] or None, filename=name)

@@ -31,6 +31,8 @@ class CallModel(_Effect):
     purpose: Purpose = "answer"
     call_id: str | None = None
     """The `update_user_memory` call that this request serves."""
+    compacts: bool | None = None
+    """True: makes a cut before the answer. This is no `Purpose`, since clients of 0.1.0 refuse a new one."""
     failures: int = 0
     """How often this request has failed, on any model."""
     attempt: int = 1

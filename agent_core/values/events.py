@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from agent_core.values.executions import ToolExecution
+from agent_core.values.files import FileInfo
 from agent_core.values.reasoning import ReasoningStep, ReasoningSteps
 from agent_core.values.shape import Shape
 
@@ -22,6 +23,7 @@ class RunEvent(StrEnum):
     run_response_content = "RunResponseContent"
     run_content_reset = "RunContentReset"
     run_retrying = "RunRetrying"
+    run_compacted = "RunCompacted"
     tool_call_started = "ToolCallStarted"
     tool_call_progress = "ToolCallProgress"
     tool_call_completed = "ToolCallCompleted"
@@ -72,6 +74,11 @@ class RunResponseEvent(Shape):
     model_provider: str | None = None
     tool: ToolExecution | None = None
     tools: list[ToolExecution] | None = None
+    files: list[FileInfo] | None = None
+    """The files that the completed call returned."""
+    tokens_before: int | None = None
+    """The estimated size of the request before a cut."""
+    tokens_after: int | None = None
     reason: str | None = None
     """Why the run was cancelled."""
     code: str | None = None

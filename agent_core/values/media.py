@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import mimetypes
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,14 @@ from typing import Any, Self
 from pydantic import SerializationInfo, ValidationInfo, field_serializer, field_validator, model_validator
 
 from agent_core.values.shape import Shape
+
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"RIFF....WEBP",
+    "audio/mp3": rb"ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
+    "application/pdf": rb"%PDF",
+}
 
 
 @dataclass
@@ -66,6 +75,8 @@ class Media(Shape):
 class _Formatted(Media):
     format: str | None = None
     """Such as "png" or "mp3". Unset: the file's suffix."""
+    filename: str | None = None
+    """The name under which the caller gets it, if a tool returns it."""
 
     def _fields_from_path(self, path: Path) -> dict[str, Any]:
         return {"format": self.format or path.suffix.removeprefix(".").lower() or None}
@@ -89,3 +100,9 @@ class File(Media):
 
     def _fields_from_path(self, path: Path) -> dict[str, Any]:
         return {"filename": self.filename or path.name, "mime_type": self.mime_type or mimetypes.guess_type(path)[0]}
+
+
+def sniff(data: bytes, family: str) -> str | None:
+    """The type that the first bytes show, if it starts with `family`, as in "image/"."""
+    kinds = (kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL))
+    return next((kind for kind in kinds if kind.startswith(family)), None)

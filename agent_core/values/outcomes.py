@@ -9,10 +9,11 @@ from pydantic import Field, NonNegativeInt
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure
+from agent_core.values.files import Attachment
 from agent_core.values.memories import SessionSummary
 from agent_core.values.memory_edits import MemoryEdit
 from agent_core.values.messages import Message
-from agent_core.values.records import Spent, Structured
+from agent_core.values.records import Cut, Spent, Structured
 from agent_core.values.request import StateChanges
 from agent_core.values.response import References, RunStatus
 from agent_core.values.shape import Shape
@@ -54,6 +55,26 @@ class ModelFailed(Result):
     failure: Failure
     spent: Spent | None = None
     """Set if there was a reply that didn't fit its schema, since those tokens were still paid for."""
+    ceiling: int | None = None
+    """Set if the request was refused as too long, and a cut can help: the new ceiling for `Cuts`."""
+    blames_images: bool = False
+    """The request had images from tools, and may have been refused for them."""
+
+
+class Overflowed(Result):
+    """The request wasn't sent, because it needs a cut first."""
+
+    kind: Literal["overflowed"] = "overflowed"
+
+
+class Compacted(Result):
+    kind: Literal["compacted"] = "compacted"
+    cut: Cut | None = None
+    spent: Spent | None = None
+    """Set if a model wrote a summary."""
+    hides_results: bool = False
+    unfinished: bool = False
+    """There were more turns to summarise than the model could take at once."""
 
 
 class ToolReturned(Result):
@@ -63,6 +84,7 @@ class ToolReturned(Result):
     retryable: bool = False
     stop: bool = False
     messages: list[Message] = []
+    files: list[Attachment] = []
     changes: StateChanges | None = None
     references: list[References] = []
 
@@ -90,12 +112,16 @@ class Delegated(Result):
     bill: Bill | None = None
     tool_calls: int = 0
     spent: list[Spent] = []
+    files: list[Attachment] = []
+    """All of the child's files so far."""
     changes: StateChanges | None = None
 
 
 class Persisted(Result):
     kind: Literal["persisted"] = "persisted"
     last_event: RunResponseEvent
+    files: list[Attachment] = []
+    """A child run's files, for its parent."""
 
 
 class Failed(Result):
@@ -143,6 +169,8 @@ Outcome = Annotated[
     Prepared
     | ModelReplied
     | ModelFailed
+    | Overflowed
+    | Compacted
     | ToolReturned
     | ToolChanged
     | Delegated

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from agent_core.support.amounts import counted
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.executions import ToolExecution
+from agent_core.values.files import Attachment, FileInfo
 from agent_core.values.messages import Message
 from agent_core.values.reasoning import ReasoningStep
 from agent_core.values.response import References
@@ -89,7 +91,38 @@ class Kept(Shape):
     event: RunResponseEvent
 
 
+class Produced(Shape):
+    """Files for the caller. Those of a tool come after its `ToolDone`."""
+
+    kind: Literal["produced"] = "produced"
+    call_id: str | None = None
+    """The call whose result shows the images to the model. None for a child run's files."""
+    files: list[Attachment]
+
+    @property
+    def infos(self) -> list[FileInfo]:
+        return [file.info for file in self.files]
+
+
+class Cut(Shape):
+    """From here on, requests show less. The positions are those of the messages in the request that was too long."""
+
+    kind: Literal["cut"] = "cut"
+    replaced: dict[int, str] = {}
+    """The text to show instead of a tool's result."""
+    summarised: list[int] = []
+    """The messages to leave out, in order. `summary` takes the place of the last."""
+    summary: Message | None = None
+    tokens_before: int
+    tokens_after: int = 0
+
+    def __str__(self) -> str:
+        done = [f"cleared or shortened {counted(len(self.replaced), 'tool result')}"] if self.replaced else []
+        done += [f"summarised {counted(len(self.summarised), 'message')}"] if self.summary else []
+        return f"{', and '.join(done).capitalize()}: about {self.tokens_before:,} tokens became {self.tokens_after:,}."
+
+
 Record = Annotated[
-    Asked | Said | Replied | ToolDone | Shown | Structured | Spent | Found | Reasoned | Kept,
+    Asked | Said | Replied | ToolDone | Shown | Structured | Spent | Found | Reasoned | Kept | Produced | Cut,
     Field(discriminator="kind"),
 ]

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import json
 from enum import StrEnum
+from operator import not_
 from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.executions import ToolExecution
+from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.messages import Message
 from agent_core.values.reasoning import ReasoningStep
 from agent_core.values.shape import Shape
+
+_UNLESS_EMPTY: Any = Field([], exclude_if=not_)
+"""A list that JSON leaves out while it is empty, as most runs' lists of files are."""
 
 
 class RunStatus(StrEnum):
@@ -52,6 +57,11 @@ class RunResponse(Shape):
     messages: list[Message] = []
     tools: list[ToolExecution] = []
     formatted_tool_calls: list[str] = []
+    files: list[File] = _UNLESS_EMPTY
+    """The files that the run's tools and its members' returned. No two have the same `filename`, in all four lists."""
+    images: list[Image] = _UNLESS_EMPTY
+    audio: list[Audio] = _UNLESS_EMPTY
+    videos: list[Video] = _UNLESS_EMPTY
     metrics: dict[str, list[Any]] = {}
     """For each metric, such as `input_tokens`, a list with one value for each model call."""
     cost: float | None = None

@@ -12,6 +12,7 @@ from agent_core.errors import Conflict
 from agent_core.values.effects import Effect, Prepare
 from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure
+from agent_core.values.files import FileInfo
 from agent_core.values.gate import Gate
 from agent_core.values.memories import SessionSummary
 from agent_core.values.memory_edits import MemoryEdit
@@ -43,6 +44,8 @@ class Child(Shape):
     waiting: list[ToolExecution] = []
     """While the child is paused, its calls that await a person."""
     answers: list[ToolExecution] | None = None
+    files: list[FileInfo] | None = None
+    """The child's files that the parent has taken over, under the parent's names for them."""
 
 
 class Call(Shape):
@@ -72,6 +75,19 @@ class Reasoning(Shape):
     steps: list[ReasoningStep] = []
     rounds: int = 0
     child: Child | None = None
+
+
+class Cuts(Shape):
+    """What a run remembers once a request has been too long."""
+
+    due: bool = False
+    """A cut must come before the next request."""
+    ceilings: dict[str, int] = {}
+    """The tokens that a request may have beyond the messages that always stay, by each model that has refused one."""
+    summary_ceiling: int | None = None
+    """The tokens to stay under for the model that summarises, if it has refused a request."""
+    hides_results: bool = False
+    """A cut has hidden some of a tool's result, so the model is offered `read_result`."""
 
 
 class Span(Shape):
@@ -115,6 +131,11 @@ class RunState(Shape):
     reasoning: Reasoning | None = None
     memory_edits: list[MemoryEdit] = []
     summary: SessionSummary | None = None
+    cuts: Cuts | None = None
+    filenames: dict[str, int] | None = None
+    """The names of the run's files in lower case, each with the last number that was tried for a namesake."""
+    text_only: list[str] | None = None
+    """The ids of the models that have refused a tool's images."""
 
     replies: int = 0
     tool_calls: int = 0
@@ -156,6 +177,10 @@ class RunState(Shape):
         It doesn't if a price is unknown, or if a worker of 0.1.0, which drops the bill, has made one of the steps.
         """
         return self.bill.dollars if self.bill and self.bill.tokens == self.tokens else None
+
+    @property
+    def hides_results(self) -> bool:
+        return self.cuts is not None and self.cuts.hides_results
 
     def charge(self, bill: Bill) -> None:
         self.bill = (self.bill or Bill()) + bill

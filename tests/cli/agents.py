@@ -5,8 +5,9 @@ from collections import Counter
 
 from pydantic import BaseModel
 
-from agent_core import Agent, ModelProviderError, tool
+from agent_core import Agent, File, ModelProviderError, Price, tool
 from agent_core.testing import ScriptedModel, call
+from tests.support.windowed import Windowed, page, reads_pages
 
 asked = Counter()
 """How often `echo`'s model was paid for each message."""
@@ -62,6 +63,10 @@ def look_up(term: str) -> str:
     return HOSTILE
 
 
+def export() -> list:
+    return [File(content=content, filename="../a.txt") for content in (b"first", b"second")]
+
+
 class City(BaseModel):
     name: str
 
@@ -77,6 +82,8 @@ AGENTS = [
     Agent(name="structured", model=ScriptedModel({"name": "Oslo"}), response_model=City),
     Agent(name="stumbler", model=ScriptedModel(stumble, "The right answer."), retries=1, delay_between_retries=0),
     Agent(name="patient", model=ScriptedModel(ModelProviderError("Busy.", 429)), retries=1, delay_between_retries=900),
+    Agent(name="exporter", model=ScriptedModel(call("export"), echo, price=Price(1000, 0)), tools=[export]),
+    Agent(name="reader", model=Windowed(window=4000, context_window=4000, answer=reads_pages(9, 2000)), tools=[page]),
     calling("refunder", refund, call("refund", order_id=7)),
     calling("refunds", refund, call("refund", order_id=7), call("refund", order_id=8)),
     calling("mailer", send_receipt, call("send_receipt")),

@@ -24,7 +24,7 @@ from agent_workers import (
     UnknownRun,
 )
 from agent_workers.ledger import reads
-from tests.support.gateway import STORY, City, gates
+from tests.support.gateway import CHART, PAGE, STORY, City, gates
 
 
 def ids(handles):
@@ -117,6 +117,30 @@ def test_a_timeout_and_a_budget_end_a_run(client):
         late.result()
     with pytest.raises(BudgetExceeded):
         costly.result()
+
+
+def test_files_and_the_cost_come_with_the_result(client):
+    run = client.submit("press", "a.html")
+
+    response = run.result()
+
+    assert response.files == [File(content=PAGE, filename="a.html", mime_type="text/html")]
+    assert response.images == [Image(content=CHART, filename="image.png")]
+    assert [file.filename for event in run.events() for file in event.files or ()] == ["a.html", "image.png"]
+    assert response.cost == run.usage()["scripted"].cost == run.usage()["scripted"].input_tokens > 0
+    assert client.submit("echo", "Hi").result().cost is None
+
+
+def test_a_cost_budget_ends_a_run_and_needs_a_price(client):
+    run = client.submit("press", "a.html", cost_budget=0.5)
+
+    with pytest.raises(BudgetExceeded, match=r"\$0\.50"):
+        run.result()
+    with pytest.raises(ValueError, match=r"scripted.*price=Price\("):
+        client.submit("echo", "Hi", cost_budget=1)
+    with pytest.raises(ValueError, match="cost_budget"):
+        client.submit("press", "a.html", cost_budget=-1)
+    assert ids(client.list()) == [run.run_id]
 
 
 def test_a_pause_is_answered_once(client):

@@ -7,7 +7,7 @@ import os
 import pytest
 import sqlalchemy as sa
 
-from agent_core import Image, Message, RetryAgentRun, SqliteStorage
+from agent_core import File, Image, Message, RetryAgentRun, SqliteStorage
 from agent_core.testing import call
 from agent_workers import RunRequest
 from agent_workers.client.admission import _fingerprint
@@ -80,6 +80,38 @@ def test_a_members_session_shares_its_leaders_copy(stage):
     assert (prune(stage), copies(stage)) == (1, 1)
     stage.client.delete_session("album")
     assert copies(stage) == 0
+
+
+def printer(**options):
+    def export() -> list:
+        return [File(content=PHOTO, filename="a.bin"), Image(content=PHOTO)]
+
+    return make(call("export"), call("export"), "Done", tools=[export], **options)
+
+
+@pytest.mark.parametrize("erase", [prune, lambda stage: stage.client.delete_session("album")])
+def test_the_files_of_tools_are_stored_once_and_go_with_their_runs(stage, erase):
+    agent = make(transfer("clerk"), "Done", team=[printer(name="clerk")])
+    runs = [stage.submit(agent, session_id="album") for _ in range(2)]
+    stage.work()
+    assert [file.content for run in runs for file in run.result(0).files] == [PHOTO] * 4
+    assert copies(stage) == 1
+    assert max(stage.rows(sa.text("SELECT max(length(later_records)) FROM aw_journal"))[0]) < 2000
+
+    erase(stage)
+    assert (copies(stage), stage.rows(sa.text("SELECT * FROM aw_files"))) == (0, [])
+
+
+def test_a_file_outlasts_another_run_that_returned_it_and_leaves_a_users_copy_alone(stage):
+    older = show(stage, agent := printer())
+    newer = show(stage, agent)
+    with stage.ledger.transaction() as connection:
+        connection.execute(sa.text("UPDATE aw_runs SET updated_at = 1 WHERE run_id = :id"), {"id": older.run_id})
+
+    assert stage.client._backend.prune(3600) == 1
+    assert [file.content for file in newer.result(0).files] == [PHOTO] * 2
+    assert (prune(stage), copies(stage)) == (1, 1)
+    assert photos(stage.ledger.sessions.runs("album")[0].messages) == [PHOTO]
 
 
 def test_an_agents_own_storage_keeps_its_own_copy(stage, tmp_path):

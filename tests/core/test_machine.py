@@ -16,7 +16,7 @@ from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure
 from agent_core.values.limits import DEFAULT_LIMITS
 from agent_core.values.messages import Message
-from agent_core.values.records import Spent
+from agent_core.values.records import Cut, Spent
 from agent_core.values.request import RunInput, RunSpec, StateChanges
 from agent_core.values.state import Call, RunState
 from agent_core.values.usage import Usage
@@ -47,6 +47,8 @@ RESULTS = {
     "prepared": lambda effect: o.Prepared(effect=effect, stored_state={}, changes=StateChanges()),
     "replied": replied,
     "model_failed": lambda effect: o.ModelFailed(effect=effect, failure=FAILURE),
+    "overflowed": lambda effect: o.Overflowed(effect=effect),
+    "compacted": lambda effect: o.Compacted(effect=effect, cut=Cut(tokens_before=2)),
     "returned": lambda effect: o.ToolReturned(effect=effect, result="3"),
     "tool_changed": lambda effect: o.ToolChanged(effect=effect),
     "delegated": lambda effect: o.Delegated(effect=effect, status=RunStatus.completed, content="Done"),
@@ -72,9 +74,10 @@ HISTORIES = {
 }
 
 STOPPED = {"cancel": "CANCELLED", "time out": "ERROR", "failed": "ERROR"}
+CUTTING = {"overflowed": "RUNNING", "compacted": "RUNNING"}
 STATUS_AFTER = {
     "preparing": {"prepared": "RUNNING", **STOPPED},
-    "calling the model": {"replied": "COMPLETED", "model_failed": "ERROR", **STOPPED},
+    "calling the model": {"replied": "COMPLETED", "model_failed": "ERROR", **CUTTING, **STOPPED},
     "calling a tool": {"returned": "RUNNING", "tool_changed": "RUNNING", **STOPPED},
     "delegating": {"delegated": "RUNNING", **STOPPED},
     "completed, persisting": {"persisted": "COMPLETED", "failed": "ERROR", "cancel": "CANCELLED"},

@@ -19,6 +19,7 @@ AS_THE_WRONG_TENANT = {
     "GET /v1/runs/{run_id}/events": (404, None),
     "GET /v1/runs/{run_id}/steps": (404, None),
     "GET /v1/runs/{run_id}/usage": (404, None),
+    "GET /v1/runs/{run_id}/files/{filename}": (404, None),
     "POST /v1/runs/{run_id}/resume": (404, {"tools": [{"confirmed": True}]}),
     "POST /v1/runs/{run_id}/cancel": (404, None),
     "POST /v1/runs/{run_id}/retry": (404, None),
@@ -42,7 +43,8 @@ def routes(stack):
 
 
 def send(http, route, body=None, **options):
-    method, path = route.format(run_id="r", session_id="s", user_id="ann", agent="notes", model="echo").split()
+    names = {"run_id": "p" if "files" in route else "r", "filename": "Confidential.html"}
+    method, path = route.format(**names, session_id="s", user_id="ann", agent="notes", model="echo").split()
     by_last_word = {"summary": {"agent": "brief", "user_id": "ann"}, "memories": {"user_id": "ann"}}
     return http.request(method, path, json=body, params=by_last_word.get(path.rpartition("/")[2]), **options)
 
@@ -57,6 +59,7 @@ def test_no_route_shows_or_changes_what_another_tenant_has(stack):
     theirs = {"session_id": "s", "user_id": "ann"}
     for agent in ("private", "notes", "brief"):
         client.submit(agent, "Confidential", **theirs).result()
+    client.submit("press", "Confidential.html", run_id="p", **theirs).result()
     client.submit("refunds", "Confidential", run_id="r", idempotency_key="k", **theirs).result()
     reads = [route for route in AS_THE_WRONG_TENANT if route.startswith("GET")]
     before = [send(own_http, route).raise_for_status().text for route in reads]

@@ -74,6 +74,7 @@ def blocks() -> types.CallToolResult:
     content = [
         types.TextContent(text="A chart:"),
         types.ImageContent(data="aGk=", mime_type="image/png"),
+        types.AudioContent(data="bGE=", mime_type="audio/wav"),
         types.ResourceLink(name="data", uri="file:///data.csv"),
         types.EmbeddedResource(resource=types.TextResourceContents(uri="file:///note.txt", text="Up 3%.")),
         types.EmbeddedResource(resource=types.BlobResourceContents(uri="file:///raw.bin", blob="aGk=")),

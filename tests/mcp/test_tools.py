@@ -40,14 +40,17 @@ def test_the_server_refuses_bad_arguments(tools):
     assert "integer" in execution.result
 
 
-def test_what_isnt_text_is_named(tools):
-    assert use(tools, "blocks").result.splitlines() == [
+def test_images_audio_and_blobs_become_files(tools):
+    response = agent_that_calls(tools, "blocks").run("Go.")
+    assert response.tools[0].result.splitlines() == [
         "A chart:",
-        "[image/png, not shown]",
         "[data: file:///data.csv]",
         "Up 3%.",
-        "[file:///raw.bin, not shown]",
+        "[File: image.png, image/png, 2 bytes]",
+        "[File: audio.wav, audio/wav, 2 bytes]",
+        "[File: raw.bin, application/octet-stream, 2 bytes]",
     ]
+    assert [each.content for each in (*response.images, *response.audio, *response.files)] == [b"hi", b"la", b"hi"]
 
 
 def test_a_structured_result_is_sent_as_json(tools):

@@ -83,6 +83,17 @@ def test_media_become_parts_and_video_is_left_out_with_a_warning(wire, model, ca
     assert "no video" in caplog.text
 
 
+def test_the_images_of_tools_follow_all_of_a_replys_results(wire, model):
+    calls = [call("f", "{}", id=name, type="function") for name in "ab"]
+    chart = Image(content=b"\x89PNG", filename="chart.png")
+    results = [Message(role="tool", tool_call_id=name, content="Drawn", images=[chart]) for name in "ab"]
+    ask(model, Message(role="assistant", tool_calls=calls), *results)
+    _, first, second, shown = wire.sent["messages"]
+    assert (first["content"], second["content"], shown["role"]) == ("Drawn", "Drawn", "user")
+    assert [part["type"] for part in shown["content"]] == ["text", "image_url", "image_url"]
+    assert "chart.png" in shown["content"][0]["text"]
+
+
 @pytest.mark.parametrize(("field", "kind"), [("audio", Audio), ("files", File)])
 def test_a_url_that_the_api_cannot_take_is_an_error_unless_it_is_history(wire, model, field, kind):
     message = Message(role="user", content="Hi", **{field: [kind(url=f"{wire.url}/a")]})

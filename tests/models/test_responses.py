@@ -106,6 +106,13 @@ def test_settings_tools_and_formats_are_sent_in_this_apis_form(wire, model):
     assert_fits([wire.sent["text"]], sdk.ResponseTextConfigParam)
 
 
+def test_a_tools_image_follows_its_result(wire, model):
+    asked = Message(role="assistant", tool_calls=[call("f", "{}", id="a", type="function")])
+    ask(model, asked, Message(role="tool", tool_call_id="a", content="Drawn", images=[Image(content=b"\x89PNG")]))
+    _, result, shown = wire.sent["input"]
+    assert (result["output"], [part["type"] for part in shown["content"]]) == ("Drawn", ["input_text", "input_image"])
+
+
 def test_images_and_files_are_sent_and_audio_is_refused(wire, model):
     link = f"{wire.url}/a"
     ask(

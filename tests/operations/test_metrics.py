@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from agent_core import Agent, RunStatus, tool
+from agent_core import Agent, Price, RunStatus, tool
 from agent_core.errors import ModelProviderError
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client
@@ -29,7 +29,8 @@ def urls(request, redis_url, tmp_path):
 
 def test_runs_steps_retries_and_tokens_are_counted_as_the_ledger_has_them(urls, program):
     script = ModelProviderError("Busy.", 503), call("add", a=1, b=2), call("made_up"), "It is three."
-    adder = Agent(name="adder", model=ScriptedModel(*script), tools=[add], retries=1, delay_between_retries=0)
+    model = ScriptedModel(*script, price=Price(0.15, 0.6))
+    adder = Agent(name="adder", model=model, tools=[add], retries=1, delay_between_retries=0)
     broken = Agent(name="broken", model=ScriptedModel(ModelProviderError("No.", 400)))
     asking = Agent(
         name="asking", model=ScriptedModel(call("add", a=1, b=2)), tools=[tool(requires_confirmation=True)(add)]
@@ -47,6 +48,8 @@ def test_runs_steps_retries_and_tokens_are_counted_as_the_ledger_has_them(urls, 
     assert seen("retries_total", agent="adder") == seen("steps_total", agent="adder", status="retried") == 1
     assert seen("tokens_total", agent="adder", direction="input") == usage.input_tokens > 0
     assert seen("tokens_total", agent="adder", direction="output") == usage.output_tokens > 0
+    assert seen("cost_dollars_total") == seen("cost_dollars_total", agent="adder") == pytest.approx(usage.cost)
+    assert seen("unpriced_requests_total") == seen("unpriced_requests_total", agent="asking") == 1
     assert seen("step_duration_seconds_count", agent="adder", kind="model") == 4
     assert seen("step_duration_seconds_bucket", agent="adder", name="add", le="640.0") == 1
     assert seen("step_duration_seconds_sum", agent="adder", name="add") > 0

@@ -12,7 +12,7 @@ from agent_core.run.transcript import Transcript
 from agent_core.support.ids import derived_id
 from agent_workers import Client, Settings
 from agent_workers.ledger import claims, formats, gates, reads, sweeps, tables
-from agent_workers.ledger.codec import load_outcome
+from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit import commit
 from agent_workers.ledger.commit_plan import Committer
 from agent_workers.ledger.database import VERSION_TABLE
@@ -63,7 +63,7 @@ class Stage:
 
     def perform(self, claim):
         if claim.step.payload is not None:
-            return load_outcome(claim.step.payload)
+            return Codec(self.ledger, claim.run).outcome(claim.step.payload)
         agent, state = self._agent_of(claim.run), StoredState.read(self.ledger, claim.run, claim.step.effect).state
         if (allowed := time_allowed(agent, state)) and claim.step.kind != "persist":
             claims.start_clock(self.ledger, claim.run, allowed)

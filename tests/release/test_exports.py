@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 
 PUBLIC = {
     "agent_core": """
-        Agent AgentError AgentKnowledge Audio AuthenticationError AzureOpenAI BudgetExceeded Conflict
+        Agent AgentError AgentKnowledge Audio AuthenticationError AzureOpenAI BudgetExceeded Compaction Conflict
         ContentFilterError ContextLengthError Document DocumentKnowledgeBase Embedder FastEmbedEmbedder File Function
         FunctionCall Image LanceDb LimitExceeded MCPTools Memory Message Model ModelProviderError ModelRequest
         NextAction OpenAIChat OpenAIEmbedder OpenAILike OpenAIResponses PDFKnowledgeBase PgVector PostgresMemoryDb

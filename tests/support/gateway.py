@@ -11,7 +11,7 @@ import pytest
 import uvicorn
 from pydantic import BaseModel
 
-from agent_core import Agent, Memory, SqliteStorage, ToolContext, tool
+from agent_core import Agent, File, Image, Memory, Price, SqliteStorage, ToolContext, tool
 from agent_core.errors import ModelProviderError, QuotaError
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, Settings
@@ -21,6 +21,8 @@ from tests.support.services import Redis, free_port
 from tests.support.waiting import wait_until
 
 STORY = "Once upon a time\u2028there was a worker,\r\n\r\ndata: and it never lost a run. Fin \U0001f389"
+
+PAGE, CHART = b"<script>Confidential</script>", b"\x89PNG\x00\xff"
 
 NO_TLS = {"verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 """For an httpx client of plain HTTP, which would otherwise spend a tenth of a second loading certificates."""
@@ -64,6 +66,11 @@ def order(count: int) -> str:
     return f"ordered {count}"
 
 
+def publish(name: str) -> list:
+    """Returns a page of that name, and a chart."""
+    return [File(content=PAGE, filename=name, mime_type="text/html"), Image(content=CHART)]
+
+
 def last(request):
     return request.messages[-1].text
 
@@ -96,6 +103,7 @@ def example_agents(folder):
     noting = ScriptedModel(call("add_memory", memory="Likes tea"), "Noted.")
     summing_up = ScriptedModel({"summary": "Greetings"})
     transfer = call("transfer_task_to_aide", task_description="Help", expected_output="A word")
+    publishing = ScriptedModel(lambda request: call("publish", name=last(request)), "Published.", price=Price(1e6, 0))
     history = {"add_history_to_messages": True}
     return [
         agent("echo", heard, **history),
@@ -107,6 +115,7 @@ def example_agents(folder):
         agent("forms", [call("measure"), call("order")], heard, tools=[measure, order]),
         agent("city", City(name="Oslo", people=700_000), response_model=City),
         agent("eyes", media_sizes),
+        Agent(name="press", model=publishing, tools=[publish]),
         agent("flaky", fail_once),
         agent("stammer", break_off, retries=1, delay_between_retries=0),
         agent("lead", transfer, "Led.", team=[agent("aide", "Helped.")]),

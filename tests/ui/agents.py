@@ -7,10 +7,11 @@ from datetime import date
 
 from pydantic import BaseModel
 
-from agent_core import Agent, ToolContext, tool
+from agent_core import Agent, File, Price, ToolContext, tool
 from agent_core.errors import ModelProviderError
 from agent_core.models.base import Reply
 from agent_core.testing import ScriptedModel, call
+from tests.support.windowed import Windowed, page, reads_pages
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"><b id=injected>bold</b></textarea>{{ 7 * 7 }}"
 
@@ -72,6 +73,10 @@ def scarce() -> str:
     return "had it"
 
 
+def export() -> File:
+    return File(content=MARKUP.encode(), filename="<b>a & b%20#1.html")
+
+
 def agent(name, *script, **options):
     return Agent(name=name, model=ScriptedModel(*script, echo, id=f"{name}-model"), **options)
 
@@ -84,6 +89,8 @@ clerk = agent("clerk", [call("flaky"), call("refund", order=7)], tools=[flaky, r
 AGENTS = [
     agent("echo"),
     Agent(name="typed", model=ScriptedModel({"city": "Braga"}), response_model=Choice),
+    agent("exporter", call("export"), tools=[export]),
+    Agent(name="reader", model=Windowed(window=800, answer=reads_pages(20, 40), price=Price(1, 1)), tools=[page]),
     agent("holder", call("hold"), tools=[hold]),
     agent("bulky", [call("hold"), call("hold")], tools=[hold], session_state={"book": "long" * 10_000}),
     Agent(name="teller", model=ScriptedModel(speak_then_hold)),

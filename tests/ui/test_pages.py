@@ -7,7 +7,9 @@ from urllib.parse import quote
 import pytest
 
 from agent_core import Image, RunStatus
+from agent_core.support.amounts import money
 from agent_workers.ui import formats, pages
+from tests.support.windowed import SUMMARY, page_text
 from tests.ui.support import wait_for_words, words
 
 
@@ -84,6 +86,26 @@ def test_a_run_with_an_odd_id_has_a_page(client, http):
     run.result()
     assert listed(http.get("/ui")) == [quote(run.run_id, safe="")]
     assert "Attached: image" in words(http.get(f"/ui/runs/{quote(run.run_id, safe='')}"))
+
+
+def test_a_runs_files_are_linked_and_come_as_attachments_to_their_tenant_alone(site, client, http):
+    run = client.submit("exporter", "Go", run_id="a/b&c")
+    [file] = run.result().files
+    shown = http.get(f"/ui/runs/{quote(run.run_id, safe='')}")
+
+    sent = follow(http, shown, re.escape(html.escape(file.filename)))
+
+    assert (sent.content, sent.headers["content-disposition"].split(";")[0]) == (file.content, "attachment")
+    http.post("/ui/sign-in", data={"key": site.unused.pop()[1]})
+    assert http.get(sent.url).status_code == 404
+
+
+def test_a_cut_run_shows_its_cuts_its_cost_and_all_that_was_said(client, http):
+    run = client.submit("reader", "Go")
+    cost = run.result().cost
+    said = words(http.get(f"/ui/runs/{run.run_id}"))
+    assert re.search(r"compact windowed .* Summarised \d+ messages: about [\d,]+ tokens became", said)
+    assert all(each in said for each in (SUMMARY, money(cost), page_text(1, 40), page_text(20, 40)))
 
 
 def test_a_team_is_nested_with_its_workers_attempts_backoffs_and_tokens(client, http):

@@ -1,4 +1,4 @@
-"""Large runs, which today's workers store in a format that 0.1.0 can't read while none of its workers is alive."""
+"""Runs in formats that workers of 0.1.0 can't read: large ones, and those with a cut, files or a cost budget."""
 
 import pytest
 
@@ -78,3 +78,48 @@ def test_an_old_worker_leaves_them_alone_until_a_new_one_has_put_them_in_its_for
         wait_until(lambda: caller.session("cancelled"), PATIENCE, "the cancelled run to be stored")
         assert [run["status"] for run in caller.session("cancelled")["runs"]] == ["CANCELLED"]
         assert "Traceback" not in old_worker.output
+
+
+def test_an_old_client_reads_runs_with_cuts_and_files_and_an_old_worker_leaves_them_to_a_new_one(deploy):
+    plans = {"cut": "lengthy / confirm", "file": "export / confirm", "members": "member:export / confirm"}
+
+    def all_were_refused():
+        return len(site.sql("select distinct root_run_id from aw_steps where reason like '%0.1.0%'")) == len(plans)
+
+    with deploy() as site:
+        caller, new_worker = site.caller(OLD), site.worker(NEW)
+        for run_id, plan in plans.items():
+            caller.submit(run_id, plan, session_id=run_id)
+            assert caller.result(run_id)["status"] == "PAUSED"
+        new_worker.kill()
+        old_worker = site.worker(OLD)
+        for run_id in plans:
+            caller.resume(run_id)
+        wait_until(all_were_refused, PATIENCE, "the old worker to try each run")
+
+        site.worker(NEW)
+        for run_id in plans:
+            assert caller.answer(run_id).endswith(" confirm@new")
+            assert caller.events(run_id)[-1]["event"] == "RunCompleted"
+            assert [run["status"] for run in caller.session(run_id)["runs"]] == ["COMPLETED"]
+        assert len(caller.result("cut")["tools"][0]["result"]) > 50_000
+        assert "compact" in [step["kind"] for step in caller.steps("cut")]
+        assert [file["filename"] for file in site.caller(NEW).result("members")["files"]] == ["a.csv"]
+        assert "Traceback" not in old_worker.output
+
+        caller.delete_session("members")
+        assert site.sql("select count(*) from aw_files") == site.sql("select count(*) from aw_media") == [(1,)]
+
+
+def test_the_cost_is_unknown_if_an_old_worker_made_one_of_the_requests(deploy):
+    with deploy() as site:
+        caller, old_worker = site.caller(NEW), site.worker(OLD)
+        site.migrate()
+        caller.submit("mixed", "confirm")
+        assert caller.result("mixed")["status"] == "PAUSED"
+        old_worker.kill()
+        site.worker(NEW)
+        caller.resume("mixed")
+        caller.submit("new", "work")
+        assert (caller.result("mixed").get("cost"), caller.usage("mixed")["scripted"].get("cost")) == (None, None)
+        assert caller.result("new")["cost"] > 0

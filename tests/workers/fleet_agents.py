@@ -1,11 +1,14 @@
 """Agents for tests with real worker processes. Tools and models log what they do in the worker's folder."""
 
+import asyncio
 import os
 import time
 from pathlib import Path
 
 from agent_core import Agent, ModelProviderError, ToolContext, tool
+from agent_core.perform.compact import CutCall
 from agent_core.testing import ScriptedModel, call
+from tests.support.windowed import Windowed, page, reads_pages
 
 
 def log(line):
@@ -41,6 +44,21 @@ def hang_once(context: ToolContext) -> str:
 @tool(requires_confirmation=True)
 def refund() -> str:
     return note("refund")
+
+
+def hang_in_the_third_cut():
+    """Clearing results runs none of the user's code, so the hang has to be patched in."""
+    make = CutCall.make
+
+    async def make_and_hang(call):
+        outcome = await make(call)
+        log("cut")
+        if sum(word == "cut" for word, _ in logged()) == 3:
+            log("hang")
+            await asyncio.Event().wait()
+        return outcome
+
+    CutCall.make = make_and_hang
 
 
 def chain(request):
@@ -80,4 +98,9 @@ AGENTS = [
     Agent(name="leader", model=steps("leader", [hand_to("quick"), hand_to("slow")], "Team done"), team=[quick, slow]),
     Agent(name="deep", model=ScriptedModel(hand_to("first"), "top"), team=[first]),
     Agent(name="refunds", model=ScriptedModel(call("refund"), "Refunded"), tools=[refund]),
+    Agent(
+        name="reader",
+        model=Windowed(window=128_000, answer=reads_pages(300, 20_000, then_the_first=True), keeps_requests=False),
+        tools=[page],
+    ),
 ]

@@ -7,6 +7,7 @@ import pytest
 
 from agent_workers import RunStatus
 from tests.support.waiting import wait_until
+from tests.support.windowed import page_text
 from tests.workers.fleet_agents import logged
 
 AGENTS = """
@@ -86,6 +87,21 @@ def test_a_worker_killed_inside_a_member_repeats_nothing_of_the_leader_or_the_ot
     done = times_done(fleet)
     assert done.pop("hang") == 2
     assert done == dict.fromkeys(["leader0", "leader1", "quick0", "early", "quick1", "slow0", "slow1"], 1)
+
+
+def test_300_results_of_20_kb_finish_in_an_unknown_window_though_a_worker_is_killed_during_a_cut(fleet):
+    fleet.write(f"{AGENTS}    tests.workers.fleet_agents.hang_in_the_third_cut()")
+    workers = fleet.workers("a", "b")
+    run = fleet.client.submit("reader", "Read them all")
+    kill_whoever_hangs(fleet, workers)
+
+    response = run.result(120)
+    assert response.content == page_text(1, 20_000)
+    assert [each.result for each in response.tools[:-1]] == [page_text(n, 20_000) for n in range(1, 301)]
+    attempts = [step.attempt for step in run.steps() if step.kind == "compact"]
+    assert attempts == [1, 1, 2, *[1] * (len(attempts) - 3)]
+    assert [event.event for event in run.events()].count("RunCompacted") == len(attempts)
+    assert [step.status for step in run.steps() if step.kind == "model"].count("retried") == 1
 
 
 def test_a_paused_run_holds_nothing_and_survives_a_restart_of_workers_and_redis(fleet, redis_server):

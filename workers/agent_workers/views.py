@@ -45,9 +45,10 @@ class RunResult(Shape):
 
 class StepInfo(Shape):
     kind: str
-    """The kind of step: "model", "tool", "member" or "reasoning".
+    """The kind of step: "model", "tool", "member", "reasoning" or "compact".
 
-    The runtime adds "prepare", "persist", "resume", "retry", "halt" and "errand" (a notification).
+    The runtime adds "prepare", "persist", "resume", "retry", "halt", "errand" (a notification) and "measure" (a model
+    step that sent nothing, since a cut had to come first).
     """
     name: str
     status: str

@@ -12,11 +12,14 @@ from pathlib import Path
 
 import release
 
-from agent_core import Agent, Memory, ToolContext, tool
-from agent_core.errors import ModelProviderError
+import agent_core
+from agent_core import Agent, File, Memory, ToolContext, tool
+from agent_core.errors import ContextLengthError, ModelProviderError
 from agent_core.testing import ScriptedModel, call
 
 HOARD = "0123456789" * 100_000
+LONGEST_REQUEST = 50_000
+"""The characters in a request beyond which the model refuses it."""
 
 _LOG = os.open("executions.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 
@@ -77,6 +80,14 @@ def weigh(agent: Agent, context: ToolContext) -> str:
     return f"{executed('weigh', context)}:{'whole' if agent.session_state.get('hoard') == HOARD else 'damaged'}"
 
 
+def export(context: ToolContext) -> list:
+    return [executed("export", context), File(content=b"a,b", filename="a.csv")]
+
+
+def lengthy(context: ToolContext) -> str:
+    return f"{executed('lengthy', context)}:{'x' * LONGEST_REQUEST}"
+
+
 TOOLS = [
     quick("work"),
     quick("on_old", queue="old"),
@@ -92,10 +103,14 @@ TOOLS = [
     count,
     hoard,
     weigh,
+    export,
+    lengthy,
 ]
 
 
 def follow_plan(request):
+    if sum(len(message.text) for message in request.messages) > LONGEST_REQUEST:
+        raise ContextLengthError("That is too long.", 400)
     messages = [message for message in request.messages if not message.from_history]
     run_id, plan = re.search(r"\[(\S+) (.*?)\]", next(m.text for m in messages if m.role == "user")).groups()
     rounds = [part.split() for part in plan.split("/") if part]
@@ -117,8 +132,9 @@ def as_call(run_id, word):
 
 
 def planner(name, **options):
-    member = Agent(name="member", model=ScriptedModel(follow_plan), tools=TOOLS, **options)
-    return Agent(name=name, model=ScriptedModel(follow_plan), tools=TOOLS, team=[member], **options)
+    priced = {"price": agent_core.Price(1, 1)} if release.NAME == "new" else {}
+    member = Agent(name="member", model=ScriptedModel(follow_plan, **priced), tools=TOOLS, **options)
+    return Agent(name=name, model=ScriptedModel(follow_plan, **priced), tools=TOOLS, team=[member], **options)
 
 
 def take_notes(request):

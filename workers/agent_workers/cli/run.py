@@ -11,6 +11,7 @@ from agent_workers.cli.shared.fleet_check import check_fleet
 from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.options import AgentName, Tenant, connect
 from agent_workers.cli.shared.output import remark, say
+from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.client.request import RunRequest
 
 
@@ -20,6 +21,7 @@ def run(
     session: Annotated[str | None, typer.Option(metavar="ID", help="Go on with this session.")] = None,
     user: Annotated[str | None, typer.Option(metavar="ID", help="The user whom the run is for.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the run's id, and don't wait.")] = False,
+    output_dir: OutputDir = None,
     tenant: Tenant = "",
 ) -> None:
     """Run an agent and stream its answer. Ctrl-C cancels the run."""
@@ -31,6 +33,12 @@ def run(
         raise typer.BadParameter(str(error)) from None
     if not message.strip():
         raise typer.BadParameter("The message is empty.")
+    if output_dir and detach:
+        raise typer.BadParameter(
+            "--detach waits for no files. Save them later, with: runs show RUN_ID --output-dir DIR"
+        )
+    if output_dir:
+        make_folder(output_dir)
     with connect(tenant) as backend:
         check_fleet(backend, agent)
         run_id = backend.submit(agent, request).run_id
@@ -44,3 +52,6 @@ def run(
             backend.cancel(run_id)
             remark("The run is cancelled.", "yellow")
             raise
+        finally:  # a run that failed or paused may have files too
+            if output_dir:
+                save_files(backend, run_id, output_dir)

@@ -12,7 +12,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from agent_core import Conflict, RunStatus, ToolExecution
-from agent_core.support.amounts import money
+from agent_core.support.amounts import counted, money
 from agent_core.support.keywords import shows_keywords
 from agent_core.values.request import RunInput
 from agent_core.values.response import as_text
@@ -20,11 +20,12 @@ from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect
 from agent_workers.cli.shared.output import one_line, out, remark, runs_command, say, say_json
 from agent_workers.cli.shared.pauses import decide, describe_pause, empty_fields, fill
+from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
 from agent_workers.filters import FILTERS, Flag
 from agent_workers.inspection.totals import total_usage
-from agent_workers.inspection.wording import cost_in_words, counted
+from agent_workers.inspection.wording import cost_in_words
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.views import RunInfo
 
@@ -81,16 +82,19 @@ def list_runs(
 
 
 @app.command()
-def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = "") -> None:
+def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, tenant: Tenant = "") -> None:
     """Draw a run's steps, with their workers and times."""
     with connect(tenant) as backend:
-        tree, result = TreeDrawing(backend, run_id), backend.wait(run_id, 0)
+        tree, result, files = TreeDrawing(backend, run_id), backend.wait(run_id, 0), backend.files(run_id)
+        if output_dir:
+            make_folder(output_dir)
+            save_files(backend, run_id, output_dir)
     info, response, failure = tree.info, result.response, result.failure
     waiting = [tool for tool in response.tools if tool.is_paused and response.is_paused]
     if as_json:
         ending = {"content": response.content, "awaiting": [tool.to_dict() for tool in waiting]}
         error = {"code": failure.code, "message": failure.message} if failure else None
-        say_json(tree.to_dict() | ending | {"error": error})
+        say_json(tree.to_dict() | ending | {"files": [file.to_dict() for file in files], "error": error})
         return
 
     _print_field("Run", info.run_id)
@@ -104,6 +108,8 @@ def show(run_id: RunId, as_json: AsJson = False, tenant: Tenant = "") -> None:
         cost = "" if used.cost is None else f", {money(used.cost)}"
         _print_field("Usage", f"{model}: {counted(used.requests, 'request')}, {tokens}{cost}")
     _print_field("Cost", tree.usage and cost_in_words(total_usage(tree.usage).cost))
+    for file in files:
+        _print_field("File", file)
     for tool in waiting:
         _print_field("Paused", f"{describe_pause(tool)} (call {tool.tool_call_id})")
     _print_field("Error", failure and failure.message)

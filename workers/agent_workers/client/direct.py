@@ -15,6 +15,7 @@ from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
 from agent_core.errors import Conflict, UnknownRun
 from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
+from agent_core.values.files import FileInfo
 from agent_core.values.memories import DEFAULT_USER
 from agent_core.values.options import LONGEST_NAME
 from agent_core.values.usage import ModelUsage
@@ -25,7 +26,7 @@ from agent_workers.client.lookups import Lookup, ask
 from agent_workers.client.request import JSON_OPTIONS, RunRequest, is_name, quoted
 from agent_workers.client.wire import MOST_ITEMS
 from agent_workers.errors import UnknownAgent
-from agent_workers.ledger import control, erase, fleet, reads
+from agent_workers.ledger import control, erase, files, fleet, reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import Profile
 from agent_workers.ledger.rows import Outbox, Run
@@ -156,6 +157,13 @@ class DirectBackend(Backend):
 
     def usage(self, run_id: str) -> dict[str, ModelUsage]:
         return reads.usage(self.ledger, self._run(run_id))
+
+    def files(self, run_id: str) -> list[FileInfo]:
+        return files.listed(self.ledger, self._run(run_id))
+
+    def file(self, run_id: str, filename: str) -> tuple[FileInfo, bytes] | None:
+        run = self._run(run_id)
+        return files.read(self.ledger, run, filename) if is_name(filename) else None
 
     def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
         run = self._run(run_id)

@@ -17,6 +17,7 @@ from agent_workers.client.request import RESUME_OPTIONS, RunRequest, model_of
 from agent_workers.client.wire import MOST_ITEMS, Page, RunReport
 from agent_workers.filters import FILTERS
 from agent_workers.gateway.auth import CallerBackend
+from agent_workers.gateway.downloads import download
 from agent_workers.gateway.events import event_stream
 from agent_workers.gateway.quota import submit_within_quota
 from agent_workers.gateway.routing import IdempotencyKey, Limit, api_router, listing, page, reply, while_connected
@@ -132,6 +133,16 @@ def list_steps(backend: CallerBackend, run_id: str) -> Response:
 def get_usage(backend: CallerBackend, run_id: str) -> Response:
     """Requests, tokens and cost by model, members included."""
     return reply({model: used.to_dict() for model, used in backend.usage(run_id).items()})
+
+
+@router.get(
+    f"{_RUN}/files/{{filename:escaped}}",
+    response_class=Response,
+    responses={200: {"description": "The file's bytes, as an attachment.", "content": {"*/*": {}}}},
+)
+def get_file(backend: CallerBackend, run_id: str, filename: str) -> Response:
+    """A file, image, audio or video that one of the run's tools or members returned."""
+    return download(backend, run_id, filename)
 
 
 @router.post(f"{_RUN}/resume", response_model=RunInfo)

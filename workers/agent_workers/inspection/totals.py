@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from agent_core.support.amounts import money
+from agent_core.support.amounts import counted, money
 from agent_core.values.usage import ModelUsage
-from agent_workers.inspection.wording import counted
 
 
 def total_usage(by_model: Mapping[str, ModelUsage]) -> ModelUsage:

@@ -14,11 +14,12 @@ from math import inf
 
 import redis
 
-from agent_core.values.records import Spent
+from agent_core.values.records import Cut, Spent
 from agent_workers.inspection.waiting import Circumstances, Reason
 from agent_workers.ledger import fleet, listings, outline
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.outline import FinishedStep, Outline
+from agent_workers.ledger.planning import COMPACT, MEASURE
 from agent_workers.ledger.rows import Run, Step, StepStatus
 from agent_workers.transport.broker import Broker
 
@@ -47,6 +48,8 @@ class TreeStep:
     """For a step that was retried: the seconds until its next attempt. Set by `RunTree.add_backoffs`."""
     tokens: int | None = None
     """The tokens that a finished model call used. Set by `RunTree.add_tokens`."""
+    cut: Cut | None = None
+    """What a finished cut did. Set with `tokens`."""
 
     @property
     def kind(self) -> str:
@@ -84,12 +87,12 @@ class TreeStep:
 
     @property
     def is_routine(self) -> bool:
-        """Whether this is a Prepare or Persist step that was quick and went well.
+        """Whether this is a step of the runtime's own that was quick and went well.
 
-        Every run has those, so they are worth showing only if they were slow or went wrong.
+        Those are worth showing only if they were slow or went wrong.
         """
         went_well = self.status == StepStatus.completed and self.attempt <= 1
-        return self.kind in ("prepare", "persist") and went_well and self.end - self.start < _SLOW_SECONDS
+        return self.kind in ("prepare", "persist", MEASURE) and went_well and self.end - self.start < _SLOW_SECONDS
 
 
 class RunTree:
@@ -129,10 +132,11 @@ class RunTree:
             step.backoff = announced[entry] if entry in announced else self._time_to_next_attempt(step)
 
     def add_tokens(self, steps: Iterable[TreeStep]) -> None:
-        """Sets `tokens` on these steps. It is read from their records, so ask only for the steps in view."""
-        calls = {step.entry: step for step in steps if step.entry and step.kind == "model"}
+        """Sets `tokens` and `cut` on these steps. This reads their records, so ask only for the steps in view."""
+        calls = {step.entry: step for step in steps if step.entry and step.kind in ("model", COMPACT)}
         for entry, records in outline.records(self._ledger, self.outline.root, calls).items():
             calls[entry].tokens = sum(each.usage.total_tokens for each in records if isinstance(each, Spent))
+            calls[entry].cut = next((each for each in records if isinstance(each, Cut)), None)
 
     def _time_to_next_attempt(self, step: TreeStep) -> float | None:
         """The measured time until the step's next attempt. Needed for notifications, whose retries have no event."""

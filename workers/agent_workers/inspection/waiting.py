@@ -9,8 +9,9 @@ from __future__ import annotations
 import shlex
 from dataclasses import dataclass, replace
 
+from agent_core.support.amounts import counted
 from agent_core.values.gate import Gate
-from agent_workers.inspection.wording import counted, duration
+from agent_workers.inspection.wording import duration
 from agent_workers.ledger.fleet import WorkerInfo
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import Step, StepStatus

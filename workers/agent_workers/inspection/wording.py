@@ -1,4 +1,4 @@
-"""Durations, counts and costs in words."""
+"""Durations and costs in words."""
 
 from __future__ import annotations
 
@@ -16,11 +16,6 @@ def duration(seconds: float) -> str:
         if whole >= size:
             return f"{whole // size} {unit} {whole % size // part} {smaller}".removesuffix(f" 0 {smaller}")
     return f"{whole} s"
-
-
-def counted(number: int, noun: str) -> str:
-    """The number with its noun, as in "1 run" or "1,200 runs"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def cost_in_words(dollars: float | None) -> str:

@@ -16,13 +16,13 @@ from pydantic_core import from_json
 
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.media import Blobs
-from agent_core.values.outcomes import Outcome
-from agent_core.values.records import Record
+from agent_core.values.outcomes import Delegated, Outcome
+from agent_core.values.records import Cut, Produced, Record
 from agent_core.values.shape import Shape, explain
 from agent_core.values.state import RunState
 from agent_workers.errors import Unreadable
 from agent_workers.event_kinds import KINDS_OF_0_1_0, is_known
-from agent_workers.ledger import media
+from agent_workers.ledger import files, media
 from agent_workers.ledger.database import Ledger
 
 RUN_ID_FIELDS = ("run_id", "parent_run_id", "session_id", "agent_id", "agent_name")
@@ -32,6 +32,7 @@ S = TypeVar("S", bound=Shape)
 
 _FOR_WORKERS = ("version", "phase", "pending")
 _RECORD_KINDS = {kind.model_fields["kind"].default for kind in get_args(get_args(Record)[0])}
+_LATER_RECORDS = (Cut, Produced)
 _RECORDS = TypeAdapter(list[Record])
 _EVENTS = TypeAdapter(list[RunResponseEvent])
 _OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
@@ -44,13 +45,26 @@ class Codec:
         A caller that holds a connection must pass it as `source`, so that loading media doesn't need a second one.
         """
         self._run = run
-        self.blobs = Blobs(cache(partial(_load_medium, source, run)))
+        self.blobs = Blobs(cache(partial(_load_medium, source, run, "")))
+        self._files = Blobs(cache(partial(_load_medium, source, run, files.PREFIX)))
+        """For tools' files, whose bytes `files.store` stores."""
 
     def dump(self, value: Shape) -> str:
         return value.model_dump_json(exclude_none=True, context=self.blobs)
 
-    def dump_records(self, records: list[Record]) -> str | None:
-        return _RECORDS.dump_json(records, exclude_none=True, context=self.blobs).decode() if records else None
+    def record_columns(self, records: list[Record]) -> dict[str, str | None]:
+        """The journal's two columns of records. Clients of 0.1.0 raise on a kind that they don't know."""
+        oldest: list[Record] = [record for record in records if not isinstance(record, _LATER_RECORDS)]
+        later: list[Record] = [record for record in records if isinstance(record, _LATER_RECORDS)]
+        return {"records": _dump_records(oldest, self.blobs), "later_records": _dump_records(later, self._files)}
+
+    def dump_report(self, report: Delegated) -> str:
+        """A child run's report, as the payload of its parent's step. The child has stored its files."""
+        return report.model_dump_json(exclude_none=True, context=self._files)
+
+    def outcome(self, text: str) -> Outcome:
+        with _reading("The step's outcome"):
+            return _OUTCOME.validate_json(text, context=self._files)
 
     def state(self, text: str) -> RunState:
         return self.load(RunState, text)
@@ -71,30 +85,34 @@ class Codec:
                 known = {name: value for name, value in dict(from_json(text)).items() if name not in _FOR_WORKERS}
                 return RunState.model_validate(known, context=self.blobs)
 
-    def records(self, text: str) -> list[Record]:
-        """Reads records, and skips the kinds that later releases have added.
-
-        Only clients meet those: a run that has such a record is in a format that our workers refuse.
-        """
-        try:
-            return _RECORDS.validate_json(text, context=self.blobs)
-        except ValidationError:
-            with _reading("The run's transcript"):
-                return _RECORDS.validate_python(list(filter(_is_known, from_json(text))), context=self.blobs)
+    def records(self, oldest: str | None, later: str | None = None) -> list[Record]:
+        """Reads an entry's two columns of records."""
+        return [*_load_records(oldest, self.blobs), *_load_records(later, self._files)]
 
     def store_media(self, connection: sa.Connection) -> None:
         """Stores the bytes of the media in what was dumped. Call it in the transaction that stores the dumped text."""
         media.store(connection, self._run, self.blobs)
 
 
-def _load_medium(source: sa.Connection | Ledger, run: Any, digest: str) -> bytes:
+def _load_medium(source: sa.Connection | Ledger, run: Any, prefix: str, digest: str) -> bytes:
     with nullcontext(source) if isinstance(source, sa.Connection) else source.connect() as connection:
-        return media.load(connection, run, digest)
+        return media.load(connection, run, prefix + digest)
 
 
-def load_outcome(text: str) -> Outcome:
-    with _reading("The step's outcome"):
-        return _OUTCOME.validate_json(text)
+def _dump_records(records: list[Record], blobs: Blobs) -> str | None:
+    return _RECORDS.dump_json(records, exclude_none=True, context=blobs).decode() if records else None
+
+
+def _load_records(text: str | None, blobs: Blobs) -> list[Record]:
+    """Skips the kinds that later releases have added.
+
+    Only clients meet those: a run that has such a record is in a format that our workers refuse.
+    """
+    try:
+        return _RECORDS.validate_json(text, context=blobs) if text else []
+    except ValidationError:
+        with _reading("The run's transcript"):
+            return _RECORDS.validate_python(list(filter(_is_known, from_json(text or ""))), context=blobs)
 
 
 @contextmanager

@@ -11,9 +11,10 @@ from agent_core.run.children import report
 from agent_core.run.decision import Decision
 from agent_core.values.effects import Delegate
 from agent_core.values.outcomes import Outcome, Persisted, Resume, Retry
+from agent_core.values.records import Produced
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
-from agent_workers.ledger import formats, session_queue, shortcuts
+from agent_workers.ledger import files, formats, session_queue, shortcuts
 from agent_workers.ledger.claims import Claim, take_from_first_release
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit_plan import CommitPlan, Committer
@@ -62,7 +63,8 @@ def _commit_by_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Comm
         decision.abandoned or (decision.settled and run.errands) or any(s.child_run_id for s in plan.successors)
     )
     # `seconds_left` can't be worked out without the database's clock, and a new format needs rows for the parts.
-    if touches_others or codec.blobs.found or plan.columns.keys() & {"seconds_left", "format"}:
+    has_bytes = codec.blobs.found or any(isinstance(record, Produced) for record in decision.records)
+    if touches_others or has_bytes or plan.columns.keys() & {"seconds_left", "format"}:
         return None
     row = journal_row(step, number, plan.status, 0, **plan.content)
     if (now := shortcuts.commit(ledger, step, plan.columns, row, plan.successors, plan.closes)) is None:
@@ -89,6 +91,7 @@ def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committ
         codec = Codec(connection, run)
         plan = _plan(tree, run, claim, codec, outcome, by)
         codec.store_media(connection)
+        files.store(connection, run, plan.decision.records)
         plan.stored.write(connection, run)
         if run.format == formats.WHOLE and "format" in plan.columns:
             take_from_first_release(connection, run, outbox)
@@ -164,14 +167,24 @@ def _delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str)
 def _report(tree: Tree, child: Run, state: RunState, outcome: Outcome) -> None:
     """Puts the child's result on its parent's waiting step, and makes that step ready. The step may be gone."""
     waiting = (steps.c.id == child.parent_step, steps.c.status == StepStatus.waiting.value)
-    if (effect := tree.connection.scalar(sa.select(steps.c.effect).where(*waiting))) is None:
+    if (step := tree.connection.execute(sa.select(steps.c.run, steps.c.effect).where(*waiting)).first()) is None:
         return
-    content = (
-        outcome.last_event.content if isinstance(outcome, Persisted) and state.status is RunStatus.completed else None
-    )
-    values = {"status": StepStatus.ready.value, "due": tree.now, "payload": report(state, content, effect).to_json()}
+    stored = outcome if isinstance(outcome, Persisted) else None
+    content = stored.last_event.content if stored and state.status is RunStatus.completed else None
+    result = report(state, content, stored.files if stored else [], step.effect)
+    if result.files:
+        _extend(tree, tree.run(step.run))
+    values = {"status": StepStatus.ready.value, "due": tree.now}
+    values["payload"] = Codec(tree.connection, child).dump_report(result)
     wake = steps.update().where(*waiting).values(**values).returning(steps)
     tree.outbox.steps.append(Step.of(tree.connection.execute(wake).one()))
+
+
+def _extend(tree: Tree, run: Run) -> None:
+    """Keeps the run from workers of 0.1.0, before it is sent something that they would drop."""
+    if run.format == formats.WHOLE:
+        take_from_first_release(tree.connection, run, tree.outbox)
+    tree.update(run, format=formats.EXTENDED if run.format in formats.ALL_WHOLE else formats.EXTENDED_IN_PARTS)
 
 
 def _summary(state: RunState) -> dict[str, Any]:

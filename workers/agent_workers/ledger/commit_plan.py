@@ -10,12 +10,12 @@ from typing import Any
 from agent_core.definition.fields import Definition
 from agent_core.run.machine import advance
 from agent_core.values.limits import Limits
-from agent_core.values.outcomes import Delegated, Failed, ModelFailed, Outcome, Signal, ToolReturned
+from agent_core.values.outcomes import Delegated, Failed, ModelFailed, Outcome, Overflowed, Signal, ToolReturned
 from agent_core.values.response import RunStatus
 from agent_workers.ledger import formats
 from agent_workers.ledger.claims import LeaseOwner
 from agent_workers.ledger.codec import Codec, event_columns
-from agent_workers.ledger.planning import step_for
+from agent_workers.ledger.planning import MEASURE, step_for
 from agent_workers.ledger.rows import Run, Step, StepStatus
 from agent_workers.ledger.states import StoredState
 
@@ -57,10 +57,13 @@ class CommitPlan:
         """The successor that this commit claims for the same worker, if any."""
 
         problem = _problem(outcome)
-        retried = any(successor.failures for successor in self.successors)
+        will_be_cut = isinstance(outcome, ModelFailed) and outcome.ceiling
+        retried = will_be_cut or any(successor.failures for successor in self.successors)
+        if isinstance(outcome, Overflowed):
+            step.kind = MEASURE
         self.status = StepStatus.retried if retried else StepStatus.failed if problem else StepStatus.completed
         self.content = {
-            "records": codec.dump_records(decision.records),
+            **codec.record_columns(decision.records),
             **event_columns(decision.events),
             "error": problem and problem[:_LONGEST_ERROR],
         }

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from agent_workers.ledger import fleet, leftovers, notifications, session_queue
+from agent_workers.ledger import files, fleet, leftovers, notifications, session_queue
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import Profile, ResultStore
 from agent_workers.ledger.planning import NOTIFICATION
@@ -126,6 +126,7 @@ def _erase(connection: sa.Connection, tenant: str, session_id: str, *conditions:
     found = [read_run(row) for row in connection.execute(in_session.where(*conditions).with_for_update(of=runs))]
     for start in range(0, len(found), _BATCH):
         keys = [run.id for run in found[start : start + _BATCH]]
+        files.erase(connection, tenant, session_id, keys)
         for column in (steps.c.root, journal.c.root, tags.c.run, runs.c.root, runs.c.id):
             connection.execute(column.table.delete().where(column.in_(keys)))
     if connection.execute(in_session.limit(1)).first() is None:

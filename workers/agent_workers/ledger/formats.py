@@ -16,7 +16,7 @@ WHOLE = 1
 IN_PARTS = 2
 """The large parts of the state are rows of their own."""
 EXTENDED = 3
-"""Like `WHOLE`, but the run has something that a worker of 0.1.0 would drop or ignore."""
+"""Like `WHOLE`, but the run has a cut, files or a cost budget, which a worker of 0.1.0 would ignore."""
 EXTENDED_IN_PARTS = 4
 NEWEST = EXTENDED_IN_PARTS
 
@@ -25,7 +25,8 @@ ALL_WHOLE = (WHOLE, EXTENDED)
 
 def format_for(state: RunState, before: int = WHOLE, *, in_parts: bool = False) -> int:
     """The oldest format that can hold the run, whose format was `before`. A run that is extended stays so."""
-    extended = before >= EXTENDED or state.spec.cost_budget is not None
+    later = (state.cuts, state.filenames, state.text_only, state.spec.cost_budget)
+    extended = before >= EXTENDED or any(each is not None for each in later)
     return (EXTENDED_IN_PARTS if in_parts else EXTENDED) if extended else IN_PARTS if in_parts else WHOLE
 
 

@@ -15,8 +15,9 @@ import sqlalchemy as sa
 from agent_core.values.records import Record
 from agent_workers.ledger.codec import Codec, load_events
 from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.planning import COMPACT
 from agent_workers.ledger.rows import RUN_COLUMNS, Run, Step, read_run
-from agent_workers.ledger.tables import NOW, journal, runs, steps
+from agent_workers.ledger.tables import HAS_RECORDS, NOW, journal, runs, steps
 
 
 class FinishedStep(NamedTuple):
@@ -53,7 +54,7 @@ class Outline:
         return next(iter(self.runs.values()))
 
 
-_FINISHED = sa.select(*(journal.c[name] for name in FinishedStep._fields[:-1]), journal.c.records.is_not(None))
+_FINISHED = sa.select(*(journal.c[name] for name in FinishedStep._fields[:-1]), HAS_RECORDS)
 
 
 def read(ledger: Ledger, run: Run) -> Outline:
@@ -74,9 +75,9 @@ def read(ledger: Ledger, run: Run) -> Outline:
 
 
 def records(ledger: Ledger, root: Run, entries: Collection[int]) -> dict[int, list[Record]]:
-    """The records of these journal entries, by entry."""
-    codec = Codec(ledger, root)
-    return {entry: codec.records(text) for entry, text in _contents(ledger, root, entries, journal.c.records)}
+    """The records of these journal entries, by entry. Files are left out, since reading them would load their bytes."""
+    codec, cuts = Codec(ledger, root), sa.case((journal.c.kind == COMPACT, journal.c.later_records))
+    return {entry: codec.records(*texts) for entry, *texts in _contents(ledger, root, entries, journal.c.records, cuts)}
 
 
 def backoffs(ledger: Ledger, root: Run, entries: Collection[int]) -> dict[int, float]:
@@ -89,9 +90,9 @@ def backoffs(ledger: Ledger, root: Run, entries: Collection[int]) -> dict[int, f
     }
 
 
-def _contents(ledger: Ledger, root: Run, entries: Collection[int], column: sa.Column[str]) -> list[Any]:
+def _contents(ledger: Ledger, root: Run, entries: Collection[int], *columns: sa.ColumnElement[str]) -> list[Any]:
     if not entries:
         return []
-    wanted = (journal.c.root == root.id, journal.c.entry.in_(entries), column.is_not(None))
+    wanted = (journal.c.root == root.id, journal.c.entry.in_(entries), sa.func.coalesce(*columns, None).is_not(None))
     with ledger.connect() as connection:
-        return list(connection.execute(sa.select(journal.c.entry, column).where(*wanted).order_by(journal.c.entry)))
+        return list(connection.execute(sa.select(journal.c.entry, *columns).where(*wanted).order_by(journal.c.entry)))

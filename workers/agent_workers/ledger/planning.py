@@ -25,6 +25,9 @@ The step is admitted last, but is then sent to the list of started runs: it hold
 
 NOTIFICATION = "errand"
 HALT = "halt"
+COMPACT = "compact"
+MEASURE = "measure"
+"""What a model step is called once it turns out that it sent no request, because a cut had to come first."""
 
 
 def new_step(run: Run, root_run_id: str, kind: str, now: float, **fields: Any) -> Step:
@@ -61,7 +64,8 @@ def step_for(effect: Effect, run: Run, agent: Definition, state: RunState, now: 
     kind: str = effect.kind
     match effect:
         case CallModel():
-            fields |= {"name": model_for(agent, state, effect.purpose).id, "failures": effect.failures}
+            kind = COMPACT if effect.compacts else kind
+            fields |= {"name": model_for(agent, state, effect).id, "failures": effect.failures}
         case CallTool():
             call = state.call(effect.call_id)
             fields |= {"name": call.tool.tool_name, "failures": effect.failures, "at_most_once": call.at_most_once}

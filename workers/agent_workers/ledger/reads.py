@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from agent_core.errors import UnknownRun
 from agent_core.run.transcript import Transcript
@@ -28,7 +29,7 @@ from agent_workers.ledger.rows import (
     read_run,
 )
 from agent_workers.ledger.states import StoredState
-from agent_workers.ledger.tables import journal, runs, steps, tags
+from agent_workers.ledger.tables import HAS_RECORDS, journal, runs, steps, tags
 from agent_workers.views import RequestSummary, RunInfo, RunResult, StepInfo
 
 _NAMED = (runs.c.tenant == sa.bindparam("tenant"), runs.c.run_id == sa.bindparam("run_id"))
@@ -36,9 +37,10 @@ _RUN = sa.select(*RUN_COLUMNS).where(*_NAMED)
 _INFO = ("id", "tenant", "root", "run_id", "agent", "agent_name", "session_id", "user_id", "parent_run_id", "status")
 _INFOS = sa.select(*(runs.c[name] for name in _INFO), runs.c.created_at, runs.c.request)
 _FIRST, _LAST = sa.bindparam("first", type_=sa.Integer), sa.bindparam("last", type_=sa.Integer)
-_WANTED = (journal.c.run == sa.bindparam("run")) & (journal.c.entry > _FIRST) & journal.c.records.is_not(None)
+_TEXTS = (journal.c.records, journal.c.later_records)
+_WANTED = (journal.c.run == sa.bindparam("run")) & (journal.c.entry > _FIRST) & HAS_RECORDS
 _RECORDS = (
-    sa.select(journal.c.entry, journal.c.finished_at, sa.case((_WANTED, journal.c.records)))
+    sa.select(journal.c.entry, journal.c.finished_at, *(sa.case((_WANTED, text)) for text in _TEXTS))
     .where(journal.c.root == sa.bindparam("root"), journal.c.entry.between(_FIRST, _LAST))
     .where(_WANTED | (journal.c.entry == _FIRST) | (journal.c.entry == _LAST))
     .order_by(journal.c.entry)
@@ -119,10 +121,19 @@ def records_after(ledger: Ledger, run: Run, after: EntryId, until: int) -> tuple
     None if the journal no longer has either of those two entries, as after a failover.
     """
     rows = _record_rows(ledger, run, after.entry, until)
-    entry_ids = [BEFORE_FIRST_ENTRY, *(EntryId(entry, time) for entry, time, _ in rows)]
+    entry_ids = [BEFORE_FIRST_ENTRY, *(EntryId(entry, time) for entry, time, *_ in rows)]
     if after not in entry_ids[:2] or entry_ids[-1].entry != until:
         return None
     return _records_in(ledger, run, rows), entry_ids[-1]
+
+
+def records_with(ledger: Ledger, run: Run, text: str) -> list[Record]:
+    """The records of the run's entries that hold this text, apart from cuts and files."""
+    holds = journal.c.records.contains(to_json(text).decode()[1:-1], autoescape=True)
+    query = sa.select(journal.c.records).filter_by(root=run.root_id, run=run.id).where(holds).order_by(journal.c.entry)
+    with ledger.connect() as connection:
+        codec = Codec(connection, run)
+        return [record for found in connection.scalars(query).all() for record in codec.records(found)]
 
 
 def _record_rows(ledger: Ledger, run: Run, first: int, last: int) -> list[Any]:
@@ -131,7 +142,7 @@ def _record_rows(ledger: Ledger, run: Run, first: int, last: int) -> list[Any]:
 
 def _records_in(ledger: Ledger, run: Run, rows: list[Any]) -> list[Record]:
     codec = Codec(ledger, run)
-    return [record for *_, text in rows if text for record in codec.records(text)]
+    return [record for *_, oldest, later in rows for record in codec.records(oldest, later)]
 
 
 def state(ledger: Ledger, run: Run) -> RunState:

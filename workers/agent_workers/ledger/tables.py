@@ -142,9 +142,23 @@ journal = sa.Table(
     sa.Column("worker", sa.Text),
     sa.Column("error", sa.Text),
     sa.Column("child_run_id", sa.Text),
-    sa.Column("records", sa.Text),
+    sa.Column("records", sa.Text, doc="The records of the kinds that clients of 0.1.0 know"),
     sa.Column("events", sa.Text, doc="The events of the kinds that clients of 0.1.0 know"),
     sa.Column("all_events", sa.Text, doc="All of the events, if some are of later kinds"),
+    sa.Column("later_records", sa.Text, doc="The records of later kinds, which count as following the others"),
+)
+HAS_RECORDS = journal.c.records.is_not(None) | journal.c.later_records.is_not(None)
+
+files = sa.Table(
+    "aw_files",
+    metadata,
+    sa.Column("run", sa.BigInteger, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("filename", sa.Text, primary_key=True),
+    sa.Column("root", sa.BigInteger, nullable=False),
+    sa.Column("mime_type", sa.Text, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False, doc="The key of its bytes in aw_media"),
+    sa.Index("aw_files_by_root", "root"),
 )
 
 tags = sa.Table(

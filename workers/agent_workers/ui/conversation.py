@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agent_core import Message, ToolExecution
+from agent_core.prompts.compaction import summary_in
 from agent_core.support.ids import derived_id
 from agent_core.values import records as r
 from agent_core.values.state import RunState
@@ -62,6 +63,8 @@ class Conversation:
                 yield Item(kind="agent", text=formats.text(value), label=name)
             case r.Reasoned(text=text):
                 yield Item(kind="aside", text=text, label="Reasoning")
+            case r.Cut(summary=Message() as summary):
+                yield Item(kind="aside", text=summary_in(summary), label="Summary of the turns above, for the model")
             case r.ToolDone(tool=tool, messages=messages):
                 yield self._call(tool)
                 yield from map(_message_item, messages or ())

@@ -10,8 +10,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agent_core import Message
+from agent_core.support.amounts import counted
 from agent_core.support.terminal import printable
-from agent_workers.inspection.wording import cost_in_words, counted, duration
+from agent_workers.inspection.wording import cost_in_words, duration
 
 
 def ago(moment: float) -> str:

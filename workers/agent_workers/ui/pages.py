@@ -10,10 +10,11 @@ from fastapi.responses import FileResponse
 
 from agent_core import RunStatus
 from agent_workers.client.direct import DirectBackend
+from agent_workers.gateway.downloads import download
 from agent_workers.inspection.drafts import Drafts
 from agent_workers.inspection.totals import total_usage
 from agent_workers.inspection.tree import RunTree
-from agent_workers.ledger import fleet, listings, reads
+from agent_workers.ledger import files, fleet, listings, reads
 from agent_workers.ui.answers import paused_calls
 from agent_workers.ui.conversation import Conversation
 from agent_workers.ui.rendering import new_router, redirect, render, run_link
@@ -98,10 +99,16 @@ def one_run(
         timeline=Timeline(tree, steps),
         conversation=Conversation(ledger, tree.outline, run, state, said),
         drafts=Drafts.read(backend.broker, tree.outline.root) if tree.open and tree.redis_reachable else Drafts(),
+        files=files.listed(ledger, run),
         usage=usage,
         total=total_usage(usage),
         view={"steps": steps, "said": said, "whole": whole},
     )
+
+
+@router.get("/files/{filename}")
+def one_file(backend: VisitorBackend, filename: str, run: str) -> Response:
+    return download(backend, run, filename)
 
 
 @router.get("/inbox")

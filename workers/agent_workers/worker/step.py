@@ -27,7 +27,7 @@ from agent_core.values.response import RunStatus
 from agent_workers.errors import Unreadable
 from agent_workers.ledger import claims, fence, reads
 from agent_workers.ledger.claims import Claim, LeaseOwner
-from agent_workers.ledger.codec import load_outcome
+from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit import Committed
 from agent_workers.ledger.database import Ledger, is_outage
 from agent_workers.ledger.rows import StepStatus
@@ -39,7 +39,7 @@ from agent_workers.worker.commits import Commits
 from agent_workers.worker.leases import Lease
 from agent_workers.worker.outages import RetryOnOutage
 from agent_workers.worker.threads import UserThreads
-from agent_workers.worker.transcripts import TranscriptCache
+from agent_workers.worker.transcripts import ClaimReader, TranscriptCache
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Attempt:
         """
         context, step = self._context, self.step
         if step.payload is not None:
-            return load_outcome(step.payload)
+            return context.retry_on_outage(Codec(context.ledger, self.run).outcome, step.payload)
         self.claim.stored = self.claim.stored or context.retry_on_outage(
             StoredState.read, context.ledger, self.run, step.effect
         )
@@ -111,10 +111,12 @@ class Attempt:
         if allowed and self.run.deadline is None and self.state.status is RunStatus.running:
             context.retry_on_outage(claims.start_clock, context.ledger, self.run, allowed)
 
+        reader = ClaimReader(self._transcript, context.ledger, self.claim, context.retry_on_outage)
         scope = Scope(
             agent=self.agent,
             state=self.state,
-            transcript=partial(context.retry_on_outage, self._transcript.for_claim, context.ledger, self.claim),
+            transcript=reader.transcript,
+            reader=reader,
             emit=self._emit,
             abort=self.lease.abort,
             limits=context.settings.overridden_by(self.agent.limits),

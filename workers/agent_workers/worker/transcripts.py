@@ -2,45 +2,62 @@
 
 A failover or a restore can remove entries from the journal, and new entries then reuse their numbers. So a cached
 transcript is trusted only while the journal still has its last entry, with the same time.
+
+Once a run has been cut or has files, the cache keeps only its conversation, which the model's window bounds.
 """
 
 from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from agent_core.errors import UnknownRun
+from agent_core.run.conversation import Conversation
 from agent_core.run.transcript import Transcript
-from agent_core.values.records import Record, Said
+from agent_core.values.records import Cut, Produced, Record, Said
 from agent_workers.ledger import reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.commit import Committed
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import BEFORE_FIRST_ENTRY, EntryId, Run
+from agent_workers.worker.outages import RetryOnOutage
 
 _MOST_RUNS = 256
 _MOST_BYTES = 32_000_000
 
 
-@dataclass
 class CachedTranscript:
-    transcript: Transcript = field(default_factory=Transcript)
-    entry_id: EntryId = BEFORE_FIRST_ENTRY
-    """The last journal entry that the transcript includes."""
-    media_bytes: int = 0
+    def __init__(self) -> None:
+        self.size = 0
+        """Roughly the bytes that it held when it was last put into the cache."""
+        self._reset()
 
-    def for_claim(self, ledger: Ledger, claim: Claim) -> Transcript:
-        """The transcript as of the claim. Reads the missing records, or all of them if the journal has lost some."""
+    def _reset(self) -> None:
+        self._whole: Transcript | None = (empty := Transcript())
+        self._conversation, self._media_bytes = empty.conversation, 0
+        self.entry_id = BEFORE_FIRST_ENTRY
+        """The last journal entry that has been read."""
+
+    def conversation(self, ledger: Ledger, claim: Claim) -> Conversation:
+        """The conversation as of the claim. Reads the missing records, or all of them if the journal has lost some."""
         if not self._ends_at(claim):
             until = max(self.entry_id.entry, claim.entries)
             if (found := reads.records_after(ledger, claim.run, self.entry_id, until)) is None:
-                self.transcript, self.entry_id, self.media_bytes = Transcript(), BEFORE_FIRST_ENTRY, 0
+                self._reset()
                 found = reads.records_after(ledger, claim.run, BEFORE_FIRST_ENTRY, claim.entries)
             if found is None:
                 raise UnknownRun(f"The ledger no longer has the history of run {claim.run.run_id}.")
             self._extend(*found)
-        return self.transcript
+        return self._conversation
+
+    def transcript(self, ledger: Ledger, claim: Claim) -> Transcript:
+        """The whole transcript as of the claim."""
+        if self._whole is None:
+            self._reset()
+        self.conversation(ledger, claim)
+        assert self._whole is not None
+        return self._whole
 
     def note_commit(self, claim: Claim, committed: Committed) -> None:
         """Appends the commit's records, which saves the next step a read.
@@ -50,17 +67,45 @@ class CachedTranscript:
         if self._ends_at(claim) and committed.entry_id.entry == claim.entries + 1:
             self._extend(committed.decision.records, committed.entry_id)
 
-    @property
-    def size(self) -> int:
-        return self.transcript.size + self.media_bytes
+    def shrink(self) -> None:
+        """Drops the whole transcript if the model is no longer shown all of it."""
+        if self._whole and not self._whole.is_all_shown:
+            self._whole = None
+        self.size = self._conversation.size + self._media_bytes
 
     def _ends_at(self, claim: Claim) -> bool:
         return self.entry_id == (EntryId(claim.entries, claim.updated_at) if claim.entries else BEFORE_FIRST_ENTRY)
 
     def _extend(self, records: list[Record], entry_id: EntryId) -> None:
-        self.transcript.extend(records)
-        media = (item for record in records if isinstance(record, Said) for item in record.message.media)
-        self.entry_id, self.media_bytes = entry_id, self.media_bytes + sum(len(item.content or b"") for item in media)
+        self.entry_id = entry_id
+        if self._whole:
+            self._whole.extend(records)
+            self._conversation = self._whole.conversation
+        else:
+            for record in records:
+                self._conversation.add(record)
+        if any(isinstance(record, Said | Produced | Cut) for record in records):
+            media = (item for message in self._conversation.messages() for item in message.media)
+            self._media_bytes = sum(len(item.content or b"") for item in media)
+
+
+@dataclass(frozen=True)
+class ClaimReader:
+    """Reads a run's records for one claimed step."""
+
+    cached: CachedTranscript
+    ledger: Ledger
+    claim: Claim
+    retry_on_outage: RetryOnOutage
+
+    def transcript(self) -> Transcript:
+        return self.retry_on_outage(self.cached.transcript, self.ledger, self.claim)
+
+    def conversation(self) -> Conversation:
+        return self.retry_on_outage(self.cached.conversation, self.ledger, self.claim)
+
+    def records_with(self, text: str) -> list[Record]:
+        return self.retry_on_outage(reads.records_with, self.ledger, self.claim.run, text)
 
 
 class TranscriptCache:
@@ -80,6 +125,7 @@ class TranscriptCache:
 
         If a parallel step has put one back for the same run meanwhile, the newer of the two is kept.
         """
+        cached.shrink()
         with self._lock:
             other = self._remove(run.id)
             self._kept[run.id] = cached = other if other and other.entry_id.time > cached.entry_id.time else cached

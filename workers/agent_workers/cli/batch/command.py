@@ -19,7 +19,7 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from agent_core import AgentError, Conflict, RunStatus, UnknownRun
-from agent_core.support.amounts import money
+from agent_core.support.amounts import counted, money
 from agent_core.values.failure import Failure
 from agent_core.values.usage import total_cost
 from agent_workers.cli.batch.lines import Line, numbered_lines, parse, request_of
@@ -32,7 +32,6 @@ from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import Unavailable
 from agent_workers.inspection.totals import total_tokens, total_usage
-from agent_workers.inspection.wording import counted
 from agent_workers.ledger.rows import ACTIVE
 
 _POLL_SECONDS = 0.1

@@ -94,6 +94,8 @@ def _describe(event: RunResponseEvent) -> tuple[str, str, str] | None:
             return "✓", f"{name}: {tool.result}", "dim"
         case RunEvent.run_retrying:
             return "↻", f"attempt {event.attempt} in {event.delay:g} s, after: {event.cause}", "yellow"
+        case RunEvent.run_compacted:
+            return "✂", event.content, "dim"
         case RunEvent.reasoning_step:
             return "·", f"reasoning: {event.content.title or event.content.action or ''}", "dim"
         case _:

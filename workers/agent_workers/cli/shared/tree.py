@@ -14,6 +14,7 @@ from agent_workers.client.direct import DirectBackend
 from agent_workers.inspection.totals import tokens_and_cost, total_usage
 from agent_workers.inspection.tree import RunTree, TreeStep
 from agent_workers.ledger import reads
+from agent_workers.ledger.planning import COMPACT
 from agent_workers.ledger.rows import Run, Step
 from agent_workers.views import StepInfo
 
@@ -40,6 +41,7 @@ class TreeDrawing:
         run = reads.run(ledger, backend.tenant, run_id)
         self._tree = tree = RunTree(ledger, backend.broker, run)
         tree.add_backoffs(tree.shown)
+        tree.add_tokens(step for step in tree.shown if step.kind == COMPACT)
         self.usage = reads.usage(ledger, run)
         """The run's usage by model, members included."""
         # A member that paused has several handoffs, and its totals go on the last. A member that was cancelled before
@@ -110,7 +112,7 @@ class _Row:
             self.label.append(f" {member_totals}", "dim")
         self.worker = "" if step.child_run_id else one_line(step.worker or "", _LONGEST_NAME)
         self.span = (step.start, max(step.end, step.start)) if step.began else None
-        self.note = one_line(step.error or _why_waiting(step), _LONGEST_NOTE)
+        self.note = one_line(step.error or step.cut or _why_waiting(step), _LONGEST_NOTE)
         if step.backoff is not None:
             self.note = f"{self.note.removesuffix('.')}; backed off for {_short_duration(step.backoff)}"
 

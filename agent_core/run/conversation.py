@@ -1,0 +1,121 @@
+"""A run's messages as its model is shown them. After a cut, this holds only what later requests need."""
+
+from __future__ import annotations
+
+import copy
+from typing import NamedTuple, Self
+
+from agent_core.values import records as r
+from agent_core.values.limits import size_of
+from agent_core.values.messages import Message
+
+BYTES_IN_A_TOKEN = 4
+"""The estimate for text that no provider has counted yet."""
+MESSAGE_OVERHEAD = 24
+_BYTES_FOR_AN_IMAGE = 750 * BYTES_IN_A_TOKEN
+
+
+class Counted(NamedTuple):
+    """A request's messages by our measure, and the request by its provider's."""
+
+    size: int
+    tokens: int
+
+
+def measure(message: Message) -> int:
+    """Roughly the bytes of text that a message adds to a request. A tool's image counts as text of the same cost."""
+    size = MESSAGE_OVERHEAD + size_of(message.text)
+    for call in message.tool_calls or ():
+        size += size_of(call)
+    return size + (_BYTES_FOR_AN_IMAGE * len(message.images or ()) if message.role == "tool" else 0)
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.asked = ""
+        self.call_ids: set[str] = set()
+        self.size = 0
+        """The sum of `measure` over the messages."""
+        self.last_request: Counted | None = None
+        """The latest request that the model answered."""
+        self.last_reply: Message | None = None
+        self.opening: list[Message] = []
+        """The messages that came before the first reply, except for history."""
+        self.summary: Message | None = None
+        self.whole_lengths: dict[str | None, int] = {}
+        """The characters that a result had before a cut replaced it, by call id."""
+        self._messages: list[Message] = []
+        self._spent: r.Spent | None = None
+        self._results: dict[str, tuple[Message, list[Message]]] = {}
+        """The latest reply's results so far, each with its tool's extra messages."""
+        self._results_at, self._unordered = 0, False
+
+    def add(self, record: r.Record) -> None:
+        match record:
+            case r.Asked():
+                self.asked = record.text
+            case r.Said(message=message):
+                self.opening += [] if message.from_history else [message]
+                self._append(message)
+            case r.Spent():
+                self._spent = record
+            case r.Replied():
+                assert self._spent is not None, "a reply's Spent record comes just before it"
+                self.last_request = Counted(self.size, self._spent.usage.input_tokens)
+                self._append(reply := record.message.model_copy(update={"metrics": self._spent.metrics}))
+                self.last_reply = reply
+            case r.ToolDone(tool=tool):
+                assert self.last_reply is not None
+                at = self.last_reply.created_at
+                result = Message(role="tool", content=tool.result, tool_call_id=tool.tool_call_id, created_at=at)
+                self._put_result(tool.tool_call_id, result, record.messages or [])
+            case r.Produced(call_id=str(call_id)):
+                result, extras = self._results[call_id]
+                images = [file.as_media() for file in record.files if file.can_be_seen] or None
+                self.size -= sum(map(measure, (result, *extras)))
+                self._put_result(call_id, result.model_copy(update={"images": images}), extras)
+            case r.Cut():
+                self._apply(record)
+
+    def messages(self) -> list[Message]:
+        self._order_results()
+        return self._messages.copy()
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update({name: each.copy() for name, each in vars(self).items() if type(each) in (list, dict, set)})
+        return twin
+
+    def _append(self, message: Message) -> None:
+        self._order_results()
+        self._messages.append(message)
+        self._results, self._results_at = {}, len(self._messages)
+        self.call_ids.update(call["id"] for call in message.tool_calls or ())
+        self.size += measure(message)
+
+    def _put_result(self, call_id: str, result: Message, extras: list[Message]) -> None:
+        self._results[call_id], self._unordered = (result, extras), True
+        self.size += sum(map(measure, (result, *extras)))
+
+    def _order_results(self) -> None:
+        """Puts the latest reply's tool results in call order. They arrive in any order, and are sorted on demand."""
+        if not self._unordered:
+            return
+        calls = self._messages[self._results_at - 1].tool_calls or ()
+        done = [self._results[call["id"]] for call in calls if call["id"] in self._results]
+        extras = (extra for _, extras in done for extra in extras)
+        self._messages[self._results_at :] = [*(result for result, _ in done), *extras]
+        self._unordered = False
+
+    def _apply(self, cut: r.Cut) -> None:
+        shown: dict[int, Message] = dict(enumerate(self.messages()))
+        for position, text in cut.replaced.items():
+            self.whole_lengths.setdefault(shown[position].tool_call_id, len(shown[position].text))
+            shown[position] = shown[position].model_copy(update={"content": text, "images": None})
+        if cut.summary:
+            *others, last = cut.summarised
+            shown[last] = self.summary = cut.summary
+            for position in others:
+                del shown[position]
+        self._messages, self._results = list(shown.values()), {}
+        self.size = sum(map(measure, self._messages))

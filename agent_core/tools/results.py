@@ -1,0 +1,56 @@
+"""Splits what a tool returns into text and files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from agent_core.errors import LimitExceeded
+from agent_core.values.files import Attachment
+from agent_core.values.limits import Limits
+from agent_core.values.media import Audio, File, Image, Video
+from agent_core.values.shape import Shape, clean
+
+_MEDIA = (Image, Audio, Video, File)
+
+
+class ToolResult(Shape):
+    text: str
+    files: list[Attachment] = []
+    problem: str | None = None
+    """Why the tool's files were dropped, if they were."""
+
+    @classmethod
+    def of(cls, value: object, limits: Limits) -> ToolResult:
+        """Reads the files that are given by path, since they may not exist on the next step's machine."""
+        items = value if isinstance(value, list | tuple) else [value]
+        if not (media := [item for item in items if isinstance(item, _MEDIA)]):
+            return cls(text=clean(str(value)))
+        text = clean("\n".join(str(item) for item in items if not isinstance(item, _MEDIA)))
+        try:
+            limits.check_count("files", len(media))
+            limits.check("max_media_bytes", "Their size in bytes", sum(map(_size, media)))
+            return cls(text=text, files=[Attachment.of(item) for item in media])
+        except (LimitExceeded, OSError, ValueError) as error:
+            return cls(text=text, problem=clean(f"The tool ran, but its files were dropped. {error}"))
+
+    @property
+    def value(self) -> Any:
+        """The result in the form in which a tool returns it."""
+        return [*filter(None, [self.text]), *(file.as_media() for file in self.files)] if self.files else self.text
+
+
+def joined(items: list[Any]) -> Any:
+    """The result of a generator that yielded these items. Its pieces of text join with nothing between them."""
+    text = "".join(str(item) for item in items if not isinstance(item, _MEDIA))
+    media = [item for item in items if isinstance(item, _MEDIA)]
+    return [text, *media] if media else text
+
+
+def _size(item: Image | Audio | Video | File) -> int:
+    """The size in bytes. A file on disk isn't read for this, so one that is far too large costs no memory."""
+    if item.content is None and item.filepath is not None:
+        if not (path := Path(item.filepath)).is_file():
+            raise FileNotFoundError(f"There is no file {path}.")
+        return path.stat().st_size
+    return len(item.content or b"") + len(item.url or "")
