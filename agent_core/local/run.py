@@ -23,6 +23,7 @@ from agent_core.values.outcomes import Delegated, Halt, Outcome, Resume
 from agent_core.values.response import RunResponse, RunStatus, typed
 from agent_core.values.snapshot import Snapshot
 from agent_core.values.state import RunState
+from agent_core.values.usage import Bill
 
 ABANDONED = Halt(reason="The caller stopped waiting for the run.")
 
@@ -33,6 +34,9 @@ class LocalRun:
         self.limits = limits.overridden_by(agent.limits)
         self.transcript = Transcript(start.records)
         self._paused_children = dict(start.children)
+        self._open_children: dict[int, LocalRun] = {}
+        """The children that have yet to report, by effect."""
+        self._reported = self._spending()
         self._began = time.monotonic() - start.seconds_used
         self._resolved: dict[str, Any] = {}
         self._draft = Draft()
@@ -41,6 +45,8 @@ class LocalRun:
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
         """Advances the machine, and returns the events for the caller. The effects to do are in `state.pending`."""
+        if isinstance(outcome, Delegated) and outcome.effect in self.state.pending:
+            del self._open_children[outcome.effect]
         decision = advance(self.agent, self.state, outcome, self.limits, now=time.time())
         self.transcript.extend(decision.records)
         telemetry.count(decision)
@@ -75,7 +81,17 @@ class LocalRun:
     def response(self) -> RunResponse:
         response = typed(self.transcript.response(self.state), self.agent.response_model)
         response.events = response.events and [typed(event, self.agent.response_model) for event in response.events]
+        bill, tokens = self._spending()
+        response.cost = bill.cost_of(tokens)
         return response
+
+    def _spending(self) -> tuple[Bill, int]:
+        """The bill and the tokens, with those of children that were stopped before they could report."""
+        bill, tokens = self.state.bill or Bill(), self.state.tokens
+        for child in self._open_children.values():
+            (now, used), (before, reported) = child._spending(), child._reported
+            bill, tokens = bill + now - before, tokens + used - reported
+        return bill, tokens
 
     def open_child(self, effect: Delegate) -> tuple[LocalRun, Resume | None]:
         """Returns the effect's child run and, if that run is paused, the outcome that resumes it."""
@@ -84,6 +100,7 @@ class LocalRun:
         start.state.spec.parallel = self.state.spec.parallel
         child = LocalRun(bind_member(self.agent, effect.member), start, self.limits, parent=self)
         start.state.spec.user_id = start.state.spec.user_id or child.agent.user_id
+        self._open_children[effect.id] = child
         return child, Resume(answers=effect.answers or []) if paused else None
 
     def close_child(self, child: LocalRun, effect: Delegate) -> Delegated:

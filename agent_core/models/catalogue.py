@@ -19,10 +19,14 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
 
+def given_window(model: Model) -> int | None:
+    return model.context_window if type(model.context_window) is int and model.context_window > 0 else None
+
+
 def window_of(model: Model) -> int | None:
     """The most tokens that a request may have, or None if that isn't known."""
-    if type(model.context_window) is int:
-        return model.context_window
+    if given := given_window(model):
+        return given
     listed = _listed(model.id, model.provider, model.endpoint)
     return listed.context_window if listed else None
 

@@ -95,7 +95,7 @@ class ModelCall:
         return Overflowed(effect=self.effect.id)
 
     def _room_for(self, toolbox: Toolbox) -> Room:
-        return Room(self.scope, toolbox.definitions, toolbox.reader)
+        return Room.of(self.scope, toolbox.definitions, toolbox.reader)
 
     def _explain(self, error: Exception, request: ModelRequest, failed: ModelFailed) -> None:
         """Notes on `failed` how the request could be changed so that the provider takes it."""

@@ -137,7 +137,7 @@ def _outcome_of(effect: CallTool, result: Callable[[], ToolResult], limits: Limi
     failed = partial(ToolReturned, effect=effect.id, error=True)
     try:
         if (given := result()).problem:
-            return failed(result=f"{given.text}\n{given.problem}".lstrip())
+            return failed(result=given.problem)
         return ToolReturned(effect=effect.id, result=given.text, files=given.files)
     except SteerAgentRun as signal:
         steered = partial(failed, stop=isinstance(signal, StopAgentRun))

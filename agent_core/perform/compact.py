@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import chain
 
 from agent_core.errors import ContextLengthError
@@ -42,10 +43,10 @@ class CutCall(ModelCall):
 
     def _record_size(self) -> int:
         """The bytes that the summarising model can take. If that is unknown, as many as the one that answers."""
-        learnt = self._room.learnt
-        limit = min(window_of(self.model) or self._room.limit, (learnt and learnt.summary_ceiling) or _LONGEST_RECORD)
-        limit = min(limit, self._room.limit) if self.model is self._room.model else limit
-        size = _RECORD_SHARE * (self._room.size(limit) - self._room.size(0))
+        room = self._room
+        tokens = room.most_tokens if self.model is room.model else window_of(self.model) or room.most_tokens
+        tokens = min(tokens, (room.learnt and room.learnt.summary_ceiling) or _LONGEST_RECORD)
+        size = _RECORD_SHARE * tokens / room.scale.per_byte
         return int(min(max(size, _SHORTEST_RECORD), _LONGEST_RECORD))
 
     def _oldest_turns(self, most: int) -> str:
@@ -76,21 +77,27 @@ class CutCall(ModelCall):
             return Compacted(effect=self.effect.id)
         if summary:
             gone.update(at for at, message in enumerate(self._messages) if message is before.summary)
-        replaced = {at: text for at, text in self._plan.replaced.items() if at not in gone}
-        cut = Cut(replaced=replaced, summarised=sorted(gone), summary=summary, tokens_before=room.tokens(before.size))
-        room.conversation = after = before.copy()
+        cut = Cut(
+            replaced={at: text for at, text in self._plan.replaced.items() if at not in gone},
+            shortened=self._plan.shortened,
+            summarised=sorted(gone),
+            summary=summary,
+            tokens_before=room.scale.tokens(before.size),
+        )
+        after = before.copy()
         after.add(cut)
-        cut.tokens_after = room.tokens(after.size)
+        cut.tokens_after = room.scale.tokens(after.size)
+        rest = replace(room, conversation=after).plan() if summary else None
         return Compacted(
             effect=self.effect.id,
             cut=cut,
             spent=spent,
-            hides_results=any(self._messages[at].role == "tool" for at in chain(replaced, gone)),
-            unfinished=bool(summary and (rest := room.plan()) and rest.to_summarise),
+            hides_results=any(self._messages[at].role == "tool" for at in chain(cut.replaced, gone)),
+            unfinished=bool(rest and rest.to_summarise),
         )
 
     def _explain(self, error: Exception, request: ModelRequest, failed: ModelFailed) -> None:
         """If the summarising model refused the record as too long, it gets one half as long."""
         if isinstance(error, ContextLengthError) and size_of(self._record) > _SHORTEST_RECORD:
             size = sum(map(measure, request.messages))
-            failed.ceiling = max((self._room.tokens(size) - self._room.tokens(0)) // 2, 1)
+            failed.ceiling = max(int(size * self._room.scale.per_byte / 2), 1)

@@ -27,8 +27,8 @@ def reader_named(name: str) -> Function:
             text = f"No call has the id {tool_call_id!r}. The calls so far:\n{_list_of_calls(scope)}"
         if not 0 <= offset <= len(text):
             raise BadArguments(f"The offset must be from 0 to {len(text)}, which is the result's length.")
-        most = min(Room(scope, [], name).space.for_a_part, scope.limits.max_tool_result_bytes // 2)
-        return part_of(text, offset, most, name, tool_call_id, len(text))
+        most = min(Room.of(scope, [], name).space.for_a_part, scope.limits.max_tool_result_bytes // 2)
+        return part_of(text, offset, most, name, tool_call_id)
 
     return Function(name, entrypoint=read_result)
 

@@ -15,13 +15,17 @@ def cleared_note(reader: str, call_id: str | None) -> str:
     return f"[Cleared to save room. To see it again: {reader}(tool_call_id={json.dumps(call_id)})]"
 
 
-def part_of(text: str, offset: int, most_bytes: int, reader: str, call_id: str | None, length: int) -> str:
-    """The text from `offset` on. If that doesn't reach `length`, a note says how to read on."""
+def images_note(shown: int, given: int) -> str:
+    return f"\n[To save room, {shown} of the {given} images are shown.]"
+
+
+def part_of(text: str, offset: int, most_bytes: int, reader: str, call_id: str | None) -> str:
+    """The text from `offset` on. If that doesn't reach the end, a note says how to read on."""
     part = start_of(text[offset : offset + most_bytes], most_bytes)
-    if (end := offset + len(part)) >= length:
+    if (end := offset + len(part)) >= len(text):
         return part
     more = f"{reader}(tool_call_id={json.dumps(call_id)}, offset={end})"
-    return f"{part}\n[That was characters {offset} to {end} of {length}. For more: {more}]"
+    return f"{part}\n[That was characters {offset} to {end} of {len(text)}. For more: {more}]"
 
 
 def start_of(text: str, most_bytes: int) -> str:

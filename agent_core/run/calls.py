@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from agent_core.definition.fields import Definition
 from agent_core.definition.team import members
+from agent_core.errors import LimitExceeded
 from agent_core.run import children, files
 from agent_core.run.decision import Decision
 from agent_core.run.phases import enter
 from agent_core.run.retry import retry_tool
 from agent_core.values.effects import CallModel, CallTool
 from agent_core.values.events import RunEvent
-from agent_core.values.files import FileInfo, with_listing
+from agent_core.values.files import FileInfo, with_listing, without_files
 from agent_core.values.messages import Message
 from agent_core.values.outcomes import Delegated, ToolReturned
 from agent_core.values.records import Found, Shown, ToolDone
@@ -121,6 +122,11 @@ def returned(decision: Decision, effect: CallTool, outcome: ToolReturned) -> Non
         decision.state.change(outcome.changes)
     decision.state.stopping |= outcome.stop
     decision.records += [Found(references=found) for found in outcome.references]
+    try:
+        files.count(decision.state, outcome.files, decision.limits)
+    except LimitExceeded as error:
+        finish(decision, call, without_files(outcome.result, error), error=True)
+        return
     produced = files.name(decision.state, outcome.files, effect.call_id)
     named = produced.infos if produced else []
     finish(decision, call, outcome.result, error=outcome.error, messages=outcome.messages, named=named)

@@ -12,7 +12,7 @@ from agent_core.values.messages import Message
 BYTES_IN_A_TOKEN = 4
 """The estimate for text that no provider has counted yet."""
 MESSAGE_OVERHEAD = 24
-_BYTES_FOR_AN_IMAGE = 750 * BYTES_IN_A_TOKEN
+BYTES_FOR_AN_IMAGE = 750 * BYTES_IN_A_TOKEN
 
 
 class Counted(NamedTuple):
@@ -20,6 +20,7 @@ class Counted(NamedTuple):
 
     size: int
     tokens: int
+    model: str
 
 
 def measure(message: Message) -> int:
@@ -27,7 +28,7 @@ def measure(message: Message) -> int:
     size = MESSAGE_OVERHEAD + size_of(message.text)
     for call in message.tool_calls or ():
         size += size_of(call)
-    return size + (_BYTES_FOR_AN_IMAGE * len(message.images or ()) if message.role == "tool" else 0)
+    return size + (BYTES_FOR_AN_IMAGE * len(message.images or ()) if message.role == "tool" else 0)
 
 
 class Conversation:
@@ -42,8 +43,8 @@ class Conversation:
         self.opening: list[Message] = []
         """The messages that came before the first reply, except for history."""
         self.summary: Message | None = None
-        self.whole_lengths: dict[str | None, int] = {}
-        """The characters that a result had before a cut replaced it, by call id."""
+        self.wholes: dict[str | None, Message] = {}
+        """The whole of each result that is shown in part, by call id."""
         self._messages: list[Message] = []
         self._spent: r.Spent | None = None
         self._results: dict[str, tuple[Message, list[Message]]] = {}
@@ -61,7 +62,7 @@ class Conversation:
                 self._spent = record
             case r.Replied():
                 assert self._spent is not None, "a reply's Spent record comes just before it"
-                self.last_request = Counted(self.size, self._spent.usage.input_tokens)
+                self.last_request = Counted(self.size, self._spent.usage.input_tokens, self._spent.model)
                 self._append(reply := record.message.model_copy(update={"metrics": self._spent.metrics}))
                 self.last_reply = reply
             case r.ToolDone(tool=tool):
@@ -110,8 +111,12 @@ class Conversation:
     def _apply(self, cut: r.Cut) -> None:
         shown: dict[int, Message] = dict(enumerate(self.messages()))
         for position, text in cut.replaced.items():
-            self.whole_lengths.setdefault(shown[position].tool_call_id, len(shown[position].text))
-            shown[position] = shown[position].model_copy(update={"content": text, "images": None})
+            whole = self.wholes.pop((result := shown[position]).tool_call_id, result)
+            images = (whole.images or [])[: cut.shortened.get(position, 0)]
+            shown[position] = whole.model_copy(update={"content": text, "images": images or None})
+            self.wholes |= {whole.tool_call_id: whole} if position in cut.shortened else {}
+        for position in cut.summarised:
+            self.wholes.pop(shown[position].tool_call_id, None)
         if cut.summary:
             *others, last = cut.summarised
             shown[last] = self.summary = cut.summary

@@ -6,11 +6,13 @@ A cut costs the provider's prompt cache, so it goes deep, and the next one is fa
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from agent_core.prompts.compaction import cleared_note, part_of
-from agent_core.run.conversation import MESSAGE_OVERHEAD, Conversation, measure
+from agent_core.prompts.compaction import cleared_note, images_note, part_of
+from agent_core.run.conversation import BYTES_FOR_AN_IMAGE, MESSAGE_OVERHEAD, Conversation, measure
+from agent_core.values.files import split_listing
 from agent_core.values.limits import size_of
 from agent_core.values.messages import Message
 
@@ -46,6 +48,8 @@ class Space:
 class Plan:
     replaced: dict[int, str] = field(default_factory=dict)
     """The text to show instead of a result, by position."""
+    shortened: dict[int, int] = field(default_factory=dict)
+    """As in `Cut`."""
     to_summarise: list[Turn] = field(default_factory=list)
 
 
@@ -84,8 +88,9 @@ def plan(conversation: Conversation, space: Space, keep_last: int | None, reader
     if turns and _needs_summary(older, size(kept), space):
         cut.to_summarise, older = turns, space.for_a_summary + _NOTE_OVERHEAD
     if older + size(kept) > space.most:
-        latest = list(chain.from_iterable(kept))
-        cut.replaced |= _shortened(conversation, {at: messages[at] for at in latest}, space, space.most - older, reader)
+        latest = {at: messages[at] for at in chain.from_iterable(kept)}
+        for at, text, images in _parts(conversation, latest, min(space.most - older, space.wanted / 2), reader):
+            cut.replaced[at], cut.shortened[at] = text, images
     return cut if cut.replaced or cut.to_summarise else None
 
 
@@ -116,20 +121,34 @@ def _needs_summary(older: int, kept: int, space: Space) -> bool:
     return older > space.wanted / 2 or nearly_full or older + kept > space.most
 
 
-def _shortened(
-    conversation: Conversation, latest: dict[int, Message], space: Space, left: float, reader: str
-) -> dict[int, str]:
-    """The first parts of the latest results. They share the room equally, and get what a short one leaves."""
+def _parts(
+    conversation: Conversation, latest: dict[int, Message], room: float, reader: str
+) -> Iterator[tuple[int, str, int]]:
+    """Shortens the latest results, and yields each one's position, text and number of images.
+
+    They share the room equally, and get what a short one leaves.
+    """
     results = sorted((measure(message), at) for at, message in latest.items() if message.role == "tool")
-    room = min(left, space.wanted / 2) - sum(measure(each) for each in latest.values() if each.role != "tool")
-    parts = {}
+    room -= sum(measure(each) for each in latest.values() if each.role != "tool")
+    least = _SHORTEST_PART + _NOTE_OVERHEAD if len(results) == 1 else 0
     for done, (size, at) in enumerate(results):
-        message, share = latest[at], room / (len(results) - done)
-        if size > share:
-            length = conversation.whole_lengths.get(message.tool_call_id, len(message.text))
-            most = int(share) - _NOTE_OVERHEAD if len(results) > 1 else max(int(share) - _NOTE_OVERHEAD, _SHORTEST_PART)
-            part = part_of(message.text, 0, max(most, 0), reader, message.tool_call_id, length)
-            if (smaller := size_of(part) + MESSAGE_OVERHEAD) < size:
-                parts[at], size = part, smaller
+        if size > (share := int(max(room / (len(results) - done), least))):
+            text, images = _part(conversation.wholes.get(latest[at].tool_call_id, latest[at]), share, reader)
+            if (smaller := size_of(text) + images * BYTES_FOR_AN_IMAGE + MESSAGE_OVERHEAD) < size:
+                yield at, text, images
+                size = smaller
         room -= size
-    return parts
+
+
+def _part(result: Message, room: int, reader: str) -> tuple[str, int]:
+    """The text that fits, and the number of images. A long text leaves half of the room to the files."""
+    text, listing = split_listing(result.text)
+    room -= _NOTE_OVERHEAD
+    for_files = room - min(size_of(text), room // 2)
+    if size_of(listing) > for_files:
+        text, listing = result.text, ""
+    given = len(result.images or ())
+    images = max(min(given, (for_files - size_of(listing)) // BYTES_FOR_AN_IMAGE), 0)
+    for_text = max(room - size_of(listing) - images * BYTES_FOR_AN_IMAGE, 0)
+    start = part_of(text, 0, for_text, reader, result.tool_call_id)
+    return start + listing + (images_note(images, given) if images < given else ""), images

@@ -90,5 +90,7 @@ def _count(decision: Decision, spent: Spent) -> None:
     state.tokens += spent.usage.total_tokens
     if spent.cost is not None:
         state.charge(Bill(dollars=spent.cost, tokens=spent.usage.total_tokens))
+    elif not spent.usage.total_tokens:
+        state.charge(Bill(uncounted=1))
     used = ModelUsage(requests=1, cost=spent.cost, **dict(spent.usage))
     state.usage[spent.model] = state.usage.get(spent.model, ModelUsage()) + used

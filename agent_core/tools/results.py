@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_core.errors import LimitExceeded
-from agent_core.values.files import Attachment
+from agent_core.values.files import Attachment, without_files
 from agent_core.values.limits import Limits
 from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.shape import Shape, clean
@@ -18,7 +18,7 @@ class ToolResult(Shape):
     text: str
     files: list[Attachment] = []
     problem: str | None = None
-    """Why the tool's files were dropped, if they were."""
+    """If the tool's files were dropped: the result to give instead, which says why."""
 
     @classmethod
     def of(cls, value: object, limits: Limits) -> ToolResult:
@@ -32,12 +32,13 @@ class ToolResult(Shape):
             limits.check("max_media_bytes", "Their size in bytes", sum(map(_size, media)))
             return cls(text=text, files=[Attachment.of(item) for item in media])
         except (LimitExceeded, OSError, ValueError) as error:
-            return cls(text=text, problem=clean(f"The tool ran, but its files were dropped. {error}"))
+            return cls(text=text, problem=clean(without_files(text, error)))
 
     @property
     def value(self) -> Any:
         """The result in the form in which a tool returns it."""
-        return [*filter(None, [self.text]), *(file.as_media() for file in self.files)] if self.files else self.text
+        items = [*filter(None, [self.text]), *(file.as_media() for file in self.files)] or [self.text]
+        return items if len(items) > 1 else items[0]
 
 
 def joined(items: list[Any]) -> Any:

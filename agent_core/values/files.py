@@ -6,7 +6,7 @@ import mimetypes
 import re
 import unicodedata
 from collections.abc import Iterable
-from itertools import count
+from itertools import count, takewhile
 from typing import Any, Literal
 
 from agent_core.values.media import Audio, File, Image, Media, Video, sniff
@@ -26,6 +26,7 @@ _USUAL_TYPES = {
     "videos": "video/mp4",
     "files": "application/octet-stream",
 }
+_FAMILIES = {"images": "image/", "audio": "audio/", "videos": "video/", "files": ""}
 _MIME_TYPE = re.compile(r"[a-z0-9.+_-]{1,64}/[a-z0-9.+_-]{1,128}")
 _TYPES_THAT_MODELS_SEE = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _DEVICE_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
@@ -58,13 +59,18 @@ class Attachment(Media):
         """Reads the file, if `given` has a path."""
         kind = next(kind for kind, each in _CLASSES.items() if isinstance(given, each))
         name, item = given.filename or str(given.filepath or ""), given.loaded()
-        if not name and item.url and not item.url.startswith("data:"):
-            name = re.split("[?#]", item.url)[0]
-        mime_type = _mime_type(kind, item, name)
+        url, content, stated = item.url, item.content, None
+        if url and url.startswith("data:"):
+            from urllib.request import urlopen  # imported late, since it takes 20 ms and few runs need it
+
+            with urlopen(url) as decoded:
+                url, content, stated = None, decoded.read(), decoded.headers.get_content_type()
+        name = name or re.split("[?#]", url or "")[0]
+        mime_type = _mime_type(kind, stated or _stated_type(kind, item), name, content)
         return cls(
             kind=kind,
-            url=item.url,
-            content=item.content,
+            url=url,
+            content=content,
             filename=safe_name(name) or _usual_name(kind, mime_type),
             mime_type=mime_type,
             options={key: value for key in ("format", "detail") if (value := getattr(item, key, None))},
@@ -100,6 +106,18 @@ def with_listing(text: str, files: Iterable[FileInfo]) -> str:
     return "\n".join([text.rstrip("\n"), *lines] if text else lines) if lines else text
 
 
+def without_files(text: str, cause: Exception) -> str:
+    """The result of a tool whose files can't be kept."""
+    return f"{text}\nThe tool ran, but its files were dropped. {cause}".lstrip()
+
+
+def split_listing(result: str) -> tuple[str, str]:
+    """The text and the lines that `with_listing` has added. Joined, they are the result again."""
+    lines = takewhile(lambda line: line.startswith("[File: "), reversed(result.split("\n")))
+    end = max(len(result) - sum(len(line) + 1 for line in lines), 0)
+    return result[:end], result[end:]
+
+
 def safe_name(given: str) -> str:
     """The last part of a path, changed so that it names a visible file in one folder. Empty if nothing is left."""
     last = unicodedata.normalize("NFC", re.split(r"[/\\]", given)[-1])
@@ -119,16 +137,17 @@ def _split(name: str) -> tuple[str, str]:
     return (stem, dot + ending) if stem and len(ending) <= _LONGEST_SUFFIX else (name, "")
 
 
-def _mime_type(kind: Kind, item: Image | Audio | Video | File, name: str) -> str:
-    usual = _USUAL_TYPES[kind]
+def _stated_type(kind: Kind, item: Image | Audio | Video | File) -> str | None:
     if isinstance(item, File):
-        stated, family = item.mime_type, ""
-    else:
-        family = f"{usual.partition('/')[0]}/"
-        short = (item.format or "").lower().removeprefix(family)
-        listed = mimetypes.types_map.get(f".{short}", "")
-        stated = short and (listed if listed.startswith(family) else family + short)
-    found = stated or mimetypes.guess_type(safe_name(name))[0] or sniff(item.content or b"", family) or usual
+        return item.mime_type
+    short = (item.format or "").lower().removeprefix(family := _FAMILIES[kind])
+    listed = mimetypes.types_map.get(f".{short}", "")
+    return short and (listed if listed.startswith(family) else family + short)
+
+
+def _mime_type(kind: Kind, stated: str | None, name: str, content: bytes | None) -> str:
+    found = stated or mimetypes.guess_type(safe_name(name))[0] or sniff(content or b"", _FAMILIES[kind])
+    found = found or _USUAL_TYPES[kind]
     found = found.partition(";")[0].strip().lower().replace("audio/x-wav", "audio/wav")  # Python lists the old name
     return found if _MIME_TYPE.fullmatch(found) else _USUAL_TYPES["files"]
 

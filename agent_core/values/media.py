@@ -50,7 +50,10 @@ class Media(Shape):
     def _decode(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, dict) and isinstance(info.context, Blobs) and info.context.load:
             return info.context.load(value["sha256"])
-        return base64.b64decode(value, validate=True) if isinstance(value, str) else value
+        try:
+            return base64.b64decode(value, validate=True) if isinstance(value, str) else value
+        except ValueError:
+            raise ValueError("It must be bytes, or a string in base64. For text, pass text.encode().") from None
 
     @field_serializer("content", when_used="json-unless-none")
     def _encode(self, content: bytes, info: SerializationInfo) -> str | dict[str, str]:

@@ -110,6 +110,8 @@ class Cut(Shape):
     kind: Literal["cut"] = "cut"
     replaced: dict[int, str] = {}
     """The text to show instead of a tool's result."""
+    shortened: dict[int, int] = {}
+    """Those of the results that are shown in part, each with the number of its images that stay."""
     summarised: list[int] = []
     """The messages to leave out, in order. `summary` takes the place of the last."""
     summary: Message | None = None
@@ -117,8 +119,12 @@ class Cut(Shape):
     tokens_after: int = 0
 
     def __str__(self) -> str:
-        done = [f"cleared or shortened {counted(len(self.replaced), 'tool result')}"] if self.replaced else []
-        done += [f"summarised {counted(len(self.summarised), 'message')}"] if self.summary else []
+        amounts = [
+            ("cleared", len(self.replaced) - len(self.shortened), "tool result"),
+            ("shortened", len(self.shortened), "tool result"),
+            ("summarised", len(self.summarised), "message"),
+        ]
+        done = [f"{verb} {counted(number, noun)}" for verb, number, noun in amounts if number]
         return f"{', and '.join(done).capitalize()}: about {self.tokens_before:,} tokens became {self.tokens_after:,}."
 
 

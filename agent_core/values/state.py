@@ -134,6 +134,8 @@ class RunState(Shape):
     cuts: Cuts | None = None
     filenames: dict[str, int] | None = None
     """The names of the run's files in lower case, each with the last number that was tried for a namesake."""
+    file_sizes: dict[str, int] | None = None
+    """The sizes of the distinct files that the run's own tools have returned, by the start of their digests."""
     text_only: list[str] | None = None
     """The ids of the models that have refused a tool's images."""
 
@@ -172,11 +174,9 @@ class RunState(Shape):
 
     @property
     def cost(self) -> float | None:
-        """The run's cost, if the bill covers every token.
-
-        It doesn't if a price is unknown, or if a worker of 0.1.0, which drops the bill, has made one of the steps.
-        """
-        return self.bill.dollars if self.bill and self.bill.tokens == self.tokens else None
+        """None also if the run was stopped while it had children, since they may not have reported all of theirs."""
+        stopped = self.status in (RunStatus.cancelled, RunStatus.error) and self.children
+        return self.bill.cost_of(self.tokens) if self.bill and not stopped else None
 
     @property
     def hides_results(self) -> bool:

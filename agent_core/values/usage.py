@@ -35,11 +35,11 @@ class ModelUsage(Shape):
     cached_tokens: int = 0
     reasoning_tokens: int = 0
     cost: float | None = None
-    """In dollars. None unless the price of all these tokens is known."""
+    """In dollars. None unless the price of all these requests is known."""
 
     def __add__(self, other: ModelUsage) -> ModelUsage:
         counts = {name: value + getattr(other, name) for name, value in self if name != "cost"}
-        cost = total_cost((each.input_tokens + each.output_tokens, each.cost) for each in (self, other))
+        cost = total_cost((each.requests, each.cost) for each in (self, other))
         return ModelUsage(**counts, cost=cost)
 
 
@@ -48,17 +48,27 @@ class Bill(Shape):
 
     dollars: float = 0
     tokens: int = 0
+    uncounted: int = 0
+    """The requests for which the provider reported no tokens."""
 
     def __add__(self, other: Bill) -> Bill:
-        return Bill(dollars=_rounded(self.dollars + other.dollars), tokens=self.tokens + other.tokens)
+        counts = {"tokens": self.tokens + other.tokens, "uncounted": self.uncounted + other.uncounted}
+        return Bill(dollars=_rounded(self.dollars + other.dollars), **counts)
 
     def __sub__(self, other: Bill) -> Bill:
-        return self + Bill(dollars=-other.dollars, tokens=-other.tokens)
+        return self + Bill(dollars=-other.dollars, tokens=-other.tokens, uncounted=-other.uncounted)
+
+    def cost_of(self, tokens: int) -> float | None:
+        """The cost of a run that has used these tokens, if the bill covers them all.
+
+        It doesn't if a price is unknown, or if a worker of 0.1.0, which drops the bill, has made one of the steps.
+        """
+        return self.dollars if tokens and self.tokens == tokens and not self.uncounted else None
 
 
 def total_cost(parts: Iterable[tuple[int, float | None]]) -> float | None:
-    """Adds up pairs of tokens and their cost. None if some of the tokens have no cost, or if there are no tokens."""
-    costs = [cost for tokens, cost in parts if tokens]
+    """Adds up pairs of an amount of work and its cost. None if some of the work has no cost, or if there is none."""
+    costs = [cost for work, cost in parts if work]
     return _rounded(sum(filter(None, costs))) if costs and None not in costs else None
 
 

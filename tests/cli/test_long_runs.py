@@ -46,8 +46,8 @@ def test_show_and_a_batch_give_the_cost_or_say_that_it_is_unknown(cli, client):
 
 
 def test_a_cut_is_told_and_drawn(cli, client):
-    assert "✂ Cleared or shortened 5 tool results: about" in cli("run", "reader", "Go").err
+    assert "✂ Cleared 5 tool results: about" in cli("run", "reader", "Go").err
     [run] = client.list(agent="reader")
     shown = cli("runs", "show", run.run_id).out
-    assert re.search(r"✓ compact windowed.*\n│ +Cleared or shortened 5 tool results", shown)
+    assert re.search(r"✓ compact windowed.*\n│ +Cleared 5 tool results", shown)
     assert "measure" not in shown

@@ -3,11 +3,12 @@
 import asyncio
 import signal
 import threading
+from contextlib import aclosing, closing
 
 import pytest
 
-from agent_core import RunTimeout, SqliteStorage, ToolContext
-from agent_core.testing import call
+from agent_core import Agent, Price, Reply, RunEvent, RunStatus, RunTimeout, SqliteStorage, ToolContext, Usage
+from agent_core.testing import ScriptedModel, call
 from tests.scenarios.scripts import buy, make, outage, sent, transfer
 from tests.support.drivers import PATIENCE
 from tests.support.waiting import wait_until
@@ -124,3 +125,29 @@ def test_a_leaders_timeout_ends_its_member_too(reply, in_asyncio):
     with pytest.raises(RunTimeout):
         asyncio.run(leader.arun("Hi")) if in_asyncio else leader.run("Hi")
     assert len(leader.model.requests) <= 1
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+def test_a_run_that_is_stopped_costs_what_its_members_had_spent_too(awaited):
+    def paying(name, asked, **options):
+        reply = Reply(tool_calls=[asked], usage=Usage(input_tokens=1))
+        return Agent(name=name, model=ScriptedModel(reply, price=Price(1e6, 0)), **options)
+
+    def is_deepest(event):
+        return event.event is RunEvent.tool_call_started and event.agent_name == "inner"
+
+    async def idle() -> str:
+        await asyncio.Event().wait()
+
+    async def stop_later():
+        async with aclosing(await leader.arun("Go", stream=True)) as events:
+            await anext(event async for event in events if is_deepest(event))
+
+    inner = paying("inner", call("idle"), tools=[idle])
+    leader = paying("leader", transfer("bo"), team=[paying("bo", transfer("inner"), team=[inner])])
+    if awaited:
+        asyncio.run(stop_later())
+    else:
+        with closing(leader.run("Go", stream=True)) as events:
+            next(filter(is_deepest, events))
+    assert (leader.run_response.status, leader.run_response.cost) == (RunStatus.cancelled, 3)

@@ -25,6 +25,12 @@ def refund_order(order_id: int) -> str:
     return f"Order {order_id} was refunded: 42 euros."
 
 
+def read_chapter(number: int) -> str:
+    """Read a chapter of the book."""
+    lines = (f"On day {day} the ship sailed {day * 7 % 90} miles, and nothing happened." for day in range(1, 900))
+    return f"Chapter {number}. The captain's name is Marlow. {' '.join(lines)}"
+
+
 class Capital(BaseModel):
     country: str
     city: str
@@ -35,6 +41,7 @@ forecaster = local_agent("forecaster", role="Knows the weather", tools=[get_weat
 AGENTS = [
     forecaster,
     local_agent("talker"),
+    local_agent("reader", tools=[read_chapter]),
     local_agent("geographer", response_model=Capital),
     local_agent("support", tools=[refund_order]),
     local_agent("leader", team=[forecaster], system_message="Transfer the user's question to the forecaster."),

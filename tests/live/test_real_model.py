@@ -5,7 +5,7 @@ The model's words vary, so the tests ask little of them.
 
 import pytest
 
-from agent_core import RunEvent
+from agent_core import Message, RunEvent
 from tests.live.local_model import local_model
 from tests.support.fleet import Fleet
 from tests.support.services import Redis
@@ -32,7 +32,7 @@ def finish(fleet, run):
     print()
     for message in response.messages:
         calls = (f"{call['function']['name']}({call['function']['arguments']})" for call in message.tool_calls or ())
-        print(f"{message.role:>9}: {message.text}", *calls)
+        print(f"{message.role:>9}: {message.text[:300]}", *calls)
     print(fleet.cli("runs", "show", run.run_id).stdout)
     return response
 
@@ -83,3 +83,30 @@ def test_it_waits_for_an_approval(fleet):
     response = finish(fleet, run)
     assert response.tools[0].result == "Order 7 was refunded: 42 euros."
     assert "refund" in response.content.lower()
+
+
+def test_it_goes_on_after_a_result_has_overflowed_its_window(fleet):
+    run = fleet.client.submit("reader", "Read chapter 1. What is the captain's name?")
+
+    response = finish(fleet, run)
+
+    assert len(response.tools[0].result) > 10 * 4096
+    assert 1 <= [step.status for step in run.steps()].count("retried") <= 3
+    assert RunEvent.run_compacted in [event.event for event in run.events()]
+    assert "Marlow" in response.content
+
+
+def test_it_summarises_a_history_that_overflows_its_window(fleet):
+    said = [
+        ("user", "Tell me of day {0}."),
+        ("assistant", "On day {0} the ship sailed {0} miles, and nothing happened."),
+    ]
+    history = [
+        Message(role=role, content=text.format(day), from_history=True) for day in range(130) for role, text in said
+    ]
+    run = fleet.client.submit("talker", "What is the capital of France?", messages=history)
+
+    response = finish(fleet, run)
+
+    assert any("ummarised" in event.content for event in run.events() if event.event is RunEvent.run_compacted)
+    assert "Paris" in response.content

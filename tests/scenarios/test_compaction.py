@@ -46,6 +46,22 @@ def test_a_run_that_fits_sends_what_it_would_without_compaction(drive):
     assert list(sent(on).tools) == ["page"]
 
 
+@pytest.mark.parametrize("where", ["message", "result"])
+def test_a_listed_window_cuts_nothing_that_the_provider_takes(drive, where):
+    text = "Длинное повествование. " * 1100  # 47 KB, which would usually be 12,000 tokens
+    model = Windowed(id="gpt-4", window=8192, answer=lambda request: "Done" if request.messages[1:] else call("fetch"))
+    agent = make(model=model, tools=[Function("fetch", entrypoint=lambda: text if where == "result" else "")])
+    assert drive.stream(agent, text if where == "message" else "Go").of(CUT) == []
+    assert (text in sent(agent).texts, model.refusals) == (True, 0)
+
+
+def test_a_listed_window_is_kept_to_unless_the_provider_shows_it_to_be_wrong(drive):
+    listed, alias = (reader(8, 5000, window=window, known=False) for window in (8192, 100_000))
+    listed.model.id = alias.model.id = "gpt-4"
+    assert (len(drive.stream(listed).of(CUT)), listed.model.refusals) == (1, 0)
+    assert drive.stream(alias, "word " * 20_000, session_id="other").of(CUT) == []
+
+
 def test_old_results_are_cleared_and_can_be_read_back(drive):
     agent = reader(16, 2000, first=True)
     run = drive.stream(agent, "Read them all")
@@ -60,7 +76,7 @@ def test_old_results_are_cleared_and_can_be_read_back(drive):
     assert breaks == len(run.of(CUT)) > 1
     first = run.of(CUT)[0]
     assert first.tokens_after < 2200 < 3900 < first.tokens_before
-    assert first.content.startswith("Cleared or shortened 5 tool results: about")
+    assert first.content.startswith("Cleared 5 tool results: about")
 
 
 def test_the_response_and_the_session_stay_whole(drive):
@@ -202,6 +218,13 @@ def test_a_request_that_cannot_fit_fails_at_once_and_says_why(drive, words, know
     with pytest.raises(ContextLengthError, match=r"can't be made to fit.*the user's request, which are never cut"):
         drive(agent, "word " * words)
     assert (agent.model.refusals, agent.model.requests, agent.model.summaries) == (refusals, [], [])
+
+
+def test_a_reply_that_cannot_fit_is_named_as_the_cause(drive):
+    agent = reader(0, 0, tools=[Function("write", entrypoint=lambda text: "Written")])
+    agent.model.answer = call("write", text="word " * 4000)
+    with pytest.raises(ContextLengthError, match=r"The latest turn, .* takes most of the rest"):
+        drive(agent)
 
 
 def test_a_cut_survives_a_pause(drive):

@@ -72,6 +72,14 @@ def test_a_free_model_costs_zero_and_one_that_reports_no_tokens_is_unknown(drive
     assert drive(make(model=priced(Reply("Hi")))).cost is None
 
 
+def test_one_request_with_no_count_of_tokens_makes_the_cost_unknown(drive):
+    member = make(name="bo", model=priced(Reply("Found")))
+    response = drive(agent := make(model=priced(paid("", transfer("bo")), paid("Done")), team=[member]))
+    assert response.cost is None
+    if drive.on_workers:
+        assert drive.client(agent).get(response.run_id).usage()["scripted"].cost is None
+
+
 def test_a_cost_budget_stops_the_run_once_it_is_passed(drive):
     agent = make(model=priced(lambda _: paid("", call("add", a=1, b=2))), tools=[add], cost_budget=4)
     with pytest.raises(BudgetExceeded, match=r"The run cost \$6\.00; its budget is \$4\.00"):

@@ -160,6 +160,31 @@ def test_a_cut_takes_old_images_out_of_the_request_but_not_out_of_the_response(d
     assert max(len(images_in(request)) for request in agent.model.requests) == 4
 
 
+@pytest.mark.parametrize(("words", "charts", "shown"), [(9000, 1, 1), (1, 12, 4)])
+def test_a_result_that_is_shown_in_part_keeps_its_list_of_files_and_the_images_that_fit(drive, words, charts, shown):
+    model = ScriptedModel(call("draw"), "Done", context_window=8000)
+    drive(agent := make(model=model, tools=[returning(["word " * words, *[CHART] * charts])]))
+    [result] = sent(agent).results
+    assert (result.count("[File: image"), len(images_in(sent(agent)))) == (charts, shown)
+    assert ("For more" in result, f"{shown} of the {charts} images" in result) == (words > 1, shown < charts)
+
+
+def test_the_limit_covers_all_of_a_runs_files_and_counts_the_same_bytes_once(drive):
+    def save(letter: str):
+        return File(content=letter.encode() * 40, filename=letter)
+
+    agent = make(*(call("save", letter=letter) for letter in "abaca"), "Done", tools=[save])
+    agent.limits = {"max_media_bytes": 100}
+    response = drive(agent)
+    assert list(contents(response.files)) == ["a", "b", "a-2", "a-3"]
+    assert "of the run's files is 120, over the limit MAX_MEDIA_BYTES (100)" in response.tools[3].result
+
+
+def test_a_data_url_is_a_file_like_any_other(drive):
+    [image] = drive(make(call("draw"), "Done", tools=[returning(Image(url="data:image/gif;base64,aGk="))])).images
+    assert (image.filename, image.content, image.url) == ("image.gif", b"hi", None)
+
+
 def test_a_later_run_is_told_only_the_names(drive):
     agent = make(call("draw"), "Done", "Again", tools=[returning(CHART)], add_history_to_messages=True)
     drive(agent)

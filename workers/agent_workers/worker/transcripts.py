@@ -71,7 +71,8 @@ class CachedTranscript:
         """Drops the whole transcript if the model is no longer shown all of it."""
         if self._whole and not self._whole.is_all_shown:
             self._whole = None
-        self.size = self._conversation.size + self._media_bytes
+        wholes = sum(len(result.text) for result in self._conversation.wholes.values())
+        self.size = self._conversation.size + wholes + self._media_bytes
 
     def _ends_at(self, claim: Claim) -> bool:
         return self.entry_id == (EntryId(claim.entries, claim.updated_at) if claim.entries else BEFORE_FIRST_ENTRY)

@@ -176,7 +176,7 @@ class _Tally:
     def __init__(self, results: Iterator[Result]) -> None:
         self._statuses: Counter[str] = Counter()
         self._tokens = 0
-        self._cost: float | None = None
+        self._costs: list[tuple[int, float | None]] = []
         self._first_failure = ""
         for result in results:
             self.add(result)
@@ -188,7 +188,8 @@ class _Tally:
     def add(self, result: Result) -> None:
         self._statuses[result["status"]] += 1
         tokens = result.get("tokens", 0)
-        self._cost = total_cost([(self._tokens, self._cost), (tokens, result.get("cost"))])
+        if tokens or result["status"] == RunStatus.completed:  # any other line has made no request
+            self._costs.append((1, result.get("cost")))
         self._tokens += tokens
         if "error" in result and not self._first_failure:
             self._first_failure = f"Line {result['line']} failed: {result['error']['message']}"
@@ -208,5 +209,5 @@ class _Tally:
         counts = self._statuses
         rare = [f"{counts[each]:,} {each.name}" for each in (RunStatus.paused, RunStatus.cancelled) if counts[each]]
         usual = [counted(counts[RunStatus.completed], "answer"), counted(counts[RunStatus.error], "failure")]
-        cost = [] if self._cost is None else [money(self._cost)]
+        cost = [] if (dollars := total_cost(self._costs)) is None else [money(dollars)]
         return ", ".join([*usual, *rare, counted(self._tokens, "token"), *cost])
