@@ -18,6 +18,7 @@ import redis
 
 from agent_core import Agent, ModelRequest, OpenAIChat, RunEvent
 from agent_core.testing import ScriptedModel, call
+from benchmarks.reader import PAGES, Reader, page
 from benchmarks.scenario import TWO_CALLS, check, lookup, prompts
 from benchmarks.servers import ModelServer
 from tests.support.fleet import Fleet
@@ -51,6 +52,7 @@ STEPS = [call("count_up")] * 50
 AGENTS += [
     WIDE,
     Agent(name="bulky", model=ScriptedModel(*STEPS, "Done"), tools=[count_up], session_state={"book": BOOK}),
+    Agent(name="reader", model=OpenAIChat(id="gpt-4o", base_url=os.environ.get("READER_URL")), tools=[page]),
 ]
 
 
@@ -115,6 +117,28 @@ async def bare_request(messages):
         await model.respond(ModelRequest(messages=messages))
         times.append(time.perf_counter() - start)
     return statistics.median(times)
+
+
+def long_reads(postgres):
+    """300 results of 20 KB in a window of 128,000 tokens. Each trial has a new worker, whose memory is that run's."""
+    trials = [long_read(postgres) for _ in range(5)]
+    return {figure: statistics.median(trial[figure] for trial in trials) for figure in trials[0]}
+
+
+def long_read(postgres):
+    with Reader() as provider:
+        os.environ["READER_URL"] = provider.url
+        with fleet_of(1, postgres) as fleet:
+            worker = psutil.Process(fleet.programs[0].process.pid)
+            provider.sample = lambda: (cpu_seconds(worker), worker.memory_info().rss / 1e6)
+            assert len(fleet.client.submit("reader", "Go").result().tools) == PAGES
+            _, stored = provider.sample()
+    cpu, memory = zip(*provider.samples, strict=True)
+    figures = {"cached_percent": 100 * provider.cached_bytes / provider.total_bytes, "refusals": provider.refusals}
+    for calls, first in (50, 28), (300, 256):  # requests grow for 22 calls between cuts, so 44 is two whole cycles
+        figures[f"cpu_ms_at_{calls}"] = (cpu[first + 44] - cpu[first]) / 44 * 1e3
+        figures[f"memory_mb_at_{calls}"] = memory[calls]
+    return figures | {"memory_mb_once_stored": stored}
 
 
 def wide_replies(postgres):
@@ -243,7 +267,7 @@ def servers(postgres):
 
 
 def main():
-    everything = (first_token, late_steps, wide_replies, large_state, full_ledger, idle, servers)
+    everything = (first_token, late_steps, long_reads, wide_replies, large_state, full_ledger, idle, servers)
     measures = {measure.__name__: measure for measure in everything}
     if unknown := set(sys.argv[1:]) - measures.keys():
         sys.exit(f"Unknown: {', '.join(unknown)} (known: {', '.join(measures)})")
