@@ -6,6 +6,7 @@ import base64
 import logging
 import mimetypes
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import Any
 
 from agent_core.errors import ModelProviderError
@@ -28,15 +29,14 @@ def with_images_after_results(messages: list[Message]) -> Iterator[Message]:
 
     A tool's result can only be text in these APIs.
     """
-    images: list[Image] = []
-    for message, following in zip(messages, [*messages[1:], None], strict=False):
-        yield message
-        if message.role == "tool":
-            images += message.images or ()
-        if images and (following is None or following.role != "tool"):
+    if not any(message.images for message in messages):
+        yield from messages
+        return
+    for are_results, group in groupby(messages, lambda message: message.role == "tool"):
+        yield from (some := list(group))
+        if are_results and (images := [image for result in some for image in result.images or ()]):
             names = ", ".join(image.filename or "image" for image in images)
             yield Message(role="user", content=f"[The images that the tools returned: {names}]", images=images)
-            images = []
 
 
 def content(message: Message, adapt: Callable[[Json], Json]) -> str | list[Any]:

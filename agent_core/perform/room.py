@@ -42,8 +42,7 @@ class Scale(NamedTuple):
         last, per_byte = conversation.last_request, 1 / BYTES_IN_A_TOKEN
         if last is None or last.tokens < (last.size + tools_size) / _MOST_BYTES_IN_A_TOKEN:  # the count can't be true
             return cls(tools_size * per_byte, per_byte)
-        # We don't measure a user's media, so with those the count says nothing about the rate for text.
-        if not any(message.media for message in conversation.messages() if message.role != "tool"):
+        if not conversation.has_unmeasured_media:  # with those, the count says nothing about the rate for text
             sample = last.size + tools_size + _PRIOR_TOKENS * BYTES_IN_A_TOKEN
             per_byte = min((last.tokens + _PRIOR_TOKENS) / sample, 1)
         return cls(last.tokens - last.size * per_byte, per_byte)

@@ -37,6 +37,8 @@ class Conversation:
         self.call_ids: set[str] = set()
         self.size = 0
         """The sum of `measure` over the messages."""
+        self.has_unmeasured_media = False
+        """Whether any message but a tool's result has had media, which `size` leaves out."""
         self.last_request: Counted | None = None
         """The latest request that the model answered."""
         self.last_reply: Message | None = None
@@ -93,10 +95,12 @@ class Conversation:
         self._results, self._results_at = {}, len(self._messages)
         self.call_ids.update(call["id"] for call in message.tool_calls or ())
         self.size += measure(message)
+        self.has_unmeasured_media |= bool(message.media)
 
     def _put_result(self, call_id: str, result: Message, extras: list[Message]) -> None:
         self._results[call_id], self._unordered = (result, extras), True
         self.size += sum(map(measure, (result, *extras)))
+        self.has_unmeasured_media |= any(extra.media for extra in extras)
 
     def _order_results(self) -> None:
         """Puts the latest reply's tool results in call order. They arrive in any order, and are sorted on demand."""
