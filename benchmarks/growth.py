@@ -121,7 +121,7 @@ async def bare_request(messages):
 
 def long_reads(postgres):
     """300 results of 20 KB in a window of 128,000 tokens. Each trial has a new worker, whose memory is that run's."""
-    trials = [long_read(postgres) for _ in range(5)]
+    trials = [long_read(postgres) for _ in range(9)]
     return {figure: statistics.median(trial[figure] for trial in trials) for figure in trials[0]}
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from agent_core.models.price import Price
+from agent_core.values.last_sent import LastSent
 from agent_core.values.messages import Message
 from agent_core.values.usage import Usage
 
@@ -30,6 +31,8 @@ class ModelRequest:
     """Set when the caller streams: call it with each piece of the reply's content as it arrives."""
     attempt: int = 1
     """Starts at 1, and goes up each time that this model fails this request."""
+    last_sent: LastSent | None = field(default=None, repr=False, compare=False)
+    """For the built-in models, once the run has had a cut. Its messages must then not be changed in place."""
 
 
 @dataclass

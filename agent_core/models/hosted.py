@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from base64 import b64encode
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any, ClassVar
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -25,6 +25,7 @@ class HostedModel(Model):
     provider: ClassVar[str] = "OpenAI"
     _key_variable: ClassVar[str] = "OPENAI_API_KEY"
     _path: ClassVar[str]
+    _messages_key: ClassVar[str]
     _longest_call_id: ClassVar[int | None]
     _assembler: ClassVar[type[Assembler]]
 
@@ -64,7 +65,7 @@ class HostedModel(Model):
         self.check()
         headers = self._headers()
         try:
-            body = to_json(without_none(self._body(request)))
+            body = self._encode(request)
             reply = await exchange(self._url(), headers, body, self._assembler(request.on_text), self.timeout)
         except ModelProviderError as error:
             raise self._with_model_details(error, headers) from None
@@ -100,6 +101,15 @@ class HostedModel(Model):
 
     @abstractmethod
     def _body(self, request: ModelRequest) -> Json: ...
+
+    def _encode(self, request: ModelRequest) -> bytes:
+        last, key = request.last_sent, self._messages_key
+        if last is None or key in (self.request_params or ()):
+            return to_json(without_none(self._body(request)))
+        unsent = last.unsent(self._source, request.messages)
+        body = without_none(self._body(replace(request, messages=unsent)))
+        last.add(unsent, to_json(body.pop(key)))
+        return b"%b%b]}" % (to_json(body | {key: []}).removesuffix(b"]}"), last.json)
 
     def _base_url(self) -> str:
         return self.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"

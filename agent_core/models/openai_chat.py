@@ -20,6 +20,7 @@ class OpenAIChat(HostedModel):
     """A model on OpenAI's Chat Completions API."""
 
     _path: ClassVar[str] = "/chat/completions"
+    _messages_key: ClassVar[str] = "messages"
     _longest_call_id: ClassVar[int | None] = 40
     _assembler: ClassVar[type[Assembler]] = ChatAssembler
 

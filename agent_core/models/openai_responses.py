@@ -19,6 +19,7 @@ class OpenAIResponses(HostedModel):
     """A model on the Responses API. The provider stores nothing, so any worker can make the next request."""
 
     _path: ClassVar[str] = "/responses"
+    _messages_key: ClassVar[str] = "input"
     _longest_call_id: ClassVar[int | None] = 64
     _assembler: ClassVar[type[Assembler]] = ResponsesAssembler
 

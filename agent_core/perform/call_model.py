@@ -117,10 +117,12 @@ class ModelCall:
             self.scope.emit(with_run_ids(event, self.scope.state))
 
     def _answer_request(self) -> ModelRequest:
-        messages = self.scope.conversation().messages()
+        conversation = self.scope.conversation()
+        messages = conversation.messages()
         if self.model.id in (self.scope.state.text_only or ()):
             messages = [each.model_copy(update={"images": None}) if each.role == "tool" else each for each in messages]
         request = ModelRequest(messages=messages, tools=self.toolbox.definitions)
+        request.last_sent = conversation.last_sent if self.scope.state.cuts else None
         choice = self.agent.tool_choice
         if request.tools and at_limit(self.agent, self.scope.state):
             request.tool_choice = "none"

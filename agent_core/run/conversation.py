@@ -6,6 +6,7 @@ import copy
 from typing import NamedTuple, Self
 
 from agent_core.values import records as r
+from agent_core.values.last_sent import LastSent
 from agent_core.values.limits import size_of
 from agent_core.values.messages import Message
 
@@ -47,6 +48,7 @@ class Conversation:
         self.summary: Message | None = None
         self.wholes: dict[str | None, Message] = {}
         """The whole of each result that is shown in part, by call id."""
+        self.last_sent = LastSent()
         self._messages: list[Message] = []
         self._spent: r.Spent | None = None
         self._results: dict[str, tuple[Message, list[Message]]] = {}

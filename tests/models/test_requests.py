@@ -9,6 +9,7 @@ from agent_core.errors import AuthenticationError, ModelProviderError
 from agent_core.models.azure import AzureOpenAI
 from agent_core.models.openai_chat import OpenAIChat, OpenAILike
 from agent_core.models.openai_responses import OpenAIResponses
+from agent_core.values.last_sent import LastSent
 from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.messages import Message
 from tests.models.wire import ask, call, plain, request
@@ -213,3 +214,25 @@ def test_another_servers_long_call_ids_are_made_to_fit_and_still_pair_up(wire, k
     assert (ids[:2], len(set(ids))) == (ids[2:], 2)
     assert max(map(len, ids)) <= longest
     assert (ids[:2] == given) == (kind is OpenAILike)
+
+
+@pytest.mark.parametrize(("kind", "key"), [(OpenAIChat, "messages"), (OpenAIResponses, "input")])
+def test_a_request_that_reuses_the_json_of_the_last_is_the_same_as_one_that_does_not(wire, kind, key):
+    wire.script(plain({}, 400))
+    model, last = kind(base_url=wire.url, api_key="k"), LastSent()
+    asked = Message(role="assistant", tool_calls=[call("f", "{}", id="a", type="function")])
+    start = [Message(role="user", content='Å "]}')]
+    longer = [*start, asked, Message(role="tool", tool_call_id="a", content="Drawn", images=[Image(content=b"a")])]
+    cut = [*start, asked, Message(role="tool", tool_call_id="a", content="Cleared")]
+    renaming = replace(model, id="other", role_map={"user": "developer"})
+    overriding = replace(model, request_params={key: HI})
+    for sender, messages in [
+        *((model, each) for each in (start, longer, longer, cut)),
+        (renaming, cut),
+        (overriding, cut),
+    ]:
+        for remembered in (last, None):
+            with pytest.raises(ModelProviderError):
+                ask(sender, *messages, last_sent=remembered)
+        assert wire.requests[-2].body == wire.sent
+    assert last.messages == cut

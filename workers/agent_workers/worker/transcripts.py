@@ -72,7 +72,7 @@ class CachedTranscript:
         if self._whole and not self._whole.is_all_shown:
             self._whole = None
         wholes = sum(len(result.text) for result in self._conversation.wholes.values())
-        self.size = self._conversation.size + wholes + self._media_bytes
+        self.size = self._conversation.size + len(self._conversation.last_sent.json) + wholes + self._media_bytes
 
     def _ends_at(self, claim: Claim) -> bool:
         return self.entry_id == (EntryId(claim.entries, claim.updated_at) if claim.entries else BEFORE_FIRST_ENTRY)
