@@ -38,7 +38,7 @@ def reader(count, size, *, window=4000, known=True, first=False, price=None, **o
 
 
 def test_a_run_that_fits_sends_what_it_would_without_compaction(drive):
-    on, off = reader(7, 2000), reader(7, 2000, compaction=False)
+    on, off = reader(2, 7400), reader(2, 7400, compaction=False)
     assert drive.stream(on).of(CUT) == []
     drive(off, session_id="other")
     assert on.model.tokens(sent(on)) > 0.9 * 4000
@@ -56,14 +56,14 @@ def test_a_listed_window_cuts_nothing_that_the_provider_takes(drive, where):
 
 
 def test_a_listed_window_is_kept_to_unless_the_provider_shows_it_to_be_wrong(drive):
-    listed, alias = (reader(8, 5000, window=window, known=False) for window in (8192, 100_000))
+    listed, alias = (reader(4, 10_000, window=window, known=False) for window in (8192, 100_000))
     listed.model.id = alias.model.id = "gpt-4"
     assert (len(drive.stream(listed).of(CUT)), listed.model.refusals) == (1, 0)
     assert drive.stream(alias, "word " * 20_000, session_id="other").of(CUT) == []
 
 
 def test_old_results_are_cleared_and_can_be_read_back(drive):
-    agent = reader(16, 2000, first=True)
+    agent = reader(13, 2000, first=True)
     run = drive.stream(agent, "Read them all")
 
     assert run.response.content == page_text(1, 2000)
@@ -71,7 +71,7 @@ def test_old_results_are_cleared_and_can_be_read_back(drive):
     last = sent(agent)
     assert (last.texts[:2], list(last.tools)) == (sent(agent, 0).texts, ["page", "read_result"])
     assert last.results[0] == '[Cleared to save room. To see it again: read_result(tool_call_id="page-1")]'
-    assert last.results[-2] == page_text(16, 2000)
+    assert last.results[-2] == page_text(13, 2000)
     breaks = sum(not as_sent(b).startswith(as_sent(a)) for a, b in pairwise(agent.model.requests))
     assert breaks == len(run.of(CUT)) > 1
     first = run.of(CUT)[0]
@@ -80,8 +80,8 @@ def test_old_results_are_cleared_and_can_be_read_back(drive):
 
 
 def test_the_response_and_the_session_stay_whole(drive):
-    agent = reader(10, 2000)
-    pages = [page_text(number, 2000) for number in range(1, 11)]
+    agent = reader(4, 5000)
+    pages = [page_text(number, 5000) for number in range(1, 5)]
     response = drive(agent)
     [stored] = drive.session(agent).memory["runs"]
     assert [message.text for message in response.messages if message.role == "tool"] == pages
@@ -90,18 +90,18 @@ def test_the_response_and_the_session_stay_whole(drive):
 
 
 def test_after_a_refusal_the_run_remembers_what_was_too_much(drive):
-    agent = reader(24, 2000, known=False, first=True)
-    assert drive(agent).content == page_text(1, 2000)
-    assert agent.model.refusals == 1
+    agent = reader(12, 2000, known=False, first=True)
+    run = drive.stream(agent)
+    assert (run.response.content, len(run.of(CUT)), agent.model.refusals) == (page_text(1, 2000), 2, 1)
 
 
 def test_without_compaction_a_refusal_ends_the_run(drive):
     with pytest.raises(ContextLengthError, match=r"^That is too long\.$"):
-        drive(make(model=reader(10, 2000).model, tools=[page], compaction=False))
+        drive(make(model=reader(1, 20_000).model, tools=[page], compaction=False))
 
 
 def test_small_turns_are_summarised_and_the_summaries_are_paid_for(drive):
-    agent = reader(30, 40, window=800, first=True, price=Price(1, 0))
+    agent = reader(20, 40, window=800, first=True, price=Price(1, 0))
     run = drive.stream(agent, "Read them all")
 
     model = agent.model
@@ -189,8 +189,8 @@ def test_the_options_cut_earlier_keep_more_and_pick_the_summarising_model(drive)
 
 
 def test_a_summarising_model_with_a_smaller_window_gets_less_at_a_time(drive):
-    small = Windowed(id="small", window=600)
-    agent = reader(50, 40, window=2000, compaction=Compaction(model=small))
+    small = Windowed(id="small", window=500)
+    agent = reader(26, 40, window=1400, compaction=Compaction(model=small))
     assert drive(agent).content == "Done"
     assert 0 < small.refusals <= 2
     assert agent.model.refusals == 0
@@ -200,7 +200,7 @@ def test_a_summary_that_fails_ends_the_run_and_an_empty_one_gives_way_to_an_exce
     broke = Compaction(model=ScriptedModel(QuotaError("No credit.", 402)))
     with pytest.raises(QuotaError):
         drive(reader(20, 40, window=800, compaction=broke, fallback_models=[ScriptedModel("Wrong")]))
-    agent = reader(20, 40, window=800, compaction=Compaction(model=ScriptedModel("")))
+    agent = reader(16, 40, window=800, compaction=Compaction(model=ScriptedModel("")))
     assert drive(agent, session_id="other").content == "Done"
     assert "call page-1: page(" in sent(agent).text
 
@@ -246,8 +246,8 @@ def test_a_cut_survives_a_pause(drive):
 
 
 def test_a_member_and_a_reasoner_are_cut_too(drive):
-    member = reader(10, 2000, name="bo")
-    thinker, pages = Windowed(window=4000, context_window=4000), reads_pages(10, 2000)
+    member = reader(4, 5000, name="bo")
+    thinker, pages = Windowed(window=4000, context_window=4000), reads_pages(4, 5000)
     thinker.answer = lambda request: str(steps("Read")).replace("'", '"') if (s := pages(request)) == "Done" else s
     run = drive.stream(make(transfer("bo"), "Done", team=[member], reasoning_model=thinker, tools=[page]))
     assert [event.agent_name for event in run.of(CUT)] == ["bo"]
@@ -255,7 +255,7 @@ def test_a_member_and_a_reasoner_are_cut_too(drive):
 
 
 def test_a_tool_of_the_users_keeps_the_name_read_result(drive):
-    agent = reader(9, 2000, tools=[page, Function("read_result", entrypoint=lambda: "Mine")])
+    agent = reader(4, 5000, tools=[page, Function("read_result", entrypoint=lambda: "Mine")])
     drive(agent)
     assert list(sent(agent).tools) == ["page", "read_result", "read_cleared_result"]
     assert "read_cleared_result(" in sent(agent).results[0]
