@@ -22,8 +22,10 @@ from agent_core.run.phases import answering_model, compaction_of
 from agent_core.values.limits import size_of
 from agent_core.values.state import Cuts
 
-_FULL_AT_FIRST, _FULL_LATER = 0.98, 0.9
-"""How much of the window a request may fill. The first cut waits as long as it can, since the run may never need it."""
+_FULL = 0.9
+"""How much of the window a request may fill once the run has had a cut."""
+_MOST_FOR_A_REPLY = 0.02
+"""How much of the window is kept free before then, at most. One long reply says little about the next."""
 _MOST_BYTES_IN_A_TOKEN = 8
 """Even the thinnest text, such as Russian in UTF-8, has fewer."""
 _PRIOR_TOKENS = 500
@@ -79,10 +81,10 @@ class Room:
     @property
     def space(self) -> cuts.Space:
         most = self._ceiling / self.scale.per_byte
-        if self._window:
-            window = self.scale.size(self._window)
-            free = _FULL_LATER * (window - self._pinned) if self.learnt else _FULL_AT_FIRST * window - self._pinned
-            most = min(most, free)
+        if self._window and self.learnt:
+            most = min(most, _FULL * (self.scale.size(self._window) - self._pinned))
+        elif self._window:
+            most = self.scale.size(self._first_cut_at) - self._pinned
         asked = self.scale.size(self.options.at_tokens or inf)
         return cuts.Space(most, min(most, max(asked - self._pinned, asked / 4, 1)))
 
@@ -133,7 +135,13 @@ class Room:
         """
         if self.learnt or self.options.at_tokens or given_window(self.model):
             return False
-        return self._fewest_tokens <= _FULL_AT_FIRST * (self._window or inf)
+        return self._fewest_tokens <= self._first_cut_at
+
+    @property
+    def _first_cut_at(self) -> float:
+        """The window, less room for a reply like the last. The first cut waits, since the run may never need it."""
+        window, last = self._window or inf, self.conversation.last_request
+        return window - min(last.reply_tokens if last else 0, _MOST_FOR_A_REPLY * window)
 
     @property
     def _fewest_tokens(self) -> float:

@@ -22,6 +22,7 @@ class Counted(NamedTuple):
     size: int
     tokens: int
     model: str
+    reply_tokens: int
 
 
 def measure(message: Message) -> int:
@@ -66,7 +67,8 @@ class Conversation:
                 self._spent = record
             case r.Replied():
                 assert self._spent is not None, "a reply's Spent record comes just before it"
-                self.last_request = Counted(self.size, self._spent.usage.input_tokens, self._spent.model)
+                usage = self._spent.usage
+                self.last_request = Counted(self.size, usage.input_tokens, self._spent.model, usage.output_tokens)
                 self._append(reply := record.message.model_copy(update={"metrics": self._spent.metrics}))
                 self.last_reply = reply
             case r.ToolDone(tool=tool):

@@ -38,10 +38,10 @@ def reader(count, size, *, window=4000, known=True, first=False, price=None, **o
 
 
 def test_a_run_that_fits_sends_what_it_would_without_compaction(drive):
-    on, off = reader(2, 7400), reader(2, 7400, compaction=False)
+    on, off = reader(2, 7630), reader(2, 7630, compaction=False)
     assert drive.stream(on).of(CUT) == []
     drive(off, session_id="other")
-    assert on.model.tokens(sent(on)) > 0.9 * 4000
+    assert on.model.tokens(sent(on)) > 0.99 * 4000
     assert list(map(as_sent, on.model.requests)) == list(map(as_sent, off.model.requests))
     assert list(sent(on).tools) == ["page"]
 

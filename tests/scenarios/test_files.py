@@ -157,7 +157,7 @@ def test_members_files_reach_the_caller_once_across_a_pause(drive):
 def test_a_cut_takes_old_images_out_of_the_request_but_not_out_of_the_response(drive):
     agent = make(model=ScriptedModel(*[call("draw")] * 8, "Done", context_window=4000), tools=[returning(CHART)])
     assert len(drive(agent).images) == 8
-    assert max(len(images_in(request)) for request in agent.model.requests) == 4
+    assert max(len(images_in(request)) for request in agent.model.requests) == 5  # at 750 tokens each
 
 
 @pytest.mark.parametrize(("words", "charts", "shown"), [(9000, 1, 1), (1, 12, 4)])
