@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from agent_core.values.shape import Shape
 
@@ -39,8 +39,8 @@ class ModelUsage(Shape):
 
     def __add__(self, other: ModelUsage) -> ModelUsage:
         counts = {name: value + getattr(other, name) for name, value in self if name != "cost"}
-        cost = total_cost((each.requests, each.cost) for each in (self, other))
-        return ModelUsage(**counts, cost=cost)
+        costs = [each.cost for each in (self, other) if each.requests]
+        return ModelUsage(**counts, cost=_rounded(sum(filter(None, costs))) if costs and None not in costs else None)
 
 
 class Bill(Shape):
@@ -66,10 +66,8 @@ class Bill(Shape):
         return self.dollars if tokens and self.tokens == tokens and not self.uncounted else None
 
 
-def total_cost(parts: Iterable[tuple[int, float | None]]) -> float | None:
-    """Adds up pairs of an amount of work and its cost. None if some of the work has no cost, or if there is none."""
-    costs = [cost for work, cost in parts if work]
-    return _rounded(sum(filter(None, costs))) if costs and None not in costs else None
+def total_usage(by_model: Mapping[str, ModelUsage]) -> ModelUsage:
+    return sum(by_model.values(), ModelUsage())
 
 
 def _rounded(dollars: float) -> float:

@@ -12,10 +12,11 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from agent_core import Conflict, RunStatus, ToolExecution
-from agent_core.support.amounts import counted, money
+from agent_core.support.amounts import counted
 from agent_core.support.keywords import shows_keywords
 from agent_core.values.request import RunInput
 from agent_core.values.response import as_text
+from agent_core.values.usage import total_usage
 from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect
 from agent_workers.cli.shared.output import one_line, out, remark, runs_command, say, say_json
@@ -24,8 +25,7 @@ from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
 from agent_workers.filters import FILTERS, Flag
-from agent_workers.inspection.totals import total_usage
-from agent_workers.inspection.wording import cost_in_words
+from agent_workers.inspection.wording import cost_in_words, with_cost
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.views import RunInfo
 
@@ -105,8 +105,7 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     out.print("", tree, "", sep="\n")
     for model, used in tree.usage.items():
         tokens = f"{counted(used.input_tokens, 'token')} in, {used.output_tokens:,} out"
-        cost = "" if used.cost is None else f", {money(used.cost)}"
-        _print_field("Usage", f"{model}: {counted(used.requests, 'request')}, {tokens}{cost}")
+        _print_field("Usage", with_cost(f"{model}: {counted(used.requests, 'request')}, {tokens}", used.cost))
     _print_field("Cost", tree.usage and cost_in_words(total_usage(tree.usage).cost))
     for file in files:
         _print_field("File", file)

@@ -16,6 +16,7 @@ from agent_core.values.messages import MEDIA_FIELDS
 from agent_core.values.options import Name
 from agent_core.values.response import as_text
 from agent_core.values.shape import Shape
+from agent_core.values.usage import total_usage
 from agent_workers.client.backend import Backend
 from agent_workers.client.request import RunRequest
 from agent_workers.errors import UnknownAgent
@@ -25,7 +26,6 @@ from agent_workers.gateway.events import frame, streaming
 from agent_workers.gateway.problems import OpenAIError
 from agent_workers.gateway.quota import submit_within_quota
 from agent_workers.gateway.routing import IdempotencyKey, api_router, reply, while_connected
-from agent_workers.inspection.totals import total_usage
 from agent_workers.views import RunInfo, RunResult
 
 router = api_router("OpenAI-compatible", OpenAIError)

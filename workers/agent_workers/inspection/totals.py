@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from agent_core.support.amounts import counted, money
-from agent_core.values.usage import ModelUsage
-
-
-def total_usage(by_model: Mapping[str, ModelUsage]) -> ModelUsage:
-    return sum(by_model.values(), ModelUsage())
+from agent_core.support.amounts import counted
+from agent_core.values.usage import ModelUsage, total_usage
+from agent_workers.inspection.wording import with_cost
 
 
 def total_tokens(by_model: Mapping[str, ModelUsage]) -> int:
@@ -20,5 +17,4 @@ def total_tokens(by_model: Mapping[str, ModelUsage]) -> int:
 
 def tokens_and_cost(by_model: Mapping[str, ModelUsage]) -> str:
     """The totals in words, as in "1,200 tokens, $0.004". An unknown cost is left out."""
-    cost = total_usage(by_model).cost
-    return counted(total_tokens(by_model), "token") + ("" if cost is None else f", {money(cost)}")
+    return with_cost(counted(total_tokens(by_model), "token"), total_usage(by_model).cost)

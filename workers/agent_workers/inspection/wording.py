@@ -20,3 +20,8 @@ def duration(seconds: float) -> str:
 
 def cost_in_words(dollars: float | None) -> str:
     return "unknown" if dollars is None else money(dollars)
+
+
+def with_cost(text: str, dollars: float | None) -> str:
+    """The text, and after it the cost if that is known."""
+    return text if dollars is None else f"{text}, {money(dollars)}"

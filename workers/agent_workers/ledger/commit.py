@@ -184,7 +184,7 @@ def _extend(tree: Tree, run: Run) -> None:
     """Keeps the run from workers of 0.1.0, before it is sent something that they would drop."""
     if run.format == formats.WHOLE:
         take_from_first_release(tree.connection, run, tree.outbox)
-    tree.update(run, format=formats.EXTENDED if run.format in formats.ALL_WHOLE else formats.EXTENDED_IN_PARTS)
+    tree.update(run, format=formats.extended(run.format))
 
 
 def _summary(state: RunState) -> dict[str, Any]:

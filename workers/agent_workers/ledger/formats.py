@@ -26,8 +26,13 @@ ALL_WHOLE = (WHOLE, EXTENDED)
 def format_for(state: RunState, before: int = WHOLE, *, in_parts: bool = False) -> int:
     """The oldest format that can hold the run, whose format was `before`. A run that is extended stays so."""
     later = (state.cuts, state.filenames, state.text_only, state.spec.cost_budget)
-    extended = before >= EXTENDED or any(each is not None for each in later)
-    return (EXTENDED_IN_PARTS if in_parts else EXTENDED) if extended else IN_PARTS if in_parts else WHOLE
+    plain = IN_PARTS if in_parts else WHOLE
+    return extended(plain) if before >= EXTENDED or any(each is not None for each in later) else plain
+
+
+def extended(format: int) -> int:
+    """The format with the same layout that workers of 0.1.0 leave alone."""
+    return EXTENDED if format in ALL_WHOLE else EXTENDED_IN_PARTS
 
 
 def require_known(format: int) -> None:

@@ -13,7 +13,7 @@ from agent_core.run.transcript import Transcript
 from agent_core.values.records import Record
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
-from agent_core.values.usage import ModelUsage
+from agent_core.values.usage import ModelUsage, total_usage
 from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import RUN_ID_FIELDS, Codec
 from agent_workers.ledger.database import Ledger
@@ -163,7 +163,7 @@ def result(ledger: Ledger, run: Run) -> RunResult:
     shown.status, shown.agent_name = RunStatus(run.status), run.agent_name
     response = Transcript(records(ledger, run, until=run.entries if run.root is None else _ALL)).response(shown)
     if shown.children:  # their cost reaches the run's state only when they report
-        response.cost = sum(usage(ledger, run).values(), ModelUsage()).cost
+        response.cost = total_usage(usage(ledger, run)).cost
     return RunResult(response=response, failure=shown.error if shown.status is RunStatus.error else None)
 
 

@@ -206,9 +206,8 @@ def make_whole(ledger: Ledger) -> None:
         found = connection.execute(in_parts.order_by(sa.func.random()).limit(100)).all()
     for key, root in found:  # in random order, so that damaged runs can't block the rest
         with suppress(Unreadable), ledger.transaction() as connection:
-            if (tree := Tree.lock(connection, root or key, Outbox())) and (
-                run := tree.run(key)
-            ).format not in ALL_WHOLE:
+            tree = Tree.lock(connection, root or key, Outbox())
+            if tree and (run := tree.run(key)).format not in ALL_WHOLE:
                 stored = StoredState.read(connection, run)
                 text, format = stored.plan(Codec(connection, run), run, WHOLE)
                 stored.write(connection, run)

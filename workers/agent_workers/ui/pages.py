@@ -9,10 +9,10 @@ from fastapi import Query, Request, Response
 from fastapi.responses import FileResponse
 
 from agent_core import RunStatus
+from agent_core.values.usage import total_usage
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.downloads import download
 from agent_workers.inspection.drafts import Drafts
-from agent_workers.inspection.totals import total_usage
 from agent_workers.inspection.tree import RunTree
 from agent_workers.ledger import files, fleet, listings, reads
 from agent_workers.ui.answers import paused_calls

@@ -19,9 +19,9 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from agent_core import AgentError, Conflict, RunStatus, UnknownRun
-from agent_core.support.amounts import counted, money
+from agent_core.support.amounts import counted
 from agent_core.values.failure import Failure
-from agent_core.values.usage import total_cost
+from agent_core.values.usage import ModelUsage, total_usage
 from agent_workers.cli.batch.lines import Line, numbered_lines, parse, request_of
 from agent_workers.cli.batch.results import Result, ResultFile
 from agent_workers.cli.shared.fleet_check import check_fleet
@@ -31,7 +31,8 @@ from agent_workers.cli.shared.output import err, remark, say
 from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import Unavailable
-from agent_workers.inspection.totals import total_tokens, total_usage
+from agent_workers.inspection.totals import total_tokens
+from agent_workers.inspection.wording import with_cost
 from agent_workers.ledger.rows import ACTIVE
 
 _POLL_SECONDS = 0.1
@@ -176,7 +177,7 @@ class _Tally:
     def __init__(self, results: Iterator[Result]) -> None:
         self._statuses: Counter[str] = Counter()
         self._tokens = 0
-        self._costs: list[tuple[int, float | None]] = []
+        self._used = ModelUsage()
         self._first_failure = ""
         for result in results:
             self.add(result)
@@ -189,7 +190,7 @@ class _Tally:
         self._statuses[result["status"]] += 1
         tokens = result.get("tokens", 0)
         if tokens or result["status"] == RunStatus.completed:  # any other line has made no request
-            self._costs.append((1, result.get("cost")))
+            self._used += ModelUsage(requests=1, cost=result.get("cost"))
         self._tokens += tokens
         if "error" in result and not self._first_failure:
             self._first_failure = f"Line {result['line']} failed: {result['error']['message']}"
@@ -209,5 +210,4 @@ class _Tally:
         counts = self._statuses
         rare = [f"{counts[each]:,} {each.name}" for each in (RunStatus.paused, RunStatus.cancelled) if counts[each]]
         usual = [counted(counts[RunStatus.completed], "answer"), counted(counts[RunStatus.error], "failure")]
-        cost = [] if (dollars := total_cost(self._costs)) is None else [money(dollars)]
-        return ", ".join([*usual, *rare, counted(self._tokens, "token"), *cost])
+        return with_cost(", ".join([*usual, *rare, counted(self._tokens, "token")]), self._used.cost)

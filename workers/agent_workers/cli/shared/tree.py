@@ -9,9 +9,10 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
+from agent_core.values.usage import total_usage
 from agent_workers.cli.shared.output import one_line
 from agent_workers.client.direct import DirectBackend
-from agent_workers.inspection.totals import tokens_and_cost, total_usage
+from agent_workers.inspection.totals import tokens_and_cost
 from agent_workers.inspection.tree import RunTree, TreeStep
 from agent_workers.ledger import reads
 from agent_workers.ledger.planning import COMPACT
