@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from agent_core import Agent, ModelProviderError, OpenAIChat, RunStatus, tool
-from agent_core.testing import call
+from agent_core import Agent, ModelProviderError, OpenAIChat, Price, Reply, RunStatus, Usage, tool
+from agent_core.testing import ScriptedModel, call
 from tests.control.rig import PATIENCE, Hold, statuses, steps_of
 from tests.scenarios.scripts import add, make, outage, sent, transfer
 from tests.support.waiting import wait_until
@@ -76,6 +76,21 @@ def test_cancel_ends_members_and_tells_their_tools_even_when_they_hold_every_slo
     assert list(run.events())[-1].event == "RunCancelled"
     member = rig.client.get(steps_of(run, "member")[0].child_run_id)
     assert (member.status(), statuses(member, "tool")) == (RunStatus.cancelled, ["cancelled"] * 4)
+
+
+def test_a_cancelled_run_costs_what_its_members_had_spent_too(rig):
+    def paying(name, asked, **options):
+        reply = Reply(tool_calls=[asked], usage=Usage(input_tokens=1))
+        return make(model=ScriptedModel(reply, price=Price(1e6, 0)), name=name, **options)
+
+    hold = Hold()
+    clerk = paying("Clerk", call("hold"), tools=[hold.tool])
+    run = rig.submit(paying("Chief", transfer("clerk"), team=[clerk]))
+    hold.entered()
+    run.cancel()
+    hold.abandoned()
+    response = run.result(PATIENCE)
+    assert (response.status, response.cost, run.usage()["scripted"].cost) == (RunStatus.cancelled, 2, 2)
 
 
 def test_a_cancelled_run_is_stored_while_tools_that_ignore_it_keep_every_slot(rig):
