@@ -52,6 +52,7 @@ upgrade-check: .venv/has-dev $(OLD)/installed ## Run release 0.1.0 before, besid
 bench: .venv/has-bench ## Measure against the peers; ARGS="W1 --rounds 1" narrows it
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.growth)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.waits)
 
 test-live: .venv/has-live ## Test with a real local model; the first run downloads 3.4 GB
 	$(BIN)/python -m tests.live.local_model --build-only

@@ -18,6 +18,7 @@ from agent_core.errors import (
     RefusalError,
     RetryAgentRun,
     RunTimeout,
+    StepFailed,
     StopAgentRun,
     StructuredOutputError,
     UnknownRun,
@@ -45,6 +46,7 @@ from agent_core.values.messages import Message
 from agent_core.values.reasoning import NextAction, ReasoningStep, ReasoningSteps
 from agent_core.values.response import RunResponse, RunStatus
 from agent_core.values.usage import Usage
+from agent_core.workflows import workflow
 
 if TYPE_CHECKING:
     from agent_core.knowledge.embedders import Embedder, FastEmbedEmbedder, OpenAIEmbedder
@@ -107,6 +109,7 @@ __all__ = [
     "SessionSummary",
     "SqliteMemoryDb",
     "SqliteStorage",
+    "StepFailed",
     "StopAgentRun",
     "Storage",
     "StructuredOutputError",
@@ -123,6 +126,7 @@ __all__ = [
     "Video",
     "counters",
     "tool",
+    "workflow",
 ]
 
 # These bring in heavy or optional libraries, so each is imported when it is first used.

@@ -34,6 +34,12 @@ class BudgetExceeded(AgentError):
     code = "budget_exceeded"
 
 
+class StepFailed(AgentError):
+    """The function of a `ToolContext.step` raised. The message has that error's type and text."""
+
+    code = "step_failed"
+
+
 class LimitExceeded(AgentError, ValueError):
     """Something is larger, deeper or longer than the limit that the message names."""
 

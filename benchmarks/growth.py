@@ -57,12 +57,12 @@ AGENTS += [
 
 
 @contextmanager
-def fleet_of(workers, postgres, concurrency=16):
+def fleet_of(workers, postgres, concurrency=16, agents="benchmarks.growth"):
     with ExitStack() as stack:
         servers = stack.enter_context(postgres.scratch_database()), stack.enter_context(Redis()).url
         fleet = stack.enter_context(Fleet(stack.enter_context(tempfile.TemporaryDirectory()), *servers))
         names = [f"worker-{number}" for number in range(workers)]
-        fleet.programs = fleet.workers(*names, options=["--concurrency", concurrency], agents="benchmarks.growth")
+        fleet.programs = fleet.workers(*names, options=["--concurrency", concurrency], agents=agents)
         runs_per_second(fleet, 40)  # the warm-up
         yield fleet
 
@@ -266,8 +266,8 @@ def servers(postgres):
         return {name: (total - before[name]) / count for name, total in totals().items()}
 
 
-def main():
-    everything = (first_token, late_steps, long_reads, wide_replies, large_state, full_ledger, idle, servers)
+def main(everything, file):
+    """Takes the measures that the command line names. If it names none, takes them all and writes the file."""
     measures = {measure.__name__: measure for measure in everything}
     if unknown := set(sys.argv[1:]) - measures.keys():
         sys.exit(f"Unknown: {', '.join(unknown)} (known: {', '.join(measures)})")
@@ -278,8 +278,8 @@ def main():
             results[name] = {figure: round(value, 2) for figure, value in measures[name](postgres).items()}
             print(name, results[name], flush=True)
     if not sys.argv[1:]:
-        Path(__file__).with_name("growth.json").write_text(json.dumps(results, indent=2) + "\n")
+        Path(__file__).with_name(file).write_text(json.dumps(results, indent=2) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    main((first_token, late_steps, long_reads, wide_replies, large_state, full_ledger, idle, servers), "growth.json")

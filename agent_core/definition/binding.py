@@ -6,7 +6,7 @@ import copy
 from dataclasses import replace
 from typing import TypeVar
 
-from agent_core.definition.fields import Definition
+from agent_core.definition.fields import Definition, is_workflow
 from agent_core.definition.reasoner import REASONER, reasoner_of
 from agent_core.definition.team import members
 from agent_core.errors import AgentError
@@ -31,7 +31,7 @@ def bind(agent: D, agent_id: str, storage: Storage, memories: MemoryDb | None = 
     bound = copy.copy(agent)
     memory = agent.memory or agent._default_memory
     bound.agent_id = agent.agent_id or agent_id
-    bound.model = agent.model or OpenAIChat()
+    bound.model = agent.model or (None if is_workflow(agent) else OpenAIChat())
     bound.storage = (agent.storage or storage).for_tenant(tenant)
     bound.memory = replace(memory, db=(memory.db or memories or memory.store).for_tenant(tenant))
     bound.session_state = agent._initial_state()

@@ -13,6 +13,7 @@ from agent_core.knowledge.base import AgentKnowledge
 from agent_core.memory.memory import Memory
 from agent_core.models.base import Model
 from agent_core.storage.base import Storage
+from agent_core.tools.function import Function
 from agent_core.tools.toolkit import Toolkit
 from agent_core.values.events import RunEvent
 from agent_core.values.messages import Message
@@ -184,7 +185,7 @@ class Definition:
     exponential_backoff: bool = False
     """Doubles the wait after each failure."""
     run_timeout: float | None = None
-    """Seconds after which a run fails with `RunTimeout`. Time spent paused doesn't count."""
+    """Seconds after which a run fails with `RunTimeout`. Time spent paused or waiting doesn't count."""
     token_budget: int | None = None
     """The most tokens that a run and its members may use before it fails with `BudgetExceeded`."""
     cost_budget: float | None = None
@@ -243,6 +244,8 @@ class Definition:
     run_id: str | None = field(default=None, init=False)
     run_response: RunResponse | None = field(default=None, init=False)
     _default_memory: Memory = field(default_factory=Memory, init=False)
+    _workflow: Function | None = field(default=None, init=False)
+    """The function that `@workflow` made this agent of. Such an agent has no model."""
 
     def _initial_state(self) -> dict[str, Any] | None:
         """The state that a new session starts from. `Agent` overrides this, since its runs replace `session_state`."""
@@ -256,3 +259,7 @@ class Definition:
         """Clears what the agent remembers of its runs. Call it on a copy, so that the copy shares none of that."""
         self.run_id = self.run_response = None
         self._default_memory = Memory()
+
+
+def is_workflow(agent: Definition) -> bool:
+    return agent._workflow is not None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agent_core.definition.compaction import Compaction
-from agent_core.definition.fields import Definition
+from agent_core.definition.fields import Definition, is_workflow
 from agent_core.definition.team import with_descendants
 from agent_core.models.base import Model
 from agent_core.models.catalogue import has_price
@@ -12,6 +12,8 @@ from agent_core.models.openai_chat import OpenAIChat
 
 def models_of(agent: Definition) -> list[Model]:
     """The agent's own models, without those of its members."""
+    if is_workflow(agent):
+        return []
     others = [agent.reasoning_model, agent.parser_model, agent.memory.model if agent.memory else None]
     others += [agent.compaction.model] if isinstance(agent.compaction, Compaction) else []
     return [agent.model or OpenAIChat(), *(agent.fallback_models or ()), *filter(None, others)]

@@ -17,9 +17,10 @@ from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.support.concurrency import in_thread, spare_loop
 from agent_core.tools.context import ToolContext
-from agent_core.values.effects import CallModel, CallTool, Delegate, Effect
+from agent_core.values.effects import Await, CallModel, CallTool, Delegate, Effect
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.outcomes import Outcome
+from agent_core.values.response import RunStatus
 
 Inbox = queue.SimpleQueue[RunResponseEvent | Future[Outcome]]
 
@@ -29,7 +30,7 @@ def drive(run: LocalRun, first: Outcome | None = None) -> Generator[RunResponseE
     try:
         yield from _run_effects(run, first)
     except BaseException:  # the stream was closed, or Ctrl-C
-        if run.state.pending:
+        if run.state.pending or run.state.resting:
             deque(_run_effects(run, ABANDONED), maxlen=0)
         raise
 
@@ -37,13 +38,33 @@ def drive(run: LocalRun, first: Outcome | None = None) -> Generator[RunResponseE
 def _run_effects(run: LocalRun, first: Outcome | None) -> Generator[RunResponseEvent]:
     if first is not None:
         yield from run.feed(first)
-    while run.state.pending:
-        [effect] = run.state.pending.values()
-        outcome = yield from (_delegate(run, effect) if isinstance(effect, Delegate) else _perform(run, effect))
+    while run.has_work:
+        effect = _next_effect(run)
+        if isinstance(effect, Await):
+            outcome = yield from _await(run, effect)
+        else:
+            outcome = yield from (_delegate(run, effect) if isinstance(effect, Delegate) else _perform(run, effect))
         yield from run.feed(outcome)
 
 
-def _delegate(run: LocalRun, effect: Delegate) -> Generator[RunResponseEvent, None, Outcome]:
+def _next_effect(run: LocalRun) -> Effect | Await:
+    """The pending effect, or else the wait that is due first. A pause is stored only once its children have stopped."""
+    if run.state.status is RunStatus.paused and run.children_have_work:
+        return min((effect for effect in run.live_waits if effect.index is not None), key=run.due)
+    return next(iter(run.state.pending.values()), None) or min(run.live_waits, key=run.due)
+
+
+def _await(run: LocalRun, effect: Await) -> Generator[RunResponseEvent, None, Outcome]:
+    while (seconds := run.due(effect) - time.time()) > 0:
+        time.sleep(seconds)
+    if effect.index is None:
+        return run.wake(effect)
+    if entry := run.entry_to_find_agent(effect):
+        perform(entry, run.scope(lambda _: None, spare_loop()))
+    return run.missing_agent(effect) or (yield from _delegate(run, effect))
+
+
+def _delegate(run: LocalRun, effect: Delegate | Await) -> Generator[RunResponseEvent, None, Outcome]:
     child, first = run.open_child(effect)
     with closing(drive(child, first)) as events:
         yield from events

@@ -1,8 +1,9 @@
-"""The driver of `arun`: a task for each pending effect."""
+"""The driver of `arun`: a task for each pending effect and each wait."""
 
 from __future__ import annotations
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Iterable
 from contextlib import aclosing
@@ -13,7 +14,7 @@ from agent_core.local.permits import POLL_SECONDS, Permit
 from agent_core.local.run import ABANDONED, LocalRun
 from agent_core.perform.effect import aperform
 from agent_core.support.concurrency import in_thread
-from agent_core.values.effects import Delegate, Effect
+from agent_core.values.effects import Await, Delegate, Effect, Persist
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.outcomes import Outcome, Result
 from agent_core.values.response import RunStatus
@@ -33,21 +34,24 @@ class Drive:
         self._run = run
         self._inbox: Inbox = asyncio.Queue()
         self._tasks: dict[int, asyncio.Task[Outcome]] = {}
-        self._last_started = 0
+        self._last_started, self._at_rest = 0, False
+        self._finding_agent = asyncio.Lock()
         self._events = deque(() if first is None else run.feed(first))
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> RunResponseEvent:
-        while not self._events and self._run.state.pending:
+        while not self._events and self._run.has_work:
             await self._step()
         if not self._events:
+            self._at_rest = True
+            await self._stop(list(self._tasks))  # a child that rests leaves its timers to its parent
             raise StopAsyncIteration
         return self._events.popleft()
 
     async def aclose(self) -> None:
-        if not self._run.state.pending:
+        if not (self._run.state.pending or (self._run.state.resting and not self._at_rest)):
             return
         self._run.feed(ABANDONED)
         # Start storing the run before any await, since a loop that is shutting down may never resume this coroutine.
@@ -60,15 +64,28 @@ class Drive:
 
         It doesn't scan all pending effects, so its cost doesn't grow with their number.
         """
-        state = self._run.state
-        for key in range(self._last_started + 1, state.last_effect + 1):
-            if effect := state.pending.get(key):
-                self._tasks[key] = asyncio.create_task(_run_effect(self._run, effect, self._inbox))
-                self._tasks[key].add_done_callback(self._inbox.put_nowait)
-        self._last_started = state.last_effect
+        run, state = self._run, self._run.state
+        if state.status is RunStatus.running or (state.status is RunStatus.paused and run.children_have_work):
+            for key in range(self._last_started + 1, state.last_effect + 1):
+                self._start(state.pending.get(key) if state.status is RunStatus.running else None)
+                self._start((state.waits or {}).get(key))
+            self._last_started = state.last_effect
+        else:  # only Persist is left. The other effects are abandoned, and the waits are kept in the state
+            await self._stop(self._tasks.keys() - state.pending.keys())
+            for key in state.pending.keys() - self._tasks.keys():
+                self._start(state.pending[key])
         self._events += await self._next()
-        if self._run.state.status is not RunStatus.running:  # the machine has abandoned the effects under way
-            await self._stop(self._tasks.keys() - self._run.state.pending.keys())
+
+    def _start(self, effect: Effect | Await | None) -> None:
+        if effect is None:
+            return
+        run, inbox = self._run, self._inbox
+        if isinstance(effect, Await):
+            work = _await(run, effect, inbox, self._finding_agent)
+        else:
+            work = _delegate(run, effect, inbox) if isinstance(effect, Delegate) else _perform(run, effect, inbox)
+        self._tasks[effect.id] = asyncio.create_task(work)
+        self._tasks[effect.id].add_done_callback(inbox.put_nowait)
 
     async def _next(self) -> list[RunResponseEvent]:
         run = self._run
@@ -87,16 +104,25 @@ class Drive:
 
     async def _stop(self, effect_ids: Iterable[int]) -> None:
         over = [self._tasks.pop(key) for key in effect_ids]
+        if over:
+            self._inbox = asyncio.Queue()  # drops the tasks' outcomes, and any events that they still emit
         if running := [task for task in over if task.cancel()]:
-            self._inbox = asyncio.Queue()  # drops any events that the cancelled tasks still emit
             await asyncio.wait(running)
 
 
-async def _run_effect(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:
-    return await (_delegate(run, effect, inbox) if isinstance(effect, Delegate) else _perform(run, effect, inbox))
+async def _await(run: LocalRun, effect: Await, inbox: Inbox, finding_agent: asyncio.Lock) -> Outcome:
+    due = run.due(effect)
+    while (seconds := due - time.time()) > 0:
+        await asyncio.sleep(seconds)
+    if effect.index is None:
+        return run.wake(effect)
+    async with finding_agent:
+        if entry := run.entry_to_find_agent(effect):
+            await aperform(entry, run.scope(lambda _: None, asyncio.get_running_loop()))
+    return run.missing_agent(effect) or await _delegate(run, effect, inbox)
 
 
-async def _delegate(run: LocalRun, effect: Delegate, inbox: Inbox) -> Outcome:
+async def _delegate(run: LocalRun, effect: Delegate | Await, inbox: Inbox) -> Outcome:
     child, first = run.open_child(effect)
     async with aclosing(Drive(child, first)) as events:
         async for event in events:
@@ -111,6 +137,8 @@ async def _perform(run: LocalRun, effect: Effect, inbox: Inbox) -> Outcome:
         loop.call_soon_threadsafe(inbox.put_nowait, event)
 
     scope = run.scope(emit, loop)
+    if isinstance(effect, Persist) and run.state.resting:  # its children go on reporting meanwhile
+        scope.state = run.state.model_copy(deep=True)
     permit, outcome = Permit(effect, scope), None
     if effect.delay:
         await asyncio.sleep(effect.delay)

@@ -12,7 +12,7 @@ from typing import Any
 
 from agent_core.definition.binding import bind
 from agent_core.definition.checks import check_context
-from agent_core.definition.fields import Definition
+from agent_core.definition.fields import Definition, is_workflow
 from agent_core.definition.team import check_team
 from agent_core.errors import Conflict
 from agent_core.local import blocking, concurrent
@@ -21,11 +21,11 @@ from agent_core.local.remembered import LocalAgent
 from agent_core.local.run import LocalRun
 from agent_core.local.sessions import require_owner
 from agent_core.observability import monitoring
-from agent_core.perform.inputs import read_input
 from agent_core.run.pauses import read_answers
 from agent_core.support.ids import new_id
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.executions import ToolExecution
+from agent_core.values.inputs import read_input
 from agent_core.values.limits import Limits, from_environment
 from agent_core.values.options import ContinueOptions, RunOptions
 from agent_core.values.outcomes import Resume
@@ -40,7 +40,7 @@ _Filter = Callable[[RunResponseEvent], list[RunResponseEvent]]
 
 def start(agent: LocalAgent, message: Any, stream: bool | None, options: RunOptions) -> Launch:
     limits = _checked_limits(agent, options)
-    given = read_input(limits, message, options)
+    given = read_input(limits, message, options, for_workflow=is_workflow(agent))
     check_team(agent, limits)
     check_context(agent.context or (), options.get("context"), limits)
     spec = RunSpec.of(
@@ -70,7 +70,7 @@ def resume(
     spec = paused.state.spec
     require_owner(run_id, spec.session_id, spec.user_id, options)
     launch = _launch(agent, bound, paused, limits, _streams(agent, stream), options)
-    answers = read_answers(paused.state, tools, int(time.time()), limits)
+    answers = read_answers(paused.state, tools, time.time(), limits)
     launch.resume = Resume.from_dict({"answers": answers, **launch.resume_options(options)})
     launch.user_id = spec.user_id or options.get("user_id")
     with agent._local.lock:

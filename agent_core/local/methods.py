@@ -21,7 +21,7 @@ from agent_core.values.response import RunResponse
 if TYPE_CHECKING:
     from agent_core.local.printing import Printing
 
-Input = str | list[Any] | dict[str, Any] | BaseModel | None
+Input = str | float | list[Any] | dict[str, Any] | BaseModel | None
 Tools = Sequence[ToolExecution]
 Events = Generator[RunResponseEvent, None, None]
 AsyncEvents = AsyncGenerator[RunResponseEvent, None]

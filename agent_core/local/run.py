@@ -7,23 +7,31 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from agent_core.definition.binding import bind_member
+from agent_core.definition.binding import bind, bind_member
 from agent_core.definition.fields import Definition
+from agent_core.errors import RunFailed
+from agent_core.local.host import LocalHost
 from agent_core.observability import telemetry
 from agent_core.perform.scope import Scope
+from agent_core.run import fans
 from agent_core.run.budget import time_allowed, timed_out
 from agent_core.run.children import report
 from agent_core.run.draft import Draft
+from agent_core.run.guards import accepts
 from agent_core.run.machine import advance
 from agent_core.run.transcript import Transcript
-from agent_core.values.effects import Delegate
+from agent_core.support.ids import derived_id
+from agent_core.values.effects import Await, CallTool, Delegate
 from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.failure import Failure
 from agent_core.values.limits import Limits
-from agent_core.values.outcomes import Delegated, Halt, Outcome, Resume
+from agent_core.values.outcomes import Delegated, Failed, Halt, Outcome, Persisted, Resume, Woke
+from agent_core.values.request import RunInput, RunSpec
 from agent_core.values.response import RunResponse, RunStatus, typed
 from agent_core.values.snapshot import Snapshot
 from agent_core.values.state import RunState
 from agent_core.values.usage import Bill
+from agent_core.values.waits import child_name
 
 ABANDONED = Halt(reason="The caller stopped waiting for the run.")
 
@@ -33,11 +41,14 @@ class LocalRun:
         self.agent, self.state, self.parent = agent, start.state, parent
         self.limits = limits.overridden_by(agent.limits)
         self.transcript = Transcript(start.records)
-        self._paused_children = dict(start.children)
+        self.host = LocalHost({call_id: dict(memos) for call_id, memos in start.memos.items()}, self.limits)
+        self._saved_children = dict(start.children)
+        """The children that are paused or resting, by run id."""
+        self._stored: Persisted | None = None
         self._open_children: dict[int, LocalRun] = {}
         """The children that have yet to report, by effect."""
         self._reported = self._spending()
-        self._began = time.monotonic() - start.seconds_used
+        self._seconds_used, self._counted_until = start.seconds_used, time.monotonic()
         self._resolved: dict[str, Any] = {}
         self._draft = Draft()
         if isinstance(self.transcript.content, str):
@@ -45,9 +56,12 @@ class LocalRun:
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
         """Advances the machine, and returns the events for the caller. The effects to do are in `state.pending`."""
-        if isinstance(outcome, Delegated) and outcome.effect in self.state.pending:
-            del self._open_children[outcome.effect]
+        if isinstance(outcome, Delegated) and accepts(self.state, outcome):
+            self._open_children.pop(outcome.effect, None)
+        self._stored = outcome if isinstance(outcome, Persisted) else self._stored
+        self._seconds_used, self._counted_until = self._used(), time.monotonic()
         decision = advance(self.agent, self.state, outcome, self.limits, now=time.time())
+        self.host.apply(decision)
         self.transcript.extend(decision.records)
         telemetry.count(decision)
         return [event for committed in decision.events for event in self._draft.reconcile(committed)]
@@ -64,6 +78,7 @@ class LocalRun:
             state=self.state,
             transcript=lambda: self.transcript,
             emit=emit,
+            host=self.host,
             limits=self.limits,
             loop=loop,
             resolved=self._resolved,
@@ -74,8 +89,9 @@ class LocalRun:
         return Snapshot(
             state=self.state.model_copy(deep=True),
             records=self.transcript.records,
-            seconds_used=time.monotonic() - self._began,
-            children=self._paused_children,
+            seconds_used=self._used(),
+            children=self._saved_children,
+            memos=self.host.stored,
         )
 
     def response(self) -> RunResponse:
@@ -93,34 +109,99 @@ class LocalRun:
             bill, tokens = bill + now - before, tokens + used - reported
         return bill, tokens
 
-    def open_child(self, effect: Delegate) -> tuple[LocalRun, Resume | None]:
-        """Returns the effect's child run and, if that run is paused, the outcome that resumes it."""
-        paused = self._paused_children.pop(effect.spec.run_id, None)
-        start = paused or Snapshot(state=RunState.begin(effect.spec, effect.input), records=[])
-        start.state.spec.parallel = self.state.spec.parallel
-        child = LocalRun(bind_member(self.agent, effect.member), start, self.limits, parent=self)
-        start.state.spec.user_id = start.state.spec.user_id or child.agent.user_id
-        self._open_children[effect.id] = child
-        return child, Resume(answers=effect.answers or []) if paused else None
+    @property
+    def live_waits(self) -> list[Await]:
+        is_live = self.state.status in (RunStatus.running, RunStatus.paused)
+        return list((self.state.waits or {}).values()) if is_live else []
 
-    def close_child(self, child: LocalRun, effect: Delegate) -> Delegated:
-        """Returns the outcome of a child that has ended or paused. A paused child is saved for later."""
-        if child.state.status is RunStatus.paused:
-            self._paused_children[effect.spec.run_id] = child.snapshot()
-        return report(child.state, child.transcript.content, child.transcript.files, effect.id)
+    def due(self, effect: Await) -> float:
+        """The Unix time from which there is something to do for this wait."""
+        return 0 if effect.id in self._open_children else _due(self.state, self._saved_children, effect)
+
+    @property
+    def children_have_work(self) -> bool:
+        """Whether a tool's child can go on now. Nothing runs once this run is left, so it must come to a stop first."""
+        now = time.time()
+        return any(effect.index is not None and self.due(effect) <= now for effect in self.live_waits)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether its driver must go on. A top-level run waits out its timers. A child leaves them to its parent."""
+        state = self.state
+        if state.pending or not state.resting:
+            return bool(state.pending)
+        return self.parent is None or any(self.due(effect) <= time.time() for effect in self.live_waits)
+
+    def wake(self, effect: Await) -> Outcome:
+        """The outcome of a wait that is due, and isn't for a tool's child."""
+        is_timer = fans.wait_of(self.state, effect) is not None
+        return Woke(effect=effect.id) if is_timer else Delegated(effect=effect.id, status=RunStatus.pending)
+
+    def entry_to_find_agent(self, effect: Await) -> CallTool | None:
+        """An entry into the tool to perform before `open_child`, if the run was continued from a snapshot.
+
+        Only the tool's function knows its children's agent. It passes its stored steps, and unwinds at the same wait.
+        """
+        return CallTool(id=effect.id, call_id=effect.call_id or "") if self.missing_agent(effect) else None
+
+    def missing_agent(self, effect: Await) -> Failed | None:
+        wait = fans.wait_of(self.state, effect)
+        if wait is None or (effect.call_id, wait.name) in self.host.agents:
+            return None
+        error = RunFailed(f"The tool no longer comes to its wait {wait.name!r}, so its children can't go on.")
+        return Failed(effect=effect.id, failure=Failure.of(error))
+
+    def open_child(self, effect: Delegate | Await) -> tuple[LocalRun, Resume | None]:
+        """Returns the effect's child run and, if that run is paused, the outcome that resumes it."""
+        if isinstance(effect, Delegate):
+            agent, spec, given = bind_member(self.agent, effect.member), effect.spec, effect.input
+        else:
+            agent, spec, given = self._tools_child(effect)
+        start = self._saved_children.pop(spec.run_id, None) or Snapshot(state=RunState.begin(spec, given), records=[])
+        start.state.spec.parallel = self.state.spec.parallel
+        child = LocalRun(agent, start, self.limits, parent=self)
+        start.state.spec.user_id = start.state.spec.user_id or agent.user_id
+        self._open_children[effect.id] = child
+        return child, Resume(answers=effect.answers or []) if start.state.status is RunStatus.paused else None
+
+    def close_child(self, child: LocalRun, effect: Delegate | Await) -> Delegated:
+        """Returns the outcome of a child that has come to a stop. One that is paused or resting is saved for later."""
+        if child.state.status in (RunStatus.paused, RunStatus.running):
+            self._saved_children[child.state.spec.run_id] = child.snapshot()
+        return report(child.state, child._stored, effect.id)
+
+    def _tools_child(self, effect: Await) -> tuple[Definition, RunSpec, RunInput]:
+        wait, spec = fans.wait_of(self.state, effect), fans.spec_of(self.agent, self.state, effect)
+        assert wait and effect.call_id and effect.index is not None and self.agent.storage
+        agent = self.host.agents[effect.call_id, wait.name]
+        given = RunInput.from_dict(self.host.memos(effect.call_id)[child_name(wait.name, effect.index)].value)
+        return bind(agent, derived_id(wait.about), self.agent.storage, tenant=spec.tenant), spec, given
+
+    def _used(self) -> float:
+        return self._seconds_used + (time.monotonic() - self._counted_until if self.state.is_working else 0)
 
     def seconds_left(self) -> float | None:
-        """The time until this run or a run above it times out. None if there is no timeout, or during Persist."""
-        if self.state.status is not RunStatus.running:
+        """The time until this run or a run above it times out. None if there is none, or the clock is stopped."""
+        if not self.state.is_working:
             return None
         allowed = time_allowed(self.agent, self.state)
-        own = None if allowed is None else max(0.0, self._began + allowed - time.monotonic())
-        above = self.parent.seconds_left() if self.parent else None
+        own = None if allowed is None else max(0.0, allowed - self._used())
+        above = self.parent.seconds_left() if self.parent and self.state.spec.is_member else None
         return min((seconds for seconds in (own, above) if seconds is not None), default=None)
 
     def timeout(self) -> Halt:
         """The outcome for a run that is out of time: a failure, or a cancellation if its leader's time ran out."""
         allowed = time_allowed(self.agent, self.state)
-        if allowed is not None and (self.parent is None or self.parent.seconds_left() != 0):
+        if allowed is not None and not (self.parent and self.state.spec.is_member and self.parent.seconds_left() == 0):
             return timed_out(allowed)
         return Halt(reason="Its leader ran out of time.")
+
+
+def _due(state: RunState, saved: dict[str, Snapshot], effect: Await) -> float:
+    wait = fans.wait_of(state, effect)
+    if wait and wait.until is not None:
+        return wait.until
+    child = saved.get(fans.run_id_of(state, effect)) if saved else None
+    if child is None or not child.state.resting:
+        return 0
+    return min(_due(child.state, child.children, each) for each in (child.state.waits or {}).values())

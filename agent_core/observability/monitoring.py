@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 from agent_core.definition.fields import Definition
 from agent_core.models.base import Model
 from agent_core.values.effects import CallTool
-from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied, ToolReturned
+from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied, Suspended, ToolReturned
 from agent_core.values.state import RunState, Span
 
 if TYPE_CHECKING:
     from opentelemetry import context, trace
 
 
-SpanOutcome = ToolReturned | ModelReplied | ModelFailed | Compacted
+SpanOutcome = ToolReturned | Suspended | ModelReplied | ModelFailed | Compacted
 RecordOutcome = Callable[[SpanOutcome], None]
 """Records an outcome on a span."""
 
@@ -89,7 +89,7 @@ def _span(
 
 
 def _record_outcome(span: trace.Span, outcome: SpanOutcome) -> None:
-    if not isinstance(outcome, ToolReturned) and outcome.spent:
+    if not isinstance(outcome, ToolReturned | Suspended) and outcome.spent:
         span.set_attribute("gen_ai.usage.input_tokens", outcome.spent.usage.input_tokens)
         span.set_attribute("gen_ai.usage.output_tokens", outcome.spent.usage.output_tokens)
     if isinstance(outcome, ModelFailed):

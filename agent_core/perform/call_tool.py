@@ -14,7 +14,6 @@ from functools import partial
 from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
 from agent_core.observability import debug, monitoring
 from agent_core.perform.agent_copy import isolated_copy, unsaved_edits
-from agent_core.perform.inputs import read_input
 from agent_core.perform.invoke import Invocation
 from agent_core.perform.read_calls import find_tool, with_pause
 from agent_core.perform.scope import Scope
@@ -25,22 +24,27 @@ from agent_core.support.concurrency import Abort
 from agent_core.support.ids import derived_id
 from agent_core.support.interrupts import must_propagate
 from agent_core.tools.context import ToolContext
+from agent_core.tools.entry import ABANDONED, Entry
 from agent_core.tools.function import Function
 from agent_core.tools.results import ToolResult
 from agent_core.tools.signature import BadArguments
 from agent_core.values.effects import CallTool
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.executions import ToolExecution
-from agent_core.values.failure import describe
+from agent_core.values.failure import Failure, describe
+from agent_core.values.inputs import read_input
 from agent_core.values.limits import Limits
 from agent_core.values.messages import Message
-from agent_core.values.outcomes import ToolChanged, ToolReturned
+from agent_core.values.outcomes import Suspended, ToolChanged, ToolReturned
 from agent_core.values.shape import clean
+from agent_core.values.waits import MESSAGE
 
 log = logging.getLogger(__name__)
 
+ToolEnding = ToolReturned | Suspended
 
-def call_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
+
+def call_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged:
     tool = scope.state.call(effect.call_id).tool
     try:
         function = find_tool(Toolbox.of(scope), tool.tool_name)
@@ -52,11 +56,11 @@ def call_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
         record_outcome(
             outcome := (_call if function.timeout is None else _call_with_timeout)(effect, scope, function, tool)
         )
-    debug.tool_call(scope.agent, tool, outcome.result)
+    debug.tool_call(scope.agent, tool, outcome.result if isinstance(outcome, ToolReturned) else "(waits)")
     return outcome
 
 
-async def await_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChanged:
+async def await_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged:
     """Like `call_tool`, for an async tool that needs no thread.
 
     The tool runs in a separate task, so that a run can end without waiting for it.
@@ -71,29 +75,30 @@ async def await_tool(effect: CallTool, scope: Scope) -> ToolReturned | ToolChang
         scope.abort.then(task.cancel)
         await asyncio.wait([task])
         record_outcome(outcome := call.outcome(task.result))
-    debug.tool_call(scope.agent, tool, outcome.result)
+    debug.tool_call(scope.agent, tool, outcome.result if isinstance(outcome, ToolReturned) else "(waits)")
     return outcome
 
 
 def _changed_by_deploy(effect: CallTool, scope: Scope, function: Function) -> ToolChanged | None:
     """A `ToolChanged` outcome if a deploy has made the tool's options stricter since the call was recorded."""
     call = scope.state.call(effect.call_id)
-    if not deploys.is_stricter(function, call):
+    paused = with_pause(call.tool, function, scope) if deploys.lacks_answer(function, call) else None
+    paused = paused if paused and paused.is_paused else None  # a condition may not give the same answer twice
+    if paused is None and (call.at_most_once or not function.at_most_once):
         return None
-    paused = with_pause(call.tool, function) if deploys.lacks_answer(function, call) else None
     return ToolChanged(
         effect=effect.id, paused=paused, at_most_once=function.at_most_once, interrupted=scope.repeats > 0
     )
 
 
-def _call_with_timeout(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
+def _call_with_timeout(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolEnding:
     abort = Abort()
     scope.abort.then(abort.set)
-    call: Future[ToolReturned] = scope.in_thread(partial(_call, effect, replace(scope, abort=abort), function, tool))
+    call: Future[ToolEnding] = scope.in_thread(partial(_call, effect, replace(scope, abort=abort), function, tool))
     if abort.wait_for(call, function.timeout):
         return call.result()
     if abort.is_set:
-        return ToolReturned(effect=effect.id, result="The call was abandoned. It may still take effect.", error=True)
+        return ToolReturned(effect=effect.id, result=ABANDONED, error=True)
     abort.set()
     problem = f"The call timed out after {function.timeout:g} s. It may still take effect."
     # A sync tool can't be stopped, and a retry would run beside it.
@@ -101,7 +106,7 @@ def _call_with_timeout(effect: CallTool, scope: Scope, function: Function, tool:
     return ToolReturned(effect=effect.id, result=problem, error=True, retryable=stopped and not function.at_most_once)
 
 
-def _call(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolReturned:
+def _call(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolEnding:
     call = _Call(effect, scope, function, tool)
     return call.outcome(partial(call.invocation, call.arguments))
 
@@ -110,16 +115,29 @@ class _Call:
     def __init__(self, effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> None:
         self._effect, self._scope, self._name = effect, scope, function.name
         sees_agent = function.sees_agent(scope.agent.tool_hooks)
-        self._view = view = scope.view() if sees_agent or ToolContext in function.signature.injected.values() else None
+        has_context = ToolContext in function.signature.injected.values()
+        self._is_workflow = scope.state.call(effect.call_id).is_workflow
+        self._view = view = scope.view() if sees_agent or has_context else None
         self._before = isolated_copy(view) if view and sees_agent else None
-        context = _context(effect, scope, tool)
+        self._entry = entry = _entry(effect, scope)
+        entry.memos = scope.host.memos(effect.call_id) if has_context or self._is_workflow else {}
+        entry.session_state = (view.session_state or {}) if view and sees_agent else {}
+        context = _context(effect, scope, tool, entry)
         context.context = (view.context or {}) if view else {}
         hooks = scope.agent.tool_hooks or []
         self.invocation = Invocation(function, hooks, view, context, [scope], scope.wait, scope.in_thread, scope.limits)
-        self.arguments = copy.deepcopy(tool.tool_args or {})
+        self.arguments = copy.deepcopy(entry.memos[MESSAGE].value if self._is_workflow else tool.tool_args or {})
+        if self._is_workflow:
+            self.invocation.read_result = ToolResult.as_json
 
-    def outcome(self, result: Callable[[], ToolResult]) -> ToolReturned:
-        scope, outcome = self._scope, _outcome_of(self._effect, result, self._scope.limits)
+    def outcome(self, result: Callable[[], ToolResult]) -> ToolEnding:
+        scope, outcome = self._scope, self._result_of(result)
+        if isinstance(ending := self._entry.ending, Suspended):
+            return ending
+        if isinstance(ending, Exception):
+            raise ending
+        if ending is not None:
+            return ToolReturned(effect=outcome.effect, result=ending, error=True)
         outcome.references = scope.found
         try:
             scope.limits.check("max_tool_result_bytes", "The result's size in bytes", len(outcome.result.encode()))
@@ -132,25 +150,32 @@ class _Call:
             outcome.changes = scope.changes(scope.state.session_state, self._view)
         return outcome
 
-
-def _outcome_of(effect: CallTool, result: Callable[[], ToolResult], limits: Limits) -> ToolReturned:
-    failed = partial(ToolReturned, effect=effect.id, error=True)
-    try:
-        if (given := result()).problem:
-            return failed(result=given.problem)
-        return ToolReturned(effect=effect.id, result=given.text, files=given.files)
-    except SteerAgentRun as signal:
-        steered = partial(failed, stop=isinstance(signal, StopAgentRun))
+    def _result_of(self, result: Callable[[], ToolResult]) -> ToolReturned:
         try:
-            return steered(result=clean(str(signal)), messages=_messages(signal, limits))
-        except LimitExceeded as error:
-            return steered(result=f"The tool ran, but its result and messages were dropped. {error}")
-    except BadArguments as error:
+            given = result()
+        except BaseException as error:
+            if must_propagate(error):
+                raise
+            outcome = _failed(self._effect, error, self._scope.limits)
+            outcome.failed_steps = self.invocation.context._steps.raised_by(error)
+            outcome.failure = Failure.of(error) if self._is_workflow and isinstance(error, Exception) else None
+            return outcome
+        if given.problem:
+            return ToolReturned(effect=self._effect.id, result=given.problem, error=True)
+        return ToolReturned(effect=self._effect.id, result=given.text, files=given.files)
+
+
+def _failed(effect: CallTool, error: BaseException, limits: Limits) -> ToolReturned:
+    failed = partial(ToolReturned, effect=effect.id, error=True)
+    if isinstance(error, BadArguments):
         return failed(result=clean(str(error)))
-    except BaseException as error:
-        if must_propagate(error):
-            raise
+    if not isinstance(error, SteerAgentRun):
         return failed(result=describe(error), retryable=_is_worth_a_retry(error))
+    steered = partial(failed, stop=isinstance(error, StopAgentRun))
+    try:
+        return steered(result=clean(str(error)), messages=_messages(error, limits))
+    except LimitExceeded as excess:
+        return steered(result=f"The tool ran, but its result and messages were dropped. {excess}")
 
 
 def _is_worth_a_retry(error: BaseException) -> bool:
@@ -162,7 +187,20 @@ def _is_worth_a_retry(error: BaseException) -> bool:
     return all(isinstance(each, Exception | SystemExit | asyncio.CancelledError) for each in raised)
 
 
-def _context(effect: CallTool, scope: Scope, tool: ToolExecution) -> ToolContext:
+def _entry(effect: CallTool, scope: Scope) -> Entry:
+    parent = scope.state.spec.parent
+    return Entry(
+        host=scope.host,
+        call_id=effect.call_id,
+        effect=effect.id,
+        retries=effect.failures,
+        depth=(parent.depth or 0) if parent else 0,
+        limits=scope.limits,
+        abort=scope.abort,
+    )
+
+
+def _context(effect: CallTool, scope: Scope, tool: ToolExecution, entry: Entry) -> ToolContext:
     spec = scope.state.spec
 
     def report(text: str) -> None:
@@ -178,6 +216,7 @@ def _context(effect: CallTool, scope: Scope, tool: ToolExecution) -> ToolContext
         attempt=1 + effect.failures + scope.repeats,
         idempotency_key=derived_id(spec.tenant, spec.run_id, tool.tool_call_id),
         _abort=scope.abort,
+        _entry=entry,
         _report=None if spec.parent and spec.parent.is_reasoner else report,
     )
 

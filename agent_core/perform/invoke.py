@@ -44,13 +44,15 @@ class Invocation:
     """Blocks for an awaitable's result. Returns any other value unchanged."""
     in_thread: Callable[[Callable[[], Any]], Future[Any]]
     limits: Limits
+    read_result: Callable[[Any, Limits], ToolResult] = ToolResult.of
 
     def __call__(self, arguments: dict[str, Any]) -> ToolResult:
         call = FunctionCall(self.function, arguments)
         self._call_hook(self.function.pre_hook, call)
         call.result = self._through_hooks([*self.shared_hooks, *(self.function.tool_hooks or ())], call.arguments)
+        self.context._entry.go_on_unwinding()
         self._call_hook(self.function.post_hook, call)
-        return ToolResult.of(call.result, self.limits)
+        return self.read_result(call.result, self.limits)
 
     async def call_async(self, arguments: dict[str, Any]) -> ToolResult:
         """Calls an async tool on the running loop, with no thread. The tool must have no hooks and no cache."""
@@ -58,7 +60,7 @@ class Invocation:
         async def call() -> ToolResult:
             result = await self._call_entrypoint(arguments)
             whole = await _join(result) if inspect.isasyncgen(result) else _join_if_generator(result)
-            return ToolResult.of(whole, self.limits)
+            return self.read_result(whole, self.limits)
 
         return await guarded(call())
 
@@ -91,7 +93,9 @@ class Invocation:
     def _call(self, arguments: dict[str, Any]) -> Any:
         result = self._run(partial(self._call_entrypoint, arguments))
         with ForkGuard():  # a generator's body runs here, as it is consumed
-            return self.wait(_join(result)) if inspect.isasyncgen(result) else _join_if_generator(result)
+            whole = self.wait(_join(result)) if inspect.isasyncgen(result) else _join_if_generator(result)
+        self.context._entry.go_on_unwinding()  # the tool may have caught that, and its result mustn't be cached
+        return whole
 
     def _run(self, user_code: Callable[[], Any]) -> Any:
         with ForkGuard():
@@ -105,7 +109,8 @@ class Invocation:
         values |= {name: injectable[kind] for name, kind in signature.injected.items()}
         if signature.takes_agent:
             values["agent"] = self.agent
-        return signature.call(values)
+        result = signature.call(values)
+        return self.context._steps.finishing(result) if signature.injected and inspect.isawaitable(result) else result
 
 
 def _join_if_generator(result: Any) -> Any:

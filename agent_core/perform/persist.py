@@ -9,6 +9,7 @@ from typing import Any
 
 from agent_core.observability import monitoring
 from agent_core.perform.scope import Scope
+from agent_core.prompts.history import STILL_WAITS, pair_tool_results
 from agent_core.run.children import team_data
 from agent_core.run.decision import stores_event, with_run_ids
 from agent_core.run.transcript import last_event
@@ -44,6 +45,8 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
     if not (state.spec.borrows_session or state.was_refused):
         # Leave out the messages from history, which the session already holds.
         kept: dict[str, Any] = {"messages": [message for message in response.messages if not message.from_history]}
+        if state.resting:  # later runs see it in their history, as they do a paused run
+            kept |= {"status": RunStatus.paused, "messages": pair_tool_results(kept["messages"], STILL_WAITS)}
         if not scope.snapshot:  # the ledger or the run's leader has the files, and they must go when that run does
             kept |= {name: [] for name in MEDIA_FIELDS}
         initial_keys = agent.session_state or ()
@@ -67,7 +70,12 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
             scope.require_storable(name, getattr(update, name))
         scope.storage.save(update)
     monitoring.close_run(agent, state)
-    return Persisted(effect=effect.id, last_event=event, files=transcript.files if state.spec.parent else [])
+    outcome = Persisted(effect=effect.id, last_event=event)
+    if state.spec.is_member:
+        outcome.files = transcript.files
+    elif state.spec.parent and not (state.resting or response.is_paused):
+        outcome.response = response.to_dict()
+    return outcome
 
 
 def _store_memories(scope: Scope) -> None:

@@ -10,6 +10,7 @@ from agent_core.definition.fields import Definition
 from agent_core.definition.team import TRANSFER, members
 from agent_core.errors import Conflict
 from agent_core.observability import monitoring
+from agent_core.perform.open_workflow import open_workflow
 from agent_core.perform.scope import Scope
 from agent_core.perform.search import search
 from agent_core.perform.toolbox import Toolbox
@@ -46,7 +47,10 @@ def _open(effect: Prepare, scope: Scope, session: AgentSession | None, given: Ru
 
     extra_data = session.extra_data if session else None
     view = scope.view(_identity(spec).applied_to(edits.applied_to(stored)), extra_data)
-    messages = _opening_messages(scope, view, given, session)
+    if function := scope.agent._workflow:
+        messages, call = open_workflow(scope, function, given)
+    else:
+        messages, call = _opening_messages(scope, view, given, session), None
     return Prepared(
         effect=effect.id,
         stored_state=stored,
@@ -55,15 +59,18 @@ def _open(effect: Prepare, scope: Scope, session: AgentSession | None, given: Ru
         extra_data=extra_data,
         messages=messages,
         references=scope.found,
+        call=call,
     )
 
 
 def _reread(effect: Prepare, scope: Scope, session: AgentSession | None) -> Prepared:
     """Rereads the session state for a continued run.
 
-    The agent's initial state isn't merged in again, so a key that the run deleted stays deleted.
+    The agent's initial state isn't merged in again, so a key that the run deleted stays deleted. A reasoner has no
+    session to read.
     """
-    stored = session.state if session else copy.deepcopy(scope.agent.session_state or {})
+    unstored = scope.state.session_state if scope.state.spec.borrows_session else scope.agent.session_state
+    stored = session.state if session else copy.deepcopy(unstored or {})
     return Prepared(effect=effect.id, stored_state=stored, changes=_identity(scope.state.spec))
 
 

@@ -17,6 +17,7 @@ from agent_core.tools.signature import BadArguments
 from agent_core.values.executions import ToolExecution, UserInputField
 from agent_core.values.shape import clean
 from agent_core.values.state import Backoff, Call
+from agent_core.values.waits import seconds_in
 
 _ID_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 _JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
@@ -37,7 +38,7 @@ def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> 
             if reply.cut and index == len(reply.tool_calls) - 1:
                 raise ValueError("Not run: the reply reached its length limit, and this call was cut off.")
             call.tool.tool_args = read_arguments(asked, scope)
-            _apply_options(call, find_tool(toolbox, name), toolbox, scope)
+            apply_options(call, find_tool(toolbox, name), toolbox, scope)
         except ValueError as error:
             call.refusal = str(error)
         calls.append(call)
@@ -77,7 +78,7 @@ def _finite(text: str) -> float:
     return number
 
 
-def _apply_options(call: Call, function: Function, toolbox: Toolbox, scope: Scope) -> None:
+def apply_options(call: Call, function: Function, toolbox: Toolbox, scope: Scope) -> None:
     tool = call.tool
     if function in toolbox.members:
         tool.tool_args = function.signature.validate(tool.tool_args or {})
@@ -95,17 +96,19 @@ def _apply_options(call: Call, function: Function, toolbox: Toolbox, scope: Scop
     if function.retries:
         delay, exponential = function.delay_between_retries, function.exponential_backoff
         call.backoff = Backoff(retries=function.retries, delay=delay, exponential=exponential)
-    call.tool = with_pause(tool, function)
+    call.tool = with_pause(tool, function, scope)
 
 
-def with_pause(tool: ToolExecution, function: Function) -> ToolExecution:
+def with_pause(tool: ToolExecution, function: Function, scope: Scope) -> ToolExecution:
     """A copy of the call that is marked with the way in which its tool pauses, if any."""
     tool = tool.model_copy()
-    tool.requires_confirmation = function.requires_confirmation or None
+    tool.requires_confirmation = function.needs_confirmation(tool.tool_args or {}) or None
     tool.external_execution_required = function.external_execution or None
     tool.requires_user_input = function.requires_user_input or None
     if function.requires_user_input:
         tool.user_input_schema = _input_fields(function, tool.tool_args or {})
+    if tool.is_paused and function.expires_after is not None:
+        tool.expires_at = scope.host.now() + seconds_in("expires_after", function.expires_after)
     return tool
 
 

@@ -21,6 +21,7 @@ from agent_core.storage.base import Storage
 from agent_core.support.concurrency import Abort, ThreadWrapper, in_thread, on_loop
 from agent_core.support.forks import ForkGuard
 from agent_core.tools.context import Injected
+from agent_core.tools.host import Host
 from agent_core.tools.signature import declared
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
@@ -50,6 +51,7 @@ class Scope(Injected):
     """A cheaper way to get parts of the transcript, if the driver has one."""
     emit: Callable[[RunResponseEvent], None]
     """Sends an event before the outcome is ready: tokens and progress. Any thread may call it; it must not block."""
+    host: Host = field(default_factory=Host)
     abort: Abort = field(default_factory=Abort)
     limits: Limits = field(default_factory=lambda: DEFAULT_LIMITS)
     loop: asyncio.AbstractEventLoop | None = None

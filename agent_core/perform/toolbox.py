@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from functools import lru_cache
 from typing import Any
 
@@ -34,7 +35,7 @@ class Toolbox:
         if agent.enable_agentic_memory:
             self._add(as_function(update_user_memory))
         for slug, member in members(agent).items():
-            function = _transfer_tool(slug, member.name or slug, member.role)
+            function = _transfer_tool(slug, member.name or slug, member.role, member._workflow)
             self.members[function] = slug, member
             self._add(function)
         self.reader = "read_cleared_result" if "read_result" in self._definitions else "read_result"
@@ -84,5 +85,8 @@ def _transfer(task_description: str, expected_output: str, additional_informatio
 
 
 @lru_cache(maxsize=1024)
-def _transfer_tool(slug: str, name: str, role: str | None) -> Function:
-    return Function(TRANSFER + slug, f"Hand a task to {name}. {role or ''}".strip(), entrypoint=_transfer)
+def _transfer_tool(slug: str, name: str, role: str | None, workflow: Function | None) -> Function:
+    description = f"Hand a task to {name}. {role or ''}".strip()
+    if workflow and (schema := next(iter(workflow.properties.values()), None)):
+        description += f" It is a program: task_description must be only its input, which fits {json.dumps(schema)}."
+    return Function(TRANSFER + slug, description, entrypoint=_transfer)

@@ -8,6 +8,7 @@ from agent_core.values.messages import Message
 from agent_core.values.response import RunResponse
 
 _AWAITS_A_PERSON = "This call has not run yet: it awaits a person's answer. Don't make it again."
+STILL_WAITS = "This call is under way: it waits, and will go on by itself. Don't make it again."
 
 
 def own_messages(run: RunResponse) -> list[Message]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from agent_core.definition.fields import Definition
 from agent_core.definition.team import members
 from agent_core.errors import LimitExceeded
-from agent_core.run import children, files
+from agent_core.run import children, files, workflows
 from agent_core.run.decision import Decision
 from agent_core.run.phases import enter
 from agent_core.run.retry import retry_tool
@@ -17,11 +17,14 @@ from agent_core.values.outcomes import Delegated, ToolReturned
 from agent_core.values.records import Found, Shown, ToolDone
 from agent_core.values.response import RunStatus, as_text
 from agent_core.values.state import Call, RunState
+from agent_core.values.waits import Memo
 
 OUTCOME_UNKNOWN = (
     "The call was interrupted, and its outcome is unknown: it may or may not have taken effect. It was not repeated."
 )
-_NO_LONGER_PAUSED = dict.fromkeys(("requires_confirmation", "requires_user_input", "external_execution_required"))
+_NO_LONGER_PAUSED = dict.fromkeys(
+    ("requires_confirmation", "requires_user_input", "external_execution_required", "expires_at")
+)
 
 
 def at_limit(agent: Definition, state: RunState) -> bool:
@@ -42,8 +45,14 @@ def begin(decision: Decision, calls: list[Call]) -> None:
         if call.refusal:
             finish(decision, call, call.refusal, error=True)
         elif call.tool.is_paused:
-            call.status = "waiting"
+            await_answer(state, call)
     enter(decision, "tools")
+
+
+def await_answer(state: RunState, call: Call) -> None:
+    call.status = "waiting"
+    if call.tool.expires_at:
+        state.enable_waits()
 
 
 def proceed(decision: Decision, answered_call: str | None) -> None:
@@ -77,7 +86,7 @@ def excerpt_sufficed(state: RunState, next_call: Call | None) -> bool:
 
 def _start_all(decision: Decision) -> None:
     state = decision.state
-    serial_running = any(call.status == "running" and _is_serial(state, call) for call in state.calls)
+    serial_running = any(call.is_at_work and _is_serial(state, call) for call in state.calls)
     for call in state.calls:
         if call.status == "new" and not (serial_running and _is_serial(state, call)):
             serial_running |= _start(decision, call) and _is_serial(state, call)
@@ -85,9 +94,10 @@ def _start_all(decision: Decision) -> None:
 
 def _start_next_serial(decision: Decision, position: int) -> None:
     calls = decision.state.calls
-    if calls[position].status == "running" or not _is_serial(decision.state, calls[position]):
+    if calls[position].is_at_work or not _is_serial(decision.state, calls[position]):
         return
-    for call in map(calls.__getitem__, range(position + 1, len(calls))):
+    first = position + 1 if decision.state.waits is None else 0  # an earlier call may have ended its wait
+    for call in map(calls.__getitem__, range(first, len(calls))):
         if call.status == "new" and _start(decision, call):
             return
 
@@ -110,16 +120,23 @@ def _start(decision: Decision, call: Call) -> bool:
     elif call.edits_memory:
         decision.issue(CallModel(purpose="remember", call_id=call.tool.tool_call_id))
     else:
-        decision.issue(CallTool(call_id=call.tool.tool_call_id))
+        decision.issue(CallTool(call_id=call.tool.tool_call_id, failures=call.failures or 0))
     return True
 
 
 def returned(decision: Decision, effect: CallTool, outcome: ToolReturned) -> None:
     call = decision.state.call(effect.call_id)
+    decision.forgotten += [Memo(call_id=effect.call_id, name=name) for name in outcome.failed_steps]
     if outcome.retryable and retry_tool(decision, effect, call, outcome.result):
+        return
+    if call.is_workflow and outcome.error:
+        workflows.fail(decision, outcome.result, outcome.failure)
         return
     if outcome.changes:
         decision.state.change(outcome.changes)
+    if call.is_workflow:
+        workflows.finish(decision, call, outcome.result)
+        return
     decision.state.stopping |= outcome.stop
     decision.records += [Found(references=found) for found in outcome.references]
     try:
@@ -135,8 +152,9 @@ def returned(decision: Decision, effect: CallTool, outcome: ToolReturned) -> Non
 
 def delegated(decision: Decision, call: Call, outcome: Delegated) -> None:
     assert call.child is not None
-    children.note_report(decision, call.child, outcome)
-    if outcome.status is RunStatus.paused:
+    if children.is_unfinished(decision, call.child, call.tool.tool_call_id, outcome):
+        call.status = "new" if outcome.status is RunStatus.pending else "running"
+    elif outcome.status is RunStatus.paused:
         call.status = "waiting"
     elif outcome.status is RunStatus.completed:
         finish(
@@ -169,7 +187,7 @@ def finish(
 def restart(decision: Decision) -> None:
     """For a retried run: makes the interrupted calls start again, except those that are `at_most_once`."""
     for call in decision.state.calls:
-        if call.status == "running" and call.at_most_once:
+        if call.is_at_work and call.at_most_once:
             finish(decision, call, OUTCOME_UNKNOWN, error=True)
-        elif call.status == "running":
-            call.status = "new"
+        elif call.is_at_work:
+            call.status, call.failures = "new", None if call.is_workflow else call.failures

@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_core.definition.fields import Definition
-from agent_core.values.effects import Effect, Persist
+from agent_core.values.effects import Await, Effect, Persist
 from agent_core.values.events import ALWAYS_STREAMED, RunEvent, RunResponseEvent
 from agent_core.values.failure import Failure
 from agent_core.values.limits import Limits
 from agent_core.values.records import Kept, Record
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
+from agent_core.values.waits import Memo
 
-_NOT_FROM_MEMBERS = {RunEvent.run_response_content, RunEvent.run_paused}
+_NOT_FROM_MEMBERS = {RunEvent.run_response_content, RunEvent.run_paused, RunEvent.run_waiting}
 """Events that a member doesn't send.
 
-Its text becomes its leader's tool result, and the caller sees its pause as the leader's pause.
+Its text becomes its leader's tool result, and the caller sees its pause or its wait as the leader's.
 """
 
 
@@ -31,16 +32,31 @@ class Decision:
     effects: list[Effect] = field(default_factory=list)
     events: list[RunResponseEvent] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
+    awaits: list[Await] = field(default_factory=list)
+    memos: list[Memo] = field(default_factory=list)
+    """Each replaces any memo of the same call and name."""
+    forgotten: list[Memo] = field(default_factory=list)
+    """Memos to delete. Only their call and name count."""
     abandoned: bool = False
-    """Effects issued earlier are no longer wanted."""
+    """Effects and waits that were issued earlier are no longer wanted."""
     settled: bool = False
     """The run has ended or paused with this decision, and Persist is done."""
+    rested: bool = False
+    """The run has begun to rest with this decision, and Persist is done."""
+    woke: bool = False
+    """The run's rest has ended. Its Prepare must wait until it has its session again."""
 
     def issue(self, effect: Effect) -> None:
         self.state.last_effect += 1
         effect.id = self.state.last_effect
         self.state.pending[effect.id] = effect
         self.effects.append(effect)
+
+    def wait(self, effect: Await) -> None:
+        self.state.last_effect += 1
+        effect.id = self.state.last_effect
+        self.state.enable_waits()[effect.id] = effect
+        self.awaits.append(effect)
 
     def emit(self, kind: RunEvent, **fields: Any) -> None:
         self.publish(RunResponseEvent(event=kind, created_at=self.now, **fields))
@@ -69,9 +85,11 @@ class Decision:
         self.records.append(Kept(event=with_run_ids(event, self.state)))
 
     def close(self, status: RunStatus) -> None:
-        """Ends or pauses the run: abandons the pending effects, and issues Persist."""
-        self.abandon()
-        self.state.status = status
+        """Ends or pauses the run, and issues Persist. An ending abandons all else, while waits go on in a pause."""
+        if status is not RunStatus.paused:
+            self.abandon()
+            self.abandoned |= bool(self.state.waits)
+        self.state.status, self.state.resting, self.rested = status, None, False
         self.issue(Persist())
 
     def fail(self, failure: Failure) -> None:
@@ -82,6 +100,7 @@ class Decision:
         self.abandoned |= bool(self.state.pending)
         self.state.pending.clear()
         self.effects.clear()
+        self.awaits.clear()
 
 
 def with_run_ids(event: RunResponseEvent, state: RunState) -> RunResponseEvent:
@@ -101,7 +120,7 @@ def _is_streamed(agent: Definition, state: RunState, kind: RunEvent) -> bool:
 def stores_event(agent: Definition, state: RunState, kind: RunEvent) -> bool:
     """Whether `store_events` asks for events of this kind to be stored with the run."""
     # Release 0.1.0 reads stored responses too, and raises on a kind of event that it doesn't know.
-    if not agent.store_events or kind is RunEvent.run_compacted:
+    if not agent.store_events or kind in (RunEvent.run_compacted, RunEvent.run_waiting):
         return False
     skipped = [RunEvent.run_response_content] if agent.events_to_skip is None else agent.events_to_skip
     return kind not in skipped and _is_streamed(agent, state, kind)

@@ -2,7 +2,7 @@
 
 A call keeps the options that its tool had when the model asked for it, and may run much later, after a deploy. The
 options that guard against harm must hold all the same. The machine can't look a tool up, since a toolkit may ask a
-server. So the code that performs CallTool checks `is_stricter` first, and returns ToolChanged instead of calling.
+server. So the code that performs CallTool checks first, and returns ToolChanged instead of calling.
 """
 
 from __future__ import annotations
@@ -19,17 +19,13 @@ if TYPE_CHECKING:
     from agent_core.tools.function import Function
 
 
-def is_stricter(function: Function, call: Call) -> bool:
-    return lacks_answer(function, call) or (function.at_most_once and not call.at_most_once)
-
-
 def lacks_answer(function: Function, call: Call) -> bool:
     """Whether the tool needs something from a person that this call, which is about to run, hasn't been given."""
     tool = call.tool
     if function.requires_user_input:
         asked = {field.name for field in tool.user_input_schema or ()}
         return tool.user_input_schema is None or not asked.issuperset(function.user_input_fields or ())
-    return function.external_execution or (function.requires_confirmation and not tool.confirmed)
+    return function.external_execution or (not tool.confirmed and function.needs_confirmation(tool.tool_args or {}))
 
 
 def tool_changed(decision: Decision, effect: CallTool, outcome: ToolChanged) -> None:
@@ -39,7 +35,8 @@ def tool_changed(decision: Decision, effect: CallTool, outcome: ToolChanged) -> 
     if was_unguarded and (outcome.interrupted or _predates_a_retry(decision.state)):
         calls.finish(decision, call, calls.OUTCOME_UNKNOWN, error=True)
     elif outcome.paused:
-        call.tool, call.status = outcome.paused.model_copy(deep=True), "waiting"
+        call.tool = outcome.paused.model_copy(deep=True)
+        calls.await_answer(decision.state, call)
     else:  # issue the call again, so that it is stored as `at_most_once` before the tool runs
         decision.issue(CallTool(call_id=effect.call_id, failures=effect.failures))
 

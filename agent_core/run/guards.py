@@ -19,7 +19,8 @@ CAN_RETRY = (RunStatus.error,)
 def accepts(state: RunState, outcome: Outcome) -> bool:
     """Whether the outcome applies to the run as it stands."""
     if isinstance(outcome, Result):
-        return outcome.effect in state.pending
+        still_awaited = state.status in CAN_CANCEL and outcome.effect in (state.waits or ())
+        return outcome.effect in state.pending or still_awaited
     if outcome.replaces is not None:
         return outcome.replaces == state.last_effect
     match outcome:

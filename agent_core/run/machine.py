@@ -4,6 +4,9 @@
                           ^   |
                           |   v
                        tools, or a cut
+                          ^   |
+                          |   v
+                    Prepare   Persist, then a rest until a wait ends
 
 Each handler only notes its outcome in the state. `_proceed` then reads the next effects off the state alone,
 which is why a paused or failed run can go on with no replay. A pause, a failure and a cancellation all lead
@@ -14,12 +17,25 @@ from __future__ import annotations
 
 from agent_core.definition.fields import Definition
 from agent_core.errors import LimitExceeded
-from agent_core.run import budget, calls, compaction, deploys, pauses, reasoning, replies
+from agent_core.run import (
+    budget,
+    calls,
+    compaction,
+    corrections,
+    deploys,
+    fans,
+    pauses,
+    reasoning,
+    replies,
+    rests,
+    waits,
+    workflows,
+)
 from agent_core.run.decision import Decision
 from agent_core.run.guards import accepts
 from agent_core.run.phases import answering_model, enter
 from agent_core.values import outcomes as o
-from agent_core.values.effects import CallModel, CallTool, Delegate, Effect, Persist, Prepare, call_of
+from agent_core.values.effects import Await, CallModel, CallTool, Delegate, Effect, Persist, Prepare, call_of
 from agent_core.values.events import RunEvent
 from agent_core.values.failure import Failure
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
@@ -43,24 +59,34 @@ def advance(
     match outcome:
         case o.Resume():
             pauses.change_options(state.spec, outcome)
-            _reopen(decision)
-            pauses.answer(decision, outcome)
+            _reopen(decision, keeps_waits=outcome.keeps_waits)
+            pauses.answer(decision, outcome.answers)
         case o.Retry():
             _reopen(decision)
             budget.renew(state)
             state.fallback = 0
             calls.restart(decision)
+            fans.go_on(decision)
         case o.Halt():
             _halt(decision, outcome)
+        case o.Result() if outcome.effect not in state.pending:
+            _note_wait(decision, outcome)
         case o.Result():
             _note(decision, effect := state.pending.pop(outcome.effect), outcome)
             answered_call = call_of(effect)
     _proceed(decision, answered_call)
-    decision.settled = not state.pending
+    corrections.read(decision)
     return decision
 
 
-def _note(decision: Decision, effect: Effect, outcome: o.Result) -> None:
+def _note_wait(decision: Decision, outcome: o.Result) -> None:
+    """A wait that has failed stays in the state, so that a retry issues it again."""
+    awaited = decision.state.enable_waits()
+    effect = awaited[outcome.effect] if isinstance(outcome, o.Failed) else awaited.pop(outcome.effect)
+    _note(decision, effect, outcome)
+
+
+def _note(decision: Decision, effect: Effect | Await, outcome: o.Result) -> None:
     """Passes the result of an effect to its handler, which notes it in the state."""
     match effect, outcome:
         case Prepare(), o.Prepared():
@@ -75,11 +101,21 @@ def _note(decision: Decision, effect: Effect, outcome: o.Result) -> None:
             replies.compacted(decision, outcome)
         case CallTool(), o.ToolReturned():
             calls.returned(decision, effect, outcome)
+        case CallModel(), o.Superseded():
+            decision.issue(effect.model_copy(update={"delay": 0}))
+        case CallTool(), o.Suspended():
+            waits.suspended(decision, effect, outcome)
+            if outcome.wait.fan:
+                fans.begin(decision, decision.state.call(effect.call_id), outcome.inputs)
         case CallTool(), o.ToolChanged():
             deploys.tool_changed(decision, effect, outcome)
-        case Delegate(call_id=str(call_id)), o.Delegated():
+        case Await(index=int()), o.Delegated():
+            fans.reported(decision, effect, outcome)
+        case Await(call_id=str(call_id)), o.Woke():
+            waits.woke(decision, decision.state.call(call_id), outcome)
+        case Delegate(call_id=str(call_id)) | Await(call_id=str(call_id)), o.Delegated():
             calls.delegated(decision, decision.state.call(call_id), outcome)
-        case Delegate(), o.Delegated():
+        case Delegate() | Await(), o.Delegated():
             reasoning.round_done(decision, outcome)
         case Persist(), o.Persisted():
             _persisted(decision, outcome)
@@ -87,6 +123,7 @@ def _note(decision: Decision, effect: Effect, outcome: o.Result) -> None:
             # Even the failure can't be stored, so the run ends without being stored.
             failure = decision.state.error or outcome.failure
             decision.emit(RunEvent.run_error, content=failure.message, code=failure.code)
+            decision.settled = True
         case _, o.Failed():
             decision.fail(outcome.failure)
         case _:
@@ -100,16 +137,25 @@ def _proceed(decision: Decision, answered_call: str | None) -> None:
         return None
     if failure := budget.overspent(decision.agent, state):
         return decision.fail(failure)
+    if state.resting:
+        rests.wake_if_needed(decision)
+    if state.resting:
+        return None
     if state.input is not None or state.stale:
-        return decision.issue(Prepare())
+        return None if state.pending else decision.issue(Prepare())
     if state.phase == "tools":
         calls.proceed(decision, answered_call)
     if state.phase == "reason" and not state.pending:
         reasoning.proceed(decision)
     if state.pending:
         return None
-    if state.phase in ("tools", "reason"):  # every remaining call waits for a person's answer
+    corrections.answer_again(decision)
+    if corrections.decline_open_calls(decision):
+        _proceed(decision, None)
+    elif state.waiting:
         decision.close(RunStatus.paused)
+    elif state.phase in ("tools", "reason"):  # only waits remain
+        rests.begin(decision)
     elif state.phase == "done":
         decision.close(RunStatus.completed)
     else:
@@ -142,11 +188,14 @@ def _prepared(decision: Decision, outcome: o.Prepared) -> None:
         decision.records.append(Asked(text=state.input.text))
     decision.records += [Said(message=message) for message in outcome.messages]
     decision.records += [Found(references=found) for found in outcome.references]
-    model = answering_model(decision.agent, state)
     state.input, state.context, state.extra_data = None, outcome.context, outcome.extra_data
-    state.model, state.model_provider = model.id, model.provider
-    decision.emit(RunEvent.run_started, model=model.id, model_provider=model.provider)
-    if decision.agent.reasoning or decision.agent.reasoning_model:
+    if outcome.call is None:
+        model = answering_model(decision.agent, state)
+        state.model, state.model_provider = model.id, model.provider
+    decision.emit(RunEvent.run_started, model=state.model, model_provider=state.model_provider)
+    if outcome.call:
+        workflows.begin(decision, outcome.call)
+    elif decision.agent.reasoning or decision.agent.reasoning_model:
         reasoning.start(decision, outcome.messages)
     else:
         enter(decision, "answer")
@@ -157,14 +206,22 @@ def _persisted(decision: Decision, outcome: o.Persisted) -> None:
     state.memory_edits, state.summary = [], None
     if not state.spec.borrows_session:
         state.unsaved_keys = []
-    decision.publish(outcome.last_event)
+    if state.resting:
+        rests.stored(decision)
+    elif state.status is RunStatus.paused and state.corrected:  # the message came while the pause was being stored
+        state.status, state.stale, state.spec.new_session = RunStatus.running, True, False
+    else:
+        decision.publish(outcome.last_event)
+        decision.settled = True
 
 
-def _reopen(decision: Decision) -> None:
+def _reopen(decision: Decision, *, keeps_waits: bool = False) -> None:
     """Sets the run running again. It will reread its session, which other runs may have changed meanwhile."""
     state = decision.state
     decision.abandon()
-    state.status, state.error, state.cancel_reason = RunStatus.running, None, None
+    if decision.abandoned or not keeps_waits:
+        waits.issue_again(decision)
+    state.status, state.error, state.cancel_reason, state.resting = RunStatus.running, None, None, None
     state.stale, state.spec.new_session = not state.spec.borrows_session, False
     decision.emit(RunEvent.run_continued)
 

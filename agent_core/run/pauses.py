@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from agent_core.errors import Conflict
-from agent_core.run import calls
+from agent_core.run import calls, fans, waits
 from agent_core.run.decision import Decision
 from agent_core.values.executions import Answer, ToolExecution
 from agent_core.values.limits import Limits, size_of
@@ -17,6 +17,8 @@ from agent_core.values.outcomes import Resume
 from agent_core.values.request import RunSpec
 from agent_core.values.shape import clean, explain
 from agent_core.values.state import Call, RunState
+
+EXPIRED = "Not run: nobody answered before the request expired, so it was declined."
 
 _UNCHECKED_FIELDS = ("tool_args", "user_input_schema", "result")
 """Fields that aren't size-checked when an answer is read.
@@ -27,11 +29,12 @@ be large and is dropped. In a real answer, `read_answers` checks their size.
 
 
 def read_answers(
-    state: RunState, tools: Sequence[ToolExecution | dict[str, Any]], now: int, limits: Limits
+    state: RunState, tools: Sequence[ToolExecution | dict[str, Any]], now: float, limits: Limits
 ) -> list[ToolExecution]:
     """Checks and returns the items of `tools` that answer a waiting call, with their fields as JSON values.
 
-    It needs no agent, so a client can run it and report a mistake at once.
+    It needs no agent, so a client can run it and report a mistake at once. An answer that comes too late declines its
+    call.
     """
     if not tools:
         raise ValueError("updated_tools is empty. Pass the paused run's tools, with their answers filled in.")
@@ -42,6 +45,9 @@ def read_answers(
         given = _read(tool, limits)
         if (asked := waiting.pop(given.tool_call_id, None)) is None:
             continue
+        if asked.expires_at is not None and asked.expires_at <= now:
+            answers.append(declined(asked, EXPIRED))
+            continue
         _check_answer(asked, given)
         result = None if given.result is None else str(given.result)
         limits.check("max_tool_result_bytes", "A result's size in bytes", size := size_of(clean(result or "")))
@@ -49,7 +55,8 @@ def read_answers(
         fields = _as_json(given.model_copy(update={"result": None}))
         added += _size_added(fields, _as_json(asked))
         limits.check("max_message_bytes", "The size in bytes of the answers", added)
-        fields |= {"result": clean(result), "confirmed_at": given.confirmed_at or now}
+        fields |= {"result": clean(result), "confirmed_at": given.confirmed_at or int(now)}
+        fields |= {} if asked.external_execution_required else {"tool_call_error": None}  # see `declined`
         answers.append(ToolExecution.from_dict(fields))
     if not answers:
         raise Conflict(f"None of these tool calls awaits an answer in run {state.spec.run_id}: that pause is over.")
@@ -93,6 +100,8 @@ def _size_added(given: Any, asked: Any) -> int:
 def _check_answer(asked: ToolExecution, given: ToolExecution) -> None:
     if asked.external_execution_required and given.result is None:
         raise ValueError(f"{asked.tool_name} runs outside the agent: set its result before continuing.")
+    if asked.question is not None and given.tool_args not in (None, asked.tool_args):
+        raise ValueError("A tool's question takes no edited arguments. Confirm it or decline it as it stands.")
     if not asked.requires_user_input:
         return
     names = [field.name for field in asked.user_input_schema or ()]
@@ -113,13 +122,21 @@ def change_options(spec: RunSpec, resume: Resume) -> None:
         setattr(spec, name, value)
 
 
-def answer(decision: Decision, resume: Resume) -> None:
+def declined(asked: ToolExecution, why: str) -> ToolExecution:
+    """An answer of the runtime's own, which ends any kind of paused call with `why` as its result."""
+    return ToolExecution(tool_call_id=asked.tool_call_id, confirmed=False, result=why, tool_call_error=True)
+
+
+def answer(decision: Decision, answers: list[ToolExecution]) -> None:
     """Applies a caller's answers. Calls that get no answer go on waiting."""
-    given = {tool.tool_call_id: tool for tool in resume.answers}
+    given = {tool.tool_call_id: tool for tool in answers}
     for child in decision.state.children:
         if childs_answers := [given[tool.tool_call_id] for tool in child.waiting if tool.tool_call_id in given]:
             child.answers, child.waiting = childs_answers, []
+    fans.go_on(decision)
     for call in decision.state.calls:
+        if call.wait and call.wait.question and (reply := given.get(call.wait.question.tool_call_id)):
+            waits.end(decision, call, reply.confirmed is True)
         if call.status != "waiting":
             continue
         if call.child:
@@ -132,7 +149,8 @@ def _answer(decision: Decision, call: Call, given: ToolExecution) -> None:
     """Copies only the fields that this kind of pause asks for, so that an answer can't switch to another tool."""
     tool = call.tool
     call.status = "new"
-    if tool.external_execution_required:
+    if tool.external_execution_required or given.tool_call_error:
+        tool.confirmed = False if tool.requires_confirmation else None
         calls.finish(decision, call, given.result or "", error=bool(given.tool_call_error))
     elif tool.requires_user_input:
         values = {field.name: field.value for field in given.user_input_schema or ()}

@@ -32,9 +32,9 @@ def proceed(decision: Decision) -> None:
     state, so_far = decision.state, decision.state.reasoning
     assert so_far is not None
     child = so_far.child = so_far.child or Child(run_id=derived_id(state.spec.run_id, REASONER, str(so_far.rounds)))
-    if child.waiting:
+    if child.waiting or state.waits:
         return
-    spec = children.child_spec(decision, child, REASONER, is_reasoner=True)
+    spec = children.member_spec(decision, child, REASONER, is_reasoner=True)
     notes = notes_as_messages(_text(so_far.steps), REASON_ON, decision.now) if so_far.steps else []
     task = RunInput(messages=so_far.question + notes)
     if decision.agent.reasoning_agent is None:
@@ -48,8 +48,7 @@ def proceed(decision: Decision) -> None:
 def round_done(decision: Decision, outcome: Delegated) -> None:
     so_far = decision.state.reasoning
     assert so_far is not None and so_far.child is not None
-    children.note_report(decision, so_far.child, outcome)
-    if outcome.status is RunStatus.paused:
+    if children.is_unfinished(decision, so_far.child, None, outcome) or outcome.status is RunStatus.paused:
         return
     decision.state.tool_calls = max(decision.state.tool_calls, outcome.tool_calls)
     decision.records += outcome.spent

@@ -22,7 +22,9 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
     if effect.call_id:
         return calls.finish(decision, state.call(effect.call_id), describe(outcome.memory_edits))
 
-    shown = shows_text(decision.agent, effect.purpose)
+    # An answer that was written before a correction came is no part of the content. The model is asked again.
+    is_outdated = effect.purpose == "answer" and bool(state.unread) and not outcome.calls
+    shown = shows_text(decision.agent, effect.purpose) and not is_outdated
     if effect.purpose == "answer":
         model = answering_model(decision.agent, state)
         state.model, state.model_provider = model.id, model.provider
@@ -30,6 +32,8 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
         decision.records.append(Replied(message=outcome.message, shown=shown))
     elif shown:
         decision.records.append(Shown(text=outcome.message.text))
+    if is_outdated:
+        return None
     if shown:
         decision.emit_text(outcome.message.text, outcome.pieces)
     if structured := outcome.structured:

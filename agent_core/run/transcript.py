@@ -116,7 +116,9 @@ class Transcript:
 
 
 def last_event(state: RunState, response: RunResponse) -> RunResponseEvent:
-    """The event with which a run ends or pauses."""
+    """The event with which a run ends, pauses or begins to rest."""
+    if state.resting:
+        return RunResponseEvent(event=RunEvent.run_waiting)
     if state.status is RunStatus.error and state.error:
         return RunResponseEvent(event=RunEvent.run_error, content=state.error.message, code=state.error.code)
     if state.status is RunStatus.cancelled:

@@ -15,7 +15,7 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from agent_core.support.forks import ForkGuard
-from agent_core.support.interrupts import must_propagate
+from agent_core.support.interrupts import Unwind, must_propagate
 
 T = TypeVar("T")
 ThreadWrapper = Callable[[Callable[[], Any]], Any]
@@ -134,7 +134,7 @@ def _drive_guarded(steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
                 if guard.in_child:
                     raise RuntimeError("A forked child can't await anything on its parent's event loop.")
         except BaseException as error:
-            if isinstance(error, Exception | asyncio.CancelledError) or must_propagate(error):
+            if isinstance(error, Exception | asyncio.CancelledError | Unwind) or must_propagate(error):
                 raise
             raise RuntimeError(f"The coroutine raised {error!r}.") from error
         try:

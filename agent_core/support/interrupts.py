@@ -14,6 +14,10 @@ from itertools import pairwise
 from agent_core.support.forks import in_a_worker
 
 
+class Unwind(BaseException):
+    """Leaves a tool that must wait. It is no `Exception`, so that the tool's own `except Exception` lets it through."""
+
+
 def must_propagate(error: BaseException) -> bool:
     """Whether `error` must be raised again. Every place that catches `BaseException` from user code checks this."""
     if isinstance(error, KeyboardInterrupt | SystemExit):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
+import logging
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from datetime import timedelta
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
@@ -13,6 +16,9 @@ from agent_core.models.schema import strict_schema
 from agent_core.support.type_checks import check_types
 from agent_core.tools.options import OptionsButName, ToolOptions
 from agent_core.tools.signature import Signature, declared
+from agent_core.values.waits import seconds_in
+
+log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -60,14 +66,16 @@ class Function:
     cache_ttl: float = 3600
     """Seconds for which a cached result is used."""
 
-    requires_confirmation: bool = False
-    """The run pauses until a person approves or rejects the call."""
+    requires_confirmation: bool | Callable[..., Any] = False
+    """The run pauses until a person approves the call. A function gets the arguments that it names, and decides."""
     requires_user_input: bool = False
     """The run pauses until a person fills in the arguments."""
     user_input_fields: list[str] | None = None
     """The arguments that the model never sees. Naming any implies `requires_user_input`."""
     external_execution: bool = False
     """The run pauses until the caller supplies the result."""
+    expires_after: float | timedelta | None = None
+    """Seconds after which a call that still awaits its answer is declined."""
 
     queue: str | None = None
     """On workers, the tool runs only on the workers that serve this queue."""
@@ -104,6 +112,12 @@ class Function:
         names = self.properties  # this also raises for a parameter that no schema can describe
         if unknown := [name for name in self.user_input_fields or () if name not in names]:
             raise ValueError(f"Tool {self.name!r} has no parameter {unknown[0]!r}, which user_input_fields names.")
+        if self.expires_after is not None:
+            seconds_in(f"Tool {self.name!r}: expires_after", self.expires_after)
+            if not pauses:
+                raise ValueError(f"Tool {self.name!r}: expires_after needs one of {', '.join(_PAUSES)}.")
+        if callable(self.requires_confirmation):
+            self._check_condition(self.requires_confirmation)
 
     @classmethod
     def from_callable(
@@ -142,6 +156,17 @@ class Function:
         hooks = [self.pre_hook, self.post_hook, *(self.tool_hooks or ()), *(shared_hooks or ())]
         return self.signature.takes_agent or any(declared(hook, agent=None) for hook in hooks if hook)
 
+    def needs_confirmation(self, arguments: dict[str, Any]) -> bool:
+        """Whether a call with these arguments must be approved. If the tool's function for that raises, it must."""
+        if not callable(condition := self.requires_confirmation):
+            return condition
+        try:
+            values = self.signature.defaults | self.signature.validate(arguments)
+            return bool(condition(**declared(condition, **values)))
+        except Exception as error:
+            log.warning("A call of %s needs approval, since its condition raised %s.", self.name, type(error).__name__)
+            return True
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Calls the function itself, without hooks, as a unit test would."""
         if self.entrypoint is None:
@@ -153,6 +178,14 @@ class Function:
         if instance is None or not hasattr(self.entrypoint, "__get__"):
             return self
         return replace(self, entrypoint=self.entrypoint.__get__(instance, owner))  # type: ignore[union-attr]
+
+    def _check_condition(self, condition: Callable[..., Any]) -> None:
+        if inspect.iscoroutinefunction(condition):
+            raise TypeError(f"Tool {self.name!r}: the function for requires_confirmation can't be async.")
+        for name, parameter in inspect.signature(condition).parameters.items():
+            is_needed = parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD
+            if is_needed and name not in self.properties:
+                raise ValueError(f"Tool {self.name!r} has no parameter {name!r}, which requires_confirmation names.")
 
     def _check_rate_limit(self, rate: str) -> None:
         import limits

@@ -6,11 +6,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypedDict
 
 
-class OptionsButName(TypedDict, total=False):
+class _Options(TypedDict, total=False):
     description: str | None
     parameters: dict[str, Any] | None
     strict: bool | None
@@ -24,18 +25,26 @@ class OptionsButName(TypedDict, total=False):
     cache_results: bool
     cache_dir: str | Path | None
     cache_ttl: float
-    requires_confirmation: bool
+    requires_confirmation: bool | Callable[..., Any]
     requires_user_input: bool
     user_input_fields: list[str] | None
     external_execution: bool
+    expires_after: float | timedelta | None
     queue: str | None
     retries: int
     delay_between_retries: float
     exponential_backoff: bool
-    timeout: float | None
     at_most_once: bool
     rate_limit: str | None
     max_concurrency: int | None
+
+
+class OptionsButName(_Options, total=False):
+    timeout: float | None
+
+
+class OptionsButTimeout(_Options, total=False):
+    name: str | None
 
 
 class ToolOptions(OptionsButName, total=False):

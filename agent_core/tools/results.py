@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from agent_core.errors import LimitExceeded
 from agent_core.values.files import Attachment, without_files
 from agent_core.values.limits import Limits
 from agent_core.values.media import Audio, File, Image, Video
-from agent_core.values.shape import Shape, clean
+from agent_core.values.shape import Shape, as_json, clean
 
 _MEDIA = (Image, Audio, Video, File)
 
@@ -33,6 +34,12 @@ class ToolResult(Shape):
             return cls(text=text, files=[Attachment.of(item) for item in media])
         except (LimitExceeded, OSError, ValueError) as error:
             return cls(text=text, problem=clean(without_files(text, error)))
+
+    @classmethod
+    def as_json(cls, value: object, limits: Limits) -> ToolResult:
+        """A workflow's result, as JSON text."""
+        limits.check_depth("a workflow's result", value)
+        return cls(text=json.dumps(as_json("A workflow's result", value), ensure_ascii=False))
 
     @property
     def value(self) -> Any:

@@ -48,6 +48,12 @@ class Signature:
         except _Recursive:
             return schema | {"$defs": definitions}
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The parameters that the model may leave out, with the values that they then have."""
+        found = {name: self._declared[name].default for name in self.types}
+        return {name: default for name, default in found.items() if default is not inspect.Parameter.empty}
+
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments, converted to the declared types."""
         given = {name: value for name, value in arguments.items() if name != "agent" and name not in self.injected}

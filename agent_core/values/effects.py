@@ -59,8 +59,23 @@ class Delegate(_Effect):
     answers: list[ToolExecution] | None = None
 
 
+class Await(_Effect):
+    """Waits for a time, a signal or a child run. `Call.wait` says which.
+
+    No worker holds it, and it lasts through a pause. It is kept in `RunState.waits`, since clients of 0.1.0 would
+    refuse its kind in `pending`.
+    """
+
+    kind: Literal["await"] = "await"
+    call_id: str | None = None
+    """None for a reasoner that rests."""
+    index: int | None = None
+    """Which of the call's children. The child starts, or continues as it does for `Delegate`."""
+    answers: list[ToolExecution] | None = None
+
+
 class Persist(_Effect):
-    """Writes the run to its session, after every pause and ending."""
+    """Writes the run to its session, after every pause and ending, and before a rest."""
 
     kind: Literal["persist"] = "persist"
 

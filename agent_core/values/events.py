@@ -12,6 +12,7 @@ from agent_core.values.executions import ToolExecution
 from agent_core.values.files import FileInfo
 from agent_core.values.reasoning import ReasoningStep, ReasoningSteps
 from agent_core.values.shape import Shape
+from agent_core.values.waits import WaitInfo
 
 
 class RunEvent(StrEnum):
@@ -24,6 +25,7 @@ class RunEvent(StrEnum):
     run_content_reset = "RunContentReset"
     run_retrying = "RunRetrying"
     run_compacted = "RunCompacted"
+    run_waiting = "RunWaiting"
     tool_call_started = "ToolCallStarted"
     tool_call_progress = "ToolCallProgress"
     tool_call_completed = "ToolCallCompleted"
@@ -89,6 +91,8 @@ class RunResponseEvent(Shape):
     """The attempt that comes next, counted from 1."""
     delay: float | None = None
     """The minimum number of seconds before that attempt."""
+    waiting_for: list[WaitInfo] | None = None
+    """What the run has begun to wait for."""
 
     @model_validator(mode="after")
     def _type_content(self) -> Self:

@@ -48,6 +48,11 @@ class ToolExecution(Shape):
 
     external_execution_required: bool | None = None
 
+    question: str | None = None
+    """Set if a tool asks this through `ToolContext.confirm`."""
+    expires_at: float | None = None
+    """The Unix time at which the call is declined, if it is still unanswered."""
+
     @property
     def is_paused(self) -> bool:
         return bool(self.requires_confirmation or self.requires_user_input or self.external_execution_required)

@@ -5,6 +5,7 @@ machine reads it from the field of the same name in `RunSpec`, which is a stored
 constraints apply to runs on workers.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, TypedDict
 
@@ -12,6 +13,7 @@ from pydantic import Field, GetPydanticSchema, StringConstraints
 
 from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.messages import Message
+from agent_core.values.shape import clean
 
 NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"
 LONGEST_NAME = 255
@@ -19,6 +21,18 @@ Name = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_NAME, p
 """An id, key or tag."""
 
 Json = dict[str, Any]
+
+
+def check_name(what: str, name: object) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"{what} must be text, not {type(name).__name__}.")
+    if len(name) > LONGEST_NAME or not is_name(name):
+        raise ValueError(f"{what} must be 1 to {LONGEST_NAME} characters, with no control character among them.")
+
+
+def is_name(text: str) -> bool:
+    """False for text that can't be an id, so a lookup can answer 'not found' without a query."""
+    return bool(re.fullmatch(NAME_PATTERN, text)) and text == clean(text)
 
 
 def validated_as(narrower: Any) -> GetPydanticSchema:

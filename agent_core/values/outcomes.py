@@ -17,8 +17,9 @@ from agent_core.values.records import Cut, Spent, Structured
 from agent_core.values.request import StateChanges
 from agent_core.values.response import References, RunStatus
 from agent_core.values.shape import Shape
-from agent_core.values.state import Call, Span
+from agent_core.values.state import Call, Span, Wait
 from agent_core.values.usage import Bill
+from agent_core.values.waits import WaitInfo
 
 
 class Result(Shape):
@@ -36,6 +37,8 @@ class Prepared(Result):
     messages: list[Message] = []
     references: list[References] = []
     span: Span | None = None
+    call: Call | None = None
+    """For a workflow, the call of its function."""
 
 
 class ModelReplied(Result):
@@ -87,6 +90,33 @@ class ToolReturned(Result):
     files: list[Attachment] = []
     changes: StateChanges | None = None
     references: list[References] = []
+    failure: Failure | None = None
+    """What a workflow's function raised."""
+    failed_steps: list[str] = []
+    """The memos of the steps whose `StepFailed` the tool didn't catch. A retry runs those steps again."""
+
+
+class Suspended(Result):
+    """The tool has unwound, because it must wait."""
+
+    kind: Literal["suspended"] = "suspended"
+    wait: Wait
+    inputs: list[dict[str, Any]] = []
+    """The `RunInput` of each child."""
+
+
+class Woke(Result):
+    """The time of a wait is up, or its signal has come."""
+
+    kind: Literal["woke"] = "woke"
+    signalled: bool = False
+    value: Any = None
+
+
+class Superseded(Result):
+    """The request wasn't sent, because a message for the model has come since it was planned."""
+
+    kind: Literal["superseded"] = "superseded"
 
 
 class ToolChanged(Result):
@@ -101,7 +131,7 @@ class ToolChanged(Result):
 
 
 class Delegated(Result):
-    """The child run has ended or paused."""
+    """The child run has ended or paused. Or it rests (RUNNING), or is a member that wants to wake (PENDING)."""
 
     kind: Literal["delegated"] = "delegated"
     status: RunStatus
@@ -113,15 +143,20 @@ class Delegated(Result):
     tool_calls: int = 0
     spent: list[Spent] = []
     files: list[Attachment] = []
-    """All of the child's files so far."""
+    """All of a member's files so far."""
     changes: StateChanges | None = None
+    waits: list[WaitInfo] = []
+    response: dict[str, Any] | None = None
+    """For the tool that started the child."""
 
 
 class Persisted(Result):
     kind: Literal["persisted"] = "persisted"
     last_event: RunResponseEvent
     files: list[Attachment] = []
-    """A child run's files, for its parent."""
+    """A member's files, for its leader."""
+    response: dict[str, Any] | None = None
+    """The response of a run that a tool started, once it has ended."""
 
 
 class Failed(Result):
@@ -144,6 +179,8 @@ class Signal(Shape):
 class Resume(Signal):
     kind: Literal["resume"] = "resume"
     answers: list[ToolExecution]
+    keeps_waits: bool = False
+    """The driver still has the run's waits. A client of 0.1.0 drops them, and so does a snapshot."""
     # The other fields are options for the rest of the run. None leaves one as it is.
     stream: bool | None = None
     stream_intermediate_steps: bool | None = None
@@ -172,6 +209,9 @@ Outcome = Annotated[
     | Overflowed
     | Compacted
     | ToolReturned
+    | Suspended
+    | Woke
+    | Superseded
     | ToolChanged
     | Delegated
     | Persisted

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -12,7 +13,7 @@ from pydantic_core import to_json
 from agent_core.values.limits import Limits, size_of
 from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.messages import MEDIA_FIELDS, Message
-from agent_core.values.shape import Shape, clean
+from agent_core.values.shape import Shape, as_json, clean
 
 _SHORT_FIELD_BYTES = 16
 """Fields of up to this many bytes, such as roles and times, don't count towards the size limit.
@@ -70,6 +71,8 @@ class RunInput(Shape):
     files: list[File] | None = None
     state_changes: StateChanges | None = None
     """Applied over the stored session state."""
+    data: str | None = None
+    """A workflow's message as JSON text. It may be a number, or a dict with a `role`, which `message` can't hold."""
 
     @field_validator("message", mode="plain")
     @classmethod
@@ -101,6 +104,7 @@ class RunInput(Shape):
     def check(self, limits: Limits) -> None:
         """Raises if the input is too large. Read its files first, so that their bytes are counted."""
         message, messages, media = self.message, self.messages, self.media
+        limits.check("max_message_bytes", "The message's size in bytes", size_of(self.data or ""))
         whole = [each for each in (message, *(messages or ())) if isinstance(each, Message)]
         contents = [each.content for each in whole] + ([] if isinstance(message, Message) else [message])
         limits.check("max_message_bytes", "The message's size in bytes", sum(map(size_of, filter(None, contents))))
@@ -118,13 +122,17 @@ def _size_of_other_fields(item: Shape) -> int:
     return sum(size for size in sizes if size > _SHORT_FIELD_BYTES)
 
 
-def parse_input(limits: Limits, message: Any, options: Mapping[str, Any]) -> RunInput:
+def parse_input(limits: Limits, message: Any, options: Mapping[str, Any], *, for_workflow: bool = False) -> RunInput:
     """Validates the message, and the messages and media in `options`.
 
     Nesting is checked first, because the other checks recurse and could overflow the stack.
     """
     limits.check_depth("the message", message)
     others = {name: options.get(name) for name in ("messages", *MEDIA_FIELDS)}
+    if for_workflow:
+        if extra := next((name for name, items in others.items() if items), None):
+            raise ValueError(f"A workflow takes only a message, and no {extra}.")
+        return RunInput(data=json.dumps(as_json("A workflow's message", message), ensure_ascii=False))
     for name, items in others.items():
         if isinstance(items, Sequence) and not isinstance(items, str | bytes):
             limits.check_count(name, len(items))
@@ -150,6 +158,10 @@ class Parent(Shape):
     team_data: dict[str, Any] | None = None
     is_reasoner: bool = False
     """A reasoner's own events are hidden from the caller. Its parent reports the reasoning steps instead."""
+    from_tool: bool | None = None
+    """True if a tool started the run, with `run` or `map`. Otherwise it is a team member or a reasoner."""
+    depth: int | None = None
+    """How many runs from the top down to this one a tool has started."""
 
 
 class RunSpec(Shape):
@@ -189,3 +201,8 @@ class RunSpec(Shape):
     @property
     def root_run_id(self) -> str:
         return self.parent.root_run_id if self.parent else self.run_id
+
+    @property
+    def is_member(self) -> bool:
+        """Whether the run works for its parent's session, as a team member or a reasoner does."""
+        return self.parent is not None and not self.parent.from_tool

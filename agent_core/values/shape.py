@@ -8,6 +8,7 @@ from copy import deepcopy
 from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_jsonable_python
 
 T = TypeVar("T")
 
@@ -62,6 +63,16 @@ def require_json(name: str, values: dict[str, Any]) -> None:
     for key, value in values.items():
         if not is_json({key: value}):
             raise TypeError(f"{name}[{key!r}] can't be stored: it must be JSON, and is {type(value).__name__}.")
+
+
+def as_json(what: str, value: object) -> Any:
+    """The value as it is after a trip through JSON: a tuple is a list, a date is text and a Pydantic object a dict."""
+    try:
+        return clean(json.loads(json.dumps(value, allow_nan=False, default=to_jsonable_python)))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{what} must be JSON: {error}") from None
+    except RecursionError:
+        raise TypeError(f"{what} is nested too deeply to be JSON.") from None
 
 
 def is_json(value: object) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from agent_core.errors import Conflict
-from agent_core.values.effects import Effect, Prepare
+from agent_core.values.effects import Await, Effect, Prepare
 from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure
 from agent_core.values.files import FileInfo
@@ -23,6 +23,7 @@ from agent_core.values.request import RunInput, RunSpec, StateChanges
 from agent_core.values.response import RunStatus
 from agent_core.values.shape import Shape
 from agent_core.values.usage import Bill, ModelUsage
+from agent_core.values.waits import WaitInfo
 
 Phase = Literal["reason", "answer", "tools", "parse", "remember", "summarise", "done"]
 
@@ -46,6 +47,34 @@ class Child(Shape):
     answers: list[ToolExecution] | None = None
     files: list[FileInfo] | None = None
     """The child's files that the parent has taken over, under the parent's names for them."""
+    waits: list[WaitInfo] | None = None
+    """While a member rests, what it waits for."""
+
+
+class Fan(Shape):
+    """The child runs of one `run` or `map`. Their inputs and responses are memos, so this stays small."""
+
+    count: int
+    concurrency: int
+    options: dict[str, Any] = {}
+    """Fields for each child's `RunSpec`."""
+    started: int = 0
+    finished: int = 0
+    reported: dict[int, Child] = {}
+    """The unfinished children that have reported before, as a paused one has."""
+
+
+class Wait(Shape):
+    """What a tool unwound for. Once it is over, the tool is entered again."""
+
+    kind: Literal["sleep", "signal", "confirm", "child"]
+    name: str
+    """The name of the memo that will hold its result."""
+    about: str = ""
+    """The signal's key, the question, or the name of the children's agent."""
+    until: float | None = None
+    question: ToolExecution | None = None
+    fan: Fan | None = None
 
 
 class Call(Shape):
@@ -68,6 +97,17 @@ class Call(Shape):
     backoff: Backoff | None = None
     queue: str | None = None
     gate: Gate | None = None
+    is_workflow: bool | None = None
+    """The call is of a workflow's function, so its result is the run's content, and its failure the run's."""
+    wait: Wait | None = None
+    """The status stays "running" meanwhile, since clients of 0.1.0 know no other that fits."""
+    failures: int | None = None
+    """How often the call had failed when it last began to wait."""
+
+    @property
+    def is_at_work(self) -> bool:
+        """Whether the call has an effect in `pending`."""
+        return self.status == "running" and self.wait is None and not (self.child and self.child.waits is not None)
 
 
 class Reasoning(Shape):
@@ -106,6 +146,10 @@ class RunState(Shape):
     """A status other than running is final only once `pending` is empty. Until then, Persist is under way."""
     phase: Phase = "answer"
     pending: dict[int, Effect] = {}
+    waits: dict[int, Await] | None = None
+    """None until the run has a wait, an expiry or a workflow's call. They are kept when it fails, for a retry."""
+    resting: bool | None = None
+    """Only waits remain. The run is stored, and holds neither its session nor its clock until it wakes."""
     last_effect: int = 0
 
     agent_id: str | None = None
@@ -138,6 +182,10 @@ class RunState(Shape):
     """The sizes of the distinct files that the run's own tools have returned, by the start of their digests."""
     text_only: list[str] | None = None
     """The ids of the models that have refused a tool's images."""
+    unread: list[Message] | None = None
+    """Messages that were sent into the run, and that its model hasn't been shown."""
+    corrected: bool | None = None
+    """One of those has yet to decline the calls for which the run would pause."""
 
     replies: int = 0
     tool_calls: int = 0
@@ -168,6 +216,11 @@ class RunState(Shape):
         return RunStatus.running if self.pending and self.status is not RunStatus.cancelled else self.status
 
     @property
+    def is_working(self) -> bool:
+        """Whether the run's timeout is counting."""
+        return self.status is RunStatus.running and not self.resting
+
+    @property
     def dollars(self) -> float:
         """The known part of the run's cost."""
         return self.bill.dollars if self.bill else 0
@@ -175,12 +228,18 @@ class RunState(Shape):
     @property
     def cost(self) -> float | None:
         """None also if the run was stopped while it had children, since they may not have reported all of theirs."""
-        stopped = self.status in (RunStatus.cancelled, RunStatus.error) and self.children
+        stopped = self.status in (RunStatus.cancelled, RunStatus.error) and self.has_children
         return self.bill.cost_of(self.tokens) if self.bill and not stopped else None
 
     @property
     def hides_results(self) -> bool:
         return self.cuts is not None and self.cuts.hides_results
+
+    def enable_waits(self) -> dict[int, Await]:
+        """Returns `waits`, which from now on is not None. That keeps the run from workers of 0.1.0."""
+        if self.waits is None:
+            self.waits = {}
+        return self.waits
 
     def charge(self, bill: Bill) -> None:
         self.bill = (self.bill or Bill()) + bill
@@ -219,10 +278,19 @@ class RunState(Shape):
     @property
     def children(self) -> list[Child]:
         owners: list[Call | Reasoning] = [*self.calls, *([self.reasoning] if self.reasoning else [])]
-        return [owner.child for owner in owners if owner.child]
+        fans = [call.wait.fan for call in self.calls if call.wait and call.wait.fan]
+        return [owner.child for owner in owners if owner.child] + [
+            each for fan in fans for each in fan.reported.values()
+        ]
+
+    @property
+    def has_children(self) -> bool:
+        """Unlike `children`, this includes those of a tool that have never reported."""
+        return bool(self.children) or any(effect.index is not None for effect in (self.waits or {}).values())
 
     @property
     def waiting(self) -> list[ToolExecution]:
         """The calls that await a person, in this run and in its child runs."""
         own = [call.tool for call in self.calls if call.status == "waiting" and call.child is None]
-        return own + [tool for child in self.children for tool in child.waiting]
+        questions = [call.wait.question for call in self.calls if call.wait and call.wait.question]
+        return own + questions + [tool for child in self.children for tool in child.waiting]

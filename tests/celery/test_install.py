@@ -121,7 +121,7 @@ def test_the_apps_settings_and_other_apps_stay_as_they_are():
     plain, equipped = (Celery(broker="redis://127.0.0.1:1/0", set_as_current=False) for _ in range(2))
     install(equipped, [AGENT])
     added = equipped.tasks.keys() - plain.tasks.keys()
-    assert added == {f"agent_workers.{name}" for name in ("run", "tool", "submit", "recall")}
+    assert added == {f"agent_workers.{name}" for name in ("run", "tool", "submit", "recall", "signal", "task_ended")}
     assert dict(equipped.conf) == dict(plain.conf)
 
 

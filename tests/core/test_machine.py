@@ -18,7 +18,7 @@ from agent_core.values.limits import DEFAULT_LIMITS
 from agent_core.values.messages import Message
 from agent_core.values.records import Cut, Spent
 from agent_core.values.request import RunInput, RunSpec, StateChanges
-from agent_core.values.state import Call, RunState
+from agent_core.values.state import Call, RunState, Wait
 from agent_core.values.usage import Usage
 from tests.scenarios.scripts import make
 from tests.support.purity import advance_twice, outside_world_forbidden
@@ -50,6 +50,9 @@ RESULTS = {
     "overflowed": lambda effect: o.Overflowed(effect=effect),
     "compacted": lambda effect: o.Compacted(effect=effect, cut=Cut(tokens_before=2)),
     "returned": lambda effect: o.ToolReturned(effect=effect, result="3"),
+    "suspended": lambda effect: o.Suspended(effect=effect, wait=Wait(kind="sleep", name="sleep#1", until=NOW)),
+    "woke": lambda effect: o.Woke(effect=effect),
+    "superseded": lambda effect: o.Superseded(effect=effect),
     "tool_changed": lambda effect: o.ToolChanged(effect=effect),
     "delegated": lambda effect: o.Delegated(effect=effect, status=RunStatus.completed, content="Done"),
     "persisted": lambda effect: o.Persisted(effect=effect, last_event=RunResponseEvent(event=RunEvent.run_completed)),
@@ -74,11 +77,11 @@ HISTORIES = {
 }
 
 STOPPED = {"cancel": "CANCELLED", "time out": "ERROR", "failed": "ERROR"}
-CUTTING = {"overflowed": "RUNNING", "compacted": "RUNNING"}
+CUTTING = {"overflowed": "RUNNING", "compacted": "RUNNING", "superseded": "RUNNING"}
 STATUS_AFTER = {
     "preparing": {"prepared": "RUNNING", **STOPPED},
     "calling the model": {"replied": "COMPLETED", "model_failed": "ERROR", **CUTTING, **STOPPED},
-    "calling a tool": {"returned": "RUNNING", "tool_changed": "RUNNING", **STOPPED},
+    "calling a tool": {"returned": "RUNNING", "tool_changed": "RUNNING", "suspended": "RUNNING", **STOPPED},
     "delegating": {"delegated": "RUNNING", **STOPPED},
     "completed, persisting": {"persisted": "COMPLETED", "failed": "ERROR", "cancel": "CANCELLED"},
     "paused, persisting": {"persisted": "PAUSED", "failed": "ERROR", "cancel": "CANCELLED", "resume": "RUNNING"},
@@ -184,3 +187,16 @@ def test_events_and_messages_carry_the_time_that_was_handed_in():
 def test_the_check_for_purity_can_fail(impure):
     with pytest.raises(AssertionError, match="calls"), outside_world_forbidden():
         impure()
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+@pytest.mark.parametrize("beside_an_approval", [True, False])
+def test_a_waits_outcome_applies_once_whether_or_not_the_rest_or_pause_is_stored(is_stored, beside_an_approval):
+    state = state_when("preparing")
+    calls = [a_call(), *[a_call("b", requires_confirmation=True)] * beside_an_approval]
+    for outcome in (PREPARED, replied(2, *calls), RESULTS["suspended"](3), *[RESULTS["persisted"](5)] * is_stored):
+        advance(AGENT, state, outcome, now=NOW)
+    decision = advance_twice(AGENT, state, o.Woke(effect=4), DEFAULT_LIMITS, now=NOW)
+    assert [memo.name for memo in decision.memos] == ["sleep#1"]
+    assert (decision.woke, decision.settled) == (is_stored and not beside_an_approval, False)
+    assert_ignored(state, o.Woke(effect=4))

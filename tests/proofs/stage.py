@@ -1,5 +1,6 @@
 """The real ledger and machine with no threads and no Redis: the test says who claims, commits or dies, and when."""
 
+import operator
 import sys
 
 import sqlalchemy as sa
@@ -7,17 +8,21 @@ import sqlalchemy as sa
 from agent_core.definition.binding import bind, bind_member
 from agent_core.perform.effect import perform
 from agent_core.perform.scope import Scope
+from agent_core.run import corrections
 from agent_core.run.budget import time_allowed
 from agent_core.run.transcript import Transcript
 from agent_core.support.ids import derived_id
+from agent_core.values.limits import Limits
+from agent_core.values.outcomes import Superseded
 from agent_workers import Client, Settings
-from agent_workers.ledger import claims, formats, gates, reads, sweeps, tables
+from agent_workers.ledger import claims, fleet, formats, gates, reads, sweeps, tables, timers
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit import commit
 from agent_workers.ledger.commit_plan import Committer
 from agent_workers.ledger.database import VERSION_TABLE
 from agent_workers.ledger.rows import Outbox, Step
 from agent_workers.ledger.states import StoredState
+from agent_workers.worker.host import LedgerHost
 from tests.support.services import free_port
 
 LEASE_OWNER = claims.LeaseOwner("staged", lease_seconds=1000)
@@ -43,11 +48,22 @@ class Stage:
 
     def clear(self):
         self.messages.clear()
+        self.client._backend.shared._profiles.clear()
         with self.ledger.transaction() as connection:
             # Sorted, so that deleting a later table's rows makes the triggers remove the media that sessions still
             # held.
             for name in sorted(set(sa.inspect(connection).get_table_names()) - {VERSION_TABLE}):
                 connection.execute(sa.table(name).delete())
+
+    def offer(self, *agents):
+        """Registers the agents, as a tool's children need. From then on, only registered agents can be submitted."""
+        self.agents |= {agent.name: agent for agent in agents}
+        profiles = [
+            fleet.Profile(name=agent.name, queue=agent.queue, is_workflow=agent._workflow is not None, limits=Limits())
+            for agent in agents
+        ]
+        fleet.register(self.ledger, profiles, "agents")
+        self.client._backend.shared._profiles.clear()
 
     def submit(self, agent, message="Hi", **options):
         self.agents[agent.name] = agent
@@ -65,13 +81,16 @@ class Stage:
         if claim.step.payload is not None:
             return Codec(self.ledger, claim.run).outcome(claim.step.payload)
         agent, state = self._agent_of(claim.run), StoredState.read(self.ledger, claim.run, claim.step.effect).state
-        if (allowed := time_allowed(agent, state)) and claim.step.kind != "persist":
+        if claim.run.mail and corrections.reads_mail(state.pending[claim.step.effect]):
+            return Superseded(effect=claim.step.effect)
+        if (allowed := time_allowed(agent, state)) and state.is_working:
             claims.start_clock(self.ledger, claim.run, allowed)
         scope = Scope(
             agent=agent,
             state=state,
             transcript=lambda: Transcript(reads.records(self.ledger, claim.run, until=claim.entries)),
             emit=lambda event: None,
+            host=LedgerHost(self.ledger, claim, operator.call, self.publish),
             repeats=claim.step.attempt - 1,
         )
         return perform(state.pending[claim.step.effect], scope)
@@ -103,13 +122,14 @@ class Stage:
     def pass_time(self, seconds=2 * LEASE_OWNER.lease_seconds):
         """Simulates time passing by moving the ledger's times back, then sweeps. By default every lease runs out."""
         with self.ledger.connect() as connection:
-            for column in (tables.steps.c.due, tables.runs.c.deadline):
+            for column in (tables.steps.c.due, tables.steps.c.until, tables.runs.c.deadline):
                 connection.execute(column.table.update().where(column.is_not(None)).values({column: column - seconds}))
         found, outbox = sweeps.find_work(self.ledger), Outbox()
         for backlog in sweeps.backlogs(self.ledger) if found.ready else ():
             sweeps.resend(self.ledger, backlog, backlog.now, outbox)
         duties = {
             sweeps.wake_due: found.due,
+            timers.fire: found.timers,
             sweeps.enforce_deadlines: found.overdue,
             claims.reclaim_expired: found.expired,
         }

@@ -19,13 +19,13 @@ PUBLIC = {
         PostgresStorage Price QuotaError ReasoningStep ReasoningSteps RefusalError Reply RetryAgentRun RunEvent
         RunResponse RunResponseEvent RunStatus RunTimeout SessionSummary SqliteMemoryDb SqliteStorage StopAgentRun
         Storage StructuredOutputError TextKnowledgeBase ToolCall ToolContext ToolExecution Toolkit UnknownRun Usage
-        UserInputField UserMemory VectorDb Video counters tool
+        UserInputField UserMemory VectorDb Video counters tool workflow StepFailed
     """,
     "agent_core.testing": "ScriptedModel call",
     "agent_workers": """
         AsyncClient AsyncRunHandle BudgetExceeded Client Conflict LimitExceeded RunFailed RunHandle RunRequest
         RunStatus RunTimeout SessionBusy Settings SetupError TooManyRuns ToolContext Unauthorized Unavailable
-        UnknownAgent UnknownRun WorkerLost install
+        UnknownAgent UnknownRun WorkerLost celery_tool install
     """,
     "agent_workers.testing": "embedded",
 }

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 import pytest
 from celery.signals import task_prerun
 
-from agent_core import Agent
+from agent_core import Agent, RunStatus
 from agent_core.errors import RunFailed
 from agent_core.testing import ScriptedModel
 from agent_core.values.memories import DEFAULT_USER
@@ -17,6 +17,7 @@ from agent_workers.registry import DEFAULT_QUEUE, Registry
 from agent_workers.testing import embedded, worker_thread
 from agent_workers.transport.streams import reader
 from tests.support.drivers import PATIENCE, SESSION, Streamed
+from tests.support.waiting import wait_until
 
 
 class Worker:
@@ -35,6 +36,12 @@ class Worker:
         offered = Registry([agent], self._settings)
         if offered.all_queues != self._node.registry.all_queues:
             return self._own_worker(agent) if self._spare_database else embedded([agent])
+        return self.register(offered)
+
+    def offer(self, agents):
+        self.register(Registry(agents, self._settings))
+
+    def register(self, offered):
         offered.check_models()
         self._node.registry.agents.update(offered.agents)
         # A new client or `Node.open` would make a new engine, which compiles every statement again.
@@ -80,6 +87,14 @@ class Celery:
         *_, pause = handle.events()
         handle.resume(paused.tools)
         return self._follow(handle, after=pause.id)
+
+    def outwait(self, agent):
+        handle = self._submit(agent, "Hi")
+        wait_until(lambda: handle.status() is RunStatus.completed, PATIENCE)
+        return handle.result()
+
+    def offer(self, *children):
+        self._worker.offer(children)
 
     def session(self, agent, session_id=SESSION):
         return agent.storage.read(session_id) if agent.storage else self.client(agent).get_session(session_id)

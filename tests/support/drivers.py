@@ -78,6 +78,13 @@ class Sync:
     def resume_stream(self, agent, paused):
         return self._stream(agent, "continue_run", paused)
 
+    def outwait(self, agent):
+        """Runs an agent whose pause expires, to its end. In one process, only a late answer can reveal the expiry."""
+        return self.resume(agent, self(agent))
+
+    def offer(self, *children):
+        """Registers agents that a tool will start as children. One process needs no registry."""
+
     def session(self, agent, session_id=SESSION):
         return (agent.storage or agent._local.storage).read(session_id)
 

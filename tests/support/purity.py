@@ -40,7 +40,7 @@ def outside_world_forbidden():
 
 
 def as_bytes(decision):
-    output = [decision.state, decision.effects, decision.events, decision.records]
+    output = [decision.state, decision.effects, decision.events, decision.records, decision.awaits, decision.memos]
     return to_json([*output, decision.abandoned, decision.settled])
 
 

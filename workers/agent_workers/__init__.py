@@ -22,6 +22,7 @@ from agent_workers.settings import Settings
 
 if TYPE_CHECKING:
     from agent_workers.celery_app.app import install
+    from agent_workers.celery_app.task_tools import celery_tool
 
 __all__ = [
     "AsyncClient",
@@ -45,6 +46,7 @@ __all__ = [
     "UnknownAgent",
     "UnknownRun",
     "WorkerLost",
+    "celery_tool",
     "install",
 ]
 
@@ -54,6 +56,10 @@ if not TYPE_CHECKING:  # a checker that saw this function would accept any missp
     @cache
     def __getattr__(name: str) -> object:
         """Loads Celery late, since clients don't need it. `celery -A agent_workers` asks for the name `celery`."""
+        if name == "celery_tool":
+            from agent_workers.celery_app.task_tools import celery_tool
+
+            return celery_tool
         if name not in ("install", "celery"):
             raise AttributeError(f"module 'agent_workers' has no attribute {name!r}")
         from agent_workers.celery_app.app import create_node, install

@@ -47,8 +47,11 @@ class StepInfo(Shape):
     kind: str
     """The kind of step: "model", "tool", "member", "reasoning" or "compact".
 
+    A tool that waits adds "step", "sleep", "signal" and "child". A "rest" is a member's wait, and an "expiry" the
+    time left to answer a pause.
+
     The runtime adds "prepare", "persist", "resume", "retry", "halt", "errand" (a notification) and "measure" (a model
-    step that sent nothing, since a cut had to come first).
+    step that sent nothing, since a cut or a new message had to come first).
     """
     name: str
     status: str
@@ -57,7 +60,7 @@ class StepInfo(Shape):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     not_before: datetime | None = None
-    """When a backoff ends."""
+    """When a backoff ends, or a wait at the latest."""
     error: str | None = None
     child_run_id: str | None = None
     queue: str | None = None

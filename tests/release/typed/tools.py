@@ -64,7 +64,8 @@ def giving_options() -> None:
 def starting_workers(app: Any, agent: Agent) -> None:
     install(app, [agent, "more_agents"], database_url="sqlite://", lease_seconds=5)
     with embedded([agent], max_model_calls=5) as client:
-        assert_type(client, Client)
+        _: Client = client
+        client.skip(60)
 
     install(app, agent, databse_url="sqlite://")  # type: ignore[call-arg]
     install(app, agent, lease_seconds=[])  # type: ignore[arg-type]

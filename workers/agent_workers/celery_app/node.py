@@ -12,6 +12,7 @@ from importlib import import_module
 from celery import Celery
 
 from agent_core import Agent
+from agent_core.definition.fields import is_workflow
 from agent_core.definition.models import models_of, unpriced_model
 from agent_core.models.hosted import HostedModel
 from agent_core.values.limits import Limits
@@ -163,6 +164,7 @@ class Node:
             context_keys=list(agent.context or ()),
             own_storage=agent.storage is not None,
             own_memory_db=bool(agent.memory and agent.memory.db),
+            is_workflow=is_workflow(agent),
             unpriced_model=unpriced_model(agent),
             limits=limits.overridden_by(agent.limits),
             lists=self.lists,

@@ -12,6 +12,7 @@ from celery.backends.base import DisabledBackend
 from celery.exceptions import TaskRevokedError
 from kombu.utils import json
 
+from agent_core.values.response import RunStatus
 from agent_workers.celery_app.requests import SUBMIT_TASK
 from agent_workers.celery_app.results import BackendResults
 from agent_workers.ledger import notifications, reads
@@ -31,9 +32,10 @@ _HIDE_ARGUMENTS = {"argsrepr": "(<a run's response>, ...)"}
 """Options for the tasks that receive a run's response. Without them, Flower would show it among their arguments."""
 
 
-def pack(request: Context) -> str:
+def pack(request: Context, *, waits_for_end: bool = False) -> str:
     """Serializes what is needed to finish the task later. Kombu's JSON keeps the dates and UUIDs in signatures."""
     kept = {name: request.get(name) for name in (*_IDS, *_CANVAS, "ignore_result")}
+    kept |= {"waits_for_end": True} if waits_for_end else {}
     packed: str = json.dumps(kept | {"task": SUBMIT_TASK, "delivery_info": {}, "accepted_at": time.time()})
     return packed
 
@@ -52,6 +54,8 @@ class Replies:
         run, ledger, retry = notification.run, self.ledger, self.retry_on_outage
         waiting = notifications.waiting_tasks(run)
         requests = {task_id: json.loads(packed) for task_id, packed in waiting.items() if task_id in notification.to}
+        if run.status == RunStatus.paused:
+            requests = {task_id: request for task_id, request in requests.items() if "waits_for_end" not in request}
         entry: int = notification.about["entry"]
         if not requests or run.closing_entry != entry:  # a run that has continued will send another notification
             return

@@ -13,6 +13,8 @@ from celery.worker import state
 from celery.worker.request import Request
 
 SUBMIT_TASK = "agent_workers.submit"
+SIGNAL_TASK = "agent_workers.signal"
+TASK_ENDED = "agent_workers.task_ended"
 
 
 class RedactedRequest(Request):  # type: ignore[misc]
@@ -49,26 +51,37 @@ class RedactedRequest(Request):  # type: ignore[misc]
         super().send_event(type, **fields)
 
 
-class SubmitRequest(RedactedRequest):
-    """Hides a submit's arguments.
+class ProducersRequest(RedactedRequest):
+    """Hides the arguments of a task that users send.
 
     A plain Celery producer copies them, prompt included, into headers that Flower shows.
     """
 
     def __init__(self, message: Any, *args: Any, headers: dict[str, Any] | None = None, **options: Any) -> None:
         headers = message.headers if headers is None else headers
-        shown = {"argsrepr": "()", "kwargsrepr": repr({"run_id": headers["id"]})}
+        shown = {"argsrepr": "()", "kwargsrepr": repr(self._shown_keywords(headers["id"]))}
         super().__init__(message, *args, headers=headers | shown, **options)
+
+    def _shown_keywords(self, task_id: str) -> dict[str, str]:
+        return {}
+
+    def send_event(self, type: str, **fields: Any) -> None:
+        if "exception" in fields:  # keep only the type, since the message may quote an argument
+            fields = {"exception": fields["exception"].partition("(")[0], "traceback": None}
+        super().send_event(type, **fields)
+
+
+class SubmitRequest(ProducersRequest):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
         # The task's name becomes a Prometheus label, so it may include only the name of an agent that exists.
         named = (self.kwargs.get("agent") if isinstance(self.kwargs, dict) else None, *(self.args or ())[:1])
         known = (name for name in named if isinstance(name, str) and self.task.has_agent(name))
         self.name = next((f"{name}.submit" for name in known), SUBMIT_TASK)
         self.request_dict["shadow"] = self.name
 
-    def send_event(self, type: str, **fields: Any) -> None:
-        if "exception" in fields:  # keep only the type, since the message may quote an argument
-            fields = {"exception": fields["exception"].partition("(")[0], "traceback": None}
-        super().send_event(type, **fields)
+    def _shown_keywords(self, task_id: str) -> dict[str, str]:
+        return {"run_id": task_id}
 
 
 def is_submit_in_progress(task_id: str) -> bool:

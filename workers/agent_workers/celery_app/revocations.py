@@ -10,9 +10,9 @@ from contextlib import closing
 
 from celery import Celery
 
+from agent_core.values.options import is_name
 from agent_workers.celery_app import internals
 from agent_workers.celery_app.requests import SUBMIT_TASK, is_submit_in_progress
-from agent_workers.client.request import is_name
 from agent_workers.errors import Unavailable
 from agent_workers.ledger import control, notifications
 from agent_workers.ledger.database import Ledger

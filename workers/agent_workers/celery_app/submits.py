@@ -8,10 +8,11 @@ from typing import Any
 from celery.app.task import Context
 
 from agent_core.errors import Conflict
+from agent_core.values.options import is_name
 from agent_core.values.response import RunStatus
 from agent_workers.celery_app import replies
 from agent_workers.client.direct import Connections, DirectBackend
-from agent_workers.client.request import RunRequest, is_name
+from agent_workers.client.request import RunRequest
 from agent_workers.ledger import notifications
 from agent_workers.ledger.notifications import REPLY
 from agent_workers.ledger.rows import Outbox
@@ -20,23 +21,24 @@ from agent_workers.worker.process import Process
 
 def submit(process: Process, task: Context, args: list[Any], options: dict[str, Any]) -> None:
     """Submits the task's run to the ledger. Calling it again for the same task changes nothing."""
-    task.args, task.kwargs = (), {}  # with `result_extended`, Celery would store them if the submit fails
     agent, message = _agent_and_message(args, options)
     tenant = options.pop("tenant", "")
     if tenant != "" and not _is_valid_id(tenant):
         raise ValueError("tenant must be text of at most 255 characters.")
     if options.pop("run_id", task.id) != task.id or not _is_valid_id(task.id):
         raise ValueError("The task's id is the run's id. Choose it with task_id: text of at most 255 characters.")
-    request, packed = RunRequest.of(message, options), replies.pack(task)
+    if (until := options.pop("until", "pause")) not in ("pause", "end"):
+        raise ValueError('until must be "pause" or "end".')
+    request, packed = RunRequest.of(message, options), replies.pack(task, waits_for_end=until == "end")
     backend = DirectBackend(process.settings, tenant, Connections(process.settings, process.ledger, process.broker))
 
     def accept() -> None:
         checked = backend.check(agent, request, run_id=task.id)
         limits = backend.shared.profile(agent).limits or process.settings
         limits.check_total("What follows the task in its chain, chord and callbacks", len(packed))
-        checked.notifications[REPLY] = {task.id: packed}
+        checked.notifications[REPLY], checked.needs_new_workers = {task.id: packed}, until == "end"
         run_id = backend.accept([checked], parent_task=task.id)[0].run_id
-        if run_id != task.id:  # its idempotency key led to an earlier run
+        if run_id != task.id:  # its idempotency key led to an earlier run, or it steered one
             notifications.await_reply(process.ledger, tenant, run_id, task.id, packed, outbox := Outbox())
             process.publisher.publish(outbox, task.id)
 

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from celery.exceptions import Ignore, Reject, Retry
 
 from agent_core.errors import AgentError
-from agent_workers.celery_app import django_connections, lookups, submits
+from agent_workers.celery_app import django_connections, lookups, signals, submits
 from agent_workers.celery_app.node import Node
-from agent_workers.celery_app.requests import SUBMIT_TASK, RedactedRequest, SubmitRequest
+from agent_workers.celery_app.requests import (
+    SIGNAL_TASK,
+    SUBMIT_TASK,
+    TASK_ENDED,
+    ProducersRequest,
+    RedactedRequest,
+    SubmitRequest,
+)
 from agent_workers.client.lookups import LOOKUP_TASK, Lookup
 from agent_workers.errors import Unavailable
 from agent_workers.ledger.rows import StepStatus
 from agent_workers.transport.celery_formats import RUN_TASK, TOOL_TASK
+from agent_workers.worker.process import Process
 
 _STOPPING = "The database is away, and this worker is stopping"
 _EVERY_TASK = {
@@ -31,7 +40,7 @@ _EVERY_TASK = {
 }
 
 
-class StepFailed(Exception):
+class FailedStep(Exception):
     """Shows a failed step in Flower. The cause stays in the ledger, since it may quote a prompt."""
 
 
@@ -44,12 +53,14 @@ def add_tasks(node: Node) -> None:
         usual = {"name": name, "Request": RedactedRequest, "ignore_result": True}
         node.app.task(**_EVERY_TASK | attributes | usual | options)(body)
 
-    add(RUN_TASK, _run_step, throws=(StepFailed,))
-    add(TOOL_TASK, _run_step, throws=(StepFailed,))
+    add(RUN_TASK, _run_step, throws=(FailedStep,))
+    add(TOOL_TASK, _run_step, throws=(FailedStep,))
     add(LOOKUP_TASK, _lookup)
-    # Until its run is in the ledger, a submit exists only as a message, so it is requeued if its worker dies.
-    submit_options = {"reject_on_worker_lost": True, "ignore_result": False}
-    add(SUBMIT_TASK, _submit, Request=SubmitRequest, throws=(AgentError, TypeError, ValueError), **submit_options)
+    # Until it is in the ledger, a submit or a signal exists only as a message, so it is requeued if its worker dies.
+    sent = {"reject_on_worker_lost": True, "Request": ProducersRequest, "throws": (AgentError, TypeError, ValueError)}
+    add(SUBMIT_TASK, _submit, **sent | {"Request": SubmitRequest, "ignore_result": False})
+    add(SIGNAL_TASK, _signal, **sent | {"ignore_result": False})
+    add(TASK_ENDED, _task_ended, **sent)
 
 
 def _run_step(task: Any, step_id: str) -> None:
@@ -61,18 +72,35 @@ def _run_step(task: Any, step_id: str) -> None:
     if StepStatus.retried in statuses:
         raise Retry("The ledger holds the next attempt", when=0)  # only for Flower: nothing is requeued
     if StepStatus.failed in statuses:
-        raise StepFailed("For the cause, run: agent-workers runs show RUN_ID")
+        raise FailedStep("For the cause, run: agent-workers runs show RUN_ID")
 
 
-def _submit(*args: Any, **kwargs: Any) -> None:
-    task, *given = args  # a parameter named `task` could clash with a producer's keyword
+def _submit(task: Any, /, *args: Any, **kwargs: Any) -> None:
+    with _from_a_producer(task) as process:
+        submits.submit(process, task.request, list(args), kwargs)
+    raise Ignore  # no result yet, and nothing that follows the task may start
+
+
+def _signal(task: Any, /, *args: Any, **kwargs: Any) -> None:
+    with _from_a_producer(task) as process:
+        signals.signal(process, list(args), kwargs)
+
+
+def _task_ended(task: Any, /, *args: Any, key: str, tenant: str) -> None:
+    with _from_a_producer(task) as process:
+        signals.task_ended(process, list(args), key, tenant)
+
+
+@contextmanager
+def _from_a_producer(task: Any) -> Iterator[Process]:
+    """Gives the worker's process to a task whose message is its only copy. An outage puts that message back."""
     if task.request.called_directly or task.request.is_eager:
-        raise TypeError("A submit can't run eagerly. In tests, use agent_workers.testing.embedded.")
+        raise TypeError(f"{task.name} can't run eagerly. In tests, use agent_workers.testing.embedded.")
+    task.request.args, task.request.kwargs = (), {}  # with `result_extended`, Celery would store them
     try:
-        submits.submit(task.node.process, task.request, given, kwargs)
+        yield task.node.process
     except Unavailable:
         raise Reject(_STOPPING, requeue=True) from None
-    raise Ignore  # no result yet, and nothing that follows the task may start
 
 
 def _lookup(task: Any, question: dict[str, Any]) -> None:

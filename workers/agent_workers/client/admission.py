@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import json
+import operator
 from binascii import hexlify
 from typing import Any
 
 from agent_core.definition.checks import check_context
+from agent_core.definition.fields import Definition
 from agent_core.definition.models import needs_price
 from agent_core.observability import monitoring
+from agent_core.prompts.history import pair_tool_results
+from agent_core.prompts.user import user_message
 from agent_core.support.ids import new_id
 from agent_core.values.limits import Limits
 from agent_core.values.messages import Message
-from agent_core.values.request import RunSpec
+from agent_core.values.request import RunInput, RunSpec
 from agent_core.values.shape import clean, require_json
 from agent_core.values.state import RunState
 from agent_workers.client.request import JSON_OPTIONS, RunRequest
@@ -25,6 +29,7 @@ from agent_workers.webhooks import WEBHOOK, WebhookPolicy
 
 _TIMESTAMP = {"created_at"}
 _PIECE_BYTES = 65_536
+_PLAIN_AGENT = Definition()
 
 
 def submission(
@@ -41,13 +46,17 @@ def submission(
     limits, run_id = profile.limits or settings, request.run_id or run_id
     limits.check_depth("the message", request.message)
     limits.check_value("the tenant", tenant)
-    if request.names_a_path():
-        raise ValueError("Media must have content or a url here: a server never opens a caller's filepath.")
-    given = request.input(limits)
+    # Until a worker has registered the agent, only the message can show that it is a workflow.
+    is_workflow = profile.is_workflow or (profile.limits is None and isinstance(request.message, int | float))
+    if not is_workflow:
+        require_no_path(request)
+    given = request.input(limits, for_workflow=is_workflow)
     extras = {name: storable(name, getattr(request, name), limits) for name in JSON_OPTIONS}
     check_context(profile.context_keys, request.context, limits)
     if request.cost_budget is not None and profile.unpriced_model:
         raise needs_price(profile.unpriced_model)
+    if request.start_at and request.on_busy != "queue":
+        raise ValueError("A run with start_at joins its session's queue when it starts, so it takes no on_busy.")
     if request.webhook is not None:
         (profile.webhooks or WebhookPolicy.of(settings)).check(request.webhook, tenant)
 
@@ -63,6 +72,7 @@ def submission(
     )
     tags = list(dict.fromkeys(request.tags or ()))
     message = request.message if isinstance(request.message, dict) else given.message
+    message = message if given.data is None else json.loads(given.data)
     return Submission(
         agent=profile.name,
         queue=profile.queue,
@@ -70,11 +80,27 @@ def submission(
         summary=RequestSummary(message=clean(message), metadata=extras["metadata"] or {}, tags=tags),
         priority=request.priority,
         on_busy=request.on_busy,
+        start_at=request.start_at,
+        correction=as_correction(given) if request.on_busy == "steer" and not is_workflow else None,
+        limits=limits,
         tags=tags,
         notifications={WEBHOOK: request.webhook} if request.webhook else {},
         idempotency_key=request.idempotency_key,
         fingerprint=_fingerprint(profile.name, request) if request.idempotency_key or run_id else None,
     )
+
+
+def require_no_path(request: RunRequest) -> None:
+    if request.names_a_path():
+        raise ValueError("Media must have content or a url here: a server never opens a caller's filepath.")
+
+
+def as_correction(given: RunInput) -> list[Message]:
+    """The input as messages for a run that is under way."""
+    first = user_message(_PLAIN_AGENT, given, None, operator.call)
+    if not (messages := pair_tool_results([*([first] if first else []), *(given.messages or ())])):
+        raise ValueError("There is no message to send.")
+    return messages
 
 
 def storable(name: str, values: dict[str, Any] | None, limits: Limits) -> dict[str, Any] | None:

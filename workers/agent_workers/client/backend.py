@@ -9,6 +9,7 @@ from typing import Any
 from agent_core import RunResponseEvent, SessionSummary, ToolExecution, UserMemory
 from agent_core.storage.session import AgentSession
 from agent_core.values.usage import ModelUsage
+from agent_core.values.waits import WaitInfo
 from agent_workers.client.request import RunRequest
 from agent_workers.ledger.fleet import Profile
 from agent_workers.views import RunInfo, RunResult, StepInfo
@@ -29,7 +30,7 @@ class Backend(ABC):
     def info(self, run_id: str) -> RunInfo: ...
 
     @abstractmethod
-    def search(self, *, limit: int, before: str | None, **filters: str | None) -> list[RunInfo]:
+    def search(self, *, limit: int, before: str | None, **filters: str | bool | None) -> list[RunInfo]:
         """Top-level runs that match all of the `RunFilters`, newest first."""
 
     @abstractmethod
@@ -64,6 +65,16 @@ class Backend(ABC):
 
     @abstractmethod
     def retry(self, run_id: str) -> None: ...
+
+    @abstractmethod
+    def send(self, run_id: str, request: RunRequest) -> None:
+        """Sends the request's message into a run."""
+
+    @abstractmethod
+    def signal(self, key: str, value: Any) -> None: ...
+
+    @abstractmethod
+    def waiting_for(self, run_id: str) -> list[WaitInfo]: ...
 
     @abstractmethod
     def agents(self) -> dict[str, Profile]: ...

@@ -79,7 +79,10 @@ class _Base(Generic[H]):
         agent, status = filters.get("agent"), filters.get("status")
         name, response_model = (None, None) if agent is None else _identify(agent)
         texts = {**filters, "agent": name, "status": None if status is None else _status(status).value}
-        found = self._backend.search(limit=_checked_limit(limit), **_require_texts(before=before, **texts))
+        if not isinstance(waiting := texts.pop("waiting", None), bool | None):
+            raise TypeError(f"waiting must be True, False or None, not {type(waiting).__name__}.")
+        checked = _require_texts(before=before, **texts)
+        found = self._backend.search(limit=_checked_limit(limit), waiting=waiting, **checked)
         return [self._handle(self._backend, info, response_model) for info in found]
 
     def _list_sessions(self, user_id: str | None, limit: int, before: str | None) -> builtins.list[AgentSession]:
@@ -124,6 +127,10 @@ class Client(_Base[RunHandle]):
         for settled, delay in self._polls(handles, timeout):
             yield from settled
             time.sleep(delay)
+
+    def signal(self, key: str, value: Any = None) -> None:
+        """Wakes all who wait for the key, now or in the next seven days. Another value for it is a `Conflict`."""
+        self._backend.signal(key, value)
 
     def get(self, run_id: str) -> RunHandle:
         return self._get(run_id)
@@ -185,6 +192,9 @@ class AsyncClient(_Base[AsyncRunHandle]):
             for handle in found[0]:
                 yield handle
             await asyncio.sleep(found[1])
+
+    async def signal(self, key: str, value: Any = None) -> None:
+        await asyncio.to_thread(self._backend.signal, key, value)
 
     async def get(self, run_id: str) -> AsyncRunHandle:
         return await asyncio.to_thread(self._get, run_id)

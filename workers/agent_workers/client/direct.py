@@ -17,16 +17,17 @@ from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
 from agent_core.values.files import FileInfo
 from agent_core.values.memories import DEFAULT_USER
-from agent_core.values.options import LONGEST_NAME
+from agent_core.values.options import LONGEST_NAME, is_name
 from agent_core.values.usage import ModelUsage
-from agent_workers.client.admission import storable, submission
+from agent_core.values.waits import WaitInfo
+from agent_workers.client.admission import as_correction, require_no_path, storable, submission
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.deletion import Deletion
 from agent_workers.client.lookups import Lookup, ask
-from agent_workers.client.request import JSON_OPTIONS, RunRequest, is_name, quoted
+from agent_workers.client.request import JSON_OPTIONS, RunRequest, quoted, signal_value
 from agent_workers.client.wire import MOST_ITEMS
 from agent_workers.errors import UnknownAgent
-from agent_workers.ledger import control, erase, files, fleet, reads
+from agent_workers.ledger import control, erase, files, fleet, reads, signals, stats
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import Profile
 from agent_workers.ledger.rows import Outbox, Run
@@ -116,15 +117,15 @@ class DirectBackend(Backend):
         self.broker.publish(outbox, parent_task)
         # A request with a fingerprint may have matched an earlier run, whose status only the ledger knows.
         return [
-            self.info(run_id) if each.fingerprint else _pending(each)
+            self.info(run_id) if each.fingerprint or run_id != each.state.spec.run_id else _pending(each)
             for each, run_id in zip(checked, run_ids, strict=True)
         ]
 
     def info(self, run_id: str) -> RunInfo:
         return reads.info(self.ledger, self.tenant, _valid_id(run_id))
 
-    def search(self, *, limit: int, before: str | None, **filters: str | None) -> list[RunInfo]:
-        if not all(is_name(value) for value in filters.values() if value is not None):
+    def search(self, *, limit: int, before: str | None, **filters: Any) -> list[RunInfo]:
+        if not all(is_name(value) for value in filters.values() if isinstance(value, str)):
             return []
         return reads.search(self.ledger, self.tenant, limit, before and _valid_id(before), **filters)
 
@@ -175,13 +176,32 @@ class DirectBackend(Backend):
     def cancel(self, run_id: str) -> None:
         run = self._run(run_id)
         if run.root is not None:
-            raise Conflict(f"Run {run_id} is a team member's. Cancel the run at the top of its team.")
+            raise Conflict(f"Run {run_id} is a team member's or a child. Cancel the run at the top.")
         self._control(
             run, lambda run, outbox: control.cancel(self.ledger, run.id, "The caller cancelled the run.", outbox)
         )
 
     def retry(self, run_id: str) -> None:
         self._control(self._run(run_id), lambda run, outbox: control.retry(self.ledger, run, outbox))
+
+    def send(self, run_id: str, request: RunRequest) -> None:
+        run = self._run(run_id)
+        profile = self.agents().get(run.agent)
+        if profile and profile.is_workflow and run.root is None:
+            raise Conflict(f"Run {run_id} is a workflow's, which has no model to read a message. Send it a signal.")
+        limits = (profile and profile.limits) or self.settings
+        limits.check_depth("the message", request.message)
+        require_no_path(request)
+        messages = as_correction(request.input(limits))
+        self._control(run, lambda run, outbox: control.send(self.ledger, run, messages, outbox, limits))
+
+    def signal(self, key: str, value: Any) -> None:
+        signals.send(self.ledger, self.tenant, key, signal_value(key, value, self.settings), outbox := Outbox())
+        if outbox.steps:
+            self._publish(outbox, stats.agents_of(self.ledger, [outbox.steps[0].run]).get(outbox.steps[0].run))
+
+    def waiting_for(self, run_id: str) -> list[WaitInfo]:
+        return reads.waiting_for(self.ledger, self._run(run_id))
 
     def agents(self) -> dict[str, Profile]:
         return fleet.profiles(self.ledger)
@@ -254,7 +274,10 @@ class DirectBackend(Backend):
 
     def _control(self, run: Run, transition: Callable[[Run, Outbox], Any]) -> None:
         transition(run, outbox := Outbox())
-        if profile := self.agents().get(run.agent):
+        self._publish(outbox, run.agent)
+
+    def _publish(self, outbox: Outbox, agent: str | None) -> None:
+        if profile := self.agents().get(agent or ""):
             self.broker.lists = profile.lists
         self.broker.publish(outbox)
 

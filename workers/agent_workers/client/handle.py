@@ -9,9 +9,12 @@ from contextlib import aclosing, closing
 from pydantic import BaseModel
 
 from agent_core import RunResponse, RunResponseEvent, RunStatus
+from agent_core.local.methods import Input
 from agent_core.values.response import typed
 from agent_core.values.usage import ModelUsage
+from agent_core.values.waits import WaitInfo
 from agent_workers.client.backend import Answers, Backend
+from agent_workers.client.request import RunRequest
 from agent_workers.views import RunInfo, RunResult, StepInfo
 
 
@@ -38,6 +41,9 @@ class Handle:
             after = "" if timeout is None else f" after {timeout:g} s"
             raise TimeoutError(f"Run {self.run_id} is still {status.name}{after}. It goes on.")
         return typed(result.response, self._response_model)
+
+    def _send(self, message: Input) -> None:
+        self._backend.send(self.run_id, RunRequest.of(message, {}).with_files_read())
 
     def _typed(self, event: RunResponseEvent) -> RunResponseEvent:
         return event if event.parent_run_id else typed(event, self._response_model)
@@ -77,6 +83,15 @@ class RunHandle(Handle):
         self._backend.retry(self.run_id)
         return self
 
+    def send(self, message: Input) -> RunHandle:
+        """Puts a message into the run, for its next model request. A paused run declines its open calls and goes on."""
+        self._send(message)
+        return self
+
+    def waiting_for(self) -> list[WaitInfo]:
+        """What the run waits for, and until when. Empty unless it is waiting."""
+        return self._backend.waiting_for(self.run_id)
+
 
 class AsyncRunHandle(Handle):
     """The async form of `RunHandle`."""
@@ -108,3 +123,10 @@ class AsyncRunHandle(Handle):
     async def retry(self) -> AsyncRunHandle:
         await asyncio.to_thread(self._backend.retry, self.run_id)
         return self
+
+    async def send(self, message: Input) -> AsyncRunHandle:
+        await asyncio.to_thread(self._send, message)
+        return self
+
+    async def waiting_for(self) -> list[WaitInfo]:
+        return await asyncio.to_thread(self._backend.waiting_for, self.run_id)

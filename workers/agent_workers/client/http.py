@@ -16,11 +16,13 @@ from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
 from agent_core.storage.session import AgentSession
 from agent_core.support.ids import new_id
 from agent_core.values.limits import DEFAULT_LIMITS
-from agent_core.values.shape import clean, require_json
+from agent_core.values.options import check_name, is_name
+from agent_core.values.shape import as_json, clean, require_json
 from agent_core.values.usage import ModelUsage
+from agent_core.values.waits import WaitInfo
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.connection import WAIT_RETRY_SECONDS, Connection, NotFound
-from agent_workers.client.request import JSON_OPTIONS, RunRequest, is_name
+from agent_workers.client.request import JSON_OPTIONS, RunRequest
 from agent_workers.client.wire import RunReport
 from agent_workers.ledger.fleet import Profile
 from agent_workers.views import RunInfo, RunResult, StepInfo
@@ -32,6 +34,8 @@ _FIRST_RESUME_FIELDS = {"tools", "stream", "retries", "knowledge_filters"}
 
 If such a gateway refuses the others during a deploy, we resume without them, so that the run can go on.
 """
+_LATER_FIELDS = ("question", "expires_at")
+"""The fields of an answer that a gateway of 0.1.0 refuses, even when they are null."""
 _BATCH_ITEMS, _BATCH_BYTES = 250, 1_000_000
 
 
@@ -58,7 +62,7 @@ class HttpBackend(Backend):
     def info(self, run_id: str) -> RunInfo:
         return RunInfo.from_dict(self._get(f"runs/{_segment(run_id)}/info"))
 
-    def search(self, *, limit: int, before: str | None, **filters: str | None) -> list[RunInfo]:
+    def search(self, *, limit: int, before: str | None, **filters: str | bool | None) -> list[RunInfo]:
         found = self._get("runs", limit=limit, before=before, **filters)
         return [RunInfo.from_dict(item) for item in found["items"]]
 
@@ -111,6 +115,18 @@ class HttpBackend(Backend):
 
     def retry(self, run_id: str) -> None:
         self._gateway.call("POST", f"runs/{_segment(run_id)}/retry", repeatable=False)
+
+    def send(self, run_id: str, request: RunRequest) -> None:
+        self._post(
+            f"runs/{_segment(run_id)}/messages", {"message": _repeatable(request).get("message")}, repeatable=False
+        )
+
+    def signal(self, key: str, value: Any) -> None:
+        check_name("A signal's key", key)
+        self._post("signals", {"key": key, "value": as_json("A signal's value", value)})
+
+    def waiting_for(self, run_id: str) -> list[WaitInfo]:
+        return [WaitInfo.from_dict(item) for item in self._get(f"runs/{_segment(run_id)}/waits")["items"]]
 
     def agents(self) -> dict[str, Profile]:
         """The agents' profiles, without queues or limits, since the gateway doesn't reveal those."""
@@ -179,7 +195,7 @@ def _batches(requests: list[RunRequest]) -> list[list[dict[str, Any]]]:
 
 def _answer(tool: BaseModel | dict[str, Any]) -> Any:
     """An answered call as JSON. Its result becomes text, since the caller may have set any value."""
-    fields = dict(tool)
+    fields = {name: value for name, value in dict(tool).items() if value is not None or name not in _LATER_FIELDS}
     result = None if fields.get("result") is None else str(fields["result"])
     return to_jsonable_python(clean(fields | {"result": result}))
 

@@ -1,20 +1,31 @@
 """The arguments of `submit`: their declaration for type checkers, and `RunRequest`, which is derived from it."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Unpack
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator
 from pydantic.fields import FieldInfo
 
-from agent_core.perform.inputs import with_files_read
+from agent_core.values.inputs import with_files_read
 from agent_core.values.limits import Limits, too_deep
 from agent_core.values.messages import MEDIA_FIELDS, Message
-from agent_core.values.options import LONGEST_NAME, NAME_PATTERN, Json, Name, RunOptions, validated_as
+from agent_core.values.options import LONGEST_NAME, Json, Name, RunOptions, check_name, validated_as
 from agent_core.values.outcomes import Resume
 from agent_core.values.request import RunInput, parse_input
-from agent_core.values.shape import Shape, clean, explain
+from agent_core.values.shape import Shape, as_json, explain
+from agent_core.values.waits import seconds_in
 from agent_workers.views import RequestSummary
+
+
+def _checked_start(start: datetime | timedelta) -> datetime | timedelta:
+    """Gives a time without a zone this machine's, before it is sent to one that may be in another."""
+    if isinstance(start, timedelta):
+        seconds_in("start_at", start)
+        return start
+    if not 2000 <= start.year < 2200:  # a small number would be read as a time in 1970
+        raise ValueError("must be a time from the year 2000 to 2199, or a timedelta")
+    return start if start.tzinfo else start.astimezone()
 
 
 class WorkerOptions(RunOptions, total=False):
@@ -24,12 +35,13 @@ class WorkerOptions(RunOptions, total=False):
     tags: Annotated[Sequence[Name], validated_as(Annotated[list[Name], Field(max_length=100)])] | None
     idempotency_key: Name | None
     run_id: Name | None
-    on_busy: Annotated[Literal["queue", "reject", "interrupt"], Field(default="queue")]
+    on_busy: Annotated[Literal["queue", "reject", "interrupt", "steer"], Field(default="queue")]
     priority: Annotated[Literal["high", "normal", "low"], Field(default="normal")]
     timeout: Annotated[float, Field(gt=0, le=1e9)] | None
     token_budget: Annotated[int, Field(gt=0, le=10**15)] | None
     cost_budget: Annotated[float, Field(gt=0, le=1e12)] | None
     webhook: Annotated[str, Field(max_length=2000)] | None
+    start_at: Annotated[datetime | timedelta, AfterValidator(_checked_start)] | None
 
 
 class SubmitOptions(WorkerOptions, total=False):
@@ -62,14 +74,17 @@ else:
     _Options = model_of(_OPTIONS)
 
 
+def signal_value(key: str, value: Any, limits: Limits) -> Any:
+    """Checks a signal, and returns its value as it is stored."""
+    check_name("A signal's key", key)
+    limits.check_depth("the signal's value", value)
+    limits.check_value("the signal's value", stored := as_json("A signal's value", value))
+    return stored
+
+
 def quoted(name: str) -> str:
     """Quotes a name for an error message, cut short in case the caller passed a megabyte."""
     return repr(name[:LONGEST_NAME]) + "..." * (len(name) > LONGEST_NAME)
-
-
-def is_name(text: str) -> bool:
-    """False for text that can't be an id, so a lookup can answer 'not found' without a query."""
-    return bool(re.fullmatch(NAME_PATTERN, text)) and text == clean(text)
 
 
 class RunRequest(_Options):
@@ -78,7 +93,7 @@ class RunRequest(_Options):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     message: Any = None
-    """Text, a list of content parts, a dict, a `Message` or a Pydantic object."""
+    """Text, a list of content parts, a dict, a `Message` or a Pydantic object. For a workflow, any JSON."""
 
     def __init__(self, /, message: Any = None, **options: Unpack[SubmitOptions]) -> None:
         super().__init__(**{"message": message, **options})
@@ -87,7 +102,7 @@ class RunRequest(_Options):
     @classmethod
     def _read_message(cls, value: Any) -> Any:
         """Rebuilds a `Message` that has travelled as JSON."""
-        if not isinstance(value, str | list | dict | BaseModel | None):
+        if not isinstance(value, str | int | float | list | dict | BaseModel | None):
             raise ValueError(f"must be text, a list of parts, a dict or a Message, not {type(value).__name__}")
         return RequestSummary(message=value).message if isinstance(value, dict) else value
 
@@ -103,8 +118,11 @@ class RunRequest(_Options):
         except RecursionError:
             raise too_deep("the request") from None
 
-    def input(self, limits: Limits) -> RunInput:
-        given = parse_input(limits, self.message, vars(self))
+    def input(self, limits: Limits, *, for_workflow: bool = False) -> RunInput:
+        try:
+            given = parse_input(limits, self.message, vars(self), for_workflow=for_workflow)
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
         given.check(limits)
         return given
 
@@ -113,6 +131,7 @@ class RunRequest(_Options):
         return with_files_read(self)
 
     def names_a_path(self) -> bool:
+        """Not for a workflow's request, whose message is only data."""
         own = [item for name in MEDIA_FIELDS for item in getattr(self, name) or ()]
         in_messages = [item for message in self._whole_messages() for item in message.media]
         return any(item.filepath is not None for item in (*own, *in_messages))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
@@ -13,6 +13,7 @@ from agent_core.support.keywords import shows_keywords
 from agent_core.values.executions import Answer
 from agent_core.values.shape import Shape
 from agent_core.values.usage import ModelUsage
+from agent_core.values.waits import WaitInfo
 from agent_workers.client.request import RESUME_OPTIONS, RunRequest, model_of
 from agent_workers.client.wire import MOST_ITEMS, Page, RunReport
 from agent_workers.filters import FILTERS
@@ -52,6 +53,15 @@ class Answers(model_of(RESUME_OPTIONS), _Body):  # type: ignore[misc]
     tools: list[Answer] = Field(min_length=1, description="The paused calls, with their answers filled in.")
 
 
+class Correction(_Body):
+    message: Any = Field(description="Text, a list of content parts, or a message.")
+
+
+class Signal(_Body):
+    key: str
+    value: Any = Field(None, description="Any JSON.")
+
+
 class RunIds(_Body):
     run_ids: list[str] = Field(max_length=MOST_ITEMS)
 
@@ -83,9 +93,9 @@ def find_settled(backend: CallerBackend, body: RunIds) -> Response:
 
 
 @router.get("/runs", response_model=Page[RunInfo])
-@shows_keywords(dict.fromkeys(FILTERS, str | None) | {"status": AnyCaseStatus | None})
+@shows_keywords(dict.fromkeys(FILTERS, str | None) | {"status": AnyCaseStatus | None, "waiting": bool | None})
 def list_runs(
-    backend: CallerBackend, *, limit: Limit = 50, before: str | None = None, **filters: str | None
+    backend: CallerBackend, *, limit: Limit = 50, before: str | None = None, **filters: str | bool | None
 ) -> Response:
     """Lists runs, newest first. The runs of team members are left out."""
     found = backend.search(limit=limit + 1, before=before or None, **filters)
@@ -165,6 +175,26 @@ def retry(backend: CallerBackend, run_id: str) -> Response:
     """Continues a failed run from its last committed step. 409 if it hasn't failed."""
     backend.retry(run_id)
     return reply(backend.info(run_id))
+
+
+@router.post(f"{_RUN}/messages", response_model=RunInfo)
+def send_message(backend: CallerBackend, run_id: str, body: Correction) -> Response:
+    """Puts a message into the run, for its next model request. A pause is declined. 409 if the run has ended."""
+    backend.send(run_id, RunRequest.of(body.message, {}))
+    return reply(backend.info(run_id))
+
+
+@router.get(f"{_RUN}/waits", response_model=Page[WaitInfo])
+def list_waits(backend: CallerBackend, run_id: str) -> Response:
+    """What the run waits for, and until when. Empty unless it is waiting."""
+    return listing(backend.waiting_for(run_id))
+
+
+@router.post("/signals", status_code=204)
+def send_signal(backend: CallerBackend, body: Signal) -> Response:
+    """Wakes the runs that wait for the key, now or in the next seven days. 409 if the key has another value."""
+    backend.signal(body.key, body.value)
+    return Response(status_code=204)
 
 
 def _with_idempotency_key(request: RunRequest, key: str | None) -> RunRequest:

@@ -19,6 +19,7 @@ from agent_workers.ledger.rows import ACTIVE, Outbox, Run, Step, StepStatus, rea
 from agent_workers.ledger.statements import CLAIM_STEP, CLAIMED_RUN_COLUMNS, RUNS_OF_STEP
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import NOW, equals, runs, steps
+from agent_workers.ledger.tree import Tree
 
 MOST_LOST_WORKERS = 5
 _SUSPECT_AFTER = 2
@@ -138,6 +139,14 @@ def take_from_first_release(connection: sa.Connection, run: Run, outbox: Outbox)
     found = connection.execute(sa.select(steps).filter_by(root=run.root_id, run=run.id).with_for_update()).all()
     held = [step for step in map(Step.of, found) if step.token and formats.format_of(step.token) == formats.WHOLE]
     outbox.steps += [_free(connection, step, lost=0) for step in held]
+
+
+def keep_from_first_release(tree: Tree, run: Run) -> None:
+    """Moves the run to a later format, before it is given something that a worker of 0.1.0 would drop."""
+    if run.format == formats.WHOLE:
+        take_from_first_release(tree.connection, run, tree.outbox)
+    if run.format != formats.extended(run.format):
+        tree.update(run, format=formats.extended(run.format))
 
 
 def _reclaim(ledger: Ledger, which: tuple[sa.ColumnElement[bool], ...], outbox: Outbox, lost: int) -> list[Step]:

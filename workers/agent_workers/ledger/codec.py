@@ -16,6 +16,7 @@ from pydantic_core import from_json
 
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.media import Blobs
+from agent_core.values.messages import Message
 from agent_core.values.outcomes import Delegated, Outcome
 from agent_core.values.records import Cut, Produced, Record
 from agent_core.values.shape import Shape, explain
@@ -34,6 +35,7 @@ _FOR_WORKERS = ("version", "phase", "pending")
 _RECORD_KINDS = {kind.model_fields["kind"].default for kind in get_args(get_args(Record)[0])}
 _LATER_RECORDS = (Cut, Produced)
 _RECORDS = TypeAdapter(list[Record])
+_MESSAGES = TypeAdapter(list[Message])
 _EVENTS = TypeAdapter(list[RunResponseEvent])
 _OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Outcome)
 
@@ -61,6 +63,13 @@ class Codec:
     def dump_report(self, report: Delegated) -> str:
         """A child run's report, as the payload of its parent's step. The child has stored its files."""
         return report.model_dump_json(exclude_none=True, context=self._files)
+
+    def dump_mail(self, messages: list[Message]) -> str:
+        return _MESSAGES.dump_json(messages, exclude_none=True, context=self.blobs).decode()
+
+    def mail(self, text: str | None) -> list[Message]:
+        with _reading("The run's mail"):
+            return _MESSAGES.validate_json(text or "[]", context=self.blobs)
 
     def outcome(self, text: str) -> Outcome:
         with _reading("The step's outcome"):

@@ -5,26 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-import sqlalchemy as sa
-
-from agent_core.run.children import report
 from agent_core.run.decision import Decision
 from agent_core.values.effects import Delegate
-from agent_core.values.outcomes import Outcome, Persisted, Resume, Retry
+from agent_core.values.outcomes import Outcome, Suspended
 from agent_core.values.records import Produced
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
-from agent_workers.ledger import files, formats, session_queue, shortcuts
+from agent_workers.ledger import children, files, formats, memos, session_queue, shortcuts, signals, timers
 from agent_workers.ledger.claims import Claim, take_from_first_release
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit_plan import CommitPlan, Committer
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.planning import first_step
-from agent_workers.ledger.rows import EntryId, Outbox, Run, Step, StepStatus
+from agent_workers.ledger.rows import SIGNAL, WAIT_KINDS, EntryId, Outbox, Run, StepStatus
 from agent_workers.ledger.statements import FINISH_STEP, journal_row
 from agent_workers.ledger.states import StoredState
-from agent_workers.ledger.tables import runs, steps
-from agent_workers.ledger.tree import Tree, announce, entry_of, insert_run
+from agent_workers.ledger.tree import Tree, announce, entry_of
 
 
 @dataclass
@@ -43,7 +38,8 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
     whose lease runs out. If the worker crashes just after the commit, the sweeper sends the successors.
     """
     run = claim.run
-    simple = ledger.is_postgresql and run.root is None and run.format in formats.ALL_WHOLE and claim.step.kind != "halt"
+    is_plain = claim.step.kind not in ("halt", *WAIT_KINDS) and not isinstance(outcome, Suspended) and not run.mail
+    simple = ledger.is_postgresql and run.root is None and run.format in formats.ALL_WHOLE and is_plain
     return (_commit_by_shortcut(ledger, claim, outcome, by) if simple else None) or _commit_portably(
         ledger, claim, outcome, by
     )
@@ -64,7 +60,9 @@ def _commit_by_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Comm
     )
     # `seconds_left` can't be worked out without the database's clock, and a new format needs rows for the parts.
     has_bytes = codec.blobs.found or any(isinstance(record, Produced) for record in decision.records)
-    if touches_others or has_bytes or plan.columns.keys() & {"seconds_left", "format"}:
+    state = decision.state
+    waits = decision.memos or decision.forgotten or decision.awaits or (state.waits is not None and not state.pending)
+    if touches_others or has_bytes or waits or plan.columns.keys() & {"seconds_left", "format"}:
         return None
     row = journal_row(step, number, plan.status, 0, **plan.content)
     if (now := shortcuts.commit(ledger, step, plan.columns, row, plan.successors, plan.closes)) is None:
@@ -82,7 +80,7 @@ def _commit_by_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Comm
 def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
     step, outbox = claim.step, Outbox()
     with ledger.commit_lock(step.root), ledger.transaction() as connection:
-        if step.kind == "persist" and claim.run.root is None:
+        if step.kind in ("persist", *WAIT_KINDS) and claim.run.root is None:
             session_queue.lock_session(connection, claim.run.tenant, claim.run.session_id)
         tree = Tree.lock(connection, step.root, outbox)
         if tree is None or not connection.execute(FINISH_STEP, {"step_id": step.id, "our_token": step.token}).rowcount:
@@ -92,6 +90,7 @@ def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committ
         plan = _plan(tree, run, claim, codec, outcome, by)
         codec.store_media(connection)
         files.store(connection, run, plan.decision.records)
+        memos.write(connection, run, plan.decision.memos, plan.decision.forgotten)
         plan.stored.write(connection, run)
         if run.format == formats.WHOLE and "format" in plan.columns:
             take_from_first_release(connection, run, outbox)
@@ -105,15 +104,8 @@ def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committ
         if decision.abandoned:
             tree.drop_steps(run)
             tree.stop_children(run, paused_too=decision.state.status is RunStatus.cancelled)
-        tree.add_steps(*plan.successors)
-        for effect, successor in zip(decision.effects, plan.successors, strict=True):
-            if isinstance(effect, Delegate):
-                _delegate(tree, run, effect, successor, by.member_queue(effect.member))
-        if closes:
-            session_queue.start_next(tree)
-            tree.add_notifications(_summary(decision.state) | {"entry": entry, "time": tree.now})
-        elif decision.settled:
-            _report(tree, run, decision.state, outcome)
+        _add_successors(tree, run, plan, by)
+        _tell_others(tree, run, decision, outcome, entry)
         outbox.gates |= {step.gate_key} if step.gate_key else set()
         whole = StoredState(decision.state) if run.format in formats.ALL_WHOLE else None
         next_claim = Claim(plan.claimed, run, tree.root.entries, tree.now, whole) if plan.claimed else None
@@ -135,56 +127,35 @@ def _plan(tree: Tree, run: Run, claim: Claim, codec: Codec, outcome: Outcome, by
     return plan
 
 
-def _delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str) -> None:
-    """Continues the effect's child run if it exists, and otherwise creates it."""
-    for child in tree.below(runs.c.run_id == effect.spec.run_id):
-        answers = effect.answers if child.status == RunStatus.paused else None
-        restart = {} if answers else {"seconds_left": None}
-        tree.update(child, status=RunStatus.running.value, parent_step=step.id, **restart)
-        return tree.signal(child, Resume(answers=answers) if answers else Retry())
-
-    spec = effect.spec
-    child = Run(
-        tenant=spec.tenant,
-        run_id=spec.run_id,
-        session_id=spec.session_id,
-        user_id=spec.user_id,
-        agent=parent.agent,
-        path="/".join([*parent.members, effect.member]),
-        queue=queue,
-        priority=parent.priority,
-        root=tree.root.id,
-        parent_run_id=parent.run_id,
-        parent_step=step.id,
-    )
-    state = RunState.begin(spec, effect.input)
-    child.state = Codec(tree.connection, child).dump(state)  # the parent has stored its media
-    child.format = formats.format_for(state)
-    insert_run(tree.connection, child, tree.now)
-    return tree.add_steps(first_step(child, tree.root.run_id, tree.now))
+def _add_successors(tree: Tree, run: Run, plan: CommitPlan, by: Committer) -> None:
+    decision = plan.decision
+    if plan.must_queue:  # a member's Prepare waits until its leader has the session, and hands off to it again
+        plan.successors[0].status = session_queue.join(tree).value if run is tree.root else StepStatus.waiting.value
+    for step in plan.waits:
+        if step.kind == SIGNAL:
+            signals.take_if_sent(tree.connection, run.tenant, step)
+    tree.add_steps(*plan.successors, *plan.waits)
+    for effect, step in zip(decision.effects, plan.successors, strict=True):
+        if isinstance(effect, Delegate):
+            children.delegate(tree, run, effect, step, by.member_queue(effect.member))
+    for wait, step in zip(decision.awaits, plan.waits, strict=True):
+        if step.child_run_id:
+            children.follow(tree, run, decision, wait, step)
 
 
-def _report(tree: Tree, child: Run, state: RunState, outcome: Outcome) -> None:
-    """Puts the child's result on its parent's waiting step, and makes that step ready. The step may be gone."""
-    waiting = (steps.c.id == child.parent_step, steps.c.status == StepStatus.waiting.value)
-    if (step := tree.connection.execute(sa.select(steps.c.run, steps.c.effect).where(*waiting)).first()) is None:
+def _tell_others(tree: Tree, run: Run, decision: Decision, outcome: Outcome, entry: int) -> None:
+    """Lets a run's parent, the next run of its session and its callers know that it has stopped, rests or has woken."""
+    state = decision.state
+    if run is not tree.root:
+        if decision.settled or (state.spec.is_member and (decision.rested or decision.woke)):
+            children.report_to_parent(tree, run, decision, outcome)
         return
-    stored = outcome if isinstance(outcome, Persisted) else None
-    content = stored.last_event.content if stored and state.status is RunStatus.completed else None
-    result = report(state, content, stored.files if stored else [], step.effect)
-    if result.files:
-        _extend(tree, tree.run(step.run))
-    values = {"status": StepStatus.ready.value, "due": tree.now}
-    values["payload"] = Codec(tree.connection, child).dump_report(result)
-    wake = steps.update().where(*waiting).values(**values).returning(steps)
-    tree.outbox.steps.append(Step.of(tree.connection.execute(wake).one()))
-
-
-def _extend(tree: Tree, run: Run) -> None:
-    """Keeps the run from workers of 0.1.0, before it is sent something that they would drop."""
-    if run.format == formats.WHOLE:
-        take_from_first_release(tree.connection, run, tree.outbox)
-    tree.update(run, format=formats.extended(run.format))
+    if decision.settled or decision.rested:
+        session_queue.start_next(tree)
+    if decision.settled:
+        tree.add_notifications(_summary(state) | {"entry": entry, "time": tree.now})
+    if state.waits is not None and not state.pending:
+        timers.set_expiries(tree, state)
 
 
 def _summary(state: RunState) -> dict[str, Any]:

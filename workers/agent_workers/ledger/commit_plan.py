@@ -8,15 +8,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_core.definition.fields import Definition
+from agent_core.run import corrections
 from agent_core.run.machine import advance
 from agent_core.values.limits import Limits
-from agent_core.values.outcomes import Delegated, Failed, ModelFailed, Outcome, Overflowed, Signal, ToolReturned
+from agent_core.values.outcomes import (
+    Delegated,
+    Failed,
+    ModelFailed,
+    Outcome,
+    Overflowed,
+    Signal,
+    Superseded,
+    ToolReturned,
+)
 from agent_core.values.response import RunStatus
 from agent_workers.ledger import formats
 from agent_workers.ledger.claims import LeaseOwner
 from agent_workers.ledger.codec import Codec, event_columns
-from agent_workers.ledger.planning import MEASURE, step_for
-from agent_workers.ledger.rows import Run, Step, StepStatus
+from agent_workers.ledger.planning import MEASURE, step_for, step_for_wait
+from agent_workers.ledger.rows import WAIT_KINDS, Run, Step, StepStatus
 from agent_workers.ledger.states import StoredState
 
 _LONGEST_ERROR = 1000
@@ -51,15 +61,21 @@ class CommitPlan:
             # The ledger checked the signal when it was sent, and dropped the run's steps for it. The state may lag
             # behind that check: after `retry()` and then `cancel()`, it still says that the run has failed.
             outcome = outcome.model_copy(update={"replaces": state.last_effect})
+        if run.mail:
+            corrections.deliver(state, codec.mail(run.mail))
         self.decision = decision = advance(by.agent, state, outcome, by.limits, now=by.wall_time)
         self.successors = [step_for(effect, run, by.agent, state, now) for effect in decision.effects]
-        self.claimed = self._claim_successor(step, by, now)
+        self.waits = [step_for_wait(effect, run, state, now) for effect in decision.awaits]
+        self.must_queue = decision.woke and (run.root is None or state.spec.is_member)
+        """Whether the successor needs the tree's session, which the run gave up when it began to rest."""
+        self.claimed = None if self.must_queue else self._claim_successor(step, by, now)
         """The successor that this commit claims for the same worker, if any."""
 
         problem = _problem(outcome)
         will_be_cut = isinstance(outcome, ModelFailed) and outcome.ceiling
-        retried = will_be_cut or any(successor.failures for successor in self.successors)
-        if isinstance(outcome, Overflowed):
+        is_repeated = isinstance(outcome, ModelFailed | ToolReturned) and any(each.failures for each in self.successors)
+        retried = will_be_cut or is_repeated
+        if isinstance(outcome, Overflowed | Superseded):
             step.kind = MEASURE
         self.status = StepStatus.retried if retried else StepStatus.failed if problem else StepStatus.completed
         self.content = {
@@ -75,6 +91,12 @@ class CommitPlan:
             "agent_name": state.agent_name,
         }
         """The changes to the run's row. The portable commit and the shortcut both write every key."""
+        if step.kind in WAIT_KINDS and state.status is RunStatus.paused:  # a resume may have been accepted meanwhile
+            del self.columns["status"]
+        if run.mail:
+            self.columns["mail"] = None
+        if decision.rested and run.root is None:
+            self.columns["place"] = None
         self.closes = decision.settled and run.root is None
         """Whether a top-level run ends or pauses with this commit."""
         if run.root is None:
@@ -83,7 +105,7 @@ class CommitPlan:
             self.columns |= {"closing_entry": run.entries + 1, "place": None}
         if state.was_refused:
             self.columns["owner"] = None
-        if run.deadline is not None and state.status is not RunStatus.running:
+        if run.deadline is not None and not state.is_working:
             self.columns |= {"deadline": None, "seconds_left": run.deadline - now}
 
     def plan_state(self, run: Run, codec: Codec, by: Committer) -> None:

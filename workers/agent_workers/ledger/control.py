@@ -1,4 +1,4 @@
-"""What a caller can do to a run: cancel it, answer its pause, or retry it."""
+"""What a caller can do to a run: cancel it, answer its pause, retry it, or send a message into it."""
 
 from __future__ import annotations
 
@@ -11,9 +11,12 @@ from agent_core.run.guards import CAN_CANCEL, CAN_RESUME, CAN_RETRY
 from agent_core.run.pauses import read_answers
 from agent_core.values.executions import ToolExecution
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
+from agent_core.values.messages import Message
 from agent_core.values.outcomes import Halt, Outcome, Resume, Retry
+from agent_core.values.request import RunInput
 from agent_core.values.response import RunStatus
 from agent_workers.ledger import session_queue
+from agent_workers.ledger.claims import keep_from_first_release
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Entry, Outbox, Run
@@ -43,19 +46,45 @@ def resume(
     """
     with _locked(ledger, run, CAN_RESUME, outbox) as tree:
         state = Codec(tree.connection, tree.root).state(tree.root.state)
-        _reopen(tree, Resume(answers=read_answers(state, tools, int(tree.now), limits), **options))
+        reopen(tree, Resume(answers=read_answers(state, tools, tree.now, limits), **options))
 
 
 def retry(ledger: Ledger, run: Run, outbox: Outbox) -> None:
     with _locked(ledger, run, CAN_RETRY, outbox) as tree:
-        _reopen(tree, Retry(), seconds_left=None)
+        reopen(tree, Retry(), seconds_left=None)
+
+
+def send(ledger: Ledger, run: Run, messages: list[Message], outbox: Outbox, limits: Limits = DEFAULT_LIMITS) -> None:
+    with _locked(ledger, run, CAN_CANCEL, outbox) as tree:
+        if not post(tree, messages, limits):
+            raise Conflict(f"Run {run.run_id} has ended, and is being stored.")
+
+
+def post(tree: Tree, messages: list[Message], limits: Limits) -> bool:
+    """Puts the messages into the run's mailbox, which its next commit empties. False if the run has ended.
+
+    The caller must hold the session's lock, since a paused run goes on.
+    """
+    run = tree.root
+    state = (codec := Codec(tree.connection, run)).shown_state(run.state)
+    # The state of a run that has just been retried still has its ending.
+    if run.status not in CAN_CANCEL or (run.status == RunStatus.running and state.status not in CAN_CANCEL):
+        return False
+    mail = [*codec.mail(run.mail), *messages]
+    RunInput(messages=[*(state.unread or ()), *mail]).check(limits)
+    keep_from_first_release(tree, run)
+    tree.update(run, mail=codec.dump_mail(mail))
+    codec.store_media(tree.connection)
+    if run.status == RunStatus.paused:
+        reopen(tree, Resume(answers=[]))
+    return True
 
 
 @contextmanager
 def _locked(ledger: Ledger, run: Run, allowed: Sequence[RunStatus], outbox: Outbox) -> Iterator[Tree]:
     """Locks a top-level run and its session. Raises `Conflict` unless the run's status is one of `allowed`."""
     if run.root is not None:
-        raise Conflict(f"Run {run.run_id} is a team member's. It is continued through the run at the top of its team.")
+        raise Conflict(f"Run {run.run_id} is a team member's or a child. It is steered through the run at the top.")
     with ledger.transaction() as connection:
         session_queue.lock_session(connection, run.tenant, run.session_id)
         if (tree := Tree.lock(connection, run.id, outbox)) is None:
@@ -65,8 +94,7 @@ def _locked(ledger: Ledger, run: Run, allowed: Sequence[RunStatus], outbox: Outb
         yield tree
 
 
-def _reopen(tree: Tree, outcome: Outcome, **values: Any) -> None:
+def reopen(tree: Tree, outcome: Outcome, **values: Any) -> None:
     """Puts the run at the end of its session queue, with a step that carries the outcome."""
-    place, status = session_queue.next_place(tree.connection, tree.root.tenant, tree.root.session_id)
-    tree.update(tree.root, status=RunStatus.pending.value, closing_entry=None, place=place, **values)
+    status = session_queue.join(tree, status=RunStatus.pending.value, closing_entry=None, **values)
     tree.signal(tree.root, outcome, status)

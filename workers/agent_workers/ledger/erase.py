@@ -45,7 +45,10 @@ def prune(ledger: Ledger, older_than: float, tenant: str | None = None) -> Itera
 
 
 def unfinished_in(ledger: Ledger, tenant: str, session_id: str) -> list[Run]:
-    query = sa.select(*RUN_COLUMNS).filter_by(tenant=tenant, session_id=session_id, root=None, closing_entry=None)
+    """The session's runs that have work to do, as a paused run has if its waits or children go on."""
+    waits = sa.exists().where(steps.c.root == runs.c.id, steps.c.kind != NOTIFICATION)
+    query = sa.select(*RUN_COLUMNS).filter_by(tenant=tenant, session_id=session_id, root=None)
+    query = query.where(runs.c.closing_entry.is_(None) | waits)
     with ledger.connect() as connection:
         return [read_run(row) for row in connection.execute(query)]
 

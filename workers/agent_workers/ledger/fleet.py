@@ -18,6 +18,7 @@ from agent_workers.ledger.tables import NOW, agents, runs, steps, workers
 from agent_workers.webhooks import WebhookPolicy
 
 _SEEN_AT_REFRESH_SECONDS = 60
+_PROFILE = sa.select(agents.c.profile).where(agents.c.name == sa.bindparam("name"))
 
 
 class ListNames(Shape):
@@ -57,6 +58,7 @@ class Profile(Shape):
     own_storage: bool = False
     own_memory_db: bool = False
     telemetry: bool = True
+    is_workflow: bool = False
     unpriced_model: str | None = None
     """The id of one of its models or its members' whose price is unknown, which rules out a cost budget."""
     limits: Limits | None = None
@@ -90,7 +92,7 @@ def register(ledger: Ledger, offered: list[Profile], default_queue: str) -> None
             before = known[profile.name].queue if profile.name in known else default_queue
             if before != profile.queue:
                 to_move = (runs.c.agent == profile.name, runs.c.queue == before, runs.c.status.in_(UNFINISHED))
-                connection.execute(runs.update().where(*to_move, runs.c.root.is_(None)).values(queue=profile.queue))
+                connection.execute(runs.update().where(*to_move, runs.c.path == "").values(queue=profile.queue))
                 moved = sa.select(runs.c.id).where(runs.c.agent == profile.name, runs.c.queue == profile.queue)
                 misplaced = steps.update().where(steps.c.queue == before, steps.c.run.in_(moved))
                 connection.execute(misplaced.values(queue=profile.queue))
@@ -100,6 +102,11 @@ def profiles(ledger: Ledger) -> dict[str, Profile]:
     """Every agent that a worker has ever offered."""
     with ledger.connect() as connection:
         return _profiles(connection)
+
+
+def profile(connection: sa.Connection, name: str) -> Profile | None:
+    text = connection.scalar(_PROFILE, {"name": name})
+    return None if text is None else Profile.model_validate_json(text)
 
 
 def with_own_stores(ledger: Ledger) -> set[str]:

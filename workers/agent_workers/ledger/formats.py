@@ -16,7 +16,7 @@ WHOLE = 1
 IN_PARTS = 2
 """The large parts of the state are rows of their own."""
 EXTENDED = 3
-"""Like `WHOLE`, but the run has a cut, files or a cost budget, which a worker of 0.1.0 would ignore."""
+"""Like `WHOLE`, but the run has what a worker of 0.1.0 would ignore, such as a cut, files, a cost budget or a wait."""
 EXTENDED_IN_PARTS = 4
 NEWEST = EXTENDED_IN_PARTS
 
@@ -25,7 +25,16 @@ ALL_WHOLE = (WHOLE, EXTENDED)
 
 def format_for(state: RunState, before: int = WHOLE, *, in_parts: bool = False) -> int:
     """The oldest format that can hold the run, whose format was `before`. A run that is extended stays so."""
-    later = (state.cuts, state.filenames, state.text_only, state.spec.cost_budget)
+    parent = state.spec.parent
+    later: tuple[object, ...] = (
+        state.cuts,
+        state.filenames,
+        state.text_only,
+        state.spec.cost_budget,
+        state.waits,
+        state.unread,
+    )
+    later += (state.input and state.input.data, parent and parent.depth)
     plain = IN_PARTS if in_parts else WHOLE
     return extended(plain) if before >= EXTENDED or any(each is not None for each in later) else plain
 

@@ -14,7 +14,7 @@ from agent_workers.ledger.rows import RUN_COLUMNS, Run, read_run
 from agent_workers.ledger.tables import NOW, runs
 
 _COUNT = sa.select(sa.func.count()).select_from(runs).where(runs.c.tenant == sa.bindparam("tenant"))
-_COUNT_PENDING = _COUNT.where(runs.c.status == RunStatus.pending.value)
+_COUNT_PENDING = _COUNT.where(runs.c.status == RunStatus.pending.value, runs.c.root.is_(None))
 
 
 class RunTimes(NamedTuple):

@@ -6,11 +6,13 @@ from typing import Any
 
 from agent_core.definition.fields import Definition
 from agent_core.perform.admission import gate_of
+from agent_core.run import fans
 from agent_core.run.phases import model_for
 from agent_core.support.ids import nonce
-from agent_core.values.effects import CallModel, CallTool, Delegate, Effect
+from agent_core.values.effects import Await, CallModel, CallTool, Delegate, Effect
+from agent_core.values.outcomes import Woke
 from agent_core.values.state import RunState
-from agent_workers.ledger.rows import Run, Step, StepStatus
+from agent_workers.ledger.rows import CHILD, RESTING_MEMBER, Run, Step, StepStatus
 
 HIGH, STARTED, NORMAL, LOW = 0, 3, 6, 9
 """The ranks of Celery's four priority lists on Redis, where the lowest goes first.
@@ -27,7 +29,7 @@ NOTIFICATION = "errand"
 HALT = "halt"
 COMPACT = "compact"
 MEASURE = "measure"
-"""What a model step is called once it turns out that it sent no request, because a cut had to come first."""
+"""What a model step is called once it turns out that it sent no request: a cut or a new message had to come first."""
 
 
 def new_step(run: Run, root_run_id: str, kind: str, now: float, **fields: Any) -> Step:
@@ -82,3 +84,17 @@ def step_for(effect: Effect, run: Run, agent: Definition, state: RunState, now: 
     if gate and run.priority == "low":
         step.rank = LOW_AT_A_GATE
     return step
+
+
+def step_for_wait(effect: Await, run: Run, state: RunState, now: float) -> Step:
+    """A timer's step holds the outcome for when its time is up. A signal or a report takes that one's place."""
+    wait, fields = fans.wait_of(state, effect), dict[str, Any](status=StepStatus.waiting.value, started_at=now)
+    if wait is None:
+        member = state.call(effect.call_id).member if effect.call_id else "reasoner"
+        kind, fields = RESTING_MEMBER, fields | {"name": member, "child_run_id": fans.run_id_of(state, effect)}
+    elif wait.fan:
+        kind, fields = CHILD, fields | {"name": wait.about, "child_run_id": fans.run_id_of(state, effect)}
+    else:
+        timer = {"name": wait.about, "until": wait.until, "payload": Woke(effect=effect.id).to_json()}
+        kind, fields = wait.kind, fields | timer
+    return new_step(run, state.spec.root_run_id, kind, now, effect=effect.id, **fields)

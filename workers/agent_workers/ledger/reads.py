@@ -14,13 +14,18 @@ from agent_core.values.records import Record
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
 from agent_core.values.usage import ModelUsage, total_usage
+from agent_core.values.waits import WaitInfo
 from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import RUN_ID_FIELDS, Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import (
     ACTIVE,
     BEFORE_FIRST_ENTRY,
+    CHILD,
     RUN_COLUMNS,
+    SIGNAL,
+    SLEEP,
+    UNFINISHED,
     Entry,
     EntryId,
     Run,
@@ -56,6 +61,14 @@ _ENTRIES = (
 )
 _STEP_INFO = ("kind", "name", "status", "attempt", "worker", "started_at", "child_run_id")
 _ALL = 2**31 - 1
+_SHOWN_WAITS = {SLEEP: "sleep", SIGNAL: "signal", CHILD: "child", "prepare": "start"}
+_IS_WAIT = (steps.c.status == StepStatus.waiting.value) & (
+    steps.c.kind.in_([SLEEP, SIGNAL, CHILD]) | ((steps.c.kind == "prepare") & steps.c.until.is_not(None))
+)
+_IS_WAITING = (
+    runs.c.status.in_(UNFINISHED) & runs.c.place.is_(None) & sa.exists().where(steps.c.root == runs.c.id, _IS_WAIT)
+)
+"""Of a top-level run: it has left its session's queue, and it or a run below it has a wait."""
 
 
 def ping(ledger: Ledger) -> None:
@@ -86,7 +99,13 @@ def info(ledger: Ledger, tenant: str, run_id: str) -> RunInfo:
 
 
 def search(
-    ledger: Ledger, tenant: str, limit: int, before: str | None, tag: str | None = None, **equal: Any
+    ledger: Ledger,
+    tenant: str,
+    limit: int,
+    before: str | None,
+    tag: str | None = None,
+    waiting: bool | None = None,
+    **equal: Any,
 ) -> list[RunInfo]:
     """Top-level runs, newest first."""
     query = _INFOS.filter_by(tenant=tenant, root=None, **{k: value for k, value in equal.items() if value is not None})
@@ -94,6 +113,8 @@ def search(
         query = query.where(runs.c.status.in_([status.value for status in RunStatus]))
     if tag is not None:
         query = query.where(runs.c.id.in_(sa.select(tags.c.run).filter_by(tenant=tenant, tag=tag)))
+    if waiting is not None:
+        query = query.where(_IS_WAITING if waiting else ~_IS_WAITING)
     if before is not None:
         query = query.where(runs.c.id < run(ledger, tenant, before).id)
     with ledger.connect() as connection:
@@ -137,6 +158,7 @@ def records_with(ledger: Ledger, run: Run, text: str) -> list[Record]:
 
 
 def _record_rows(ledger: Ledger, run: Run, first: int, last: int) -> list[Any]:
+    first = first or run.first_entry or 0
     return ledger.fetch(_RECORDS, {"root": run.root_id, "run": run.id, "first": first, "last": last})
 
 
@@ -162,7 +184,7 @@ def result(ledger: Ledger, run: Run) -> RunResult:
     shown = state(ledger, run)
     shown.status, shown.agent_name = RunStatus(run.status), run.agent_name
     response = Transcript(records(ledger, run, until=run.entries if run.root is None else _ALL)).response(shown)
-    if shown.children:  # their cost reaches the run's state only when they report
+    if shown.has_children:  # their cost reaches the run's state only when they report
         response.cost = total_usage(usage(ledger, run)).cost
     return RunResult(response=response, failure=shown.error if shown.status is RunStatus.error else None)
 
@@ -198,27 +220,41 @@ def step_infos(ledger: Ledger, run: Run) -> list[StepInfo]:
 def open_step_info(step: Step) -> StepInfo:
     return StepInfo(
         **{name: getattr(step, name) for name in _STEP_INFO} | {"attempt": step.number, "queue": step.queue},
-        not_before=step.due if step.status == StepStatus.delayed and not step.reason else None,
+        not_before=step.due if step.status == StepStatus.delayed and not step.reason else step.until,
         reason=step.reason,
     )
+
+
+def waiting_for(ledger: Ledger, run: Run) -> list[WaitInfo]:
+    """The waits of the run and of those below it, oldest first. Empty while the top-level run has work of its own."""
+    is_waiting = sa.select(runs.c.id).where(runs.c.id == run.root_id, _IS_WAITING).exists().correlate(None)
+    query = sa.select(steps.c.kind, steps.c.name, steps.c.until, steps.c.run_id).where(_IS_WAIT, is_waiting)
+    with ledger.connect() as connection:
+        rows = connection.execute(query.where(steps.c.root == run.root_id).order_by(steps.c.due, steps.c.effect)).all()
+        below = _with_descendants(connection, run) if rows and run.root is not None else None
+    return [
+        WaitInfo(kind=_SHOWN_WAITS[kind], key=name or None, until=until, run_id=run_id)
+        for kind, name, until, run_id in dict.fromkeys(rows)
+        if below is None or run_id in below
+    ]
 
 
 def usage(ledger: Ledger, run: Run) -> dict[str, ModelUsage]:
     """The usage of the run and of all the members below it, by model."""
     totals: dict[str, ModelUsage] = {}
     with ledger.connect() as connection:
-        tree = [
-            read_run(row)
-            for row in connection.execute(sa.select(*RUN_COLUMNS).filter_by(root=run.root_id).order_by(runs.c.id))
-        ]
-        counted = {run.run_id: run}
-        for below in tree:  # a parent's key is lower than its children's
-            if below.parent_run_id in counted:
-                counted[below.run_id] = below
-        for each in counted.values():
+        for each in _with_descendants(connection, run).values():
             for model, used in Codec(connection, each).shown_state(each.state).usage.items():
                 totals[model] = totals.get(model, ModelUsage()) + used
     return totals
+
+
+def _with_descendants(connection: sa.Connection, run: Run) -> dict[str, Run]:
+    found, tree = {run.run_id: run}, sa.select(*RUN_COLUMNS).filter_by(root=run.root_id).order_by(runs.c.id)
+    for below in map(read_run, connection.execute(tree).all()):  # a parent's key is lower than its children's
+        if below.parent_run_id in found:
+            found[below.run_id] = below
+    return found
 
 
 def _info(connection: sa.Connection, row: Any) -> RunInfo:

@@ -18,6 +18,11 @@ ACTIVE = (RunStatus.pending.value, RunStatus.running.value)
 UNFINISHED = (*ACTIVE, RunStatus.paused.value)
 
 
+SLEEP, SIGNAL, CHILD, RESTING_MEMBER, EXPIRY = "sleep", "signal", "child", "rest", "expiry"
+WAIT_KINDS = (SLEEP, SIGNAL, CHILD, RESTING_MEMBER, EXPIRY)
+"""The kinds of step that last through a pause. An expiry is the ledger's own, and the others are `Await` effects."""
+
+
 class StepStatus(StrEnum):
     """An open step has one of the first six statuses. Its journal entry has one of the last four."""
 
@@ -29,7 +34,7 @@ class StepStatus(StrEnum):
     ready = "ready"
     running = "running"
     waiting = "waiting"
-    """Waits for its child run."""
+    """No worker holds it until a time, or until something is written: a signal, or a child run's report."""
     completed = "completed"
     retried = "retried"
     failed = "failed"
@@ -58,9 +63,11 @@ class Run:
     root: int | None = None
     parent_run_id: str | None = None
     parent_step: str | None = None
+    first_entry: int | None = None
     entries: int = 0
     closing_entry: int | None = None
     errands: str | None = None
+    mail: str | None = None
 
     @property
     def root_id(self) -> int:
@@ -117,6 +124,7 @@ class Step:
     payload: str | None = None
     needs: str = ""
     reason: str | None = None
+    until: float | None = None
 
     @classmethod
     def of(cls, row: Any) -> Self:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from agent_core.support.engine import lock_name
+from agent_core.values.response import RunStatus
 from agent_workers.ledger.rows import Step, StepStatus
 from agent_workers.ledger.tables import NOW, runs, steps
 from agent_workers.ledger.tree import Tree
@@ -37,6 +40,26 @@ def next_place(connection: sa.Connection, tenant: str, session_id: str) -> tuple
     connection.execute(_MARK_FOLLOWED, session)
     last = connection.scalar(_LAST_PLACE, session)
     return (1, StepStatus.ready) if last is None else (last + 1, StepStatus.queued)
+
+
+def join(tree: Tree, **values: Any) -> StepStatus:
+    """Puts the tree's run at the end of its queue. Returns the first status for the step with which it goes on."""
+    place, status = next_place(tree.connection, tree.root.tenant, tree.root.session_id)
+    tree.update(tree.root, place=place, **values)
+    return status
+
+
+def busy_runs(connection: sa.Connection, tenant: str, session_id: str) -> list[int]:
+    """The keys of the runs in the queue, in order, and then of those that have left it to rest, newest first."""
+    return queued_runs(connection, tenant, session_id) + outside(connection, tenant, session_id, RunStatus.running)
+
+
+def outside(connection: sa.Connection, tenant: str, session_id: str, status: RunStatus) -> list[int]:
+    """The keys of the session's runs that have this status and aren't in its queue, newest first."""
+    query = sa.select(runs.c.id).filter_by(
+        tenant=tenant, session_id=session_id, root=None, place=None, status=status.value
+    )
+    return list(connection.scalars(query.order_by(runs.c.id.desc())))
 
 
 def queued_runs(connection: sa.Connection, tenant: str, session_id: str) -> list[int]:

@@ -46,8 +46,8 @@ def commit(
 ) -> float | None:
     """Commits a step of a top-level run, and returns the time of the commit.
 
-    It assumes that the run has had no other commit since it was read and, if the run ends or pauses, that no other
-    run waits behind it in the session queue.
+    It assumes that the run has had no other commit since it was read and has no mail, and, if the run ends or pauses,
+    that no other run waits behind it in the session queue.
     """
     values = {"run_key": step.run, "step_id": step.id, "our_token": step.token, "entries_read": entry["entry"] - 1}
     values |= {journal.name: _json(entry), steps.name: _json(*map(columns, successors)), **changes}
@@ -69,6 +69,7 @@ def _commit(run_columns: tuple[str, ...], entry_columns: tuple[str, ...], closes
     Each CTE reads from an earlier one, so nothing is written unless both guards pass.
     """
     as_read = [runs.c.id == sa.bindparam("run_key"), runs.c.entries == sa.bindparam("entries_read")]
+    as_read += [runs.c.mail.is_(None)]
     as_read += [runs.c.followed.is_not(True)] if closes else []
     unchanged = sa.select(runs.c.id).where(*as_read).with_for_update().cte("unchanged")
     held = FINISH_STEP.where(steps.c.run == unchanged.c.id).returning(steps.c.run, _AFTER_LOCK_WAIT.label("now"))

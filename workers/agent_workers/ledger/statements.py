@@ -10,11 +10,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from agent_workers.ledger.rows import RUN_COLUMNS, Run, Step, StepStatus, columns
+from agent_workers.ledger.rows import RUN_COLUMNS, SIGNAL, SLEEP, Run, Step, StepStatus, columns
 from agent_workers.ledger.tables import NOW, constant, equals, runs, steps
 
 _THIS_STEP = steps.c.id == sa.bindparam("step_id")
 _OUR_TOKEN = steps.c.token == sa.bindparam("our_token")
+_HAS_WAITED = steps.c.child_run_id.is_not(None) | equals(steps.c.kind, SLEEP) | equals(steps.c.kind, SIGNAL)
 
 CLAIM_STEP = (
     steps.update()
@@ -25,7 +26,7 @@ CLAIM_STEP = (
         attempt=steps.c.attempt + sa.case((_OUR_TOKEN, constant(0)), else_=constant(1)),
         token=sa.bindparam("our_token"),
         worker=sa.bindparam("lease_owner"),
-        started_at=sa.case((steps.c.child_run_id.is_(None), NOW), else_=steps.c.started_at),
+        started_at=sa.case((_HAS_WAITED, steps.c.started_at), else_=NOW),
         due=NOW + sa.bindparam("lease", type_=sa.Double),
         resends=constant(0),
     )

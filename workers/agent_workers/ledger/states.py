@@ -35,7 +35,7 @@ LARGE = 16_000
 """The size, in characters of JSON, above which a state is split. A smaller one is cheaper to write whole."""
 
 _ROW, _LAYER = "row", "layer"
-"""The kinds of part that aren't calls. A call's kind is its status."""
+"""The kinds of part that aren't calls. A call's kind is its status, or "resting" while it waits."""
 
 _COLUMNS = (parts.c.kind, parts.c.position, parts.c.effect, parts.c.content)
 _OWN = sa.select(*_COLUMNS).where(parts.c.run == sa.bindparam("run"))
@@ -140,7 +140,7 @@ class StoredState:
 
     def _plan(self, codec: Codec, newest_format: int) -> str:
         state, self._planned = self.state, []
-        if newest_format < IN_PARTS or not state.pending or state.input is not None:
+        if newest_format < IN_PARTS or not (state.pending or state.resting) or state.input is not None:
             return codec.dump(state)
         if not self._excerpt and not (self._layers and len(self._layers[0][0].content) > LARGE):
             whole = codec.dump(state)
@@ -194,7 +194,8 @@ class StoredState:
         for position, call in zip(self._excerpt or range(len(self.state.calls)), self.state.calls, strict=True):
             effect = effects.get(call.tool.tool_call_id)
             content = codec.dump(_CallPart(call=call, effect=effect))
-            planned.append(_Part(call.status, position, effect.id if effect else None, content))
+            kind = "resting" if call.status == "running" and not call.is_at_work else call.status
+            planned.append(_Part(kind, position, effect.id if effect else None, content))
         return planned
 
 

@@ -4,28 +4,35 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from agent_core.errors import Conflict
+from agent_core.values.limits import DEFAULT_LIMITS, Limits
+from agent_core.values.messages import Message
 from agent_core.values.outcomes import Halt
+from agent_core.values.response import RunStatus
 from agent_core.values.shape import Shape
 from agent_core.values.state import RunState
+from agent_core.values.waits import Memo
 from agent_workers.errors import SessionBusy
-from agent_workers.ledger import session_queue, shortcuts
+from agent_workers.ledger import control, memos, session_queue, shortcuts
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.formats import format_for
+from agent_workers.ledger.formats import EXTENDED, WHOLE, format_for
 from agent_workers.ledger.planning import first_step
 from agent_workers.ledger.rows import ACTIVE, Outbox, Priority, Run, StepStatus
 from agent_workers.ledger.statements import run_row
 from agent_workers.ledger.tables import NOW, runs, tags
 from agent_workers.ledger.tree import Tree, insert_run
 
-OnBusy = Literal["queue", "reject", "interrupt"]
+OnBusy = Literal["queue", "reject", "interrupt", "steer"]
 
 _NOW = sa.select(NOW)
+_STEERED = ""
+"""Stands in for the call of a request's memo. No tool call has an empty id."""
 _LATEST_OWNER = (
     sa.select(runs.c.owner)
     .where(runs.c.tenant == sa.bindparam("tenant"), runs.c.session_id == sa.bindparam("session_id"))
@@ -49,6 +56,12 @@ class Submission:
     idempotency_key: str | None = None
     fingerprint: str | None = None
     """A hash of the request. Set if the caller gave an idempotency key or a run id, and so may send it again."""
+    start_at: datetime | timedelta | None = None
+    correction: list[Message] | None = None
+    """For "steer": the request as messages for a run that is under way. None if the agent is a workflow."""
+    limits: Limits = field(default_factory=lambda: DEFAULT_LIMITS)
+    needs_new_workers: bool = False
+    """The request has an option outside the state that a worker of 0.1.0 would ignore."""
     stored_owner: str | None = None
     """The user of the stored session. The session still has an owner after its runs have been pruned."""
 
@@ -80,7 +93,7 @@ def _submit_portably(ledger: Ledger, submissions: list[Submission], outbox: Outb
 def _submit_by_shortcut(ledger: Ledger, submission: Submission, outbox: Outbox) -> bool:
     """Accepts a run in one statement, if it starts a new session and needs no other rows. Returns whether it did."""
     spec = submission.state.spec
-    if not spec.new_session or submission.fingerprint or submission.tags:
+    if not spec.new_session or submission.fingerprint or submission.tags or submission.start_at:
         return False
     run, more, codec = _rows(ledger, submission)
     if codec.blobs.found:
@@ -99,7 +112,12 @@ def _accept(connection: sa.Connection, submission: Submission, outbox: Outbox) -
     status = StepStatus.ready
     if not spec.new_session:
         more["owner"] = _owner(connection, submission)
+        if steered := _steer(connection, submission, outbox):
+            return steered
         _apply_on_busy(connection, submission, outbox)
+    if submission.start_at:  # it joins the queue when its time has come
+        more["place"], status = None, StepStatus.waiting
+    elif not spec.new_session:
         more["place"], status = session_queue.next_place(connection, spec.tenant, spec.session_id)
 
     codec.store_media(connection)
@@ -111,6 +129,8 @@ def _accept(connection: sa.Connection, submission: Submission, outbox: Outbox) -
         )
     step = first_step(run, run.run_id, now)
     step.status = status.value
+    if start_at := submission.start_at:
+        step.until = now + start_at.total_seconds() if isinstance(start_at, timedelta) else start_at.timestamp()
     Tree(connection, run, now, outbox).add_steps(step)
     return run.run_id
 
@@ -127,7 +147,7 @@ def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, 
         agent_name=submission.agent,
         queue=submission.queue,
         priority=submission.priority,
-        format=format_for(submission.state),
+        format=format_for(submission.state, EXTENDED if submission.needs_new_workers else WHOLE),
         errands=json.dumps(submission.notifications) if submission.notifications else None,
     )
     codec = Codec(source, run)
@@ -158,12 +178,40 @@ def _owner(connection: sa.Connection, submission: Submission) -> str | None:
     return owner or spec.user_id
 
 
+def _steer(connection: sa.Connection, submission: Submission, outbox: Outbox) -> str | None:
+    """Sends the message into the agent's unfinished run in the session, if it has one, and returns that run's id.
+
+    The request has no run of its own by which to know it again, so it leaves a memo with the run that it went to.
+    """
+    if submission.correction is None:
+        return None
+    spec, request = submission.state.spec, submission.idempotency_key or submission.state.spec.run_id
+    if submission.fingerprint and (earlier := memos.find(connection, spec.tenant, spec.session_id, _STEERED, request)):
+        run_id, memo = earlier
+        if memo.about != submission.fingerprint:
+            raise Conflict(f"The key or id {request!r} was used before, for a different request.")
+        return run_id
+    session = connection, spec.tenant, spec.session_id
+    for key in session_queue.busy_runs(*session) + session_queue.outside(*session, RunStatus.paused):
+        tree = Tree.lock(connection, key, outbox)
+        if (
+            tree
+            and tree.root.agent == submission.agent
+            and control.post(tree, submission.correction, submission.limits)
+        ):
+            memos.write(
+                connection, tree.root, [Memo(call_id=_STEERED, name=request, about=submission.fingerprint or "")]
+            )
+            return tree.root.run_id
+    return None
+
+
 def _apply_on_busy(connection: sa.Connection, submission: Submission, outbox: Outbox) -> None:
     """If the session has active runs, raises `SessionBusy` or cancels them, as `on_busy` says."""
     spec = submission.state.spec
-    for key in (
-        session_queue.queued_runs(connection, spec.tenant, spec.session_id) if submission.on_busy != "queue" else ()
-    ):
+    if submission.on_busy not in ("reject", "interrupt"):
+        return
+    for key in session_queue.busy_runs(connection, spec.tenant, spec.session_id):
         tree = Tree.lock(connection, key, outbox)
         if tree is None or tree.root.status not in ACTIVE:
             continue

@@ -13,7 +13,7 @@ from agent_core.run.guards import CAN_FAIL
 from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Halt
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import fleet, formats, parking
+from agent_workers.ledger import fleet, formats, parking, timers
 from agent_workers.ledger.database import AnySelect, Ledger
 from agent_workers.ledger.gates import GATED
 from agent_workers.ledger.planning import HALT, NOTIFICATION
@@ -49,6 +49,7 @@ class Findings(NamedTuple):
     ready: bool
     halts: bool
     overdue: bool
+    timers: bool
     shared_format: int
     """The newest format that every live worker reads."""
 
@@ -73,14 +74,15 @@ def _findings_query(abilities: Abilities) -> AnySelect:
         _any_row(steps.c.queue, _READY),
         _any_row(steps.c.due, *_STUCK_ENDING),
         _any_row(runs.c.deadline, runs.c.deadline < NOW),
+        _any_row(steps.c.until, *timers.DUE),
         sa.select(sa.func.min(workers.c.format)).where(workers.c.lease_ends > NOW).scalar_subquery(),
     )
 
 
 def find_work(ledger: Ledger, abilities: Abilities = _NO_AGENTS) -> Findings:
     """Finds out what needs sweeping. This one cheap query is all that an idle worker runs."""
-    [(due, gated, expired, ready, halts, overdue, shared_format)] = ledger.fetch(_findings_query(abilities), {})
-    return Findings(due, gated, expired, ready, halts, overdue, shared_format or formats.NEWEST)
+    [(*jobs, shared_format)] = ledger.fetch(_findings_query(abilities), {})
+    return Findings._make([*jobs, shared_format or formats.NEWEST])
 
 
 def wake_due(ledger: Ledger, outbox: Outbox, abilities: Abilities = _NO_AGENTS) -> None:

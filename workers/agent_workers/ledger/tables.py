@@ -35,7 +35,9 @@ runs = sa.Table(
     sa.Column("run_id", sa.Text, nullable=False),
     sa.Column("session_id", sa.Text, nullable=False),
     sa.Column("user_id", sa.Text),
-    sa.Column("agent", sa.Text, nullable=False, doc="The registered agent at the top of the tree"),
+    sa.Column(
+        "agent", sa.Text, nullable=False, doc="The registered agent: the run's own, or that at the top of its team"
+    ),
     sa.Column("path", sa.Text, nullable=False, doc="The members from that agent down to this run's, joined by /"),
     sa.Column("agent_id", sa.Text),
     sa.Column("agent_name", sa.Text),
@@ -52,6 +54,9 @@ runs = sa.Table(
     sa.Column("root", sa.BigInteger),
     sa.Column("parent_run_id", sa.Text),
     sa.Column("parent_step", sa.Text),
+    sa.Column(
+        "first_entry", sa.Integer, doc="The journal's length when the run began, so reads skip its elder siblings"
+    ),
     # Top-level runs only
     sa.Column("entries", sa.Integer, nullable=False, doc="The length of the tree's journal"),
     sa.Column("closing_entry", sa.Integer, doc="The journal entry that ended or paused the run, until it is reopened"),
@@ -62,6 +67,7 @@ runs = sa.Table(
     sa.Column("errands", sa.Text, doc="The notifications to send when the run ends or pauses"),
     sa.Column("idempotency_key", sa.Text),
     sa.Column("fingerprint", sa.Text),
+    sa.Column("mail", sa.Text, doc="The messages that were sent into the run since its last commit"),
     # No index starts with the tenant. Until it has statistics, PostgreSQL would use such an index for any lookup.
     sa.Index("aw_runs_by_run_id", "run_id", "tenant", unique=True),
     _partial("aw_runs_by_key", "idempotency_key", "tenant", where="idempotency_key IS NOT NULL", unique=True),
@@ -86,6 +92,8 @@ state_parts = sa.Table(
 )
 
 UNCLAIMED_ENDING = "kind IN ('halt', 'persist') AND token IS NULL"
+TIMER = "status = 'waiting' AND until IS NOT NULL"
+AWAITS_SIGNAL = "status = 'waiting' AND kind = 'signal'"
 
 steps = sa.Table(
     "aw_steps",
@@ -118,12 +126,15 @@ steps = sa.Table(
     sa.Column("payload", sa.Text, doc="An outcome that only needs committing, or a notification's data"),
     sa.Column("needs", sa.Text, nullable=False, server_default="", doc="What a worker needs to wake it (parking.py)"),
     sa.Column("reason", sa.Text, doc="Why the step was last parked"),
+    sa.Column("until", Time, doc="When a waiting step's time is up"),
     sa.Index("aw_steps_by_root", "root"),
     _partial("aw_steps_ready", "queue", "rank", "due", where="status = 'ready'"),
     _partial("aw_steps_delayed", "needs", "due", where="status = 'delayed'"),
     _partial("aw_steps_running", "due", where="status = 'running'"),
     _partial("aw_steps_at_gates", "status", "gate_key", "rank", "due", where="gate_key IS NOT NULL"),
     _partial("aw_steps_endings", "due", where=UNCLAIMED_ENDING),
+    _partial("aw_steps_timers", "until", where=TIMER),
+    _partial("aw_steps_by_signal", "name", where=AWAITS_SIGNAL),
 )
 
 journal = sa.Table(
@@ -159,6 +170,25 @@ files = sa.Table(
     sa.Column("size", sa.BigInteger, nullable=False),
     sa.Column("digest", sa.Text, nullable=False, doc="The key of its bytes in aw_media"),
     sa.Index("aw_files_by_root", "root"),
+)
+
+memos = sa.Table(
+    "aw_memos",
+    metadata,
+    sa.Column("run", sa.BigInteger, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("call", sa.Text, primary_key=True, doc="Derived from the call's id, which may be of any length"),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("content", sa.Text, nullable=False),
+)
+
+signals = sa.Table(
+    "aw_signals",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+    sa.Column("expires_at", Time, nullable=False),
+    sa.Index("aw_signals_by_expiry", "expires_at"),
 )
 
 tags = sa.Table(

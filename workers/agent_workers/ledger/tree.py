@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import json
 import time
+from collections import defaultdict
 from typing import Any
 
 import sqlalchemy as sa
 
 from agent_core.run.guards import CAN_CANCEL
-from agent_core.values.outcomes import Halt, Outcome
+from agent_core.values.outcomes import Halt, Outcome, Resume
 from agent_core.values.response import RunStatus
 from agent_workers.ledger.codec import RUN_ID_FIELDS
 from agent_workers.ledger.planning import NOTIFICATION, new_step
-from agent_workers.ledger.rows import RUN_COLUMNS, Entry, Outbox, Run, Step, StepStatus, columns, read_run
+from agent_workers.ledger.rows import RUN_COLUMNS, WAIT_KINDS, Entry, Outbox, Run, Step, StepStatus, columns, read_run
 from agent_workers.ledger.statements import UPDATE_RUN, journal_row, run_row
 from agent_workers.ledger.tables import NOW, journal, runs, steps
 
 _READ = sa.select(*RUN_COLUMNS).where(runs.c.id == sa.bindparam("id"))
 _LOCK = _READ.with_for_update()
+_NAMED = sa.select(*RUN_COLUMNS).filter_by(tenant=sa.bindparam("tenant"), run_id=sa.bindparam("run_id"))
 _NOW = sa.select(NOW)
 _INSERT_RUN = runs.insert().returning(runs.c.id)
 _LAST_KEY = sa.select(sa.func.max(runs.c.id))
@@ -46,6 +48,11 @@ class Tree:
         query = sa.select(*RUN_COLUMNS).where(runs.c.root == self.root.id, *conditions)
         return [read_run(row) for row in self.connection.execute(query)]
 
+    def find(self, run_id: str) -> Run | None:
+        """The run below the top with this id. The lookup costs the same however many runs the tree has."""
+        row = self.connection.execute(_NAMED, {"tenant": self.root.tenant, "run_id": run_id}).first()
+        return read_run(row) if row and row.root == self.root.id else None
+
     def update(self, run: Run, **values: Any) -> None:
         self.connection.execute(UPDATE_RUN, {"run_key": run.id, "updated_at": self.now, **values})
         run.apply(values)
@@ -62,9 +69,10 @@ class Tree:
         self.connection.execute(_INSERT_ENTRY, row)
         self.outbox.entries.append((self.root, entry_of(run, row, closes=closes)))
 
-    def drop_steps(self, run: Run) -> list[Step]:
+    def drop_steps(self, run: Run, *, waits_too: bool = True) -> list[Step]:
         """Cancels the run's open steps, except notifications. A worker that holds one can no longer commit it."""
-        mine = steps.delete().where(steps.c.root == self.root.id, steps.c.run == run.id, steps.c.kind != NOTIFICATION)
+        kept = (NOTIFICATION,) if waits_too else (NOTIFICATION, *WAIT_KINDS)
+        mine = steps.delete().where(steps.c.root == self.root.id, steps.c.run == run.id, steps.c.kind.not_in(kept))
         dropped = [Step.of(row) for row in self.connection.execute(mine.returning(steps))]
         for step in sorted(dropped, key=lambda step: step.effect or 0):
             self.write_entry(run, step, StepStatus.cancelled)
@@ -74,11 +82,14 @@ class Tree:
         return dropped
 
     def signal(self, run: Run, outcome: Outcome, status: StepStatus = StepStatus.ready) -> None:
-        """Replaces the run's open steps with one step that carries the outcome.
+        """Replaces the run's open steps with one step that carries the outcome. Its waits last through a resume.
 
         Only a worker that has the agent can advance the run's machine, so the outcome waits in that step for one.
         """
-        unbegun = [step.effect for step in self.drop_steps(run) if step.effect is not None and not step.attempt]
+        dropped = self.drop_steps(run, waits_too=not isinstance(outcome, Resume))
+        if isinstance(outcome, Resume):
+            outcome = outcome.model_copy(update={"keeps_waits": True})
+        unbegun = [step.effect for step in dropped if step.effect is not None and not step.attempt]
         if isinstance(outcome, Halt):
             outcome = outcome.model_copy(update={"unbegun": unbegun})
         fields = {"status": status.value, "payload": outcome.to_json()}
@@ -97,10 +108,14 @@ class Tree:
         After a failure, paused children are left alone, since a retry needs them.
         """
         statuses = [status.value for status in CAN_CANCEL if paused_too or status is not RunStatus.paused]
-        for child in self.below(runs.c.parent_run_id == run.run_id, runs.c.status.in_(statuses)):
+        by_parent = defaultdict[str | None, list[Run]](list)
+        for each in self.below(runs.c.status.in_(statuses)):
+            by_parent[each.parent_run_id].append(each)
+        stopped = by_parent[run.run_id]
+        for child in stopped:
             self.update(child, status=RunStatus.cancelled.value, deadline=None)
             self.signal(child, Halt(reason="Its leader has stopped."))
-            self.stop_children(child, paused_too=paused_too)
+            stopped += by_parent[child.run_id]
 
     def add_notifications(self, about: dict[str, Any]) -> None:
         for name, payload in json.loads(self.root.errands or "{}").items():

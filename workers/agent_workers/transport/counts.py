@@ -13,6 +13,7 @@ import redis
 
 from agent_core.observability import telemetry
 from agent_core.values.records import Spent
+from agent_workers.ledger.rows import SIGNAL
 
 if TYPE_CHECKING:
     from agent_workers.ledger.claims import Claim
@@ -41,7 +42,8 @@ class Counts:
         decision, agent = committed.decision, claim.run.agent
         if not decision.agent.telemetry:
             return
-        step = agent, claim.step.kind, claim.step.name
+        # A signal's key is a user's text, and would make a time series of each key.
+        step = agent, claim.step.kind, "" if claim.step.kind == SIGNAL else claim.step.name
         amounts: dict[Key, float] = {
             ("steps", *step, committed.status.value): 1,
             ("bucket", *step, _BUCKET_NAMES[bisect_left(BUCKETS, seconds)]): 1,

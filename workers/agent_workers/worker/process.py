@@ -103,6 +103,7 @@ class Process:
             retry_on_outage=self.retry_on_outage,
             broker=broker,
             writer=self.writer,
+            publisher=self.publisher,
             transcripts=TranscriptCache(),
             user_threads=self.user_threads,
             commits=commits,

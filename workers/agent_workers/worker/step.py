@@ -17,14 +17,14 @@ import redis
 from agent_core.definition.fields import Definition
 from agent_core.perform.admission import estimated_tokens, used_tokens
 from agent_core.perform.scope import Scope
+from agent_core.run import corrections
 from agent_core.run.budget import time_allowed
 from agent_core.values.effects import CallTool, Effect, Persist
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.failure import Failure
 from agent_core.values.gate import Gate
-from agent_core.values.outcomes import Failed, Halt, Outcome
-from agent_core.values.response import RunStatus
-from agent_workers.errors import Unreadable
+from agent_core.values.outcomes import Failed, Halt, Outcome, Superseded
+from agent_workers.errors import Unavailable, Unreadable
 from agent_workers.ledger import claims, fence, reads
 from agent_workers.ledger.claims import Claim, LeaseOwner
 from agent_workers.ledger.codec import Codec
@@ -36,8 +36,10 @@ from agent_workers.settings import Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.streams.writer import LiveBuffer, Writer
 from agent_workers.worker.commits import Commits
+from agent_workers.worker.host import LedgerHost
 from agent_workers.worker.leases import Lease
 from agent_workers.worker.outages import RetryOnOutage
+from agent_workers.worker.publisher import Publisher
 from agent_workers.worker.threads import UserThreads
 from agent_workers.worker.transcripts import ClaimReader, TranscriptCache
 
@@ -57,6 +59,7 @@ class AttemptContext:
     retry_on_outage: RetryOnOutage
     broker: Broker
     writer: Writer
+    publisher: Publisher
     transcripts: TranscriptCache
     user_threads: UserThreads
     commits: Commits
@@ -67,6 +70,7 @@ class Attempt:
         self._context, self.claim, self.lease, self.agent = context, claim, lease, agent
         self.step, self.run = claim.step, claim.run
         self._transcript = context.transcripts.take(claim.run)
+        self._host = LedgerHost(context.ledger, claim, context.retry_on_outage, context.publisher.publish)
 
     def perform_and_commit(self, forced_outcome: Outcome | None = None) -> Committed | None:
         """Performs the step and commits its outcome, or commits `forced_outcome` instead.
@@ -107,8 +111,10 @@ class Attempt:
         if step.effect not in self.state.pending and not self._is_held():  # the run has been stopped since the claim
             return None
         effect = self.state.pending[step.effect or 0]
+        if self.run.mail and corrections.reads_mail(effect):
+            return Superseded(effect=effect.id)
         allowed = time_allowed(self.agent, self.state)
-        if allowed and self.run.deadline is None and self.state.status is RunStatus.running:
+        if allowed and self.run.deadline is None and self.state.is_working:
             context.retry_on_outage(claims.start_clock, context.ledger, self.run, allowed)
 
         reader = ClaimReader(self._transcript, context.ledger, self.claim, context.retry_on_outage)
@@ -118,6 +124,7 @@ class Attempt:
             transcript=reader.transcript,
             reader=reader,
             emit=self._emit,
+            host=self._host,
             abort=self.lease.abort,
             limits=context.settings.overridden_by(self.agent.limits),
             private_sessions=self.run.root is None,
@@ -168,6 +175,8 @@ class Attempt:
             self._live_events.flush()
         if isinstance(outcome, Failed) and isinstance(error := outcome.failure.exception(), Unreadable):
             raise error  # the transcript is read lazily, so a damaged one shows up only here
+        if isinstance(outcome, Failed) and isinstance(effect, CallTool) and isinstance(error, Unavailable):
+            raise error  # a step's result couldn't be stored, so the call is left to another worker
         return outcome
 
     def _retry_store_outages(self, perform: Callable[[], Outcome], scope: Scope) -> Outcome:

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Protocol
 
 from agent_core.support.concurrency import in_thread
-from agent_workers.ledger import claims, formats, gates, parking, states, sweeps
+from agent_workers.ledger import claims, formats, gates, parking, signals, states, sweeps, timers
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox
 from agent_workers.registry import Registry
@@ -29,6 +29,7 @@ TICK_SECONDS = 0.2
 ORPHAN_SECONDS = 3600
 _RESEND_EVERY = 1
 _ORPHANS_EVERY = 600
+_SIGNALS_EVERY = 60
 _CLOCK_SLACK = 1
 """Seconds by which messages may reach a list out of the order of their `sent_at`."""
 
@@ -56,7 +57,7 @@ class Sweeper:
         self._run_step = run_step
         self.shared_format = formats.WHOLE
         """The newest format that every live worker reads, as of the last sweep."""
-        self._resent_at = self._orphans_at = self._unknown_at = time.monotonic()
+        self._resent_at = self._orphans_at = self._unknown_at = self._signals_at = time.monotonic()
         self._background: Future[None] | None = None
 
     def sweep(self) -> None:
@@ -67,6 +68,8 @@ class Sweeper:
         try:
             if found.due:
                 sweeps.wake_due(self._ledger, outbox, abilities)
+            if found.timers:
+                timers.fire(self._ledger, outbox)
             if found.overdue:
                 sweeps.enforce_deadlines(self._ledger, outbox)
             if found.expired and leases.healthy_for >= leases.seconds:
@@ -89,6 +92,8 @@ class Sweeper:
         if now - self._orphans_at > _ORPHANS_EVERY and leases.healthy_for > _ORPHANS_EVERY:
             self._orphans_at = now
             self.fail_orphans()
+        if now - self._signals_at > _SIGNALS_EVERY and not signals.drop_expired(self._ledger):
+            self._signals_at = now
         if found.ready and now - self._resent_at > _RESEND_EVERY:
             self._resent_at = now
             self._resend()

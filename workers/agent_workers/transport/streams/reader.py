@@ -122,7 +122,9 @@ class EventFollower(Follower):
         for message_id, item in items:
             self._pass_on_entries(events, until=_entry_of(item))
             if isinstance(item, Entry):
-                should_refresh |= item.closes or self.run.root is not None
+                if item.closes and self._refresh():  # at once, since a paused run's children may add more entries
+                    return self._finish(events)
+                should_refresh |= self.run.root is not None
             elif not self._journal.is_stale(item):
                 self._add(events, self._cursor.take_live(item, message_id))
         if should_refresh and self._refresh():
@@ -131,6 +133,7 @@ class EventFollower(Follower):
             if self.run.root is not None or self.run.entries != len(self._journal):
                 self._read(events)
             self._pass_on_entries(events)
+        return None
 
     def _read(self, events: list[RunResponseEvent]) -> None:
         """Reads the journal's new entries, and rewinds if some that were passed on have been lost."""

@@ -13,9 +13,9 @@ from agent_core.values.shape import Shape
 S = TypeVar("S", bound=Shape)
 
 
-def read_input(limits: Limits, message: Any, options: Mapping[str, Any]) -> RunInput:
+def read_input(limits: Limits, message: Any, options: Mapping[str, Any], *, for_workflow: bool = False) -> RunInput:
     """Validates the input, reads its files, and checks it against the limits."""
-    given = with_files_read(parse_input(limits, message, options))
+    given = with_files_read(parse_input(limits, message, options, for_workflow=for_workflow))
     given.check(limits)
     return given
 

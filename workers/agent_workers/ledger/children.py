@@ -1,0 +1,107 @@
+"""Child runs in the ledger: starting or continuing one, and taking its report to its parent."""
+
+from __future__ import annotations
+
+import sqlalchemy as sa
+
+from agent_core.run import fans
+from agent_core.run.children import report
+from agent_core.run.decision import Decision
+from agent_core.values.effects import Await, Delegate
+from agent_core.values.executions import ToolExecution
+from agent_core.values.outcomes import Delegated, Outcome, Persisted, Resume, Retry
+from agent_core.values.request import RunInput
+from agent_core.values.response import RunStatus
+from agent_core.values.state import RunState
+from agent_core.values.waits import child_name
+from agent_workers.ledger import fleet, formats, memos
+from agent_workers.ledger.claims import keep_from_first_release
+from agent_workers.ledger.codec import Codec
+from agent_workers.ledger.planning import first_step
+from agent_workers.ledger.rows import Run, Step, StepStatus
+from agent_workers.ledger.tables import steps
+from agent_workers.ledger.tree import Tree, insert_run
+
+
+def delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str) -> None:
+    """Starts or continues a member's run."""
+    if child := tree.find(effect.spec.run_id):
+        _continue(tree, child, step, effect.answers)
+    else:
+        path = "/".join([*parent.members, effect.member])
+        _start(tree, parent, RunState.begin(effect.spec, effect.input), step, parent.agent, path, queue)
+
+
+def follow(tree: Tree, parent: Run, decision: Decision, effect: Await, step: Step) -> None:
+    """Starts or continues the run of a tool's child. A member that rests only learns which step now awaits it."""
+    child, wait = tree.find(step.child_run_id or ""), fans.wait_of(decision.state, effect)
+    if child and wait:
+        _continue(tree, child, step, effect.answers)
+    elif child:
+        tree.update(child, parent_step=step.id)
+    elif wait:
+        given = memos.read(tree.connection, parent, effect.call_id or "", child_name(wait.name, effect.index or 0))
+        assert given is not None
+        state = RunState.begin(fans.spec_of(decision.agent, decision.state, effect), RunInput.from_dict(given.value))
+        profile = fleet.profile(tree.connection, wait.about)
+        _start(tree, parent, state, step, wait.about, "", profile.queue if profile else parent.queue)
+
+
+def report_to_parent(tree: Tree, child: Run, decision: Decision, outcome: Outcome) -> None:
+    """Puts the child's report on its parent's step, and makes that step ready. The step may be gone.
+
+    A member may wake before its leader has noted its rest. A report has all that went before it, so the new one takes
+    the old one's place, even if a worker has claimed the step.
+    """
+    awaiting = steps.c.id == child.parent_step
+    if (step := tree.connection.execute(sa.select(steps.c.run, steps.c.effect).where(awaiting)).first()) is None:
+        return
+    if decision.woke:
+        result = Delegated(effect=step.effect, status=RunStatus.pending)
+    else:
+        result = report(decision.state, outcome if isinstance(outcome, Persisted) else None, step.effect)
+    if result.files or (decision.state.waits is not None and decision.state.spec.is_member):
+        keep_from_first_release(tree, tree.run(step.run))
+    values = {"status": StepStatus.ready.value, "due": tree.now, "token": None}
+    values["payload"] = Codec(tree.connection, child).dump_report(result)
+    wake = steps.update().where(awaiting).values(**values).returning(steps)
+    tree.outbox.steps.append(Step.of(tree.connection.execute(wake).one()))
+
+
+def _continue(tree: Tree, child: Run, step: Step, answers: list[ToolExecution] | None) -> None:
+    if child.status == RunStatus.running:  # a member that has woken, and whose Prepare waits for this handoff
+        tree.update(child, parent_step=step.id)
+        held = steps.update().filter_by(
+            root=tree.root.id, run=child.id, kind="prepare", status=StepStatus.waiting.value
+        )
+        released = held.values(status=StepStatus.ready.value, due=tree.now).returning(steps)
+        tree.outbox.steps += map(Step.of, tree.connection.execute(released).all())
+        return
+    answers = answers if child.status == RunStatus.paused else None
+    restart = {} if answers else {"seconds_left": None}
+    tree.update(child, status=RunStatus.running.value, parent_step=step.id, **restart)
+    tree.signal(child, Resume(answers=answers) if answers else Retry())
+
+
+def _start(tree: Tree, parent: Run, state: RunState, step: Step, agent: str, path: str, queue: str) -> None:
+    spec = state.spec
+    child = Run(
+        tenant=spec.tenant,
+        run_id=spec.run_id,
+        session_id=spec.session_id,
+        user_id=spec.user_id,
+        agent=agent,
+        path=path,
+        queue=queue,
+        priority=parent.priority,
+        format=formats.format_for(state),
+        root=tree.root.id,
+        parent_run_id=parent.run_id,
+        parent_step=step.id,
+        first_entry=tree.root.entries,
+    )
+    codec = Codec(tree.connection, child)
+    child.state = codec.dump(state)
+    codec.store_media(tree.connection)
+    insert_run(tree.connection, child, tree.now)
+    tree.add_steps(first_step(child, tree.root.run_id, tree.now))

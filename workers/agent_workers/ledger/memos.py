@@ -1,0 +1,86 @@
+"""The stored results of tools' steps and waits. They belong to their run, and go when it is deleted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+
+import sqlalchemy as sa
+
+from agent_core.support.engine import upsert
+from agent_core.support.ids import derived_id
+from agent_core.values.waits import Memo
+from agent_workers.ledger import formats
+from agent_workers.ledger.claims import Claim, keep_from_first_release
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.planning import new_step
+from agent_workers.ledger.rows import Outbox, Run, StepStatus
+from agent_workers.ledger.tables import memos, runs, steps
+from agent_workers.ledger.tree import Tree
+
+STEP = "step"
+"""The kind of the journal entry that shows a tool's step."""
+
+_LONGEST_ERROR = 1000
+_OF_CALL = sa.select(memos.c.content).filter_by(run=sa.bindparam("run"), call=sa.bindparam("call"))
+_NAMED = _OF_CALL.filter_by(name=sa.bindparam("name"))
+
+
+def of_call(ledger: Ledger, run: Run, call_id: str) -> dict[str, Memo]:
+    if run.format != formats.extended(run.format):  # storing a memo extends the format, so most calls need no query
+        return {}
+    rows = ledger.fetch(_OF_CALL, {"run": run.id, "call": derived_id(call_id)})
+    return {memo.name: memo for memo in (Memo.model_validate_json(content) for (content,) in rows)}
+
+
+def read(connection: sa.Connection, run: Run, call_id: str, name: str) -> Memo | None:
+    content = connection.scalar(_NAMED, {"run": run.id, "call": derived_id(call_id), "name": name})
+    return None if content is None else Memo.model_validate_json(content)
+
+
+def find(connection: sa.Connection, tenant: str, session_id: str, call_id: str, name: str) -> tuple[str, Memo] | None:
+    """A memo of any of the session's runs, with that run's id."""
+    query = sa.select(runs.c.run_id, memos.c.content).filter_by(tenant=tenant, session_id=session_id).join(memos)
+    row = connection.execute(query.where(memos.c.call == derived_id(call_id), memos.c.name == name)).first()
+    return (row.run_id, Memo.model_validate_json(row.content)) if row else None
+
+
+def write(connection: sa.Connection, run: Run, new: Iterable[Memo], forgotten: Iterable[Memo] = ()) -> None:
+    for memo in forgotten:
+        connection.execute(memos.delete().filter_by(**_key(run, memo)))
+    rows = [_key(run, memo) | {"content": memo.model_dump_json()} for memo in new]
+    if rows:  # with RETURNING, SQLAlchemy sends many rows in each statement
+        connection.execute(_upsert(connection.dialect.name), rows)
+
+
+def keep_step(ledger: Ledger, claim: Claim, memo: Memo, title: str, seconds: float, outbox: Outbox) -> bool:
+    """Stores the result of a tool's step, which took that many seconds. False if the call's claim no longer holds.
+
+    A crash before this repeats the step. Calling it again after a lost reply changes nothing.
+    """
+    call = claim.step
+    held = sa.select(steps.c.id).filter_by(id=call.id, token=call.token).with_for_update()
+    with ledger.commit_lock(call.root), ledger.transaction() as connection:
+        if (tree := Tree.lock(connection, call.root, outbox)) is None or connection.scalar(held) is None:
+            return False
+        if read(connection, run := tree.run(call.run), memo.call_id, memo.name) is None:
+            keep_from_first_release(tree, run)
+            write(connection, run, [memo])
+            about = {"name": title, "worker": call.worker, "attempt": 1, "started_at": tree.now - seconds}
+            status, error = (
+                (StepStatus.failed, memo.error[:_LONGEST_ERROR]) if memo.error else (StepStatus.completed, None)
+            )
+            tree.write_entry(run, new_step(run, call.root_run_id, STEP, tree.now, **about), status, error=error)
+            tree.update(tree.root, entries=tree.root.entries)
+    return True
+
+
+@cache
+def _upsert(dialect: str) -> sa.Insert:
+    insert = upsert(dialect, memos)
+    replace = insert.on_conflict_do_update(index_elements=memos.primary_key, set_={"content": insert.excluded.content})
+    return replace.returning(memos.c.run)
+
+
+def _key(run: Run, memo: Memo) -> dict[str, object]:
+    return {"run": run.id, "call": derived_id(memo.call_id), "name": memo.name}
