@@ -41,6 +41,9 @@ WORKERS_AND_OPENAI = (*WORKERS, "agent_core.models.exchange")
 enabled = False
 """pytest turns it on. Benchmarks and `make chaos` measure programs, so theirs start as a user's would."""
 
+interpreters = {sys.executable}
+"""Those whose programs are forked. Each has servers of its own."""
+
 _sending = threading.Lock()
 
 
@@ -77,7 +80,7 @@ def output_of(command, **options):
 
 def _can_fork(command):
     """Only `python FILE`, `python -m` and `python -c` can be forked. On macOS, system libraries don't survive it."""
-    if not enabled or sys.platform != "linux" or command[0] != sys.executable:
+    if not enabled or sys.platform != "linux" or command[0] not in interpreters:
         return False
     return command[1] in ("-m", "-c") or not command[1].startswith("-")
 
@@ -91,7 +94,8 @@ class Forked:
         with theirs:
             request = json.dumps({"arguments": command[1:], "cwd": cwd, "env": env}).encode()
             with _sending:
-                socket.send_fds(_server(preload), [request], [each.fileno() for each in (theirs, *streams)])
+                server = _server(command[0], preload)
+                socket.send_fds(server, [request], [each.fileno() for each in (theirs, *streams)])
         self.pid = self._receive()
 
     def poll(self):
@@ -130,12 +134,13 @@ def _has_input(connection, timeout):
 
 
 @functools.cache
-def _server(preload):
+def _server(python, preload):
     """The socket of a server that has imported these modules."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         # With -P, this file's neighbours can't hide a program's own modules.
-        command = [sys.executable, "-P", __file__, *preload]
+        # With -I, neither can our PYTHONPATH hide another interpreter's packages.
+        command = [python, "-P" if python == sys.executable else "-I", __file__, *preload]
         server = subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL, start_new_session=True)
     atexit.register(lambda: (ours.close(), server.kill(), server.wait()))
     return ours

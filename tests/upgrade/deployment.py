@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import re
-import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing
@@ -17,6 +16,7 @@ import sqlalchemy as sa
 
 from agent_core.support.engine import parse_url
 from tests.celery.support import producer_on
+from tests.support import forkserver
 from tests.support.fleet import ROOT, Program
 from tests.support.services import CACHE, Redis
 from tests.support.waiting import wait_until
@@ -33,6 +33,7 @@ class Release:
     python: Path
     packages: tuple[Path, ...]
     """Where its code lies. Each of its processes checks that it has imported this code."""
+    preload: tuple[str, ...]
 
     def __str__(self):
         return self.name
@@ -48,12 +49,27 @@ class Release:
 
 
 _OLD_PACKAGES = [path.parent for path in INSTALLED.glob("venv/lib/*/site-packages/agent_*/__init__.py")]
-OLD = Release("old", INSTALLED / "venv/bin/python", tuple(_OLD_PACKAGES))
-NEW = Release("new", Path(sys.executable), (ROOT / "agent_core", ROOT / "workers/agent_workers"))
+_OLD_PRELOAD = (
+    "agent_core.testing",
+    "agent_workers.app",
+    "agent_workers.cli",
+    "alembic.command",
+    "celery.apps.worker",
+    "psycopg",
+    "sqlalchemy.dialects.postgresql.psycopg",
+)
+OLD = Release("old", INSTALLED / "venv/bin/python", tuple(_OLD_PACKAGES), _OLD_PRELOAD)
+NEW = Release("new", Path(sys.executable), (ROOT / "agent_core", ROOT / "workers/agent_workers"), forkserver.WORKERS)
+forkserver.interpreters.add(str(OLD.python))
 
 
 class Raised(Exception):
     """An error in a caller's process. Its message starts with the name of that error's class."""
+
+
+def _pipe():
+    reading, writing = os.pipe()
+    return os.fdopen(reading), os.fdopen(writing, "w")
 
 
 class RemoteCaller:
@@ -61,8 +77,11 @@ class RemoteCaller:
 
     def __init__(self, release, folder, env):
         self.release = release
-        command, pipes = [release.python, APP / "caller.py"], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._process = subprocess.Popen(command, cwd=folder, env=env, text=True, **pipes)
+        (its_input, self._calls), (self._replies, its_output) = _pipe(), _pipe()
+        with its_input, its_output:
+            streams = {"input": its_input, "output": its_output, "errors": sys.__stderr__}
+            command = [release.python, APP / "caller.py"]
+            self._process = forkserver.start(command, cwd=folder, env=env, preload=release.preload, **streams)
 
     def __getattr__(self, method):
         return partial(self._call, method)
@@ -72,7 +91,9 @@ class RemoteCaller:
 
     def close(self):
         self._process.kill()
-        self._process.communicate()
+        self._process.wait()
+        self._calls.close()
+        self._replies.close()
 
     def wait_for_step(self, run_id, name, status):
         def found():
@@ -81,8 +102,8 @@ class RemoteCaller:
         wait_until(found, PATIENCE, f"step {name} of {run_id} to be {status}")
 
     def _call(self, method, *arguments, **options):
-        print(json.dumps([method, arguments, options]), file=self._process.stdin, flush=True)
-        line = self._process.stdout.readline()
+        print(json.dumps([method, arguments, options]), file=self._calls, flush=True)
+        line = self._replies.readline()
         assert line, f"The {self} caller has exited."
         if "error" in (reply := json.loads(line)):
             raise Raised(reply["error"])
@@ -164,7 +185,8 @@ class Deployment(ExitStack):
         return f"{release}{self._started}"
 
     def _start(self, release, name, *arguments):
-        program = Program([release.python, "-m", "agent_workers", *arguments], self.folder, name, self._env(release))
+        command = [release.python, "-m", "agent_workers", *arguments]
+        program = Program(command, self.folder, name, self._env(release), release.preload)
         self.callback(program.kill)
         return program
 

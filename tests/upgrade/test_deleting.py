@@ -1,12 +1,12 @@
 """What one release has stored is kept by the other's `prune`, and removed by today's `forget_user`."""
 
 import os
-import subprocess
 
 import pytest
 import redis
 
 from tests.celery.support import ask
+from tests.support import forkserver
 from tests.support.waiting import wait_until
 from tests.upgrade.deployment import NEW, OLD, PATIENCE
 from tests.upgrade.test_rollout import stop
@@ -18,7 +18,7 @@ def prune(site, release):
     wait_until(lambda: not site.sql("select id from aw_steps"), PATIENCE)
     site.sql("update aw_runs set updated_at = 0")
     command = [release.python, "-m", "agent_workers", "runs", "prune", "--older-than", "1d"]
-    subprocess.run(command, env=site._env(release), cwd=site.folder, check=True)
+    forkserver.output_of(command, env=site._env(release), cwd=site.folder, preload=release.preload)
     assert site.sql("select id from aw_runs") == []
 
 
