@@ -32,6 +32,7 @@ WORKERS = (
     "agent_workers.cli",
     "alembic.command",
     "celery.bin.celery",
+    "genai_prices.data",
     "psycopg",
     "sqlalchemy.dialects.postgresql.psycopg",
 )
