@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import get_type_hints
+from typing import get_type_hints, is_typeddict
 
 import docstring_parser
 from rich.console import Console
@@ -17,14 +17,20 @@ from agent_core.definition.fields import Definition
 from agent_core.local.methods import RunMethods
 from agent_core.local.print_options import PrintOptions
 from agent_core.models.hosted import HostedModel
+from agent_core.tools.child_runs import ChildOptions
+from agent_core.workflows import WorkflowOptions
+from agent_workers import celery_tool
+from agent_workers.testing import EmbeddedClient
 
 PAGE = Path(__file__).with_name("reference.md")
 
 OPENING = """\
 # Reference
 
-Generated from the source by `python docs/generate_reference.py`. Every class here but `HostedModel` imports from
-`agent_core`. A class also has the parameters of the class that it extends.
+Generated from the source by `python docs/generate_reference.py`. Import these names from `agent_core`, except
+`celery_tool`, which is in `agent_workers`. `HostedModel` is only a base class, the two `Options` list keywords, and
+`embedded()` gives an `EmbeddedClient`. A class also has the parameters of the class that it extends. A `Duration` is
+seconds or a `timedelta`.
 """
 
 CLASSES: list[type] = [
@@ -34,6 +40,8 @@ CLASSES: list[type] = [
     agent_core.Toolkit,
     agent_core.MCPTools,
     agent_core.ToolContext,
+    ChildOptions,
+    agent_core.StepFailed,
     agent_core.Model,
     HostedModel,
     agent_core.OpenAIChat,
@@ -42,16 +50,26 @@ CLASSES: list[type] = [
     agent_core.OpenAIResponses,
     agent_core.Price,
     agent_core.Memory,
+    EmbeddedClient,
 ]
 
-WITH_METHODS = {agent_core.Agent, agent_core.ToolContext, agent_core.Model}
+FUNCTIONS: list[Callable[..., object]] = [celery_tool, agent_core.workflow]
+
+WITH_METHODS = {agent_core.Agent, agent_core.ToolContext, agent_core.Model, EmbeddedClient}
 """The other classes' methods are for the runtime, or are in a guide."""
 
 WIDTH = 100
 
 
 def render() -> str:
-    return "\n\n".join([OPENING.strip(), *(part for kind in CLASSES for part in section(kind) if part)]) + "\n"
+    sections = [*map(section, CLASSES), *map(function_section, FUNCTIONS), section(WorkflowOptions)]
+    return "\n\n".join([OPENING.strip(), *(part for parts in sections for part in parts if part)]) + "\n"
+
+
+def function_section(function: Callable[..., object]) -> Iterator[str]:
+    [node] = ast.parse(inspect.getsource(function)).body
+    assert isinstance(node, ast.FunctionDef)
+    yield from (f"## {node.name}", signature(node, node.name), ast.get_docstring(node) or "")
 
 
 def section(kind: type) -> Iterator[str]:
@@ -66,16 +84,18 @@ def section(kind: type) -> Iterator[str]:
     declared = inspect.getsource(Definition) if kind is agent_core.Agent else source
     for topic, rows in fields(declared).items():
         yield topic and f"### {topic}"
-        yield table(("Name", "Type", "Default", "Meaning"), rows)
+        head = ("Name", "Type") if is_typeddict(kind) else ("Name", "Type", "Default", "Meaning")
+        yield table(head, [row[: len(head)] for row in rows])
     functions = methods(kind)
-    yield from (signature(each, kind.__name__) for each in functions if each.name == "__init__")
+    if kind is not EmbeddedClient:
+        yield from (signature(each, kind.__name__) for each in functions if each.name == "__init__")
     yield table(("Name", "Meaning"), [(code(each.arg_name), each.description or "") for each in doc.params])
     if kind is agent_core.Agent:
         functions = [*methods(RunMethods), *functions]
     for method in functions if kind in WITH_METHODS else ():
         if not method.name.startswith("_") and (text := ast.get_docstring(method)):
             yield f"### {kind.__name__}.{method.name}"
-            yield signature(method, method.name)
+            yield signature(method, method.name, is_agents=kind is agent_core.Agent)
             yield text
 
 
@@ -113,6 +133,8 @@ def fields(source: str) -> dict[str, list[tuple[str, ...]]]:
             continue
         if "Definition" in hint:  # `Agent` narrows these
             hint = agent_core.Agent.__annotations__[name]
+        if hint == "_Key":  # a descriptor that holds text
+            hint, default = "str", "''"
         default = re.sub(r"field\(default_factory=(\w+).*", r"\1()", default)
         default = default.replace("_NOT_GIVEN", "None")
         meaning = ast.literal_eval(below.value) if isinstance(below, ast.Expr) else ""
@@ -120,14 +142,15 @@ def fields(source: str) -> dict[str, list[tuple[str, ...]]]:
     return topics
 
 
-def signature(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str) -> str:
+def signature(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str, *, is_agents: bool = False) -> str:
     """As text, not Python: the tests run every Python block in the manual."""
     result = f" -> {ast.unparse(function.returns)}" if function.returns and function.name != "__init__" else ""
     if any(ast.unparse(decorator) == "property" for decorator in function.decorator_list):
         return f"```text\n{name}{result.replace(' ->', ':')}\n```"
     opening = f"async {name}" if isinstance(function, ast.AsyncFunctionDef) else name
-    _, *parameters = re.split(r", (?=\*|\w+:)", ast.unparse(function.args).replace("=", " = "))
-    if parameters and parameters[-1].startswith("**options: Unpack") and hasattr(RunMethods, name):
+    parameters = re.split(r", (?=[*/]|\w+:)", ast.unparse(function.args).replace("=", " = "))
+    parameters = [each for each in parameters if each not in ("self", "cls")]
+    if parameters and parameters[-1].startswith("**options: Unpack") and is_agents:
         parameters[-1:] = keywords(name)
     text = f"{opening}({', '.join(parameters)}){result}"
     if len(text) > WIDTH:

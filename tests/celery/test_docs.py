@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from agent_workers import Conflict
 from tests.celery.support import CELERY, PATIENCE, WORKER, producer_on, promised_output, save_files_of
 from tests.support.fleet import Fleet
 from tests.support.services import free_port
@@ -13,6 +14,14 @@ from tests.support.waiting import wait_until
 
 SECRET = "whsec_c2VjcmV0IG9mIHRoZSBtYW51YWw="
 WITHOUT_OURS = "import sys; sys.modules.update(agent_core=None, agent_workers=None); "
+BOTH = """
+    import producer  # its own task needs a worker too
+    from tasks import app, calculator
+
+    from agent_core.testing import ScriptedModel, call
+
+    calculator.model = ScriptedModel([call("divide", x=6, y=3), call("divide", x=1, y=0)], "Done")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +38,7 @@ def fleet(tmp_path_factory, module_database, module_redis):
 @pytest.fixture(scope="module", autouse=True)
 def worker(fleet, files):
     fleet.set(webhook_hosts="127.0.0.1", webhook_secrets=json.dumps({"": SECRET}))
-    fleet.write("import producer\nfrom tasks import app", "both")  # the producer's own task needs a worker too
+    fleet.write(BOTH, "both")
     fleet.start(*CELERY, "-A", "both", *WORKER, "-c", "1").wait_for(" ready")
 
 
@@ -58,7 +67,20 @@ def test_beat_starts_a_run_each_time(fleet):
 
 def test_the_apps_own_task_still_works(fleet):
     with producer_on(fleet.redis_url) as app:
-        assert app.send_task("tasks.add", [2, 3]).get(PATIENCE) == 5
+        assert app.send_task("tasks.divide", [6, 3]).get(PATIENCE) == 2
+
+
+def test_the_apps_task_is_a_tool_on_the_same_single_slot_and_its_error_comes_from_the_backend(fleet):
+    quotient, failed = fleet.client.submit("calculator", "Divide").result(PATIENCE).tools
+    assert (quotient.result, failed.tool_call_error) == ("2.0", True)
+    assert "ZeroDivisionError: float division by zero" in failed.result
+
+
+def test_the_producers_signal_arrives(fleet):
+    output_of(fleet, WITHOUT_OURS + "import paid")
+    fleet.client.signal("paid:17", 40)
+    with pytest.raises(Conflict):
+        fleet.client.signal("paid:17", 41)
 
 
 def test_the_receiver_verifies_its_webhook(fleet, files):

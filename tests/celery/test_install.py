@@ -113,6 +113,7 @@ def test_our_queue_is_added_unless_the_worker_is_told_otherwise(fleet):
         """,
         "program",
     )
+    fleet.env["OPENAI_API_KEY"] = "unused"
     program = fleet.start(sys.executable, "program.py").wait_for("done")
     assert "[['agents', 'celery'], ['celery'], ['celery']] done" in program.output
 

@@ -144,6 +144,7 @@ def test_a_failed_run_raises_its_error_calls_errbacks_and_fails_its_chain(app, s
         ({"colour": "red"}, TypeError, "no argument 'colour'"),
         ({"task": "x"}, TypeError, "no argument 'task'"),
         ({"priority": "urgent"}, ValueError, "priority"),
+        ({"until": "dawn"}, ValueError, "until must be"),
         ({"run_id": "another"}, ValueError, "task_id"),
         ({"tenant": 7}, ValueError, "tenant"),
         ({"message": "x" * 1_000_001}, ValueError, "MAX_MESSAGE_BYTES"),
@@ -193,6 +194,19 @@ def test_a_pause_finishes_the_task_and_the_ending_doesnt_do_so_again(app, client
     run.resume([asked])
     wait_until(lambda: replies(run) == ["completed", "completed"])
     assert (run.result().content, len(sent())) == ("Done", 1)
+
+
+def test_with_until_end_a_chain_goes_on_only_once_the_pause_is_answered(app, client):
+    last = chain(ask(app, "careful", message="Refund", until="end"), ask(app, "echo"))()
+    wait_until(lambda: last.parent.id in [run.run_id for run in client.list(agent="careful")])
+    run = client.get(last.parent.id)
+    [asked] = run.result(PATIENCE).tools
+    wait_until(lambda: replies(run) == ["completed"])
+    assert (last.parent.state, last.state) == ("PENDING", "PENDING")
+
+    asked.confirmed = True
+    run.resume([asked])
+    assert last.get(PATIENCE)["content"] == "<Done>"
 
 
 def test_a_paused_run_has_nothing_to_hand_to_the_next(app):

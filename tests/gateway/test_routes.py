@@ -140,6 +140,32 @@ def test_a_bad_body_is_refused_with_its_cause(http, body, status, words):
     assert words in response.json()["detail"]
 
 
+def test_a_bad_signal_message_or_start_is_refused_with_its_cause(http):
+    messages = f"{start(http, 'refunds')}/messages"
+    cases = [
+        ("/v1/signals", {"value": 1}, 422, "key: Field required"),
+        ("/v1/signals", {"key": ""}, 422, "key"),
+        ("/v1/signals", {"key": "k" * 256}, 422, "255"),
+        ("/v1/signals", {"key": "a\0"}, 422, "key"),
+        ("/v1/signals", {"key": "k", "tenant": "other"}, 422, "tenant: Extra inputs"),
+        ("/v1/signals", {"key": "k", "value": "x" * 1_000_001}, 413, "MAX_MESSAGE_BYTES"),
+        (messages, {}, 422, "message: Field required"),
+        (messages, {"message": None}, 422, "no message"),
+        (messages, {"message": 7}, 422, "message"),
+        (messages, {"message": {"role": "user", "files": [{"filepath": "notes.txt"}]}}, 422, "never opens"),
+        (messages, {"message": "x" * 1_000_001}, 413, "MAX_MESSAGE_BYTES"),
+        ("/v1/runs", {"agent": "echo", "message": 7}, 422, "message"),
+        ("/v1/runs", {"agent": "echo", "start_at": "soon"}, 422, "start_at"),
+        ("/v1/runs", {"agent": "echo", "start_at": 60}, 422, "start_at"),
+        ("/v1/runs", {"agent": "echo", "start_at": "-PT1H"}, 422, "start_at"),
+        ("/v1/runs", {"agent": "echo", "start_at": "PT1H", "on_busy": "steer"}, 422, "on_busy"),
+    ]
+    for path, body, status, words in cases:
+        response = http.post(path, json=body)
+        assert (response.status_code, words in response.json().get("detail", "")) == (status, True), response.text
+    assert problem(http.get("/v1/runs?waiting=perhaps")) == (422, "invalid_request")
+
+
 def test_other_mistakes_are_problems_too(http):
     assert problem(http.post("/v1/runs", data={"agent": "echo"})) == (415, "unsupported_media_type")
     assert problem(http.get("/v1/nothing")) == (404, "no_such_route")

@@ -26,6 +26,8 @@ _LONGEST_STEP = 10
 
 
 class EmbeddedClient(Client):
+    """A `Client` that can also skip time."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings=settings)
         backend = cast("DirectBackend", self._backend)

@@ -1,6 +1,7 @@
 """A user's program, for a type checker to read. Each `type: ignore` marks a mistake that the checker must catch."""
 
 from collections.abc import AsyncGenerator, Generator
+from datetime import datetime, timedelta
 from typing import assert_type
 
 from agent_core import Agent, Image, Message, PgVector, RetryAgentRun, RunResponse, RunResponseEvent, RunStatus
@@ -73,7 +74,20 @@ def submitting(client: Client, agent: Agent) -> None:
     RunRequest("Hi", on_busy="wait")  # type: ignore[arg-type]
 
 
+def waking(client: Client) -> None:
+    run = client.submit("a", 7, start_at=timedelta(hours=1))
+    assert_type(run.waiting_for()[0].until, datetime | None)
+    assert_type(run.send("Stop"), RunHandle)
+    assert_type(client.list(waiting=True), list[RunHandle])
+    client.submit("a", "Hi", on_busy="steer")
+    client.signal("paid", {"cents": 40})
+
+    client.submit("a", "Hi", start_at="noon")  # type: ignore[arg-type]
+    client.list(waiting="yes")  # type: ignore[arg-type]
+
+
 async def submitting_awaited(client: AsyncClient) -> None:
+    await client.signal("paid")
     assert_type(await client.submit("a", "Hi", on_busy="reject"), AsyncRunHandle)
     assert_type(await client.agent("a").arun("Hi", stream=True, tags=["a"]), AsyncEvents)
 

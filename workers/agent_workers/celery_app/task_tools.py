@@ -75,7 +75,10 @@ def _describe_as(call: Any, task: Task) -> None:
 
 
 def _send(task: Task, task_id: str, arguments: dict[str, Any], key: str, tenant: str, queue: str) -> None:
-    """Celery gives a `link` the task's result. The `link_error` is immutable, so it gets no argument."""
+    """Celery gives a `link` the task's result. The `link_error` is immutable, so it gets no argument.
+
+    A worker sends an errback as a message if it lacks the task, or if that is bound, as ours is under `install`.
+    """
     about = {"kwargs": {"key": key, "tenant": tenant}, "app": task.app}
     options = {"queue": queue, "serializer": "json", "argsrepr": "()", "ignore_result": True}
     task.apply_async(
@@ -87,14 +90,14 @@ def _send(task: Task, task_id: str, arguments: dict[str, Any], key: str, tenant:
     )
 
 
-class _Encoder(json.JSONEncoder):  # type: ignore[misc]
+class _Encoder(json.JSONEncoder):
     """Keeps the types that Celery's JSON carries, such as dates and UUIDs. The others become plain JSON."""
 
     def default(self, value: Any) -> Any:
         if isinstance(value, BaseModel):
             return value.model_dump(by_alias=True)
         try:
-            return super().default(value)
+            return super().default(value)  # type: ignore[no-untyped-call]
         except TypeError:
             return to_jsonable_python(value)
 
