@@ -139,12 +139,14 @@ def test_a_plain_producers_task_ends_with_its_run_and_shows_nothing_private(flee
 def test_a_signals_value_and_a_tasks_result_show_neither_in_flower_nor_in_a_log(fleet, flower):
     with producer_on(fleet.redis_url, task_send_sent_event=True) as app:
         sent = [
-            app.send_task("agent_workers.task_ended", ["hush"], {"key": "k", "tenant": ""}, queue="tools"),
-            app.send_task("agent_workers.signal", ["k", "hush: a conflict"], queue="tools"),
+            app.send_task(
+                "agent_workers.task_ended", ["hush"], {"key": "k", "tenant": "", "run_id": "r"}, queue="tools"
+            ),
+            app.send_task("agent_workers.signal", ["", "hush: a mistake"], queue="tools"),
             app.send_task("agent_workers.signal", kwargs={"key": "new", "value": "hush"}, queue="tools"),
         ]
         tasks = [tasks_of(flower, task.id, 1)[0] for task in sent]
-    assert [task["exception"] for task in tasks] == [None, "Conflict", None]
+    assert [task["exception"] for task in tasks] == [None, "ValueError", None]
     [log] = [text for path in fleet.folder.glob("*.log") if sent[0].id in (text := path.read_text())]
     assert "hush" not in json.dumps(tasks) + "".join(log.partition(sent[0].id)[1:])
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from agent_core.errors import Conflict
+from agent_core.errors import Conflict, UnknownRun
 from agent_core.values.options import check_name
 from agent_workers.client.request import signal_value
-from agent_workers.ledger import signals
+from agent_workers.ledger import reads, signals
 from agent_workers.ledger.rows import Outbox
 from agent_workers.worker.process import Process
 
@@ -23,18 +23,18 @@ def signal(process: Process, args: list[Any], options: dict[str, Any]) -> None:
     _send(process, tenant, key, signal_value(key, next(iter(values), None), process.settings))
 
 
-def task_ended(process: Process, args: list[Any], key: str, tenant: str) -> None:
+def task_ended(process: Process, args: list[Any], key: str, tenant: str, run_id: str) -> None:
     """Signals a `celery_tool` that its task has ended. Celery passes on the task's result, and nothing if it failed."""
     try:
         value = signal_value(key, {"result": args[0]} if args else {}, process.settings)
     except (TypeError, ValueError) as error:
         value = {"problem": f"The task ran, but its result was dropped. {error}"}
-    with suppress(Conflict):  # the task ran twice, and its first end counts
-        _send(process, tenant, key, value)
+    with suppress(Conflict, UnknownRun):  # the task ran twice and its first end counts, or the run has been deleted
+        _send(process, tenant, key, value, process.retry_on_outage(reads.run, process.ledger, tenant, run_id).id)
 
 
-def _send(process: Process, tenant: str, key: str, value: Any) -> None:
+def _send(process: Process, tenant: str, key: str, value: Any, run: int | None = None) -> None:
     if tenant != "":
         check_name("tenant", tenant)
-    process.retry_on_outage(signals.send, process.ledger, tenant, key, value, outbox := Outbox())
+    process.retry_on_outage(signals.send, process.ledger, tenant, key, value, outbox := Outbox(), run)
     process.publisher.publish(outbox)

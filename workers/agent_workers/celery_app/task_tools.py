@@ -42,7 +42,8 @@ def celery_tool(task: Task, timeout: float | timedelta = 3600, **options: Unpack
             raise RuntimeError(NEEDS_WORKERS)
         task_id = derived_id(_context.idempotency_key, str(retries_so_far(_context)))  # a retry sends a new task
         key = f"task:{task_id}"
-        _context.step(f"send {task_id}", _send, task, task_id, arguments, key, _context.tenant, _scope.agent.queue)
+        reply_to = {"key": key, "tenant": _context.tenant, "run_id": _context.root_run_id}
+        _context.step(f"send {task_id}", _send, task, task_id, arguments, reply_to, _scope.agent.queue)
         try:
             ending = _context.wait_for(key, seconds)
         except TimeoutError:
@@ -74,12 +75,12 @@ def _describe_as(call: Any, task: Task) -> None:
     call.__wrapped__, call.__doc__, call.__module__ = task.run, task.run.__doc__ or task.__doc__, task.__module__
 
 
-def _send(task: Task, task_id: str, arguments: dict[str, Any], key: str, tenant: str, queue: str) -> None:
+def _send(task: Task, task_id: str, arguments: dict[str, Any], reply_to: dict[str, str], queue: str) -> None:
     """Celery gives a `link` the task's result. The `link_error` is immutable, so it gets no argument.
 
     A worker sends an errback as a message if it lacks the task, or if that is bound, as ours is under `install`.
     """
-    about = {"kwargs": {"key": key, "tenant": tenant}, "app": task.app}
+    about = {"kwargs": reply_to, "app": task.app}
     options = {"queue": queue, "serializer": "json", "argsrepr": "()", "ignore_result": True}
     task.apply_async(
         kwargs=json.loads(json.dumps(arguments, cls=_Encoder)),

@@ -86,9 +86,9 @@ def _signal(task: Any, /, *args: Any, **kwargs: Any) -> None:
         signals.signal(process, list(args), kwargs)
 
 
-def _task_ended(task: Any, /, *args: Any, key: str, tenant: str) -> None:
+def _task_ended(task: Any, /, *args: Any, key: str, tenant: str, run_id: str) -> None:
     with _from_a_producer(task) as process:
-        signals.task_ended(process, list(args), key, tenant)
+        signals.task_ended(process, list(args), key, tenant, run_id)
 
 
 @contextmanager

@@ -104,4 +104,4 @@ def _start(tree: Tree, parent: Run, state: RunState, step: Step, agent: str, pat
     child.state = codec.dump(state)
     codec.store_media(tree.connection)
     insert_run(tree.connection, child, tree.now)
-    tree.add_steps(first_step(child, tree.root.run_id, tree.now))
+    tree.add_steps(first_step(child, state, tree.now))

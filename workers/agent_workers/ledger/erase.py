@@ -13,7 +13,7 @@ from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import Profile, ResultStore
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, Outbox, Run, StepStatus, read_run
-from agent_workers.ledger.tables import NOW, journal, media, runs, steps, tags
+from agent_workers.ledger.tables import NOW, journal, media, runs, signals, steps, tags
 from agent_workers.ledger.tables import leftovers as leftover_rows
 from agent_workers.ledger.tree import Tree
 
@@ -130,7 +130,7 @@ def _erase(connection: sa.Connection, tenant: str, session_id: str, *conditions:
     for start in range(0, len(found), _BATCH):
         keys = [run.id for run in found[start : start + _BATCH]]
         files.erase(connection, tenant, session_id, keys)
-        for column in (steps.c.root, journal.c.root, tags.c.run, runs.c.root, runs.c.id):
+        for column in (steps.c.root, journal.c.root, tags.c.run, signals.c.run, runs.c.root, runs.c.id):
             connection.execute(column.table.delete().where(column.in_(keys)))
     if connection.execute(in_session.limit(1)).first() is None:
         connection.execute(media.delete().filter_by(tenant=tenant, session_id=session_id))

@@ -54,8 +54,10 @@ def new_step(run: Run, root_run_id: str, kind: str, now: float, **fields: Any) -
     )
 
 
-def first_step(run: Run, root_run_id: str, now: float) -> Step:
-    step = new_step(run, root_run_id, "prepare", now, effect=1)
+def first_step(run: Run, state: RunState, now: float) -> Step:
+    step = new_step(run, state.spec.root_run_id, "prepare", now, effect=1)
+    if state.input and state.input.data is not None:  # no model call follows a workflow's Prepare
+        step.label = f"{run.agent}.prepare"
     if run.root is None:
         step.rank = {"high": HIGH, "normal": NORMAL, "low": LOW}[run.priority]
     return step

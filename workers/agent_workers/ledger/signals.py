@@ -21,10 +21,11 @@ KEPT_SECONDS = 7 * 86_400
 _BATCH = 1000
 
 
-def send(ledger: Ledger, tenant: str, key: str, value: Any, outbox: Outbox) -> None:
+def send(ledger: Ledger, tenant: str, key: str, value: Any, outbox: Outbox, run: int | None = None) -> None:
     """Stores the signal and wakes its waits. Raises `Conflict` if the key has another value.
 
-    If the caller crashes after the commit, the sweeper sends the woken steps.
+    If the caller crashes after the commit, the sweeper sends the woken steps. With the key of a top-level `run`, the
+    signal is deleted with that run.
     """
     text = json.dumps(value)
     with ledger.transaction() as connection:
@@ -32,7 +33,7 @@ def send(ledger: Ledger, tenant: str, key: str, value: Any, outbox: Outbox) -> N
             if _canonical(earlier) != _canonical(text):
                 raise Conflict(f"The signal {key!r} was sent before, with another value. Each key takes one.")
             return
-        values = {"value": text, "expires_at": NOW + KEPT_SECONDS}
+        values = {"value": text, "expires_at": NOW + KEPT_SECONDS, "run": run}
         insert = upsert(connection.dialect.name, signals).values(tenant=tenant, key=key, **values)
         connection.execute(insert.on_conflict_do_update(index_elements=signals.primary_key, set_=values))
 

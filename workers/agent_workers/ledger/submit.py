@@ -98,7 +98,7 @@ def _submit_by_shortcut(ledger: Ledger, submission: Submission, outbox: Outbox) 
     run, more, codec = _rows(ledger, submission)
     if codec.blobs.found:
         return False
-    step = first_step(run, run.run_id, now=0)
+    step = first_step(run, submission.state, now=0)
     shortcuts.submit(ledger, run, run_row(run, 0, **more), step)
     outbox.steps.append(step)
     return True
@@ -127,7 +127,7 @@ def _accept(connection: sa.Connection, submission: Submission, outbox: Outbox) -
         connection.execute(
             tags.insert(), [{"tenant": spec.tenant, "tag": tag, "run": run.id} for tag in submission.tags]
         )
-    step = first_step(run, run.run_id, now)
+    step = first_step(run, submission.state, now)
     step.status = status.value
     if start_at := submission.start_at:
         step.until = now + start_at.total_seconds() if isinstance(start_at, timedelta) else start_at.timestamp()

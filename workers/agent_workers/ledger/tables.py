@@ -188,7 +188,9 @@ signals = sa.Table(
     sa.Column("tenant", sa.Text, primary_key=True),
     sa.Column("value", sa.Text, nullable=False),
     sa.Column("expires_at", Time, nullable=False),
+    sa.Column("run", sa.BigInteger, doc="For a Celery task's result, the top-level run with which it is deleted"),
     sa.Index("aw_signals_by_expiry", "expires_at"),
+    sa.Index("aw_signals_by_run", "run"),
 )
 
 tags = sa.Table(

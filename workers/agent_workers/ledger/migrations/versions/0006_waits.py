@@ -28,7 +28,9 @@ def upgrade() -> None:
         sa.Column("tenant", sa.Text(), primary_key=True),
         sa.Column("value", sa.Text(), nullable=False),
         sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.Column("run", sa.BigInteger()),
     )
+    op.create_index("aw_signals_by_run", "aw_signals", ["run"])
     op.create_index("aw_signals_by_expiry", "aw_signals", ["expires_at"])
     if op.get_bind().dialect.name == "sqlite":  # it follows a foreign key only on connections that ask for it
         op.execute("""
