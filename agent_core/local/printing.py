@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import aclosing, closing, contextmanager
+from contextlib import aclosing, closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -54,7 +55,7 @@ class Printing:
 
     @contextmanager
     def _drawing(self) -> Iterator[None]:
-        asked = RunInput(message=self._options["message"], messages=self._options.get("messages")).text
+        asked = message_text(self._options["message"], self._options.get("messages"))
         if asked and self._options["show_message"]:
             self._console.print(_panel("Message", _text(asked), "cyan"))
         try:
@@ -67,7 +68,7 @@ class Printing:
             self._console.print(Group(*self._panels(), *([self._ending] if self._ending else [])))
 
     def _show(self, event: RunResponseEvent) -> None:
-        if event.event is RunEvent.tool_call_started:
+        if event.event is RunEvent.tool_call_started and not is_workflows_call(event):
             self._calls.append(f"{event.agent_name}: {event.tool}" if event.parent_run_id else str(event.tool))
         if event.parent_run_id:
             return
@@ -76,7 +77,7 @@ class Printing:
                 self._steps += 1
                 self._console.print(_panel(f"Reasoning step {self._steps}", self._step(event.content), "green"))
             case RunEvent.run_response_content if event.content_type != "str":
-                self._pieces, self._structured = [as_text(event.content)], True
+                self._pieces, self._structured = [as_text(event.content) or "null"], True
             case RunEvent.run_response_content:
                 self._pieces.append(event.content)
             case RunEvent.tool_call_started if self._pieces and not self._pieces[-1][-1:].isspace():
@@ -87,8 +88,10 @@ class Printing:
                 self._console.print(_text(f"Trying again in {event.delay:g} s: {event.cause}", "yellow"))
             case RunEvent.memory_update_completed if self._options["stream_intermediate_steps"]:
                 self._console.print(_text("Memory updated", "dim"))
+            case RunEvent.run_waiting | RunEvent.run_continued:
+                self._spinner.text = Text("Waiting" if event.event is RunEvent.run_waiting else "Working", style="dim")
             case RunEvent.run_paused:
-                waiting = [f"{tool} awaits {_awaited(tool)}" for tool in event.tools or () if tool.is_paused]
+                waiting = [_pause(tool) for tool in event.tools or () if tool.is_paused]
                 self._ending = _panel("Paused", _bullets(waiting), "magenta")
             case RunEvent.run_cancelled:
                 self._ending = _panel("Cancelled", _text(event.reason or ""), "red")
@@ -129,6 +132,21 @@ class LastScreenful:
         yield SegmentLines(lines[-max(console.height - 1, 1) :], new_lines=True)
 
 
+def message_text(message: Any, messages: Any = None) -> str:
+    """A run's message as text. A workflow's may be any JSON, and is shown as JSON if no model could be sent it."""
+    is_data = isinstance(message, list) and not all(isinstance(part, dict) and "type" in part for part in message)
+    with suppress(ValueError):
+        text = RunInput(message=message, messages=messages).text
+        if text or not is_data:
+            return text
+    return as_text(message)
+
+
+def is_workflows_call(event: RunResponseEvent) -> bool:
+    """Whether the event is about the call of a workflow's function, which is the run itself and gets no line."""
+    return event.tool is not None and event.tool.tool_call_id == event.run_id
+
+
 def _markdown(text: str) -> RenderableType:
     """Renders Markdown, keeping what looks like HTML as text. rich would drop the `<int>` of `List<int>`."""
     markdown = Markdown(printable(text), hyperlinks=False)
@@ -137,6 +155,13 @@ def _markdown(text: str) -> RenderableType:
             token.type = {"html_block": "code_block", "html_inline": "text"}.get(token.type, token.type)
             token.content = printable(token.content)  # entities have been decoded by now
     return markdown
+
+
+def _pause(tool: ToolExecution) -> str:
+    text = f"{tool} awaits {_awaited(tool)}" if tool.question is None else f"“{tool.question}” awaits an answer"
+    if tool.expires_at is None:
+        return text
+    return f"{text} until {datetime.fromtimestamp(tool.expires_at).astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
 def _awaited(tool: ToolExecution) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from pydantic import BaseModel
 
-from agent_core import Agent, File, ModelProviderError, Price, tool
+from agent_core import Agent, File, ModelProviderError, Price, ToolContext, tool, workflow
 from agent_core.testing import ScriptedModel, call
 from tests.support.windowed import Windowed, page, reads_pages
 
@@ -75,9 +75,29 @@ def calling(name, tool, *calls):
     return Agent(name=name, tools=[tool], model=ScriptedModel(list(calls), repeat_result))
 
 
+@workflow
+def purchase(order: dict, context: ToolContext) -> dict:
+    context.step("email", str, order["item"])
+    price = context.wait_for(f"reply:{order['item']}", timeout=86_400)
+    return {"price": price, "bought": context.confirm(f"Buy for {price}?", expires_after=3600)}
+
+
+@workflow
+def invert(number: int) -> float:
+    return 1 / number
+
+
+@workflow
+def invert_all(numbers: list[int], context: ToolContext) -> list:
+    return [each.content for each in context.map("invert", numbers)]
+
+
 scout = calling("scout", look_up, call("look_up", term="owls"))
 
 AGENTS = [
+    purchase,
+    invert,
+    invert_all,
     Agent(name="echo", model=ScriptedModel(echo)),
     Agent(name="structured", model=ScriptedModel({"name": "Oslo"}), response_model=City),
     Agent(name="stumbler", model=ScriptedModel(stumble, "The right answer."), retries=1, delay_between_retries=0),

@@ -82,7 +82,7 @@ def test_what_the_fleet_lacks_is_named(status, queue, agent, reason):
     step = Step(**ids, kind="tool", label="t", status=status, queue=queue, rank=0, due=10, worker="gone")
     workers = [WorkerInfo(id="1", name="w", queues=["agents"], agents=["a"])]
 
-    assert Circumstances(now=0, agent=agent, workers=workers).explain(step).text.startswith(reason)
+    assert Circumstances(now=0, agents={step.run: agent}, workers=workers).explain(step).text.startswith(reason)
 
 
 def test_one_call_is_approved_and_the_rest_rejected(cli, client):

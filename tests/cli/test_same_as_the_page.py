@@ -16,6 +16,7 @@ from agent_workers.settings import Settings
 from agent_workers.testing import embedded
 from agent_workers.transport.embedded_redis import fake_redis
 from agent_workers.ui.app import create_app
+from tests.support.waiting import wait_until
 from tests.ui.agents import AGENTS
 
 _FINISHED = {"✓": "completed", "↻": "retried", "✗": "failed", "⊘": "cancelled"}
@@ -207,3 +208,13 @@ def test_both_say_that_redis_is_down(urls, redis_server, request):
     redis_server.stop()
 
     assert views.reason(run_id).startswith("Redis, which carries steps to workers, can't be reached")
+
+
+def test_a_childs_step_needs_the_childs_own_agent(views, urls):
+    with embedded(AGENTS, **urls) as client:
+        run = client.submit("parent", "Go")
+        wait_until(lambda: "○ rest" in views.drawing(run.run_id))
+    fleet.join(views.backend.ledger, fleet.WorkerInfo(id="w", name="w", queues=["agents"], agents=["parent"]), 600)
+
+    assert (2, "sleep", "open", "") in views.tree(run.run_id)
+    assert "has the agent “sleepy”" in " ".join(views.drawing(run.run_id).split())

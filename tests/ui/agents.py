@@ -7,7 +7,7 @@ from datetime import date
 
 from pydantic import BaseModel
 
-from agent_core import Agent, File, Price, ToolContext, tool
+from agent_core import Agent, File, Price, ToolContext, tool, workflow
 from agent_core.errors import ModelProviderError
 from agent_core.models.base import Reply
 from agent_core.testing import ScriptedModel, call
@@ -77,6 +77,22 @@ def export() -> File:
     return File(content=MARKUP.encode(), filename="<b>a & b%20#1.html")
 
 
+@workflow
+def purchase(items: list[int], context: ToolContext) -> dict:
+    context.step("email", len, items)
+    price = context.wait_for(f"reply:{MARKUP}", timeout=86_400)
+    return {"total": sum(items) * price, "bought": context.confirm(f"Buy {MARKUP}?", expires_after=3600)}
+
+
+def nap(context: ToolContext) -> str:
+    context.sleep(86_400)
+    return "awake"
+
+
+def delegate(context: ToolContext) -> str:
+    return context.run("sleepy", "Rest").content
+
+
 def agent(name, *script, **options):
     return Agent(name=name, model=ScriptedModel(*script, echo, id=f"{name}-model"), **options)
 
@@ -105,5 +121,8 @@ AGENTS = [
     agent("backer", call("broken"), tools=[broken]),
     agent("limited", [call("scarce"), call("scarce")], tools=[scarce]),
     agent("marker", [MARKUP, call("refund", order=1, why=MARKUP), call("book", city=MARKUP)], tools=[refund, book]),
+    purchase,
+    agent("sleepy", hand_to("napper"), team=[agent("napper", call("nap"), tools=[nap])]),
+    agent("parent", call("delegate"), tools=[delegate]),
     agent("leader", hand_to("deputy"), team=[agent("deputy", hand_to("clerk"), team=[clerk])]),
 ]

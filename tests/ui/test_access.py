@@ -81,7 +81,7 @@ def test_a_tenant_neither_sees_nor_steers_the_runs_of_another(site, client, http
     for path in ("/ui", "/ui/inbox", f"/ui?session={run.session_id}"):
         assert "A private matter" not in http.get(path).text
     assert http.get(f"/ui/runs/{run.run_id}").status_code == 404
-    for action in ("answer", "cancel", "retry"):
+    for action in ("answer", "send", "cancel", "retry"):
         assert http.post(f"/ui/{action}", data={"run": run.run_id}).status_code == 404
     assert run.status() is RunStatus.paused
 
@@ -91,7 +91,7 @@ def test_a_tenant_neither_sees_nor_steers_the_runs_of_another(site, client, http
 )
 def test_no_form_is_taken_from_another_origin(http, tenant, client, headers):
     form = {"key": tenant.key, "agent": "echo", "message": "Hi"}
-    for action in ("try", "answer", "cancel", "retry", "sign-in", "sign-out"):
+    for action in ("try", "answer", "send", "cancel", "retry", "sign-in", "sign-out"):
         assert http.post(f"/ui/{action}", data=form, headers=headers).status_code == 403
     assert client.list() == []
 

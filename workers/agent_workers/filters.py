@@ -16,6 +16,7 @@ class Flag:
 
     name: str
     metavar: str | None
+    """None for a choice, and for a switch that takes no value."""
     help: str
 
 

@@ -23,6 +23,7 @@ _COMMANDS = {
     "worker": "worker:worker",
     "run": "run:run",
     "batch": "batch.command:batch",
+    "signal": "signal:signal",
     "serve": "serve:serve",
     "flower": "flower:flower",
     "doctor": "doctor.command:doctor",

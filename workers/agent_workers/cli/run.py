@@ -9,7 +9,7 @@ import typer
 
 from agent_workers.cli.shared.fleet_check import check_fleet
 from agent_workers.cli.shared.following import follow
-from agent_workers.cli.shared.options import AgentName, Tenant, connect
+from agent_workers.cli.shared.options import AgentName, Tenant, connect, refusing_bad_values
 from agent_workers.cli.shared.output import remark, say
 from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.client.request import RunRequest
@@ -24,13 +24,11 @@ def run(
     output_dir: OutputDir = None,
     tenant: Tenant = "",
 ) -> None:
-    """Run an agent and stream its answer. Ctrl-C cancels the run."""
+    """Run an agent or a workflow, and stream its answer. Ctrl-C cancels the run."""
     if message == "-":
         message = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-    try:
+    with refusing_bad_values():
         request = RunRequest.of(message, {"session_id": session, "user_id": user, "stream": True})
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
     if not message.strip():
         raise typer.BadParameter("The message is empty.")
     if output_dir and detach:

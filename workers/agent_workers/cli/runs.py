@@ -5,26 +5,28 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from agent_core import Conflict, RunStatus, ToolExecution
+from agent_core.local.printing import message_text
 from agent_core.support.amounts import counted
 from agent_core.support.keywords import shows_keywords
-from agent_core.values.request import RunInput
 from agent_core.values.response import as_text
 from agent_core.values.usage import total_usage
 from agent_workers.cli.shared.following import follow
-from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect
+from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect, refusing_bad_values
 from agent_workers.cli.shared.output import one_line, out, remark, runs_command, say, say_json
-from agent_workers.cli.shared.pauses import decide, describe_pause, empty_fields, fill
+from agent_workers.cli.shared.pauses import decide, describe_pause, empty_fields, fill, has_expired
 from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
+from agent_workers.client.request import RunRequest
 from agent_workers.filters import FILTERS, Flag
+from agent_workers.inspection.waits import describe_waits
 from agent_workers.inspection.wording import cost_in_words, with_cost
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.views import RunInfo
@@ -42,7 +44,9 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 def _option(flag: Flag) -> object:
     option = typer.Option(flag.name, metavar=flag.metavar, help=flag.help, case_sensitive=False)
-    return Annotated[Status | None, option] if flag.name == "--status" else Annotated[str | None, option]
+    if flag.name == "--status":
+        return Annotated[Status | None, option]
+    return Annotated[str | None, option] if flag.metavar else Annotated[bool | None, option]
 
 
 @app.command("list")
@@ -53,7 +57,7 @@ def list_runs(
     before: Annotated[str | None, typer.Option(metavar="RUN_ID", help="Only those older than this run.")] = None,
     as_json: AsJson = False,
     tenant: Tenant = "",
-    **filters: str | None,
+    **filters: Any,
 ) -> None:
     """List runs, newest first."""
     with connect(tenant) as backend:
@@ -67,7 +71,7 @@ def list_runs(
         return
     rows = [["RUN", "AGENT", "STATUS", "CREATED", "MESSAGE"]]
     rows += [
-        [each.run_id, each.agent, each.status.name, _created(each, "%b %d %H:%M"), _message_text(each)]
+        [each.run_id, each.agent, each.status.name, _created(each, "%b %d %H:%M"), message_text(each.message)]
         for each in found
     ]
     rows = [[one_line(cell) for cell in row] for row in rows]
@@ -83,9 +87,10 @@ def list_runs(
 
 @app.command()
 def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, tenant: Tenant = "") -> None:
-    """Draw a run's steps, with their workers and times."""
+    """Draw a run's steps, with their workers and times, and say what it waits for."""
     with connect(tenant) as backend:
         tree, result, files = TreeDrawing(backend, run_id), backend.wait(run_id, 0), backend.files(run_id)
+        waits = backend.waiting_for(run_id)
         if output_dir:
             make_folder(output_dir)
             save_files(backend, run_id, output_dir)
@@ -93,6 +98,7 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     waiting = [tool for tool in response.tools if tool.is_paused and response.is_paused]
     if as_json:
         ending = {"content": response.content, "awaiting": [tool.to_dict() for tool in waiting]}
+        ending["waiting_for"] = [wait.to_dict() for wait in waits]
         error = {"code": failure.code, "message": failure.message} if failure else None
         say_json(tree.to_dict() | ending | {"files": [file.to_dict() for file in files], "error": error})
         return
@@ -101,7 +107,7 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     _print_field("Session", info.session_id)
     _print_field("User", info.user_id)
     _print_field("Created", _created(info, "%Y-%m-%d %H:%M:%S %Z"))
-    _print_field("Message", one_line(_message_text(info), 200))
+    _print_field("Message", one_line(message_text(info.message), 200))
     out.print("", tree, "", sep="\n")
     for model, used in tree.usage.items():
         tokens = f"{counted(used.input_tokens, 'token')} in, {used.output_tokens:,} out"
@@ -109,6 +115,8 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     _print_field("Cost", tree.usage and cost_in_words(total_usage(tree.usage).cost))
     for file in files:
         _print_field("File", file)
+    for phrase in describe_waits(waits, tree.now):
+        _print_field("Waiting", phrase)
     for tool in waiting:
         _print_field("Paused", f"{describe_pause(tool)} (call {tool.tool_call_id})")
     _print_field("Error", failure and failure.message)
@@ -123,14 +131,14 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
 def watch(run_id: RunId, tenant: Tenant = "") -> None:
     """Follow a run from its start, as `run` does. Ctrl-C leaves it going."""
     with connect(tenant) as backend:
-        if leader := backend.info(run_id).parent_run_id:
-            raise Conflict(f"Run {run_id} is a team member's. Watch its leader's, {leader}.")
+        if parent := backend.info(run_id).parent_run_id:
+            raise Conflict(f"Run {run_id} is a team member's or a child. Watch the run above it, {parent}.")
         follow(backend, run_id)
 
 
 @app.command()
 def cancel(run_id: RunId, tenant: Tenant = "") -> None:
-    """End a run and its members."""
+    """End a run, its members and its children."""
     with connect(tenant) as backend:
         if (status := backend.info(run_id).status) not in UNFINISHED:
             say(f"Run {run_id} had already ended: {status.name}.")
@@ -171,6 +179,16 @@ def reject(run_id: RunId, call: Call = None, note: Note = None, tenant: Tenant =
         for tool in tools:
             decide(tool, False, note)
         _resume(backend, run_id, tools, "Rejected")
+
+
+@app.command()
+def send(run_id: RunId, message: Annotated[str, typer.Argument(metavar="MESSAGE")], tenant: Tenant = "") -> None:
+    """Put a message into an unfinished run. A paused run declines its open calls, and goes on."""
+    if not message.strip():
+        raise typer.BadParameter("The message is empty.")
+    with connect(tenant) as backend, refusing_bad_values():
+        backend.send(run_id, RunRequest.of(message, {}))
+    say(f"The model reads it in its next request. To follow the run: {runs_command('watch', run_id, tenant)}")
 
 
 @app.command()
@@ -238,17 +256,14 @@ def _give_result(tools: list[ToolExecution], result: str | None) -> None:
 def _resume(backend: DirectBackend, run_id: str, tools: list[ToolExecution], verb: str) -> None:
     backend.resume(run_id, tools)
     for tool in tools:
-        say(f"{verb} {one_line(tool)}.")
+        shown = one_line(tool if tool.question is None else f"“{tool.question}”")
+        say(f"Too late: {shown} had expired, and is declined." if has_expired(tool) else f"{verb} {shown}.")
     remark(f"To follow the run: {runs_command('watch', run_id, backend.tenant)}", "dim")
 
 
 def _print_field(label: str, value: object) -> None:
     if value:
         out.print(Text.assemble((f"{label:<9}", "dim"), one_line(value)), soft_wrap=True)
-
-
-def _message_text(info: RunInfo) -> str:
-    return RunInput(message=info.message).text
 
 
 def _created(info: RunInfo, form: str) -> str:

@@ -1,4 +1,4 @@
-"""A run's steps as a tree, with each member's steps below the handoff that led to them.
+"""A run's steps as a tree, with the steps of each member or child run below the step that awaited them.
 
 This module decides which steps are shown, their order, their times and why they wait. The command line and the pages
 only draw the result.
@@ -6,6 +6,7 @@ only draw the result.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,12 +16,14 @@ from math import inf
 import redis
 
 from agent_core.values.records import Cut, Spent
+from agent_core.values.response import RunStatus
+from agent_core.values.usage import ModelUsage
 from agent_workers.inspection.waiting import Circumstances, Reason
-from agent_workers.ledger import fleet, listings, outline
+from agent_workers.ledger import fleet, listings, outline, reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.outline import FinishedStep, Outline
 from agent_workers.ledger.planning import COMPACT, MEASURE
-from agent_workers.ledger.rows import Run, Step, StepStatus
+from agent_workers.ledger.rows import WAIT_KINDS, Run, Step, StepStatus
 from agent_workers.transport.broker import Broker
 
 _SLOW_SECONDS = 1
@@ -39,9 +42,11 @@ class TreeStep:
     end: float
     """For an open step: now."""
     depth: int = 0
-    """How many handoffs lie above it."""
+    """How many runs lie between its own and the tree's."""
     children: list[TreeStep] = field(default_factory=list)
-    """For a handoff: the member's steps."""
+    """For a step that awaits a member or a child run: that run's steps."""
+    is_paused: bool = False
+    """Whether this is the latest step to await a run that is paused now."""
     reason: Reason | None = None
     """Why the step waits, if it does."""
     backoff: float | None = None
@@ -81,6 +86,11 @@ class TreeStep:
         return self.source.error if isinstance(self.source, FinishedStep) else None
 
     @property
+    def is_wait(self) -> bool:
+        """Whether its time is spent waiting, with no worker. That includes the wait of a run that starts later."""
+        return self.kind in WAIT_KINDS or (self.status == StepStatus.waiting and not self.child_run_id)
+
+    @property
     def is_repeat(self) -> bool:
         """Whether it is a later attempt that has begun. Before that, `attempt` is still the previous one's number."""
         return self.began and self.attempt > 1
@@ -96,15 +106,15 @@ class TreeStep:
 
 
 class RunTree:
-    """The steps of a run and of the members below it, read when it is constructed. The run may itself be a member's."""
+    """The steps of a run and of the runs below it, read when it is constructed. The run needn't be at the top."""
 
     def __init__(self, ledger: Ledger, broker: Broker, run: Run) -> None:
         self._ledger, self.run = ledger, run
         self.outline = outline.read(ledger, run)
         self._by_run = _steps_by_run(self.outline)
-        _attach_members(self.outline, self._by_run)
+        _attach_runs_below(self.outline, self._by_run)
         self.steps = list(_depth_first(self.steps_of(run), 0))
-        """All of the steps, with each handoff followed by its member's steps."""
+        """All of the steps, each followed by its `children`."""
         self.shown = [step for step in self.steps if not step.is_routine]
         self.open = [step for step in self.steps if step.open_step]
         self.redis_reachable = _answers_ping(broker) if self.open else True
@@ -114,15 +124,27 @@ class RunTree:
 
     @property
     def leaders(self) -> list[Run]:
-        """The runs above this one, from the top of the team down."""
+        """The runs above this one, from the top down."""
         found, run = [], self.run
         while leader := self.outline.runs.get(run.parent_run_id or ""):
             found.append(run := leader)
         return found[::-1]
 
     def steps_of(self, run: Run) -> list[TreeStep]:
-        """The steps of one run of the tree, without its members'."""
+        """The steps of one run of the tree, without those of the runs below it."""
         return _in_order(self._by_run[run.id])
+
+    def usages(self) -> dict[str, dict[str, ModelUsage]]:
+        """Each run's usage by model, with that of the runs below it, by run id. It takes one pass over the tree."""
+        totals: dict[str, dict[str, ModelUsage]] = {}
+        for run in self.outline.runs.values():  # a parent comes before its children
+            totals[run.run_id] = {}
+            for model, used in reads.state(self._ledger, run).usage.items():
+                above: Run | None = run
+                while above:
+                    totals[above.run_id][model] = totals[above.run_id].get(model, ModelUsage()) + used
+                    above = self.outline.runs.get(above.parent_run_id or "")
+        return totals
 
     def add_backoffs(self, steps: Iterable[TreeStep]) -> None:
         """Sets `backoff` on these steps. It is read from their events, so ask only for the steps in view."""
@@ -149,7 +171,7 @@ class RunTree:
         is_queued = any(step.status == StepStatus.queued for step in self.open)
         circumstances = Circumstances(
             now=self.outline.now,
-            agent=self.run.agent,
+            agents={run.id: run.agent for run in self.outline.runs.values()},
             # The workers are read after the steps, or one that has just joined would look dead.
             workers=fleet.alive(self._ledger),
             first_in_session=listings.first_in_session_queue(self._ledger, self.run) if is_queued else None,
@@ -167,7 +189,9 @@ def _steps_by_run(tree: Outline) -> dict[int, list[TreeStep]]:
     last_finished = {entry.run: entry.finished_at for entry in tree.finished}
     for source in tree.open:
         step = _tree_step(source, source.number, tree.now)
-        if source.status not in (StepStatus.running, StepStatus.waiting):  # its row may still name an earlier claim
+        if source.status == StepStatus.waiting and not step.began:
+            step.start = last_finished.get(source.run, tree.now)
+        elif source.status not in (StepStatus.running, StepStatus.waiting):  # its row may still name an earlier claim
             step.began, step.worker, step.start = False, None, last_finished.get(source.run, tree.now)
         by_run[source.run].append(step)
     return by_run
@@ -180,19 +204,21 @@ def _tree_step(source: FinishedStep | Step, attempt: int, end: float) -> TreeSte
     )
 
 
-def _attach_members(tree: Outline, by_run: dict[int, list[TreeStep]]) -> None:
-    """Puts each step of a member below a handoff.
+def _attach_runs_below(tree: Outline, by_run: dict[int, list[TreeStep]]) -> None:
+    """Puts each step of a member or a child run below a handoff, which here is any step that awaits that run.
 
-    A member that paused or failed, and then went on, has a handoff for each stretch. A step belongs to the first
-    handoff that finished after it.
+    A run that paused, rested or failed, and then went on, has a handoff for each stretch. A step belongs to the
+    first handoff that finished after it.
     """
     handoffs_to: dict[str | None, list[TreeStep]] = defaultdict(list)
     for step in chain.from_iterable(by_run.values()):
         handoffs_to[step.child_run_id].append(step)
     for member in tree.runs.values():
-        handoffs = handoffs_to[member.run_id]
+        if handoffs := handoffs_to[member.run_id]:
+            handoffs[-1].is_paused = member.status == RunStatus.paused
         for step in by_run[member.id] if handoffs else ():
-            handoff = next((each for each in handoffs if (each.entry or inf) > (step.entry or inf)), handoffs[-1])
+            after = bisect_right(handoffs, step.entry or inf, key=lambda each: each.entry or inf)
+            handoff = handoffs[min(after, len(handoffs) - 1)]
             handoff.children.append(step)
             # The ledger may have only the time at which the leader took the member's result.
             handoff.start = min(handoff.start, step.start)

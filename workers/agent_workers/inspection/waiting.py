@@ -1,20 +1,22 @@
 """Why an open step hasn't finished, in the words that both the command line and the pages show.
 
-A step may be held back on purpose: by its session's queue, a gate or a backoff. It may also face an obstacle, such as
-a queue that no worker serves. When both apply, the reason names both.
+A step may be held back on purpose: by its session's queue, a gate, a backoff or a wait. It may also face an obstacle,
+such as a queue that no worker serves. When both apply, the reason names both.
 """
 
 from __future__ import annotations
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from agent_core.support.amounts import counted
 from agent_core.values.gate import Gate
-from agent_workers.inspection.wording import duration
+from agent_workers.inspection.waits import describe_wait
+from agent_workers.inspection.wording import deadline, duration
 from agent_workers.ledger.fleet import WorkerInfo
 from agent_workers.ledger.planning import NOTIFICATION
-from agent_workers.ledger.rows import Step, StepStatus
+from agent_workers.ledger.rows import CHILD, EXPIRY, RESTING_MEMBER, SIGNAL, SLEEP, Step, StepStatus
 
 _NO_REDIS = "Redis, which carries steps to workers, can't be reached from here. The run goes on once it is back."
 
@@ -34,8 +36,8 @@ class Circumstances:
 
     now: float
     """The time on the database's clock."""
-    agent: str
-    """The registered agent at the top of the run's tree, which a worker must have."""
+    agents: Mapping[int, str]
+    """The registered agent that a worker must have for each run's steps, by the run's key."""
     workers: list[WorkerInfo]
     """The workers that are alive."""
     first_in_session: str | None = None
@@ -43,9 +45,11 @@ class Circumstances:
     redis_reachable: bool = True
 
     def explain(self, step: Step) -> Reason | None:
-        """Why the step hasn't finished. None if a worker is running it, or if it only waits for its member's run."""
+        """Why the step hasn't finished. None if a worker is running it, or if its member is at work."""
         if step.status == StepStatus.waiting:
-            return None
+            wait = self._wait(step)
+            # A run below has steps of its own, which name their obstacles.
+            return wait if wait is None or step.child_run_id else self._with_obstacle(wait, step)
         if step.status == StepStatus.running:
             if step.due > self.now and any(worker.name == step.worker for worker in self.workers):
                 return None
@@ -54,6 +58,19 @@ class Circumstances:
         if reason := self._held_back(step):
             return self._with_obstacle(reason, step)
         return self._obstacle(step) or self._unclaimed(step)
+
+    def _wait(self, step: Step) -> Reason | None:
+        if step.kind in (SLEEP, SIGNAL):
+            return Reason(f"Waiting {describe_wait(step.kind, step.name, step.until, self.now)}.")
+        if step.kind == "prepare" and step.until is not None:
+            return Reason(f"Waiting {describe_wait('start', None, step.until, self.now)}.")
+        if step.kind == "prepare":
+            return Reason("Its wait is over. Waiting for its leader to get the session back.")
+        if step.kind == EXPIRY and step.until is not None:
+            return Reason(f"Waiting for an answer until {deadline(step.until, self.now)}. Then the call is declined.")
+        if step.kind == CHILD:
+            return Reason("Waiting for the child run to end.")
+        return Reason("Waiting for the member, which is waiting too.") if step.kind == RESTING_MEMBER else None
 
     def _held_back(self, step: Step) -> Reason | None:
         if step.status == StepStatus.queued:
@@ -67,7 +84,7 @@ class Circumstances:
         return None
 
     def _obstacle(self, step: Step) -> Reason | None:
-        agent = None if step.kind == NOTIFICATION else self.agent  # any worker can send a notification
+        agent = None if step.kind == NOTIFICATION else self.agents.get(step.run)  # any worker can send a notification
         text = missing_worker(self.workers, step.queue, agent) or (None if self.redis_reachable else _NO_REDIS)
         return Reason(text, alarming=True) if text else None
 

@@ -1,6 +1,8 @@
-"""Durations and costs in words."""
+"""Durations, times and costs in words."""
 
 from __future__ import annotations
+
+import time
 
 from agent_core.support.amounts import money
 
@@ -16,6 +18,12 @@ def duration(seconds: float) -> str:
         if whole >= size:
             return f"{whole // size} {unit} {whole % size // part} {smaller}".removesuffix(f" 0 {smaller}")
     return f"{whole} s"
+
+
+def deadline(moment: float, now: float) -> str:
+    """A time, and what is left until then, as in "2030-01-31 14:30:00 UTC (in 3 d)"."""
+    text = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment))
+    return f"{text} (in {duration(moment - now)})" if moment > now else text
 
 
 def cost_in_words(dollars: float | None) -> str:

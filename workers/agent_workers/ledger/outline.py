@@ -1,4 +1,4 @@
-"""Reading the outline of a top-level run and its members: which steps they have, without what was said in them.
+"""Reading the outline of a top-level run and those below it: which steps they have, but not what was said.
 
 The outline stays small however long the messages are. Records and events are read separately, for chosen journal
 entries.
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from agent_core.values.messages import Message
 from agent_core.values.records import Record
 from agent_workers.ledger.codec import Codec, load_events
 from agent_workers.ledger.database import Ledger
@@ -67,17 +68,22 @@ def read(ledger: Ledger, run: Run) -> Outline:
         # filtered out below. In the other order it would show up in neither.
         found = [Step.of(row) for row in connection.execute(sa.select(steps).filter_by(root=root))]
         finished = [FinishedStep._make(row) for row in connection.execute(entries)]
-        members = {row.run_id: read_run(row) for row in connection.execute(tree)}
+        by_id = {row.run_id: read_run(row) for row in connection.execute(tree)}
         now = connection.execute(sa.select(NOW)).scalar_one()
     committed = {(entry.run, entry.effect) for entry in finished if entry.effect is not None}
     still_open = [step for step in found if (step.run, step.effect) not in committed]
-    return Outline(now, members or {run.run_id: run}, finished, still_open)
+    return Outline(now, by_id or {run.run_id: run}, finished, still_open)
 
 
 def records(ledger: Ledger, root: Run, entries: Collection[int]) -> dict[int, list[Record]]:
     """The records of these journal entries, by entry. Files are left out, since reading them would load their bytes."""
     codec, cuts = Codec(ledger, root), sa.case((journal.c.kind == COMPACT, journal.c.later_records))
     return {entry: codec.records(*texts) for entry, *texts in _contents(ledger, root, entries, journal.c.records, cuts)}
+
+
+def mail(ledger: Ledger, run: Run) -> list[Message]:
+    """The messages that were sent into the run since its last commit."""
+    return Codec(ledger, run).mail(run.mail)
 
 
 def backoffs(ledger: Ledger, root: Run, entries: Collection[int]) -> dict[int, float]:

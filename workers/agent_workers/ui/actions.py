@@ -1,4 +1,4 @@
-"""The routes that the pages' forms post to: starting, answering, cancelling and retrying a run."""
+"""The routes that the pages' forms post to: starting, answering, correcting, cancelling and retrying a run."""
 
 from __future__ import annotations
 
@@ -31,10 +31,19 @@ def answer(request: Request, backend: VisitorBackend, form: PostedForm) -> Respo
     run = reads.run(backend.ledger, backend.tenant, run_id)
     answered = [call for call in paused_calls(reads.state(backend.ledger, run)) if call.name in form]
     if not answered:
-        raise Conflict("That pause is over: someone has answered it, or cancelled the run.")
+        raise Conflict("That pause is over: someone has answered it or cancelled the run, or it has expired.")
     by = f"{backend.tenant} on the runs page" if backend.tenant else "the runs page"
     backend.resume(run.run_id, [call.answer(form, by) for call in answered])
     return redirect(link(request, "/inbox", after=form["after"]) if "after" in form else run_link(request, run.run_id))
+
+
+@router.post("/send")
+def send(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
+    run_id = backend.info(form.get("run", "")).run_id
+    if not (message := form.get("message", "")).strip():
+        raise ValueError("Write a message for the run.")
+    backend.send(run_id, RunRequest.of(message, {}))
+    return redirect(run_link(request, run_id))
 
 
 @router.post("/cancel")

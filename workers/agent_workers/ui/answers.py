@@ -45,7 +45,7 @@ class PausedCall:
 
     tool: ToolExecution
     member: str | None
-    """The team member that made the call, or that leads the member which did."""
+    """The member or child directly below this run from which the call came."""
 
     @property
     def name(self) -> str:
@@ -69,10 +69,14 @@ class PausedCall:
             tool.confirmed, tool.confirmed_by = decision == "approve", by
             tool.confirmation_note = form.get(f"{self.name}.note", "").strip() or None
         else:
-            raise ValueError(f"Choose whether to approve or reject {tool.tool_name}.")
+            asked = tool.tool_name if tool.question is None else f"“{tool.question}”"
+            raise ValueError(f"Choose whether to approve or reject {asked}.")
         return tool
 
 
 def paused_calls(state: RunState) -> list[PausedCall]:
-    members = {tool.tool_call_id: call.member for call in state.calls if call.child for tool in call.child.waiting}
+    below = [(call.member, call.child) for call in state.calls if call.child]
+    for wait in (call.wait for call in state.calls if call.wait):
+        below += [(wait.about, child) for child in wait.fan.reported.values()] if wait.fan else []
+    members = {tool.tool_call_id: name for name, child in below for tool in child.waiting}
     return [PausedCall(tool, members.get(tool.tool_call_id)) for tool in state.waiting]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from agent_core import Message, ToolExecution
@@ -43,13 +43,17 @@ class Conversation:
         entries = [entry.entry for entry in tree.finished if entry.run == run.id and entry.has_records]
         self.page = PageRange.at(first, _ENTRIES, len(entries))
         self.by_entry: dict[int, list[Item]] = {
-            entry: [item for record in _without_parsed_reply(records) for item in self._items(record)]
+            entry: [item for record in _without_repeats(records) for item in self._items(record)]
             for entry, records in outline.records(ledger, tree.root, entries[self.page.part]).items()
         }
         if state.input:  # no worker has turned the input into messages yet
-            self.by_entry[0] = [Item(kind="user", text=state.input.text)]
+            self.by_entry[0] = [Item(kind="user", text=state.input.data or state.input.text)]
         self.at_end = self.page.last == len(entries)
-        self.unfinished = [self._call(call.tool) for call in state.calls if call.status != "done"]
+        self.unfinished = [
+            self._call(call.tool) for call in state.calls if call.status != "done" and not call.is_workflow
+        ]
+        unread = (*(state.unread or ()), *outline.mail(ledger, run))
+        self.unread = [replace(_message_item(message), label="(not read yet)") for message in unread]
 
     def _items(self, record: r.Record) -> Iterator[Item]:
         match record:
@@ -60,7 +64,7 @@ class Conversation:
             case r.Shown(text=text) if text.strip():
                 yield Item(kind="agent", text=text.strip())
             case r.Structured(value=value, type_name=name):
-                yield Item(kind="agent", text=formats.text(value), label=name)
+                yield Item(kind="agent", text=formats.text(value), label="" if name == "json" else name)
             case r.Reasoned(text=text):
                 yield Item(kind="aside", text=text, label="Reasoning")
             case r.Cut(summary=Message() as summary):
@@ -74,10 +78,14 @@ class Conversation:
         return Item(kind="tool", text=tool.result or "", tool=tool, member=member)
 
 
-def _without_parsed_reply(records: list[r.Record]) -> list[r.Record]:
-    """Leaves out a reply that was parsed into structured content, which would otherwise be shown twice."""
-    parsed = any(isinstance(record, r.Structured) for record in records)
-    return [record for record in records if not (parsed and isinstance(record, r.Replied))]
+def _without_repeats(records: list[r.Record]) -> list[r.Record]:
+    """Leaves out what would be shown twice: a reply that was parsed, and a workflow's result as a message."""
+    if any(isinstance(record, r.Structured) for record in records):
+        records = [record for record in records if not isinstance(record, r.Replied)]
+    match records:
+        case [r.Said(message=Message(role="assistant")), r.Shown() | r.Structured() as result]:
+            return [result]
+    return records
 
 
 def _message_item(message: Message) -> Item:

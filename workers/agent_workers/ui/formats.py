@@ -12,12 +12,16 @@ from typing import Any
 from agent_core import Message
 from agent_core.support.amounts import counted
 from agent_core.support.terminal import printable
-from agent_workers.inspection.wording import cost_in_words, duration
+from agent_workers.inspection.wording import cost_in_words, deadline, duration
 
 
 def ago(moment: float) -> str:
     seconds = time.time() - moment
     return "just now" if seconds < 60 else f"{' '.join(duration(seconds).split()[:2])} ago"
+
+
+def until(moment: float) -> str:
+    return deadline(moment, time.time())
 
 
 def utc(moment: float) -> str:
@@ -37,6 +41,6 @@ def short_hash(name: str) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (duration, ago, utc, counted, cost_in_words, text, short_hash)
+    each.__name__: each for each in (duration, ago, until, utc, counted, cost_in_words, text, short_hash)
 }
 FILTERS["number"] = "{:,}".format

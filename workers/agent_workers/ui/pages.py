@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request, Response
 from fastapi.responses import FileResponse
 
-from agent_core import RunStatus
+from agent_core import RunStatus, UnknownRun
 from agent_core.values.usage import total_usage
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.downloads import download
 from agent_workers.inspection.drafts import Drafts
 from agent_workers.inspection.tree import RunTree
+from agent_workers.inspection.waits import describe_waits
 from agent_workers.ledger import files, fleet, listings, reads
+from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.ui.answers import paused_calls
 from agent_workers.ui.conversation import Conversation
 from agent_workers.ui.rendering import new_router, redirect, render, run_link
@@ -38,12 +41,13 @@ def runs(
     agent: str = "",
     status: str = "",
     session: str = "",
+    waiting: bool = False,
     run: str = "",
     before: str = "",
 ) -> Response:
     if run.strip():
         return redirect(run_link(request, run.strip()))
-    filters = {"agent": agent, "status": status.upper(), "session": session.strip()}
+    filters = {"agent": agent, "status": status.upper(), "session": session.strip(), "waiting": "on" if waiting else ""}
     if status and filters["status"] not in list(RunStatus):
         raise ValueError(f"There is no status {status!r}. They are: {', '.join(RunStatus)}.")
     found = backend.search(
@@ -52,6 +56,7 @@ def runs(
         status=RunStatus(filters["status"]) if status else None,
         agent=agent or None,
         session_id=filters["session"] or None,
+        waiting=waiting or None,
     )
     shown = found[:_RUNS_PER_PAGE]
     return render(
@@ -60,6 +65,7 @@ def runs(
         **_top_bar(request, backend),
         runs=shown,
         times=listings.times(backend.ledger, backend.tenant, [each.run_id for each in shown]),
+        waits={each.run_id: _waits(backend, each.run_id) for each in shown if each.status in UNFINISHED},
         filters=filters,
         agents=sorted({*backend.agents(), agent} - {""}),
         statuses=list(RunStatus),
@@ -85,7 +91,7 @@ def one_run(
     ledger, info = backend.ledger, backend.info(run_id)  # `info` also refuses text that can't be an id
     run = reads.run(ledger, backend.tenant, run_id)
     tree, state = RunTree(ledger, backend.broker, run), reads.whole_state(ledger, run)
-    usage = reads.usage(ledger, run)
+    usage, profile = tree.usages()[run.run_id], backend.agents().get(run.agent)
     return render(
         request,
         "run.html",
@@ -95,6 +101,10 @@ def one_run(
         state=state,
         times=listings.times(ledger, backend.tenant, [run_id]),
         leaders=tree.leaders,
+        # A member works in the session of the run above it, and a tool's child in one of its own.
+        session_owner=next(each for each in (run, *reversed(tree.leaders)) if not each.members),
+        waits=describe_waits(reads.waiting_for(ledger, run), tree.outline.now),
+        takes_messages=run.root is None and run.status in UNFINISHED and not (profile and profile.is_workflow),
         paused_calls=paused_calls(state) if run.status == RunStatus.paused else [],
         timeline=Timeline(tree, steps),
         conversation=Conversation(ledger, tree.outline, run, state, said),
@@ -131,13 +141,20 @@ def inbox(request: Request, backend: VisitorBackend, after: str = "") -> Respons
 @router.get("/try")
 def try_page(request: Request, backend: VisitorBackend, agent: str = "", session: str = "", user: str = "") -> Response:
     given = {"agent": agent, "session": session, "user": user}
-    return render(request, "try.html", **_top_bar(request, backend), agents=list(backend.agents()), given=given)
+    return render(request, "try.html", **_top_bar(request, backend), agents=backend.agents(), given=given)
 
 
 @router.get("/assets/{name}")
 def asset(name: Literal["page.css", "run.css", "live.js", "icon.svg"]) -> Response:
     path = Path(__file__).with_name("assets") / name
     return FileResponse(path, headers={"Cache-Control": "max-age=60"}, media_type=_MEDIA_TYPES[path.suffix[1:]])
+
+
+def _waits(backend: DirectBackend, run_id: str) -> list[str]:
+    try:
+        return describe_waits(backend.waiting_for(run_id), time.time())
+    except UnknownRun:  # it has been deleted since it was listed
+        return []
 
 
 def _top_bar(request: Request, backend: DirectBackend) -> dict[str, Any]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from itertools import pairwise
 
 from agent_workers.inspection.tree import RunTree, TreeStep
 from agent_workers.inspection.waiting import Reason
-from agent_workers.ledger.rows import Step
+from agent_workers.ledger.rows import EXPIRY, SLEEP, Step
 from agent_workers.ui.paging import PageRange
 
 _ROWS = 200
@@ -19,18 +18,28 @@ _TITLES = {
     "resume": "Resumed",
     "retry": "Retried",
     "halt": "Stopped",
+    SLEEP: "Sleep",
+    EXPIRY: "Time to answer",
 }
 
 
 class Scale:
-    """Places times along the chart. Time in which the run was paused, had failed, or is now stuck takes no room."""
+    """Places times along the chart. A wait, a pause, or time in which the run had failed or is stuck takes no room."""
 
     def __init__(self, rows: list[TreeStep]) -> None:
         self._origin = min((row.start for row in rows), default=0)
-        own = [row for row in rows if row.depth == 0]
-        self._gaps = [(a.end, b.start) for a, b in pairwise(own) if b.kind in ("resume", "retry") and a.end < b.start]
-        worked = max((self._elapsed(row.end) for row in rows if row.began and not row.child_run_id), default=0)
-        self.seconds = worked * (_ROOM_TO_WAIT if any(row.open_step and not row.began for row in rows) else 1)
+        work = sorted((row for row in rows if not (row.child_run_id or row.is_wait)), key=lambda row: row.start)
+        timers = [row for row in rows if row.is_wait and not row.child_run_id]
+        self._gaps: list[tuple[float, float]] = []
+        idle_since = self._origin
+        for row in work:
+            waited = any(timer.start < row.start and idle_since < timer.end for timer in timers)
+            if idle_since < row.start and (waited or row.kind in ("resume", "retry")):
+                self._gaps.append((idle_since, row.start))
+            idle_since = max(idle_since, row.end)
+        worked = max((self._elapsed(row.end) for row in work if row.began), default=0)
+        waits = any(row.open_step and (row.is_wait or not row.began) for row in rows)
+        self.seconds = worked * (_ROOM_TO_WAIT if waits else 1)
 
     def place(self, moment: float) -> float:
         """How far along the chart a time lies, in percent."""
@@ -58,6 +67,8 @@ class Timeline:
 
     @staticmethod
     def title(step: TreeStep) -> str:
+        if step.kind == "prepare" and step.is_wait:
+            return "Start" if step.open_step and step.open_step.until else "Go on"
         return _TITLES.get(step.kind, step.name)
 
     @staticmethod

@@ -96,9 +96,10 @@ def _check_output(file: Path, output: Path) -> None:
 def _read_input(backend: DirectBackend, agent: str, file: Path, result_file: ResultFile) -> int:
     """Checks every line as `submit` would, before any is submitted. Returns the number of lines."""
     total = number = 0
+    for_workflow = backend.shared.profile(agent).is_workflow
     try:
         for number, text in numbered_lines(file):
-            fields = parse(text)
+            fields = parse(text, for_workflow=for_workflow)
             backend.check(agent, request_of(fields))
             result_file.add(number, fields)
             total += 1

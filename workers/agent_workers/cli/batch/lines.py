@@ -32,7 +32,7 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
                     yield number, stripped
 
 
-def parse(text: str) -> dict[str, Any]:
+def parse(text: str, *, for_workflow: bool = False) -> dict[str, Any]:
     """A line's fields, with their names in lower case. Raises ValueError to say what is wrong with the line."""
     try:
         value = json.loads(text.encode())
@@ -44,7 +44,7 @@ def parse(text: str) -> dict[str, Any]:
         ) from None
     except RecursionError:
         raise ValueError("It is nested far beyond the limit MAX_JSON_DEPTH.") from None
-    if isinstance(value, str):
+    if isinstance(value, str) or (for_workflow and not isinstance(value, dict)):
         value = {"message": value}
     if not isinstance(value, dict):
         raise ValueError(f"It is neither a string nor an object. {_EXAMPLE}")
@@ -54,9 +54,10 @@ def parse(text: str) -> dict[str, Any]:
         raise ValueError("It has one field twice, in different letter case.")
     if unknown := sorted(fields.keys() - RunRequest.model_fields.keys() - {"id"}):
         raise ValueError(
-            f'It has the unknown field {unknown[0]!r}. The text goes in "message", your own in "metadata".'
+            f'It has the unknown field {unknown[0]!r}. The input goes in "message", your own in "metadata".'
         )
-    if not any(fields.get(name) for name in ("message", "messages", "images", "audio", "videos", "files")):
+    has_input = any(fields.get(name) for name in ("message", "messages", "images", "audio", "videos", "files"))
+    if not has_input and not (for_workflow and "message" in fields):  # a workflow may be given 0, [] or null
         raise ValueError(f"It has no message. {_EXAMPLE}")
     return {name: each for name, each in fields.items() if each is not None}
 

@@ -42,7 +42,7 @@ _STATUS_WORDS = {
     StepStatus.delayed: "in a backoff",
     StepStatus.gated: "held by a limit",
     StepStatus.queued: "waiting for their session",
-    StepStatus.waiting: "waiting for a member",
+    StepStatus.waiting: "waiting for a time, a signal or another run",
 }
 
 

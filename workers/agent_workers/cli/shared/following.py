@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from contextlib import suppress
 
 import typer
@@ -10,8 +11,9 @@ import typer
 from agent_core import Conflict, RunStatus
 from agent_workers.cli.shared.narration import RunText, narrate
 from agent_workers.cli.shared.output import remark, runs_command
-from agent_workers.cli.shared.pauses import ask, describe_pause
+from agent_workers.cli.shared.pauses import ask, describe_pause, has_expired
 from agent_workers.client.direct import DirectBackend
+from agent_workers.inspection.waits import describe_waits
 from agent_workers.ledger.rows import ACTIVE
 
 PAUSED_EXIT = 3
@@ -22,6 +24,9 @@ def follow(backend: DirectBackend, run_id: str) -> None:
 
     Returns only if the run completes. Any other ending, or a pause that isn't answered, ends the command.
     """
+    # Every other wait is announced by an event.
+    for phrase in describe_waits((wait for wait in backend.waiting_for(run_id) if wait.kind == "start"), time.time()):
+        remark(f"Waiting {phrase}.", "yellow")
     answer, last = RunText(), None
     while True:
         last = narrate(backend.events(run_id, last), answer) or last
@@ -40,10 +45,13 @@ def follow(backend: DirectBackend, run_id: str) -> None:
             with suppress(typer.Abort):
                 for tool in waiting:
                     ask(tool)
+                if is_late := any(map(has_expired, waiting)):
+                    remark("An answer came too late, so its call is declined.", "yellow")
                 try:
                     backend.resume(run_id, waiting)
                 except Conflict:
-                    remark("Someone else answered first.", "yellow")
+                    if not is_late:
+                        remark("Someone else answered first.", "yellow")
                 continue
             remark("")
         for tool in waiting:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Iterable
 from contextlib import nullcontext
 
@@ -13,9 +14,10 @@ from rich.text import Text
 
 from agent_core import RunEvent, RunResponseEvent, ToolExecution
 from agent_core.definition.team import TRANSFER
-from agent_core.local.printing import LastScreenful
+from agent_core.local.printing import LastScreenful, is_workflows_call
 from agent_core.support.terminal import printable
 from agent_workers.cli.shared.output import err, one_line, out, say
+from agent_workers.inspection.waits import describe_waits
 
 _WIDTH = 160
 
@@ -70,11 +72,16 @@ def narrate(events: Iterable[RunResponseEvent], answer: RunText) -> str | None:
                 if live.is_started:
                     live.refresh()  # clears the draft, which would otherwise be drawn again below the reply
                 say(reply)
-            if described := _describe(event):
-                mark, text, style = described
-                member = f"{event.agent_name}: " if event.parent_run_id else ""
-                steps_console.print(Text(one_line(f"{mark} {member}{text}", _WIDTH), style), soft_wrap=True)
+            for mark, text, style in _lines(event):
+                below = f"{event.agent_name}: " if event.parent_run_id else ""
+                steps_console.print(Text(one_line(f"{mark} {below}{text}", _WIDTH), style), soft_wrap=True)
     return last
+
+
+def _lines(event: RunResponseEvent) -> list[tuple[str, str, str]]:
+    if event.event is RunEvent.run_waiting:
+        return [("○", f"waiting {each}", "yellow") for each in describe_waits(event.waiting_for or (), time.time())]
+    return [line] if (line := _describe(event)) else []
 
 
 def _describe(event: RunResponseEvent) -> tuple[str, str, str] | None:
@@ -82,6 +89,8 @@ def _describe(event: RunResponseEvent) -> tuple[str, str, str] | None:
     tool = event.tool or ToolExecution()
     name = tool.tool_name.removeprefix(TRANSFER)
     match event.event:
+        case RunEvent.tool_call_started | RunEvent.tool_call_completed if is_workflows_call(event):
+            return None
         case RunEvent.tool_call_started if name != tool.tool_name:
             return "→", f"handoff to {name}: {(tool.tool_args or {}).get('task_description', '')}", "magenta"
         case RunEvent.tool_call_started:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from agent_core import AgentError
 from agent_workers.cli.shared.dev_file import load_settings
 from agent_workers.client.direct import DirectBackend
 
@@ -22,3 +23,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def connect(tenant: str) -> Iterator[DirectBackend]:
     with closing(DirectBackend(load_settings(), tenant)) as backend:
         yield backend
+
+
+@contextmanager
+def refusing_bad_values() -> Iterator[None]:
+    """Reports a value that the client's own checks refuse as a wrong argument."""
+    try:
+        yield
+    except AgentError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise typer.BadParameter(str(error)) from None

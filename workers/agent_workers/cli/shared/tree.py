@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
+from agent_core.support.amounts import counted
+from agent_core.values.response import RunStatus
 from agent_core.values.usage import total_usage
 from agent_workers.cli.shared.output import one_line
 from agent_workers.client.direct import DirectBackend
@@ -16,7 +19,7 @@ from agent_workers.inspection.totals import tokens_and_cost
 from agent_workers.inspection.tree import RunTree, TreeStep
 from agent_workers.ledger import reads
 from agent_workers.ledger.planning import COMPACT
-from agent_workers.ledger.rows import Run, Step
+from agent_workers.ledger.rows import CHILD, Run, Step
 from agent_workers.views import StepInfo
 
 STATUS_STYLES = {"completed": "green", "error": "red", "cancelled": "yellow", "paused": "magenta", "running": "cyan"}
@@ -29,8 +32,11 @@ _MARKS = {
     "running": ("●", "cyan"),
     "waiting": ("●", "cyan"),
 }
+_OPEN = ("○", "yellow")
 _WORKER_STYLES = ("blue", "magenta", "cyan", "green", "yellow")
 _LONGEST_NAME, _LONGEST_NOTE, _LONGEST_BAR = 32, 400, 40
+_MOST_CHILDREN, _MOST_GRANDCHILDREN = 20, 3
+_DRAWN_FIRST = (RunStatus.error, RunStatus.paused, RunStatus.running, RunStatus.pending)
 
 
 class TreeDrawing:
@@ -43,26 +49,26 @@ class TreeDrawing:
         self._tree = tree = RunTree(ledger, backend.broker, run)
         tree.add_backoffs(tree.shown)
         tree.add_tokens(step for step in tree.shown if step.kind == COMPACT)
-        self.usage = reads.usage(ledger, run)
-        """The run's usage by model, members included."""
-        # A member that paused has several handoffs, and its totals go on the last. A member that was cancelled before
-        # it began has no run.
+        self.now, self._usages = tree.outline.now, tree.usages()
+        self.usage = self._usages[run.run_id]
+        """The run's usage by model, with that of the runs below it."""
+        # A member or child that paused has several handoffs, and its totals go on the last. One that was cancelled
+        # before it began has no run.
         last_handoffs = {step.child_run_id: step for step in tree.steps if step.child_run_id}
         runs = tree.outline.runs
-        self._members = {step: runs[child] for child, step in last_handoffs.items() if child in runs}
-        self._usages = {each.id: reads.usage(ledger, each) for each in self._members.values()} | {run.id: self.usage}
+        self._below = {step: runs[child] for child, step in last_handoffs.items() if child in runs}
 
     def to_dict(self) -> dict[str, Any]:
-        """The tree as JSON values, including the routine steps that the drawing hides.
+        """The tree as JSON values, including the routine steps and the children that the drawing hides.
 
-        Each member appears once, with all its steps, on its last handoff.
+        Each member or child appears once, with all its steps, on its last handoff.
         """
         return self.info.to_dict() | self._contents(self._tree.run)
 
     def _contents(self, run: Run) -> dict[str, Any]:
-        usage = {model: used.to_dict() for model, used in self._usages[run.id].items()}
+        usage = {model: used.to_dict() for model, used in self._usages[run.run_id].items()}
         steps = [self._step_to_dict(step) for step in self._tree.steps_of(run)]
-        return {"usage": usage, "cost": total_usage(self._usages[run.id]).cost, "steps": steps}
+        return {"usage": usage, "cost": total_usage(self._usages[run.run_id]).cost, "steps": steps}
 
     def _step_to_dict(self, step: TreeStep) -> dict[str, Any]:
         source = step.source
@@ -70,8 +76,9 @@ class TreeDrawing:
         fields = info.to_dict()
         if step.reason:
             fields["waiting"] = _why_waiting(step)
-        if member := self._members.get(step):
-            fields["member"] = reads.info(self._ledger, member.tenant, member.run_id).to_dict() | self._contents(member)
+        if run := self._below.get(step):
+            about = reads.info(self._ledger, run.tenant, run.run_id).to_dict()
+            fields["child" if step.kind == CHILD else "member"] = about | self._contents(run)
         return fields
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
@@ -81,37 +88,57 @@ class TreeDrawing:
             (f"  {status}", STATUS_STYLES.get(status, "")),
             (f"  {tokens_and_cost(self.usage)}", "dim"),
         )
-        rows = list(self._rows(self._tree.steps_of(self._tree.run), ""))
-        chart = _Chart(rows, options.max_width)
+        rows = list(self._rows(self._tree.steps_of(self._tree.run), "", _MOST_CHILDREN))
+        chart = _Chart([row for row in rows if isinstance(row, _Row)], options.max_width)
         for row in rows:
+            if isinstance(row, Text):
+                yield row
+                continue
             yield chart.line(row)
             if row.note:
                 for line in Text(row.note, row.style).wrap(console, max(options.max_width - len(row.indent) - 2, 20)):
                     yield Text.assemble((f"{row.indent}  ", "dim"), line)
 
-    def _rows(self, steps: list[TreeStep], indent: str) -> Iterator[_Row]:
-        shown = [step for step in steps if not step.is_routine]
+    def _rows(self, steps: list[TreeStep], indent: str, most_children: int) -> Iterator[_Row | Text]:
+        left_out = self._left_out(steps, most_children)
+        shown = [step for step in steps if not step.is_routine and step.child_run_id not in left_out]
+        last_child = next((step for step in reversed(shown) if step.kind == CHILD), None)
         for step in shown:
             guide, below = ("└─ ", "   ") if step is shown[-1] else ("├─ ", "│  ")
-            member = self._members.get(step)
-            yield _Row(step, indent + guide, indent + below, tokens_and_cost(self._usages[member.id]) if member else "")
-            yield from self._rows(step.children, indent + below)
+            usage = self._usages[run.run_id] if (run := self._below.get(step)) else None
+            yield _Row(step, indent + guide, indent + below, tokens_and_cost(usage) if usage else "")
+            yield from self._rows(
+                step.children, indent + below, _MOST_GRANDCHILDREN if step.kind == CHILD else most_children
+            )
+            if left_out and step is last_child:
+                counts = ", ".join(f"{count:,} {status.name}" for status, count in Counter(left_out.values()).items())
+                yield Text(f"{indent}{below}… and {counted(len(left_out), 'more child run')}: {counts}", "dim")
+
+    def _left_out(self, steps: list[TreeStep], most: int) -> dict[str, RunStatus]:
+        """The statuses of the child runs that aren't drawn, by run id. Failed and unfinished ones are drawn first."""
+        runs = self._tree.outline.runs
+        children = (runs.get(step.child_run_id or "") for step in steps if step.kind == CHILD)
+        statuses = {run.run_id: RunStatus(run.status) for run in children if run}
+        rank = {status: position for position, status in enumerate(_DRAWN_FIRST)}
+        return dict(sorted(statuses.items(), key=lambda each: rank.get(each[1], len(rank)))[most:])
 
 
 class _Row:
     """The parts of one step's line, and the note below it."""
 
-    def __init__(self, step: TreeStep, guide: str, indent: str, member_totals: str) -> None:
+    def __init__(self, step: TreeStep, guide: str, indent: str, totals: str) -> None:
         self.indent = indent
-        mark, self.style = _MARKS.get(step.status, ("○", "yellow"))
+        mark, self.style = _OPEN if step.is_wait and step.open_step else _MARKS.get(step.status, _OPEN)
         self.label = Text.assemble(
             (guide, "dim"), (mark, self.style), (f" {step.kind} ", "dim"), one_line(step.name, _LONGEST_NAME)
         )
         if step.is_repeat:
             self.label.append(f" attempt {step.attempt}", "yellow")
-        if member_totals:
-            self.label.append(f" {member_totals}", "dim")
-        self.worker = "" if step.child_run_id else one_line(step.worker or "", _LONGEST_NAME)
+        if step.is_paused:
+            self.label.append(" paused", STATUS_STYLES["paused"])
+        if totals:
+            self.label.append(f" {totals}", "dim")
+        self.worker = "" if step.child_run_id or step.is_wait else one_line(step.worker or "", _LONGEST_NAME)
         self.span = (step.start, max(step.end, step.start)) if step.began else None
         self.note = one_line(step.error or step.cut or _why_waiting(step), _LONGEST_NOTE)
         if step.backoff is not None:

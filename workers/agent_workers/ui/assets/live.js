@@ -99,6 +99,7 @@ async function send(event) {
     const { page, response } = await load(form.action, { method: "POST", body });
     latest++; // a refresh that is under way may show the page as it was before this form
     if (response.url !== location.href.split("#")[0]) return location.assign(response.url);
+    form.reset(); // a refresh never touches what was typed
     show(page);
   } catch (error) {
     errorBox.textContent = error.message;
