@@ -214,6 +214,25 @@ def test_children_are_cancelled_with_their_parent_and_go_on_after_its_retry(stag
     assert (len(talker.model.requests), handle.usage()["scripted"].requests) == (2, 4)
 
 
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_paused_run_below_a_failed_member_is_stopped_once_no_retry_can_need_it(stage, is_cancelled):
+    pay = tool(lambda: "paid", name="pay", requires_confirmation=True)
+    bob = make([call("listen"), call("pay")], name="Bob", tools=[listen, pay])
+    ada = make([transfer("bob"), call("buy", item="tea")], team=[bob], tools=[buy], run_timeout=60)
+    handle = stage.submit(make(transfer("ada"), "Done.", name="Lead", team=[ada]))
+    stage.work_up_to("tool")  # Ada's call hangs while Bob pauses, until she times out
+    stage.work()
+    stage.pass_time(61)
+    noting = stage.work_up_to("member")
+    if is_cancelled:
+        handle.cancel()
+    else:
+        stage.publish(stage.commit(noting, stage.perform(noting)).outbox)
+    stage.work()
+    statuses = stage.rows(sa.select(tables.runs.c.status).order_by(tables.runs.c.id))
+    assert (statuses[1:], stage.open_steps()) == ([("ERROR",), ("CANCELLED",)], [])
+
+
 def test_a_map_goes_on_while_its_run_is_paused_and_each_approval_expires_in_its_own_time(stage):
     @workflow
     def ask(days: int, context: ToolContext) -> bool:

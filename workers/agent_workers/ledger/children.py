@@ -68,6 +68,17 @@ def report_to_parent(tree: Tree, child: Run, decision: Decision, outcome: Outcom
     tree.outbox.steps.append(Step.of(tree.connection.execute(wake).one()))
 
 
+def has_failed(outcome: Outcome) -> bool:
+    return isinstance(outcome, Delegated) and outcome.status is RunStatus.error
+
+
+def give_up(tree: Tree, step: Step) -> None:
+    """Cancels what a failed child has kept for a retry. None will come, now that its parent has noted the failure."""
+    child = tree.find(step.child_run_id or "")
+    if child and Codec(tree.connection, child).shown_state(child.state).has_children:
+        tree.stop_children(child, paused_too=True)
+
+
 def _continue(tree: Tree, child: Run, step: Step, answers: list[ToolExecution] | None) -> None:
     if child.status == RunStatus.running:  # a member that has woken, and whose Prepare waits for this handoff
         tree.update(child, parent_step=step.id)

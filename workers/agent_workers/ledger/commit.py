@@ -39,6 +39,7 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
     """
     run = claim.run
     is_plain = claim.step.kind not in ("halt", *WAIT_KINDS) and not isinstance(outcome, Suspended) and not run.mail
+    is_plain = is_plain and not children.has_failed(outcome)
     simple = ledger.is_postgresql and run.root is None and run.format in formats.ALL_WHOLE and is_plain
     return (_commit_by_shortcut(ledger, claim, outcome, by) if simple else None) or _commit_portably(
         ledger, claim, outcome, by
@@ -104,6 +105,8 @@ def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committ
         if decision.abandoned:
             tree.drop_steps(run)
             tree.stop_children(run, paused_too=decision.state.status is RunStatus.cancelled)
+        if children.has_failed(outcome):
+            children.give_up(tree, step)
         _add_successors(tree, run, plan, by)
         _tell_others(tree, run, decision, outcome, entry)
         outbox.gates |= {step.gate_key} if step.gate_key else set()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections import defaultdict
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -108,14 +108,20 @@ class Tree:
         After a failure, paused children are left alone, since a retry needs them.
         """
         statuses = [status.value for status in CAN_CANCEL if paused_too or status is not RunStatus.paused]
-        by_parent = defaultdict[str | None, list[Run]](list)
-        for each in self.below(runs.c.status.in_(statuses)):
-            by_parent[each.parent_run_id].append(each)
-        stopped = by_parent[run.run_id]
-        for child in stopped:
+
+        @cache
+        def stops_children_of(run_id: str) -> bool:
+            """Looks upwards, since a run in between may have failed and left a paused child."""
+            if run_id == run.run_id:
+                return True
+            if (between := self.find(run_id)) is None or (between.status == RunStatus.paused and not paused_too):
+                return False
+            return stops_children_of(between.parent_run_id or "")
+
+        unfinished = sorted(self.below(runs.c.status.in_(statuses)), key=lambda each: each.id)
+        for child in [each for each in unfinished if stops_children_of(each.parent_run_id or "")]:
             self.update(child, status=RunStatus.cancelled.value, deadline=None)
             self.signal(child, Halt(reason="Its leader has stopped."))
-            stopped += by_parent[child.run_id]
 
     def add_notifications(self, about: dict[str, Any]) -> None:
         for name, payload in json.loads(self.root.errands or "{}").items():
