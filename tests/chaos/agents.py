@@ -19,7 +19,7 @@ def report(kind, name, attempt):
     marks = sorted(workload.marks_in(_request_text.get() if kind == "model" else name))
     line = json.dumps({"kind": kind, "name": name, "attempt": attempt, "marks": marks, **claim})
     os.write(_LOG, f"{line}\n".encode())
-    if kind != "model":  # so that a fault finds tools at work
+    if kind not in ("model", "entry"):  # so that a fault finds tools at work
         time.sleep(random.Random(name).uniform(0.05, 0.4))
 
 
@@ -34,4 +34,4 @@ def watched(respond):
     return respond_anew
 
 
-leader = workload.build(report, seconds_per_word=0.02, wrap_model=watched)
+leader, relay = workload.build(report, wait_seconds=0.3, seconds_per_word=0.02, wrap_model=watched)

@@ -13,13 +13,15 @@ _TEXTS = {
     "aw_runs": ("state", "tenant"),
     "aw_sessions": ("session", "tenant"),
     "aw_sessions_runs": ("response", "tenant"),
+    "aw_memos": ("content", "(select tenant from aw_runs where id = aw_memos.run)"),
+    "aw_signals": ("value", "tenant"),
     "aw_journal": ("concat(records, events)", "(select tenant from aw_runs where id = aw_journal.root)"),
 }
 """For each table that holds text: that text, and whose it should be."""
 
 
 class Execution(NamedTuple):
-    """One call of a model or a tool, as `agents.py` logs it."""
+    """One call of a model, a tool or a tool's step, as `agents.py` logs it."""
 
     kind: str
     name: str
@@ -38,6 +40,8 @@ class Entry(NamedTuple):
     attempt: int
     kind: str
     status: str
+    name: str
+    finished_at: float
 
 
 class Judge:
@@ -55,7 +59,7 @@ class Judge:
 
         self._entries = defaultdict(list)
         journal = """
-            select tenant || '-' || run_id, run, effect, attempt, kind, entry.status
+            select tenant || '-' || run_id, run, effect, attempt, kind, entry.status, name, finished_at
             from aw_journal entry join aw_runs on id = entry.root
         """
         for name, *entry in cluster.execute(journal):
@@ -76,13 +80,19 @@ class Judge:
     def totals(self):
         callers = [caller for wave in self._waves for caller in wave.callers]
         known = [each for caller in callers for each in self._known[caller.name]]
-        calls = Counter((each.kind, each.name) for each in known if each.kind != "flaky")
+        calls = Counter((each.kind, each.name) for each in known if each.kind not in ("flaky", "entry"))
+        kinds = Counter(entry.kind for caller in callers for entry in self._entries[caller.name])
         return {
             "runs": len(callers),
             "steps": sum(len(self._entries[caller.name]) for caller in callers),
             "model and tool calls": len(known) + len(self._forgotten),
             "repeats of work in flight": calls.total() - len(calls),
             "at_most_once calls": sum(kind == "pay" for kind, _ in calls),
+            "tools' steps": kinds["step"],
+            "sleeps": kinds["sleep"],
+            "waits for signals": kinds["signal"],
+            "waits for children": kinds["child"],
+            "corrections": sum(caller.correction_is == "accepted" for caller in callers),
             "content resets": sum(caller.resets for caller in callers),
             "commits lost in failovers": sum(loss.commits for loss in self._losses),
             "of those in runs that survived": sum(loss.commits_of_surviving_runs for loss in self._losses),
@@ -124,7 +134,11 @@ class Judge:
             return
 
         answer = caller.response.content
-        yield from workload.faults_in_answer(caller.name, caller.plan, answer, executions, entries)
+        is_due = caller.correction_is == "accepted" or (
+            caller.correction_is == "unsure" and caller.correction in answer
+        )
+        corrections = [caller.correction] * is_due
+        yield from workload.faults_in_answer(caller.name, caller.plan, answer, executions, entries, corrections)
         if caller.text != answer:
             yield f"its reader ended with {caller.text!r}, not {answer!r}"
         session = read_session(caller.response.session_id)
@@ -139,8 +153,13 @@ class Judge:
 
 def _repeats_in(executions, entries):
     """Each call needs a claim of its own, and no claim may follow the one that was committed."""
+    stored_at = {entry.name: entry.finished_at for entry in entries if entry.kind == "step"}
+    for each in executions:
+        if each.kind == "step" and each.claimed_at > stored_at.get(each.name, each.claimed_at):
+            yield f"step {each.name} ran under a claim that followed its commit"
+    calls = [each for each in executions if each.kind != "step"]
     committed = {(entry.run, entry.effect): entry.attempt for entry in entries}
-    for (run, effect, claim), times in Counter((each.run, each.effect, each.claim) for each in executions).items():
+    for (run, effect, claim), times in Counter((each.run, each.effect, each.claim) for each in calls).items():
         if times > 1:
             yield f"effect {effect} was performed {times} times under claim {claim}"
         if claim > committed.get((run, effect), claim):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from agent_core import RunEvent
 from agent_workers import Unavailable
 from tests.chaos import workload
 from tests.chaos.callers import Caller
@@ -19,6 +20,7 @@ from tests.support.waiting import wait_until
 
 _RUNS_FOR_A_SECOND_ROUND = 1000
 """From this many on, each fault strikes twice. More runs only make the waves longer."""
+_MOMENTS_TO_CORRECT = (RunEvent.run_started, RunEvent.run_response_content, RunEvent.run_waiting, RunEvent.run_paused)
 
 
 @dataclass
@@ -77,6 +79,8 @@ class Trial:
             plan=self.chance.choice(workload.PLANS),
             stream=self.chance.random() < 0.5,
             session_id=f"s{self.chance.randrange(sessions)}" if self.chance.random() < 0.3 else None,
+            signals_early=self.chance.random() < 0.3,
+            corrects_at=self.chance.choice(_MOMENTS_TO_CORRECT) if self.chance.random() < 0.3 else None,
             meets_a_loss=fault.loses_commits,
         )
 

@@ -34,6 +34,8 @@ class Wave:
         self._start(late)
 
     def finish(self):
+        for caller in self.callers if self.loss else ():  # the loss may have taken signals that their runs wait for
+            caller.signal(self._cluster.clients[caller.tenant])
         self._await_callers()
         if self.loss:  # those who were told of an ending before the loss look again
             self._start([caller for caller in self.callers if caller.response and caller.read_until < self.loss.time])

@@ -2,6 +2,7 @@
 
 `[r7 work pay / ask]` is run r7: one reply that calls `work` and `pay`, one that calls `ask`, then an answer made of
 all results. Each call has a name, such as r7.0.1, under which it reports every execution outside the ledger.
+The answer ends with the corrections that the model was shown. A call that one of them declined has the attempt 0.
 """
 
 import re
@@ -9,10 +10,22 @@ from collections import Counter
 
 from agent_core import Agent, ToolContext, tool
 from agent_core.run.calls import OUTCOME_UNKNOWN
+from agent_core.run.corrections import _DECLINED
 from agent_core.testing import ScriptedModel, call
+from tests.chaos import waiting_tools
 
-HANDOFFS = {"team": "work pay", "team_ask": "ask work", "deep": "team / team_ask"}
+HANDOFFS = {
+    "team": "work pay",
+    "team_ask": "ask work",
+    "deep": "team / team_ask",
+    "team_hear": "hear nap",
+    "deep_wait": "team_hear check",
+    "team_child": "child_ask",
+}
 """Words that hand a plan to the next agent down."""
+
+CHILDREN = {"child": ["race"], "child_ask": ["ask nap"], "child_team": ["team_hear"], "spread": ["check", "", "lapse"]}
+"""Words that start a child run for each of their plans. `spread` puts a workflow between itself and each."""
 
 PLANS = (
     "",
@@ -25,6 +38,16 @@ PLANS = (
     "team",
     "team team_ask / count",
     "deep work",
+    "nap work",
+    "count_later / count",
+    "hear ask",
+    "race lapse",
+    "team_hear check",
+    "deep_wait",
+    "child pay",
+    "child_team ask",
+    "team_child",
+    "spread",
 )
 
 TENANTS = ("alice", "bruno")
@@ -35,8 +58,9 @@ def marks_in(text):
     return {tenant for tenant in TENANTS if f"{tenant}-" in text}
 
 
-def build(report, seconds_per_word=0, wrap_model=lambda respond: respond):
-    """The leader. `report(kind, name, attempt)` is called for every execution of a tool or a model."""
+def build(report, *, wait_seconds, seconds_per_word=0, wrap_model=lambda respond: respond):
+    """The leader and a workflow. `report(kind, name, attempt)` is told of each execution of a tool, step or model."""
+    waiting, relay = waiting_tools.build(report, wait_seconds)
 
     def executed(kind, name, context):
         report(kind, name, context.attempt)
@@ -71,39 +95,53 @@ def build(report, seconds_per_word=0, wrap_model=lambda respond: respond):
 
     def respond(request):
         messages = [message for message in request.messages if not message.from_history]
-        name, plan = re.search(r"\[(\S+) (.*?)\]", next(m.text for m in messages if m.role == "user")).groups()
+        task, *corrections = [message.text for message in messages if message.role == "user"]
+        name, plan = re.search(r"\[(\S+) (.*?)\]", task).groups()
         replies = sum(message.role == "assistant" for message in messages)
         report("model", f"{name}.{replies}", 0)
         if replies < len(rounds := _rounds(name, plan)):
             return [_call(word, call_name) for word, call_name in rounds[replies]]
         results = [message.text.strip() for message in messages if message.role == "tool"]
-        return _answer(name, ["paid" if result == OUTCOME_UNKNOWN else result for result in results])
+        read = [
+            {OUTCOME_UNKNOWN: "paid", _DECLINED: f"{call_name}#0"}.get(result, result)
+            for result, (_, call_name) in zip(results, _calls(name, plan), strict=True)
+        ]
+        return _answer(name, read, corrections)
 
     def agent(name, *team):
         model = ScriptedModel(wrap_model(respond), seconds_per_word=seconds_per_word)
-        tools = [work, pay, ask, scarce, flaky, count]
+        tools = [work, pay, ask, scarce, flaky, count, *waiting]
         return Agent(name=name, model=model, tools=tools, team=list(team) or None, add_history_to_messages=True)
 
-    return agent("leader", agent("helper", agent("helper")))
+    return agent("leader", agent("helper", agent("helper"))), relay
 
 
 def message(name, plan):
     return f"[{name} {plan}]"
 
 
-def right_answer(name, plan):
+def right_answer(name, plan, corrections=()):
     """Without the attempts, which `faults_in` looks at."""
-    calls = [each for calls in _rounds(name, plan) for each in calls]
     results = [
-        right_answer(call_name, HANDOFFS[word]) if word in HANDOFFS else "paid" if word == "pay" else call_name
-        for word, call_name in calls
+        " ".join(right_answer(*run) for run in _runs_of(word, call_name)) or ("paid" if word == "pay" else call_name)
+        for word, call_name in _calls(name, plan)
     ]
-    return _answer(name, results)
+    return _answer(name, results, corrections)
 
 
 def counts(name, plan):
     """What the run adds to its session's state."""
-    return [call_name for calls in _rounds(name, plan) for word, call_name in calls if word == "count"]
+    return [call_name for word, call_name in _calls(name, plan) if word.startswith("count")]
+
+
+def signals(name, plan):
+    """The keys that the run's tree waits for. Each signal's value must be its key."""
+    return [call_name for word, call_name in _all_calls(name, plan) if word in ("hear", "race")]
+
+
+def expires(plan):
+    """Whether a pause of the run may end by itself."""
+    return any(word == "lapse" for word, _ in _all_calls("", plan))
 
 
 def confirmed(response):
@@ -116,27 +154,50 @@ def faults_in(executions, journal):
     yield from (f"effect {effect} was committed {times} times" for (_, effect), times in entries.items() if times > 1)
     payments = Counter(name for kind, name, _ in executions if kind == "pay")
     yield from (f"at_most_once call {name} ran {times} times" for name, times in payments.items() if times > 1)
-    for kind in ("model", "tool"):
-        ran = sum((each[0] == "model") == (kind == "model") for each in executions)
-        if ran > (claimed := sum(entry.attempt for entry in journal if entry.kind == kind)):
+    stored = Counter(entry.name for entry in journal if entry.kind == "step")
+    yield from (f"step {name} was committed {times} times" for name, times in stored.items() if times > 1)
+    # A model step that finds a correction waiting is journalled as a measure, though an earlier claim may have called.
+    for kind, step_kinds in {"model": ("model", "measure"), "tool": ("tool",)}.items():
+        ran = sum((each[0] == "model") == (kind == "model") for each in executions if each[0] != "step")
+        if ran > (claimed := sum(entry.attempt for entry in journal if entry.kind in step_kinds)):
             yield f"{ran} {kind} calls were made under {claimed} claims"
 
 
-def faults_in_answer(name, plan, answer, executions, journal):
-    """For a completed run."""
-    if re.sub(r"#\d+", "", answer) != right_answer(name, plan):
+def faults_in_answer(name, plan, answer, executions, journal, corrections=()):
+    """For a completed run, which has accepted those corrections."""
+    if re.sub(r"#\d+", "", answer) != right_answer(name, plan, corrections) or ("#0 " in answer and not corrections):
         yield f"answered {answer!r}"
     kept = dict(re.findall(r"(\S+)#(\d+)", answer))
     for kind, call_name, attempt in executions:
-        if kind != "model" and attempt > int(kept.get(call_name, attempt)):
+        if kind not in ("model", "entry") and attempt > int(kept.get(call_name, attempt)):
             yield f"{call_name} ran again after attempt {kept[call_name]} was committed"
     replies = sum(entry.kind == "model" and entry.status == "completed" for entry in journal)
-    if replies != (needed := _replies_in(plan)):
+    if not (needed := _replies_in(plan)) <= replies <= needed + len(corrections):
         yield f"{replies} replies were committed, not {needed}"
 
 
 def _replies_in(plan):
-    return 1 + len(_rounds("", plan)) + sum(_replies_in(HANDOFFS[word]) for word in plan.split() if word in HANDOFFS)
+    return (
+        1 + len(_rounds("", plan)) + sum(_replies_in(below) for word in plan.split() for _, below in _runs_of(word, ""))
+    )
+
+
+def _runs_of(word, name):
+    """The name and plan of each member or child that the call starts."""
+    if word in HANDOFFS:
+        return [(name, HANDOFFS[word])]
+    return [(f"{name}.c{index}", plan) for index, plan in enumerate(CHILDREN.get(word, ()))]
+
+
+def _all_calls(name, plan):
+    for each in _calls(name, plan):
+        yield each
+        for run in _runs_of(*each):
+            yield from _all_calls(*run)
+
+
+def _calls(name, plan):
+    return [each for calls in _rounds(name, plan) for each in calls]
 
 
 def _rounds(name, plan):
@@ -147,8 +208,10 @@ def _rounds(name, plan):
 def _call(word, name):
     if word in HANDOFFS:
         return call("transfer_task_to_helper", task_description=message(name, HANDOFFS[word]), expected_output="All")
+    if word in CHILDREN:
+        return call(word.partition("_")[0], name=name, messages=[message(*run) for run in _runs_of(word, name)])
     return call(word, name=name)
 
 
-def _answer(name, results):
-    return " ".join([f"Run {name} got (", *results, ") and that is all."])
+def _answer(name, results, corrections):
+    return " ".join([f"Run {name} got (", *results, ") and that is all.", *corrections])

@@ -1,9 +1,11 @@
 """A model-based test of the promises: Hypothesis plays the broker, the workers, the clock and the callers."""
 
+import itertools
 import os
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
@@ -11,17 +13,19 @@ from hypothesis import HealthCheck, Phase, note, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
-from agent_core import RunStatus
+from agent_core import Conflict, RunStatus
 from agent_core.values.failure import Failure
-from agent_core.values.outcomes import Failed
+from agent_core.values.outcomes import Failed, Suspended
 from agent_workers import RunHandle, SessionBusy
 from agent_workers.ledger import states
-from agent_workers.ledger.rows import ACTIVE
+from agent_workers.ledger.rows import ACTIVE, WAIT_KINDS
 from agent_workers.ledger.tables import journal, runs
 from tests.chaos import workload
 from tests.proofs.stage import Stage
 
-EXAMPLES = int(os.environ.get("PROOF_EXAMPLES", 12))
+EXAMPLES = int(os.environ.get("PROOF_EXAMPLES", 9))
+WAIT_SECONDS = 3000
+"""A timer outlasts the first time that the leases run out, but not the second."""
 
 
 @dataclass
@@ -29,13 +33,15 @@ class Accepted:
     handle: RunHandle
     plan: str
     may_be_cancelled: bool = False
+    corrections: list[str] = field(default_factory=list)
 
 
 class Promises(RuleBasedStateMachine):
     def __init__(self, stage):
         super().__init__()
         stage.clear()
-        self.stage, self.agent = stage, workload.build(self.executed)
+        self.stage, (self.agent, relay) = stage, workload.build(self.executed, wait_seconds=WAIT_SECONDS)
+        stage.offer(self.agent, relay)
         self.accepted, self.executions = {}, defaultdict(list)
         self.in_flight = []
         """Claims and their outcomes, on workers that may have been given up for lost."""
@@ -44,10 +50,25 @@ class Promises(RuleBasedStateMachine):
         self.committed = set()
         """The names of the executions whose outcome was committed."""
         self.latest = None
+        self.broken = []
+        """Promises that were broken inside a tool, where an exception would only become the tool's result."""
+        self.is_calm = False
+        """The faults have stopped."""
+        self.numbers = itertools.count()
 
     def executed(self, kind, name, attempt):
-        self.executions[name.split(".")[0]].append((kind, name, attempt))
-        self.latest = kind, name
+        self.executions[top := name.split(".")[0]].append((kind, name, attempt))
+        if self.stage.rows(sa.select(runs.c.id).filter_by(run_id=top, status=RunStatus.cancelled.value)):
+            self.broken.append(f"{kind} {name} began in a cancelled run")
+        if kind != "step":
+            self.latest = kind, name
+        elif self.stage.rows(sa.select(journal.c.entry).filter_by(kind="step", name=name)):
+            self.broken.append(f"step {name} ran again after its commit")
+        elif not self.is_calm and self.chance.random() < 0.15:  # it strikes between the step and its commit
+            try:
+                self.chance.choice([self.let_every_lease_run_out] * 3 + [self.cancel, self.send, self.signal])()
+            except Exception as error:
+                self.broken.append(error)
 
     @initialize(chance=st.randoms(use_true_random=True))
     def begin(self, chance):
@@ -59,8 +80,10 @@ class Promises(RuleBasedStateMachine):
         """Weighted, since with a rule for each, most examples are over before any run has got far."""
         sent, held = bool(self.stage.messages), bool(self.in_flight)
         weights = {
-            self.submit: 2 * (len(self.accepted) < 5),
-            self.cancel: 0.4,
+            self.submit: 2 * (len(self.accepted) < 4),
+            self.cancel: 0.3,
+            self.signal: 1,
+            self.send: 0.5,
             self.resume_and_retry: 2,
             self.deliver: 6 * sent,
             self.work_undisturbed: 3 * sent,
@@ -80,12 +103,16 @@ class Promises(RuleBasedStateMachine):
     # Callers
 
     def submit(self):
-        choose, name = self.chance.choice, f"r{len(self.accepted)}"
-        plan, on_busy = choose(workload.PLANS), choose(["queue"] * 3 + ["reject", "interrupt"])
+        choose, name = self.chance.choice, f"r{next(self.numbers)}"
+        plan, on_busy = choose(workload.PLANS), choose(["queue"] * 3 + ["reject", "interrupt", "steer", None])
         options = {"session_id": choose(["shared", "shared", "other", None]), "timeout": choose([None, 3000])}
+        options |= {"on_busy": on_busy} if on_busy else {"start_at": timedelta(seconds=WAIT_SECONDS)}
         with suppress(SessionBusy):
             message = workload.message(name, plan)
-            handle = self.stage.submit(self.agent, message, run_id=name, on_busy=on_busy, **options)
+            handle = self.stage.submit(self.agent, message, run_id=name, **options)
+            if handle.run_id != name:  # it has steered that run
+                self.accepted[handle.run_id].corrections.append(message)
+                return
             for earlier in self.accepted.values():
                 earlier.may_be_cancelled |= on_busy == "interrupt" and earlier.handle.session_id == handle.session_id
             self.accepted[name] = Accepted(handle, plan)
@@ -96,6 +123,20 @@ class Promises(RuleBasedStateMachine):
         run.handle.cancel()
         has_ended = before in (RunStatus.completed, RunStatus.error)
         assert run.handle.status() is (before if has_ended else RunStatus.cancelled)
+
+    def signal(self):
+        """It may come before, during or after its wait, and more than once."""
+        if keys := self.signal_keys():
+            self.stage.client.signal(key := self.chance.choice(keys), key)
+
+    def signal_keys(self):
+        return [key for name, run in self.accepted.items() for key in workload.signals(name, run.plan)]
+
+    def send(self):
+        run = self.chance.choice(list(self.accepted.values()))
+        with suppress(Conflict):
+            run.handle.send(text := f"Note {len(run.corrections)}.")
+            run.corrections.append(text)
 
     def resume_and_retry(self):
         for handle in self.stage.client.list(status="paused"):
@@ -123,7 +164,7 @@ class Promises(RuleBasedStateMachine):
     def break_down(self):
         """Performing a step raises, which fails its run."""
         claim = self.stage.claim(self.take_one_of(self.stage.messages))
-        if claim and claim.run.root is None and claim.step.kind in ("model", "tool", "prepare"):
+        if claim and claim.run.root is None and claim.step.kind in ("model", "tool", "prepare", *WAIT_KINDS):
             failure = Failed(effect=claim.step.effect, failure=Failure.of(OSError("Broken.")))
             self.in_flight.append((claim, failure, None))
         else:
@@ -144,8 +185,9 @@ class Promises(RuleBasedStateMachine):
         if claim:
             self.latest = None
             outcome = self.stage.perform(claim)
+            assert self.broken == []
             assert self.latest not in self.committed, f"{self.latest} was made again after its commit"
-            self.in_flight.append((claim, outcome, self.latest))
+            self.in_flight.append((claim, outcome, None if isinstance(outcome, Suspended) else self.latest))
         return claim
 
     def commit_and(self, then, claim, outcome, execution, *, claims_successor=False):
@@ -166,21 +208,35 @@ class Promises(RuleBasedStateMachine):
     def every_active_run_has_a_step_and_no_session_has_two_at_work(self):
         steps, everyone = self.stage.open_steps(), self.stage.rows(sa.select(runs))
         assert {run.id for run in everyone if run.status in ACTIVE} <= {step.run for step in steps}
-        at_work = {step.root for step in steps if step.status != "queued" and step.kind not in ("halt", "persist")}
-        sessions = [run.session_id for run in everyone if run.id in at_work and run.status in ACTIVE]
+        named = {run.run_id: run for run in everyone}
+
+        def holder(run):  # a member works in its leader's turn, but a tool's child has a session of its own
+            return holder(named[run.parent_run_id]) if run.path else run
+
+        working = [step for step in steps if step.status not in ("queued", "waiting")]
+        needs_no_turn = ("halt", "persist", *WAIT_KINDS)
+        at_work = {holder(named[step.run_id]) for step in working if step.kind not in needs_no_turn}
+        sessions = [run.session_id for run in at_work if run.status in ACTIVE]
         assert len(sessions) == len(set(sessions))
+        assert all(run.place is not None for run in at_work if run.root is None and run.status in ACTIVE)
         assert sum(step.name == "scarce" and step.status in ("ready", "running") for step in steps) <= 3
 
     def teardown(self):
         """Once the faults stop, one worker with one slot brings every run to its end."""
         self.in_flight.clear()
-        for _ in range(30):
+        self.is_calm = True
+        for key in self.signal_keys():
+            self.stage.client.signal(key, key)
+        for _ in range(40):
             self.resume_and_retry()
             if not self.stage.open_steps():
                 break
             self.stage.pass_time()
             self.work_undisturbed(200)
         assert self.stage.open_steps() == []
+        assert (
+            self.stage.rows(sa.select(runs.c.run_id).where(runs.c.status.in_([*ACTIVE, RunStatus.paused.value]))) == []
+        )
         for name, run in self.accepted.items():
             self.check(name, run)
 
@@ -194,8 +250,8 @@ class Promises(RuleBasedStateMachine):
         assert [stored["status"] for stored in session.memory["runs"] if stored["run_id"] == name] == [response.status]
         if not (run.may_be_cancelled and response.status is RunStatus.cancelled):
             # A retry counts attempts afresh, so `take_up` has watched for repeats instead.
-            assert list(workload.faults_in_answer(name, run.plan, response.content, [], entries)) == []
-            counted = [each for each in session.state.get("counted", ()) if each.startswith(name)]
+            assert list(workload.faults_in_answer(name, run.plan, response.content, [], entries, run.corrections)) == []
+            counted = [each for each in session.state.get("counted", ()) if each.startswith(f"{name}.")]
             assert counted == workload.counts(name, run.plan)
 
 

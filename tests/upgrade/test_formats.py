@@ -1,4 +1,4 @@
-"""Runs in formats that workers of 0.1.0 can't read: large ones, and those with a cut, files or a cost budget."""
+"""Runs in formats that workers of 0.1.0 can't read: large ones, and those with cuts, files, cost budgets or waits."""
 
 import pytest
 
@@ -80,32 +80,52 @@ def test_an_old_worker_leaves_them_alone_until_a_new_one_has_put_them_in_its_for
         assert "Traceback" not in old_worker.output
 
 
-def test_an_old_client_reads_runs_with_cuts_and_files_and_an_old_worker_leaves_them_to_a_new_one(deploy):
+def test_an_old_client_reads_runs_with_cuts_files_and_waits_and_an_old_worker_leaves_them_to_a_new_one(deploy):
     plans = {"cut": "lengthy / confirm", "file": "export / confirm", "members": "member:export / confirm"}
+    plans |= {"beside": "listen member:listen confirm"}  # an old client's answer drops the steps of these two waits
+    resting = {"woken": "listen", "cancelled": "member:listen"}
 
     def all_were_refused():
-        return len(site.sql("select distinct root_run_id from aw_steps where reason like '%0.1.0%'")) == len(plans)
+        refused = site.sql("select distinct root_run_id from aw_steps where reason like '%0.1.0%'")
+        return len(refused) == len(plans | resting)
 
     with deploy() as site:
-        caller, new_worker = site.caller(OLD), site.worker(NEW)
-        for run_id, plan in plans.items():
+        caller, new_caller, new_worker = site.caller(OLD), site.caller(NEW), site.worker(NEW)
+        for run_id, plan in (plans | resting).items():
             caller.submit(run_id, plan, session_id=run_id)
-            assert caller.result(run_id)["status"] == "PAUSED"
+        assert {caller.result(run_id)["status"] for run_id in plans} == {"PAUSED"}
+        wait_until(lambda: len(new_caller.listed(waiting=True, status="running")) == len(resting), PATIENCE)
         new_worker.kill()
         old_worker = site.worker(OLD)
+        assert caller.events("beside")[-1]["event"] == "RunPaused"
+        for run_id in resting:
+            assert caller.status(run_id) == "running"
+            assert caller.steps(run_id)[-1]["status"] == "waiting"
+            with pytest.raises(Raised, match=r"TimeoutError: .* still running"):
+                caller.result(run_id, timeout=0)
+        caller.cancel("cancelled")
+        new_caller.signal("woken", "early")
         for run_id in plans:
             caller.resume(run_id)
         wait_until(all_were_refused, PATIENCE, "the old worker to try each run")
 
         site.worker(NEW)
+        caller.wait_for_step("beside", "confirm", "completed")
+        for run_id in ("beside", "cancelled"):
+            new_caller.signal(run_id, "late")
+        assert caller.answer("beside") == "listen@new:late listen@new:late confirm@new"
+        assert caller.answer("woken") == "listen@new:early"
+        assert [caller.events(run_id)[-1]["event"] for run_id in resting] == ["RunCompleted", "RunCancelled"]
+        assert [site.executions(run_id).count("listen@new") for run_id in ("beside", *resting)] == [2, 1, 1]
         for run_id in plans:
             assert caller.answer(run_id).endswith(" confirm@new")
             assert caller.events(run_id)[-1]["event"] == "RunCompleted"
             assert [run["status"] for run in caller.session(run_id)["runs"]] == ["COMPLETED"]
         assert len(caller.result("cut")["tools"][0]["result"]) > 50_000
         assert "compact" in [step["kind"] for step in caller.steps("cut")]
-        assert [file["filename"] for file in site.caller(NEW).result("members")["files"]] == ["a.csv"]
+        assert [file["filename"] for file in new_caller.result("members")["files"]] == ["a.csv"]
         assert "Traceback" not in old_worker.output
+        wait_until(lambda: not site.sql("select id from aw_steps"), PATIENCE, "no step to be left open")
 
         caller.delete_session("members")
         assert site.sql("select count(*) from aw_files") == site.sql("select count(*) from aw_media") == [(1,)]

@@ -88,6 +88,12 @@ def lengthy(context: ToolContext) -> str:
     return f"{executed('lengthy', context)}:{'x' * LONGEST_REQUEST}"
 
 
+def listen(context: ToolContext) -> str:
+    """Only today's code can run it."""
+    asked = context.step("ask", executed, "listen", context)
+    return f"{asked}:{context.wait_for(context.root_run_id)}"
+
+
 TOOLS = [
     quick("work"),
     quick("on_old", queue="old"),
@@ -105,6 +111,7 @@ TOOLS = [
     weigh,
     export,
     lengthy,
+    listen,
 ]
 
 

@@ -53,6 +53,9 @@ class Caller:
     def retry(self, run_id):
         self.client.get(run_id).retry()
 
+    def signal(self, key, value):
+        self.client.signal(key, value)
+
     def session(self, session_id):
         session = self.client.get_session(session_id)
         return session and {"state": session.state, "runs": session.to_dict()["memory"]["runs"]}
