@@ -46,6 +46,8 @@ def workflow(function: Callable[..., Any] | None = None, /, **options: Unpack[Wo
 
     def decorate(function: Callable[..., Any]) -> Agent:
         made = Function.from_callable(function, **retrying)
+        if next(iter(made.signature.types), None) in ("self", "cls"):
+            raise TypeError(f"Workflow {made.name!r} is an unbound method. Use workflow(instance.{made.name}).")
         if needed := [name for name in list(made.signature.types)[1:] if name not in made.signature.defaults]:
             raise TypeError(f"Workflow {made.name!r} gets one message, so its parameter {needed[0]!r} needs a default.")
         defaults: dict[str, Any] = {"name": made.name, "role": made.description}

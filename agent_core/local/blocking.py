@@ -17,10 +17,9 @@ from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.support.concurrency import in_thread, spare_loop
 from agent_core.tools.context import ToolContext
-from agent_core.values.effects import Await, CallModel, CallTool, Delegate, Effect
+from agent_core.values.effects import Await, CallModel, CallTool, Delegate, Effect, Prepare
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.outcomes import Outcome
-from agent_core.values.response import RunStatus
 
 Inbox = queue.SimpleQueue[RunResponseEvent | Future[Outcome]]
 
@@ -48,10 +47,13 @@ def _run_effects(run: LocalRun, first: Outcome | None) -> Generator[RunResponseE
 
 
 def _next_effect(run: LocalRun) -> Effect | Await:
-    """The pending effect, or else the wait that is due first. A pause is stored only once its children have stopped."""
-    if run.state.status is RunStatus.paused and run.children_have_work:
-        return min((effect for effect in run.live_waits if effect.index is not None), key=run.due)
-    return next(iter(run.state.pending.values()), None) or min(run.live_waits, key=run.due)
+    """Timers that are due go before a Prepare, so that they share one waking. Other waits go after pending effects."""
+    if children := run.children_before_pause:
+        return children[0]
+    if (pending := next(iter(run.state.pending.values()), None)) is None:
+        return min(run.live_waits, key=run.due)
+    timers = [effect for effect in run.live_waits if effect.index is None] if isinstance(pending, Prepare) else []
+    return next((effect for effect in timers if run.due(effect) <= time.time()), pending)
 
 
 def _await(run: LocalRun, effect: Await) -> Generator[RunResponseEvent, None, Outcome]:
@@ -59,9 +61,9 @@ def _await(run: LocalRun, effect: Await) -> Generator[RunResponseEvent, None, Ou
         time.sleep(seconds)
     if effect.index is None:
         return run.wake(effect)
-    if entry := run.entry_to_find_agent(effect):
-        perform(entry, run.scope(lambda _: None, spare_loop()))
-    return run.missing_agent(effect) or (yield from _delegate(run, effect))
+    entry = run.entry_to_find_agent(effect)
+    outcome = perform(entry, run.scope(lambda _: None, spare_loop())) if entry else None
+    return run.missing_agent(effect, outcome) or (yield from _delegate(run, effect))
 
 
 def _delegate(run: LocalRun, effect: Delegate | Await) -> Generator[RunResponseEvent, None, Outcome]:

@@ -65,7 +65,7 @@ class Drive:
         It doesn't scan all pending effects, so its cost doesn't grow with their number.
         """
         run, state = self._run, self._run.state
-        if state.status is RunStatus.running or (state.status is RunStatus.paused and run.children_have_work):
+        if state.status is RunStatus.running or run.children_before_pause:
             for key in range(self._last_started + 1, state.last_effect + 1):
                 self._start(state.pending.get(key) if state.status is RunStatus.running else None)
                 self._start((state.waits or {}).get(key))
@@ -117,9 +117,9 @@ async def _await(run: LocalRun, effect: Await, inbox: Inbox, finding_agent: asyn
     if effect.index is None:
         return run.wake(effect)
     async with finding_agent:
-        if entry := run.entry_to_find_agent(effect):
-            await aperform(entry, run.scope(lambda _: None, asyncio.get_running_loop()))
-    return run.missing_agent(effect) or await _delegate(run, effect, inbox)
+        entry = run.entry_to_find_agent(effect)
+        outcome = await aperform(entry, run.scope(lambda _: None, asyncio.get_running_loop())) if entry else None
+    return run.missing_agent(effect, outcome) or await _delegate(run, effect, inbox)
 
 
 async def _delegate(run: LocalRun, effect: Delegate | Await, inbox: Inbox) -> Outcome:

@@ -13,10 +13,10 @@ from agent_core.values.waits import Memo
 
 
 class LocalHost(Host):
-    def __init__(self, stored: dict[str, dict[str, Memo]], limits: Limits) -> None:
+    def __init__(self, stored: dict[str, dict[str, Memo]], limits: Limits, parent: LocalHost | None) -> None:
         self.stored, self._limits = stored, limits
-        self.agents: dict[tuple[str | None, str], Definition] = {}
-        """The agent of each wait for children, by call and name. No snapshot can hold these."""
+        self.agents: dict[tuple[str | None, str], Definition] = parent.agents if parent else {}
+        """The agent of each wait for children in the whole tree, by call and name. No snapshot can hold these."""
 
     def memos(self, call_id: str) -> Mapping[str, Memo]:
         return self.stored.get(call_id, {})

@@ -25,7 +25,7 @@ from agent_core.values.effects import Await, CallTool, Delegate
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.failure import Failure
 from agent_core.values.limits import Limits
-from agent_core.values.outcomes import Delegated, Failed, Halt, Outcome, Persisted, Resume, Woke
+from agent_core.values.outcomes import Delegated, Failed, Halt, Outcome, Persisted, Resume, ToolReturned, Woke
 from agent_core.values.request import RunInput, RunSpec
 from agent_core.values.response import RunResponse, RunStatus, typed
 from agent_core.values.snapshot import Snapshot
@@ -41,7 +41,9 @@ class LocalRun:
         self.agent, self.state, self.parent = agent, start.state, parent
         self.limits = limits.overridden_by(agent.limits)
         self.transcript = Transcript(start.records)
-        self.host = LocalHost({call_id: dict(memos) for call_id, memos in start.memos.items()}, self.limits)
+        memos = {call_id: dict(of_call) for call_id, of_call in start.memos.items()}
+        self.host: LocalHost = LocalHost(memos, self.limits, parent.host if parent else None)
+        self._dues: dict[int, float] = {}
         self._saved_children = dict(start.children)
         """The children that are paused or resting, by run id."""
         self._stored: Persisted | None = None
@@ -116,13 +118,15 @@ class LocalRun:
 
     def due(self, effect: Await) -> float:
         """The Unix time from which there is something to do for this wait."""
-        return 0 if effect.id in self._open_children else _due(self.state, self._saved_children, effect)
+        if effect.id not in self._dues:
+            self._dues[effect.id] = _due(self.state, self._saved_children, effect)
+        return self._dues[effect.id]
 
     @property
-    def children_have_work(self) -> bool:
-        """Whether a tool's child can go on now. Nothing runs once this run is left, so it must come to a stop first."""
-        now = time.time()
-        return any(effect.index is not None and self.due(effect) <= now for effect in self.live_waits)
+    def children_before_pause(self) -> list[Await]:
+        """In a pause, the tool's children that can go on now. They must stop first, since nothing runs after it."""
+        now, waits = time.time(), self.live_waits if self.state.status is RunStatus.paused else []
+        return [effect for effect in waits if effect.index is not None and self.due(effect) <= now]
 
     @property
     def has_work(self) -> bool:
@@ -144,11 +148,13 @@ class LocalRun:
         """
         return CallTool(id=effect.id, call_id=effect.call_id or "") if self.missing_agent(effect) else None
 
-    def missing_agent(self, effect: Await) -> Failed | None:
+    def missing_agent(self, effect: Await, entry: Outcome | None = None) -> Failed | None:
+        """The failure, if even that entry hasn't given the agent."""
         wait = fans.wait_of(self.state, effect)
         if wait is None or (effect.call_id, wait.name) in self.host.agents:
             return None
-        error = RunFailed(f"The tool no longer comes to its wait {wait.name!r}, so its children can't go on.")
+        cause = f" It gave: {entry.result}" if isinstance(entry, ToolReturned) else ""
+        error = RunFailed(f"The tool didn't come to its wait {wait.name!r} again, so its children can't go on.{cause}")
         return Failed(effect=effect.id, failure=Failure.of(error))
 
     def open_child(self, effect: Delegate | Await) -> tuple[LocalRun, Resume | None]:

@@ -30,7 +30,6 @@ from agent_core.tools.results import ToolResult
 from agent_core.tools.signature import BadArguments
 from agent_core.values.effects import CallTool
 from agent_core.values.events import RunEvent, RunResponseEvent
-from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure, describe
 from agent_core.values.inputs import read_input
 from agent_core.values.limits import Limits
@@ -53,9 +52,11 @@ def call_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged:
     if changed := _changed_by_deploy(effect, scope, function):
         return changed
     with monitoring.tool_span(scope.agent, scope.state, effect) as record_outcome:
-        record_outcome(
-            outcome := (_call if function.timeout is None else _call_with_timeout)(effect, scope, function, tool)
-        )
+        if function.timeout is None:
+            outcome = _call(effect, scope, function, _context(effect, scope))
+        else:
+            outcome = _call_with_timeout(effect, scope, function)
+        record_outcome(outcome)
     debug.tool_call(scope.agent, tool, outcome.result if isinstance(outcome, ToolReturned) else "(waits)")
     return outcome
 
@@ -70,7 +71,7 @@ async def await_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged
     if changed := _changed_by_deploy(effect, scope, function):
         return changed
     with monitoring.tool_span(scope.agent, scope.state, effect) as record_outcome:
-        call = _Call(effect, scope, function, tool)
+        call = _Call(effect, scope, function, _context(effect, scope))
         task = asyncio.create_task(call.invocation.call_async(call.arguments))
         scope.abort.then(task.cancel)
         await asyncio.wait([task])
@@ -91,42 +92,43 @@ def _changed_by_deploy(effect: CallTool, scope: Scope, function: Function) -> To
     )
 
 
-def _call_with_timeout(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolEnding:
+def _call_with_timeout(effect: CallTool, scope: Scope, function: Function) -> ToolEnding:
     abort = Abort()
     scope.abort.then(abort.set)
-    call: Future[ToolEnding] = scope.in_thread(partial(_call, effect, replace(scope, abort=abort), function, tool))
+    context = _context(effect, timed := replace(scope, abort=abort))
+    call: Future[ToolEnding] = scope.in_thread(partial(_call, effect, timed, function, context))
     if abort.wait_for(call, function.timeout):
         return call.result()
     if abort.is_set:
         return ToolReturned(effect=effect.id, result=ABANDONED, error=True)
     abort.set()
     problem = f"The call timed out after {function.timeout:g} s. It may still take effect."
-    # A sync tool can't be stopped, and a retry would run beside it.
-    stopped = inspect.iscoroutinefunction(function.entrypoint)
+    # A sync tool or step can't be stopped, and a retry would run beside it.
+    stopped = inspect.iscoroutinefunction(function.entrypoint) and context._steps.can_be_cancelled
     return ToolReturned(effect=effect.id, result=problem, error=True, retryable=stopped and not function.at_most_once)
 
 
-def _call(effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> ToolEnding:
-    call = _Call(effect, scope, function, tool)
+def _call(effect: CallTool, scope: Scope, function: Function, context: ToolContext) -> ToolEnding:
+    call = _Call(effect, scope, function, context)
     return call.outcome(partial(call.invocation, call.arguments))
 
 
 class _Call:
-    def __init__(self, effect: CallTool, scope: Scope, function: Function, tool: ToolExecution) -> None:
+    def __init__(self, effect: CallTool, scope: Scope, function: Function, context: ToolContext) -> None:
+        call = scope.state.call(effect.call_id)
         self._effect, self._scope, self._name = effect, scope, function.name
         sees_agent = function.sees_agent(scope.agent.tool_hooks)
         has_context = ToolContext in function.signature.injected.values()
-        self._is_workflow = scope.state.call(effect.call_id).is_workflow
+        self._is_workflow = call.is_workflow
         self._view = view = scope.view() if sees_agent or has_context else None
         self._before = isolated_copy(view) if view and sees_agent else None
-        self._entry = entry = _entry(effect, scope)
+        self._entry = entry = context._entry
         entry.memos = scope.host.memos(effect.call_id) if has_context or self._is_workflow else {}
-        entry.session_state = (view.session_state or {}) if view and sees_agent else {}
-        context = _context(effect, scope, tool, entry)
+        entry.agent = view if sees_agent else None
         context.context = (view.context or {}) if view else {}
         hooks = scope.agent.tool_hooks or []
         self.invocation = Invocation(function, hooks, view, context, [scope], scope.wait, scope.in_thread, scope.limits)
-        self.arguments = copy.deepcopy(entry.memos[MESSAGE].value if self._is_workflow else tool.tool_args or {})
+        self.arguments = copy.deepcopy(entry.memos[MESSAGE].value if self._is_workflow else call.tool.tool_args or {})
         if self._is_workflow:
             self.invocation.read_result = ToolResult.as_json
 
@@ -157,7 +159,7 @@ class _Call:
             if must_propagate(error):
                 raise
             outcome = _failed(self._effect, error, self._scope.limits)
-            outcome.failed_steps = self.invocation.context._steps.raised_by(error)
+            outcome.failed_steps = self.invocation.context._steps.uncaught(error)
             outcome.failure = Failure.of(error) if self._is_workflow and isinstance(error, Exception) else None
             return outcome
         if given.problem:
@@ -200,8 +202,8 @@ def _entry(effect: CallTool, scope: Scope) -> Entry:
     )
 
 
-def _context(effect: CallTool, scope: Scope, tool: ToolExecution, entry: Entry) -> ToolContext:
-    spec = scope.state.spec
+def _context(effect: CallTool, scope: Scope) -> ToolContext:
+    spec, tool = scope.state.spec, scope.state.call(effect.call_id).tool
 
     def report(text: str) -> None:
         event = RunResponseEvent(event=RunEvent.tool_call_progress, tool=tool, content=clean(str(text)))
@@ -216,7 +218,7 @@ def _context(effect: CallTool, scope: Scope, tool: ToolExecution, entry: Entry) 
         attempt=1 + effect.failures + scope.repeats,
         idempotency_key=derived_id(spec.tenant, spec.run_id, tool.tool_call_id),
         _abort=scope.abort,
-        _entry=entry,
+        _entry=_entry(effect, scope),
         _report=None if spec.parent and spec.parent.is_reasoner else report,
     )
 

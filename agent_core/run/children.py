@@ -13,7 +13,7 @@ from agent_core.run.decision import Decision
 from agent_core.run.rests import waiting_for
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import Await, Delegate
-from agent_core.values.outcomes import Delegated, Persisted
+from agent_core.values.outcomes import AskedMore, Delegated, Persisted
 from agent_core.values.request import Parent, RunInput, RunSpec
 from agent_core.values.response import RunStatus
 from agent_core.values.state import Call, Child, RunState
@@ -118,3 +118,9 @@ def is_unfinished(decision: Decision, child: Child, call_id: str | None, outcome
         child.waits = outcome.waits
         decision.wait(Await(call_id=call_id))
     return outcome.status is RunStatus.running
+
+
+def asked_more(decision: Decision, outcome: AskedMore) -> None:
+    child = next(child for child in decision.state.children if child.run_id == outcome.run_id)
+    child.waiting = list({tool.tool_call_id: tool for tool in (*child.waiting, *outcome.waiting)}.values())
+    decision.state.enable_waits()

@@ -30,6 +30,9 @@ def reported(decision: Decision, effect: Await, outcome: Delegated) -> None:
         decision.wait(Await(call_id=effect.call_id, index=index))
     if outcome.status in (RunStatus.running, RunStatus.paused):
         return
+    if outcome.status is RunStatus.error and budget.overspent(decision.agent, decision.state):
+        fan.held.append(index)
+        return
     response = outcome.response or RunResponse(run_id=child.run_id, status=outcome.status).to_dict()
     _store(decision, call, index, response | ({"content": outcome.problem} if outcome.problem else {}))
     del fan.reported[index]
@@ -83,6 +86,8 @@ def spec_of(agent: Definition, state: RunState, effect: Await) -> RunSpec:
 def _start_more(decision: Decision, call: Call) -> None:
     _, fan = _fan_of(call)
     if not budget.overspent(decision.agent, decision.state):
+        while fan.held:
+            decision.wait(Await(call_id=call.tool.tool_call_id, index=fan.held.pop()))
         while fan.started < min(fan.count, fan.finished + fan.concurrency):
             decision.wait(Await(call_id=call.tool.tool_call_id, index=fan.started))
             fan.started += 1

@@ -6,7 +6,8 @@ against the same tuples, because it must answer before a worker gets to advance 
 
 from __future__ import annotations
 
-from agent_core.values.outcomes import Halt, Outcome, Result, Resume, Retry
+from agent_core.values.executions import ToolExecution
+from agent_core.values.outcomes import AskedMore, Halt, Outcome, Result, Resume, Retry
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
 
@@ -21,14 +22,16 @@ def accepts(state: RunState, outcome: Outcome) -> bool:
     if isinstance(outcome, Result):
         still_awaited = state.status in CAN_CANCEL and outcome.effect in (state.waits or ())
         return outcome.effect in state.pending or still_awaited
+    if isinstance(outcome, AskedMore):  # a child that has been given its answers will report all of its calls anew
+        known = next((child.waiting for child in state.children if child.run_id == outcome.run_id), [])
+        return bool(known) and not _ids(outcome.waiting) <= _ids(known)
     if outcome.replaces is not None:
         return outcome.replaces == state.last_effect
     match outcome:
         case Resume():
             # This checks `status`, not `shown_status`. A local pause is saved during its own Persist, so in the saved
             # state that Persist is still pending, and the run would show as running.
-            awaited = {tool.tool_call_id for tool in state.waiting}
-            return state.status in CAN_RESUME and any(tool.tool_call_id in awaited for tool in outcome.answers)
+            return state.status in CAN_RESUME and bool(_ids(state.waiting) & _ids(outcome.answers))
         case Retry():
             return state.shown_status in CAN_RETRY
         case Halt(failure=None):
@@ -37,3 +40,7 @@ def accepts(state: RunState, outcome: Outcome) -> bool:
             # This checks `status`, not `shown_status`, so that a timeout doesn't interrupt Persist, and a second
             # failure doesn't hide the first.
             return state.status in CAN_FAIL
+
+
+def _ids(tools: list[ToolExecution]) -> set[str]:
+    return {tool.tool_call_id for tool in tools}

@@ -20,6 +20,7 @@ from agent_core.errors import LimitExceeded
 from agent_core.run import (
     budget,
     calls,
+    children,
     compaction,
     corrections,
     deploys,
@@ -62,6 +63,7 @@ def advance(
             _reopen(decision, keeps_waits=outcome.keeps_waits)
             pauses.answer(decision, outcome.answers)
         case o.Retry():
+            pauses.change_options(state.spec, outcome)
             _reopen(decision)
             budget.renew(state)
             state.fallback = 0
@@ -69,6 +71,8 @@ def advance(
             fans.go_on(decision)
         case o.Halt():
             _halt(decision, outcome)
+        case o.AskedMore():
+            children.asked_more(decision, outcome)
         case o.Result() if outcome.effect not in state.pending:
             _note_wait(decision, outcome)
         case o.Result():
@@ -99,10 +103,10 @@ def _note(decision: Decision, effect: Effect | Await, outcome: o.Result) -> None
             compaction.overflowed(decision.state)
         case CallModel(), o.Compacted():
             replies.compacted(decision, outcome)
-        case CallTool(), o.ToolReturned():
-            calls.returned(decision, effect, outcome)
         case CallModel(), o.Superseded():
             decision.issue(effect.model_copy(update={"delay": 0}))
+        case CallTool(), o.ToolReturned():
+            calls.returned(decision, effect, outcome)
         case CallTool(), o.Suspended():
             waits.suspended(decision, effect, outcome)
             if outcome.wait.fan:

@@ -13,7 +13,7 @@ from agent_core.run import calls, fans, waits
 from agent_core.run.decision import Decision
 from agent_core.values.executions import Answer, ToolExecution
 from agent_core.values.limits import Limits, size_of
-from agent_core.values.outcomes import Resume
+from agent_core.values.outcomes import Resume, Retry
 from agent_core.values.request import RunSpec
 from agent_core.values.shape import clean, explain
 from agent_core.values.state import Call, RunState
@@ -111,13 +111,13 @@ def _check_answer(asked: ToolExecution, given: ToolExecution) -> None:
         raise ValueError(f"{asked.tool_name} has no input {unknown[0]!r} (it has: {', '.join(names)}).")
 
 
-def change_options(spec: RunSpec, resume: Resume) -> None:
-    """Applies the options that came with a caller's answers.
+def change_options(spec: RunSpec, resume: Resume | Retry) -> None:
+    """Applies the options that came with a caller's answers, or with a retry.
 
     Knowledge filters are merged into the run's, and any other option replaces the run's value.
     """
     given = {name: value for name, value in resume if name in RunSpec.model_fields and value is not None}
-    given["knowledge_filters"] = ((spec.knowledge_filters or {}) | (resume.knowledge_filters or {})) or None
+    given["knowledge_filters"] = ((spec.knowledge_filters or {}) | given.get("knowledge_filters", {})) or None
     for name, value in given.items():
         setattr(spec, name, value)
 

@@ -33,6 +33,8 @@ def end(decision: Decision, call: Call, value: Any, error: str | None = None) ->
     memo = Memo(call_id=call.tool.tool_call_id, name=wait.name, about=wait.about, value=value, error=error)
     decision.memos.append(memo)
     call.wait, call.status = None, "new"
+    if not decision.state.waiting:  # a message that came during the wait is no answer to what the tool asks next
+        decision.state.corrected = None
 
 
 def issue_again(decision: Decision) -> None:

@@ -37,11 +37,11 @@ class _Key:
     def __get__(self, context: ToolContext | None, owner: type | None = None) -> str:
         if context is None:
             return ""
-        key: str = vars(context)["_key"]
+        key: str = vars(context)["idempotency_key"]
         return derived_id(key, step) if (step := context._entry.current_step) else key
 
     def __set__(self, context: ToolContext, key: str) -> None:
-        vars(context)["_key"] = key
+        vars(context)["idempotency_key"] = key
 
 
 @dataclass(kw_only=True)
@@ -147,7 +147,10 @@ class ToolContext(Injected):
         return run_children(self._entry, self._entry.name_wait("map", name), agent, items, concurrency, options)
 
     def _deadline(self, what: str, when: Duration | datetime) -> float:
-        return when.timestamp() if isinstance(when, datetime) else self._entry.host.now() + seconds_in(what, when)
+        if not isinstance(when, datetime):
+            return self._entry.host.now() + seconds_in(what, when)
+        seconds_in(what, max(0, when.timestamp() - self._entry.host.now()))
+        return when.timestamp()
 
 
 def retries_so_far(context: ToolContext) -> int:

@@ -16,7 +16,7 @@ from typing import Any
 
 from agent_core.support.concurrency import Abort
 from agent_core.support.interrupts import Unwind
-from agent_core.tools.host import Host
+from agent_core.tools.host import Host, Runnable
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
 from agent_core.values.options import check_name
 from agent_core.values.outcomes import Suspended
@@ -36,8 +36,8 @@ class Entry:
     memos: Mapping[str, Memo] = field(default_factory=dict)
     limits: Limits = field(default_factory=lambda: DEFAULT_LIMITS)
     abort: Abort = field(default_factory=Abort)
-    session_state: dict[str, Any] = field(default_factory=dict)
-    """The tool's own copy, if it can see one."""
+    agent: Runnable | None = None
+    """The tool's own copy of the agent, if it can see one."""
 
     ending: Suspended | str | Exception | None = None
     """Why the function unwinds: a wait, its own mistake, or the driver's error. Catching that changes nothing."""

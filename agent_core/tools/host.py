@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
@@ -16,6 +16,7 @@ class Runnable(Protocol):
 
     name: str | None
     response_model: type[BaseModel] | None
+    session_state: dict[str, Any] | None
 
 
 class ChildAgent(NamedTuple):

@@ -166,17 +166,25 @@ class Failed(Result):
     failure: Failure
 
 
-class Signal(Shape):
+class AskedMore(Shape):
+    """A paused child has more calls that await a person, since its own children have gone on. No effect awaits this."""
+
+    kind: Literal["asked_more"] = "asked_more"
+    run_id: str
+    waiting: list[ToolExecution]
+
+
+class Command(Shape):
     """An outcome that comes from outside the run: from a caller, the run's leader or a timeout."""
 
     replaces: int | None = None
-    """The state's `last_effect`, if the driver has already accepted the signal and dropped the run's work for it.
+    """The state's `last_effect`, if the driver has already accepted the command and dropped the run's work for it.
 
-    The signal then applies in any status, but only once, since applying it issues a new effect.
+    The command then applies in any status, but only once, since applying it issues a new effect.
     """
 
 
-class Resume(Signal):
+class Resume(Command):
     kind: Literal["resume"] = "resume"
     answers: list[ToolExecution]
     keeps_waits: bool = False
@@ -188,11 +196,14 @@ class Resume(Signal):
     knowledge_filters: dict[str, Any] | None = None
 
 
-class Retry(Signal):
+class Retry(Command):
     kind: Literal["retry"] = "retry"
+    # For a tool's child, what is now left of its parent's budgets. None leaves one as it is.
+    token_budget: int | None = None
+    cost_budget: float | None = None
 
 
-class Halt(Signal):
+class Halt(Command):
     """Fails the run if there is a `failure`, else cancels it."""
 
     kind: Literal["halt"] = "halt"
@@ -216,6 +227,7 @@ Outcome = Annotated[
     | Delegated
     | Persisted
     | Failed
+    | AskedMore
     | Resume
     | Retry
     | Halt,

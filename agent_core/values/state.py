@@ -62,6 +62,8 @@ class Fan(Shape):
     finished: int = 0
     reported: dict[int, Child] = {}
     """The unfinished children that have reported before, as a paused one has."""
+    held: list[int] = []
+    """The children that failed as the run's budget ran out. They go on if it is retried."""
 
 
 class Wait(Shape):

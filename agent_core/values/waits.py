@@ -50,5 +50,5 @@ def seconds_in(what: str, duration: Duration) -> float:
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise TypeError(f"{what} must be seconds or a timedelta, not {type(duration).__name__}.")
     if not 0 <= seconds <= LONGEST_WAIT:
-        raise ValueError(f"{what} must be from 0 seconds to 100 years, not {duration}.")
+        raise ValueError(f"{what} must be from 0 seconds to 100 years, not {seconds:g} seconds.")
     return float(seconds)

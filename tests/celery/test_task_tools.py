@@ -110,7 +110,8 @@ def test_a_task_class_is_a_tool_but_a_function_or_a_task_that_a_model_cant_call_
 
 def test_a_tenants_task_gets_typed_arguments_and_gives_its_result_after_its_own_retry(client, servers):
     with Client(**servers, tenant="acme") as acme:
-        assert results(run := acme.submit("clerk", "ship")) == ["{'year': 2031, 'retries': 1}"]
+        run = acme.submit("clerk", "ship")
+        assert results(run) == ["{'year': 2031, 'retries': 1}"]
         [key] = [step.name for step in run.steps() if step.kind == "signal"]
         with pytest.raises(Conflict):
             acme.signal(key, "another value")

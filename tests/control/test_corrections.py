@@ -2,8 +2,8 @@
 
 import pytest
 
-from agent_core import Conflict, LimitExceeded, tool
-from agent_core.testing import call
+from agent_core import Conflict, LimitExceeded, Memory, ToolContext, tool
+from agent_core.testing import ScriptedModel, call
 from tests.control.test_waits import listener, sleeper
 from tests.scenarios.scripts import buy, make, sent
 
@@ -80,3 +80,25 @@ def test_a_workflow_takes_no_message_after_its_first(stage):
     stage.offer(sleeper)
     with pytest.raises(Conflict, match="Send it a signal"):
         stage.submit(sleeper, 1).send("Wake up")
+
+
+def test_a_message_that_comes_during_a_wait_does_not_answer_the_question_after_it(stage):
+    def ask_later(context: ToolContext) -> bool:
+        return context.confirm(context.wait_for("question"))
+
+    handle = stage.submit(make(call("ask_later"), "Done.", tools=[ask_later]))
+    stage.work()
+    handle.send("By the way")
+    stage.client.signal("question", "Sure?")
+    stage.work()
+    assert [each.question for each in handle.result(0).tools] == ["Sure?"]
+
+
+def test_a_second_answer_is_set_apart_from_one_that_was_already_given(stage):
+    memory = Memory(model=ScriptedModel({"summary": "Colours."}))
+    handle = stage.submit(make("Red.", "Blue.", enable_session_summaries=True, memory=memory))
+    answering = stage.work_up_to("model")
+    stage.publish(stage.commit(answering, stage.perform(answering)).outbox)
+    handle.send("Not red")
+    stage.work()
+    assert handle.result(0).content == "Red.\n\nBlue."

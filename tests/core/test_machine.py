@@ -58,7 +58,7 @@ RESULTS = {
     "persisted": lambda effect: o.Persisted(effect=effect, last_event=RunResponseEvent(event=RunEvent.run_completed)),
     "failed": lambda effect: o.Failed(effect=effect, failure=FAILURE),
 }
-SIGNALS = {"resume": confirming("a"), "retry": o.Retry(), "cancel": o.Halt(), "time out": o.Halt(failure=FAILURE)}
+COMMANDS = {"resume": confirming("a"), "retry": o.Retry(), "cancel": o.Halt(), "time out": o.Halt(failure=FAILURE)}
 
 PREPARED, PERSISTED = RESULTS["prepared"](1), RESULTS["persisted"](3)
 ENDINGS = {
@@ -119,20 +119,20 @@ def assert_applies_once(state, outcome, status):
 
 
 def test_the_table_has_every_kind_of_outcome_and_every_status_of_a_state():
-    outcomes = [*SIGNALS.values(), *(result(1) for result in RESULTS.values())]
-    assert set(map(type, outcomes)) == set(get_args(get_args(o.Outcome)[0]))
+    outcomes = [*COMMANDS.values(), *(result(1) for result in RESULTS.values())]
+    assert {*map(type, outcomes), o.AskedMore} == set(get_args(get_args(o.Outcome)[0]))
     reached = {(state.status, bool(state.pending)) for state in map(state_when, STATUS_AFTER)}
     ended = set(RunStatus) - {RunStatus.pending, RunStatus.running}
     assert reached == {(RunStatus.running, True)} | {(status, busy) for status in ended for busy in (True, False)}
 
 
 @pytest.mark.parametrize("stage", STATUS_AFTER)
-@pytest.mark.parametrize("name", SIGNALS)
-def test_a_signal_applies_once_where_the_table_says_and_changes_nothing_elsewhere(stage, name):
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_applies_once_where_the_table_says_and_changes_nothing_elsewhere(stage, name):
     if name in STATUS_AFTER[stage]:
-        assert_applies_once(state_when(stage), SIGNALS[name], STATUS_AFTER[stage][name])
+        assert_applies_once(state_when(stage), COMMANDS[name], STATUS_AFTER[stage][name])
     else:
-        assert_ignored(state_when(stage), SIGNALS[name])
+        assert_ignored(state_when(stage), COMMANDS[name])
 
 
 @pytest.mark.parametrize("stage", STATUS_AFTER)
@@ -149,11 +149,11 @@ def test_a_result_applies_once_and_only_to_a_pending_effect_of_its_kind(stage, n
 
 
 @pytest.mark.parametrize("stage", STATUS_AFTER)
-@pytest.mark.parametrize("name", SIGNALS)
-def test_a_signal_that_replaces_the_runs_work_applies_once_in_any_status(stage, name):
-    state, signal = state_when(stage), SIGNALS[name]
-    assert_ignored(state, signal.model_copy(update={"replaces": state.last_effect - 1}))
-    assert_applies_once(state, signal.model_copy(update={"replaces": state.last_effect}), STOPPED.get(name, "RUNNING"))
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_that_replaces_the_runs_work_applies_once_in_any_status(stage, name):
+    state, command = state_when(stage), COMMANDS[name]
+    assert_ignored(state, command.model_copy(update={"replaces": state.last_effect - 1}))
+    assert_applies_once(state, command.model_copy(update={"replaces": state.last_effect}), STOPPED.get(name, "RUNNING"))
 
 
 def test_answers_that_come_again_in_a_later_pause_change_nothing():
@@ -200,3 +200,13 @@ def test_a_waits_outcome_applies_once_whether_or_not_the_rest_or_pause_is_stored
     assert [memo.name for memo in decision.memos] == ["sleep#1"]
     assert (decision.woke, decision.settled) == (is_stored and not beside_an_approval, False)
     assert_ignored(state, o.Woke(effect=4))
+
+
+def test_more_calls_of_a_child_join_its_pause_once_and_only_while_it_is_paused():
+    state, (first, second) = state_when("delegating"), (a_call(each).tool for each in "xy")
+    more = o.AskedMore(run_id=state.children[0].run_id, waiting=[first, second])
+    assert_ignored(state, more)
+    advance(AGENT, state, o.Delegated(effect=3, status=RunStatus.paused, waiting=[first]), now=NOW)
+    advance_twice(AGENT, state, more, DEFAULT_LIMITS, now=NOW)
+    assert state.waiting == [first, second]
+    assert_ignored(state, more)

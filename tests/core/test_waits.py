@@ -1,6 +1,7 @@
 """Waiting in one process, where it differs from workers, and the options that are refused at once."""
 
 import asyncio
+import threading
 import time
 from types import SimpleNamespace
 
@@ -75,6 +76,41 @@ def test_a_context_that_a_unit_test_makes_runs_steps_and_refuses_to_wait():
     assert isinstance(raised.value.__cause__, ZeroDivisionError)
     with pytest.raises(RuntimeError, match="only when an agent has called it"):
         context.sleep(1)
+
+
+def test_a_tool_that_timed_out_is_not_retried_beside_a_step_that_still_runs():
+    begun, release = threading.Event(), threading.Event()
+
+    @tool(timeout=0.3, retries=2, delay_between_retries=0)
+    async def charge(context: ToolContext) -> None:
+        await context.astep("charge", lambda: (log.append("charge"), begun.set(), release.wait(30)))
+
+    log = []
+    make(call("charge"), "Done.", tools=[charge]).run("Hi")
+    begun.wait(30)
+    release.set()
+    assert log == ["charge"]
+
+
+def test_a_parent_is_not_entered_again_when_its_child_wakes():
+    entries = []
+
+    @workflow
+    def leaf(context: ToolContext) -> None:
+        for _ in range(3):
+            context.sleep(0.01)
+
+    @workflow
+    def middle(context: ToolContext) -> None:
+        entries.append(1)
+        context.run(leaf)
+
+    @workflow
+    def top(context: ToolContext) -> None:
+        context.run(middle)
+
+    top.run()
+    assert entries == [1, 1]
 
 
 async def decide(cents):

@@ -145,6 +145,31 @@ def test_gathered_steps_are_all_stored_before_a_wait_beside_them(drive):
     assert (results_of(drive, gathers), sorted(log)) == (["['a', 'b', None]"], ["a", "b"])
 
 
+def test_a_task_group_loses_no_step_and_one_retry_repeats_all_the_gathered_steps_that_failed(drive):
+    log = []
+
+    def fails_once(name):
+        log.append(name)
+        return 1 / (log.count(name) - 1)
+
+    @tool(retries=1, delay_between_retries=0)
+    async def group(agent, context: ToolContext) -> None:
+        async def nap():
+            context.sleep(0)
+
+        async def fill(name):
+            agent.session_state[name] = await context.astep(name, fails_once, name)
+
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(context.astep("once", log.append, "once"))
+            tasks.create_task(nap())
+        await asyncio.gather(fill("a"), fill("b"))
+
+    drive(agent := make(call("group"), "Done.", tools=[group]))
+    assert sorted(log) == ["a", "a", "b", "b", "once"]
+    assert [drive.session(agent).state[name] for name in "ab"] == [1, 1]
+
+
 def test_each_misuse_fails_the_call_and_says_what_was_wrong(drive):
     asked = iter(range(9))
 
@@ -163,6 +188,10 @@ def test_each_misuse_fails_the_call_and_says_what_was_wrong(drive):
                 context.step("async", nap)
             case "changed session_state['cart']":
                 context.step("edit", agent.session_state.update, cart=[1])
+            case "changed session_state['current_session_id']":
+                context.step("replace", setattr, agent, "session_state", {})
+            case "100 years":
+                context.sleep(datetime(9000, 1, 1, tzinfo=UTC))
             case "must be JSON":
                 context.step("odd", object)
             case "seconds or a timedelta":
@@ -172,7 +201,8 @@ def test_each_misuse_fails_the_call_and_says_what_was_wrong(drive):
                     context.confirm(f"Buy for {next(asked)}?")
 
     ways = ["inside a step", "Two waits", "Two steps named 'same'", "needs `await context.astep", "must be JSON"]
-    ways += ["changed session_state['cart']", "seconds or a timedelta"]
+    ways += ["changed session_state['cart']", "changed session_state['current_session_id']"]
+    ways += ["seconds or a timedelta", "100 years"]
     ways += ["is now for 'Buy for 1?', but its stored result is for 'Buy for 0?'"]
     agent = make([call("misuse", how=how) for how in ways], "Done.", tools=[misuse])
     done = drive.resume(agent, approving(drive(agent)))

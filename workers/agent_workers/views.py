@@ -47,8 +47,8 @@ class StepInfo(Shape):
     kind: str
     """The kind of step: "model", "tool", "member", "reasoning" or "compact".
 
-    A tool that waits adds "step", "sleep", "signal" and "child". A "rest" is a member's wait, and an "expiry" the
-    time left to answer a pause.
+    A tool that waits adds "step", "sleep", "signal" and "child". A "rest" is a member's wait, an "expiry" the
+    time left to answer a pause, and an "ask" a further question from below a paused child.
 
     The runtime adds "prepare", "persist", "resume", "retry", "halt", "errand" (a notification) and "measure" (a model
     step that sent nothing, since a cut or a new message had to come first).

@@ -102,7 +102,7 @@ class RunRequest(_Options):
     @classmethod
     def _read_message(cls, value: Any) -> Any:
         """Rebuilds a `Message` that has travelled as JSON."""
-        if not isinstance(value, str | int | float | list | dict | BaseModel | None):
+        if not isinstance(value, str | int | float | list | tuple | dict | BaseModel | None):
             raise ValueError(f"must be text, a list of parts, a dict or a Message, not {type(value).__name__}")
         return RequestSummary(message=value).message if isinstance(value, dict) else value
 

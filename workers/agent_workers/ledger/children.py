@@ -9,7 +9,7 @@ from agent_core.run.children import report
 from agent_core.run.decision import Decision
 from agent_core.values.effects import Await, Delegate
 from agent_core.values.executions import ToolExecution
-from agent_core.values.outcomes import Delegated, Outcome, Persisted, Resume, Retry
+from agent_core.values.outcomes import AskedMore, Delegated, Outcome, Persisted, Resume, Retry
 from agent_core.values.request import RunInput
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
@@ -17,8 +17,8 @@ from agent_core.values.waits import child_name
 from agent_workers.ledger import fleet, formats, memos
 from agent_workers.ledger.claims import keep_from_first_release
 from agent_workers.ledger.codec import Codec
-from agent_workers.ledger.planning import first_step
-from agent_workers.ledger.rows import Run, Step, StepStatus
+from agent_workers.ledger.planning import first_step, new_step
+from agent_workers.ledger.rows import ASKED_MORE, Run, Step, StepStatus
 from agent_workers.ledger.tables import steps
 from agent_workers.ledger.tree import Tree, insert_run
 
@@ -26,7 +26,7 @@ from agent_workers.ledger.tree import Tree, insert_run
 def delegate(tree: Tree, parent: Run, effect: Delegate, step: Step, queue: str) -> None:
     """Starts or continues a member's run."""
     if child := tree.find(effect.spec.run_id):
-        _continue(tree, child, step, effect.answers)
+        _continue(tree, child, step, effect.answers, Retry())
     else:
         path = "/".join([*parent.members, effect.member])
         _start(tree, parent, RunState.begin(effect.spec, effect.input), step, parent.agent, path, queue)
@@ -36,7 +36,9 @@ def follow(tree: Tree, parent: Run, decision: Decision, effect: Await, step: Ste
     """Starts or continues the run of a tool's child. A member that rests only learns which step now awaits it."""
     child, wait = tree.find(step.child_run_id or ""), fans.wait_of(decision.state, effect)
     if child and wait:
-        _continue(tree, child, step, effect.answers)
+        spec = fans.spec_of(decision.agent, decision.state, effect)
+        retry = Retry(token_budget=spec.token_budget, cost_budget=spec.cost_budget)
+        _continue(tree, child, step, effect.answers, retry)
     elif child:
         tree.update(child, parent_step=step.id)
     elif wait:
@@ -47,7 +49,7 @@ def follow(tree: Tree, parent: Run, decision: Decision, effect: Await, step: Ste
         _start(tree, parent, state, step, wait.about, "", profile.queue if profile else parent.queue)
 
 
-def report_to_parent(tree: Tree, child: Run, decision: Decision, outcome: Outcome) -> None:
+def report_to_parent(tree: Tree, child: Run, decision: Decision, outcome: Outcome | None) -> None:
     """Puts the child's report on its parent's step, and makes that step ready. The step may be gone.
 
     A member may wake before its leader has noted its rest. A report has all that went before it, so the new one takes
@@ -68,6 +70,17 @@ def report_to_parent(tree: Tree, child: Run, decision: Decision, outcome: Outcom
     tree.outbox.steps.append(Step.of(tree.connection.execute(wake).one()))
 
 
+def ask_more(tree: Tree, child: Run, decision: Decision) -> None:
+    """Tells the parent of a paused child about the calls that have joined its pause, so that a person sees them."""
+    if tree.connection.scalar(sa.select(steps.c.id).filter_by(id=child.parent_step)):  # it hasn't noted the pause yet
+        report_to_parent(tree, child, decision, None)
+        return
+    parent = tree.find(child.parent_run_id or "") or tree.root
+    asked = AskedMore(run_id=child.run_id, waiting=decision.state.waiting)
+    about = {"name": child.agent_name or "", "child_run_id": child.run_id, "payload": asked.to_json()}
+    tree.add_steps(new_step(parent, tree.root.run_id, ASKED_MORE, tree.now, **about))
+
+
 def has_failed(outcome: Outcome) -> bool:
     return isinstance(outcome, Delegated) and outcome.status is RunStatus.error
 
@@ -79,7 +92,7 @@ def give_up(tree: Tree, step: Step) -> None:
         tree.stop_children(child, paused_too=True)
 
 
-def _continue(tree: Tree, child: Run, step: Step, answers: list[ToolExecution] | None) -> None:
+def _continue(tree: Tree, child: Run, step: Step, answers: list[ToolExecution] | None, retry: Retry) -> None:
     if child.status == RunStatus.running:  # a member that has woken, and whose Prepare waits for this handoff
         tree.update(child, parent_step=step.id)
         held = steps.update().filter_by(
@@ -88,10 +101,11 @@ def _continue(tree: Tree, child: Run, step: Step, answers: list[ToolExecution] |
         released = held.values(status=StepStatus.ready.value, due=tree.now).returning(steps)
         tree.outbox.steps += map(Step.of, tree.connection.execute(released).all())
         return
+    tree.connection.execute(steps.delete().filter_by(root=tree.root.id, kind=ASKED_MORE, child_run_id=child.run_id))
     answers = answers if child.status == RunStatus.paused else None
     restart = {} if answers else {"seconds_left": None}
     tree.update(child, status=RunStatus.running.value, parent_step=step.id, **restart)
-    tree.signal(child, Resume(answers=answers) if answers else Retry())
+    tree.command(child, Resume(answers=answers) if answers else retry)
 
 
 def _start(tree: Tree, parent: Run, state: RunState, step: Step, agent: str, path: str, queue: str) -> None:

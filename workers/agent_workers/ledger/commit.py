@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_core.run.decision import Decision
 from agent_core.values.effects import Delegate
-from agent_core.values.outcomes import Outcome, Suspended
+from agent_core.values.outcomes import AskedMore, Delegated, Outcome, Suspended
 from agent_core.values.records import Produced
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
@@ -134,7 +134,7 @@ def _add_successors(tree: Tree, run: Run, plan: CommitPlan, by: Committer) -> No
     decision = plan.decision
     if plan.must_queue:  # a member's Prepare waits until its leader has the session, and hands off to it again
         plan.successors[0].status = session_queue.join(tree).value if run is tree.root else StepStatus.waiting.value
-    for step in plan.waits:
+    for step in sorted(plan.waits, key=lambda step: step.name):  # two commits must lock their keys in one order
         if step.kind == SIGNAL:
             signals.take_if_sent(tree.connection, run.tenant, step)
     tree.add_steps(*plan.successors, *plan.waits)
@@ -152,6 +152,8 @@ def _tell_others(tree: Tree, run: Run, decision: Decision, outcome: Outcome, ent
     if run is not tree.root:
         if decision.settled or (state.spec.is_member and (decision.rested or decision.woke)):
             children.report_to_parent(tree, run, decision, outcome)
+        elif run.status == RunStatus.paused and isinstance(outcome, Delegated | AskedMore) and outcome.waiting:
+            children.ask_more(tree, run, decision)
         return
     if decision.settled or decision.rested:
         session_queue.start_next(tree)

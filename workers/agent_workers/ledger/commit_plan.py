@@ -12,24 +12,22 @@ from agent_core.run import corrections
 from agent_core.run.machine import advance
 from agent_core.values.limits import Limits
 from agent_core.values.outcomes import (
+    Command,
     Delegated,
     Failed,
     ModelFailed,
     Outcome,
     Overflowed,
-    Signal,
     Superseded,
     ToolReturned,
+    Woke,
 )
-from agent_core.values.response import RunStatus
 from agent_workers.ledger import formats
 from agent_workers.ledger.claims import LeaseOwner
 from agent_workers.ledger.codec import Codec, event_columns
 from agent_workers.ledger.planning import MEASURE, step_for, step_for_wait
-from agent_workers.ledger.rows import WAIT_KINDS, Run, Step, StepStatus
+from agent_workers.ledger.rows import LONGEST_ERROR, SIGNAL, WAIT_KINDS, Run, Step, StepStatus
 from agent_workers.ledger.states import StoredState
-
-_LONGEST_ERROR = 1000
 
 
 @dataclass(kw_only=True)
@@ -57,8 +55,8 @@ class CommitPlan:
         self.stored, state = stored, stored.state
         state.spec.user_id = state.spec.user_id or by.agent.user_id
         run.queue, run.agent_id, run.agent_name = by.agent.queue, by.agent.agent_id, by.agent.name
-        if isinstance(outcome, Signal):
-            # The ledger checked the signal when it was sent, and dropped the run's steps for it. The state may lag
+        if isinstance(outcome, Command):
+            # The ledger checked the command when it was sent, and dropped the run's steps for it. The state may lag
             # behind that check: after `retry()` and then `cancel()`, it still says that the run has failed.
             outcome = outcome.model_copy(update={"replaces": state.last_effect})
         if run.mail:
@@ -78,10 +76,12 @@ class CommitPlan:
         if isinstance(outcome, Overflowed | Superseded):
             step.kind = MEASURE
         self.status = StepStatus.retried if retried else StepStatus.failed if problem else StepStatus.completed
+        if step.kind == SIGNAL and isinstance(outcome, Woke) and not outcome.signalled:
+            problem = "The signal didn't come in time."  # shown with the step, although it hasn't failed
         self.content = {
             **codec.record_columns(decision.records),
             **event_columns(decision.events),
-            "error": problem and problem[:_LONGEST_ERROR],
+            "error": problem and problem[:LONGEST_ERROR],
         }
         self.columns: dict[str, Any] = {
             "status": state.shown_status.value,
@@ -91,8 +91,8 @@ class CommitPlan:
             "agent_name": state.agent_name,
         }
         """The changes to the run's row. The portable commit and the shortcut both write every key."""
-        if step.kind in WAIT_KINDS and state.status is RunStatus.paused:  # a resume may have been accepted meanwhile
-            del self.columns["status"]
+        if step.kind in WAIT_KINDS and not decision.effects:
+            del self.columns["status"]  # it hasn't changed, and a resume or a retry may have been accepted meanwhile
         if run.mail:
             self.columns["mail"] = None
         if decision.rested and run.root is None:

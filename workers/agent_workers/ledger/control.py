@@ -97,4 +97,4 @@ def _locked(ledger: Ledger, run: Run, allowed: Sequence[RunStatus], outbox: Outb
 def reopen(tree: Tree, outcome: Outcome, **values: Any) -> None:
     """Puts the run at the end of its session queue, with a step that carries the outcome."""
     status = session_queue.join(tree, status=RunStatus.pending.value, closing_entry=None, **values)
-    tree.signal(tree.root, outcome, status)
+    tree.command(tree.root, outcome, status)

@@ -23,7 +23,8 @@ _HEAD = ("run_id", "session_id", "user_id", "agent_name", "created_at", "status"
 
 def prune(ledger: Ledger, older_than: float, tenant: str | None = None) -> Iterator[Run]:
     """Deletes, and yields, the runs that ended over `older_than` seconds ago. Their sessions stay."""
-    busy = sa.select(steps.c.id).where(steps.c.root == runs.c.id).exists()
+    # A failed run keeps its paused children's waits for a retry, and those may never end.
+    busy = sa.select(steps.c.id).where(steps.c.root == runs.c.id, steps.c.status != StepStatus.waiting.value).exists()
     old = [runs.c.root.is_(None), runs.c.status.not_in(UNFINISHED), runs.c.updated_at < NOW - older_than, ~busy]
     old += [] if tenant is None else [runs.c.tenant == tenant]
     leftovers.drop_expired(ledger)

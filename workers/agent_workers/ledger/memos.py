@@ -14,14 +14,13 @@ from agent_workers.ledger import formats
 from agent_workers.ledger.claims import Claim, keep_from_first_release
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import new_step
-from agent_workers.ledger.rows import Outbox, Run, StepStatus
+from agent_workers.ledger.rows import LONGEST_ERROR, Outbox, Run, StepStatus
 from agent_workers.ledger.tables import memos, runs, steps
 from agent_workers.ledger.tree import Tree
 
 STEP = "step"
 """The kind of the journal entry that shows a tool's step."""
 
-_LONGEST_ERROR = 1000
 _OF_CALL = sa.select(memos.c.content).filter_by(run=sa.bindparam("run"), call=sa.bindparam("call"))
 _NAMED = _OF_CALL.filter_by(name=sa.bindparam("name"))
 
@@ -68,7 +67,7 @@ def keep_step(ledger: Ledger, claim: Claim, memo: Memo, title: str, seconds: flo
             write(connection, run, [memo])
             about = {"name": title, "worker": call.worker, "attempt": 1, "started_at": tree.now - seconds}
             status, error = (
-                (StepStatus.failed, memo.error[:_LONGEST_ERROR]) if memo.error else (StepStatus.completed, None)
+                (StepStatus.failed, memo.error[:LONGEST_ERROR]) if memo.error else (StepStatus.completed, None)
             )
             tree.write_entry(run, new_step(run, call.root_run_id, STEP, tree.now, **about), status, error=error)
             tree.update(tree.root, entries=tree.root.entries)

@@ -18,9 +18,12 @@ ACTIVE = (RunStatus.pending.value, RunStatus.running.value)
 UNFINISHED = (*ACTIVE, RunStatus.paused.value)
 
 
-SLEEP, SIGNAL, CHILD, RESTING_MEMBER, EXPIRY = "sleep", "signal", "child", "rest", "expiry"
-WAIT_KINDS = (SLEEP, SIGNAL, CHILD, RESTING_MEMBER, EXPIRY)
-"""The kinds of step that last through a pause. An expiry is the ledger's own, and the others are `Await` effects."""
+SLEEP, SIGNAL, CHILD, RESTING_MEMBER, EXPIRY, ASKED_MORE = "sleep", "signal", "child", "rest", "expiry", "ask"
+WAIT_KINDS = (SLEEP, SIGNAL, CHILD, RESTING_MEMBER, EXPIRY, ASKED_MORE)
+"""The kinds of step that last through a pause. The first four are `Await` effects, and the others the ledger's own."""
+
+LONGEST_ERROR = 1000
+"""The characters of an error that its journal entry keeps."""
 
 
 class StepStatus(StrEnum):

@@ -15,7 +15,8 @@ from agent_core.support.engine import lock_name, upsert
 from agent_core.values.outcomes import Woke
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox, Step, StepStatus
-from agent_workers.ledger.tables import AWAITS_SIGNAL, NOW, runs, signals, steps
+from agent_workers.ledger.tables import NOW, runs, signals, steps
+from agent_workers.ledger.tree import LOCK_SIGNAL_STEPS
 
 KEPT_SECONDS = 7 * 86_400
 _BATCH = 1000
@@ -39,10 +40,10 @@ def send(ledger: Ledger, tenant: str, key: str, value: Any, outbox: Outbox, run:
 
         own = sa.select(runs.c.tenant).where(runs.c.id == steps.c.run).scalar_subquery() == tenant
         in_time = steps.c.until.is_(None) | (steps.c.until > NOW)
-        wake = steps.update().where(sa.text(AWAITS_SIGNAL), steps.c.name == key, own, in_time)
+        wake = steps.update().where(steps.c.id.in_(LOCK_SIGNAL_STEPS.where(steps.c.name == key, own, in_time)))
         # Each step's outcome names its own effect, so the text is put together in SQL.
-        before, _, after = _outcome(0, value).partition("0")
-        payload = before + sa.cast(steps.c.effect, sa.Text) + after
+        rest = Woke(effect=0, signalled=True, value=value).model_dump_json(exclude={"effect"}).removeprefix("{")
+        payload = '{"effect":' + sa.cast(steps.c.effect, sa.Text) + f",{rest}"
         woken = connection.execute(
             wake.values(status=StepStatus.ready.value, due=NOW, payload=payload).returning(steps)
         )
@@ -52,7 +53,8 @@ def send(ledger: Ledger, tenant: str, key: str, value: Any, outbox: Outbox, run:
 def take_if_sent(connection: sa.Connection, tenant: str, step: Step) -> None:
     """Makes a new wait for a signal ready, if that has come. Call it in the transaction that inserts the step."""
     if (text := _locked_value(connection, tenant, step.name)) is not None:
-        step.status, step.payload = StepStatus.ready.value, _outcome(step.effect or 0, json.loads(text))
+        outcome = Woke(effect=step.effect or 0, signalled=True, value=json.loads(text))
+        step.status, step.payload = StepStatus.ready.value, outcome.to_json()
 
 
 def drop_expired(ledger: Ledger) -> int:
@@ -68,10 +70,6 @@ def _locked_value(connection: sa.Connection, tenant: str, key: str) -> str | Non
     query = sa.select(signals.c.value).filter_by(tenant=tenant, key=key).where(signals.c.expires_at >= NOW)
     value: str | None = connection.scalar(query)
     return value
-
-
-def _outcome(effect: int, value: Any) -> str:
-    return Woke(effect=effect, signalled=True, value=value).to_json()
 
 
 def _canonical(text: str) -> str:

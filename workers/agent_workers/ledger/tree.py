@@ -16,7 +16,7 @@ from agent_workers.ledger.codec import RUN_ID_FIELDS
 from agent_workers.ledger.planning import NOTIFICATION, new_step
 from agent_workers.ledger.rows import RUN_COLUMNS, WAIT_KINDS, Entry, Outbox, Run, Step, StepStatus, columns, read_run
 from agent_workers.ledger.statements import UPDATE_RUN, journal_row, run_row
-from agent_workers.ledger.tables import NOW, journal, runs, steps
+from agent_workers.ledger.tables import AWAITS_SIGNAL, NOW, journal, runs, steps
 
 _READ = sa.select(*RUN_COLUMNS).where(runs.c.id == sa.bindparam("id"))
 _LOCK = _READ.with_for_update()
@@ -27,10 +27,15 @@ _LAST_KEY = sa.select(sa.func.max(runs.c.id))
 _INSERT_STEP = steps.insert()
 _INSERT_ENTRY = journal.insert()
 
+_AWAITING_SIGNALS = sa.select(steps.c.id).where(sa.text(AWAITS_SIGNAL)).correlate(None)
+LOCK_SIGNAL_STEPS = _AWAITING_SIGNALS.order_by(steps.c.id).with_for_update()
+"""A signal holds no run's lock, so it would deadlock with a cancellation that locked these steps in another order."""
+
 
 class Tree:
     def __init__(self, connection: sa.Connection, root: Run, now: float, outbox: Outbox) -> None:
         self.connection, self.root, self.now, self.outbox = connection, root, now, outbox
+        self._has_signal_steps_locked = False
 
     @classmethod
     def lock(cls, connection: sa.Connection, root_id: int, outbox: Outbox) -> Tree | None:
@@ -71,6 +76,9 @@ class Tree:
 
     def drop_steps(self, run: Run, *, waits_too: bool = True) -> list[Step]:
         """Cancels the run's open steps, except notifications. A worker that holds one can no longer commit it."""
+        if waits_too and not self._has_signal_steps_locked:
+            self.connection.execute(LOCK_SIGNAL_STEPS.where(steps.c.root == self.root.id))
+            self._has_signal_steps_locked = True
         kept = (NOTIFICATION,) if waits_too else (NOTIFICATION, *WAIT_KINDS)
         mine = steps.delete().where(steps.c.root == self.root.id, steps.c.run == run.id, steps.c.kind.not_in(kept))
         dropped = [Step.of(row) for row in self.connection.execute(mine.returning(steps))]
@@ -81,7 +89,7 @@ class Tree:
             self.update(self.root, entries=self.root.entries)
         return dropped
 
-    def signal(self, run: Run, outcome: Outcome, status: StepStatus = StepStatus.ready) -> None:
+    def command(self, run: Run, outcome: Outcome, status: StepStatus = StepStatus.ready) -> None:
         """Replaces the run's open steps with one step that carries the outcome. Its waits last through a resume.
 
         Only a worker that has the agent can advance the run's machine, so the outcome waits in that step for one.
@@ -99,7 +107,7 @@ class Tree:
         """Stops a run and its children. A cancellation shows at once, and a failure only once it has been stored."""
         status = run.status if halt.failure else RunStatus.cancelled.value
         self.update(run, status=status, deadline=None, closing_entry=None)
-        self.signal(run, halt)
+        self.command(run, halt)
         self.stop_children(run, paused_too=halt.failure is None)
 
     def stop_children(self, run: Run, *, paused_too: bool) -> None:
@@ -121,7 +129,7 @@ class Tree:
         unfinished = sorted(self.below(runs.c.status.in_(statuses)), key=lambda each: each.id)
         for child in [each for each in unfinished if stops_children_of(each.parent_run_id or "")]:
             self.update(child, status=RunStatus.cancelled.value, deadline=None)
-            self.signal(child, Halt(reason="Its leader has stopped."))
+            self.command(child, Halt(reason="Its leader has stopped."))
 
     def add_notifications(self, about: dict[str, Any]) -> None:
         for name, payload in json.loads(self.root.errands or "{}").items():

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from agent_workers.inspection.tree import RunTree, TreeStep
 from agent_workers.inspection.waiting import Reason
-from agent_workers.ledger.rows import EXPIRY, SLEEP, Step
+from agent_workers.ledger.rows import ASKED_MORE, EXPIRY, SLEEP, Step
 from agent_workers.ui.paging import PageRange
 
 _ROWS = 200
@@ -20,6 +20,7 @@ _TITLES = {
     "halt": "Stopped",
     SLEEP: "Sleep",
     EXPIRY: "Time to answer",
+    ASKED_MORE: "Asked more",
 }
 
 
