@@ -145,7 +145,8 @@ def test_a_step_whose_run_cannot_be_read_waits_uncounted_and_says_why(rig, spoil
     rig.offer(agent)
     step = passed_up(run, cause)
     anyone = fleet.WorkerInfo(id="w", name="w", queues=["agents"], agents=["Future"])
-    reason = Circumstances(now=0, agent="Future", workers=[anyone]).explain(parked_row(rig, run))
+    row = parked_row(rig, run)
+    reason = Circumstances(now=0, agents={row.run: "Future"}, workers=[anyone]).explain(row)
     assert (step.attempt, cause in reason.text) == (0, True)
     with pytest.raises(TimeoutError, match="still pending"):
         run.result(0)
