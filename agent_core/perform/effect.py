@@ -13,12 +13,13 @@ from agent_core.perform.persist import persist
 from agent_core.perform.prepare import prepare
 from agent_core.perform.scope import Scope
 from agent_core.perform.threads import needs_thread
+from agent_core.run.corrections import reads_mail
 from agent_core.support.concurrency import guarded, in_thread
 from agent_core.support.forks import ForkGuard
 from agent_core.support.interrupts import must_propagate
 from agent_core.values.effects import CallModel, CallTool, Effect, Persist, Prepare
 from agent_core.values.failure import Failure, describe
-from agent_core.values.outcomes import Failed, Outcome
+from agent_core.values.outcomes import Failed, Outcome, Superseded
 
 
 def perform(effect: Effect, scope: Scope) -> Outcome:
@@ -47,6 +48,8 @@ def _perform(effect: Effect, scope: Scope) -> Outcome:
     match effect:
         case Prepare():
             return prepare(effect, scope)
+        case CallModel() if scope.has_mail and reads_mail(effect):
+            return Superseded(effect=effect.id)
         case CallModel():
             outcome: Outcome = scope.wait(_model_call(effect, scope).make())
             return outcome

@@ -64,6 +64,8 @@ class Scope(Injected):
     """True: refuse a session that belongs to another user."""
     repeats: int = 0
     """How many times this effect was started before, on workers that were then lost."""
+    has_mail: bool = False
+    """Messages have been sent into the run that its state doesn't have yet."""
     is_current: Callable[[], bool] | None = None
     """Asks the ledger whether this worker's claim on the step still holds."""
     will_retry: Callable[[BaseException], bool] | None = None

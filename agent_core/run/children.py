@@ -114,6 +114,7 @@ def is_unfinished(decision: Decision, child: Child, call_id: str | None, outcome
     if outcome.status is RunStatus.pending:
         return True
     note_report(decision, child, outcome)
+    decision.given_up += [child.run_id] if outcome.status is RunStatus.error else []
     if outcome.status is RunStatus.running:
         child.waits = outcome.waits
         decision.wait(Await(call_id=call_id))

@@ -37,6 +37,8 @@ class Decision:
     """Each replaces any memo of the same call and name."""
     forgotten: list[Memo] = field(default_factory=list)
     """Memos to delete. Only their call and name count."""
+    given_up: list[str] = field(default_factory=list)
+    """The ids of the children that have failed, and will get no retry. What they have kept for one must be stopped."""
     abandoned: bool = False
     """Effects and waits that were issued earlier are no longer wanted."""
     settled: bool = False

@@ -33,6 +33,7 @@ def reported(decision: Decision, effect: Await, outcome: Delegated) -> None:
     if outcome.status is RunStatus.error and budget.overspent(decision.agent, decision.state):
         fan.held.append(index)
         return
+    decision.given_up += [child.run_id] if outcome.status is RunStatus.error else []
     response = outcome.response or RunResponse(run_id=child.run_id, status=outcome.status).to_dict()
     _store(decision, call, index, response | ({"content": outcome.problem} if outcome.problem else {}))
     del fan.reported[index]

@@ -8,12 +8,10 @@ import sqlalchemy as sa
 from agent_core.definition.binding import bind, bind_member
 from agent_core.perform.effect import perform
 from agent_core.perform.scope import Scope
-from agent_core.run import corrections
 from agent_core.run.budget import time_allowed
 from agent_core.run.transcript import Transcript
 from agent_core.support.ids import derived_id
 from agent_core.values.limits import Limits
-from agent_core.values.outcomes import Superseded
 from agent_workers import Client, Settings
 from agent_workers.ledger import claims, fleet, formats, gates, reads, sweeps, tables, timers
 from agent_workers.ledger.codec import Codec
@@ -81,8 +79,6 @@ class Stage:
         if claim.step.payload is not None:
             return Codec(self.ledger, claim.run).outcome(claim.step.payload)
         agent, state = self._agent_of(claim.run), StoredState.read(self.ledger, claim.run, claim.step.effect).state
-        if claim.run.mail and corrections.reads_mail(state.pending[claim.step.effect]):
-            return Superseded(effect=claim.step.effect)
         if (allowed := time_allowed(agent, state)) and state.is_working:
             claims.start_clock(self.ledger, claim.run, allowed)
         scope = Scope(
@@ -91,6 +87,7 @@ class Stage:
             transcript=lambda: Transcript(reads.records(self.ledger, claim.run, until=claim.entries)),
             emit=lambda event: None,
             host=LedgerHost(self.ledger, claim, operator.call, self.publish),
+            has_mail=bool(claim.run.mail),
             repeats=claim.step.attempt - 1,
         )
         return perform(state.pending[claim.step.effect], scope)

@@ -41,7 +41,7 @@ def outside_world_forbidden():
 
 def as_bytes(decision):
     output = [decision.state, decision.effects, decision.events, decision.records, decision.awaits, decision.memos]
-    return to_json([*output, decision.abandoned, decision.settled])
+    return to_json([*output, decision.given_up, decision.abandoned, decision.settled])
 
 
 def advance_twice(agent, state, outcome, limits, *, now):

@@ -81,13 +81,9 @@ def ask_more(tree: Tree, child: Run, decision: Decision) -> None:
     tree.add_steps(new_step(parent, tree.root.run_id, ASKED_MORE, tree.now, **about))
 
 
-def has_failed(outcome: Outcome) -> bool:
-    return isinstance(outcome, Delegated) and outcome.status is RunStatus.error
-
-
-def give_up(tree: Tree, step: Step) -> None:
-    """Cancels what a failed child has kept for a retry. None will come, now that its parent has noted the failure."""
-    child = tree.find(step.child_run_id or "")
+def give_up(tree: Tree, run_id: str) -> None:
+    """Cancels the paused runs that a failed child has kept for a retry."""
+    child = tree.find(run_id)
     if child and Codec(tree.connection, child).shown_state(child.state).has_children:
         tree.stop_children(child, paused_too=True)
 

@@ -39,7 +39,6 @@ def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Com
     """
     run = claim.run
     is_plain = claim.step.kind not in ("halt", *WAIT_KINDS) and not isinstance(outcome, Suspended) and not run.mail
-    is_plain = is_plain and not children.has_failed(outcome)
     simple = ledger.is_postgresql and run.root is None and run.format in formats.ALL_WHOLE and is_plain
     return (_commit_by_shortcut(ledger, claim, outcome, by) if simple else None) or _commit_portably(
         ledger, claim, outcome, by
@@ -56,9 +55,8 @@ def _commit_by_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Comm
     plan = CommitPlan(run, step, codec, stored, outcome, by, now=0)
     plan.plan_state(run, codec, by)
     decision, number = plan.decision, run.entries + 1
-    touches_others = (
-        decision.abandoned or (decision.settled and run.errands) or any(s.child_run_id for s in plan.successors)
-    )
+    has_children = decision.given_up or any(successor.child_run_id for successor in plan.successors)
+    touches_others = decision.abandoned or (decision.settled and run.errands) or has_children
     # `seconds_left` can't be worked out without the database's clock, and a new format needs rows for the parts.
     has_bytes = codec.blobs.found or any(isinstance(record, Produced) for record in decision.records)
     state = decision.state
@@ -105,8 +103,8 @@ def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committ
         if decision.abandoned:
             tree.drop_steps(run)
             tree.stop_children(run, paused_too=decision.state.status is RunStatus.cancelled)
-        if children.has_failed(outcome):
-            children.give_up(tree, step)
+        for run_id in decision.given_up:
+            children.give_up(tree, run_id)
         _add_successors(tree, run, plan, by)
         _tell_others(tree, run, decision, outcome, entry)
         outbox.gates |= {step.gate_key} if step.gate_key else set()

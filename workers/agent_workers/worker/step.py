@@ -17,13 +17,12 @@ import redis
 from agent_core.definition.fields import Definition
 from agent_core.perform.admission import estimated_tokens, used_tokens
 from agent_core.perform.scope import Scope
-from agent_core.run import corrections
 from agent_core.run.budget import time_allowed
 from agent_core.values.effects import CallTool, Effect, Persist
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.failure import Failure
 from agent_core.values.gate import Gate
-from agent_core.values.outcomes import Failed, Halt, Outcome, Superseded
+from agent_core.values.outcomes import Failed, Halt, Outcome
 from agent_workers.errors import Unavailable, Unreadable
 from agent_workers.ledger import claims, fence, reads
 from agent_workers.ledger.claims import Claim, LeaseOwner
@@ -111,8 +110,6 @@ class Attempt:
         if step.effect not in self.state.pending and not self._is_held():  # the run has been stopped since the claim
             return None
         effect = self.state.pending[step.effect or 0]
-        if self.run.mail and corrections.reads_mail(effect):
-            return Superseded(effect=effect.id)
         allowed = time_allowed(self.agent, self.state)
         if allowed and self.run.deadline is None and self.state.is_working:
             context.retry_on_outage(claims.start_clock, context.ledger, self.run, allowed)
@@ -129,6 +126,7 @@ class Attempt:
             limits=context.settings.overridden_by(self.agent.limits),
             private_sessions=self.run.root is None,
             repeats=step.attempt - 1,
+            has_mail=bool(self.run.mail),
             is_current=self._is_held,
         )
         if step.gate is None:
