@@ -45,7 +45,7 @@ def read_answers(
         given = _read(tool, limits)
         if (asked := waiting.pop(given.tool_call_id, None)) is None:
             continue
-        if asked.expires_at is not None and asked.expires_at <= now:
+        if has_expired(asked, now):
             answers.append(declined(asked, EXPIRED))
             continue
         _check_answer(asked, given)
@@ -120,6 +120,10 @@ def change_options(spec: RunSpec, resume: Resume | Retry) -> None:
     given["knowledge_filters"] = ((spec.knowledge_filters or {}) | given.get("knowledge_filters", {})) or None
     for name, value in given.items():
         setattr(spec, name, value)
+
+
+def has_expired(asked: ToolExecution, now: float) -> bool:
+    return asked.expires_at is not None and asked.expires_at <= now
 
 
 def declined(asked: ToolExecution, why: str) -> ToolExecution:

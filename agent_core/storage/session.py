@@ -51,7 +51,7 @@ class SessionUpdate:
     """
     snapshot: Snapshot | None
     leader_session_id: str | None
-    """For a team member's session, the top-level session. A member's session is deleted with it, and isn't listed."""
+    """For a member's or a child's session, the top-level session. It is deleted with that one, and isn't listed."""
     agent_data: dict[str, Any]
     user_data: dict[str, Any] | None
     extra_data: dict[str, Any] | None

@@ -64,7 +64,7 @@ class RunResponseEvent(Shape):
     """Set on workers. Pass it to `events(after=)` to continue after this event."""
     run_id: str | None = None
     parent_run_id: str | None = None
-    """Set on a team member's events."""
+    """Set on the events of a team member, or of a tool's child."""
     session_id: str | None = None
     agent_id: str | None = None
     agent_name: str | None = None

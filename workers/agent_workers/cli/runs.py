@@ -13,6 +13,7 @@ from rich.text import Text
 
 from agent_core import Conflict, RunStatus, ToolExecution
 from agent_core.local.printing import message_text
+from agent_core.run.pauses import has_expired
 from agent_core.support.amounts import counted
 from agent_core.support.keywords import shows_keywords
 from agent_core.values.response import as_text
@@ -20,14 +21,13 @@ from agent_core.values.usage import total_usage
 from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect, refusing_bad_values
 from agent_workers.cli.shared.output import one_line, out, remark, runs_command, say, say_json
-from agent_workers.cli.shared.pauses import decide, describe_pause, empty_fields, fill, has_expired
+from agent_workers.cli.shared.pauses import decide, describe_pause, empty_fields, fill
 from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
 from agent_workers.filters import FILTERS, Flag
-from agent_workers.inspection.waits import describe_waits
-from agent_workers.inspection.wording import cost_in_words, with_cost
+from agent_workers.inspection.wording import cost_in_words, describe_waits, with_cost
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.views import RunInfo
 
@@ -257,7 +257,8 @@ def _resume(backend: DirectBackend, run_id: str, tools: list[ToolExecution], ver
     backend.resume(run_id, tools)
     for tool in tools:
         shown = one_line(tool if tool.question is None else f"“{tool.question}”")
-        say(f"Too late: {shown} had expired, and is declined." if has_expired(tool) else f"{verb} {shown}.")
+        is_late = has_expired(tool, time.time())
+        say(f"Too late: {shown} had expired, and is declined." if is_late else f"{verb} {shown}.")
     remark(f"To follow the run: {runs_command('watch', run_id, backend.tenant)}", "dim")
 
 

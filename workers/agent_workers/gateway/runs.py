@@ -97,7 +97,7 @@ def find_settled(backend: CallerBackend, body: RunIds) -> Response:
 def list_runs(
     backend: CallerBackend, *, limit: Limit = 50, before: str | None = None, **filters: str | bool | None
 ) -> Response:
-    """Lists runs, newest first. The runs of team members are left out."""
+    """Lists runs, newest first. The runs of team members and children are left out."""
     found = backend.search(limit=limit + 1, before=before or None, **filters)
     return page(found, limit, lambda run: run.run_id)
 

@@ -135,16 +135,8 @@ class RunTree:
         return _in_order(self._by_run[run.id])
 
     def usages(self) -> dict[str, dict[str, ModelUsage]]:
-        """Each run's usage by model, with that of the runs below it, by run id. It takes one pass over the tree."""
-        totals: dict[str, dict[str, ModelUsage]] = {}
-        for run in self.outline.runs.values():  # a parent comes before its children
-            totals[run.run_id] = {}
-            for model, used in reads.state(self._ledger, run).usage.items():
-                above: Run | None = run
-                while above:
-                    totals[above.run_id][model] = totals[above.run_id].get(model, ModelUsage()) + used
-                    above = self.outline.runs.get(above.parent_run_id or "")
-        return totals
+        """Each run's usage by model, with that of the runs below it, by run id."""
+        return reads.usages(self._ledger, self.outline.runs)
 
     def add_backoffs(self, steps: Iterable[TreeStep]) -> None:
         """Sets `backoff` on these steps. It is read from their events, so ask only for the steps in view."""

@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 
 from agent_core.support.amounts import counted
 from agent_core.values.gate import Gate
-from agent_workers.inspection.waits import describe_wait
-from agent_workers.inspection.wording import deadline, duration
+from agent_workers.inspection.wording import deadline, describe_wait, duration
 from agent_workers.ledger.fleet import WorkerInfo
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import CHILD, EXPIRY, RESTING_MEMBER, SIGNAL, SLEEP, Step, StepStatus

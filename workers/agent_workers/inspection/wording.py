@@ -1,10 +1,14 @@
-"""Durations, times and costs in words."""
+"""Durations, times, waits and costs in words."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 
-from agent_core.support.amounts import money
+from agent_core.support.amounts import counted, money
+from agent_core.values.waits import WaitInfo
+
+_MOST_WAITS = 5
 
 
 def duration(seconds: float) -> str:
@@ -33,3 +37,26 @@ def cost_in_words(dollars: float | None) -> str:
 def with_cost(text: str, dollars: float | None) -> str:
     """The text, and after it the cost if that is known."""
     return text if dollars is None else f"{text}, {money(dollars)}"
+
+
+def describe_wait(kind: str, key: str | None, until: float | None, now: float) -> str:
+    """A phrase to follow the word "waiting". `kind` is that of a `WaitInfo`."""
+    when = "" if until is None else deadline(until, now)
+    match kind:
+        case "start":
+            return f"to start at {when}"
+        case "sleep":
+            return f"for a sleep to end at {when}"
+        case "signal":
+            return f"for the signal “{key}”, {f'until {when}' if when else 'with no time limit'}"
+        case _:
+            return f"for child runs of “{key}”"
+
+
+def describe_waits(waits: Iterable[WaitInfo], now: float) -> list[str]:
+    """A phrase for each of the first few distinct waits, and a count of the rest. A `map` may have thousands."""
+    every = (describe_wait(wait.kind, wait.key, wait.until.timestamp() if wait.until else None, now) for wait in waits)
+    phrases = list(dict.fromkeys(every))
+    if len(phrases) > _MOST_WAITS:
+        phrases[_MOST_WAITS:] = [f"for {counted(len(phrases) - _MOST_WAITS, 'more thing')}"]
+    return phrases

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -240,12 +240,21 @@ def waiting_for(ledger: Ledger, run: Run) -> list[WaitInfo]:
 
 
 def usage(ledger: Ledger, run: Run) -> dict[str, ModelUsage]:
-    """The usage of the run and of all the members below it, by model."""
-    totals: dict[str, ModelUsage] = {}
+    """The usage of the run and of all the runs below it, by model."""
     with ledger.connect() as connection:
-        for each in _with_descendants(connection, run).values():
-            for model, used in Codec(connection, each).shown_state(each.state).usage.items():
-                totals[model] = totals.get(model, ModelUsage()) + used
+        tree = _with_descendants(connection, run)
+    return usages(ledger, tree)[run.run_id]
+
+
+def usages(ledger: Ledger, tree: Mapping[str, Run]) -> dict[str, dict[str, ModelUsage]]:
+    """Like `usage` for each of these runs, by run id. It takes one pass over them."""
+    totals: dict[str, dict[str, ModelUsage]] = {run_id: {} for run_id in tree}
+    for each in tree.values():
+        for model, used in state(ledger, each).usage.items():
+            above: Run | None = each
+            while above:
+                totals[above.run_id][model] = totals[above.run_id].get(model, ModelUsage()) + used
+                above = tree.get(above.parent_run_id or "")
     return totals
 
 

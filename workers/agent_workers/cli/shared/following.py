@@ -9,11 +9,12 @@ from contextlib import suppress
 import typer
 
 from agent_core import Conflict, RunStatus
+from agent_core.run.pauses import has_expired
 from agent_workers.cli.shared.narration import RunText, narrate
 from agent_workers.cli.shared.output import remark, runs_command
-from agent_workers.cli.shared.pauses import ask, describe_pause, has_expired
+from agent_workers.cli.shared.pauses import ask, describe_pause
 from agent_workers.client.direct import DirectBackend
-from agent_workers.inspection.waits import describe_waits
+from agent_workers.inspection.wording import describe_waits
 from agent_workers.ledger.rows import ACTIVE
 
 PAUSED_EXIT = 3
@@ -45,7 +46,7 @@ def follow(backend: DirectBackend, run_id: str) -> None:
             with suppress(typer.Abort):
                 for tool in waiting:
                     ask(tool)
-                if is_late := any(map(has_expired, waiting)):
+                if is_late := any(has_expired(tool, time.time()) for tool in waiting):
                     remark("An answer came too late, so its call is declined.", "yellow")
                 try:
                     backend.resume(run_id, waiting)

@@ -17,7 +17,7 @@ from agent_core.definition.team import TRANSFER
 from agent_core.local.printing import LastScreenful, is_workflows_call
 from agent_core.support.terminal import printable
 from agent_workers.cli.shared.output import err, one_line, out, say
-from agent_workers.inspection.waits import describe_waits
+from agent_workers.inspection.wording import describe_waits
 
 _WIDTH = 160
 

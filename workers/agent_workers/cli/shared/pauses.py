@@ -28,10 +28,6 @@ def describe_pause(tool: ToolExecution) -> str:
     return f"{_call(tool)} awaits {need}{until}"
 
 
-def has_expired(tool: ToolExecution) -> bool:
-    return tool.expires_at is not None and tool.expires_at <= time.time()
-
-
 def empty_fields(tool: ToolExecution) -> list[UserInputField]:
     return [field for field in tool.user_input_schema or () if field.value is None]
 
