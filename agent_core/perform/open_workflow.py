@@ -21,6 +21,8 @@ from agent_core.values.state import Call
 
 def open_workflow(scope: Scope, function: Function, given: RunInput) -> tuple[list[Message], Call]:
     """Returns the message for the transcript, and the call. Raises if the message doesn't fit its annotation."""
+    if isinstance(given.message, Message):  # it was taken for an agent's message, and has lost its other keys
+        raise ValueError("The run was submitted before any worker had this workflow, with a `role`. Submit it again.")
     message = as_json("A workflow's message", given.message) if given.data is None else json.loads(given.data)
     tool = ToolExecution(tool_call_id=scope.state.spec.run_id, tool_name=function.name)
     tool.tool_args = _arguments(function, message)

@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from agent_core import Conflict, RunStatus, StepFailed, ToolContext, tool, workflow
+from agent_core.errors import RunFailed
 from agent_core.testing import call
 from agent_workers import SessionBusy
 from agent_workers.ledger import erase, signals, tables, timers
@@ -297,3 +298,15 @@ def test_a_maps_state_stays_small_and_its_memos_go_with_the_run(stage):
     stage.work()
     assert len(list(erase.prune(stage.ledger, -1))) == 1
     assert stage.rows(sa.select(tables.memos)) == []
+
+
+def test_a_message_that_was_taken_for_an_agents_fails_its_workflow_instead_of_losing_keys(stage):
+    @workflow
+    def echo(message: dict) -> dict:
+        return message
+
+    plain, with_role = (stage.submit(echo, {key: "admin", "count": 2}) for key in ("kind", "role"))
+    stage.work()
+    assert plain.result(0).content == {"kind": "admin", "count": 2}
+    with pytest.raises(RunFailed, match="before any worker had this workflow"):
+        with_role.result(0)
