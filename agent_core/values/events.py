@@ -72,6 +72,10 @@ class RunResponseEvent(Shape):
 
     content: Any = None
     content_type: str | None = None
+    finish_reason: str | None = None
+    """On `run_completed`: "stop", or "length" if the token limit cut the answer short."""
+    reasoning_content: str | None = None
+    """On `reasoning_step`, the text of the run's steps so far."""
     model: str | None = None
     model_provider: str | None = None
     tool: ToolExecution | None = None
