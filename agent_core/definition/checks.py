@@ -18,7 +18,7 @@ from agent_core.values.shape import require_json
 
 _MINIMUMS = {
     **dict.fromkeys(("retries", "delay_between_retries", "num_history_runs", "num_history_sessions"), 0),
-    **dict.fromkeys(("tool_call_limit", "reasoning_min_steps"), 0),
+    **dict.fromkeys(("num_history_responses", "tool_call_limit", "reasoning_min_steps"), 0),
     **dict.fromkeys(("reasoning_max_steps", "token_budget"), 1),
     "run_timeout": 0.001,
 }

@@ -59,6 +59,8 @@ class Definition:
     """Sends the session's earlier completed and paused runs."""
     num_history_runs: int = 3
     """How many of the latest runs are sent."""
+    num_history_responses: int | None = None
+    """An older name for `num_history_runs`. If it is set, it wins."""
     read_chat_history: bool = False
     """Adds the tool `get_chat_history`."""
     read_tool_call_history: bool = False
@@ -202,6 +204,8 @@ class Definition:
     """False: the model is still asked for the `response_model`, but the content stays text."""
     use_json_mode: bool = False
     """Asks for any JSON object and lists the fields, for servers that take no schema."""
+    structured_outputs: bool | None = None
+    """True: the schema is sent even with `use_json_mode`. Otherwise `use_json_mode` decides."""
     parser_model: Model | None = None
     """Turns the main model's free answer into the `response_model`."""
     parser_model_prompt: str | None = None
@@ -259,6 +263,14 @@ class Definition:
         """Clears what the agent remembers of its runs. Call it on a copy, so that the copy shares none of that."""
         self.run_id = self.run_response = None
         self._default_memory = Memory()
+
+
+def apply_older_names(agent: Definition) -> None:
+    """Sets the parameters that older ones override, so that the other layers read only those. Call it on a copy."""
+    if agent.num_history_responses is not None:
+        agent.num_history_runs = agent.num_history_responses
+    if agent.structured_outputs:
+        agent.use_json_mode = False
 
 
 def is_workflow(agent: Definition) -> bool:

@@ -19,6 +19,15 @@ class MemoryDb(Tenanted, ABC):
     def apply(self, user_id: str, edits: list[MemoryEdit]) -> None:
         """Applies all of the edits, or none of them."""
 
+    def user_ids(self) -> list[str]:
+        """The users who have memories."""
+        raise NotImplementedError(f"{type(self).__name__} can't list its users.")
+
+    def clear(self) -> None:
+        """Deletes every user's memories."""
+        for user_id in self.user_ids():
+            self.apply(user_id, [MemoryEdit(memory_id=each.memory_id) for each in self.read(user_id) if each.memory_id])
+
 
 class InProcessMemoryDb(MemoryDb):
     def __init__(self) -> None:
@@ -31,3 +40,13 @@ class InProcessMemoryDb(MemoryDb):
     def apply(self, user_id: str, edits: list[MemoryEdit]) -> None:
         with self._lock:
             self._memories[self.tenant, user_id] = edited(self.read(user_id), edits)
+
+    def user_ids(self) -> list[str]:
+        with self._lock:
+            return [user_id for (tenant, user_id), kept in self._memories.items() if tenant == self.tenant and kept]
+
+    def copy(self) -> InProcessMemoryDb:
+        copied = InProcessMemoryDb()
+        with self._lock:
+            copied._memories = dict(self._memories)  # `apply` replaces a user's list, and never edits it
+        return copied

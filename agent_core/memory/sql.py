@@ -47,6 +47,11 @@ class SqlMemoryDb(MemoryDb):
                 insert = upsert(connection.dialect.name, table).values(**key, **value)
                 connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=value))
 
+    def user_ids(self) -> list[str]:
+        query = sa.select(self._table.c.user_id).filter_by(tenant=self.tenant).distinct().order_by("user_id")
+        with self._database.reading() as connection:
+            return list(connection.scalars(query))
+
     def _of(self, user_id: str) -> sa.ColumnElement[bool]:
         return sa.and_(self._table.c.tenant == self.tenant, self._table.c.user_id == user_id)
 

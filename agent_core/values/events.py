@@ -75,7 +75,7 @@ class RunResponseEvent(Shape):
     finish_reason: str | None = None
     """On `run_completed`: "stop", or "length" if the token limit cut the answer short."""
     reasoning_content: str | None = None
-    """On `reasoning_step`, the text of the run's steps so far."""
+    """On `reasoning_step`, the step as text. On `run_completed`, all of the run's reasoning."""
     model: str | None = None
     model_provider: str | None = None
     tool: ToolExecution | None = None
@@ -102,6 +102,8 @@ class RunResponseEvent(Shape):
     def _type_content(self) -> Self:
         if isinstance(self.content, dict) and self.event in _CONTENT:
             self.content = _CONTENT[self.event].from_dict(self.content)
+        if self.event is RunEvent.reasoning_step and self.content:
+            self.reasoning_content = str(self.content)
         return self
 
     @property

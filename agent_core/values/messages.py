@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import Field, field_validator
 
 from agent_core.values.media import Audio, File, Image, Media, Video
+from agent_core.values.metrics import Metrics
 from agent_core.values.shape import Shape, clean
 
 MEDIA_FIELDS = ("images", "audio", "videos", "files")
@@ -30,7 +31,8 @@ class Message(Shape):
     """False for messages that each run builds again: the system message, `add_messages` and reasoning."""
     provider_data: dict[str, Any] | None = None
     """Data that the model which wrote this message needs in later requests. Other models ignore it."""
-    metrics: dict[str, Any] | None = None
+    metrics: Metrics | None = None
+    """On a reply of this run, the tokens and seconds that it took."""
     created_at: int = Field(default_factory=lambda: int(time.time()))
 
     _clean = field_validator("content", "name", "tool_calls", "provider_data", mode="before")(clean)
@@ -41,6 +43,9 @@ class Message(Shape):
         if isinstance(self.content, list):
             return "\n".join(str(part["text"]) for part in self.content if isinstance(part, dict) and "text" in part)
         return self.content or ""
+
+    def get_content_string(self) -> str:
+        return self.text
 
     @property
     def media(self) -> list[Media]:
