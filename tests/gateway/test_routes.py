@@ -9,7 +9,9 @@ import pytest
 
 from agent_workers import Client, TooManyRuns
 from agent_workers.gateway import events
-from tests.support.gateway import STORY, gates
+from agent_workers.transport.embedded_redis import fake_redis
+from agent_workers.transport.streams import reader
+from tests.support.gateway import NO_TLS, STORY, gates
 from tests.support.waiting import wait_until
 
 JSON = {"Content-Type": "application/json"}
@@ -28,7 +30,7 @@ def problem(response):
 
 
 def frames(text):
-    blocks = [block for block in text.split("\n\n") if not block.startswith(":")]
+    blocks = [block for block in text.split("\n\n") if block and not block.startswith(":")]
     return [dict(line.split(": ", 1) for line in block.splitlines()) for block in blocks]
 
 
@@ -97,6 +99,50 @@ def test_another_replica_goes_on_from_the_last_event_id(stack, tenant, http):
         assert [frame["id"] for frame in frames(rest.text)] == [frame["id"] for frame in whole[seen:]]
     tokens = [json.loads(frame["data"])["content"] for frame in whole if frame["event"] == "RunResponseContent"]
     assert "".join(tokens) == STORY
+
+
+def whole_stream(http, path):
+    return frames(http.get(f"{path}/events").text)
+
+
+def reconnect(http, path, frame):
+    """As a browser's EventSource does."""
+    return http.get(f"{path}/events", headers={"Last-Event-ID": frame["id"]})
+
+
+@pytest.mark.parametrize("agent", ["echo", "flaky"])
+def test_a_browser_that_has_had_the_end_is_told_to_stop_and_our_clients_are_not(tenant, http, agent):
+    path = start(http, agent, f"Browser of {tenant.name}")
+    *_, before, last = whole_stream(http, path)
+
+    assert frames(reconnect(http, path, before).text) == [last]
+    stop = reconnect(http, path, last)
+    assert (stop.status_code, stop.headers["cache-control"]) == (204, "no-store")
+    ours = http.get(f"{path}/events", params={"after": last["id"]})
+    assert (ours.status_code, ours.text) == (200, ": end\n")
+
+
+def test_a_browser_keeps_asking_during_a_pause_and_so_gets_the_rest(http):
+    path = start(http, "refunds")
+    paused = whole_stream(http, path)[-1]
+    assert reconnect(http, path, paused).text == ": end\n"
+
+    http.post(f"{path}/cancel")
+
+    [cancelled] = frames(reconnect(http, path, paused).text)
+    assert cancelled["event"] == "RunCancelled"
+
+
+def test_a_browser_is_told_to_stop_even_if_no_worker_stores_the_cancellation(stack, tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "_CANCEL_GRACE", 0.01)
+    monkeypatch.setattr(reader, "_FIRST_POLL_SECONDS", 0.01)
+    with fake_redis() as redis_url:
+        idle = stack.another_gateway(database_url=f"sqlite:///{tmp_path}/idle.db", redis_url=redis_url)
+        with httpx.Client(base_url=idle.url, **NO_TLS) as http:
+            http.post(f"{(path := start(http, 'echo'))}/cancel")
+            [cancelled] = whole_stream(http, path)
+
+            assert reconnect(http, path, cancelled).status_code == 204
 
 
 def test_a_quiet_stream_beats_and_leaving_frees_it_but_not_the_run(stack, http, monkeypatch):

@@ -118,9 +118,13 @@ def get_info(backend: CallerBackend, run_id: str) -> Response:
 
 @router.get(
     f"{_RUN}/events",
-    responses={200: {"description": "Each has `id`, `event` and JSON `data`.", "content": {"text/event-stream": {}}}},
+    responses={
+        200: {"description": "Each has `id`, `event` and JSON `data`.", "content": {"text/event-stream": {}}},
+        204: {"description": "The run has ended, and no event follows the header `Last-Event-ID`."},
+    },
 )
 async def follow_events(
+    request: Request,
     backend: CallerBackend,
     run_id: str,
     after: str | None = None,
@@ -131,7 +135,8 @@ async def follow_events(
 
     Disconnecting doesn't cancel the run.
     """
-    return await event_stream(backend, run_id, last_event_id or after, all_kinds=event_kinds is not None)
+    opening = event_stream(backend, run_id, after, last_event_id, all_kinds=event_kinds is not None)
+    return await while_connected(request, opening)
 
 
 @router.get(f"{_RUN}/steps", response_model=Page[StepInfo])
