@@ -2,9 +2,13 @@
 
 import base64
 import json
+import re
 import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -14,10 +18,11 @@ from agent_core import Agent, RunStatus, tool
 from agent_core.errors import ModelProviderError
 from agent_core.support.ids import new_id
 from agent_core.testing import ScriptedModel, call
-from agent_workers import Client, SetupError
+from agent_workers import Client, Settings, SetupError
 from agent_workers.testing import embedded
 from agent_workers.worker import notifications as errands
 from agent_workers.worker import webhooks
+from agent_workers.worker.webhook_secrets import check_secrets, sign
 from tests.celery.support import PATIENCE
 from tests.support.services import free_port
 from tests.support.waiting import wait_until
@@ -26,7 +31,7 @@ SECRETS = {tenant: "whsec_" + base64.b64encode(f"secret of {tenant:>14}".encode(
 
 
 class Receiver(ThreadingHTTPServer):
-    """Each of its URLs gives the answers that it was made with, and then 204."""
+    """Each of its URLs gives the answers that it was made with, and then 204. A pair is a status and its Retry-After."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -51,7 +56,10 @@ class Handler(BaseHTTPRequestHandler):
         if answer == "silence":
             self.rfile.read()
             return
+        answer, *retry_after = answer if isinstance(answer, tuple) else (answer,)
         self.send_response(200 if answer == "flood" else answer)
+        for value in retry_after:
+            self.send_header("retry-after", value)
         self.send_header("location", "/elsewhere")
         self.end_headers()
         with suppress(OSError):
@@ -147,6 +155,13 @@ def test_each_tenant_signs_with_its_own_secret(client, receiver, urls):
         receiver.events(url, tenant="")
 
 
+def test_during_a_rotation_a_receiver_may_have_either_secret(client, receiver, worker_settings, monkeypatch):
+    both = Settings(_env_file=None, webhook_secrets={"": list(SECRETS.values())})
+    monkeypatch.setattr(worker_settings, "webhook_secrets", both.webhook_secrets)
+    client.submit("plain", "Hi", webhook=(url := receiver.url()))
+    assert receiver.events(url, tenant="") == receiver.events(url, tenant="acme")
+
+
 def test_every_try_has_the_same_id_and_body_and_no_redirect_is_followed(client, receiver):
     run = client.submit("plain", "Hi", webhook=(url := receiver.url(500, 307)))
     assert tries(run) == [
@@ -158,11 +173,34 @@ def test_every_try_has_the_same_id_and_body_and_no_redirect_is_followed(client, 
     assert f"http://{receiver.host}/elsewhere" not in receiver.requests
 
 
-def test_the_backoff_is_a_delayed_step_in_the_ledger(client, receiver, monkeypatch):
-    monkeypatch.setattr(errands, "_DELAYS", (3600,))
-    run = client.submit("plain", "Hi", webhook=receiver.url(503))
+def backoff(run):
     *_, tried, waiting = wait_until(lambda: (steps := run.steps())[-1].status == "delayed" and steps)
-    assert (waiting.not_before - tried.finished_at).total_seconds() == pytest.approx(3600)
+    return (waiting.not_before - tried.finished_at).total_seconds()
+
+
+def test_the_backoff_is_a_delayed_step_in_the_ledger_and_differs_between_runs(client, receiver, monkeypatch):
+    monkeypatch.setattr(errands, "_DELAYS", (3600,))
+    one, other = (backoff(client.submit("plain", "Hi", webhook=receiver.url(503))) for _ in range(2))
+    assert 3600 <= min(one, other) < max(one, other) <= 3600 * 1.2
+
+
+@pytest.mark.parametrize(
+    ("answer", "seconds"),
+    [((429, "900"), 900), ((503, "1"), 100), ((503, "soon"), 100), ((429, "999999999999"), 12 * 3600)],
+)
+def test_retry_after_can_put_the_next_try_off_by_up_to_half_a_day(client, receiver, monkeypatch, answer, seconds):
+    monkeypatch.setattr(errands, "_DELAYS", (100,))
+    assert seconds <= backoff(client.submit("plain", "Hi", webhook=receiver.url(answer))) <= seconds * 1.2
+
+
+def test_retry_after_may_be_a_date(client, receiver):
+    url = receiver.url((503, formatdate(time.time() + 3600, usegmt=True)))
+    assert 3500 < backoff(client.submit("plain", "Hi", webhook=url)) <= 3600 * 1.2
+
+
+def test_retry_after_adds_no_try(client, receiver):
+    run = client.submit("plain", "Hi", webhook=receiver.url(500, 500, (429, "60")))
+    assert [status for status, _ in tries(run)] == ["retried", "retried", "failed"]
 
 
 def test_a_receiver_that_is_down_is_given_up_without_harm_to_the_run(client, caplog):
@@ -219,7 +257,51 @@ def test_submit_refuses_a_webhook_of_a_tenant_without_a_secret(client, receiver,
         new.submit("plain", "Hi", webhook=receiver.url())
 
 
-@pytest.mark.parametrize("setting", [{"webhook_hosts": "http://127.0.0.1/"}, {"webhook_secrets": {"": "whsec_h"}}])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"webhook_hosts": "http://127.0.0.1/"},
+        *({"webhook_secrets": {"": wrong}} for wrong in ("whsec_h", [SECRETS[""], "whsec_h"], [])),
+    ],
+)
 def test_a_worker_with_a_wrong_setting_doesnt_start(setting):
     with pytest.raises(SetupError, match=next(iter(setting)).upper()), embedded(AGENTS, **setting):
         pass
+
+
+def test_a_worker_with_a_weak_secret_starts_and_warns_without_quoting_it(caplog):
+    with embedded(AGENTS, webhook_secrets={"acme": [SECRETS["acme"], "hunter22"]}):
+        assert "Secret 2 of tenant 'acme' in AGENT_WORKERS_WEBHOOK_SECRETS gives a 6-byte key" in caplog.text
+    assert "hunter22" not in caplog.text
+    assert "Secret 1" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("secret", "fault"),
+    [
+        ("whsec_" + "A" * 32, None),
+        ("whsec_" + "A+/A" * 21 + "AA==", None),
+        ("A" * 43, None),
+        ("whsec_" + "A" * 31 + "=", "23-byte key"),
+        ("whsec_" + "A" * 87 + "=", "65-byte key"),
+        ("whsec_" + "A" * 39 + "-_-_=", "URL-safe"),
+        ("whsec_" + "A" * 28 + "-_-_", "URL-safe.* 21-byte key"),
+        ("whsec_" + "A" * 43 + "=\n", "isn't standard base64"),
+    ],
+)
+def test_a_secret_should_be_24_to_64_bytes_in_standard_base64(secret, fault):
+    warnings = check_secrets(Settings(_env_file=None, webhook_secrets={"": secret}))
+    assert [bool(re.search(fault, warning)) for warning in warnings] == [True] * bool(fault)
+
+
+@pytest.mark.parametrize(
+    ("secret", "signature"),
+    [
+        ("hunter22", "v1,/j6fTpZWAgKmrRu50oVRxfpGssd6LOKXF4TBywsexmw="),
+        ("whsec_YWJj", "v1,y0xPQjC6axucWW2q7qembctqkRJTfVrK2U0Yiu9edsc="),
+        ("whsec_q83v-_-_ASNFZ4mrze8BI0VniavN7wEj", "v1,D6kzUpbz67oNybjuV5pPATAcgPjpE4Lk+nR6PrscQsI="),
+    ],
+)
+def test_a_weak_secret_signs_as_it_did_in_the_first_release(secret, signature):
+    settings = Settings(_env_file=None, webhook_secrets={"": secret})
+    assert sign(settings, "", "msg_1", datetime(2030, 1, 1, tzinfo=UTC), "{}") == signature

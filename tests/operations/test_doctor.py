@@ -145,3 +145,11 @@ def test_a_setting_that_would_stop_a_gateway_or_a_worker_fails(name, value):
 
     assert first.startswith("settings: ")
     assert name in first
+
+
+def test_a_weak_webhook_secret_is_pointed_out_and_not_quoted():
+    printed = cli("doctor", AGENT_WORKERS_WEBHOOK_SECRETS='{"acme": "hunter22"}').stdout
+
+    assert printed.startswith("warn  settings  The secret of tenant 'acme' in AGENT_WORKERS_WEBHOOK_SECRETS gives a 6-")
+    assert "hunter22" not in printed
+    assert "All are known and valid" not in printed

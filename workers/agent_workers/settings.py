@@ -60,8 +60,8 @@ class Settings(BaseSettings, Limits):
     """The most pending runs that a tenant may have. Past that, the gateway answers 429."""
     webhook_hosts: CommaSeparated = []
     """The hosts that a webhook may name."""
-    webhook_secrets: dict[str, SecretStr] = {}
-    """Maps each tenant to the secret that signs its webhooks."""
+    webhook_secrets: dict[str, SecretStr | list[SecretStr]] = {}
+    """Maps each tenant to the secret that signs its webhooks, or during a rotation to a list of secrets."""
 
     def __init__(self, **values: Any) -> None:
         try:
@@ -114,7 +114,7 @@ class InstallSettings(TypedDict, total=False):
     metrics_key: str | SecretStr | None
     max_pending_runs: int | None
     webhook_hosts: str | Iterable[str] | None
-    webhook_secrets: Mapping[str, str | SecretStr] | None
+    webhook_secrets: Mapping[str, str | SecretStr | Iterable[str | SecretStr]] | None
     max_message_bytes: int | None
     max_tool_result_bytes: int | None
     max_media_bytes: int | None

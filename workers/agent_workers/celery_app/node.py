@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -31,6 +32,8 @@ from agent_workers.transport.link import Link
 from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker.drain import Drain
 from agent_workers.worker.process import Process
+
+log = logging.getLogger(__name__)
 
 
 class Node:
@@ -107,10 +110,11 @@ class Node:
         if any(isinstance(model, HostedModel) for agent in self.registry.all_agents() for model in models_of(agent)):
             # This import takes a second, and would otherwise block the shared event loop.
             import_module("agent_core.models.exchange")
-        for tenant in self.settings.webhook_secrets:
-            from agent_workers.worker.webhooks import signer
+        if self.settings.webhook_secrets:
+            from agent_workers.worker.webhook_secrets import check_secrets
 
-            signer(self.settings, tenant)
+            for warning in check_secrets(self.settings):
+                log.warning(warning)
         with closing(self.new_broker()) as broker:
             broker.check()
         with closing(Ledger(self.settings.database)) as ledger:

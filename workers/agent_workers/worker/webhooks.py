@@ -9,27 +9,19 @@ from datetime import UTC, datetime
 from functools import cache
 
 import httpx
-from standardwebhooks.webhooks import Webhook
 
+from agent_core.models.failures import retry_after
 from agent_core.support.concurrency import on_loop
 from agent_core.support.ids import derived_id
-from agent_workers.errors import SetupError
 from agent_workers.ledger import notifications, reads
 from agent_workers.ledger.database import Ledger
-from agent_workers.settings import PREFIX, Settings
+from agent_workers.settings import Settings
 from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker.notifications import GiveUp, Notification, TryLater
+from agent_workers.worker.webhook_secrets import sign
 
 ANSWER_SECONDS = 15
 """The time limit for a call, from the DNS lookup to the last header of the response."""
-
-
-def signer(settings: Settings, tenant: str) -> Webhook:
-    try:
-        return Webhook(settings.webhook_secrets[tenant].get_secret_value())
-    except Exception:
-        problem = f"The secret of tenant {tenant!r} in {PREFIX}WEBHOOK_SECRETS must be whsec_ followed by base64."
-        raise SetupError(problem) from None
 
 
 def call_webhook(settings: Settings, ledger: Ledger, notification: Notification) -> None:
@@ -49,14 +41,14 @@ def call_webhook(settings: Settings, ledger: Ledger, notification: Notification)
         "user-agent": "agent-workers",
         "webhook-id": message_id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": signer(settings, run.tenant).sign(message_id, now, body),
+        "webhook-signature": sign(settings, run.tenant, message_id, now, body),
     }
-    status = on_loop(_status_of(httpx.Request("POST", url, headers=headers, content=body), _tls())).result()
-    if status == httpx.codes.GONE:
+    answer = on_loop(_send(httpx.Request("POST", url, headers=headers, content=body), _tls())).result()
+    if answer.status_code == httpx.codes.GONE:
         raise GiveUp(f"{url.host} answered 410: it wants no more.")
-    if not httpx.codes.is_success(status):
-        note = " Redirects aren't followed." if httpx.codes.is_redirect(status) else ""
-        raise TryLater(f"{url.host} answered {status}.{note}")
+    if not answer.is_success:
+        note = " Redirects aren't followed." if answer.is_redirect else ""
+        raise TryLater(f"{url.host} answered {answer.status_code}.{note}", retry_after(answer.headers))
 
 
 def _body(ledger: Ledger, notification: Notification) -> str:
@@ -67,8 +59,8 @@ def _body(ledger: Ledger, notification: Notification) -> str:
     return json.dumps({"type": f"run.{about['status'].lower()}", "timestamp": happened.isoformat(), "data": data})
 
 
-async def _status_of(request: httpx.Request, tls: ssl.SSLContext) -> int:
-    """Sends the request, and returns the response's status without reading its body.
+async def _send(request: httpx.Request, tls: ssl.SSLContext) -> httpx.Response:
+    """Sends the request, and returns the response without reading its body.
 
     It uses a bare transport, which unlike a client follows no redirect, uses no proxy and logs no URL.
     """
@@ -76,7 +68,7 @@ async def _status_of(request: httpx.Request, tls: ssl.SSLContext) -> int:
         async with asyncio.timeout(ANSWER_SECONDS), httpx.AsyncHTTPTransport(verify=tls) as transport:
             response = await transport.handle_async_request(request)
             await response.aclose()
-            return response.status_code
+            return response
     except TimeoutError:
         raise TryLater(f"{request.url.host} didn't answer within {ANSWER_SECONDS:g} s.") from None
     except httpx.ConnectError as error:

@@ -28,7 +28,7 @@ from agent_workers.settings import PREFIX, Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker import traces
-from agent_workers.worker.webhooks import signer
+from agent_workers.worker.webhook_secrets import check_secrets
 
 OLDEST_VERSIONS = {"Redis": (6, 2), "PostgreSQL": (10,), "SQLite": (3, 35)}
 """The oldest versions that work. We need Redis 6.2 for GETDEL and ZRANGE's BYSCORE, and SQLite 3.35 for RETURNING.
@@ -83,9 +83,9 @@ def _settings(settings: Settings) -> Iterator[Finding]:
     # These raise for settings with which a gateway or a worker would refuse to start.
     Keys(settings)
     WebhookPolicy.of(settings)
-    for tenant in settings.webhook_secrets:
-        signer(settings, tenant)
-    if not unknown:
+    weak_secrets = check_secrets(settings)
+    yield from (Finding("warn", "settings", warning) for warning in weak_secrets)
+    if not unknown and not weak_secrets:
         yield Finding("ok", "settings", "All are known and valid.")
 
 
