@@ -149,6 +149,7 @@ class ModelCall:
         purpose, wanted = self.effect.purpose, self.agent.response_model
         message = Message(role="assistant", content=reply.content, provider_data=reply.provider_data)
         outcome = ModelReplied(effect=self.effect.id, message=message, spent=spent)
+        outcome.finish_reason = "length" if reply.cut else "tool_calls" if reply.tool_calls else "stop"
         if purpose == "remember":
             outcome.memory_edits = self.memory_call.edits(reply)
         elif purpose == "summarise":

@@ -115,6 +115,7 @@ class Scope(Injected):
         view, spec = isolated_copy(self.agent), self.state.spec
         view._forget_runs()
         view.run_id, view.session_id, view.user_id = spec.run_id, spec.session_id, spec.user_id
+        view.markdown = view.markdown if spec.markdown is None else spec.markdown
         view.session_state = copy.deepcopy(self.state.session_state if session_state is None else session_state)
         view.team_data = copy.deepcopy(team_data(view.team_data, self.state))
         if stored_extra := stored_extra or self.state.extra_data:

@@ -34,6 +34,9 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
         decision.records.append(Shown(text=outcome.message.text))
     if is_outdated:
         return None
+    if effect.purpose in ("answer", "parse"):
+        was_cut = outcome.finish_reason == "length" and not outcome.calls
+        state.cut_off = was_cut or (state.cut_off if effect.purpose == "parse" else None)
     if shown:
         decision.emit_text(outcome.message.text, outcome.pieces)
     if structured := outcome.structured:

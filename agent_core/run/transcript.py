@@ -14,6 +14,8 @@ from agent_core.values.messages import Message
 from agent_core.values.response import ExtraData, References, RunResponse, RunStatus
 from agent_core.values.state import RunState
 
+_OPENAI_NAMES = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
+
 
 class Transcript:
     def __init__(self, records: Iterable[r.Record] = ()) -> None:
@@ -84,6 +86,7 @@ class Transcript:
             content=self.content,
             content_type=self._structured.type_name if self._structured else "str",
             status=state.status,
+            finish_reason=state.finish_reason,
             run_id=state.spec.run_id,
             session_id=state.spec.session_id,
             user_id=state.spec.user_id,
@@ -95,13 +98,17 @@ class Transcript:
             messages=self.messages(),
             tools=tools,
             formatted_tool_calls=[str(tool) for tool in tools],
-            metrics={name: [call[name] for call in self._metrics] for name in next(iter(self._metrics), ())},
+            metrics=self._metrics_by_name(),
             cost=state.cost,
             reasoning_content=self._reasoned.text if self._reasoned else None,
             events=self._events or None,
             extra_data=extra if steps or self._references else None,
             **by_kind(self.files),
         )
+
+    def _metrics_by_name(self) -> dict[str, list[Any]]:
+        found = {name: [call[name] for call in self._metrics] for name in next(iter(self._metrics), ())}
+        return found | {alias: found[name].copy() for alias, name in _OPENAI_NAMES.items() if name in found}
 
     def _tools(self, state: RunState) -> list[ToolExecution]:
         # The waiting calls are copied, since the caller answers a pause by editing them.

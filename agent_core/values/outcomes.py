@@ -45,6 +45,7 @@ class ModelReplied(Result):
     kind: Literal["replied"] = "replied"
     message: Message
     spent: Spent
+    finish_reason: Literal["stop", "length", "tool_calls"] = "stop"
     calls: list[Call] = []
     structured: Structured | None = None
     memory_edits: list[MemoryEdit] = []
@@ -136,6 +137,7 @@ class Delegated(Result):
     kind: Literal["delegated"] = "delegated"
     status: RunStatus
     content: Any = None
+    cut_off: bool | None = None
     problem: str | None = None
     waiting: list[ToolExecution] = []
     tokens: int = 0

@@ -185,6 +185,7 @@ class RunSpec(Shape):
     parallel: bool = True
     """False: one tool call at a time."""
     retries: NonNegativeInt | None = None
+    markdown: bool | None = None
     knowledge_filters: dict[str, Any] | None = None
     context: dict[str, Any] | None = None
     timeout: PositiveFloat | None = None

@@ -45,6 +45,8 @@ class RunResponse(Shape):
     content: Any = None
     content_type: str = "str"
     status: RunStatus = RunStatus.running
+    finish_reason: str | None = None
+    """Set once the run has completed: "length" if the token limit cut its answer short, and otherwise "stop"."""
     run_id: str = ""
     session_id: str = ""
     user_id: str | None = None

@@ -174,6 +174,10 @@ class RunState(Shape):
     calls: list[Call] = []
     stopping: bool = False
     """The run ends after these calls."""
+    cut_off: bool | None = None
+    """The token limit cut the answer short."""
+    needs_gap: bool | None = None
+    """The content ends in a reply's text with no white space, so the next text must be set apart from it."""
     reasoning: Reasoning | None = None
     memory_edits: list[MemoryEdit] = []
     summary: SessionSummary | None = None
@@ -216,6 +220,10 @@ class RunState(Shape):
     def shown_status(self) -> RunStatus:
         """The status that a caller sees: running until Persist is done, except that a cancellation shows at once."""
         return RunStatus.running if self.pending and self.status is not RunStatus.cancelled else self.status
+
+    @property
+    def finish_reason(self) -> str | None:
+        return None if self.status is not RunStatus.completed else "length" if self.cut_off else "stop"
 
     @property
     def is_working(self) -> bool:

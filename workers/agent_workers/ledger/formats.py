@@ -31,6 +31,7 @@ def format_for(state: RunState, before: int = WHOLE, *, in_parts: bool = False) 
         state.filenames,
         state.text_only,
         state.spec.cost_budget,
+        state.spec.markdown,
         state.waits,
         state.unread,
     )
