@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 
 class AgentError(Exception):
@@ -14,6 +14,12 @@ class AgentError(Exception):
     def __init__(self, message: str) -> None:
         super().__init__(message)
         self.message = message
+
+    def _reworded(self, message: str) -> Self:
+        """A copy with another message, and no traceback or cause."""
+        error = type(self).__new__(type(self), message)
+        vars(error).update(vars(self), message=message)
+        return error
 
 
 class RunFailed(AgentError):
@@ -58,10 +64,33 @@ class UnknownRun(AgentError, RuntimeError):
     code = "unknown_run"
 
 
+def is_transient(status: int) -> bool:
+    """Whether a request that got this HTTP status might succeed later."""
+    return status in (408, 409, 429) or status >= 500
+
+
+class MCPServerError(AgentError):
+    """An MCP server couldn't be reached, or gave no answer."""
+
+    code = "mcp_server"
+
+    def __init__(self, message: str, *, retryable: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retryable, self.retry_after = retryable, retry_after
+        self.max_retries = 0
+        """The quick retries that its toolkit allows."""
+
+
 class ModelProviderError(AgentError):
     """A model request failed. `message` is in the provider's words."""
 
     code = "model_error"
+
+    # These two are no arguments, since a user's subclass may have a constructor of its own.
+    _should_retry: bool | None = None
+    """Overrules the status, where the provider's headers or words say more than it does."""
+    _blames_model = False
+    """The provider's words say that the fault is this model's, whatever the status."""
 
     def __init__(
         self,
@@ -81,7 +110,13 @@ class ModelProviderError(AgentError):
     @property
     def retryable(self) -> bool:
         """Whether the same request might succeed later. Connection errors carry status 502."""
-        return self.status_code in (408, 409, 429) or self.status_code >= 500
+        return is_transient(self.status_code) if self._should_retry is None else self._should_retry
+
+    @property
+    def _lies_with_model(self) -> bool:
+        """Whether another model might take the same request. An agent behind our own gateway fails with 424."""
+        status = self.status_code
+        return self._blames_model or self.retryable or is_transient(status) or status in (401, 402, 403, 404, 410, 424)
 
 
 class _Final(ModelProviderError):
@@ -91,6 +126,10 @@ class _Final(ModelProviderError):
     def retryable(self) -> bool:
         return False
 
+    @property
+    def _lies_with_model(self) -> bool:
+        return isinstance(self, AuthenticationError | QuotaError)
+
 
 class AuthenticationError(_Final):
     """The API key is missing or was refused."""
@@ -99,7 +138,7 @@ class AuthenticationError(_Final):
 
 
 class QuotaError(_Final):
-    """The account has no credit left."""
+    """The account has no credit left, or has reached a spending limit."""
 
     code = "model_quota"
 

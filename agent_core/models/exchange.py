@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import ssl
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import aclosing, asynccontextmanager
 
 import aiohttp
 import httpx2
@@ -14,7 +15,7 @@ from agent_core.errors import ModelProviderError
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import Reply
 from agent_core.models.clients import client
-from agent_core.models.failures import provider_error, retry_after
+from agent_core.models.failures import heed_headers, provider_error
 from agent_core.models.framing import Framing, parse
 from agent_core.models.lenient_json import as_objects
 
@@ -31,46 +32,49 @@ _HEADERS = {
 
 
 async def exchange(url: str, headers: dict[str, str], body: bytes, into: Assembler, timeout: float | None) -> Reply:
-    http = await client()
+    http, response = await client(), None
+    try:
+        async with _deadline(into, timeout) as deadline:
+            response = await _post(http, url, headers, body)
+            async with aclosing(response):
+                if not response.is_success:
+                    raise provider_error(parse(await response.aread()), response.status_code)
+                await _read(response, into, deadline, timeout)
+        return into.reply()
+    except ModelProviderError as error:
+        if response is not None:  # the headers of a 200 count too: they may forbid a retry of a stream that breaks
+            heed_headers(error, response.headers)
+        raise
+
+
+@asynccontextmanager
+async def _deadline(into: Assembler, timeout: float | None) -> AsyncIterator[asyncio.Timeout]:
+    """Turns a timeout or a broken connection into our error.
+
+    A complete answer is kept, even if the token counts that follow it were lost.
+    """
     deadline = asyncio.timeout(timeout)
     try:
         async with deadline:
-            response = await _post(http, url, headers, body)
-            try:
-                await _read(response, into, deadline, timeout)
-            except ModelProviderError as error:
-                error.retry_after = retry_after(response.headers) or error.retry_after
-                raise
-            finally:
-                await response.aclose()
+            yield deadline
     except TimeoutError:
         if not deadline.expired():
             raise
         if not into.finished:
             raise ModelProviderError(f"The request timed out: the model made no progress for {timeout} s.") from None
     except _CONNECTION_ERRORS as error:
-        # Keep a complete answer, even if the token counts that follow it were lost.
         if not into.finished:
             raise _connection_error(error.__cause__ or error) from None
-    return into.reply()
 
 
 async def _post(http: httpx2.AsyncClient, url: str, headers: dict[str, str], body: bytes) -> httpx2.Response:
-    """Returns a successful response with its body unread, and raises for any other."""
+    """Returns the response with its body unread."""
     merged = _HEADERS | {name.lower(): value for name, value in headers.items()}
     try:
         # `http.post` would also merge in the client's own headers and cookies, which costs CPU and isn't wanted.
-        response = await http.send(httpx2.Request("POST", url, headers=merged, content=body), stream=True)
+        return await http.send(httpx2.Request("POST", url, headers=merged, content=body), stream=True)
     except (httpx2.RequestError, ssl.SSLError) as broken:
         raise _connection_error(broken) from None
-    if response.is_success:
-        return response
-    try:
-        error = provider_error(parse(await response.aread()), response.status_code)
-    finally:
-        await response.aclose()
-    error.retry_after = retry_after(response.headers) or error.retry_after
-    raise error
 
 
 def _connection_error(cause: BaseException) -> ModelProviderError:

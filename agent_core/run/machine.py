@@ -29,6 +29,7 @@ from agent_core.run import (
     reasoning,
     replies,
     rests,
+    retry,
     waits,
     workflows,
 )
@@ -128,6 +129,9 @@ def _note(decision: Decision, effect: Effect | Await, outcome: o.Result) -> None
             failure = decision.state.error or outcome.failure
             decision.emit(RunEvent.run_error, content=failure.message, code=failure.code)
             decision.settled = True
+        case Prepare() | CallModel() | CallTool(), o.Failed():
+            if not retry.retry_unbegun(decision, effect, outcome.failure):
+                decision.fail(retry.with_time_to_retry(outcome.failure, decision.now))
         case _, o.Failed():
             decision.fail(outcome.failure)
         case _:

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import zlib
 
-from agent_core.errors import QuotaError, StructuredOutputError
+from agent_core.definition.fields import Definition
+from agent_core.errors import ContextLengthError, MCPServerError, StructuredOutputError
+from agent_core.models.catalogue import window_of
 from agent_core.run.decision import Decision
 from agent_core.run.phases import answering_model, model_for
-from agent_core.values.effects import CallModel, CallTool
+from agent_core.values.effects import CallModel, CallTool, Prepare
 from agent_core.values.events import RunEvent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure
-from agent_core.values.state import Backoff, Call
+from agent_core.values.state import Backoff, Call, RunState
 
 _QUICK_DELAY = 0.5
 _LONGEST_QUICK_DELAY = 8
 _MOST_DOUBLINGS = 20
 _JITTER = 0.2
+_LONGEST_WAIT_BEFORE_A_FALLBACK = 120
+_LONGEST_WAIT = 3600
+_LONGEST_WAIT_TO_NAME = 10**9  # a longer one may not fit in a date
 
 
 def retry_model(decision: Decision, effect: CallModel, failure: Failure) -> bool:
@@ -25,28 +30,73 @@ def retry_model(decision: Decision, effect: CallModel, failure: Failure) -> bool
     The model's quick retries come first, then the agent's retries, then the next fallback model.
     """
     agent, state = decision.agent, decision.state
-    retries = agent.retries if state.spec.retries is None else state.spec.retries
-    backoff = Backoff(retries=retries, delay=agent.delay_between_retries, exponential=agent.exponential_backoff)
-    model = model_for(agent, state, effect)
-    quick = 0 if failure.code == StructuredOutputError.code else model.max_retries
-    answers = effect.purpose == "answer" and model is answering_model(agent, state)
-    has_fallback = answers and state.fallback < len(agent.fallback_models or ())
-    asked_for = failure.details.get("retry_after") or 0
+    backoff, fallback = _agents_backoff(agent, state), _fallback_for(agent, state, effect, failure)
+    quick = 0 if failure.code == StructuredOutputError.code else model_for(agent, state, effect).max_retries
+    asked_for = _asked_for(failure)
+    may_wait = failure.retryable and asked_for <= (_LONGEST_WAIT_BEFORE_A_FALLBACK if fallback else _LONGEST_WAIT)
 
     again = _next_attempt(effect)
-    if failure.retryable and effect.quick_retries_used < quick:
+    if may_wait and effect.quick_retries_used < quick:
         again.retries_used, again.quick_retries_used = effect.retries_used, effect.quick_retries_used + 1
-        delay = max(min(_doubled(_QUICK_DELAY, effect.quick_retries_used), _LONGEST_QUICK_DELAY), asked_for)
-    elif failure.retryable and effect.retries_used < retries:
+        delay = max(_quick_delay(effect.quick_retries_used), asked_for)
+    elif may_wait and effect.retries_used < backoff.retries:
         again.retries_used = effect.retries_used + 1
         delay = max(_delay(backoff, effect.retries_used), asked_for)
-    elif has_fallback and (failure.retryable or failure.code == QuotaError.code):
-        state.fallback += 1
+    elif fallback:
+        state.fallback = fallback
         again.attempt, delay = 1, 0
     else:
         return False
     _schedule(decision, again, delay, failure.message)
     return True
+
+
+def _fallback_for(agent: Definition, state: RunState, effect: CallModel, failure: Failure) -> int | None:
+    """The number of the next model that might take the request, as `RunState.fallback` counts."""
+    failed = answering_model(agent, state)
+    for number in range(state.fallback + 1, len(agent.fallback_models or ()) + 1):
+        moved = state.model_copy(update={"fallback": number})
+        spare = answering_model(agent, moved)
+        if model_for(agent, state, effect) is not failed or model_for(agent, moved, effect) is not spare:
+            return None  # the agent has another model for this purpose, for which no fallback stands in
+        if failure.lies_with_model:
+            return number
+        # Only a window that is known counts, since some servers drop the start of a long request without a word.
+        if failure.code == ContextLengthError.code and (window_of(spare) or 0) > (window_of(failed) or 0):
+            return number
+    return None
+
+
+def retry_unbegun(decision: Decision, effect: Prepare | CallModel | CallTool, failure: Failure) -> bool:
+    """Schedules an effect again that failed before its request or its call. Returns False if that can't help."""
+    if failure.code == MCPServerError.code:
+        return _retry_listing(decision, effect, failure)
+    is_too_long = failure.code == ContextLengthError.code
+    return is_too_long and isinstance(effect, CallModel) and retry_model(decision, effect, failure)
+
+
+def _retry_listing(decision: Decision, effect: Prepare | CallModel | CallTool, failure: Failure) -> bool:
+    """Gives an MCP server the attempts that a model gets. The effect's own retries aren't used up."""
+    backoff, failed = _agents_backoff(decision.agent, decision.state), effect.failed_listings or 0
+    quick = failure.details.get("max_retries", 0)
+    retries_used, quick_retries_used = divmod(failed, quick + 1)
+    if not failure.retryable or _asked_for(failure) > _LONGEST_WAIT:
+        return False
+    if quick_retries_used < quick:
+        delay = _quick_delay(quick_retries_used)
+    elif retries_used < backoff.retries:
+        delay = _delay(backoff, retries_used)
+    else:
+        return False
+    again = effect.model_copy(update={"failed_listings": failed + 1})
+    _schedule(decision, again, max(delay, _asked_for(failure)), failure.message)
+    return True
+
+
+def with_time_to_retry(failure: Failure, now: int) -> Failure:
+    """The failure that ends a run. If the server asked for a long wait, it says until when."""
+    is_long = _LONGEST_WAIT_BEFORE_A_FALLBACK < _asked_for(failure) < _LONGEST_WAIT_TO_NAME
+    return failure.saying_to_wait(_asked_for(failure), now) if is_long else failure
 
 
 def retry_without_images(decision: Decision, effect: CallModel, failure: Failure) -> None:
@@ -71,6 +121,20 @@ def retry_tool(decision: Decision, effect: CallTool, call: Call, cause: str) -> 
     return True
 
 
+def _agents_backoff(agent: Definition, state: RunState) -> Backoff:
+    retries = agent.retries if state.spec.retries is None else state.spec.retries
+    return Backoff(retries=retries, delay=agent.delay_between_retries, exponential=agent.exponential_backoff)
+
+
+def _asked_for(failure: Failure) -> float:
+    """The seconds that the server asked us to wait."""
+    return failure.details.get("retry_after") or 0
+
+
+def _quick_delay(quick_retries_used: int) -> float:
+    return min(_doubled(_QUICK_DELAY, quick_retries_used), _LONGEST_QUICK_DELAY)
+
+
 def _delay(backoff: Backoff, retries_used: int) -> float:
     return _doubled(backoff.delay, retries_used if backoff.exponential else 0)
 
@@ -80,10 +144,15 @@ def _doubled(delay: float, times: int) -> float:
 
 
 def _schedule(
-    decision: Decision, effect: CallModel | CallTool, delay: float, cause: str, tool: ToolExecution | None = None
+    decision: Decision,
+    effect: Prepare | CallModel | CallTool,
+    delay: float,
+    cause: str,
+    tool: ToolExecution | None = None,
 ) -> None:
     # A hash spreads runs that failed together just as a random number would, and keeps the machine pure.
     spread = zlib.crc32(f"{decision.state.spec.run_id}/{decision.state.last_effect}".encode()) / 2**32
     effect.delay = delay * (1 + _JITTER * spread)
     decision.issue(effect)
-    decision.emit(RunEvent.run_retrying, cause=cause, attempt=effect.failures + 1, delay=delay, tool=tool)
+    failed = effect.failed_listings or (0 if isinstance(effect, Prepare) else effect.failures)
+    decision.emit(RunEvent.run_retrying, cause=cause, attempt=failed + 1, delay=delay, tool=tool)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, TextIO, TypeVar, cast
 from urllib.parse import urlsplit
 
-from agent_core.errors import AgentError
+from agent_core.errors import MCPServerError
 from agent_core.models.headers import checked_headers
 from agent_core.support.concurrency import on_loop
 from agent_core.support.extras import needs_extra
@@ -34,12 +34,6 @@ T = TypeVar("T")
 Streams = tuple[Any, Any]
 
 _SECONDS_TO_CLOSE = 10  # the SDK closes a server's input, then terminates it, then kills it
-
-
-class MCPServerError(AgentError):
-    """An MCP server couldn't be reached, or gave no answer."""
-
-    code = "mcp_server"
 
 
 def on_mcp_loop(awaitable: Awaitable[T]) -> futures.Future[T]:

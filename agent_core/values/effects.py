@@ -18,6 +18,8 @@ class _Effect(Shape):
     """Counts up within a run. The effect's outcome carries this id."""
     delay: float = 0
     """Seconds to wait before starting. A retry is just an effect with a delay."""
+    failed_listings: int | None = None
+    """How often the effect couldn't begin, because an MCP server didn't list its tools."""
 
 
 class Prepare(_Effect):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import PrivateAttr
 
-from agent_core.errors import AgentError, ModelProviderError, RunFailed, StructuredOutputError
+from agent_core.errors import AgentError, MCPServerError, ModelProviderError, RunFailed, StructuredOutputError
 from agent_core.values.shape import Shape, clean
 
 _DETAILS = ("status_code", "model_name", "model_id", "retry_after")
@@ -17,7 +18,12 @@ class Failure(Shape):
     code: str
     message: str
     details: dict[str, Any] = {}
+    """Of a model's error, its constructor's arguments. Release 0.1.0 passes them all, so none may be added."""
     retryable: bool = False
+    should_retry: bool | None = None
+    """Set if the provider overruled its status."""
+    lies_with_model: bool | None = None
+    """Another model might take the request that failed."""
     _original: BaseException | None = PrivateAttr(None)
 
     @classmethod
@@ -28,6 +34,10 @@ class Failure(Shape):
             failure = cls(code=RunFailed.code, message=describe(error))
         if isinstance(error, ModelProviderError):
             failure.details = {name: getattr(error, name) for name in _DETAILS}
+            failure.retryable, failure.should_retry = error.retryable, error._should_retry
+            failure.lies_with_model = error._lies_with_model or None
+        if isinstance(error, MCPServerError):
+            failure.details = {"max_retries": error.max_retries, "retry_after": error.retry_after}
             failure.retryable = error.retryable
         if isinstance(error, StructuredOutputError):
             failure.details["content"] = error.content
@@ -40,8 +50,23 @@ class Failure(Shape):
         In the process that caught it, this is the original exception. Elsewhere, one of our errors is rebuilt with its
         type, and any other becomes `RunFailed`.
         """
+        if self._original is not None:
+            return self._original
         kind = next((kind for kind in _with_subclasses(AgentError) if kind.code == self.code), RunFailed)
-        return self._original or kind(self.message, **(self.details if issubclass(kind, ModelProviderError) else {}))
+        if not issubclass(kind, ModelProviderError):
+            return kind(self.message)
+        error = kind(self.message, **self.details)
+        error._should_retry = self.should_retry
+        return error
+
+    def saying_to_wait(self, seconds: float, now: int) -> Failure:
+        """A copy whose message, and whose exception's, ends with the time to retry."""
+        when = datetime.fromtimestamp(now + seconds, UTC)
+        note = f"Retry after {when:%Y-%m-%d %H:%M:%S} UTC: the server asked to wait {seconds:.0f} s."
+        noted = self.model_copy(update={"message": f"{self.message} {note}"})
+        original = self._original
+        noted._original = original._reworded(noted.message) if isinstance(original, AgentError) else None
+        return noted
 
 
 def describe(error: BaseException) -> str:

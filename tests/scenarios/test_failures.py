@@ -5,9 +5,13 @@ import threading
 import time
 
 import pytest
+from pydantic import BaseModel
 
 from agent_core import (
+    AuthenticationError,
     BudgetExceeded,
+    ContentFilterError,
+    ContextLengthError,
     LimitExceeded,
     ModelProviderError,
     QuotaError,
@@ -17,6 +21,7 @@ from agent_core import (
     Usage,
     tool,
 )
+from agent_core.models.failures import heed_headers
 from agent_core.testing import ScriptedModel, call
 from tests.scenarios.scripts import add, breaks_after, buy, make, outage, sent
 from tests.support.drivers import PATIENCE
@@ -66,6 +71,52 @@ def test_fallback_models_take_over_in_order_for_the_rest_of_the_run(drive):
     response = drive(agent)
     assert (response.content, response.model) == ("Three", "spare")
     assert [len(model.requests) for model in (agent.model, broke, spare)] == [2, 1, 2]
+
+
+def failing(error, id, **options):
+    return ScriptedModel(error, id=id, max_retries=2, **options)
+
+
+def test_a_failure_of_one_model_that_no_retry_can_mend_moves_on_at_once(drive):
+    heed_headers(no_retry := outage(), {"x-should-retry": "false"})
+    hours = ModelProviderError("Later", 429, retry_after=7200)
+    errors = [AuthenticationError("Revoked", 401), no_retry, ModelProviderError("Later", 429, retry_after=121), hours]
+    others = [failing(error, f"m{n}") for n, error in enumerate(errors)]
+    agent = make(outage(404), fallback_models=[*others, ScriptedModel("Hi", id="spare")], retries=1)
+    streamed = drive.stream(agent)
+    assert (streamed.response.model, [event.delay for event in streamed.of("RunRetrying")]) == ("spare", [0] * 5)
+    assert [len(model.requests) for model in (agent.model, *others)] == [1] * 5
+
+
+@pytest.mark.parametrize("error", [outage(400), ContentFilterError("Blocked", 403)], ids=["bad", "filtered"])
+def test_a_failure_of_the_request_goes_to_no_fallback(drive, error):
+    agent = make(error, fallback_models=[spare := ScriptedModel("Hi")])
+    assert (type(drive.stream(agent).error), spare.requests) == (type(error), [])
+
+
+def test_a_request_that_is_too_long_goes_to_a_model_that_is_known_to_take_more(drive):
+    windows = {"tiny": 10, "unknown": None, "tinier": 5, "refuses": 5000}
+    tiny, *others = [failing(ContextLengthError("Long", 400), id, context_window=size) for id, size in windows.items()]
+    agent = make(fallback_models=[*others, ScriptedModel("Hi", id="large", context_window=9000)])
+    agent.model = tiny
+    assert drive(agent, "word " * 200).model == "large"
+    assert [len(model.requests) for model in (tiny, *others)] == [0, 0, 0, 1]
+
+
+def test_a_fallback_writes_the_summary_but_stands_in_for_no_parser(drive):
+    class Number(BaseModel):
+        a: int
+
+    def answers_only(request):
+        return outage(404) if request.response_format else "Hi"
+
+    spare = ScriptedModel(lambda _: '{"summary": "A greeting", "topics": []}', id="spare")
+    agent = make(answers_only, fallback_models=[spare], enable_session_summaries=True)
+    assert (drive(agent).content, drive.session(agent).summary(None).summary) == ("Hi", "A greeting")
+
+    agent = make(answers_only, fallback_models=[spare], response_model=Number, name="Parser")
+    agent.parser_model = agent.model
+    assert (drive.stream(agent).error.status_code, len(spare.requests)) == (404, 1)
 
 
 def test_a_run_past_its_timeout_fails_and_its_request_is_closed(drive):
