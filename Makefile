@@ -24,7 +24,7 @@ unexport PYTHONDONTWRITEBYTECODE
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
-demo: .venv/has-core ## Watch a run cross two workers; MODEL=gpt-4o uses a real model
+demo: .venv/has-core ## Watch a run cross two workers; MODEL=ID or AGENT_CORE_MODEL uses a real model
 	@$(BIN)/agent-workers demo $(if $(MODEL),--model '$(MODEL)')
 
 test: .venv/has-dev ## Run the tests; ARGS goes to pytest

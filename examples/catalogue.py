@@ -12,7 +12,7 @@ On workers, in two terminals. It makes 200 model calls:
 
 import sys
 
-from agent_core import Agent, OpenAIChat, RunStatus, ToolContext, workflow
+from agent_core import Agent, RunStatus, ToolContext, workflow
 
 COLOURS = ["black", "blue", "brown", "cream", "green", "grey", "orange", "red", "white", "yellow"]
 SIZES = ["small", "medium", "large", "extra large"]
@@ -26,7 +26,6 @@ def load_items(count: int) -> list[str]:
 
 copywriter = Agent(
     name="copywriter",
-    model=OpenAIChat(id="gpt-4o"),
     instructions="Describe this item for a kitchenware shop, in one sentence.",
     retries=2,
 )

@@ -20,7 +20,7 @@ import os
 import sys
 from pathlib import Path
 
-from agent_core import Agent, FastEmbedEmbedder, OpenAIChat, TextKnowledgeBase, VectorDb
+from agent_core import Agent, FastEmbedEmbedder, TextKnowledgeBase, VectorDb
 
 
 def open_store(database_url: str | None) -> VectorDb:
@@ -43,7 +43,6 @@ knowledge = TextKnowledgeBase(
 
 docs = Agent(
     name="docs",
-    model=OpenAIChat(id="gpt-4o"),
     knowledge=knowledge,
     instructions=[
         "Search the knowledge base before you answer, and name the file that the answer comes from.",

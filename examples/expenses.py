@@ -16,7 +16,7 @@ from datetime import timedelta
 from rich.prompt import Confirm
 from rich.text import Text
 
-from agent_core import Agent, OpenAIChat, ToolContext, tool
+from agent_core import Agent, ToolContext, tool
 
 transfers: dict[str, tuple[str, float]] = {}
 """Stands in for a bank, which pays once for each key however often it is asked."""
@@ -31,7 +31,6 @@ def reimburse(employee: str, euros: float, context: ToolContext) -> str:
 
 expenses = Agent(
     name="expenses",
-    model=OpenAIChat(id="gpt-4o"),
     instructions="Reimburse the expense in one payment. If that is declined, say why and stop.",
     tools=[reimburse],
     tool_call_limit=1,  # or the model could get under the threshold by paying in parts

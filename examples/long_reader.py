@@ -16,7 +16,7 @@ import os
 import sys
 from pathlib import Path
 
-from agent_core import Agent, Compaction, File, OpenAIChat, RunEvent
+from agent_core import Agent, Compaction, File, RunEvent
 
 FOLDER = Path(os.environ.get("DOCS_FOLDER") or Path(__file__).resolve().parents[1] / "docs")
 
@@ -47,12 +47,11 @@ def write_digest(agent: Agent, conclusion: str) -> File:
 
 reader = Agent(
     name="reader",
-    model=OpenAIChat(id="gpt-4o"),
     tools=[list_documents, read_document, take_note, write_digest],
     instructions="Read every document, one at a time, and take a note after each. Then write the digest.",
     session_state={"notes": {}},
     # Without this line, a cut comes only when the window is full. Shorter requests cost less.
-    compaction=Compaction(at_tokens=30_000, model=OpenAIChat(id="gpt-4o-mini")),
+    compaction=Compaction(at_tokens=30_000),
     cost_budget=5,
 )
 

@@ -14,7 +14,7 @@ import asyncio
 import sys
 from typing import Literal
 
-from agent_core import Agent, OpenAIChat
+from agent_core import Agent
 
 City = Literal["Porto", "Braga"]
 
@@ -39,13 +39,10 @@ def monthly_profit(city: City) -> int:
     return FORECASTS[city]["sales"] - FORECASTS[city]["costs"]
 
 
-model = OpenAIChat(id="gpt-4o")
-
-researcher = Agent(name="researcher", model=model, role="Finds out what each place is like.", tools=[read_notes])
-analyst = Agent(name="analyst", model=model, role="Works out the figures.", tools=[monthly_profit])
+researcher = Agent(name="researcher", role="Finds out what each place is like.", tools=[read_notes])
+analyst = Agent(name="analyst", role="Works out the figures.", tools=[monthly_profit])
 writer = Agent(
     name="writer",
-    model=model,
     role="Turns findings into a recommendation.",
     expected_output="One paragraph that opens with the recommendation, and uses only the findings given.",
     respond_directly=True,  # its words are the answer, so the leader needn't repeat them
@@ -54,7 +51,6 @@ writer = Agent(
 # Workers offer only the leader: members need no registration of their own.
 research = Agent(
     name="research",
-    model=model,
     team=[researcher, analyst, writer],
     instructions=[
         "Ask the researcher and the analyst in the same reply, so that they work at the same time.",

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from rich.prompt import Confirm
 
-from agent_core import Agent, OpenAIChat, ToolContext, tool
+from agent_core import Agent, ToolContext, tool
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,6 @@ def refund(order_id: int, context: ToolContext) -> str:
 
 support = Agent(
     name="support",
-    model=OpenAIChat(id="gpt-4o"),
     description="You help the customers of a kitchenware shop.",
     instructions=["Look an order up before you say anything about it.", "Refund only orders that were delivered."],
     tools=[find_order, refund],

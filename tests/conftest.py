@@ -1,4 +1,5 @@
 import logging
+import os
 import signal
 from unittest.mock import patch
 
@@ -8,6 +9,9 @@ pytest_plugins = ["tests.support.drivers", "tests.support.fixtures", "tests.supp
 
 # A shell's background job ignores SIGINT, and so would the programs to which tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# With a developer's choice of model, the demo's tests would call a real provider.
+os.environ.pop("AGENT_CORE_MODEL", None)
 
 # Hypothesis also draws the constants of whichever of our modules are loaded, so a seed alone doesn't fix its examples.
 patch.object(providers, "_get_local_constants", lambda: providers._local_constants).start()

@@ -6,12 +6,12 @@ import copy
 from dataclasses import replace
 from typing import TypeVar
 
-from agent_core.definition.fields import Definition, is_workflow
+from agent_core.definition.fields import Definition, apply_older_names, is_workflow
 from agent_core.definition.reasoner import REASONER, reasoner_of
 from agent_core.definition.team import members
 from agent_core.errors import AgentError
 from agent_core.memory.db import MemoryDb
-from agent_core.models.openai_chat import OpenAIChat
+from agent_core.models.default import default_model
 from agent_core.storage.base import Storage
 from agent_core.support.ids import derived_id
 
@@ -31,10 +31,12 @@ def bind(agent: D, agent_id: str, storage: Storage, memories: MemoryDb | None = 
     bound = copy.copy(agent)
     memory = agent.memory or agent._default_memory
     bound.agent_id = agent.agent_id or agent_id
-    bound.model = agent.model or (None if is_workflow(agent) else OpenAIChat())
+    bound.model = agent.model or (None if is_workflow(agent) else default_model())
     bound.storage = (agent.storage or storage).for_tenant(tenant)
     bound.memory = replace(memory, db=(memory.db or memories or memory.store).for_tenant(tenant))
     bound.session_state = agent._initial_state()
+    bound.memory.read_sessions_from(bound.storage)
+    apply_older_names(bound)
     return bound
 
 

@@ -7,7 +7,7 @@ from agent_core.definition.fields import Definition, is_workflow
 from agent_core.definition.team import with_descendants
 from agent_core.models.base import Model
 from agent_core.models.catalogue import has_price
-from agent_core.models.openai_chat import OpenAIChat
+from agent_core.models.default import default_model
 
 
 def models_of(agent: Definition) -> list[Model]:
@@ -16,7 +16,7 @@ def models_of(agent: Definition) -> list[Model]:
         return []
     others = [agent.reasoning_model, agent.parser_model, agent.memory.model if agent.memory else None]
     others += [agent.compaction.model] if isinstance(agent.compaction, Compaction) else []
-    return [agent.model or OpenAIChat(), *(agent.fallback_models or ()), *filter(None, others)]
+    return [agent.model or default_model(), *(agent.fallback_models or ()), *filter(None, others)]
 
 
 def unpriced_model(agent: Definition) -> str | None:

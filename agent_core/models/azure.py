@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
+import inspect
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import ClassVar
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote
 
-from agent_core.errors import ModelProviderError
-from agent_core.models.openai_chat import OpenAIChat
+from agent_core.errors import AuthenticationError, ModelProviderError
+from agent_core.models.agno_arguments import takes_agno_arguments
+from agent_core.models.base import _NOT_GIVEN, ModelRequest
+from agent_core.models.headers import checked_headers
+from agent_core.models.lenient_json import Json
+from agent_core.models.names import ORIGINAL
+from agent_core.models.openai_chat import AGNO_BODY_FIELDS, OpenAIChat
+
+_DEFAULT_VERSION = "2025-04-01-preview"
 
 
+@takes_agno_arguments(*AGNO_BODY_FIELDS)
 @dataclass(kw_only=True, eq=False, repr=False)
 class AzureOpenAI(OpenAIChat):
     """Chat Completions on an Azure deployment."""
@@ -20,12 +31,16 @@ class AzureOpenAI(OpenAIChat):
 
     api_key: str | None = None
     """Unset: `AZURE_OPENAI_API_KEY`, read at each request."""
+    azure_ad_token: str | None = _NOT_GIVEN
+    """An Entra token, sent instead of the key."""
+    azure_ad_token_provider: Callable[[], str | Awaitable[str]] | None = _NOT_GIVEN
+    """Called before each request, for an Entra token."""
     azure_endpoint: str | None = None
-    """The resource's address. Unset: `AZURE_OPENAI_ENDPOINT`."""
+    """The resource's address, with or without `/openai/v1`. Unset: `AZURE_OPENAI_ENDPOINT`."""
     azure_deployment: str | None = None
     """The deployment's name. Unset: `id`."""
     api_version: str | None = None
-    """Unset: `OPENAI_API_VERSION`, or else "2024-10-21"."""
+    """Unset: `OPENAI_API_VERSION`, or else "2025-04-01-preview". One in the address wins. `/openai/v1` gets no date."""
     base_url: str | None = None
     """The deployment's whole address, for a gateway, instead of `azure_endpoint` and `azure_deployment`."""
 
@@ -39,17 +54,73 @@ class AzureOpenAI(OpenAIChat):
             raise ModelProviderError(f"AzureOpenAI has no endpoint. {fix}", 400, type(self).__name__, self.id)
         super().check()
 
+    def _default_id(self) -> str:
+        return ORIGINAL  # it may be the name of a deployment, whichever model that now has
+
+    def _known_as(self) -> str:
+        # The default id says nothing about the model behind a deployment of another name.
+        return self.azure_deployment if self.azure_deployment and self.id == ORIGINAL else self.id
+
+    def _on_azure(self) -> bool:
+        return True
+
+    def _body(self, request: ModelRequest) -> Json:
+        body = super()._body(request)
+        if self.azure_deployment and self._on_v1() and "model" not in (self.request_params or ()):
+            body["model"] = self.azure_deployment  # this API has no deployment in its path
+        return body
+
     def _resource(self) -> str:
-        return (self.azure_endpoint or os.environ.get("AZURE_OPENAI_ENDPOINT", "")).rstrip("/")
+        return (self.azure_endpoint or os.environ.get("AZURE_OPENAI_ENDPOINT", "")).strip()
 
     def _base_url(self) -> str:
-        deployment = quote(self.azure_deployment or self.id, safe="")
-        return self.base_url or f"{self._resource()}/openai/deployments/{deployment}"
+        address, mark, query = (self.base_url or self._resource()).partition("?")
+        # Azure's portal shows the address of the request, with the deployment, the path and the version.
+        address = address.rstrip("/").removesuffix(self._path)
+        if not (self.base_url or address.endswith("/openai/v1")):
+            resource, _, named = address.partition("/openai/deployments/")
+            deployment = quote(self.azure_deployment or "", safe="") or named or quote(self.id, safe="")
+            address = f"{resource}/openai/deployments/{deployment}"
+        return f"{address}{mark}{query}"
 
-    def _url(self) -> str:
-        url = super()._url()
-        version = self.api_version or os.environ.get("OPENAI_API_VERSION") or "2024-10-21"
-        return f"{url}{'&' if '?' in url else '?'}api-version={quote(version)}"
+    def _on_v1(self) -> bool:
+        return self.endpoint.endswith("/openai/v1")
+
+    def _added_query(self) -> Json:
+        version = (self.api_version or os.environ.get("OPENAI_API_VERSION", "")).strip() or _DEFAULT_VERSION
+        in_address = "api-version" in parse_qs(self._base_url().partition("?")[2])
+        # The v1 API refuses a dated version, but takes "preview".
+        unwanted = in_address or (self._on_v1() and version[0].isdigit())
+        return ({} if unwanted else {"api-version": version}) | super()._added_query()
+
+    def _key(self) -> str:
+        return "" if self.azure_ad_token or self.azure_ad_token_provider else super()._key()
+
+    def _lacks_key(self) -> bool:
+        return not (self.azure_ad_token or self.azure_ad_token_provider) and super()._lacks_key()
 
     def _key_header(self, key: str) -> dict[str, str]:
         return {"api-key": key}
+
+    async def _fresh_headers(self) -> dict[str, str]:
+        headers = self._headers()
+        if "authorization" in map(str.lower, headers):
+            return headers
+        try:
+            token = await self._fetch_entra_token()
+            return headers | checked_headers({"Authorization": f"Bearer {token}"} if token else None)
+        except Exception as error:
+            message = f"AzureOpenAI got no Entra token. {type(error).__name__}: {error}"
+            raise AuthenticationError(message, 401, type(self).__name__, self.id) from error
+
+    async def _fetch_entra_token(self) -> str | None:
+        if self.azure_ad_token or not self.azure_ad_token_provider:
+            return self.azure_ad_token
+        token = await asyncio.to_thread(self.azure_ad_token_provider)  # it may block, and other runs share this loop
+        token = await token if inspect.isawaitable(token) else token
+        if not (token and isinstance(token, str)):
+            raise TypeError(f"azure_ad_token_provider must return the token as text, not {type(token).__name__}.")
+        return token
+
+
+AzureOpenAI.azure_ad_token = AzureOpenAI.azure_ad_token_provider = None

@@ -13,7 +13,7 @@ from agent_core.values.messages import Message
 from agent_core.values.usage import Usage
 
 _NOT_GIVEN: Any = object()
-"""The default of the fields that release 0.1.0 lacked. They read as None.
+"""The default of the fields that release 0.1.0 lacked, which read as None, and of a built-in model's `id`.
 
 A subclass may have its own attribute of such a name, which the constructor must not overwrite with a default.
 """

@@ -8,15 +8,18 @@ from base64 import b64encode
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any, ClassVar
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import parse_qsl, unquote_to_bytes, urlencode, urlsplit
 
 from pydantic_core import to_json
 
 from agent_core.errors import AuthenticationError, ModelProviderError
 from agent_core.models.assembly import Assembler
-from agent_core.models.base import Model, ModelRequest, Reply
+from agent_core.models.base import _NOT_GIVEN, Model, ModelRequest, Reply
+from agent_core.models.cures import Refused, may_have_cure
 from agent_core.models.headers import account_headers, checked_headers, without_secrets
 from agent_core.models.lenient_json import Json
+from agent_core.models.names import ORIGINAL, chosen_id, is_reasoner
+from agent_core.models.providers import AZURE, configured_address, provider_at
 from agent_core.values.messages import Message
 
 
@@ -28,9 +31,12 @@ class HostedModel(Model):
     _messages_key: ClassVar[str]
     _longest_call_id: ClassVar[int | None]
     _assembler: ClassVar[type[Assembler]]
+    _settings_of_fields: ClassVar[dict[str, tuple[str, ...]]] = {}
+    """The settings that a field of the body may come from, where it isn't only the one of the field's name."""
+    _name_in_errors: ClassVar[str | None] = None
 
-    id: str = "gpt-4o"
-    """The provider's name for the model."""
+    id: str = _NOT_GIVEN
+    """The provider's name for the model. Unset: [a default](models.md#the-default-model)."""
 
     # Connection
     api_key: str | None = None
@@ -41,6 +47,8 @@ class HostedModel(Model):
     """Sent as the `OpenAI-Organization` header. If this and `base_url` are unset: `OPENAI_ORG_ID`."""
     default_headers: dict[str, str] | None = None
     """Sent with every request, overriding the headers that we set."""
+    default_query: dict[str, Any] | None = _NOT_GIVEN
+    """Added to the address of every request."""
     timeout: float | None = 600
     """Seconds that a request may go without new text, reasoning or arguments. None: no limit."""
 
@@ -63,12 +71,13 @@ class HostedModel(Model):
         from agent_core.models.exchange import exchange
 
         self.check()
-        headers = self._headers()
+        headers = await self._fresh_headers()
         try:
             body = self._encode(request)
             reply = await exchange(self._url(), headers, body, self._assembler(request.on_text), self.timeout)
         except ModelProviderError as error:
-            raise self._with_model_details(error, headers) from None
+            self._add_details(error, request, headers)
+            raise error from None
         if reply.provider_data:
             reply.provider_data["source"] = self._source
         return reply
@@ -97,7 +106,18 @@ class HostedModel(Model):
 
     @property
     def reasons_natively(self) -> bool:
-        return any(mark in self.id for mark in ("o1", "o3", "o4", "4.1", "4.5"))
+        return self.reasoning_effort != "none" if self.reasoning_effort else is_reasoner(self._known_as())
+
+    def _default_id(self) -> str:
+        # AGENT_CORE_MODEL names a model at the default address, so another server wouldn't know it.
+        return ORIGINAL if self.base_url else chosen_id() or ORIGINAL
+
+    def _known_as(self) -> str:
+        """The name that says most about which model this is."""
+        return self.id
+
+    def _on_azure(self) -> bool:
+        return provider_at(self._base_url()) == AZURE
 
     @abstractmethod
     def _body(self, request: ModelRequest) -> Json: ...
@@ -112,11 +132,17 @@ class HostedModel(Model):
         return b"%b%b]}" % (to_json(body | {key: []}).removesuffix(b"]}"), last.json)
 
     def _base_url(self) -> str:
-        return self.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+        return self.base_url or configured_address() or "https://api.openai.com/v1"
 
     def _url(self) -> str:
         _, mark, query = self._base_url().partition("?")
+        if added := self._added_query():
+            kept = [(name, value) for name, value in parse_qsl(query, keep_blank_values=True) if name not in added]
+            mark, query = "?", urlencode([*kept, *added.items()], doseq=True)
         return f"{self.endpoint}{self._path}{mark}{query}"
+
+    def _added_query(self) -> Json:
+        return without_none(self.default_query or {})
 
     def _key(self) -> str:
         return (self.api_key or os.environ.get(self._key_variable, "")).strip()
@@ -131,11 +157,15 @@ class HostedModel(Model):
         headers = self._key_header(key) if (key := self._key()) else {}
         if login := urlsplit(self._base_url()).netloc.rpartition("@")[0]:
             headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(login)).decode()}"
-        if self.provider == "OpenAI" and not self.base_url:
+        if type(self).provider == "OpenAI" and not self.base_url:
             headers |= account_headers()
         if self.organization:
             headers["OpenAI-Organization"] = self.organization
         return checked_headers(headers | (self.default_headers or {}))
+
+    async def _fresh_headers(self) -> dict[str, str]:
+        """The headers, with any credential that must be fetched for each request."""
+        return self._headers()
 
     def _call_id(self, given: str | None) -> str | None:
         """Shortens a tool call id that is too long for OpenAI. Other servers, such as vLLM, leave such ids in a
@@ -154,10 +184,40 @@ class HostedModel(Model):
         data = message.provider_data
         return data if data and data.get("source") == self._source else {}
 
-    def _with_model_details(self, error: ModelProviderError, headers: dict[str, str]) -> ModelProviderError:
-        """A copy of the error that names this model and holds no credential."""
+    def _add_details(self, error: ModelProviderError, request: ModelRequest, headers: dict[str, str]) -> None:
+        """Makes the error name this model, hold no credential, and end with its cure if we know one."""
         message = without_secrets(error.message, headers)
-        return type(error)(message, error.status_code, type(self).__name__, self.id, retry_after=error.retry_after)
+        if may_have_cure(error) and (cure := self._as_refused(request).cure(message)):
+            message = f"{message.rstrip().removesuffix('.')}. {cure}"
+        error.message, error.args = message, (message,)
+        error.model_name, error.model_id = self._name_in_errors or type(self).__name__, self.id
+
+    def _as_refused(self, request: ModelRequest) -> Refused:
+        body = without_none(self._body(replace(request, messages=[])))
+        return Refused(
+            kind=type(self).__name__,
+            model_id=body.get("model", self.id),
+            on_chat_completions=self._path == "/chat/completions",
+            on_azure=self._on_azure(),
+            fields={field: self._setting_of(field) for field in body},
+        )
+
+    def _setting_of(self, field: str) -> str | None:
+        if field in (self.request_params or ()):
+            return "request_params"
+        settings = self._settings_of_fields.get(field, (field,))
+        return next((name for name in settings if getattr(self, name, None) is not None), None)
+
+
+class _DefaultId:
+    """The `id` of a model that was given none. Like the key and the address, it follows the environment."""
+
+    def __get__(self, model: HostedModel | None, kind: type) -> str:
+        return ORIGINAL if model is None else model._default_id()
+
+
+HostedModel.id = _DefaultId()  # type: ignore[assignment]
+HostedModel.default_query = None
 
 
 def without_none(fields: Json) -> Json:

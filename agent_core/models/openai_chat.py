@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import ClassVar
 
 from agent_core.models import parts
+from agent_core.models.agno_arguments import takes_agno_arguments
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import ModelRequest
 from agent_core.models.chat_reply import ChatAssembler
 from agent_core.models.hosted import HostedModel
 from agent_core.models.lenient_json import Json, as_object
+from agent_core.models.names import is_openais_reasoner
+from agent_core.models.providers import OPENAI, provider_at
 from agent_core.values.messages import Message
 
+AGNO_BODY_FIELDS = ("store", "metadata", "logit_bias", "logprobs", "top_logprobs", "modalities")
+_FIRST_AZURE_VERSION_WITH_COMPLETION_TOKENS = "2024-09-01"
 
+
+@takes_agno_arguments(*AGNO_BODY_FIELDS)
 @dataclass(kw_only=True, eq=False, repr=False)
 class OpenAIChat(HostedModel):
     """A model on OpenAI's Chat Completions API."""
@@ -23,11 +31,12 @@ class OpenAIChat(HostedModel):
     _messages_key: ClassVar[str] = "messages"
     _longest_call_id: ClassVar[int | None] = 40
     _assembler: ClassVar[type[Assembler]] = ChatAssembler
+    _settings_of_fields: ClassVar = {"max_completion_tokens": ("max_completion_tokens", "max_tokens")}
 
     max_tokens: int | None = None
-    """The longest answer, under the name that most compatible servers know."""
+    """The longest answer. OpenAI and Azure get it as `max_completion_tokens`."""
     max_completion_tokens: int | None = None
-    """The longest answer, reasoning included, under the name that OpenAI's newer models require."""
+    """The longest answer, reasoning included, sent under this name to any server."""
     stop: str | list[str] | None = None
     """Text at which the answer ends."""
     seed: int | None = None
@@ -44,8 +53,7 @@ class OpenAIChat(HostedModel):
             "response_format": request.response_format,
             "temperature": self.temperature,
             "top_p": self.top_p,
-            "max_tokens": self.max_tokens,
-            "max_completion_tokens": self.max_completion_tokens,
+            **self._length_limit(),
             "stop": self.stop,
             "seed": self.seed,
             "frequency_penalty": self.frequency_penalty,
@@ -58,6 +66,19 @@ class OpenAIChat(HostedModel):
         if request.on_text:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         return body | (self.request_params or {})
+
+    def _length_limit(self) -> Json:
+        if self.max_tokens is not None and self._wants_completion_tokens():
+            return {"max_completion_tokens": self.max_completion_tokens or self.max_tokens}
+        return {"max_tokens": self.max_tokens, "max_completion_tokens": self.max_completion_tokens}
+
+    def _wants_completion_tokens(self) -> bool:
+        """OpenAI's reasoning models refuse `max_tokens`, behind a proxy too. Many other servers know only that name."""
+        if self._on_azure():
+            version = re.search(r"[?&]api-version=(\d[\d-]+)", self._url())
+            return version is None or version[1] >= _FIRST_AZURE_VERSION_WITH_COMPLETION_TOKENS
+        provider = provider_at(self._base_url())
+        return provider == OPENAI if provider else is_openais_reasoner(self.id)
 
     def _message(self, message: Message) -> Json:
         role = message.role
@@ -85,15 +106,15 @@ class OpenAIChat(HostedModel):
         return sent
 
 
+@takes_agno_arguments(*AGNO_BODY_FIELDS)
 @dataclass(kw_only=True, eq=False, repr=False)
 class OpenAILike(OpenAIChat):
     """A model on any server that imitates Chat Completions. It needs no key."""
 
     _longest_call_id: ClassVar[int | None] = None  # a gateway may encode its state in the ids
 
-    @property
-    def reasons_natively(self) -> bool:
-        return "deepseek-r1" in self.id.lower()
+    def _wants_completion_tokens(self) -> bool:
+        return provider_at(self._base_url()) == OPENAI
 
     def _key(self) -> str:
         # OPENAI_API_KEY is meant for the default address or OPENAI_BASE_URL, so never send it to another server.

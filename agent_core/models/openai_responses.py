@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from agent_core.models import parts
+from agent_core.models.agno_arguments import takes_agno_arguments
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import ModelRequest
 from agent_core.models.hosted import HostedModel, without_none
 from agent_core.models.lenient_json import Json, as_object
+from agent_core.models.names import CURRENT, ORIGINAL, chosen_id
+from agent_core.models.providers import configured_address
 from agent_core.models.responses_reply import ResponsesAssembler
 from agent_core.values.messages import Message
 
 
+@takes_agno_arguments("include", "metadata", "parallel_tool_calls", "reasoning", "store", "truncation")
 @dataclass(kw_only=True, eq=False, repr=False)
 class OpenAIResponses(HostedModel):
     """A model on the Responses API. The provider stores nothing, so any worker can make the next request."""
@@ -22,9 +26,13 @@ class OpenAIResponses(HostedModel):
     _messages_key: ClassVar[str] = "input"
     _longest_call_id: ClassVar[int | None] = 64
     _assembler: ClassVar[type[Assembler]] = ResponsesAssembler
+    _settings_of_fields: ClassVar = {"reasoning": ("reasoning_effort",)}
 
     max_output_tokens: int | None = None
     """The longest answer, reasoning included."""
+
+    def _default_id(self) -> str:
+        return ORIGINAL if self.base_url else chosen_id() or (ORIGINAL if configured_address() else CURRENT)
 
     def _body(self, request: ModelRequest) -> Json:
         messages = parts.with_images_after_results(request.messages)
@@ -123,5 +131,7 @@ def _part(part: Json) -> Json:
         case "file":
             return _flat(part) | {"type": "input_file"}
         case "input_audio":
-            raise parts.Unsendable("The Responses API takes no audio. Use OpenAIChat with an audio model.")
+            raise parts.Unsendable(
+                "OpenAIResponses takes no audio. Give the agent model=OpenAIChat(id=...), with an audio model's id."
+            )
     return part

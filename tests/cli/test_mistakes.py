@@ -53,6 +53,11 @@ def test_a_command_that_cannot_start_says_why(cli, arguments, cause):
     assert cause in cli(*arguments.split()).mistake
 
 
+def test_the_demo_takes_its_model_from_the_environment(cli, monkeypatch):
+    monkeypatch.setenv("AGENT_CORE_MODEL", "gpt-6-luna")
+    assert "OpenAIResponses has no API key" in cli("demo").mistake
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
     [

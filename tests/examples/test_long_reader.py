@@ -28,8 +28,7 @@ def test_it_reads_more_than_its_window_holds_and_returns_a_note_on_each_document
         return "Done"
 
     model = Windowed(window=32_000, answer=answer, price=Price(2.5, 10))
-    compaction = replace(example.reader.compaction, model=None)
-    with embedded([replace(example.reader, model=model, compaction=compaction)]) as client:
+    with embedded([replace(example.reader, model=model)]) as client:
         response = client.submit("reader", "Anything?").result(timeout=60)
 
     [digest] = response.files

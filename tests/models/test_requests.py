@@ -1,4 +1,5 @@
 import asyncio
+import json
 import re
 from dataclasses import replace
 
@@ -171,7 +172,65 @@ def test_azure_reads_its_own_environment(wire, monkeypatch):
         ask(AzureOpenAI())
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", wire.url)
     ask(AzureOpenAI(id="mini"))
-    assert wire.requests[0].path == "/v1/openai/deployments/mini/chat/completions?api-version=2024-10-21"
+    assert wire.requests[0].path == "/v1/openai/deployments/mini/chat/completions?api-version=2025-04-01-preview"
+
+
+V1, PROD, LATEST = "/openai/v1", "/openai/deployments/prod", "?api-version=2025-04-01-preview"
+
+
+@pytest.mark.parametrize(
+    ("setting", "address", "more", "path", "query"),
+    [
+        ("base_url", PROD, {}, PROD, LATEST),
+        ("base_url", f"{PROD}?team=a", {}, PROD, "?team=a&api-version=2025-04-01-preview"),
+        ("base_url", f"{PROD}?api-version=1", {"api_version": "2"}, PROD, "?api-version=1"),
+        ("base_url", PROD, {"default_query": {"api-version": "3"}}, PROD, "?api-version=3"),
+        ("base_url", f"{V1}/", {}, V1, ""),
+        ("base_url", V1, {"api_version": "2024-10-21"}, V1, ""),
+        ("base_url", V1, {"api_version": "preview"}, V1, "?api-version=preview"),
+        ("azure_endpoint", f"{V1}/", {}, V1, ""),
+        ("azure_endpoint", "", {"api_version": " "}, PROD, LATEST),
+        ("azure_endpoint", "/?api-version=1", {}, PROD, "?api-version=1"),
+        ("azure_endpoint", f"{PROD}/chat/completions?api-version=1", {"id": "other"}, PROD, "?api-version=1"),
+    ],
+)
+def test_azure_gets_one_version_and_only_where_it_wants_one(wire, setting, address, more, path, query):
+    ask(AzureOpenAI(**{"id": "prod", "api_key": "k", setting: wire.url + address, **more}))
+    assert wire.requests[0].path == f"/v1{path}/chat/completions{query}"
+
+
+def test_azures_v1_api_gets_the_deployment_in_the_body_and_no_version_from_the_environment(wire, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_VERSION", "2024-10-21")
+    ask(AzureOpenAI(id="gpt-6.2-sol", azure_deployment="prod", azure_endpoint=wire.url + V1, api_key="k"))
+    assert (wire.requests[0].path, wire.sent["model"]) == ("/v1/openai/v1/chat/completions", "prod")
+
+
+RESOURCE = "https://shop.openai.azure.com"
+OLD_NAME, NEW_NAME = {"max_tokens": 5}, {"max_completion_tokens": 5}
+
+
+@pytest.mark.parametrize(
+    ("model", "limit"),
+    [
+        (OpenAIChat(id="gpt-4o"), NEW_NAME),
+        (OpenAIChat(max_completion_tokens=9), {"max_completion_tokens": 9}),
+        (OpenAILike(base_url="https://eu.api.openai.com/v1"), NEW_NAME),
+        (OpenAIChat(base_url=RESOURCE + V1), NEW_NAME),
+        (OpenAIChat(id="gpt-6.2-sol", base_url="http://proxy/v1"), NEW_NAME),
+        (AzureOpenAI(base_url="http://gateway/prod"), NEW_NAME),
+        (AzureOpenAI(azure_endpoint=RESOURCE, api_version="2024-09-01-preview"), NEW_NAME),
+        (AzureOpenAI(azure_endpoint=RESOURCE, api_version="2024-06-01"), OLD_NAME),
+        (OpenAIChat(id="gpt-4o", base_url="http://proxy/v1"), OLD_NAME),
+        (OpenAIChat(id="gpt-oss:20b", base_url="http://localhost/v1"), OLD_NAME),
+        (OpenAIChat(id="deepseek-flash", base_url="https://api.deepseek.com"), OLD_NAME),
+        (OpenAIChat(base_url="https://api.openai.com.example/v1"), OLD_NAME),
+        (OpenAILike(id="gpt-6.2-sol", base_url="http://proxy/v1"), OLD_NAME),
+    ],
+)
+def test_max_tokens_goes_under_the_name_that_the_server_knows(model, limit, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    body = json.loads(replace(model, max_tokens=5)._encode(request()))  # these addresses must never be called
+    assert {name: value for name, value in body.items() if name.startswith("max_")} == limit
 
 
 def test_azure_takes_one_address(wire):
@@ -179,11 +238,24 @@ def test_azure_takes_one_address(wire):
         AzureOpenAI(base_url=wire.url, azure_deployment="prod")
 
 
-def test_a_models_id_tells_whether_it_reasons_natively():
-    assert OpenAIChat(id="o3-mini").reasons_natively
-    assert OpenAILike(id="DeepSeek-R1").reasons_natively
-    assert not OpenAIChat(id="gpt-4o").reasons_natively
-    assert not OpenAILike(id="glm-4.5").reasons_natively
+@pytest.mark.parametrize("kind", [OpenAIChat, OpenAILike, OpenAIResponses, AzureOpenAI])
+def test_a_models_id_tells_whether_it_reasons_natively(kind):
+    reasoners = """
+        o3-mini prod-o4-mini gpt-5 gpt5 gpt-5.4-mini gpt-6.2-sol openai/GPT-6-Luna openai.gpt-5.5 gpt-oss:20b
+        DeepSeek-R1 deepseek-r1:8b deepseek-flash deepseek-ai/DeepSeek-V4.1-Flash deepseek-v4-pro deepseek-reasoner
+        models/gemini-3.8-flash Qwen/QwQ-32B kimi-k2-thinking grok-4-fast-reasoning
+    """
+    others = """
+        gpt-4o gpt-4.1 gpt-4.1-mini gpt-4.5-preview gpt-35-turbo gpt-5-chat-latest gpt-5.2-chat ft:gpt-4o:acme::9o1xo3
+        glm-4.5 claude-sonnet-4.5 deepseek-chat deepseek-v3.2 gemini-2.0-flash grok-4-fast-non-reasoning demo1
+    """
+    assert [name for name in (reasoners + others).split() if kind(id=name).reasons_natively] == reasoners.split()
+
+
+def test_an_effort_or_a_deployments_name_tells_it_too():
+    assert OpenAILike(id="ours", reasoning_effort="high").reasons_natively
+    assert not OpenAILike(id="deepseek-flash", reasoning_effort="none").reasons_natively
+    assert AzureOpenAI(azure_deployment="gpt-6.2-sol").reasons_natively
 
 
 def test_openais_settings_in_the_environment_reach_no_other_provider(wire, monkeypatch):

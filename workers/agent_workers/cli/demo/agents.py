@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agent_core import Agent, Model, ModelProviderError, ModelRequest, OpenAIChat
+from agent_core import Agent, Model, ModelProviderError, ModelRequest
+from agent_core.models.names import chosen_id
 from agent_core.testing import ScriptedModel, call
 
-MODEL_VARIABLE = "AGENT_WORKERS_DEMO_MODEL"
 GUIDE_QUEUE = "guides"
 QUESTION = "Plan a weekend in Lisbon: weather, flight, hotel, and a tip from the guide."
 
@@ -40,13 +39,11 @@ def sights(city: str) -> str:
     return f"The castle of {city}, quiet before 10:00"
 
 
-def team(model_id: str | None) -> Agent:
-    """The planner, with its guide. Without a model's id, their replies are scripted."""
+def team(*, scripted: bool) -> Agent:
+    """The planner, with its guide. Unless their replies are scripted, they have the default model."""
 
-    def model(*script: Any) -> Model:
-        return (
-            OpenAIChat(id=model_id) if model_id else ScriptedModel(*map(_after_a_delay, script), seconds_per_word=0.06)
-        )
+    def model(*script: Any) -> Model | None:
+        return ScriptedModel(*map(_after_a_delay, script), seconds_per_word=0.06) if scripted else None
 
     guide = Agent(
         name="guide",
@@ -84,4 +81,4 @@ def _after_a_delay(reply: Any) -> Callable[[ModelRequest], Awaitable[Any]]:
     return respond
 
 
-AGENTS = [team(os.environ.get(MODEL_VARIABLE))]
+AGENTS = [team(scripted=not chosen_id())]

@@ -13,8 +13,9 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from agent_core import OpenAIChat
 from agent_core.local.printing import LastScreenful
+from agent_core.models.default import default_model
+from agent_core.models.names import MODEL_VARIABLE, chosen_id
 from agent_core.support.terminal import printable
 from agent_workers.cli.shared.children import server_variables, start
 from agent_workers.cli.shared.narration import RunText, narrate
@@ -31,16 +32,21 @@ from agent_workers.transport.embedded_redis import embedded_redis
 
 def demo(
     model: Annotated[
-        str | None, typer.Option(metavar="ID", help="A real model, through OPENAI_API_KEY and OPENAI_BASE_URL.")
+        str | None,
+        typer.Option(
+            metavar="ID", help="A real model, through OPENAI_API_KEY and OPENAI_BASE_URL. Default: AGENT_CORE_MODEL."
+        ),
     ] = None,
 ) -> None:
     """Watch a run cross two workers. Needs no server and no key."""
     from agent_workers.cli.demo import agents as demo_agents
 
     treat_signals_as_ctrl_c()
-    if model:
-        export_dotenv()
-        OpenAIChat(id=model).check()
+    export_dotenv()
+    if model is not None:
+        os.environ[MODEL_VARIABLE] = model
+    if model := chosen_id():
+        default_model().check()
     for name in [name for name in os.environ if name.upper().startswith(PREFIX)]:
         del os.environ[name]  # the demo must not pick up the settings of the user's own fleet
 
@@ -54,7 +60,7 @@ def demo(
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         os.environ.update(server_variables(folder, stack.enter_context(redis)))
-        env = {**os.environ, f"{PREFIX}AGENTS": demo_agents.__name__, demo_agents.MODEL_VARIABLE: model or ""}
+        env = {**os.environ, f"{PREFIX}AGENTS": demo_agents.__name__}
         queues = {"worker-1": DEFAULT_QUEUE, "worker-2": f"{DEFAULT_QUEUE},{demo_agents.GUIDE_QUEUE}"}
         workers = [
             stack.enter_context(start(name, "worker", "--name", name, "--queues", served, env=env, folder=folder))

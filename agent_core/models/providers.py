@@ -1,0 +1,48 @@
+"""Which provider is at an address, under the names of OpenTelemetry's GenAI conventions."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+OPENAI = "openai"
+AZURE = "azure.ai.openai"
+
+_HOSTS = {
+    OPENAI: r"api\.openai\.com",
+    AZURE: r"(openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)",
+    "azure.ai.inference": r"(models|inference)\.ai\.azure\.com",
+    "anthropic": r"api\.anthropic\.com",
+    "aws.bedrock": r"bedrock-[\w.-]+\.(amazonaws\.com|api\.aws)",
+    "cohere": r"api\.cohere\.(ai|com)",
+    "deepseek": r"api\.deepseek\.com",
+    "gcp.gemini": r"generativelanguage\.googleapis\.com",
+    "gcp.vertex_ai": r"([\w-]+-)?aiplatform\.googleapis\.com",
+    "groq": r"api\.groq\.com",
+    "ibm.watsonx.ai": r"ml\.cloud\.ibm\.com",
+    "mistral_ai": r"mistral\.ai",
+    "perplexity": r"api\.perplexity\.ai",
+    "x_ai": r"api\.x\.ai",
+    # The conventions have no name for these, and allow one of our own.
+    "cerebras": r"api\.cerebras\.ai",
+    "fireworks": r"api\.fireworks\.ai",
+    "openrouter": r"openrouter\.ai",
+    "together": r"api\.together\.(ai|xyz)",
+}
+
+
+@lru_cache(maxsize=256)
+def provider_at(address: str) -> str | None:
+    """None for an address that we don't know, such as a proxy's or a local server's."""
+    try:
+        host = urlsplit(address).hostname or ""
+    except ValueError:  # the request will say what is wrong with the address
+        return None
+    return next((name for name, domain in _HOSTS.items() if re.fullmatch(rf"(.+\.)?{domain}", host)), None)
+
+
+def configured_address() -> str:
+    """The address in `OPENAI_BASE_URL`, or "" if there is none."""
+    return os.environ.get("OPENAI_BASE_URL", "").strip()
