@@ -16,6 +16,7 @@ from agent_core.models.failures import may_refuse_images
 from agent_core.models.schema import response_format
 from agent_core.observability import debug, monitoring
 from agent_core.perform import remember
+from agent_core.perform.current_call import calling
 from agent_core.perform.read_calls import read_calls, wire_form
 from agent_core.perform.room import Room
 from agent_core.perform.scope import Scope
@@ -61,7 +62,8 @@ class ModelCall:
         debug.request(self.agent, request)
         started, spent = time.perf_counter(), None
         try:
-            reply = await guarded(self.model.respond(request))
+            with calling(self.effect, self.scope):
+                reply = await guarded(self.model.respond(request))
             seconds, cost = round(time.perf_counter() - started, 4), cost_of(self.model, reply.usage)
             spent = Spent(model=self.model.id, usage=reply.usage, time=seconds, cost=cost)
             return self._read(reply, spent)

@@ -20,7 +20,8 @@ def needs_thread(effect: Effect, scope: Scope) -> bool:
     """Whether an async run must perform the effect in a thread, because it might block the event loop."""
     match effect:
         case CallModel():
-            return effect.purpose != "answer"
+            unlisted = (isinstance(each, Toolkit) and not each._is_listed for each in scope.agent.tools or ())
+            return effect.purpose != "answer" or any(unlisted)
         case CallTool():
             return _has_context_or_toolkit(scope) or not _is_plain_async_tool(effect, scope)
         case Prepare():

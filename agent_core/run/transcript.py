@@ -132,4 +132,5 @@ def last_event(state: RunState, response: RunResponse) -> RunResponseEvent:
         return RunResponseEvent(event=RunEvent.run_cancelled, reason=state.cancel_reason)
     if state.status is RunStatus.paused:
         return RunResponseEvent(event=RunEvent.run_paused, content=response.content, tools=response.tools)
-    return RunResponseEvent(event=RunEvent.run_completed, content=response.content, content_type=response.content_type)
+    answer = ("content", "content_type", "reasoning_content", "finish_reason")
+    return RunResponseEvent(event=RunEvent.run_completed, **{name: getattr(response, name) for name in answer})

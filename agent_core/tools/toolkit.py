@@ -65,6 +65,11 @@ class Toolkit:
         """The tools by name, in the order in which they were registered."""
         return self._functions
 
+    @property
+    def _is_listed(self) -> bool:
+        """False while reading `functions` may wait for a server."""
+        return True
+
     def register(self, function: Callable[..., Any], name: str | None = None) -> None:
         made = Function.from_callable(function, name)
         self._offered.append(made.name)

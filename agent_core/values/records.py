@@ -11,6 +11,7 @@ from agent_core.values.events import RunResponseEvent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.files import Attachment, FileInfo
 from agent_core.values.messages import Message
+from agent_core.values.metrics import Metrics
 from agent_core.values.reasoning import ReasoningStep
 from agent_core.values.response import References
 from agent_core.values.shape import Shape
@@ -68,9 +69,9 @@ class Spent(Shape):
     cost: float | None = None
 
     @property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> Metrics:
         tokens = {name: count for name, count in self.usage if name != "cache_write_tokens"}
-        return {**tokens, "total_tokens": self.usage.total_tokens, "time": self.time, "model": self.model}
+        return Metrics(tokens, total_tokens=self.usage.total_tokens, time=self.time, model=self.model)
 
 
 class Found(Shape):
