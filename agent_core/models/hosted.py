@@ -76,8 +76,7 @@ class HostedModel(Model):
             body = self._encode(request)
             reply = await exchange(self._url(), headers, body, self._assembler(request.on_text), self.timeout)
         except ModelProviderError as error:
-            self._add_details(error, request, headers)
-            raise error from None
+            raise self._with_model_details(error, request, headers) from None
         if reply.provider_data:
             reply.provider_data["source"] = self._source
         return reply
@@ -184,13 +183,16 @@ class HostedModel(Model):
         data = message.provider_data
         return data if data and data.get("source") == self._source else {}
 
-    def _add_details(self, error: ModelProviderError, request: ModelRequest, headers: dict[str, str]) -> None:
-        """Makes the error name this model, hold no credential, and end with its cure if we know one."""
+    def _with_model_details(
+        self, error: ModelProviderError, request: ModelRequest, headers: dict[str, str]
+    ) -> ModelProviderError:
+        """A copy of the error that names this model, holds no credential, and ends with its cure if we know one."""
         message = without_secrets(error.message, headers)
         if may_have_cure(error) and (cure := self._as_refused(request).cure(message)):
             message = f"{message.rstrip().removesuffix('.')}. {cure}"
-        error.message, error.args = message, (message,)
-        error.model_name, error.model_id = self._name_in_errors or type(self).__name__, self.id
+        named = error._reworded(message)
+        named.model_name, named.model_id = self._name_in_errors or type(self).__name__, self.id
+        return named
 
     def _as_refused(self, request: ModelRequest) -> Refused:
         body = without_none(self._body(replace(request, messages=[])))

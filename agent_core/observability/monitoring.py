@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from agent_core.definition.fields import Definition
 from agent_core.models.base import Model
+from agent_core.models.providers import AZURE, provider_at
 from agent_core.values.effects import CallTool
 from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied, Suspended, ToolReturned
 from agent_core.values.state import RunState, Span
+from agent_core.values.usage import Usage
 
 if TYPE_CHECKING:
     from opentelemetry import context, trace
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 SpanOutcome = ToolReturned | Suspended | ModelReplied | ModelFailed | Compacted
 RecordOutcome = Callable[[SpanOutcome], None]
 """Records an outcome on a span."""
+
+_PORTS = {"http": 80, "https": 443}
 
 _planned: ContextVar[trace.SpanContext | None] = ContextVar("planned", default=None)
 
@@ -64,8 +69,7 @@ def close_run(agent: Definition, state: RunState) -> None:
 
 
 def model_span(agent: Definition, state: RunState, model: Model) -> AbstractContextManager[RecordOutcome]:
-    about = {"gen_ai.provider.name": model.provider.lower(), "gen_ai.request.model": model.id}
-    return _span(agent, state, "chat", model.id, about)
+    return _span(agent, state, "chat", model.id, _model_attributes(model) if state.span else {})
 
 
 def tool_span(agent: Definition, state: RunState, effect: CallTool) -> AbstractContextManager[RecordOutcome]:
@@ -75,7 +79,7 @@ def tool_span(agent: Definition, state: RunState, effect: CallTool) -> AbstractC
 
 @contextmanager
 def _span(
-    agent: Definition, state: RunState, operation: str, subject: str, attributes: dict[str, str]
+    agent: Definition, state: RunState, operation: str, subject: str, attributes: dict[str, Any]
 ) -> Iterator[RecordOutcome]:
     if state.span is None:
         yield lambda outcome: None
@@ -83,29 +87,57 @@ def _span(
     from opentelemetry.trace import SpanKind
 
     kind = SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL
-    about, parent = _common_attributes(agent, state, operation) | attributes, _context(state.span.context)
+    about, parent = _common_attributes(agent, state, operation) | _filled(attributes), _context(state.span.context)
     with _tracer().start_as_current_span(f"{operation} {subject}", parent, kind, about, record_exception=False) as span:
         yield partial(_record_outcome, span)
 
 
 def _record_outcome(span: trace.Span, outcome: SpanOutcome) -> None:
     if not isinstance(outcome, ToolReturned | Suspended) and outcome.spent:
-        span.set_attribute("gen_ai.usage.input_tokens", outcome.spent.usage.input_tokens)
-        span.set_attribute("gen_ai.usage.output_tokens", outcome.spent.usage.output_tokens)
-    if isinstance(outcome, ModelFailed):
+        span.set_attributes(_usage_attributes(outcome.spent.usage))
+    if isinstance(outcome, ModelReplied):
+        span.set_attribute("gen_ai.response.finish_reasons", [outcome.finish_reason])
+    elif isinstance(outcome, ModelFailed):
         _mark_failed(span, outcome.failure.code)
     elif isinstance(outcome, ToolReturned) and outcome.error:
         _mark_failed(span, "tool_error")
 
 
-def _common_attributes(agent: Definition, state: RunState, operation: str) -> dict[str, str]:
-    return {
+def _model_attributes(model: Model) -> dict[str, Any]:
+    # "OpenAI" is only the API that the built-in classes speak, so there the address says more.
+    known = {"OpenAI": provider_at(model.endpoint), "Azure": AZURE}.get(model.provider)
+    about: dict[str, Any] = {"gen_ai.provider.name": known or model.provider.lower(), "gen_ai.request.model": model.id}
+    with suppress(ValueError):  # the request will say what is wrong with the address
+        if (url := urlsplit(model.endpoint)).hostname:
+            about |= {"server.address": url.hostname, "server.port": url.port or _PORTS.get(url.scheme)}
+    return about
+
+
+def _usage_attributes(usage: Usage) -> dict[str, Any]:
+    """A count that the provider didn't report is 0 in `usage`, so it is left out."""
+    counts = {
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
+    }
+    return _filled(counts)
+
+
+def _common_attributes(agent: Definition, state: RunState, operation: str) -> dict[str, Any]:
+    about = {
         "gen_ai.operation.name": operation,
-        "gen_ai.agent.id": agent.agent_id or "",
-        "gen_ai.agent.name": agent.name or "",
+        "gen_ai.agent.id": agent.agent_id,
+        "gen_ai.agent.name": agent.name,
         "gen_ai.conversation.id": state.spec.session_id,
         "agent_core.run.id": state.spec.run_id,
     }
+    return _filled(about)
+
+
+def _filled(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if value}
 
 
 def _run_name(agent: Definition) -> str:

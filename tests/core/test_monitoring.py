@@ -1,10 +1,12 @@
 """Traces and counters, beyond what every driver shows."""
 
+from unittest.mock import AsyncMock
+
 import pytest
 from opentelemetry import trace
 from opentelemetry.trace import StatusCode
 
-from agent_core import ModelProviderError, counters, tool
+from agent_core import Agent, AzureOpenAI, ModelProviderError, OpenAIChat, OpenAILike, Reply, Usage, counters, tool
 from agent_core.testing import call
 from tests.scenarios.scripts import add, make, outage
 
@@ -34,6 +36,40 @@ def test_failures_are_marked_on_their_spans_and_counted(spans):
     assert failed == ["tool_error", "model_error", "model_error", "model_error"]
     assert spans()[0].attributes["gen_ai.usage.output_tokens"] == 1
     assert (counters()["Unlucky"]["retries"], counters()["Unlucky"]["runs_error"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "about"),
+    [
+        (OpenAIChat(base_url="https://eu.api.openai.com/v1"), ("openai", "eu.api.openai.com", 443)),
+        (OpenAIChat(base_url="https://api.deepseek.com"), ("deepseek", "api.deepseek.com", 443)),
+        (OpenAILike(base_url="https://api.groq.com/openai/v1"), ("groq", "api.groq.com", 443)),
+        (OpenAILike(base_url="https://a.openai.azure.com/openai/v1"), ("azure.ai.openai", "a.openai.azure.com", 443)),
+        (AzureOpenAI(base_url="http://gateway/prod"), ("azure.ai.openai", "gateway", 80)),
+        (OpenAILike(base_url="http://ada:secret@[::1]:8000/v1?key=k"), ("openai", "::1", 8000)),
+        (OpenAILike(base_url="http://box:port/v1", provider="vLLM"), ("vllm", None, None)),
+    ],
+)
+def test_a_models_span_says_who_answered(spans, model, about, monkeypatch):
+    monkeypatch.setattr(model, "respond", AsyncMock(return_value=Reply("Hi")))  # so that no address is called
+    Agent(model=model, monitoring=True).run("Hi")
+    assert tuple(map(spans()[0].attributes.get, ("gen_ai.provider.name", "server.address", "server.port"))) == about
+    assert all(value for span in spans() for value in span.attributes.values())
+
+
+def test_a_models_span_says_why_it_stopped_and_which_tokens_it_used(spans):
+    usage = Usage(input_tokens=9, output_tokens=5, cached_tokens=4, cache_write_tokens=2, reasoning_tokens=3)
+    make(call("add", a=1, b=2), Reply("It is", usage=usage, cut=True), tools=[add], monitoring=True).run("Hi")
+    first, last = (span.attributes for span in spans() if span.name == "chat scripted")
+    assert [each["gen_ai.response.finish_reasons"] for each in (first, last)] == [("tool_calls",), ("length",)]
+    assert {name.removeprefix("gen_ai.usage."): count for name, count in last.items() if ".usage." in name} == {
+        "input_tokens": 9,
+        "output_tokens": 5,
+        "cache_read.input_tokens": 4,
+        "cache_creation.input_tokens": 2,
+        "reasoning.output_tokens": 3,
+    }
+    assert not {"server.address", "gen_ai.usage.reasoning.output_tokens"} & first.keys()
 
 
 def test_a_continued_run_stays_in_its_trace(spans):
