@@ -29,6 +29,10 @@ class SqlMemoryDb(MemoryDb):
             sa.UniqueConstraint("tenant", "user_id", "memory_id"),
         )
 
+    def create(self) -> None:
+        """Creates the table now, instead of on first use."""
+        self._database.create()
+
     def read(self, user_id: str) -> list[UserMemory]:
         query = sa.select(self._table.c.memory).where(self._of(user_id)).order_by(self._table.c.position)
         with self._database.reading() as connection:

@@ -22,8 +22,10 @@ class Storage(Tenanted, ABC):
             return None
         return session.model_copy(update={"memory": session.memory | {"runs": self._run_dicts(session_id)}})
 
-    def get_all_sessions(self, user_id: str | None = None) -> list[AgentSession]:
-        return [session for each in self.get_all_session_ids(user_id) if (session := self.read(each))]
+    def get_all_sessions(self, user_id: str | None = None, entity_id: str | None = None) -> list[AgentSession]:
+        """The sessions with their runs. With `entity_id`, those that the agent of that id ran last."""
+        sessions = filter(None, map(self.read, self.get_all_session_ids(user_id)))
+        return [session for session in sessions if entity_id in (None, session.agent_id)]
 
     def _run_dicts(self, session_id: str) -> list[dict[str, object]]:
         return [run.to_dict() for run in self.runs(session_id)]

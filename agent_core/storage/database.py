@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
-from agent_core.support.engine import connected, create_tables, engine_for, writing
+from agent_core.storage.layout import check_tables, create_tables
+from agent_core.support.engine import connected, engine_for, use_wal, writing
 from agent_core.support.outages import TablesLost, lacks_schema
 
 
@@ -18,15 +20,19 @@ class Database:
     may_write: sa.ColumnElement[bool] = sa.true()
     """A WHERE condition for writes that bypass `writing`. A subclass that adds a check to `writing` repeats it here."""
 
-    def __init__(self, engine: sa.Engine, schema: str | None = None) -> None:
-        self.engine = engine
+    def __init__(self, engine: sa.Engine, schema: str | None = None, *, wal: bool = False) -> None:
+        """With `wal`, a SQLite file is switched to write-ahead logging once its tables are accepted."""
+        self.engine, self._wal = engine, wal
+        self.upgrades = False
+        """Whether a table that lacks only optional columns gets them."""
         self.metadata = sa.MetaData(schema=schema)
         self._has_tables = False
 
     @classmethod
     def sqlite(cls, db_url: str | None, db_file: str | Path | None, db_engine: sa.Engine | None) -> Database:
         file_url = sa.URL.create("sqlite", database=str(Path(db_file).absolute()) if db_file else None)
-        return cls(db_engine or engine_for(db_url or file_url))
+        engine = db_engine or engine_for(db_url or file_url)
+        return cls(engine, wal=db_engine is None and engine.dialect.name == "sqlite")
 
     @classmethod
     def postgres(cls, schema: str | None, db_url: str | None, db_engine: sa.Engine | None) -> Database:
@@ -35,6 +41,16 @@ class Database:
         if not db_url:
             raise ValueError("A PostgreSQL store needs db_url or db_engine.")
         return cls(engine_for(db_url), schema)
+
+    def create(self) -> None:
+        """Creates the missing tables. If one has another layout, raises before anything is written."""
+        if self._wal:
+            with connected(self.engine) as connection:
+                check_tables(connection, self.metadata, self.upgrades)
+                driver: Any = connection.connection.dbapi_connection
+                use_wal(driver, self.engine.url.database or "")
+        create_tables(self.engine, self.metadata, self.upgrades)
+        self._has_tables = True
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -50,8 +66,7 @@ class Database:
     def _tables(self) -> Iterator[None]:
         """Creates the tables on first use, and again on the next use after a failover or a restore has lost them."""
         if not self._has_tables:
-            create_tables(self.engine, self.metadata)
-            self._has_tables = True
+            self.create()
         try:
             yield
         except sa.exc.DBAPIError as error:

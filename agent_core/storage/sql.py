@@ -6,7 +6,7 @@ import json
 import time
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -23,9 +23,15 @@ from agent_core.values.snapshot import Snapshot
 
 
 class SqlStorage(Storage):
-    def __init__(self, database: Database, table_name: str) -> None:
-        self.database = database
+    def __init__(self, database: Database, table_name: str, upgrades: bool = False, mode: str = "agent") -> None:
+        if mode != "agent":
+            raise ValueError(f"A storage's only mode is 'agent', not {mode!r}. Teams and workflows use that one too.")
+        self.database, database.upgrades = database, upgrades
         self.tables = SessionTables(database, table_name)
+
+    def create(self) -> None:
+        """Creates the tables now, instead of on first use."""
+        self.database.create()
 
     def get_all_session_ids(
         self, user_id: str | None = None, limit: int | None = None, before: str | None = None
@@ -160,8 +166,11 @@ class SqliteStorage(SqlStorage):
         db_url: str | None = None,
         db_file: str | Path | None = None,
         db_engine: sa.Engine | None = None,
+        *,
+        auto_upgrade_schema: bool = False,
+        mode: Literal["agent"] = "agent",
     ) -> None:
-        super().__init__(Database.sqlite(db_url, db_file, db_engine), table_name)
+        super().__init__(Database.sqlite(db_url, db_file, db_engine), table_name, auto_upgrade_schema, mode)
 
 
 class PostgresStorage(SqlStorage):
@@ -171,5 +180,8 @@ class PostgresStorage(SqlStorage):
         schema: str | None = "ai",
         db_url: str | None = None,
         db_engine: sa.Engine | None = None,
+        *,
+        auto_upgrade_schema: bool = False,
+        mode: Literal["agent"] = "agent",
     ) -> None:
-        super().__init__(Database.postgres(schema, db_url, db_engine), table_name)
+        super().__init__(Database.postgres(schema, db_url, db_engine), table_name, auto_upgrade_schema, mode)

@@ -48,18 +48,19 @@ def engine_for(db_url: str | sa.URL) -> sa.Engine:
     url = parse_url(db_url)
     with _creating:
         if url not in _engines:
-            _engines[url] = new_engine(url, pool_pre_ping=True)
+            _engines[url] = new_engine(url, wal=False, pool_pre_ping=True)
         return _engines[url]
 
 
-def new_engine(url: sa.URL, *, primary_only: bool = False, **options: Any) -> sa.Engine:
+def new_engine(url: sa.URL, *, primary_only: bool = False, wal: bool = True, **options: Any) -> sa.Engine:
     """Creates an engine with its own pool.
 
-    With `primary_only`, a PostgreSQL standby counts as a server that is down.
+    With `primary_only`, a PostgreSQL standby counts as a server that is down. With `wal`, connecting switches a SQLite
+    file to write-ahead logging.
     """
     options = {"hide_parameters": True, "pool_size": 8, "max_overflow": 0, "pool_timeout": 120, **options}
     if url.get_backend_name() == "sqlite":
-        engine = _sqlite_engine(url, options)
+        engine = _sqlite_engine(url, options, wal)
     else:
         with needs_extra("postgres"):
             engine = _postgres_engine(url, options, primary_only)
@@ -110,7 +111,7 @@ def _postgres_engine(url: sa.URL, options: dict[str, Any], primary_only: bool) -
     return engine
 
 
-def _sqlite_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
+def _sqlite_engine(url: sa.URL, options: dict[str, Any], wal: bool) -> sa.Engine:
     connect_args = {"timeout": 60, "check_same_thread": False}
     if url.database in (None, "", ":memory:"):
         # Each connection to `:memory:` is a separate database, so all threads must share one connection.
@@ -122,13 +123,16 @@ def _sqlite_engine(url: sa.URL, options: dict[str, Any]) -> sa.Engine:
     def make_folder(*_: object) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
 
-    @sa.event.listens_for(engine, "connect")
-    def use_wal(connection: sqlite3.Connection, _: object) -> None:
-        if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
-            with FileLock(f"{path}.lock"):  # switching to WAL ignores the busy timeout
-                connection.execute("PRAGMA journal_mode=WAL")
-
+    if wal:
+        sa.event.listen(engine, "connect", lambda connection, _: use_wal(connection, path))
     return engine
+
+
+def use_wal(connection: sqlite3.Connection, path: str | Path) -> None:
+    """Switches a SQLite file to write-ahead logging, so that its readers don't wait for a writer. It stays so."""
+    if connection.execute("PRAGMA journal_mode").fetchone()[0] not in ("wal", "memory"):
+        with FileLock(f"{path}.lock"):  # switching to WAL ignores the busy timeout
+            connection.execute("PRAGMA journal_mode=WAL")
 
 
 @contextmanager
@@ -186,21 +190,3 @@ def lock_key(kind: str, *name: str) -> int:
 
 def upsert(dialect: str, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
     return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
-
-
-def create_tables(engine: sa.Engine, metadata: sa.MetaData) -> None:
-    """Creates the missing tables. Safe from many processes at once. Raises if a table exists with another layout."""
-    with writing(engine) as connection:
-        lock_name(connection, "schema")
-        inspector = sa.inspect(connection)
-        for table in metadata.tables.values():
-            if inspector.has_table(table.name, table.schema):
-                found = {column["name"] for column in inspector.get_columns(table.name, table.schema)}
-                if missing := sorted(set(table.columns.keys()) - found):
-                    raise ValueError(
-                        f"Table {table.fullname!r} exists with another layout (it lacks {', '.join(missing)}), "
-                        "and was left as it is. Choose another table_name."
-                    )
-        if metadata.schema and not inspector.has_schema(metadata.schema):
-            connection.execute(sa.schema.CreateSchema(metadata.schema))
-        metadata.create_all(connection)
