@@ -26,6 +26,7 @@ from agent_core.errors import (
 from agent_core.knowledge.base import AgentKnowledge, DocumentKnowledgeBase
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.vector_db import VectorDb
+from agent_core.local.pprint import pprint_run_response
 from agent_core.memory.memory import Memory
 from agent_core.models.azure import AzureOpenAI
 from agent_core.models.base import Model, ModelRequest, Reply, ToolCall
@@ -125,6 +126,7 @@ __all__ = [
     "VectorDb",
     "Video",
     "counters",
+    "pprint_run_response",
     "tool",
     "workflow",
 ]

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, Self, get_type_hints
 
 from agent_core.definition import checks
 from agent_core.definition.fields import Tool
-from agent_core.local import in_process, stores
+from agent_core.local import copies, in_process, stores
 from agent_core.local.launch import Launch
 from agent_core.local.methods import Input, RunMethods, Tools
 from agent_core.local.remembered import LocalAgent
+from agent_core.support.not_ported import no_attribute
 from agent_core.values.memories import SessionSummary, UserMemory
 from agent_core.values.messages import Message
+from agent_core.values.metrics import SessionMetrics
 from agent_core.values.options import ContinueOptions, RunOptions
 
 
@@ -27,9 +29,27 @@ class Agent(LocalAgent, RunMethods):
 
     def __post_init__(self) -> None:
         checks.check_agent(self)
+        self._show_sessions_to_memory()
 
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r}, model={self.model!r})"
+
+    @property
+    def session_metrics(self) -> SessionMetrics | None:
+        """The tokens and seconds of the current session's stored runs, without their members'. None before any run."""
+        return stores.session_metrics(self)
+
+    def new_session(self) -> None:
+        """Makes a new session current, with the initial state. Stored sessions and user memories stay."""
+        stores.new_session(self)
+
+    def load_session(self) -> str:
+        """Puts the current session's stored state in `session_state`, and returns the session's id."""
+        return stores.load_session(self)
+
+    def delete_session(self, session_id: str) -> None:
+        """Deletes a session, with its runs and its state."""
+        stores.delete_session(self, session_id)
 
     def get_session_summary(self, session_id: str | None = None, user_id: str | None = None) -> SessionSummary | None:
         """The summary of a session, by default the current one."""
@@ -52,6 +72,18 @@ class Agent(LocalAgent, RunMethods):
         for tool in tools:
             checks.check_tool(tool)
         self.tools = list(tools)
+
+    def deep_copy(self, *, update: Mapping[str, Any] | None = None) -> Self:
+        """A copy with its own settings, members and state, and with the parameters in `update` replaced.
+
+        It shares the tools, the knowledge and the databases. Sessions and memories that have no database are copied.
+        """
+        return copies.deep_copy(self, update or {})
+
+    if not TYPE_CHECKING:  # a checker that saw this method would accept any misspelt attribute
+
+        def __getattr__(self, name: str) -> object:
+            raise no_attribute("Agent", name)
 
     def _new_agent(self, **parameters: Any) -> Agent:
         return Agent(**parameters)

@@ -15,7 +15,7 @@ from rich.console import Console
 import agent_core
 from agent_core.definition.fields import Definition
 from agent_core.local.methods import RunMethods
-from agent_core.local.print_options import PrintOptions
+from agent_core.local.print_options import ChatOptions
 from agent_core.models.hosted import HostedModel
 from agent_core.tools.child_runs import ChildOptions
 from agent_core.workflows import WorkflowOptions
@@ -53,7 +53,7 @@ CLASSES: list[type] = [
     EmbeddedClient,
 ]
 
-FUNCTIONS: list[Callable[..., object]] = [celery_tool, agent_core.workflow]
+FUNCTIONS: list[Callable[..., object]] = [celery_tool, agent_core.workflow, agent_core.pprint_run_response]
 
 WITH_METHODS = {agent_core.Agent, agent_core.ToolContext, agent_core.Model, EmbeddedClient}
 """The other classes' methods are for the runtime, or are in a guide."""
@@ -108,7 +108,7 @@ def methods(kind: type) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
 def keywords(method: str) -> Iterator[str]:
     """Those that one of `Agent`'s methods takes as `**options`."""
     function = getattr(agent_core.Agent, method)
-    hints = get_type_hints(PrintOptions, localns={"Console": Console})
+    hints = get_type_hints(ChatOptions, localns={"Console": Console})
     for name, parameter in inspect.signature(function).parameters.items():
         if name in hints:
             hint = inspect.formatannotation(hints[name])

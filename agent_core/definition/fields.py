@@ -26,9 +26,9 @@ Tool = Callable[..., Any] | Toolkit | dict[str, Any]
 class Definition:
     # Identity
     model: Model | None = None
-    """Unset: `OpenAIChat(id="gpt-4o")`."""
+    """Unset: [the default model](models.md#the-default-model), which `AGENT_CORE_MODEL` chooses."""
     fallback_models: list[Model] | None = None
-    """Tried in order once a model's retries are spent or its quota is empty."""
+    """Tried in order when a failure lies with one model, once its retries are spent."""
     name: str | None = None
     """Shown on responses and events. Workers find the agent by this name."""
     agent_id: str | None = None
@@ -181,7 +181,7 @@ class Definition:
 
     # Retries and bounds
     retries: int = 0
-    """Extra attempts at a model call that failed with 408, 409, 429, 5xx or a broken connection."""
+    """Extra attempts at a model call, or at listing an MCP server's tools, after a failure that may pass."""
     delay_between_retries: float = 1
     """The shortest wait before each retry, in seconds."""
     exponential_backoff: bool = False

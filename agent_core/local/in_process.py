@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
@@ -43,6 +44,7 @@ def start(agent: LocalAgent, message: Any, stream: bool | None, options: RunOpti
     given = read_input(limits, message, options, for_workflow=is_workflow(agent))
     check_team(agent, limits)
     check_context(agent.context or (), options.get("context"), limits)
+    state = _checked_state(options.get("session_state"), limits)
     spec = RunSpec.of(
         options,
         run_id=new_id(),
@@ -55,6 +57,9 @@ def start(agent: LocalAgent, message: Any, stream: bool | None, options: RunOpti
         spec.session_id = agent._local.session.enter(agent, spec.session_id, spec.user_id)
         given.state_changes = agent._local.state.take_edits(agent, spec.session_id)
         bound = _bind_here(agent)
+    if state:
+        edits = given.state_changes or StateChanges()
+        given.state_changes = StateChanges(values=edits.values | state, deleted=sorted({*edits.deleted} - {*state}))
     return _launch(agent, bound, Snapshot(state=RunState.begin(spec, given), records=[]), limits, spec.stream, options)
 
 
@@ -106,10 +111,6 @@ class _LocalLaunch(Launch):
 
     def aevents(self) -> AsyncGenerator[RunResponseEvent]:
         return self._adrive(self.visible)
-
-    def use_markdown(self) -> None:
-        """Prints as Markdown, and also asks the model to write Markdown, which a caller can't do on workers."""
-        self.markdown = self.bound.markdown = True
 
     def _drive(self, visible: _Filter) -> Generator[RunResponseEvent]:
         run = self._open()
@@ -200,6 +201,7 @@ def _bind_here(agent: LocalAgent) -> Definition:
     with agent._local.lock:
         agent.agent_id = agent.agent_id or new_id()
         agent.memory = agent.memory or agent._default_memory
+        agent._show_sessions_to_memory()
         bound = bind(agent, agent.agent_id, agent._local.storage)
         agent.model = bound.model
     return bound
@@ -211,6 +213,14 @@ def _checked_limits(agent: Definition, options: Mapping[str, Any]) -> Limits:
     for name in ("run_id", "session_id", "user_id", "knowledge_filters"):
         limits.check_value(name, options.get(name))
     return limits
+
+
+def _checked_state(state: object, limits: Limits) -> dict[str, Any]:
+    """A copy of a run's `session_state`, so that the run and its caller can't change each other's."""
+    if state is not None and not (isinstance(state, dict) and all(isinstance(key, str) for key in state)):
+        raise TypeError("A run's session_state must be a dict whose keys are text.")
+    limits.check_depth("session_state", state)
+    return copy.deepcopy(state or {})
 
 
 def _streams(agent: Definition, stream: bool | None) -> bool:

@@ -24,6 +24,7 @@ class Launch(ABC):
     """Whether the stream has every kind of event, as with `stream_intermediate_steps`."""
     response_model: type[BaseModel] | None
     markdown: bool
+    """This and `show_tool_calls` are the agent's settings, for printing."""
     show_tool_calls: bool
     response: RunResponse | None = field(default=None, init=False)
     """Set once the run has ended or paused."""
@@ -52,9 +53,6 @@ class Launch(ABC):
         """The fields of `Resume` for this call. How the run streams is decided anew each time that it is continued."""
         given = {**options, "stream": self.stream, "stream_intermediate_steps": self.all_events}
         return {name: value for name, value in given.items() if name in Resume.model_fields and value is not None}
-
-    def use_markdown(self) -> None:
-        self.markdown = True
 
     def visible(self, event: RunResponseEvent) -> list[RunResponseEvent]:
         """The event as the caller gets it, or nothing if they didn't ask for its kind."""

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Generator, Sequence
+from contextlib import aclosing, closing
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
 
 from pydantic import BaseModel
 
 from agent_core.errors import UnknownRun
+from agent_core.local.chat import read_options
 from agent_core.local.launch import Launch
-from agent_core.local.print_options import PRINT_DEFAULTS, Display, PrintOptions, run_options
+from agent_core.local.print_options import PRINT_DEFAULTS, ChatOptions, Display, PrintOptions, run_options
 from agent_core.local.sessions import require_owner
+from agent_core.support.concurrency import in_thread
 from agent_core.support.keywords import check_keywords, shows_keywords
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.executions import ToolExecution
@@ -50,7 +53,7 @@ class RunMethods:
         self, message: Input = None, *, stream: bool | None = None, **options: Unpack[RunOptions]
     ) -> RunResponse | Generator[RunResponseEvent]:
         """Returns a `RunResponse`, or a generator of events when streaming. Tool calls run one after another."""
-        check_keywords("run", options, self._run_options)
+        self._check_run_options("run", options)
         return self._launch_run(message, stream, options).deliver()
 
     @overload
@@ -70,7 +73,7 @@ class RunMethods:
         self, message: Input = None, *, stream: bool | None = None, **options: Unpack[RunOptions]
     ) -> RunResponse | AsyncGenerator[RunResponseEvent]:
         """Like `run`, but must be awaited, even when streaming. The tool calls of one reply run concurrently."""
-        check_keywords("arun", options, self._run_options)
+        self._check_run_options("arun", options)
         return await (await self._alaunch_run(message, stream, options)).adeliver()
 
     @overload
@@ -168,8 +171,10 @@ class RunMethods:
     ) -> None:
         """Runs the agent, and prints the message, reasoning, tool calls and answer."""
         check_keywords("print_response", options, self._run_options, Display)
-        options = PRINT_DEFAULTS | options
-        _printing(self._launch_run(message, stream, run_options(options)), message, options).print()
+        launch = self._launch_run(message, stream, run_options(options))
+        printing = _printing(launch, message, options)
+        with closing(launch.events()) as events:
+            printing.print(events)
 
     @shows_keywords(PrintOptions.__annotations__, **PRINT_DEFAULTS)
     async def aprint_response(
@@ -177,8 +182,35 @@ class RunMethods:
     ) -> None:
         """Like `print_response`, awaited."""
         check_keywords("aprint_response", options, self._run_options, Display)
-        options = PRINT_DEFAULTS | options
-        await _printing(await self._alaunch_run(message, stream, run_options(options)), message, options).aprint()
+        launch = await self._alaunch_run(message, stream, run_options(options))
+        printing = _printing(launch, message, options)
+        async with aclosing(launch.aevents()) as events:
+            await printing.aprint(events)
+
+    @shows_keywords(ChatOptions.__annotations__, **PRINT_DEFAULTS)
+    def cli_app(self, message: Input = None, *, stream: bool | None = None, **options: Unpack[ChatOptions]) -> None:
+        """Chats in the terminal, starting with `message`, until the input ends or is a word of `exit_on`."""
+        check_keywords("cli_app", options, self._run_options, ChatOptions)
+        ask, printing = read_options(options)
+        while message := message or ask():
+            self.print_response(message, stream=stream, **printing)
+            message = None
+
+    @shows_keywords(ChatOptions.__annotations__, **PRINT_DEFAULTS)
+    async def acli_app(
+        self, message: Input = None, *, stream: bool | None = None, **options: Unpack[ChatOptions]
+    ) -> None:
+        """Like `cli_app`, awaited."""
+        check_keywords("acli_app", options, self._run_options, ChatOptions)
+        ask, printing = read_options(options)
+        while message := message or await asyncio.wrap_future(in_thread(ask)):
+            await self.aprint_response(message, stream=stream, **printing)
+            message = None
+
+    def _check_run_options(self, method: str, options: RunOptions) -> None:
+        if shown := sorted(options.keys() & Display.__annotations__):
+            raise TypeError(f"{method}() prints nothing, so it takes no {shown[0]!r}. Pass that to print_response().")
+        check_keywords(method, options, self._run_options)
 
     def _launch_run(self, message: Input, stream: bool | None, options: RunOptions) -> Launch:
         raise NotImplementedError
@@ -209,6 +241,14 @@ class RunMethods:
 
 
 def _printing(launch: Launch, message: Input, options: PrintOptions) -> Printing:
+    """An option that isn't given is the agent's. The launch is set to give every kind of event."""
     from agent_core.local.printing import Printing  # rich is slow to import
 
-    return Printing(launch, {"message": message, **options})
+    agents = {
+        "markdown": launch.markdown,
+        "show_tool_calls": launch.show_tool_calls,
+        "stream_intermediate_steps": launch.all_events,
+    }
+    launch.all_events = True
+    given = {name: value for name, value in options.items() if value is not None}
+    return Printing({**PRINT_DEFAULTS, **agents, **given, "message": message})

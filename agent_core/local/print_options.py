@@ -1,5 +1,6 @@
-"""The options of `print_response`. They stand apart from `printing.py`, since rich is slow to import."""
+"""The options of `print_response` and `cli_app`. They stand apart from `printing.py`, since rich is slow to import."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypedDict, cast
 
 from agent_core.values.options import RunOptions
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 class Display(TypedDict, total=False):
     """How a run is drawn."""
 
-    markdown: bool
+    show_tool_calls: bool | None
     show_message: bool
     show_reasoning: bool
     show_full_reasoning: bool
@@ -21,9 +22,13 @@ class Display(TypedDict, total=False):
 class PrintOptions(RunOptions, Display, total=False): ...
 
 
+class ChatOptions(PrintOptions, total=False):
+    user: str | None
+    emoji: str | None
+    exit_on: Sequence[str] | None
+
+
 PRINT_DEFAULTS: PrintOptions = {
-    "stream_intermediate_steps": False,
-    "markdown": False,
     "show_message": True,
     "show_reasoning": True,
     "show_full_reasoning": False,

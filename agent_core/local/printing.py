@@ -1,9 +1,9 @@
-"""`print_response`: draws a run from its events."""
+"""Draws a run from its events."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import aclosing, closing, contextmanager, suppress
+from collections.abc import AsyncIterable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -17,7 +17,6 @@ from rich.segment import SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
 
-from agent_core.local.launch import Launch
 from agent_core.support.terminal import printable
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.executions import ToolExecution
@@ -29,29 +28,28 @@ from agent_core.values.response import as_text
 class Printing:
     """Prints a run. Finished panels are printed once, and only the part that is still growing is redrawn."""
 
-    def __init__(self, launch: Launch, options: dict[str, Any]) -> None:
-        self._launch, self._options = launch, options
-        launch.all_events = True
-        if options["markdown"]:
-            launch.use_markdown()
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
         self._console: Console = options["console"] or Console()
         self._calls: list[str] = []
         self._pieces: list[str] = []
         self._structured = False
         self._steps = 0
-        self._ending: Panel | None = None
+        self._ending: RenderableType | None = None
         self._spinner = Spinner("dots", Text("Working", style="dim"))
 
-    def print(self) -> None:
-        with self._drawing(), closing(self._launch.events()) as events:
+    def print(self, events: Iterable[RunResponseEvent]) -> None:
+        with self._drawing():
             for event in events:
                 self._show(event)
 
-    async def aprint(self) -> None:
+    async def aprint(self, events: AsyncIterable[RunResponseEvent]) -> None:
         with self._drawing():
-            async with aclosing(self._launch.aevents()) as events:
-                async for event in events:
-                    self._show(event)
+            async for event in events:
+                self._show(event)
+
+    def remark(self, text: str) -> None:
+        self._console.print(_text(text, "dim"))
 
     @contextmanager
     def _drawing(self) -> Iterator[None]:
@@ -87,12 +85,14 @@ class Printing:
             case RunEvent.run_retrying if self._options["stream_intermediate_steps"]:
                 self._console.print(_text(f"Trying again in {event.delay:g} s: {event.cause}", "yellow"))
             case RunEvent.memory_update_completed if self._options["stream_intermediate_steps"]:
-                self._console.print(_text("Memory updated", "dim"))
+                self.remark("Memory updated")
             case RunEvent.run_waiting | RunEvent.run_continued:
                 self._spinner.text = Text("Waiting" if event.event is RunEvent.run_waiting else "Working", style="dim")
             case RunEvent.run_paused:
                 waiting = [_pause(tool) for tool in event.tools or () if tool.is_paused]
                 self._ending = _panel("Paused", _bullets(waiting), "magenta")
+            case RunEvent.run_completed if event.finish_reason == "length":
+                self._ending = _text("The answer was cut short by the model's token limit.", "yellow")
             case RunEvent.run_cancelled:
                 self._ending = _panel("Cancelled", _text(event.reason or ""), "red")
 
@@ -100,7 +100,7 @@ class Printing:
         return LastScreenful(Group(*self._panels(), self._spinner))
 
     def _panels(self) -> Iterator[Panel]:
-        if self._calls and self._launch.show_tool_calls:
+        if self._calls and self._options["show_tool_calls"]:
             yield _panel("Tool calls", _bullets(self._calls), "yellow")
         if answer := "".join(self._pieces).strip("\n"):
             yield _panel("Response", self._answer(answer), "blue")
@@ -108,7 +108,7 @@ class Printing:
     def _answer(self, text: str) -> RenderableType:
         if self._structured:
             return JSON(text, ensure_ascii=printable(text) != text)
-        return _markdown(text) if self._launch.markdown else _text(text)
+        return _markdown(text) if self._options["markdown"] else _text(text)
 
     def _step(self, step: ReasoningStep) -> Text:
         parts: dict[str, object] = {"Action": step.action, "Result": step.result}

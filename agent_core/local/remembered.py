@@ -9,6 +9,7 @@ from typing import Any
 
 from agent_core.definition.fields import Definition
 from agent_core.local.sessions import CurrentSession
+from agent_core.storage.base import Storage
 from agent_core.storage.in_process import InProcessStorage
 from agent_core.values.request import StateChanges
 
@@ -23,12 +24,27 @@ class AgentLocals:
         self.session = CurrentSession()
         self.state = ShownState()
 
+    def copy(self) -> AgentLocals:
+        copied = AgentLocals()
+        copied.storage = self.storage.copy()
+        copied.session, copied.state = copy.deepcopy((self.session, self.state))
+        return copied
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class LocalAgent(Definition):
     """An agent's parameters, and what it remembers. `Agent` adds the methods."""
 
     _local: AgentLocals = field(default_factory=AgentLocals, init=False)
+
+    @property
+    def _sessions(self) -> Storage:
+        return self.storage or self._local.storage
+
+    def _show_sessions_to_memory(self) -> None:
+        """Lets `memory.runs` and `memory.summaries` work before the first run."""
+        if self.memory:
+            self.memory.read_sessions_from(self._sessions)
 
     def _initial_state(self) -> dict[str, Any] | None:
         return self._local.state.initial(self)
@@ -63,6 +79,11 @@ class ShownState:
         self._initial = self.initial(agent)
         self._session_id, self._shown = session_id, state | {"current_session_id": session_id}
         agent.session_state = copy.deepcopy(self._shown)
+
+    def reset(self, agent: Definition, session_id: str | None = None) -> None:
+        """Shows the initial state again. With `session_id`, only if the state that is shown is that session's."""
+        if session_id in (None, self._session_id):
+            agent.session_state, self._session_id = self.initial(agent), None
 
     def take_edits(self, agent: Definition, session_id: str) -> StateChanges | None:
         """The program's edits to `agent.session_state` since the latest run, if that run was in this session."""

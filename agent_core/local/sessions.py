@@ -59,6 +59,13 @@ class CurrentSession:
         agent.session_id = self._entered = chosen
         return chosen
 
+    def start_new(self, agent: HasSession) -> str:
+        """Makes a new session current. The first user to run takes it, and the others get new ones too."""
+        self._of_user.clear()
+        self._user = self._shared = None
+        agent.session_id = self._entered = new_id()
+        return self._entered
+
     def _user_of_run(self, user_id: str | None) -> str | None:
         """The user whose session a run should continue.
 

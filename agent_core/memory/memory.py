@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 from agent_core.memory.db import InProcessMemoryDb, MemoryDb
 from agent_core.models.base import Model
 from agent_core.storage.base import Storage
+from agent_core.storage.in_process import InProcessStorage
 from agent_core.support.ids import new_id
 from agent_core.support.not_ported import no_attribute
 from agent_core.support.store_view import StoreView
@@ -105,6 +106,9 @@ class Memory:
     def clear(self) -> None:
         """Deletes every user's memories, and the history and summaries of its agents that have no storage."""
         self.store.clear()
+        for store in self._session_stores():
+            if isinstance(store, InProcessStorage):
+                store.forget_runs()
 
     def deep_copy(self) -> Self:
         """A copy that shares the `db`. Without one, it starts with the same memories, and then has its own."""

@@ -42,6 +42,21 @@ class InProcessStorage(Storage):
                 if session_id in (key, stored.leader_session_id):
                     del self._sessions[key]
 
+    def forget_runs(self) -> None:
+        """Drops every session's runs and summaries, and keeps its state."""
+        with self._lock:
+            for stored in self._sessions.values():
+                stored.head, stored.runs = stored.head.model_copy(update={"memory": {}}), {}
+
+    def copy(self) -> InProcessStorage:
+        """A store with the same sessions. Its pauses can't be continued, so that an approval is used only once."""
+        copied = InProcessStorage()
+        with self._lock:
+            for session_id, stored in self._sessions.items():
+                runs = {run_id: replace(update, snapshot=None) for run_id, update in stored.runs.items()}
+                copied._sessions[session_id] = replace(stored, runs=runs)
+        return copied
+
     def head(self, session_id: str) -> AgentSession | None:
         with self._lock:
             return stored.head if (stored := self._sessions.get(session_id)) else None

@@ -9,11 +9,11 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, TypedDict
 
-from pydantic import Field, GetPydanticSchema, StringConstraints
+from pydantic import AfterValidator, Field, GetPydanticSchema, StringConstraints
 
 from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.messages import Message
-from agent_core.values.shape import clean
+from agent_core.values.shape import clean, is_plain_json
 
 NAME_PATTERN = r"^[^\x00-\x1f\x7f]+$"
 LONGEST_NAME = 255
@@ -40,6 +40,13 @@ def validated_as(narrower: Any) -> GetPydanticSchema:
     return GetPydanticSchema(lambda _, handler: handler(narrower))
 
 
+def _travels_unchanged(state: Json) -> Json:
+    for key, value in state.items():
+        if not (is_plain_json(pair := [key, value]) and pair == clean(pair)):
+            raise ValueError(f"the key {key!r} must hold plain JSON, with no NUL, to reach a worker unchanged")
+    return state
+
+
 class ContinueOptions(TypedDict, total=False):
     """The options for both starting and continuing a run. None means the agent's setting."""
 
@@ -60,3 +67,6 @@ class RunOptions(ContinueOptions, total=False):
     files: Annotated[Sequence[File], validated_as(list[File])] | None
     context: Json | None
     """Added to the agent's context for this run. It is stored, so it is no place for secrets."""
+    session_state: Annotated[Json, AfterValidator(_travels_unchanged)] | None
+    """Keys to set in the session's state before the run starts. They replace the stored values."""
+    markdown: bool | None

@@ -20,6 +20,7 @@ from agent_workers.webhooks import WEBHOOK
 
 def test_every_option_of_a_run_has_a_field_that_keeps_it():
     kept = {*RunSpec.model_fields, *RunInput.model_fields, *RequestSummary.model_fields, WEBHOOK}
+    kept |= {"session_state"}  # as `RunInput.state_changes`
     kept |= {field.name for field in dataclasses.fields(Submission)}
     assert SubmitOptions.__annotations__.keys() - kept == set(), "Add a field of that name to RunSpec."
 

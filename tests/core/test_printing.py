@@ -50,6 +50,15 @@ def test_markdown_is_asked_for_and_rendered_for_one_run():
     assert sent(agent).system == ""
 
 
+def test_an_argument_turns_the_agents_setting_off():
+    settings = ("markdown", "show_tool_calls", "stream_intermediate_steps")
+    options = {"tools": [add], "retries": 1, "delay_between_retries": 0, **dict.fromkeys(settings, True)}
+    agent = make(outage(), call("add", a=1, b=2), "**Three**", **options)
+    out = printed(agent, **dict.fromkeys(settings, False))
+    assert (sent(agent).system, "**Three**" in out) == ("", True)
+    assert ("add(" in out, "Trying again" in out, "token limit" in out) == (False, False, False)
+
+
 @pytest.mark.parametrize("markdown", [False, True])
 def test_markup_and_escape_sequences_stay_text(markdown):
     text = "[red]loud[/nothing] \x1b]0;title\x07 \x9b2J \u202e&#x202e; <b>tag</b>"

@@ -17,7 +17,7 @@ from agent_core.prompts.user import user_message
 from agent_core.support.ids import new_id
 from agent_core.values.limits import Limits
 from agent_core.values.messages import Message
-from agent_core.values.request import RunInput, RunSpec
+from agent_core.values.request import RunInput, RunSpec, StateChanges
 from agent_core.values.shape import clean, require_json
 from agent_core.values.state import RunState
 from agent_workers.client.request import JSON_OPTIONS, RunRequest
@@ -53,6 +53,11 @@ def submission(
     given = request.input(limits, for_workflow=is_workflow)
     extras = {name: storable(name, getattr(request, name), limits) for name in JSON_OPTIONS}
     check_context(profile.context_keys, request.context, limits)
+    if request.session_state:
+        if request.on_busy == "steer":
+            raise ValueError("A message that steers may join a run that is under way, so it takes no session_state.")
+        limits.check_value("session_state", request.session_state)
+        given.state_changes = StateChanges(values=request.session_state)
     if request.cost_budget is not None and profile.unpriced_model:
         raise needs_price(profile.unpriced_model)
     if request.start_at and request.on_busy != "queue":

@@ -17,6 +17,7 @@ from agent_core.local.launch import Launch
 from agent_core.local.methods import AsyncEvents, Events, Input, RunMethods, Tools
 from agent_core.local.print_options import Display
 from agent_core.local.sessions import CurrentSession, require_owner
+from agent_core.values.metrics import SessionMetrics
 from agent_core.values.options import ContinueOptions, RunOptions
 from agent_core.values.response import typed
 from agent_workers.client.backend import Backend
@@ -76,6 +77,20 @@ class RemoteAgent(RunMethods):
 
     async def aprint_response(self, message: Input = None, **options: Unpack[_PrintOptions]) -> None:
         await super().aprint_response(message, **cast(Any, options))
+
+    @property
+    def session_metrics(self) -> SessionMetrics | None:
+        if self.session_id is None:
+            return None
+        if session := self._backend.session(self.session_id):
+            return SessionMetrics.of(run.get("metrics", {}) for run in session.memory["runs"])
+        if self._backend.search(limit=1, before=None, session_id=self.session_id, status=RunStatus.completed):
+            raise ValueError(f"Agent {self.name!r} keeps its sessions in its own storage, which a client can't read.")
+        return None
+
+    def new_session(self) -> None:
+        with self._lock:
+            self._session.start_new(self)
 
     def get_session_summary(self, session_id: str | None = None, user_id: str | None = None) -> SessionSummary | None:
         session_id = session_id or self._session.of(self, user_id or self._profile().user_id)

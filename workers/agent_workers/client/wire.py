@@ -55,6 +55,7 @@ class RunReport(RunResponse):
 
     error: RunError | None = None
     error_details: dict[str, Any] | None = Field(None, description="Of a model's error, such as its `status_code`.")
+    error_should_retry: bool | None = Field(None, description="Set if the provider said whether a retry may help.")
 
     @classmethod
     def of(cls, result: RunResult) -> Self:
@@ -62,9 +63,12 @@ class RunReport(RunResponse):
         if failure := result.failure:
             report.error = RunError(code=failure.code, message=failure.message)
             report.error_details = failure.details or None
+            report.error_should_retry = failure.should_retry
         return report
 
     def result(self) -> RunResult:
         response = RunResponse(**{name: getattr(self, name) for name in RunResponse.model_fields})
-        failure = Failure(**dict(self.error), details=self.error_details or {}) if self.error else None
+        if self.error is None:
+            return RunResult(response=response, failure=None)
+        failure = Failure(**dict(self.error), details=self.error_details or {}, should_retry=self.error_should_retry)
         return RunResult(response=response, failure=failure)
