@@ -19,7 +19,8 @@ _NO_TOOLS = re.compile(
 )
 _NO_MODEL = re.compile(
     r"\bmodel\b.{0,120}(does not exist|not found|deprecated|decommissioned|retired|shut down|no longer available)"
-    r"|model not exist|(invalid|unknown) model|supported api model names|not a valid model|models/\S+ is (not found|no longer)"
+    r"|model not exist|(invalid|unknown) model|supported api model names|not a valid model"
+    r"|models/\S+ is (not found|no longer)"
 )
 _REFUSES = re.compile(
     r"unsupported|(not|n't) (be )?(support|allowed|permitted|available)|unrecognized|unknown (parameter|name|field)"
