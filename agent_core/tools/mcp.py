@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import asyncio
-import base64
-import json
+import copy
+import logging
 import re
+import time
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, Unpack
-from urllib.parse import unquote
 
+from agent_core.errors import MCPServerError
 from agent_core.support.extras import needs_extra
 from agent_core.tools.function import Function
-from agent_core.tools.mcp_connection import Connection, HttpServer, StdioServer, on_mcp_loop
+from agent_core.tools.mcp_connection import Connection, Listing, on_mcp_loop
+from agent_core.tools.mcp_results import files_of, text_of
+from agent_core.tools.mcp_servers import HttpServer, StdioServer
 from agent_core.tools.signature import Signature
 from agent_core.tools.toolkit import Toolkit, ToolkitOptions
-from agent_core.values.media import Audio, File, Image, Media, Video
 
 with needs_extra("mcp"):
-    from mcp import Client, types
+    from mcp import types
+
+log = logging.getLogger(__name__)
 
 _LONGEST_NAME = 64
-_MEDIA_OF_FAMILY: dict[str, type[Image | Audio | Video]] = {"image": Image, "audio": Audio, "video": Video}
+_SECONDS_FOR_A_NEW_LIST = 5
+_PAUSE_PER_SECOND_LOST = 10
+"""After a new list hasn't come, runs go on with the old one for this many times as long as they waited."""
 
 
 class MCPToolError(Exception):
@@ -40,6 +47,7 @@ class MCPTools(Toolkit):
         env: Variables for the command, which otherwise inherits only a few, such as `PATH` and `HOME`.
         headers: Sent with each request to the url.
         timeout: Seconds allowed for connecting, and for each call.
+        max_retries: Quick retries of a server that is down when its tools are first listed, as a model has.
         name: Names the toolkit in errors.
         options: Those of `Toolkit`, such as `include_tools` and `requires_confirmation_tools`.
     """
@@ -52,31 +60,46 @@ class MCPTools(Toolkit):
         env: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         timeout: float = 60,
+        max_retries: int = 2,
         name: str = "mcp",
         **options: Unpack[ToolkitOptions],
     ) -> None:
         if timeout <= 0:
             raise ValueError("MCPTools' timeout must be above zero.")
+        if type(max_retries) is not int or max_retries < 0:
+            raise ValueError("MCPTools' max_retries must be a whole number, 0 or more.")
         if command is not None and url is None and headers is None:
             self._connection = Connection(StdioServer(command, env), timeout)
         elif url is not None and command is None and env is None:
             self._connection = Connection(HttpServer(url, headers), timeout)
         else:
             raise ValueError("MCPTools takes either command (with env, if you like) or url (with headers).")
-        self._listed = False
+        self._max_retries = max_retries
+        self._listing: Listing | None = None
+        self._offered_as: dict[str, str] = {}
+        """The name that models see, by the server's name, of each listed tool that is for models."""
+        self._earlier: dict[str, Function | None] = {}
+        """What each tool of the earlier lists came to, by the server's name. None if it was left out."""
+        self._no_listing_until = 0.0
         super().__init__(name, **options)
 
     @property
     def functions(self) -> dict[str, Function]:
-        """The server's tools. The first read blocks while the server lists them; later reads never block."""
-        if not self._listed:
-            on_mcp_loop(self._list()).result()
+        """The server's tools. A read blocks while the server lists them: the first time, and after a change."""
+        if not self._is_listed:
+            on_mcp_loop(self._list_again() if self._listing else self._list()).result()
         self.check()
         return super().functions
 
+    @property
+    def _is_listed(self) -> bool:
+        if self._listing is None:
+            return False
+        return self._connection.is_current(self._listing) or time.monotonic() < self._no_listing_until
+
     def check(self) -> None:
-        """Refuses a misspelt tool name, but only once the tools are listed: building an agent doesn't connect."""
-        if self._listed:
+        """Refuses a name that no list has had, but only once there is a list: building an agent doesn't connect."""
+        if self._listing:
             super().check()
 
     def close(self) -> None:
@@ -90,14 +113,45 @@ class MCPTools(Toolkit):
         await asyncio.wrap_future(on_mcp_loop(self._connection.close()))
 
     async def _list(self) -> None:
-        tools = await self._connection.ask(_all_tools)
-        if self._listed:  # another thread asked at the same time
+        try:
+            listing = await self._connection.list_tools()
+        except MCPServerError as error:
+            error.max_retries = self._max_retries
+            raise
+        if self._listing and self._listing.asked_at > listing.asked_at:  # a later request was answered first
             return
+        if self._listing is None or self._listing.tools != listing.tools:
+            self._offer(listing.tools)
+        self._listing, self._no_listing_until = listing, 0
+
+    async def _list_again(self) -> None:
+        """Never fails, and never takes long: a run can go on with the old list, and may not need this server at all."""
+        began, task = time.monotonic(), asyncio.wrap_future(on_mcp_loop(self._list()))
+        task.add_done_callback(asyncio.Future.exception)  # or asyncio would report a failure that comes after the wait
+        await asyncio.wait([task], timeout=_SECONDS_FOR_A_NEW_LIST)
+        if problem := task.exception() if task.done() else "Its server is slow to give a new one.":
+            if not self._no_listing_until:  # once for each outage
+                log.warning("Toolkit %r keeps its last list of tools. %s", self.name, problem)
+            self._no_listing_until = (now := time.monotonic()) + _PAUSE_PER_SECOND_LOST * (now - began)
+
+    def _offer(self, tools: list[types.Tool]) -> None:
+        """Replaces the server's tools. One that was listed before keeps its options, or stays left out."""
         names = _names_for_models([tool.name for tool in tools])
         self._rename(names)
-        for tool in tools:
-            self.register(self._function(tool, names[tool.name]))
-        self._listed = True
+        self._earlier |= {theirs: self._functions.get(ours) for theirs, ours in self._offered_as.items()}
+        # Other threads read the tools meanwhile, so the new ones are registered on a copy.
+        draft, replaced = copy.copy(self), set(self._offered_as.values())
+        draft._functions = {name: function for name, function in self._functions.items() if name not in replaced}
+        for tool in filter(_is_for_models, tools):
+            new = self._function(tool, names[tool.name])
+            if tool.name not in self._earlier:
+                draft.register(new)
+            elif old := self._earlier[tool.name]:
+                described: dict[str, Any] = {"description": new.description, "parameters": new.parameters}
+                draft._functions[new.name] = replace(old, name=new.name, **described)
+        self._offered += [name for name in names.values() if name not in self._offered]  # a filter may name any of them
+        self._offered_as = {tool.name: names[tool.name] for tool in filter(_is_for_models, tools)}
+        self._functions = draft._functions
 
     def _rename(self, names: dict[str, str]) -> None:
         """Translates the names in `include_tools` and the like from the server's names to those that models see."""
@@ -109,13 +163,19 @@ class MCPTools(Toolkit):
         self.exclude_tools = renamed(self.exclude_tools)
         self._flagged = {option: renamed(given) for option, given in self._flagged.items()}
 
+    async def _call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        """Returns only once the tools are up to date, so that the next request to the model has those it brought."""
+        result, connection = await self._connection.call_tool(name, arguments), self._connection
+        if connection.may_announce_late or not (self._listing and connection.is_current(self._listing)):
+            await self._list_again()
+        return result
+
     def _function(self, tool: types.Tool, name: str) -> Function:
         async def call(**arguments: Any) -> str | list[Any]:
-            asking = self._connection.ask(lambda client: client.call_tool(tool.name, arguments))
-            result = await asyncio.wrap_future(on_mcp_loop(asking))
+            result = await asyncio.wrap_future(on_mcp_loop(self._call(tool.name, arguments)))
             if result.is_error:
-                raise MCPToolError(_as_text(result))
-            text, files = _as_text(result), [file for file in map(_block_as_file, result.content) if file]
+                raise MCPToolError(text_of(result))
+            text, files = text_of(result), files_of(result)
             return [text, *files] if files else text
 
         # OpenAI refuses an object schema that has no `properties`.
@@ -136,16 +196,12 @@ class _Unchecked(Signature):
         return dict(arguments)
 
 
-async def _all_tools(client: Client) -> list[types.Tool]:
-    tools: list[types.Tool] = []
-    seen: set[str | None] = set()
-    cursor = None
-    while cursor not in seen:  # the last page's cursor is None, and a broken server repeats a cursor
-        seen.add(cursor)
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        cursor = page.next_cursor
-    return tools
+def _is_for_models(tool: types.Tool) -> bool:
+    """False for a tool that only the user interface of an MCP App may call."""
+    match tool.meta:
+        case {"ui": {"visibility": list(audiences)}}:
+            return "model" in audiences
+    return True
 
 
 def _names_for_models(names: list[str]) -> dict[str, str]:
@@ -163,40 +219,3 @@ def _names_for_models(names: list[str]) -> dict[str, str]:
         return plain[name][: _LONGEST_NAME - len(suffix)] + suffix
 
     return {name: distinct(name) for name in names}
-
-
-def _as_text(result: types.CallToolResult) -> str:
-    parts = [text for text in map(_block_as_text, result.content) if text is not None]
-    # If there is text as well, it repeats the structured result.
-    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    return "\n".join(parts)
-
-
-def _block_as_text(block: types.ContentBlock) -> str | None:
-    match block:
-        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
-        case types.ResourceLink():
-            return f"[{block.name}: {block.uri}]"
-    return None
-
-
-def _block_as_file(block: types.ContentBlock) -> Media | None:
-    match block:
-        case types.ImageContent():
-            return _as_media(block.data, block.mime_type, None, Image)
-        case types.AudioContent():
-            return _as_media(block.data, block.mime_type, None, Audio)
-        case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
-            name = unquote(re.split("[?#]", str(resource.uri))[0])
-            kind = _MEDIA_OF_FAMILY.get((resource.mime_type or "").partition("/")[0])
-            return _as_media(resource.blob, resource.mime_type, name, kind)
-    return None
-
-
-def _as_media(data: str, mime_type: str | None, name: str | None, kind: type[Image | Audio | Video] | None) -> Media:
-    content = base64.b64decode(data)
-    if kind is None:
-        return File(content=content, mime_type=mime_type, filename=name)
-    return kind(content=content, format=(mime_type or "").partition("/")[2] or None, filename=name)

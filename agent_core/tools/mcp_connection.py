@@ -5,35 +5,38 @@ from __future__ import annotations
 import asyncio
 import atexit
 import ctypes
+import itertools
 import os
-import shlex
-import sys
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent import futures
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
-from typing import Any, TextIO, TypeVar, cast
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple, TypeVar
 
 from agent_core.errors import MCPServerError
-from agent_core.models.headers import checked_headers
 from agent_core.support.concurrency import on_loop
 from agent_core.support.extras import needs_extra
 from agent_core.support.per_process import per_process
+from agent_core.tools.mcp_servers import HttpServer, StdioServer, Streams
 
 with needs_extra("mcp"):
     import anyio
-    import httpx2
-    from mcp import Client, ConnectionClosedError, RequestTimeoutError, SessionNotFoundError, StdioServerParameters
-    from mcp.client.stdio import stdio_client
-    from mcp.client.streamable_http import streamable_http_client
+    from mcp import Client, ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError, types
+    from mcp.shared.message import SessionMessage
+    from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 
 T = TypeVar("T")
-Streams = tuple[Any, Any]
 
 _SECONDS_TO_CLOSE = 10  # the SDK closes a server's input, then terminates it, then kills it
+_SECONDS_TO_SUBSCRIBE = 1
+_moments = itertools.count(1)
+"""Puts listings and changes in order. Two readings of a clock could be equal."""
+
+
+class Listing(NamedTuple):
+    asked_at: int
+    tools: list[types.Tool]
 
 
 def on_mcp_loop(awaitable: Awaitable[T]) -> futures.Future[T]:
@@ -52,59 +55,6 @@ def _loop() -> asyncio.AbstractEventLoop:
     return loop
 
 
-class StdioServer:
-    """A server that we start, and speak to over its standard streams."""
-
-    def __init__(self, command: str, env: Mapping[str, str] | None) -> None:
-        if not (words := shlex.split(command)):
-            raise ValueError("MCPTools' command is empty.")
-        self._parameters = StdioServerParameters(command=words[0], args=words[1:], env=dict(env or {}))
-        self.label = Path(words[0]).name  # the arguments may hold a secret
-        self.hint = ""
-
-    @asynccontextmanager
-    async def open(self) -> AsyncIterator[Streams]:
-        # Celery swaps `sys.stderr` for an object that a child process can't inherit.
-        async with stdio_client(self._parameters, errlog=cast(TextIO, sys.__stderr__)) as streams:
-            yield streams
-
-
-class HttpServer:
-    """A server that speaks Streamable HTTP."""
-
-    def __init__(self, url: str, headers: Mapping[str, str] | None) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError("MCPTools' url must start with http:// or https://, and name a host.")
-        self._url, self._headers = url, checked_headers(headers)
-        self.label = parts.netloc.rpartition("@")[2]  # the rest of the URL may hold a secret
-        self.hint = ""
-        """The HTTP status of the latest response if it was an error, for our messages.
-
-        The SDK's errors leave it out.
-        """
-
-    async def _record_status(self, response: httpx2.Response) -> None:
-        self.hint = f" (HTTP {response.status_code} {response.reason_phrase})" if response.is_error else ""
-
-    @asynccontextmanager
-    async def open(self) -> AsyncIterator[Streams]:
-        self.hint = ""
-        # No read timeout here, since each request has its own. One request's network error must not close the
-        # connection for the others.
-        async with (
-            httpx2.AsyncClient(
-                headers=self._headers,
-                timeout=httpx2.Timeout(30, read=None),
-                event_hooks={"response": [self._record_status]},
-            ) as http,
-            streamable_http_client(
-                self._url, http_client=http, keep_open_on_network_error=True, max_sse_event_size=None
-            ) as streams,
-        ):
-            yield streams
-
-
 class Connection:
     """Sends requests to one server, and reconnects when needed.
 
@@ -114,24 +64,49 @@ class Connection:
     def __init__(self, server: StdioServer | HttpServer, timeout: float) -> None:
         self.server, self.timeout = server, timeout
 
-    async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+    async def call_tool(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         try:
-            try:
-                return await self._link().ask(request)
-            except SessionNotFoundError:  # the server restarted and never read the request, so it is safe to resend
-                return await self._link().ask(request)
-        except RequestTimeoutError:
-            problem = f"gave no answer in {self.timeout:g} s"
-        except ConnectionClosedError:
-            problem = "went away without answering"
-        raise MCPServerError(f"The MCP server {self.server.label!r} {problem}. The call may still have taken effect.")
+            return await self._ask(lambda _, client: client.call_tool(name, arguments))
+        except (RequestTimeoutError, ConnectionClosedError) as error:
+            raise MCPServerError(f"{self._explain(error)} The call may still have taken effect.") from None
+
+    async def list_tools(self) -> Listing:
+        try:
+            return await self._ask(_Link.list_tools)
+        except (RequestTimeoutError, ConnectionClosedError) as error:
+            raise MCPServerError(f"{self._explain(error)} Its tools aren't listed.", retryable=True) from None
+        except MCPError as error:
+            refusal = self.server.error(f"The MCP server {self.server.label!r} didn't list its tools: {error}", error)
+            refusal.retryable &= error.code != types.METHOD_NOT_FOUND
+            raise refusal from None
+
+    def is_current(self, listing: Listing) -> bool:
+        """False once the server has announced a change, or its session has ended. Any thread may ask."""
+        link = self._live_link()
+        return link is not None and link.changed_at < listing.asked_at
+
+    @property
+    def may_announce_late(self) -> bool:
+        """Whether the news that a call has changed the tools may arrive after the call's result."""
+        link = self._live_link()
+        return link is not None and link.may_announce_late
 
     async def close(self) -> None:
         await asyncio.gather(*(link.close() for link in list(_links) if link.connection is self))
 
-    def _link(self) -> _Link:
-        live = (link for link in _links if link.connection is self and not link.over.is_set())
-        return next(live, None) or _Link(self)
+    async def _ask(self, request: Callable[[_Link, Client], Awaitable[T]]) -> T:
+        try:
+            return await (self._live_link() or _Link(self)).ask(request)
+        except SessionNotFoundError:  # the server restarted and never read the request, so it is safe to resend
+            return await (self._live_link() or _Link(self)).ask(request)
+
+    def _explain(self, error: RequestTimeoutError | ConnectionClosedError) -> str:
+        timed_out = isinstance(error, RequestTimeoutError)
+        problem = f"gave no answer in {self.timeout:g} s" if timed_out else "went away without answering"
+        return f"The MCP server {self.server.label!r} {problem}."
+
+    def _live_link(self) -> _Link | None:
+        return next((link for link in list(_links) if link.connection is self and not link.over.is_set()), None)
 
 
 class _Link:
@@ -143,22 +118,44 @@ class _Link:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.over = asyncio.Event()
+        self.changed_at = next(_moments)
+        """When the server's tools may last have changed."""
+        self.may_announce_late = False
+        self._needs_subscription = False
+        self._subscription: asyncio.Task[None] | None = None
+        self._subscribed = asyncio.Event()
         self._opened = asyncio.Event()
         self._client: Client | None = None
-        self._problem = "it closed the connection"
+        self._cause: BaseException = ConnectionError("it closed the connection")
         self._connect_deadline = anyio.move_on_after(connection.timeout)
         self._task = asyncio.create_task(self._run_session())
         _links.append(self)
 
-    async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
+    async def ask(self, request: Callable[[_Link, Client], Awaitable[T]]) -> T:
         await self._opened.wait()
         if self._client is None:
-            raise MCPServerError(f"Can't connect to the MCP server {self.connection.server.label!r}: {self._problem}")
+            server, problem = self.connection.server, str(self._cause) or type(self._cause).__name__
+            raise server.error(f"Can't connect to the MCP server {server.label!r}: {problem}", self._cause)
         try:
-            return await request(self._client)
+            return await request(self, self._client)
         except SessionNotFoundError:
             self.over.set()
             raise
+
+    async def list_tools(self, client: Client) -> Listing:
+        if self._needs_subscription and (self._subscription is None or self._subscription.done()):
+            self._subscribed.clear()
+            self._subscription = asyncio.create_task(self._subscribe(client))
+        if self._needs_subscription:
+            with anyio.move_on_after(_SECONDS_TO_SUBSCRIBE):
+                await self._subscribed.wait()
+        listing, seen, cursor = Listing(next(_moments), []), set[str | None](), None
+        while cursor not in seen:  # the last page's cursor is None, and a broken server repeats a cursor
+            seen.add(cursor)
+            page = await client.list_tools(cursor=cursor)
+            listing.tools.extend(page.tools)
+            cursor = page.next_cursor
+        return listing
 
     async def close(self) -> None:
         self.over.set()
@@ -172,28 +169,57 @@ class _Link:
             with self._connect_deadline:
                 async with Client(self._open_streams(), read_timeout_seconds=timeout, cache=None) as self._client:
                     self._connect_deadline.deadline = float("inf")
+                    self._note_protocol(self._client)
                     self._opened.set()
                     await self.over.wait()
-            self._problem = f"it gave no answer in {timeout:g} s"
+            self._cause = ConnectionError(f"it gave no answer in {timeout:g} s")
         except Exception as error:
-            self._problem = _first_cause(error) + self.connection.server.hint
+            self._cause = _first_cause(error)
         finally:
             self._client = None
             self.over.set()
             self._opened.set()
             _links.remove(self)
+            if self._subscription:
+                self._subscription.cancel()
+
+    def _note_protocol(self, client: Client) -> None:
+        """Only the older protocol on standard streams sends announcements and results in one order."""
+        tools = client.server_capabilities.tools
+        if tools and tools.list_changed:
+            self._needs_subscription = client.protocol_version in MODERN_PROTOCOL_VERSIONS
+            self.may_announce_late = self._needs_subscription or isinstance(self.connection.server, HttpServer)
+
+    async def _subscribe(self, client: Client) -> None:
+        """Asks for announcements, which the newer protocol sends only on request. `_open_streams` notes them.
+
+        Any that came before the subscription or after its end are lost, so both of those count as a change.
+        """
+        with suppress(Exception):  # the next listing subscribes again
+            async with client.listen(tools_list_changed=True) as announcements:
+                self.changed_at = next(_moments)
+                self._subscribed.set()
+                try:
+                    async for _ in announcements:
+                        pass
+                finally:
+                    self.changed_at = next(_moments)
+        self._subscribed.set()
 
     @asynccontextmanager
     async def _open_streams(self) -> AsyncIterator[Streams]:
         """Opens the server's streams, and sets `over` when the server closes them.
 
-        The SDK doesn't report that an idle server has died, so without this the next call would fail.
+        The SDK doesn't report that an idle server has died, so without this the next call would fail. A change of
+        tools is noted here too: the SDK's handler runs in a task of its own, which a later result could overtake.
         """
         send, receive = anyio.create_memory_object_stream[Any]()
 
         async def relay(messages: AsyncIterator[Any]) -> None:
             with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in messages:
+                    if _announces_a_change(message):
+                        self.changed_at = next(_moments)
                     await send.send(message)
             self.over.set()
 
@@ -203,12 +229,17 @@ class _Link:
             tasks.cancel_scope.cancel()
 
 
-def _first_cause(error: BaseException) -> str:
+def _announces_a_change(item: SessionMessage | Exception) -> bool:
+    message = item.message if isinstance(item, SessionMessage) else None
+    return isinstance(message, types.JSONRPCNotification) and message.method == "notifications/tools/list_changed"
+
+
+def _first_cause(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         error = error.__cause__
-    return str(error) or type(error).__name__
+    return error
 
 
 _links: list[_Link] = []

@@ -87,6 +87,31 @@ def structured() -> types.CallToolResult:
     return types.CallToolResult(content=[], structured_content={"city": "Évora"})
 
 
+@server.tool()
+def summarised() -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text="One city.")], structured_content={"city": "Évora"})
+
+
+@server.tool()
+def cities() -> list[str]:
+    return ["Évora", "Faro"]
+
+
+@server.tool()
+async def swap(context: Context, add: str = "", remove: str = "") -> str:
+    if remove:
+        server.remove_tool(remove)
+    if add:
+        add_tool_that_says_its_name(add)
+    await context.notify_tools_changed()
+    await context.session.send_tool_list_changed()
+    return "Swapped."
+
+
+server.add_tool(lambda: "", name="redraw", meta={"ui": {"visibility": ["app"]}})
+server.add_tool(lambda: "", name="chart", meta={"ui": {"visibility": ["model", "app"]}})
+
+
 def add_tool_that_says_its_name(name):
     server.add_tool(lambda: name, name=name)
 

@@ -31,20 +31,31 @@ def test_a_missing_program_fails_the_first_run_and_not_the_building_of_the_agent
     agent = Agent(tools=[connect(f"{tmp_path}/absent --token secret", include_tools=["add"])])
     with pytest.raises(MCPServerError, match=r"Can't connect to the MCP server 'absent': .*No such file") as raised:
         agent.run("Go.")
+    assert not raised.value.retryable
     assert "secret" not in str(raised.value)
 
 
 def test_a_program_that_is_no_server_is_reported(connect):
-    with pytest.raises(MCPServerError, match="Can't connect"):
-        use(connect(python("pass")), "add")
+    with pytest.raises(MCPServerError, match="Can't connect") as raised:
+        use(connect(python("pass"), max_retries=0), "add")
+    assert raised.value.retryable
 
 
 def test_a_refusal_over_http_names_its_status(connect):
     with Wire() as wire:
         wire.script(plain({}, 401))
-        with pytest.raises(MCPServerError, match="HTTP 401 Unauthorized"):
+        with pytest.raises(MCPServerError, match="HTTP 401 Unauthorized") as raised:
             use(connect(url=wire.url, headers={"Authorization": "Bearer from-a-file\n"}), "add")
     assert wire.requests[0].headers["Authorization"] == "Bearer from-a-file"
+    assert not raised.value.retryable
+
+
+def test_a_server_that_asks_for_hours_fails_the_run_and_says_when_to_retry(connect):
+    with Wire() as wire:
+        wire.script(plain({}, 503, {"Retry-After": "7200"}))
+        with pytest.raises(MCPServerError, match=r"HTTP 503.* Retry after .* UTC") as raised:
+            use(connect(url=wire.url), "add")
+    assert (raised.value.retryable, raised.value.retry_after) == (True, 7200)
 
 
 def test_an_async_tool_may_block_on_a_run_that_uses_the_server(tools):
@@ -57,7 +68,7 @@ def test_an_async_tool_may_block_on_a_run_that_uses_the_server(tools):
 def test_a_silent_program_is_given_up_on_and_stopped(connect):
     before = psutil.Process().children()
     with pytest.raises(MCPServerError, match=r"no answer in 0\.2 s|timed out"):
-        use(connect(python("import sys; sys.stdin.read()"), timeout=0.2), "add")
+        use(connect(python("import sys; sys.stdin.read()"), timeout=0.2, max_retries=0), "add")
     assert set(psutil.Process().children()) <= set(before)
 
 
@@ -77,6 +88,7 @@ def test_first_runs_at_the_same_time_start_one_server(connect):
 def test_a_server_that_died_while_idle_is_started_again(connect):
     tools = connect(COMMAND)
     first = int(use(tools, "pid").result)
+    use(tools, "swap", remove="pid")
     [link] = [link for link in list(_links) if link.connection is tools._connection]
     psutil.Process(first).kill()
     wait_until(link.over.is_set, what="the server's death to be noticed")
@@ -96,14 +108,23 @@ def test_a_call_in_flight_when_the_server_dies_is_an_error_and_isnt_repeated(con
 def test_an_http_server_that_crashed_is_used_again_once_it_is_back(connect, tmp_path, protocol):
     with HttpServer(protocol) as server:
         tools, log = connect(url=server.url), tmp_path / "calls"
+        use(tools, "swap", add="brief")
+        assert "brief" in tools.functions
         assert "may still have taken effect" in use(tools, "crash", log=str(log)).result
         server.stop()
         with pytest.raises(MCPServerError, match="Can't connect") as raised:
-            use(connect(url=f"{server.url}?key=secret"), "add")
+            use(connect(url=f"{server.url}?key=secret", max_retries=0), "add")
         assert "secret" not in str(raised.value)
 
+        assert "brief" in tools.functions  # runs go on with the last list
+
+        agent = agent_that_calls(connect(url=server.url), "add", a=2, b=2)
+        events = agent.run("Go.", stream=True, stream_intermediate_steps=True)
+        assert next(events).event == "RunRetrying"
         server.start()
+        assert list(events)[-1].content == "Done."
         assert use(tools, "add", a=1, b=1).result == "2"
+        assert "brief" not in tools.functions
         assert log.read_text() == "called\n"
 
 

@@ -2,10 +2,13 @@ import asyncio
 import json
 
 import pytest
+from mcp import types
 
 from agent_core import Agent, MCPTools
 from agent_core.testing import ScriptedModel, call
+from agent_core.tools.mcp_results import text_of
 from tests.mcp.support import COMMAND, agent_that_calls, use
+from tests.support.waiting import wait_until
 
 
 def test_the_model_is_offered_the_servers_description_and_schema(tools):
@@ -55,6 +58,59 @@ def test_images_audio_and_blobs_become_files(tools):
 
 def test_a_structured_result_is_sent_as_json(tools):
     assert json.loads(use(tools, "structured").result) == {"city": "Évora"}
+
+
+def test_structured_data_follows_a_summary_but_not_a_text_that_repeats_it(tools):
+    assert use(tools, "summarised").result == 'One city.\n{"city": "Évora"}'
+    assert use(tools, "cities").result == "Évora\nFaro"
+
+
+@pytest.mark.parametrize(
+    ("text", "data", "added"),
+    [
+        ('{\n  "b": 2, "a": "\\u00e9"\n}', {"a": "é", "b": 2}, False),
+        ('Found:\n```json\n{"a": 1}\n```', {"a": 1}, False),
+        ("[1, 2]", {"result": [1, 2]}, False),
+        ("007", {"result": "007"}, False),
+        ('{"count": 2}', {"count": 2, "ids": [7, 8]}, True),
+        ("Found 2 {or so}", {"result": 2}, True),
+        ("", {"a": 1}, True),
+    ],
+)
+def test_data_is_added_unless_the_text_has_all_of_it(text, data, added):
+    result = types.CallToolResult(content=[types.TextContent(text=text)], structured_content=data)
+    assert text_of(result) == (f"{text}\n{json.dumps(data)}" if added else text)
+
+
+def test_a_tool_for_an_apps_interface_only_is_not_offered(tools, connect, http_server):
+    assert {"chart", "redraw"} & tools.functions.keys() == {"chart"}
+    assert "redraw" not in connect(url=http_server.url, exclude_tools=["redraw"]).functions
+
+
+def test_the_next_request_has_the_tools_that_a_call_has_brought(tools):
+    model = ScriptedModel(call("swap", add="fresh"), call("fresh"), call("swap", remove="fresh"), "Done.")
+    response = asyncio.run(Agent(model=model, tools=[tools]).arun("Go."))
+    assert [execution.result for execution in response.tools] == ["Swapped.", "fresh", "Swapped."]
+    offered = [[each["function"]["name"] for each in request.tools] for request in model.requests]
+    assert ["fresh" in names for names in offered] == [False, True, True, False]
+
+
+def test_filters_hold_through_the_changes_that_another_client_makes(connect, http_server):
+    def swap(**change):
+        before = tools._listing
+        use(other, "swap", **change)
+        wait_until(lambda: not tools._connection.is_current(before), what="the announcement")
+        return {name: function.requires_confirmation for name, function in tools.functions.items()}
+
+    other = connect(url=http_server.url)
+    use(other, "swap", add="wipe.all")
+    named = ["wipe.all"]
+    tools = connect(url=http_server.url, include_tools=[*named, "own"], requires_confirmation_tools=named)
+    tools.register(lambda: "", name="own")
+    assert list(tools.functions) == ["own", "wipe_all"]
+    assert swap(remove="wipe.all", add="unwanted") == {"own": False}
+    assert swap(remove="unwanted", add="wipe.all") == {"own": False, "wipe_all": True}
+    assert swap(remove="wipe.all") == {"own": False}
 
 
 def test_odd_names_become_distinct_ones_that_providers_accept(tools):
@@ -112,6 +168,7 @@ def test_a_command_gets_its_words_and_env_but_no_shell_and_no_secrets(connect, m
         {"command": "serve", "url": "http://127.0.0.1/mcp"},
         {"command": "serve", "headers": {"a": "b"}},
         {"command": "serve", "timeout": 0},
+        {"command": "serve", "max_retries": -1},
         {"url": "http://127.0.0.1/mcp", "env": {"A": "b"}},
         {"url": "127.0.0.1/mcp"},
     ],
