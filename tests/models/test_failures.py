@@ -10,10 +10,12 @@ from agent_core import (
     ContentFilterError,
     ContextLengthError,
     ModelProviderError,
+    OpenAILike,
     QuotaError,
 )
 from agent_core.models.failures import heed_headers, may_refuse_images, provider_error, retry_after
 from agent_core.values.failure import Failure
+from tests.models.wire import ask, delta, plain, stream
 
 GEMINI_QUOTA = "You exceeded your current quota, please check your plan and billing details."
 GROQ_TOO_LARGE = "Request too large for model `m` on tokens per minute (TPM): Limit 6000, Requested 9000."
@@ -230,6 +232,24 @@ def test_a_servers_advice_overrules_its_status_in_every_process(status, message,
     stored = Failure.model_validate_json(Failure.of(error).to_json())
     assert (error.retryable, stored.retryable, stored.exception().retryable) == (retried,) * 3
     assert set(stored.details) == {"status_code", "model_name", "model_id", "retry_after"}  # all that 0.1.0 takes
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        plain({"error": "The run failed."}, 502),
+        stream({"error": "The run failed."}),
+        stream(delta(content="He")),
+        stream(delta(content="He"), then="drop"),
+    ],
+    ids=["a status", "an error event", "an early end", "a dropped socket"],
+)
+def test_a_no_to_retries_holds_however_the_response_fails(wire, answer):
+    answer.headers["X-Should-Retry"] = "false"
+    wire.script(answer)
+    with pytest.raises(ModelProviderError) as raised:
+        ask(OpenAILike(id="m", base_url=wire.url), streamed=True)
+    assert (raised.value.status_code, raised.value.retryable) == (502, False)
 
 
 def test_a_rate_limit_is_not_put_down_to_images():
