@@ -38,13 +38,13 @@ class LocalAgent(Definition):
     _local: AgentLocals = field(default_factory=AgentLocals, init=False)
 
     @property
-    def _sessions(self) -> Storage:
+    def _session_store(self) -> Storage:
         return self.storage or self._local.storage
 
     def _show_sessions_to_memory(self) -> None:
         """Lets `memory.runs` and `memory.summaries` work before the first run."""
         if self.memory:
-            self.memory.read_sessions_from(self._sessions)
+            self.memory.read_sessions_from(self._session_store)
 
     def _initial_state(self) -> dict[str, Any] | None:
         return self._local.state.initial(self)

@@ -14,7 +14,7 @@ from agent_core.values.metrics import SessionMetrics
 def session_summary(agent: LocalAgent, session_id: str | None, user_id: str | None) -> SessionSummary | None:
     user_id = user_id or agent.user_id or None
     session_id = session_id or agent._local.session.of(agent, user_id)
-    session = agent._sessions.head(session_id) if session_id else None
+    session = agent._session_store.head(session_id) if session_id else None
     return session.summary(user_id) if session else None
 
 
@@ -24,7 +24,7 @@ def user_memories(agent: LocalAgent, user_id: str | None) -> list[UserMemory]:
 
 def session_messages(agent: LocalAgent, session_id: str | None) -> list[Message]:
     session_id = session_id or agent.session_id
-    runs = agent._sessions.runs(session_id) if session_id else []
+    runs = agent._session_store.runs(session_id) if session_id else []
     openers = (run.messages[0] for run in runs if run.messages)
     roles = ("system", agent.system_message_role)
     system = next(([first] for first in openers if first.role in roles and not first.keep_in_history), [])
@@ -32,7 +32,7 @@ def session_messages(agent: LocalAgent, session_id: str | None) -> list[Message]
 
 
 def session_metrics(agent: LocalAgent) -> SessionMetrics | None:
-    runs = agent._sessions.runs(agent.session_id) if agent.session_id else []
+    runs = agent._session_store.runs(agent.session_id) if agent.session_id else []
     return SessionMetrics.of(run.metrics for run in runs)
 
 
@@ -46,7 +46,7 @@ def load_session(agent: LocalAgent) -> str:
     local = agent._local
     with local.lock:
         session_id = local.session.enter(agent, None, agent.user_id)
-    session = agent._sessions.head(session_id)
+    session = agent._session_store.head(session_id)
     with local.lock:
         local.state.reset(agent)
         if session:
@@ -55,6 +55,6 @@ def load_session(agent: LocalAgent) -> str:
 
 
 def delete_session(agent: LocalAgent, session_id: str) -> None:
-    agent._sessions.delete_session(session_id)
+    agent._session_store.delete_session(session_id)
     with agent._local.lock:
         agent._local.state.reset(agent, session_id)

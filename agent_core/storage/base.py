@@ -27,6 +27,9 @@ class Storage(Tenanted, ABC):
         sessions = filter(None, map(self.read, self.get_all_session_ids(user_id)))
         return [session for session in sessions if entity_id in (None, session.agent_id)]
 
+    def _require_usable(self) -> None:
+        """Raises if the store's tables are refused. A run that has no session to read calls it before it starts."""
+
     def _run_dicts(self, session_id: str) -> list[dict[str, object]]:
         return [run.to_dict() for run in self.runs(session_id)]
 

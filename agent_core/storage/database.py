@@ -52,6 +52,10 @@ class Database:
         create_tables(self.engine, self.metadata, self.upgrades)
         self._has_tables = True
 
+    def create_once(self) -> None:
+        if not self._has_tables:
+            self.create()
+
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         with self._tables(), connected(self.engine) as connection:
@@ -65,8 +69,7 @@ class Database:
     @contextmanager
     def _tables(self) -> Iterator[None]:
         """Creates the tables on first use, and again on the next use after a failover or a restore has lost them."""
-        if not self._has_tables:
-            self.create()
+        self.create_once()
         try:
             yield
         except sa.exc.DBAPIError as error:

@@ -33,6 +33,9 @@ class SqlStorage(Storage):
         """Creates the tables now, instead of on first use."""
         self.database.create()
 
+    def _require_usable(self) -> None:
+        self.database.create_once()
+
     def get_all_session_ids(
         self, user_id: str | None = None, limit: int | None = None, before: str | None = None
     ) -> list[str]:
