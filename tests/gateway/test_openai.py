@@ -1,12 +1,21 @@
 """An agent as a model, through OpenAI's own SDK."""
 
 import base64
+import json
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock, patch
 
 import openai
 import pytest
+from sse_starlette.sse import AppStatus
 
+from agent_core import RunStatus
+from agent_workers.client.direct import DirectBackend
+from agent_workers.errors import Unavailable
 from tests.support.gateway import STORY, City, gates
 from tests.support.waiting import wait_until
+
+CLOCK = {"type": "function", "function": {"name": "clock", "parameters": {"type": "object", "properties": {}}}}
 
 
 @pytest.fixture
@@ -98,6 +107,59 @@ class TestStreamedOrNot:
 
         assert raised.value.code == "model_quota"
         assert len(tenant.client().list()) == 1
+        # In a stream, Vercel's AI SDK retries an error of any other type.
+        assert (raised.value.type, stream or raised.value.status_code) == ("invalid_request_error", stream or 424)
+
+    def test_an_answer_that_the_token_limit_cut_says_so(self, sdk, stream):
+        reply = ask(sdk, "wordy", stream=stream)
+
+        assert (list(reply)[-1] if stream else reply).choices[0].finish_reason == "length"
+
+    @pytest.mark.parametrize(
+        ("error", "code"), [(Unavailable("secret"), "unavailable"), (KeyError("secret"), "internal_server_error")]
+    )
+    def test_no_error_invites_a_retry_once_the_run_is_accepted(self, sdk, monkeypatch, stream, error, code):
+        monkeypatch.setattr(DirectBackend, "await_", Mock(side_effect=error))
+
+        with pytest.raises(openai.APIError, match="was accepted") as raised:
+            answer(sdk, "echo", stream=stream)
+
+        assert (raised.value.code, stream or raised.value.status_code) == (code, stream or 424)
+        assert "secret" not in raised.value.message
+
+    def test_a_run_that_is_resumed_just_as_it_pauses_is_followed_on(self, sdk, monkeypatch, stream):
+        read = DirectBackend.await_
+
+        async def resume_first(backend, run_id, timeout):
+            if not (result := await read(backend, run_id, timeout)).response.is_paused:
+                return result
+            backend.resume(run_id, [{"tool_call_id": result.response.tools[0].tool_call_id, "confirmed": True}])
+            result.response.status = RunStatus.running
+            return result
+
+        monkeypatch.setattr(DirectBackend, "await_", resume_first)
+        assert answer(sdk, "refunds", stream=stream) == "refunded 7"
+
+
+def test_a_cancelled_run_is_424(sdk, tenant):
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(ask, sdk, "held")
+        wait_until(tenant.client().list)[0].cancel()
+
+    assert (asking.exception().status_code, asking.exception().code) == (424, "cancelled")
+
+
+def test_half_an_answer_is_not_taken_for_a_whole_one_when_the_gateway_stops(stack, tenant):
+    gateway = stack.another_gateway(api_keys={tenant.name: tenant.key})
+    with openai.OpenAI(base_url=f"{gateway.url}/v1", api_key=tenant.key) as sdk:
+        stream = ask(sdk, "held", stream=True)
+        assert any(chunk.choices[0].delta.content for chunk in stream)
+
+        with patch.object(AppStatus, "should_exit", True), pytest.raises(openai.APIError) as raised:  # as on SIGTERM
+            list(stream)
+
+    assert raised.value.code == "unavailable"
+    gates[stream.response.headers["x-run-id"]].set()
 
 
 def test_text_that_is_taken_back_ends_the_stream_with_an_error(sdk, tenant):
@@ -128,7 +190,61 @@ def test_mistakes_raise_the_sdks_own_errors(sdk):
         ask(sdk.with_options(api_key="wrong"), "echo")
     with pytest.raises(openai.BadRequestError, match="attachment"):
         ask(sdk, "eyes", [{"type": "image_url", "image_url": {"url": "data:image/png;base64,?"}}])
-    mine = {"name": "mine"}
-    for name, value in {"n": 2, "tools": [{"type": "function", "function": mine}], "functions": [mine]}.items():
-        with pytest.raises(openai.BadRequestError, match=f"{name}: "):
-            ask(sdk, "echo", **{name: value})
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("n", 2),
+        ("tool_choice", "required"),
+        ("tool_choice", {"type": "function", "function": {"name": "clock"}}),
+        ("tool_choice", {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [CLOCK]}}),
+        ("function_call", {"name": "clock"}),
+    ],
+)
+def test_what_an_agent_cannot_do_is_refused_by_name(sdk, name, value):
+    with pytest.raises(openai.BadRequestError, match=f"{name}: "):
+        ask(sdk, "echo", tools=[CLOCK], **{name: value})
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": [CLOCK]},
+        {"tools": [CLOCK], "tool_choice": "auto", "parallel_tool_calls": True, "stream_options": {}},
+        {"tools": [CLOCK], "tool_choice": {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": []}}},
+        {"functions": [CLOCK["function"]], "function_call": "none", "tool_choice": "none"},
+        {"tools": [], "stop": [], "user": "", "n": 1, "metadata": {}, "response_format": {"type": "text"}},
+        dict.fromkeys(["tools", "tool_choice", "user", "n", "metadata", "stream", "stream_options", "response_format"]),
+    ],
+)
+def test_the_fields_that_front_ends_send_by_default_are_accepted(sdk, fields):
+    assert ask(sdk, "echo", extra_body=fields).choices[0].message.content == "Go"
+
+
+def test_metadata_is_any_json_and_an_empty_user_is_none(sdk, tenant):
+    ask(sdk, "echo", user="", metadata=(metadata := {"tags": ["a"], "turn": 2, "trace": None}))
+
+    [run] = tenant.client().list()
+    assert (run.user_id, run.metadata) == (None, metadata)
+
+
+def test_a_history_of_tool_calls_reaches_the_model_and_can_be_sent_again(sdk):
+    asked = {"id": "a", "type": "function", "function": {"name": "clock", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "Time?"},
+        {"role": "assistant", "content": None, "tool_calls": [asked]},
+        {"role": "tool", "tool_call_id": "a", "content": "Noon"},
+        {"role": "assistant", "content": None, "function_call": asked["function"]},
+        {"role": "function", "name": "clock", "content": "One"},
+    ]
+
+    first, again = (
+        sdk.chat.completions.create(model="mirror", messages=messages, extra_headers={"Idempotency-Key": "once"})
+        for _ in range(2)
+    )
+
+    seen = json.loads(first.choices[0].message.content)
+    assert [message["role"] for message in seen] == ["user", "assistant", "tool", "assistant", "tool"]
+    assert (seen[1]["tool_calls"], seen[2], seen[4]["content"]) == ([asked], messages[2], "One")
+    assert first.id == again.id

@@ -101,6 +101,14 @@ def test_another_replica_goes_on_from_the_last_event_id(stack, tenant, http):
     assert "".join(tokens) == STORY
 
 
+def test_a_run_and_its_last_event_say_when_the_token_limit_cut_the_answer(tenant, http):
+    path = start(http, "wordy", run_id="cut", stream_intermediate_steps=True)
+
+    assert json.loads(whole_stream(http, path)[-1]["data"])["finish_reason"] == "length"
+    assert http.get(path).json()["finish_reason"] == "length"
+    assert tenant.client().get("cut").result().finish_reason == "length"
+
+
 def whole_stream(http, path):
     return frames(http.get(f"{path}/events").text)
 

@@ -1,6 +1,7 @@
 """A gateway and a worker in the test's process, on real PostgreSQL and Redis, with agents that do one thing each."""
 
 import contextlib
+import json
 import socket
 import ssl
 import threading
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 
 from agent_core import Agent, File, Image, Memory, Price, SqliteStorage, ToolContext, tool
 from agent_core.errors import ModelProviderError, QuotaError
+from agent_core.models.base import Reply
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, Settings
 from agent_workers.testing import embedded
@@ -79,6 +81,11 @@ def heard(request):
     return " | ".join(message.text for message in request.messages if message.role != "system")
 
 
+def transcript(request):
+    fields = {"role", "content", "name", "tool_calls", "tool_call_id"}
+    return json.dumps([message.model_dump(include=fields, exclude_defaults=True) for message in request.messages])
+
+
 def media_sizes(request):
     return str([len(item.content) for message in request.messages for item in message.media])
 
@@ -116,6 +123,8 @@ def example_agents(folder):
         agent("city", City(name="Oslo", people=700_000), response_model=City),
         agent("eyes", media_sizes),
         Agent(name="press", model=publishing, tools=[publish]),
+        agent("mirror", transcript),
+        agent("wordy", Reply("First,", cut=True)),
         agent("flaky", fail_once),
         agent("stammer", break_off, retries=1, delay_between_retries=0),
         agent("lead", transfer, "Led.", team=[agent("aide", "Helped.")]),

@@ -3,70 +3,47 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from http import HTTPStatus
 from typing import Any, Literal
 
 from fastapi import Request, Response
-from pydantic import ConfigDict, Field
+from starlette.requests import ClientDisconnect
 
-from agent_core import RunEvent, RunStatus
+from agent_core import RunEvent, RunResponse, RunStatus
 from agent_core.errors import AgentError
-from agent_core.values.messages import MEDIA_FIELDS
-from agent_core.values.options import Name
 from agent_core.values.response import as_text
 from agent_core.values.shape import Shape
 from agent_core.values.usage import total_usage
 from agent_workers.client.backend import Backend
-from agent_workers.client.request import RunRequest
-from agent_workers.errors import UnknownAgent
+from agent_workers.errors import Unavailable, UnknownAgent
 from agent_workers.gateway.auth import CallerBackend
-from agent_workers.gateway.chat_messages import ChatMessage
+from agent_workers.gateway.chat_request import Chat
 from agent_workers.gateway.events import frame, streaming
 from agent_workers.gateway.problems import OpenAIError
 from agent_workers.gateway.quota import submit_within_quota
 from agent_workers.gateway.routing import IdempotencyKey, api_router, reply, while_connected
+from agent_workers.ledger.rows import ACTIVE
 from agent_workers.views import RunInfo, RunResult
 
+log = logging.getLogger(__name__)
 router = api_router("OpenAI-compatible", OpenAIError)
 
+_NO_ANSWER = HTTPStatus.FAILED_DEPENDENCY
+"""The status of every error once a run is accepted.
 
-class StreamOptions(Shape):
-    include_usage: bool | None = None
+Clients retry a 408, 409, 429 or 5xx, and each retry would be a new run that calls its tools again. In a stream they go
+by the error's `type`, which follows from this status.
+"""
 
 
-class Chat(Shape):
-    """Other fields, such as `temperature`, are accepted because front ends always send them, but are ignored."""
+class _NoAnswer(Exception):
+    """The run has no answer to give."""
 
-    model_config = ConfigDict(defer_build=False)
-
-    model: str = Field(description="An agent's name.")
-    messages: list[ChatMessage] = Field(min_length=1)
-    stream: bool | None = None
-    stream_options: StreamOptions | None = None
-    user: Name | None = Field(None, description="The run's `user_id`.")
-    metadata: dict[str, str] | None = None
-    n: Literal[1] | None = None
-    tools: list[Any] | None = Field(None, max_length=0, description="An agent calls only its own tools.")
-    functions: list[Any] | None = Field(None, max_length=0, description="The earlier name of `tools`.")
-
-    def as_request(self, key: str | None) -> RunRequest:
-        """Converts the chat to a `RunRequest`.
-
-        A final user message becomes the run's `message`, so that the agent can add references and context to it.
-        """
-        options = {
-            "stream": bool(self.stream),
-            "user_id": self.user,
-            "metadata": self.metadata,
-            "idempotency_key": key,
-        }
-        *earlier, last = [message.as_message() for message in self.messages]
-        if last.role != "user":
-            return RunRequest.from_dict({"messages": [*earlier, last], **options})
-        history = [message.model_copy(update={"from_history": True}) for message in earlier]
-        media = {name: getattr(last, name) for name in MEDIA_FIELDS}
-        return RunRequest.from_dict({"message": last.content, "messages": history or None, **media, **options})
+    def __init__(self, code: str, message: str) -> None:
+        self.error = OpenAIError.of(_NO_ANSWER, code, message)
 
 
 class ModelCard(Shape):
@@ -95,30 +72,38 @@ def get_model(backend: CallerBackend, model: str) -> Response:
 
 @router.post(
     "/chat/completions",
-    responses={200: {"description": "A chat completion, or its chunks.", "content": {"text/event-stream": {}}}},
+    responses={
+        200: {"description": "A chat completion, or its chunks.", "content": {"text/event-stream": {}}},
+        424: {"model": OpenAIError, "description": "The run failed, was cancelled, or can't be read."},
+    },
 )
 async def complete_chat(
     request: Request, backend: CallerBackend, body: Chat, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """If the run pauses, the reply's text says so and gives the run's id. The header `X-Run-Id` always has that id."""
     [run] = await asyncio.to_thread(submit_within_quota, backend, body.model, [body.as_request(idempotency_key)])
-    # OpenAI's SDKs retry after a 5xx unless told not to. A retry would start another run, and call the tools again.
     headers = {"X-Run-Id": run.run_id, "X-Should-Retry": "false"}
     if body.stream:
-        return streaming(
-            _chunks(backend, run, bool(body.stream_options and body.stream_options.include_usage)), headers
-        )
+        chunks = _chunks(backend, run, bool(body.stream_options and body.stream_options.include_usage))
+        # OpenAI's SDKs take a stream that simply stops for a whole answer.
+        words = f"The gateway is stopping. Run {run.run_id} goes on, and will hold the answer."
+        stopping = OpenAIError.of(_NO_ANSWER, Unavailable.code, words)
+        return streaming(chunks, headers, if_cut_short=frame(stopping.to_dict()))
     try:
-        result = await while_connected(request, backend.await_(run.run_id, None))
-        usage = await _usage(backend, run)
-    except AgentError as error:
-        return reply(_unreadable(run, error), 502, headers)
-    if failure := _failure(result):
-        return reply(failure, 502, headers)
-    text = as_text(result.response.content)
-    message = {"role": "assistant", "content": text + _pause_notice(result, after_text=bool(text))}
-    choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    return reply(_completion(run, "chat.completion", choices=[choice], usage=usage), headers=headers)
+        return reply(await while_connected(request, _whole_completion(backend, run)), headers=headers)
+    except ClientDisconnect:
+        raise
+    except Exception as error:
+        return reply(_as_error(run, error), _NO_ANSWER, headers)
+
+
+async def _whole_completion(backend: Backend, run: RunInfo) -> dict[str, Any]:
+    while not (response := _settled(await backend.await_(run.run_id, None))):
+        pass
+    text = as_text(response.content)
+    message = {"role": "assistant", "content": text + _pause_notice(response, after_text=bool(text))}
+    choice = {"index": 0, "message": message, "finish_reason": response.finish_reason or "stop"}
+    return _completion(run, "chat.completion", choices=[choice], usage=await _usage(backend, run))
 
 
 async def _chunks(backend: Backend, run: RunInfo, with_usage: bool) -> AsyncGenerator[bytes]:
@@ -127,28 +112,26 @@ async def _chunks(backend: Backend, run: RunInfo, with_usage: bool) -> AsyncGene
         return frame(_completion(run, "chat.completion.chunk", choices=[choice]))
 
     yield chunk(role="assistant", content="")
-    sent_text = False
+    response, last, sent_text = None, None, False
     try:
-        async with aclosing(backend.aevents(run.run_id, None)) as events:
-            async for event in events:
-                if event.event is RunEvent.run_response_content:
-                    sent_text = True
-                    yield chunk(content=as_text(event.content))
-                elif event.event is RunEvent.run_content_reset and event.parent_run_id is None:
-                    words = f"The text so far was taken back. Run {run.run_id} goes on, and will hold the answer."
-                    yield frame(OpenAIError.of(502, "content_reset", words).to_dict())
-                    return
-        result = await backend.await_(run.run_id, 0)
+        while response is None:
+            async with aclosing(backend.aevents(run.run_id, last)) as events:
+                async for event in events:
+                    last = event.id
+                    if event.event is RunEvent.run_response_content:
+                        sent_text = True
+                        yield chunk(content=as_text(event.content))
+                    elif event.event is RunEvent.run_content_reset and event.parent_run_id is None:
+                        words = f"The text so far was taken back. Run {run.run_id} goes on, and will hold the answer."
+                        raise _NoAnswer("content_reset", words)
+            response = _settled(await backend.await_(run.run_id, 0))
         usage = await _usage(backend, run) if with_usage else None
-    except AgentError as error:
-        yield frame(_unreadable(run, error).to_dict())
+    except Exception as error:
+        yield frame(_as_error(run, error).to_dict())
         return
-    if failure := _failure(result):
-        yield frame(failure.to_dict())
-        return
-    if notice := _pause_notice(result, after_text=sent_text):
+    if notice := _pause_notice(response, after_text=sent_text):
         yield chunk(content=notice)
-    yield chunk("stop")
+    yield chunk(response.finish_reason or "stop")
     if usage:
         yield frame(_completion(run, "chat.completion.chunk", choices=[], usage=usage))
     yield b"data: [DONE]\n\n"
@@ -169,20 +152,26 @@ async def _usage(backend: Backend, run: RunInfo) -> dict[str, Any]:
     }
 
 
-def _failure(result: RunResult) -> OpenAIError | None:
+def _settled(result: RunResult) -> RunResponse | None:
+    """The response of a run that has completed or paused. None if someone has just resumed or retried the run."""
     if result.failure:
-        return OpenAIError.of(502, result.failure.code, result.failure.message)
+        raise _NoAnswer(result.failure.code, result.failure.message)
     if result.response.status is RunStatus.cancelled:
-        return OpenAIError.of(502, "cancelled", f"Run {result.response.run_id} was cancelled.")
-    return None
+        raise _NoAnswer("cancelled", f"Run {result.response.run_id} was cancelled.")
+    return None if result.response.status in ACTIVE else result.response
 
 
-def _unreadable(run: RunInfo, error: AgentError) -> OpenAIError:
-    return OpenAIError.of(502, error.code, f"Run {run.run_id} was accepted, but can't be read.")
+def _as_error(run: RunInfo, error: Exception) -> OpenAIError:
+    if isinstance(error, _NoAnswer):
+        return error.error
+    if not isinstance(error, AgentError):
+        log.error("Run %s can't be read.", run.run_id, exc_info=error)
+    code = error.code if isinstance(error, AgentError) else "internal_server_error"
+    return OpenAIError.of(_NO_ANSWER, code, f"Run {run.run_id} was accepted, but can't be read. Look it up by its id.")
 
 
-def _pause_notice(result: RunResult, *, after_text: bool) -> str:
-    if not result.response.is_paused:
+def _pause_notice(response: RunResponse, *, after_text: bool) -> str:
+    if not response.is_paused:
         return ""
-    waiting = ", ".join(tool.tool_name for tool in result.response.tools if tool.is_paused)
-    return "\n\n" * after_text + f"Run {result.response.run_id} is paused until a person answers for: {waiting}."
+    waiting = ", ".join(tool.tool_name for tool in response.tools if tool.is_paused)
+    return "\n\n" * after_text + f"Run {response.run_id} is paused until a person answers for: {waiting}."

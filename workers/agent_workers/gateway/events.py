@@ -10,6 +10,7 @@ from typing import Any
 
 from fastapi import Response
 from sse_starlette import EventSourceResponse
+from starlette.types import Message, Receive, Scope, Send
 
 from agent_core import RunResponseEvent
 from agent_core.errors import UnknownRun
@@ -40,11 +41,35 @@ async def event_stream(
     return streaming(_frames(backend, run_id, after, all_kinds))
 
 
-def streaming(frames: AsyncGenerator[bytes], headers: dict[str, str] | None = None) -> Response:
-    """A response that sends `frames`. It closes them when the reader leaves or stalls, and when the server stops."""
-    return EventSourceResponse(
-        frames, headers=headers, ping=HEARTBEAT_SECONDS, sep="\n", send_timeout=_STALLED_READER_SECONDS
-    )
+def streaming(
+    frames: AsyncGenerator[bytes], headers: dict[str, str] | None = None, *, if_cut_short: bytes = b""
+) -> Response:
+    """A response that sends `frames`. It closes them when the reader leaves or stalls, and when the server stops.
+
+    If the server stops before the last frame, the reader gets `if_cut_short`.
+    """
+    return _Stream(frames, headers, if_cut_short)
+
+
+class _Stream(EventSourceResponse):
+    def __init__(self, frames: AsyncGenerator[bytes], headers: dict[str, str] | None, if_cut_short: bytes) -> None:
+        self._last_words = if_cut_short
+        options: dict[str, Any] = {"ping": HEARTBEAT_SECONDS, "sep": "\n", "send_timeout": _STALLED_READER_SECONDS}
+        super().__init__(self._all_of(frames), headers=headers, **options)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_last_words(message: Message) -> None:
+            if message["type"] == "http.response.body" and not message.get("more_body"):
+                message["body"] = message.get("body", b"") + self._last_words
+            await send(message)
+
+        await super().__call__(scope, receive, send_with_last_words)
+
+    async def _all_of(self, frames: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
+        async with aclosing(frames):
+            async for each in frames:
+                yield each
+        self._last_words = b""
 
 
 def frame(data: dict[str, Any], **fields: str | None) -> bytes:
