@@ -12,6 +12,7 @@ from celery.exceptions import ChordError, TaskRevokedError
 
 from agent_core import Agent, RunStatus, tool
 from agent_core.errors import Conflict, ModelProviderError
+from agent_core.models.base import Reply
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, UnknownAgent
 from agent_workers.testing import embedded
@@ -41,6 +42,7 @@ def refuse(request):
 def client(module_redis, module_database):
     agents = [
         echo(),
+        Agent(name="wordy", model=ScriptedModel(Reply("First,", cut=True))),
         Agent(name="broken", model=ScriptedModel(refuse)),
         Agent(name="careful", model=ScriptedModel(call("refund"), "Done"), tools=[refund]),
         Agent(name="stalled", model=ScriptedModel(call("stall"), "Done"), tools=[stall]),
@@ -227,3 +229,8 @@ def test_revoking_the_task_cancels_its_run_and_stops_its_chain(
     with pytest.raises(TaskRevokedError):
         last.get(PATIENCE)
     assert (last.state, sent()) == ("REVOKED", [])
+
+
+def test_a_result_says_when_the_token_limit_cut_the_answer(app):
+    result = app.send_task(SUBMIT, kwargs={"agent": "wordy", "message": "Hi"}, queue="agents")
+    assert result.get(PATIENCE)["finish_reason"] == "length"

@@ -16,6 +16,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from agent_core import Agent, RunStatus, tool
 from agent_core.errors import ModelProviderError
+from agent_core.models.base import Reply
 from agent_core.support.ids import new_id
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Client, Settings, SetupError
@@ -31,7 +32,7 @@ SECRETS = {tenant: "whsec_" + base64.b64encode(f"secret of {tenant:>14}".encode(
 
 
 class Receiver(ThreadingHTTPServer):
-    """Each of its URLs gives the answers that it was made with, and then 204. A pair is a status and its Retry-After."""
+    """Each of its URLs gives the answers that it was made with, and then 204. A pair adds a Retry-After."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -81,6 +82,7 @@ def refuse(request):
 
 AGENTS = [
     Agent(name="plain", model=ScriptedModel("Hello")),
+    Agent(name="wordy", model=ScriptedModel(Reply("First,", cut=True))),
     Agent(name="broken", model=ScriptedModel(refuse)),
     Agent(name="careful", model=ScriptedModel(call("refund"), "Done"), tools=[refund]),
 ]
@@ -130,6 +132,12 @@ def test_a_completed_run_sends_a_signed_event_with_its_metadata(client, receiver
     data = {"run_id": run.run_id, "status": "COMPLETED", "metadata": {"order": "7 ☕"}, "error": None}
     assert event == {"type": "run.completed", "timestamp": event["timestamp"], "data": data}
     assert tries(run) == [("completed", None)]
+
+
+def test_an_answer_that_the_token_limit_cut_is_marked(client, receiver):
+    client.submit("wordy", "Hi", webhook=(url := receiver.url()))
+    [event] = receiver.events(url)
+    assert (event["type"], event["data"]["finish_reason"]) == ("run.completed", "length")
 
 
 def test_a_failed_run_sends_its_error(client, receiver):

@@ -6,6 +6,7 @@ from collections import Counter
 from pydantic import BaseModel
 
 from agent_core import Agent, File, ModelProviderError, Price, ToolContext, tool, workflow
+from agent_core.models.base import Reply
 from agent_core.testing import ScriptedModel, call
 from tests.support.windowed import Windowed, page, reads_pages
 
@@ -21,7 +22,7 @@ def echo(request):
     asked[text] += 1
     if text.startswith("fail") and not mended.is_set():
         raise ModelProviderError("The provider said no.", 400)
-    return f"You said {text}"
+    return Reply("First,", cut=True) if text == "Tell me all" else f"You said {text}"
 
 
 def repeat_result(request):

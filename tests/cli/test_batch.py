@@ -41,6 +41,14 @@ def test_each_line_gets_a_result_in_its_order_and_the_end_counts_them(batch, cli
     assert "Line 2 failed: The provider said no." in ran.err
 
 
+def test_answers_that_the_token_limit_cut_are_marked_and_counted_each_time(batch):
+    write("Hi", "Tell me all")
+
+    for ran in (batch(), batch()):
+        assert "cut 1 answer short" in ran.err
+    assert [result["finish_reason"] for result in results()] == ["stop", "length"]
+
+
 def test_again_it_retries_only_failures_though_lines_moved_and_runs_were_pruned(batch, cli):
     write("one", "fail", "two")
     batch()

@@ -18,6 +18,18 @@ def test_standard_output_holds_only_the_answer_and_the_steps_go_beside_it(cli, c
     assert "\x1b" not in ran.err
 
 
+def test_run_watch_and_show_say_when_the_token_limit_cut_the_answer(cli, client):
+    assert "cut short" not in cli("run", "echo", "Hi").err
+    ran = cli("run", "echo", "Tell me all")
+
+    cut, whole = (run.run_id for run in client.list(limit=2))
+    assert ran[:2] == (0, "First,\n")
+    assert "cut short" in ran.err
+    assert "cut short" in cli("runs", "watch", cut).err
+    assert ["cut short" in cli("runs", "show", run).out for run in (cut, whole)] == [True, False]
+    assert json.loads(cli("runs", "show", cut, "--json").out)["finish_reason"] == "length"
+
+
 def test_a_structured_answer_is_json(cli, client):
     assert json.loads(cli("run", "structured", "Where?").out) == {"name": "Oslo"}
 

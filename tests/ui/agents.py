@@ -104,6 +104,7 @@ def hand_to(member):
 clerk = agent("clerk", [call("flaky"), call("refund", order=7)], tools=[flaky, refund])
 AGENTS = [
     agent("echo"),
+    Agent(name="wordy", model=ScriptedModel(Reply("First,", cut=True))),
     Agent(name="typed", model=ScriptedModel({"city": "Braga"}), response_model=Choice),
     agent("exporter", call("export"), tools=[export]),
     Agent(name="reader", model=Windowed(window=800, answer=reads_pages(20, 40), price=Price(1, 1)), tools=[page]),

@@ -37,6 +37,12 @@ def test_the_calls_under_way_are_shown_when_the_state_is_stored_in_parts(client,
     assert http.get(f"/ui/runs/{run.run_id}").text.count('<div id="call-') == 2
 
 
+def test_an_answer_that_the_token_limit_cut_is_pointed_out(client, http):
+    runs = [client.submit(agent, "Go").result() for agent in ("wordy", "echo")]
+
+    assert ["cut short" in http.get(f"/ui/runs/{run.run_id}").text for run in runs] == [True, False]
+
+
 def test_runs_are_filtered_by_agent_status_and_session(client, http):
     done, other = client.submit("echo", "One", session_id="a & b"), client.submit("echo", "Two")
     paused = client.submit("refunder", "Three")

@@ -27,7 +27,7 @@ from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
 from agent_workers.filters import FILTERS, Flag
-from agent_workers.inspection.wording import cost_in_words, describe_waits, with_cost
+from agent_workers.inspection.wording import CUT_SHORT, cost_in_words, describe_waits, with_cost
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.views import RunInfo
 
@@ -98,6 +98,7 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     waiting = [tool for tool in response.tools if tool.is_paused and response.is_paused]
     if as_json:
         ending = {"content": response.content, "awaiting": [tool.to_dict() for tool in waiting]}
+        ending["finish_reason"] = response.finish_reason
         ending["waiting_for"] = [wait.to_dict() for wait in waits]
         error = {"code": failure.code, "message": failure.message} if failure else None
         say_json(tree.to_dict() | ending | {"files": [file.to_dict() for file in files], "error": error})
@@ -123,6 +124,7 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     _print_field(
         "Answer" if info.status is RunStatus.completed else "So far", one_line(as_text(response.content), 1000)
     )
+    _print_field("Warning", response.finish_reason == "length" and CUT_SHORT)
     if (waiting or failure) and not info.parent_run_id:
         _print_field("Next", runs_command("approve" if waiting else "retry", run_id, tenant))
 

@@ -1,4 +1,4 @@
-"""Durations, times, waits and costs in words."""
+"""Durations, times, waits, costs and endings in words."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from agent_core.support.amounts import counted, money
 from agent_core.values.waits import WaitInfo
+
+CUT_SHORT = "The model reached its token limit, so the answer is cut short."
 
 _MOST_WAITS = 5
 

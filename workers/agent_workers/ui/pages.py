@@ -15,7 +15,7 @@ from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.downloads import download
 from agent_workers.inspection.drafts import Drafts
 from agent_workers.inspection.tree import RunTree
-from agent_workers.inspection.wording import describe_waits
+from agent_workers.inspection.wording import CUT_SHORT, describe_waits
 from agent_workers.ledger import files, fleet, listings, reads
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.ui.answers import paused_calls
@@ -99,6 +99,7 @@ def one_run(
         run=run,
         info=info,
         state=state,
+        cut_short=CUT_SHORT,
         times=listings.times(ledger, backend.tenant, [run_id]),
         leaders=tree.leaders,
         # A member works in the session of the run above it, and a tool's child in one of its own.

@@ -13,6 +13,7 @@ import httpx
 from agent_core.models.failures import retry_after
 from agent_core.support.concurrency import on_loop
 from agent_core.support.ids import derived_id
+from agent_core.values.response import RunStatus
 from agent_workers.ledger import notifications, reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.settings import Settings
@@ -56,6 +57,8 @@ def _body(ledger: Ledger, notification: Notification) -> str:
     happened = datetime.fromtimestamp(notifications.time_of(ledger, run, about["entry"]), UTC)
     metadata = reads.info(ledger, run.tenant, run.run_id).metadata
     data = {"run_id": run.run_id, "status": about["status"], "metadata": metadata, "error": about["error"]}
+    if about["status"] == RunStatus.completed and reads.state(ledger, run).finish_reason == "length":
+        data["finish_reason"] = "length"  # other bodies stay as they are, for receivers that refuse unknown fields
     return json.dumps({"type": f"run.{about['status'].lower()}", "timestamp": happened.isoformat(), "data": data})
 
 

@@ -158,15 +158,19 @@ class _Runner:
             result, usage = self._backend.wait(run_id, 0), self._backend.usage(run_id)
         except UnknownRun as error:
             return _refused(error)
-        if result.response.status in ACTIVE:
+        if (response := result.response).status in ACTIVE:
             return None
-        outcome = {"status": result.response.status.value, "content": result.response.content}
+        outcome = {
+            "status": response.status.value,
+            "content": response.content,
+            "finish_reason": response.finish_reason,
+        }
         used = {"tokens": total_tokens(usage), "cost": total_usage(usage).cost}
         return outcome | _error(result.failure) | used | {"run_id": run_id}
 
 
 def _refused(error: Exception) -> Result:
-    no_run = {"tokens": 0, "cost": None, "run_id": None}
+    no_run = {"finish_reason": None, "tokens": 0, "cost": None, "run_id": None}
     return {"status": RunStatus.error.value, "content": None, **_error(Failure.of(error)), **no_run}
 
 
@@ -177,7 +181,7 @@ def _error(failure: Failure | None) -> Result:
 class _Tally:
     def __init__(self, results: Iterator[Result]) -> None:
         self._statuses: Counter[str] = Counter()
-        self._tokens = 0
+        self._tokens = self._cut_short = 0
         self._used = ModelUsage()
         self._first_failure = ""
         for result in results:
@@ -193,11 +197,15 @@ class _Tally:
         if tokens or result["status"] == RunStatus.completed:  # any other line has made no request
             self._used += ModelUsage(requests=1, cost=result.get("cost"))
         self._tokens += tokens
+        self._cut_short += result.get("finish_reason") == "length"
         if "error" in result and not self._first_failure:
             self._first_failure = f"Line {result['line']} failed: {result['error']['message']}"
 
     def advise(self) -> int:
         """Prints what is left to do, and returns the exit code."""
+        if self._cut_short:
+            cut = counted(self._cut_short, "answer")
+            remark(f'The model\'s token limit cut {cut} short. Look for "finish_reason": "length".', "yellow")
         if self._first_failure:
             remark(self._first_failure, "red")
             remark("The same command retries only the failures.")

@@ -14,7 +14,7 @@ from agent_workers.cli.shared.narration import RunText, narrate
 from agent_workers.cli.shared.output import remark, runs_command
 from agent_workers.cli.shared.pauses import ask, describe_pause
 from agent_workers.client.direct import DirectBackend
-from agent_workers.inspection.wording import describe_waits
+from agent_workers.inspection.wording import CUT_SHORT, describe_waits
 from agent_workers.ledger.rows import ACTIVE
 
 PAUSED_EXIT = 3
@@ -39,6 +39,8 @@ def follow(backend: DirectBackend, run_id: str) -> None:
         if result.response.is_cancelled:
             remark("The run was cancelled.", "yellow")
             raise typer.Exit(1)
+        if result.response.finish_reason == "length":
+            remark(CUT_SHORT, "yellow")
         if result.response.status is RunStatus.completed:
             return
         waiting = [tool for tool in result.response.tools if tool.is_paused]
