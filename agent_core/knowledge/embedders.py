@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agent_core.errors import AuthenticationError, ModelProviderError
+from agent_core.errors import AuthenticationError, ContextLengthError, ModelProviderError, QuotaError
+from agent_core.knowledge.pieces import Vector, by_bytes, embed_in_pieces, halves
+from agent_core.knowledge.prefixes import NO_PREFIXES, Prefixes
 from agent_core.models.failures import provider_error, retry_after
 from agent_core.models.framing import parse
 from agent_core.models.headers import account_headers, checked_headers, without_secrets
@@ -23,12 +28,13 @@ if TYPE_CHECKING:
     import httpx2
     from fastembed import TextEmbedding
 
-Vector = list[float]
-
-# The API's limits are in tokens. A token is at least one byte, so counting bytes is safe and needs no tokenizer.
+# OpenAI's limits are in tokens. A token is at least one byte, so counting bytes is safe and needs no tokenizer.
 MAX_INPUT_BYTES = 8191
 MAX_REQUEST_BYTES = 300_000
 MAX_REQUEST_INPUTS = 2048
+
+ALWAYS_FITS = 56
+"""Every model reads a text of this many bytes whole. The smallest limit among fastembed's is 64 tokens."""
 
 RETRY_DELAYS = (0.5, 2)
 LONGEST_WAIT = 120
@@ -66,12 +72,34 @@ class OpenAIEmbedder(Embedder):
     send_dimensions: bool = True
     """Set it to False for a model whose vectors have a fixed size, since such a model refuses `dimensions`."""
 
+    _most_inputs: int = field(default=MAX_REQUEST_INPUTS, init=False, repr=False)
+
     def get_embeddings(self, texts: list[str]) -> list[Vector]:
         """A text too long for one input gets the mean of its pieces' vectors."""
-        split = [list(_pieces(clean(text) or " ")) for text in texts]  # the API refuses ""
-        batches = _batches([piece for pieces in split for piece in pieces])
-        vectors = (vector for batch in batches for vector in self._request(batch))
-        return [_weighted_mean([(next(vectors), len(piece)) for piece in pieces]) for pieces in split]
+        sendable = [clean(text) or " " for text in texts]  # the API refuses ""
+        return embed_in_pieces(sendable, partial(by_bytes, most=MAX_INPUT_BYTES), self._in_batches)
+
+    def _in_batches(self, inputs: list[str]) -> list[Vector]:
+        """Halves a batch until the server takes it, since servers differ in their limits and in their words for them.
+
+        A refusal that has another cause still comes for a single input, and is raised then.
+        """
+        vectors: list[Vector] = []
+        most, blames_a_text = self._most_inputs, False
+        while batch := _first_batch(inputs[len(vectors) : len(vectors) + most]):
+            try:
+                vectors += self._request(batch)
+            except ModelProviderError as error:
+                if len(batch) > 1 and _may_be_too_much(error):
+                    most = (len(batch) + 1) // 2
+                elif _says_too_long(error) and len(batch[0].encode()) > ALWAYS_FITS:
+                    vectors += embed_in_pieces(batch, halves, self._in_batches)
+                    blames_a_text = True
+                else:
+                    raise
+        if not blames_a_text:
+            self._most_inputs = most
+        return vectors
 
     def _request(self, inputs: list[str]) -> list[Vector]:
         url, headers = self._address()
@@ -82,8 +110,10 @@ class OpenAIEmbedder(Embedder):
             except ModelProviderError as error:
                 asked_for = error.retry_after
                 delay = next(delays, None)
-                if delay is None or not error.retryable or (asked_for or 0) > LONGEST_WAIT:
+                if delay is None or not error.retryable or _says_too_long(error) or (asked_for or 0) > LONGEST_WAIT:
                     message = f"Embedding with {self.id} failed: {without_secrets(error.message, headers)}"
+                    if self.send_dimensions and re.search("dimension|matryoshka", error.message, re.IGNORECASE):
+                        message += " If the model's vectors have a fixed size, set send_dimensions=False."
                     raise type(error)(message, error.status_code, model_id=self.id, retry_after=asked_for) from None
             time.sleep(asked_for or delay)
 
@@ -133,33 +163,23 @@ def _http() -> httpx2.Client:
     return httpx2.Client(timeout=httpx2.Timeout(120, connect=10))
 
 
-def _pieces(text: str) -> Iterator[str]:
-    rest = memoryview(text.encode())
-    while rest:
-        # If the cut falls inside a character, decoding drops that character, and the next piece starts with it.
-        piece = str(rest[:MAX_INPUT_BYTES], errors="ignore")
-        rest = rest[len(piece.encode()) :]
-        yield piece
+def _first_batch(inputs: list[str]) -> list[str]:
+    sizes = accumulate(len(text.encode()) for text in inputs)
+    return [text for text, size in zip(inputs, sizes, strict=True) if size <= MAX_REQUEST_BYTES]
 
 
-def _batches(inputs: list[str]) -> list[list[str]]:
-    batches: list[list[str]] = []
-    room = 0
-    for text in inputs:
-        size = len(text.encode())
-        if size > room or len(batches[-1]) == MAX_REQUEST_INPUTS:
-            batches.append([])
-            room = MAX_REQUEST_BYTES
-        batches[-1].append(text)
-        room -= size
-    return batches
+def _may_be_too_much(error: ModelProviderError) -> bool:
+    is_refusal = error.status_code in (400, 422) and not isinstance(error, AuthenticationError | QuotaError)
+    return is_refusal or _says_too_long(error)
 
 
-def _weighted_mean(parts: list[tuple[Vector, int]]) -> Vector:
-    if len(parts) == 1:
-        return parts[0][0]
-    total = sum(weight for _, weight in parts)
-    return [sum(vector[axis] * weight for vector, weight in parts) / total for axis in range(len(parts[0][0]))]
+def _says_too_long(error: ModelProviderError) -> bool:
+    if isinstance(error, ContextLengthError) or error.status_code == 413:
+        return True
+    if error.status_code in (400, 422):
+        return re.search(r"tokens|too (long|large)|length", error.message, re.IGNORECASE) is not None
+    # llama.cpp says this with a 500. OpenAI says it with a 429, of a request that alone is over the tokens per minute.
+    return re.search(r"(input|request)\b.{0,20}too large", error.message, re.IGNORECASE) is not None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -171,15 +191,34 @@ class FastEmbedEmbedder(Embedder):
     dimensions: int = 384
     cache_dir: str | Path | None = None
     """Where models are kept. Unset: `FASTEMBED_CACHE_PATH`, else the system's temporary folder."""
+    prefixes: Prefixes | None = None
+    """What to put before a query and before a passage. Unset: `LanceDb` and `PgVector` choose, and others get none."""
 
     def get_embeddings(self, texts: list[str]) -> list[Vector]:
+        """A text too long for the model gets the mean of its pieces' vectors."""
+        _, prefix = self.prefixes or NO_PREFIXES
         # fastembed's default batch of 256 passages takes gigabytes of memory.
-        return [vector.tolist() for vector in self._model().passage_embed(clean(texts), batch_size=16)]
+        return self._embed(texts, prefix, partial(self._model().passage_embed, batch_size=16))
 
     def get_embedding(self, text: str) -> Vector:
-        # Some models embed a question differently from a passage.
-        [vector] = self._model().query_embed(clean(text))
-        return list(vector.tolist())
+        prefix, _ = self.prefixes or NO_PREFIXES
+        return self._embed([text], prefix, self._model().query_embed)[0]
+
+    def _embed(self, texts: list[str], prefix: str, model: Callable[[list[str]], Iterable[Any]]) -> list[Vector]:
+        def embed(pieces: list[str]) -> Iterator[Vector]:
+            return (vector.tolist() for vector in model([prefix + piece for piece in pieces]))
+
+        # A program may add the prefix itself.
+        bare = [clean(text).removeprefix(prefix) for text in texts]
+        return embed_in_pieces(bare, partial(self._pieces, prefix=prefix), embed)
+
+    def _pieces(self, text: str, prefix: str) -> list[str]:
+        # fastembed silently drops the tokens past the model's limit, and doesn't count them. So a text is too long
+        # if another word doesn't add to its count.
+        model, whole = self._model(), prefix + text
+        if len(text.encode()) <= ALWAYS_FITS or model.token_count(f"{whole} a") > model.token_count(whole):
+            return [text]
+        return [piece for half in halves(text) for piece in self._pieces(half, prefix)]
 
     def _model(self) -> TextEmbedding:
         return _fastembed(self.id, str(self.cache_dir) if self.cache_dir else None)

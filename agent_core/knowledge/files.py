@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import codecs
 import logging
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import quote
+from typing import Any
 
 from agent_core.knowledge.base import AgentKnowledge
 from agent_core.knowledge.document import Document
+from agent_core.knowledge.locations import File, Location, Root, file_in, root_of, walk
 from agent_core.knowledge.readers import UnreadableFile, read_pdf, read_text
+from agent_core.knowledge.report import LoadReport, log_omissions
 from agent_core.knowledge.vector_db import Sources
 from agent_core.support.extras import needs_extra
 from agent_core.values.shape import clean
@@ -24,42 +26,16 @@ log = logging.getLogger(__name__)
 
 HEADINGS = re.compile(r"#{1,6} .*(\n+#{1,6} .*)*")
 
-Location = str | Path | dict[str, Any]
-"""A file or folder. Or a dict with its `path`, `metadata` for its passages, and an `id` that survives a move."""
-
-
-@dataclass
-class LoadReport:
-    loaded: list[Path] = field(default_factory=list)
-    """Files that the store now matches, whether or not they had changed."""
-    skipped: dict[Path, str] = field(default_factory=dict)
-    """What couldn't be read, and why."""
-    removed: list[Path] = field(default_factory=list)
-    """Files that have left their folder since the last load."""
-
-
-class Root(NamedTuple):
-    path: Path
-    source: str
-    """The location's name in the store: its id, or else its absolute path."""
-    meta_data: dict[str, Any]
-
-
-class File(NamedTuple):
-    path: Path
-    source: str
-    name: str
-    """What the model sees: the path within the given folder."""
-    meta_data: dict[str, Any]
-
 
 @dataclass(kw_only=True, eq=False)
 class FileKnowledgeBase(AgentKnowledge, ABC):
     """Knowledge from files. Only `load` reads them, so a worker that only searches doesn't need them."""
 
-    path: Location | Sequence[Location]
+    path: Location | Sequence[Location] = ()
     formats: Sequence[str]
     """The suffixes to look for in folders, in any case. A file that `path` names is always read."""
+    exclude_files: Sequence[str] = ()
+    """Names of files to leave out of folders."""
     chunk_size: int = 1000
     """The most characters in a passage, besides a Markdown heading above it."""
     chunk_overlap: int = 100
@@ -70,34 +46,70 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
             raise ValueError(f"chunk_overlap is {self.chunk_overlap}: it must be from 0 to below chunk_size.")
         if isinstance(self.formats, str):
             self.formats = [self.formats]
+        if isinstance(self.exclude_files, str):
+            self.exclude_files = [self.exclude_files]
         given = [self.path] if isinstance(self.path, str | Path | dict) else self.path
-        self._roots = [_root(location) for location in given]
+        self._roots = [root_of(location) for location in given]
         if len({root.source for root in self._roots}) < len({(root.source, root.path) for root in self._roots}):
             raise ValueError("Two entries of path have the same id. Give each its own.")
         self._loaded_keys = frozenset(key for root in self._roots for key in root.meta_data)
 
-    def load(self, recreate: bool = False) -> LoadReport:
-        """Embeds the passages that are new and drops those that are gone. `recreate` replaces the whole store."""
+    @property
+    def document_lists(self) -> Iterable[list[Document]]:
+        """The passages of each file."""
+        report = LoadReport()
+        yield from (documents for _, documents in self._sources(self._files(self._roots, report), (), report))
+        log_omissions(report, log)
+
+    def load(self, recreate: bool = False, upsert: bool = False, skip_existing: bool = True) -> LoadReport:
+        """Embeds the passages that are new and drops those that are gone. `recreate` replaces the whole store.
+
+        With `upsert`, or without `skip_existing`, it embeds the unchanged passages again too.
+        """
         if not self._roots:
             raise ValueError("path is empty, so there is nothing to load.")
+        return self._load(self._roots, recreate, upsert, skip_existing)
+
+    def load_document(
+        self,
+        path: str | Path,
+        metadata: dict[str, Any] | None = None,
+        recreate: bool = False,
+        upsert: bool = False,
+        skip_existing: bool = True,
+    ) -> LoadReport:
+        """Like `load`, for this path alone."""
+        self._loaded_keys |= frozenset(metadata or ())
+        return self._load([root_of({"path": path, "metadata": metadata})], recreate, upsert, skip_existing)
+
+    async def aload_document(self, path: str | Path, *args: Any, **options: Any) -> LoadReport:
+        """`load_document`, in a thread."""
+        return await asyncio.to_thread(self.load_document, path, *args, **options)
+
+    def _load(self, roots: list[Root], recreate: bool, upsert: bool, skip_existing: bool) -> LoadReport:
         report = LoadReport()
-        files = {file.source: file for root in self._roots for file in self._find(root, report)}
-        stored = set() if recreate else self.vector_db.sources()
-        removed = self._removed(stored - files.keys(), report)
-        report.removed = list(removed.values())
-        self._warn_of_copies(
-            stored - files.keys() - removed.keys(), (files[source] for source in sorted(files.keys() - stored))
-        )
         try:
-            self.vector_db.sync(self._sources(list(files.values()), removed, report), recreate)
+            files = self._files(roots, report)
+            stored = set() if recreate else self.vector_db.sources()
+            removed = self._removed(roots, stored - files.keys(), report)
+            report.removed = list(removed.values())
+            others = stored - files.keys() - removed.keys()
+            report.stale = self._stale(others, report)
+            self._warn_of_copies(others, (files[source][0] for source in sorted(files.keys() - stored)))
+            if recreate or (skip_existing and not upsert):
+                self.vector_db.sync(self._sources(files, removed, report), recreate)
+            else:
+                self.vector_db._sync_all(self._sources(files, removed, report), upsert)
         finally:
-            for path, reason in report.skipped.items():
-                log.warning("Skipped %s: %s", path, reason)
+            log_omissions(report, log)
         return report
 
     @abstractmethod
-    def _passages(self, path: Path) -> Iterable[tuple[str, dict[str, Any]]]:
-        """Each passage of the file, with the metadata that applies only to that passage, such as its page."""
+    def _passages(self, path: Path, gaps: list[str]) -> list[tuple[str, dict[str, Any]]]:
+        """Each passage of the file, with the metadata that applies only to that passage, such as its page.
+
+        What the passages lack of the file is added to `gaps`.
+        """
 
     def _split(self, text: str, markdown: bool = False) -> list[str]:
         with needs_extra("documents"):
@@ -106,39 +118,69 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
         splitter = MarkdownSplitter if markdown else TextSplitter
         return [chunk for chunk in splitter(self.chunk_size, self.chunk_overlap).chunks(clean(text)) if chunk.strip()]
 
-    def _find(self, root: Root, report: LoadReport) -> list[File]:
+    def _files(self, roots: list[Root], report: LoadReport) -> dict[str, list[File]]:
+        """The files by source. A location that is listed twice, as for two tenants, gives its files twice.
+
+        Where different locations overlap, the later one has the file. Its metadata may be meant to restrict it.
+        """
+        files: dict[str, list[File]] = {}
+        for file in (file_in(root, path) for root in roots for path in self._find(root, report)):
+            earlier = files.get(file.source, [])
+            files[file.source] = [*(each for each in earlier if each.root.path == file.root.path), file]
+            for other in (each.root for each in earlier if each.root.path != file.root.path):
+                if not all(pair in file.root.meta_data.items() for pair in other.meta_data.items()):
+                    gap = f"it has the metadata of {file.root.path}, and not that of {other.path}"
+                    report.incomplete.setdefault(file.path, []).append(gap)
+        # What one location passes over, another may name.
+        for path in [*(root.path for root in roots), *(file.path for file, *_ in files.values())]:
+            report.ignored.pop(path, None)
+        return files
+
+    def _find(self, root: Root, report: LoadReport) -> list[Path]:
         if root.path.is_file():
-            return [File(root.path, root.source, root.path.name, root.meta_data)]
+            return [root.path]
         if not root.path.exists():
             raise FileNotFoundError(f"There is no file or folder at {root.path}.")
-        paths = sorted(filter(self._has_format, _walk(root.path, report)))
+        paths = []
+        for path in sorted(walk(root.path, report)):
+            if not self._has_format(path):
+                report.ignored[path] = f"not among the formats {', '.join(self.formats)}"
+            elif path.name in self.exclude_files:
+                report.ignored[path] = "in exclude_files"
+            else:
+                paths.append(path)
         if not paths:
             # Carrying on would empty the store just because of a mistyped path or an unmounted volume.
             raise FileNotFoundError(f"{root.path} holds no readable {', '.join(self.formats)} files.")
-        names = {path: path.relative_to(root.path).as_posix() for path in paths}
-        return [File(path, clean(f"{root.source}/{name}"), name, root.meta_data) for path, name in names.items()]
+        return paths
 
     def _has_format(self, path: Path) -> bool:
         return path.name.lower().endswith(tuple(suffix.lower() for suffix in self.formats))
 
-    def _removed(self, unseen: set[str], report: LoadReport) -> dict[str, Path]:
-        """The stored sources whose files have been deleted.
+    def _removed(self, roots: list[Root], unseen: set[str], report: LoadReport) -> dict[str, Path]:
+        """The stored sources whose files have been deleted or excluded.
 
         Other knowledge bases may share the store, so this counts only files that this one would have loaded.
         """
         paths = {
             source: root.path / source.removeprefix(f"{root.source}/")
             for source in sorted(unseen)
-            for root in self._roots
+            for root in roots
             if source.startswith(f"{root.source}/")
         }
         return {
             source: path
             for source, path in paths.items()
-            if self._has_format(path)
-            and not any(map(path.is_relative_to, report.skipped))
-            and not os.path.lexists(path)
+            if self._is_gone(path, report) or (self._has_format(path) and path.name in self.exclude_files)
         }
+
+    def _stale(self, others: set[str], report: LoadReport) -> list[Path]:
+        """The missing files among other locations' sources. They stay, since another machine may have them."""
+        return [path for path in map(Path, sorted(others)) if path.is_absolute() and self._is_gone(path, report)]
+
+    def _is_gone(self, path: Path, report: LoadReport) -> bool:
+        is_unknown = any(map(path.is_relative_to, report.skipped))
+        return self._has_format(path) and not is_unknown and not os.path.isfile(path)  # noqa: PTH113
 
     def _warn_of_copies(self, others: set[str], new: Iterable[File]) -> None:
         """Warns if a new file looks like a stored one whose folder has moved.
@@ -156,21 +198,25 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
                 )
                 return
 
-    def _sources(self, files: list[File], removed: Iterable[str], report: LoadReport) -> Sources:
+    def _sources(self, files: dict[str, list[File]], removed: Iterable[str], report: LoadReport) -> Sources:
         from rich.console import Console
         from rich.progress import track
 
         console = Console(stderr=True)
-        for path, source, name, meta_data in track(files, "Loading", console=console, disable=not console.is_terminal):
+        for source, copies in track(files.items(), "Loading", console=console, disable=not console.is_terminal):
+            path = copies[0].path
+            gaps: list[str] = []
             try:
-                documents = [Document(text, name=name, meta_data=own | meta_data) for text, own in self._passages(path)]
+                passages = self._passages(path, gaps)
             except UnreadableFile as error:
                 report.skipped[path] = str(error)
             except OSError as error:
                 report.skipped[path] = error.strerror or str(error)
             else:
                 report.loaded.append(path)
-                yield source, documents
+                if gaps:
+                    report.incomplete.setdefault(path, []).extend(gaps)
+                yield source, [document for file in copies for document in _documents(file, passages)]
         if report.skipped and not report.loaded:
             path, reason = next(iter(report.skipped.items()))
             raise ValueError(f"No file could be read, so the store was left as it was. {path}: {reason}")
@@ -190,9 +236,11 @@ class TextKnowledgeBase(FileKnowledgeBase):
         super().__post_init__()
         codecs.lookup(self.encoding)
 
-    def _passages(self, path: Path) -> Iterable[tuple[str, dict[str, Any]]]:
+    def _passages(self, path: Path, gaps: list[str]) -> list[tuple[str, dict[str, Any]]]:
         markdown = path.suffix.lower() in (".md", ".markdown", ".mdx")
-        chunks = self._split(read_text(path, self.encoding), markdown)
+        chunks = self._split(read_text(path, self.encoding, gaps), markdown)
+        if not chunks:
+            gaps.append("it is empty")
         return [(chunk, {}) for chunk in (_attach_headings(chunks) if markdown else chunks)]
 
 
@@ -204,9 +252,13 @@ class PDFKnowledgeBase(FileKnowledgeBase):
     password: str | None = field(default=None, repr=False)
     """Tried on each encrypted file."""
 
-    def _passages(self, path: Path) -> Iterable[tuple[str, dict[str, Any]]]:
-        pages = enumerate(read_pdf(path, self.password), 1)
+    def _passages(self, path: Path, gaps: list[str]) -> list[tuple[str, dict[str, Any]]]:
+        pages = enumerate(read_pdf(path, self.password, gaps), 1)
         return [(chunk, {"page": number}) for number, text in pages for chunk in self._split(text)]
+
+
+def _documents(file: File, passages: list[tuple[str, dict[str, Any]]]) -> list[Document]:
+    return [Document(text, name=file.name, meta_data=own | file.root.meta_data) for text, own in passages]
 
 
 def _attach_headings(chunks: list[str]) -> list[str]:
@@ -222,26 +274,3 @@ def _attach_headings(chunks: list[str]) -> list[str]:
         else:
             passages.append(chunk)
     return passages
-
-
-def _root(location: Location) -> Root:
-    if not isinstance(location, dict):
-        location = {"path": location}
-    if "path" not in location or location.keys() - {"path", "metadata", "id"}:
-        raise ValueError(f"An entry of path has the keys {list(location)}. It takes 'path', 'metadata' and 'id'.")
-    # Symlinks aren't resolved, so files keep their names when a `current` link moves to a new release.
-    path = Path(os.path.normpath(Path(location["path"]).expanduser().absolute()))
-    # Quoted, so that the id "a/b" doesn't look like a subfolder of the id "a".
-    source = path.as_posix() if location.get("id") is None else f"id:{quote(str(location['id']), safe='')}"
-    return Root(path, clean(source), location.get("metadata") or {})
-
-
-def _walk(root: Path, report: LoadReport) -> Iterator[Path]:
-    """The files under `root`, except hidden ones."""
-
-    def skip(error: OSError) -> None:
-        report.skipped[Path(error.filename)] = error.strerror or str(error)
-
-    for folder, subfolders, names in os.walk(root, onerror=skip):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        yield from (Path(folder, name) for name in names if not name.startswith("."))

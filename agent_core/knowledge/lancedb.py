@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock
 
 from agent_core.knowledge.document import Document
-from agent_core.knowledge.embedders import Vector
+from agent_core.knowledge.pieces import Vector
 from agent_core.knowledge.rows import Row, digest
 from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
 from agent_core.knowledge.vector_db import Filters
@@ -25,8 +25,13 @@ with needs_extra("lancedb"):
     import lancedb
     import pyarrow as pa
     from lancedb.expr import Expr, col, lit
+    from lancedb.index import FTS
+    from lancedb.query import MatchQuery
 
 TEXT_COLUMNS = ["key", "version", "source", "id", "name", "content", "meta_data", "meta_keys"]
+
+NOTE = b"agent_core.prefixes"
+"""The key of the table's note, in the metadata of its schema."""
 
 MAX_SMALL_FRAGMENTS = 32
 """Each write adds a file that every search must open. Once there are more than this, the files are merged."""
@@ -38,16 +43,19 @@ class LanceDb(EmbeddingStore):
     """The folder, made when it is first written to."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if "://" in str(self.uri):
             raise ValueError("LanceDb's uri must be a local folder. To share a store between machines, use PgVector.")
         self._folder = Path(self.uri).expanduser().absolute()
 
     def drop(self) -> None:
+        self._dimensions()  # refuses another's table before the lock leaves a file beside it
         with self._lock():
             if self.exists():
                 _connect(self._folder).drop_table(self.table_name)
 
     def delete(self) -> bool:
+        self._dimensions()
         with self._lock():
             if found := self.exists():
                 self._table().delete("true")
@@ -82,6 +90,9 @@ class LanceDb(EmbeddingStore):
                 return dimensions
         raise self._other_layout(schema.names)
 
+    def _note(self) -> str | None:
+        return (self._table().schema.metadata or {}).get(NOTE, b"").decode() or None
+
     def _versions(self, keys: list[str]) -> list[str]:
         return list(self._select(["version"], f"key IN ({_quoted(keys)})")["version"].to_pylist())
 
@@ -94,7 +105,8 @@ class LanceDb(EmbeddingStore):
         with self._lock():
             if recreate or not self._usable():
                 mode = "overwrite" if self.exists() else "create"
-                _connect(self._folder).create_table(self.table_name, data, mode=mode)
+                metadata = {NOTE: note} if (note := self._new_note()) else None
+                _connect(self._folder).create_table(self.table_name, data.replace_schema_metadata(metadata), mode=mode)
                 return
             table = self._table()
             if rows:
@@ -107,10 +119,20 @@ class LanceDb(EmbeddingStore):
 
     def _nearest(self, vector: Vector, limit: int, filters: Filters) -> list[Document]:
         query = self._table().search(vector, vector_column_name="embedding").distance_type("cosine")
-        if filters:
-            query = query.where(f"array_has_all(meta_pairs, [{_quoted(_pairs(filters))}])", prefilter=True)
-        found = query.select(["content", "id", "name", "meta_data", "_distance"]).limit(limit).to_list()
-        return [Document(row["content"], row["id"], row["name"], json.loads(row["meta_data"])) for row in found]
+        return _found(query, "_distance", limit, filters)
+
+    def _matching(self, query: str, limit: int, filters: Filters) -> list[Document]:
+        # Without an index, LanceDB matches only a word's very spelling. With one, it treats later rows alike.
+        if not self._has_word_index():
+            with self._lock():
+                if not self._has_word_index():
+                    self._table().create_index("content", config=FTS())
+        # Given as a string, a query in quotes would be read as a phrase.
+        words = MatchQuery(query, "content")  # type: ignore[call-arg]
+        return _found(self._table().search(words), "_score", limit, filters)
+
+    def _has_word_index(self) -> bool:
+        return any(index.columns == ["content"] for index in self._table().list_indices())
 
     def _distinct(self, column: str) -> set[str]:
         return set(self._select([column])[column].unique().to_pylist()) if self.exists() else set()
@@ -130,6 +152,13 @@ class LanceDb(EmbeddingStore):
 @per_process
 def _connect(folder: Path) -> Any:
     return lancedb.connect(folder, read_consistency_interval=timedelta(0))
+
+
+def _found(query: Any, score: str, limit: int, filters: Filters) -> list[Document]:
+    if filters:
+        query = query.where(f"array_has_all(meta_pairs, [{_quoted(_pairs(filters))}])", prefilter=True)
+    found = query.select(["content", "id", "name", "meta_data", score]).limit(limit).to_list()
+    return [Document(row["content"], row["id"], row["name"], json.loads(row["meta_data"])) for row in found]
 
 
 def _schema(dimensions: int) -> Any:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import JSONB, insert
+from sqlalchemy.dialects.postgresql import JSONB, TSQUERY, insert
 
 from agent_core.errors import Conflict
 from agent_core.knowledge.document import Document
-from agent_core.knowledge.embedders import Vector
+from agent_core.knowledge.pieces import Vector
 from agent_core.knowledge.rows import digest
 from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
-from agent_core.knowledge.vector_db import Filters
+from agent_core.knowledge.vector_db import Filters, SearchType
 from agent_core.support.engine import connected, engine_for, limit_idling, lock_name
 from agent_core.support.extras import needs_extra
 from agent_core.support.outages import needs_new_connection
@@ -28,7 +28,7 @@ with needs_extra("pgvector"):
 MAX_VECTOR, MAX_HALFVEC = 2000, 4000
 
 LAYOUT = sa.text("""
-    SELECT attname AS name, typname AS type, atttypmod AS size
+    SELECT attname AS name, typname AS type, atttypmod AS size, col_description(attrelid, attnum) AS comment
     FROM pg_attribute
     JOIN pg_type ON pg_type.oid = atttypid
     JOIN pg_class ON pg_class.oid = attrelid
@@ -36,6 +36,9 @@ LAYOUT = sa.text("""
     WHERE nspname = :schema AND relname = :table AND attnum > 0
     ORDER BY attnum
 """)
+
+LANGUAGE = sa.text("'english'")
+"""A literal, since PostgreSQL uses an index on an expression only for the very same expression."""
 
 # From pgvector 0.8 on, an iterative scan keeps searching the index when a filter rejects the first candidates.
 TUNE_SEARCH = sa.text("""
@@ -54,6 +57,7 @@ class PgVector(EmbeddingStore):
     """An engine to use instead of `db_url`. Its owner must dispose of it after a fork."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if (self.db_url is None) == (self.db_engine is None):
             raise ValueError("PgVector needs either db_url or db_engine.")
         if (dialect := self._engine().dialect.name) != "postgresql":
@@ -105,6 +109,11 @@ class PgVector(EmbeddingStore):
         with self._transaction() as connection:
             return self._inspect(connection)
 
+    def _note(self) -> str | None:
+        with self._transaction() as connection:
+            columns = connection.execute(LAYOUT, {"schema": self.schema, "table": self.table_name})
+            return next((column.comment for column in columns if column.name == "embedding"), None)
+
     def _versions(self, keys: list[str]) -> list[str]:
         rows = self._table.c
         return [version for (version,) in self._read(sa.select(rows.version).where(rows.key.in_(keys)))]
@@ -132,14 +141,7 @@ class PgVector(EmbeddingStore):
                 connection.execute(self._table.delete().where(self._table.c.key.in_(keys)))
 
     def _nearest(self, vector: Vector, limit: int, filters: Filters) -> list[Document]:
-        rows = self._table.c
-        query = sa.select(rows.content, rows.id, rows.name, rows.meta_data).limit(limit)
-        for key, value in filters.items():
-            query = query.where(rows.meta_data.contains({key: value}))
-            # `contains` can use the index, but it also matches a larger list or dict.
-            if isinstance(value, list | dict):
-                query = query.where(rows.meta_data[key] == sa.literal(value, JSONB))
-        distance = rows.embedding.cosine_distance(vector)
+        query, distance = self._filtered(filters).limit(limit), self._table.c.embedding.cosine_distance(vector)
         with self._transaction() as connection:
             connection.execute(TUNE_SEARCH, {"candidates": str(min(max(100, 2 * limit), 1000))})
             found = connection.execute(query.order_by(distance)).all()
@@ -148,6 +150,25 @@ class PgVector(EmbeddingStore):
                 # compares every matching row.
                 found = connection.execute(query.order_by(distance + 0)).all()
         return [Document(*row) for row in found]
+
+    def _matching(self, query: str, limit: int, filters: Filters) -> list[Document]:
+        words = sa.func.to_tsvector(LANGUAGE, self._table.c.content)
+        # PostgreSQL would ask for all the words, and a question has many that its answer lacks.
+        all_of_them = sa.cast(sa.func.plainto_tsquery(LANGUAGE, query), sa.Text)
+        any_of_them = sa.cast(sa.func.replace(all_of_them, " & ", " | "), TSQUERY)
+        found = self._filtered(filters).where(words.bool_op("@@")(any_of_them))
+        best = found.order_by(sa.func.ts_rank(words, any_of_them).desc(), self._table.c.key).limit(limit)
+        return [Document(*row) for row in self._read(best)]
+
+    def _filtered(self, filters: Filters) -> sa.Select[*tuple[Any, ...]]:
+        rows = self._table.c
+        query = sa.select(rows.content, rows.id, rows.name, rows.meta_data)
+        for key, value in filters.items():
+            query = query.where(rows.meta_data.contains({key: value}))
+            # `contains` can use the index, but it also matches a larger list or dict.
+            if isinstance(value, list | dict):
+                query = query.where(rows.meta_data[key] == sa.literal(value, JSONB))
+        return query
 
     def _inspect(self, connection: sa.Connection) -> int | None:
         found = connection.execute(LAYOUT, {"schema": self.schema, "table": self.table_name})
@@ -171,7 +192,12 @@ class PgVector(EmbeddingStore):
             ) from error
         if not sa.inspect(connection).has_schema(self.schema):  # this needs fewer privileges than IF NOT EXISTS
             connection.execute(sa.schema.CreateSchema(self.schema))
-        self._table.create(connection)
+        table = _define(self.table_name, self.schema, self.embedder.dimensions)
+        table.c.embedding.comment = self._new_note()
+        if self.search_type != SearchType.vector:
+            words = sa.func.to_tsvector(LANGUAGE, table.c.content)
+            sa.Index(f"ix_words_{digest(self.table_name)}", words, postgresql_using="gin")
+        table.create(connection)
 
     def _read(self, query: sa.Select[*tuple[Any, ...]]) -> list[Any]:
         with self._transaction() as connection:

@@ -2,24 +2,38 @@
 
 from __future__ import annotations
 
+import copy
+import json
+import logging
 from abc import abstractmethod
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import TypeVar
 
 from agent_core.errors import Conflict
 from agent_core.knowledge.document import Document
-from agent_core.knowledge.embedders import Embedder, OpenAIEmbedder, Vector
-from agent_core.knowledge.rows import Row, storable
-from agent_core.knowledge.vector_db import Filters, Sources, VectorDb
+from agent_core.knowledge.embedders import Embedder, FastEmbedEmbedder, OpenAIEmbedder
+from agent_core.knowledge.pieces import Vector
+from agent_core.knowledge.prefixes import NO_PREFIXES, usual_prefixes
+from agent_core.knowledge.rows import Row, digest, storable
+from agent_core.knowledge.vector_db import Filters, SearchType, Sources, VectorDb
 from agent_core.values.shape import clean
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Embedded = tuple[Row, Sequence[float]]
 
 BATCH = 256
 """How many rows are embedded, or looked up, at a time."""
+
+CANDIDATES = 20
+"""The fewest hits that a hybrid search takes from each of its two rankings."""
+RANK_OFFSET = 60
+"""The usual constant of reciprocal rank fusion."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -31,6 +45,10 @@ class EmbeddingStore(VectorDb):
 
     table_name: str
     embedder: Embedder = field(default_factory=OpenAIEmbedder)
+    search_type: SearchType = SearchType.vector
+
+    def __post_init__(self) -> None:
+        self.search_type = SearchType(self.search_type)
 
     def create(self) -> None:
         if not self._usable():
@@ -45,9 +63,10 @@ class EmbeddingStore(VectorDb):
     def missing(self, documents: list[Document]) -> list[Document]:
         if not self._usable():
             return documents
-        rows = [Row.of(document, self.embedder.id) for document in documents]
-        stored = {version for batch in batched(rows) for version in self._versions([row.key for row in batch])}
-        return [document for document, row in zip(documents, rows, strict=True) if row.version not in stored]
+        model = _model_of(self._table_embedder())
+        rows = _latest((Row.of(document, model), document) for document in documents)
+        stored = {version for batch in batched(rows) for version in self._versions([row.key for row, _ in batch])}
+        return [document for row, document in rows if row.version not in stored]
 
     def insert(self, documents: list[Document], filters: Filters | None = None) -> None:
         # A key is never stored twice, so processes that load the same documents at once leave one copy.
@@ -55,27 +74,45 @@ class EmbeddingStore(VectorDb):
 
     def upsert(self, documents: list[Document], filters: Filters | None = None) -> None:
         self.create()
-        rows = self._rows("", [replace(each, meta_data=each.meta_data | (filters or {})) for each in documents])
+        embedder = self._table_embedder()
+        rows = _rows(embedder, "", [replace(each, meta_data=each.meta_data | (filters or {})) for each in documents])
         for batch in batched(rows):
-            self._write(self._embed(batch), stale=[])
+            self._write(_embed(embedder, batch), stale=[])
 
     def sync(self, sources: Sources, recreate: bool = False) -> None:
-        if recreate:
-            self._dimensions()  # raises if the table isn't ours, before any embedding is paid for
-            rows = [row for source, documents in sources for row in self._rows(clean(source), documents)]
-            self._write(self._embed(rows), stale=[], recreate=True)
+        if not recreate:
+            self._update(sources, unchanged_too=False)
             return
-        self.create()
-        for new, stale in self._changes(sources):
-            self._write(self._embed(new), stale)
+        self._dimensions()  # raises if the table isn't ours, before any embedding is paid for
+        embedder = self._embedder_for(self._new_note())
+        rows = [row for source, documents in sources for row in _rows(embedder, clean(source), documents)]
+        self._write(_embed(embedder, rows), stale=[], recreate=True)
 
     def search(self, query: str, limit: int = 5, filters: Filters | None = None) -> list[Document]:
         if limit < 1 or not query.strip() or not self._usable():
             return []
-        vector = self._checked(self.embedder.get_embedding(clean(query)))
-        return self._nearest(vector, limit, storable("filters", filters or {}))
+        query, filters = clean(query), storable("filters", filters or {})
+        if self.search_type == SearchType.keyword:
+            return self._matching(query, limit, filters)
+        embedder = self._table_embedder()
+        vector = _checked(embedder, embedder.get_embedding(query))
+        if self.search_type == SearchType.vector:
+            return self._nearest(vector, limit, filters)
+        many = max(2 * limit, CANDIDATES)
+        return _merged(self._matching(query, many, filters), self._nearest(vector, many, filters))[:limit]
 
-    def _changes(self, sources: Sources) -> Iterable[tuple[list[Row], list[str]]]:
+    def _sync_all(self, sources: Sources, upsert: bool) -> None:
+        self._update(sources, unchanged_too=True)
+
+    def _update(self, sources: Sources, unchanged_too: bool) -> None:
+        self.create()
+        embedder = self._table_embedder()
+        for new, stale in self._changes(embedder, sources, unchanged_too):
+            self._write(_embed(embedder, new), stale)
+
+    def _changes(
+        self, embedder: Embedder, sources: Sources, unchanged_too: bool
+    ) -> Iterable[tuple[list[Row], list[str]]]:
         """Batches of rows to write and keys to remove.
 
         A source is never split between batches, so a failure can't leave one half replaced.
@@ -83,8 +120,8 @@ class EmbeddingStore(VectorDb):
         new: list[Row] = []
         stale: list[str] = []
         for source, documents in sources:
-            rows, stored = self._rows(clean(source), documents), self._versions_in(clean(source))
-            new += [row for row in rows if stored.get(row.key) != row.version]
+            rows, stored = _rows(embedder, clean(source), documents), self._versions_in(clean(source))
+            new += [row for row in rows if unchanged_too or stored.get(row.key) != row.version]
             stale += stored.keys() - {row.key for row in rows}
             if len(new) >= BATCH:
                 yield new, stale
@@ -92,25 +129,29 @@ class EmbeddingStore(VectorDb):
         if new or stale:
             yield new, stale
 
-    def _rows(self, source: str, documents: list[Document]) -> list[Row]:
-        rows = (Row.of(document, self.embedder.id, source) for document in documents)
-        return list({row.key: row for row in rows}.values())
+    def _table_embedder(self) -> Embedder:
+        return self._embedder_for(self._note()) if isinstance(self.embedder, FastEmbedEmbedder) else self.embedder
 
-    def _embed(self, rows: list[Row]) -> list[Embedded]:
-        # An array takes an eighth of a list's memory, and a rebuild holds every vector at once.
-        return [
-            (row, array("f", self._checked(vector)))
-            for batch in batched(rows)
-            for row, vector in zip(batch, self.embedder.get_embeddings([row.content for row in batch]), strict=True)
-        ]
+    def _embedder_for(self, note: str | None) -> Embedder:
+        """The embedder, with the prefixes of a table that has this note.
 
-    def _checked(self, vector: Vector) -> Vector:
-        if len(vector) != self.embedder.dimensions:
-            raise ValueError(
-                f"{self.embedder.id} gave a vector of {len(vector)} dimensions, not {self.embedder.dimensions}. "
-                f"Give the embedder dimensions={len(vector)}."
-            )
-        return vector
+        Vectors made with a prefix and without don't compare well, so a table goes on as it began.
+        """
+        if not isinstance(self.embedder, FastEmbedEmbedder) or self.embedder.prefixes is not None:
+            return self.embedder
+        embedder, usual = copy.copy(self.embedder), usual_prefixes(self.embedder.id)
+        if note:
+            query, passage = json.loads(note).get(embedder.id, usual)
+            embedder.prefixes = query, passage
+        elif usual != NO_PREFIXES:
+            _advise_prefixes(self._label, embedder.id)
+        return embedder
+
+    def _new_note(self) -> str | None:
+        """What a new table records about its prefixes. Tables of release 0.1.0 have no note, and no prefixes."""
+        if not isinstance(self.embedder, FastEmbedEmbedder):
+            return None
+        return json.dumps({self.embedder.id: self.embedder.prefixes or usual_prefixes(self.embedder.id)})
 
     def _usable(self) -> bool:
         """Whether the table exists. Raises `Conflict` if its vectors aren't of the embedder's size."""
@@ -139,6 +180,10 @@ class EmbeddingStore(VectorDb):
         """The size of the table's vectors, or None without a table. Raises `_other_layout` if it isn't ours."""
 
     @abstractmethod
+    def _note(self) -> str | None:
+        """What `_new_note` gave when the table was made."""
+
+    @abstractmethod
     def _versions(self, keys: list[str]) -> list[str]:
         """The versions of the rows that have these keys."""
 
@@ -154,6 +199,71 @@ class EmbeddingStore(VectorDb):
     def _nearest(self, vector: Vector, limit: int, filters: Filters) -> list[Document]:
         """The `limit` nearest rows that match the filters, by cosine distance. Fewer only if fewer match."""
 
+    @abstractmethod
+    def _matching(self, query: str, limit: int, filters: Filters) -> list[Document]:
+        """The `limit` best rows that match the filters and have any of the query's words."""
+
 
 def batched(items: list[T]) -> list[list[T]]:
     return [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
+
+
+def _rows(embedder: Embedder, source: str, documents: list[Document]) -> list[Row]:
+    model = _model_of(embedder)
+    return [row for row, _ in _latest((Row.of(document, model, source), document) for document in documents)]
+
+
+def _latest(rows: Iterable[tuple[Row, Document]]) -> list[tuple[Row, Document]]:
+    """The last row of each key, since writing it would replace the others."""
+    latest: dict[str, tuple[Row, Document]] = {}
+    for row, document in rows:
+        if row.key in latest and latest[row.key][0].version != row.version:
+            log.warning("Different documents have the id %r. Only the last of them is stored.", row.id)
+        latest[row.key] = row, document
+    return list(latest.values())
+
+
+def _model_of(embedder: Embedder) -> str:
+    """Names all that a passage's vector depends on, besides its text."""
+    _, prefix = (isinstance(embedder, FastEmbedEmbedder) and embedder.prefixes) or NO_PREFIXES
+    return f"{embedder.id} {prefix}" if prefix else embedder.id
+
+
+def _embed(embedder: Embedder, rows: list[Row]) -> list[Embedded]:
+    # An array takes an eighth of a list's memory, and a rebuild holds every vector at once.
+    return [
+        (row, array("f", _checked(embedder, vector)))
+        for batch in batched(rows)
+        for row, vector in zip(batch, embedder.get_embeddings([row.content for row in batch]), strict=True)
+    ]
+
+
+def _checked(embedder: Embedder, vector: Vector) -> Vector:
+    if len(vector) != embedder.dimensions:
+        raise ValueError(
+            f"{embedder.id} gave a vector of {len(vector)} dimensions, not {embedder.dimensions}. "
+            f"Give the embedder dimensions={len(vector)}."
+        )
+    return vector
+
+
+def _merged(*rankings: list[Document]) -> list[Document]:
+    """Merges by rank, because a distance and a keyword score have no common scale."""
+    documents: dict[str, Document] = {}
+    scores: defaultdict[str, float] = defaultdict(float)
+    for ranking in rankings:
+        for rank, document in enumerate(ranking, 1):
+            documents[key := digest(vars(document))] = document
+            scores[key] += 1 / (RANK_OFFSET + rank)
+    return [documents[key] for key in sorted(scores, key=lambda key: -scores[key])]
+
+
+@cache
+def _advise_prefixes(table: str, model: str) -> None:
+    """Cached, so that a process says it once and not at every search."""
+    log.warning(
+        "%s was made without the prefixes that %s expects, and goes on without them. To get them, call "
+        "load(recreate=True). To stay without and silence this, give the embedder prefixes=('', '').",
+        table,
+        model,
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import Any
 
 from agent_core.knowledge.document import Document
@@ -14,6 +15,15 @@ log = logging.getLogger(__name__)
 Filters = dict[str, Any]
 Sources = Iterable[tuple[str, list[Document]]]
 """Pairs of a source, such as a file's path, and all the documents that it holds now."""
+
+
+class SearchType(StrEnum):
+    vector = "vector"
+    """By meaning."""
+    keyword = "keyword"
+    """By the words of the query."""
+    hybrid = "hybrid"
+    """Both, merged by rank."""
 
 
 class VectorDb(ABC):
@@ -85,3 +95,13 @@ class VectorDb(ABC):
                     type(self).__name__,
                 )
             self.insert(new)
+
+    def _sync_all(self, sources: Sources, upsert: bool) -> None:
+        """Like `sync`, but also writes the documents that are stored already."""
+        if type(self).sync is not VectorDb.sync:  # only that method knows how the store keeps sources
+            self.sync(sources)
+            return
+        self.create()
+        for _, documents in sources:
+            if documents:
+                (self.upsert if upsert else self.insert)(documents)

@@ -23,6 +23,18 @@ def store(open_store):
     return open_store()
 
 
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "docs" / "more").mkdir(parents=True)
+    return tmp_path / "docs"
+
+
+@pytest.fixture
+def lance(tmp_path):
+    """For tests about files, where one store is as good as the other."""
+    return LanceDb(table_name="docs", uri=tmp_path / "store", embedder=WordEmbedder())
+
+
 @pytest.fixture(scope="session")
 def local_embedder():
     embedder = FastEmbedEmbedder()

@@ -1,4 +1,4 @@
-"""An embedder that needs no model, and a writer of small PDFs."""
+"""An embedder that needs no model, a store that is a list, and a writer of small PDFs."""
 
 import re
 import zlib
@@ -8,6 +8,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from agent_core.knowledge.embedders import Embedder
+from agent_core.knowledge.vector_db import VectorDb
 
 
 @dataclass(kw_only=True, eq=False)
@@ -29,6 +30,39 @@ class WordEmbedder(Embedder):
         for word in re.findall(r"\w+", text.lower()):
             vector[zlib.crc32(word.encode()) % self.dimensions] += 1
         return vector
+
+
+class ListDb(VectorDb):
+    def __init__(self):
+        self.documents = []
+
+    def create(self):
+        pass
+
+    def exists(self):
+        return True
+
+    def delete(self):
+        self.documents.clear()
+        return True
+
+    def name_exists(self, name):
+        return any(document.name == name for document in self.documents)
+
+    def doc_exists(self, document):
+        return document in self.documents
+
+    def insert(self, documents, filters=None):
+        self.documents += documents
+
+    def search(self, query, limit=5, filters=None):
+        return self.documents[:limit]
+
+    drop, upsert = delete, insert
+
+
+def contents(store, **filters):
+    return sorted(document.content for document in store.search("anything", 1000, filters))
 
 
 def write_pdf(path, *pages, **encryption):

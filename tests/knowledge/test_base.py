@@ -1,43 +1,17 @@
 """Knowledge bases over a user's own store."""
 
+import asyncio
 import subprocess
 import sys
+
+import pytest
 
 from agent_core.knowledge.base import AgentKnowledge, DocumentKnowledgeBase
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.files import TextKnowledgeBase
-from agent_core.knowledge.vector_db import VectorDb
+from tests.knowledge.fakes import ListDb, contents
 
 TEA, JAM = Document("tea", meta_data={"kind": "drink"}), Document("jam")
-
-
-class ListDb(VectorDb):
-    def __init__(self):
-        self.documents = []
-
-    def create(self):
-        pass
-
-    def exists(self):
-        return True
-
-    def delete(self):
-        self.documents.clear()
-        return True
-
-    def name_exists(self, name):
-        return any(document.name == name for document in self.documents)
-
-    def doc_exists(self, document):
-        return document in self.documents
-
-    def insert(self, documents, filters=None):
-        self.documents += documents
-
-    def search(self, query, limit=5, filters=None):
-        return self.documents[:limit]
-
-    drop, upsert = delete, insert
 
 
 def test_existing_documents_are_skipped_unless_the_caller_says_otherwise():
@@ -67,6 +41,54 @@ def test_a_store_that_cannot_drop_a_changed_files_passages_says_so(tmp_path, cap
         knowledge.load()
     assert [document.content for document in knowledge.search("any")] == ["old", "new"]
     assert caplog.text.count("a.md changed, and ListDb can't drop its old passages") == 1
+
+
+def test_filters_become_metadata_before_a_document_is_looked_up():
+    knowledge = AgentKnowledge(vector_db=ListDb())
+    for tenant in ("acme", "globex", "acme"):
+        knowledge.load_text("jam", filters={"tenant": tenant})
+        asyncio.run(knowledge.async_load_documents([JAM], filters={"tenant": tenant}))
+    found = [each.to_dict() for each in asyncio.run(knowledge.async_search("any"))]
+    assert found == [{"content": "jam", "meta_data": {"tenant": tenant}} for tenant in ("acme", "globex")]
+    assert Document.from_dict(found[0]).content == "jam" and knowledge.filter_keys() == ["tenant"]
+    assert knowledge.exists() and knowledge.delete() and knowledge.search("any") == []
+
+
+def test_a_subclass_says_what_to_load_in_document_lists(tmp_path):
+    class Shelves(AgentKnowledge):
+        @property
+        def document_lists(self):
+            yield [TEA]
+            yield from TextKnowledgeBase(path=tmp_path, vector_db=self.vector_db).document_lists
+
+    (tmp_path / "a.md").write_text("milk")
+    asyncio.run((knowledge := Shelves(vector_db=ListDb())).aload(recreate=False))
+    assert contents(knowledge.vector_db) == ["milk", "tea"]
+    with pytest.raises(NotImplementedError, match="load_documents"):
+        AgentKnowledge(vector_db=knowledge.vector_db).load(recreate=True)
+
+
+@pytest.mark.parametrize("options", [{"upsert": True}, {"skip_existing": False}])
+def test_a_load_can_write_what_is_stored_already(folder, lance, options):
+    (folder / "a.md").write_text("milk")
+    for store in (own := ListDb(), lance):
+        files = TextKnowledgeBase(path=folder, vector_db=store)
+        for knowledge in (files, DocumentKnowledgeBase(documents=[TEA], vector_db=store)):
+            for each in ({}, {}, options):
+                knowledge.load(**each)
+    assert lance.embedder.embedded == contents(own) == ["milk", "milk", "tea", "tea"]
+    assert contents(lance) == ["milk", "tea"]
+
+
+def test_files_can_be_loaded_one_at_a_time_with_their_metadata(folder):
+    for name in ("ann", "bob"):
+        (folder / f"{name}.md").write_text(name)
+    knowledge = TextKnowledgeBase(vector_db=ListDb())
+    knowledge.load_text("old")
+    knowledge.load_document(folder / "ann.md", metadata={"user": 1}, recreate=True)
+    asyncio.run(knowledge.aload_document(path=folder / "bob.md", metadata={"user": 2}))
+    assert [(each.content, each.meta_data["user"]) for each in knowledge.search("any")] == [("ann", 1), ("bob", 2)]
+    assert knowledge.filter_keys() == ["user"]
 
 
 def test_importing_knowledge_bases_and_embedders_loads_nothing_heavy():

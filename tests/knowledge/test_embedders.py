@@ -15,7 +15,7 @@ class Embeddings(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
         data = [{"index": index, "embedding": [len(text)]} for index, text in enumerate(request["input"])]
-        status, body = self.server.reply or (200, {"data": data[::-1]})
+        status, body = self.server.reply or self.server.refuse(request["input"]) or (200, {"data": data[::-1]})
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")
@@ -26,7 +26,7 @@ class Embeddings(BaseHTTPRequestHandler):
 @pytest.fixture
 def api(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Embeddings) as server:
-        server.requests, server.reply = [], None
+        server.requests, server.reply, server.refuse = [], None, lambda inputs: None
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.delenv("OPENAI_API_KEY", raising=False)
@@ -54,6 +54,55 @@ def test_a_text_too_long_for_one_input_is_sent_whole_in_pieces(api):
     [long], short = OpenAIEmbedder().get_embeddings(["茶" * 3000, "tea"])
     assert api.requests[0]["input"] == ["茶" * 2730, "茶" * 270, "tea"]
     assert (long, short) == (pytest.approx(0.91 * 2730 + 0.09 * 270), [3])
+
+
+@pytest.mark.parametrize(
+    ("most", "status", "body"),
+    [
+        (100, 400, [{"error": {"message": "at most 100 requests can be in one batch"}}]),
+        (10, 400, {"error": {"message": "batch size is invalid, it should not be larger than 10."}}),
+        (32, 413, {"message": "batch size 130 > maximum allowed batch size 32", "code": 413}),
+        (96, 400, {"message": "invalid request: total number of texts must be at most 96 - received 130"}),
+        (40, 400, {"message": "Too many tokens overall, split into more batches.", "code": "3210"}),
+        (40, 429, {"error": {"message": "Request too large for it on tokens per min (TPM): Limit 9, Requested 99."}}),
+        (40, 422, {"detail": "Trop de textes."}),
+    ],
+)
+def test_batches_shrink_to_a_servers_limit_whatever_its_words_and_stay_there(api, most, status, body):
+    api.refuse = lambda inputs: len(inputs) > most and (status, body)
+    embedder, texts = OpenAIEmbedder(), ["a" * size for size in range(1, 131)]
+    assert embedder.get_embeddings(texts) == [[size] for size in range(1, 131)]
+    assert sum(len(request["input"]) > most for request in api.requests) <= 4
+    api.requests.clear()
+    embedder.get_embeddings(texts[: most + 1])
+    assert len(api.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (413, "`inputs` must have less than 512 tokens. Given: 700"),
+        (400, "the input length exceeds the context length"),
+        (500, "input is too large to process. increase the physical batch size"),
+    ],
+)
+def test_a_text_too_long_for_the_server_is_sent_whole_in_smaller_pieces(api, status, words):
+    api.refuse = lambda inputs: max(map(len, inputs)) > 100 and (status, {"error": words})
+    embedder = OpenAIEmbedder()
+    assert embedder.get_embeddings(["a" * 400, "tea"]) == [[100], [3]]
+    embedder.get_embeddings(["tea", "jam"])
+    assert api.requests[-1]["input"] == ["tea", "jam"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cure", "requests"),
+    [("This model does not support specifying dimensions.", "send_dimensions=False", 7), ("No tokens today", "", 11)],
+)
+def test_a_refusal_that_no_smaller_request_cures_is_soon_raised(api, words, cure, requests):
+    api.reply = 400, {"error": {"message": words}}
+    with pytest.raises(ModelProviderError, match=f"{words}.*{cure}"):
+        OpenAIEmbedder().get_embeddings(["a" * 200] * 64)
+    assert len(api.requests) == requests
 
 
 def test_text_that_the_api_would_refuse_is_made_sendable(api):

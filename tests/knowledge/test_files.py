@@ -3,31 +3,14 @@ import shutil
 import pytest
 
 from agent_core.knowledge.files import PDFKnowledgeBase, TextKnowledgeBase
-from agent_core.knowledge.lancedb import LanceDb
-from tests.knowledge.fakes import WordEmbedder, write_pdf
+from tests.knowledge.fakes import contents, write_pdf
 
 POLICY = "# Refunds\n\nRefunds take five days.\n\n# Shipping\n\nShipping to a café costs €9.\n"
 PASSAGES = ["# Refunds\n\nRefunds take five days.", "# Shipping\n\nShipping to a café costs €9."]
 
 
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "docs" / "more").mkdir(parents=True)
-    return tmp_path / "docs"
-
-
-@pytest.fixture
-def lance(tmp_path):
-    """For tests about files, where one store is as good as the other."""
-    return LanceDb(table_name="docs", uri=tmp_path / "store", embedder=WordEmbedder())
-
-
 def texts(path, store, **options):
     return TextKnowledgeBase(path=path, vector_db=store, chunk_size=50, chunk_overlap=0, **options)
-
-
-def contents(store, **filters):
-    return sorted(document.content for document in store.search("anything", 1000, filters))
 
 
 def test_a_folder_is_searched_in_depth_for_visible_files_of_the_right_kind(folder, lance):

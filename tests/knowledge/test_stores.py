@@ -10,12 +10,9 @@ from agent_core.errors import Conflict
 from agent_core.knowledge.base import AgentKnowledge, DocumentKnowledgeBase
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.lancedb import LanceDb
-from tests.knowledge.fakes import WordEmbedder
+from agent_core.knowledge.vector_db import SearchType
+from tests.knowledge.fakes import WordEmbedder, contents
 from tests.knowledge.loading import DOCUMENTS, GLOBEX, REFUNDS, SHIPPING, load_and_search, open_and_load
-
-
-def contents(store, **filters):
-    return sorted(document.content for document in store.search("anything", 1000, filters))
 
 
 def test_a_search_gives_the_nearest_documents_as_they_were_stored(store):
@@ -147,6 +144,40 @@ def test_a_table_of_another_layout_is_refused_untouched(store):
         with pytest.raises(Conflict, match=r"docs.* another layout \(columns: price\)"):
             action()
     assert count() == 1
+
+
+def test_a_refused_lancedb_table_keeps_its_bytes_and_gains_no_file(lance):
+    import lancedb
+
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in lance.uri.rglob("*")}
+
+    lancedb.connect(lance.uri).create_table("docs", [{"vector": [0.5] * 128, "id": "1", "payload": "{}"}])
+    before, knowledge = files(), DocumentKnowledgeBase(documents=DOCUMENTS, vector_db=lance)
+    for action in (knowledge.load, lambda: knowledge.load(True), lambda: lance.search("a"), lance.drop, lance.delete):
+        with pytest.raises(Conflict, match="another layout"):
+            action()
+    assert files() == before
+
+
+def test_a_keyword_search_finds_any_form_of_any_word_and_embeds_nothing(open_store):
+    store = open_store(search_type="keyword")
+    store.create()
+    assert store.search("refunds") == []
+    store.insert(DOCUMENTS)
+    store.embedder.get_embedding = None
+    assert store.search("How many days does a Refund take?") == [REFUNDS, GLOBEX]
+    assert store.search("refund' & !(\"", filters={"tenant": "globex"}) == [GLOBEX]
+    assert store.search("penguins") == store.search("?") == []
+
+
+def test_a_hybrid_search_merges_both_rankings_on_a_table_that_was_made_for_vectors(store, open_store):
+    store.insert([*DOCUMENTS, near := Document("a cost")])
+    assert store.search("a refund", 1) == [near]
+    found = open_store(search_type=SearchType.hybrid).search("a refund", 3)
+    assert found == [GLOBEX, REFUNDS, near] or found == [REFUNDS, GLOBEX, near]
+    with pytest.raises(ValueError, match="fuzzy"):
+        open_store(search_type="fuzzy")
 
 
 def make_foreign_table(store):
