@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from agent_core.errors import AuthenticationError, ContextLengthError, ModelProviderError, QuotaError
 from agent_core.knowledge.pieces import Vector, by_bytes, embed_in_pieces, halves
 from agent_core.knowledge.prefixes import NO_PREFIXES, Prefixes
-from agent_core.models.failures import provider_error, retry_after
+from agent_core.models.failures import heed_headers, provider_error
 from agent_core.models.framing import parse
 from agent_core.models.headers import account_headers, checked_headers, without_secrets
 from agent_core.support.extras import needs_extra
@@ -114,7 +114,9 @@ class OpenAIEmbedder(Embedder):
                     message = f"Embedding with {self.id} failed: {without_secrets(error.message, headers)}"
                     if self.send_dimensions and re.search("dimension|matryoshka", error.message, re.IGNORECASE):
                         message += " If the model's vectors have a fixed size, set send_dimensions=False."
-                    raise type(error)(message, error.status_code, model_id=self.id, retry_after=asked_for) from None
+                    named = error._reworded(message)
+                    named.model_id = self.id
+                    raise named from None
             time.sleep(asked_for or delay)
 
     def _attempt(self, url: str, headers: dict[str, str], inputs: list[str]) -> list[Vector]:
@@ -131,7 +133,7 @@ class OpenAIEmbedder(Embedder):
         reply: Any = parse(response.content)
         if not response.is_success or (isinstance(reply, dict) and reply.get("error")):
             error = provider_error(reply, None if response.is_success else response.status_code)
-            error.retry_after = retry_after(response.headers) or error.retry_after
+            heed_headers(error, response.headers)
             raise error
         with suppress(AttributeError, KeyError, TypeError):
             # Some servers leave out an index of 0.

@@ -19,6 +19,7 @@ class Embeddings(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")
+        self.send_header("X-Should-Retry", getattr(self.server, "should_retry", ""))
         self.end_headers()
         self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
@@ -129,6 +130,13 @@ def test_a_failure_is_typed_keeps_the_providers_words_and_is_retried_if_it_may_p
     with pytest.raises(kind, match="Not today") as raised:
         OpenAIEmbedder(api_key="sk-0123456789\n").get_embedding("tea")
     assert (len(api.requests), "sk-" in str(raised.value)) == (requests, False)
+
+
+def test_a_server_that_says_not_to_retry_is_asked_once(api):
+    api.reply, api.should_retry = (503, {"error": "Not today"}), "false"
+    with pytest.raises(ModelProviderError) as raised:
+        OpenAIEmbedder().get_embedding("tea")
+    assert (len(api.requests), raised.value.retryable, raised.value.model_id) == (1, False, "text-embedding-3-small")
 
 
 def test_a_missing_key_is_named_and_a_given_one_is_never_printed(monkeypatch):
