@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import logging
 import multiprocessing
 from typing import Any
 
@@ -17,6 +18,8 @@ from agent_core.support.terminal import printable
 from agent_workers import logs
 from agent_workers.celery_app import django_connections, health, internals, os_tuning, revocations
 from agent_workers.celery_app.node import Node
+
+log = logging.getLogger(__name__)
 
 
 def attach(node: Node) -> None:
@@ -49,6 +52,8 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
             os_tuning.schedule_as_batch()
             os_tuning.share_one_heap()
             os_tuning.release_large_buffers()
+        for warning in node.warnings:
+            log.warning(warning)
         health.watch(node)
         revocations.listen()
         django_connections.close_with_threads()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -33,8 +32,6 @@ from agent_workers.webhooks import WebhookPolicy
 from agent_workers.worker.drain import Drain
 from agent_workers.worker.process import Process
 
-log = logging.getLogger(__name__)
-
 
 class Node:
     def __init__(
@@ -52,6 +49,8 @@ class Node:
         """Whether the process runs no tasks but ours. Only then may we tune it, set up its logging, or end it."""
         self.hostname = "celery@worker"
         self.queues: list[str] = []
+        self.warnings: list[str] = []
+        """What `open` found amiss in the settings. They are logged once the log has its format."""
         self.drain, self.runner = Drain(), CeleryRunner(owns_process=owns_process)
         self._processes: dict[int, Process] = {}
         self._starting = threading.Lock()
@@ -113,8 +112,7 @@ class Node:
         if self.settings.webhook_secrets:
             from agent_workers.worker.webhook_secrets import check_secrets
 
-            for warning in check_secrets(self.settings):
-                log.warning(warning)
+            self.warnings = check_secrets(self.settings)
         with closing(self.new_broker()) as broker:
             broker.check()
         with closing(Ledger(self.settings.database)) as ledger:
