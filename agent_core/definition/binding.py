@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from agent_core.definition.fields import Definition, apply_older_names, is_workflow
 from agent_core.definition.reasoner import REASONER, reasoner_of
@@ -16,6 +17,9 @@ from agent_core.storage.base import Storage
 from agent_core.support.ids import derived_id
 
 D = TypeVar("D", bound=Definition)
+
+leaders: WeakKeyDictionary[Definition, Definition] = WeakKeyDictionary()
+"""The leader of each bound member or reasoner. `ScriptedModel` asks whether the two share a script."""
 
 
 class UnknownMember(AgentError):
@@ -50,4 +54,5 @@ def bind_member(leader: Definition, member: str, memories: MemoryDb | None = Non
     bound.limits = ((leader.limits or {}) | (agent.limits or {})) or None
     bound.monitoring |= leader.monitoring
     bound.telemetry &= leader.telemetry
+    leaders[bound] = leader
     return bound
