@@ -25,7 +25,7 @@ from agent_core.errors import (
 )
 from agent_core.knowledge.base import AgentKnowledge, DocumentKnowledgeBase
 from agent_core.knowledge.document import Document
-from agent_core.knowledge.vector_db import VectorDb
+from agent_core.knowledge.vector_db import SearchType, VectorDb
 from agent_core.local.pprint import pprint_run_response
 from agent_core.memory.memory import Memory
 from agent_core.models.azure import AzureOpenAI
@@ -107,6 +107,7 @@ __all__ = [
     "RunResponseEvent",
     "RunStatus",
     "RunTimeout",
+    "SearchType",
     "SessionSummary",
     "SqliteMemoryDb",
     "SqliteStorage",

@@ -19,7 +19,7 @@ PUBLIC = {
         PostgresStorage Price QuotaError ReasoningStep ReasoningSteps RefusalError Reply RetryAgentRun RunEvent
         RunResponse RunResponseEvent RunStatus RunTimeout SessionSummary SqliteMemoryDb SqliteStorage StopAgentRun
         Storage StructuredOutputError TextKnowledgeBase ToolCall ToolContext ToolExecution Toolkit UnknownRun Usage
-        UserInputField UserMemory VectorDb Video counters tool workflow StepFailed pprint_run_response
+        UserInputField UserMemory VectorDb Video counters tool workflow StepFailed pprint_run_response SearchType
     """,
     "agent_core.testing": "ScriptedModel call",
     "agent_workers": """
