@@ -14,6 +14,7 @@ from agent_core.local.permits import POLL_SECONDS, Permit
 from agent_core.local.run import ABANDONED, LocalRun
 from agent_core.perform.effect import perform
 from agent_core.perform.scope import Scope
+from agent_core.perform.threads import has_unlisted_tools
 from agent_core.perform.toolbox import Toolbox
 from agent_core.support.concurrency import in_thread, spare_loop
 from agent_core.tools.context import ToolContext
@@ -125,7 +126,10 @@ def _emits_events(effect: Effect, scope: Scope) -> bool:
     If so it needs its own thread, so that the caller's thread is free to yield them.
     """
     if isinstance(effect, CallTool):
-        function = Toolbox(scope.agent).functions.get(scope.state.call(effect.call_id).tool.tool_name)
-        watched = scope.state.spec.stream or scope.state.spec.parent is not None
-        return watched and function is not None and ToolContext in function.signature.injected.values()
+        if not (scope.state.spec.stream or scope.state.spec.parent):
+            return False
+        if (call := scope.state.call(effect.call_id)).live or has_unlisted_tools(scope):  # listing them may fail
+            return True
+        function = Toolbox(scope.agent).functions.get(call.tool.tool_name)
+        return function is not None and ToolContext in function.signature.injected.values()
     return isinstance(effect, CallModel) and scope.state.spec.stream

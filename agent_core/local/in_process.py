@@ -25,6 +25,7 @@ from agent_core.observability import monitoring
 from agent_core.run.pauses import read_answers
 from agent_core.support.ids import new_id
 from agent_core.values.events import RunResponseEvent
+from agent_core.values.exact import require_storable
 from agent_core.values.executions import ToolExecution
 from agent_core.values.inputs import read_input
 from agent_core.values.limits import Limits, from_environment
@@ -32,7 +33,6 @@ from agent_core.values.options import ContinueOptions, RunOptions
 from agent_core.values.outcomes import Resume
 from agent_core.values.request import RunSpec, StateChanges
 from agent_core.values.response import RunResponse
-from agent_core.values.shape import require_json
 from agent_core.values.snapshot import Snapshot
 from agent_core.values.state import RunState
 
@@ -153,7 +153,7 @@ class _LocalLaunch(Launch):
             edits = local.state.take_edits(self.agent, state.spec.session_id) or StateChanges()
         if storage.holds_only_json:
             self.limits.check_depth("session_state", edits.values)
-            require_json("session_state", edits.values)
+            require_storable("session_state", edits.values)
         if not storage.take_pause(self.start):
             raise _already_continued(state.spec.run_id)
         state.spec.user_id = self.user_id

@@ -62,7 +62,9 @@ def content(message: Message, adapt: Callable[[Json], Json]) -> str | list[Any]:
             # An earlier message may have gone to an API that accepts this part. Failing on it would fail every later
             # run of the session.
             if not message.from_history:
-                raise ModelProviderError(error.message, error.status_code) from None
+                refusal = ModelProviderError(error.message, error.status_code)
+                refusal._blames_model = True
+                raise refusal from None
             logger.warning("Part of an earlier message is left out of the request. %s", error)
     return sendable or ""
 

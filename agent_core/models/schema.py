@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from agent_core.models.portable_schema import portable, resolve, types_of
+
 _ENFORCEABLE_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 _UNENFORCEABLE = {
     *("allOf", "not", "if", "dependentRequired", "dependentSchemas"),
@@ -33,7 +35,7 @@ def strict_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
 @lru_cache(maxsize=256)
 def response_format(cls: type[BaseModel]) -> dict[str, Any]:
     """The Chat Completions `response_format` that asks for a `cls`. It is shared: don't change it."""
-    schema = cls.model_json_schema()
+    schema = portable(cls.model_json_schema())
     strict = strict_schema(schema)
     name = re.sub(r"[^A-Za-z0-9_-]", "_", cls.__name__)[:64]
     return {"type": "json_schema", "json_schema": {"name": name, "schema": strict or schema, "strict": bool(strict)}}
@@ -61,11 +63,11 @@ def _strict(schema: object, root: dict[str, Any], inlining: tuple[str, ...]) -> 
     if node.get("format") not in _ENFORCEABLE_FORMATS:
         node.pop("format", None)
 
-    if _is(node, "object"):
+    if "object" in types_of(node):
         if "properties" not in node or node.get("additionalProperties", False) is not False:
             raise _NotStrict
         node |= {"required": list(node["properties"]), "additionalProperties": False}
-    if _is(node, "array"):
+    if "array" in types_of(node):
         node["items"] = _strict(node.get("items"), root, inlining)
     if "anyOf" in node:
         node["anyOf"] = [_strict(option, root, inlining) for option in node["anyOf"]]
@@ -75,18 +77,9 @@ def _strict(schema: object, root: dict[str, Any], inlining: tuple[str, ...]) -> 
 
 
 def _resolve(ref: str, root: dict[str, Any]) -> dict[str, Any]:
-    document, *path = ref.split("/")
-    node: Any = root if document == "#" else None
-    for key in path:
-        node = node.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(node, dict) else None
-    if not isinstance(node, dict):
+    if (node := resolve(ref, root)) is None:
         raise _NotStrict
     return node
-
-
-def _is(node: dict[str, Any], kind: str) -> bool:
-    kinds = node.get("type")
-    return kind in kinds if isinstance(kinds, list) else kind == kinds
 
 
 def _without(node: dict[str, Any], *keys: str) -> dict[str, Any]:

@@ -13,22 +13,24 @@ from agent_core.errors import ContextLengthError, StructuredOutputError
 from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.catalogue import cost_of, has_price
 from agent_core.models.failures import may_refuse_images
+from agent_core.models.roles import in_strict_order, may_refuse_order
 from agent_core.models.schema import response_format
 from agent_core.observability import debug, monitoring
 from agent_core.perform import remember
+from agent_core.perform.attachments import has_optional_media, without_media
 from agent_core.perform.current_call import calling
+from agent_core.perform.live_text import LiveText
 from agent_core.perform.read_calls import read_calls, wire_form
 from agent_core.perform.room import Room
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
-from agent_core.prompts.output import extract, parser_prompt
+from agent_core.prompts.final_answer import extract, without_thinking
+from agent_core.prompts.output import parser_prompt
 from agent_core.run.budget import dollars_left
 from agent_core.run.calls import at_limit
-from agent_core.run.decision import stores_event, with_run_ids
 from agent_core.run.phases import model_for, shows_text, uses_parser
 from agent_core.support.concurrency import guarded
 from agent_core.values.effects import CallModel
-from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.failure import Failure
 from agent_core.values.messages import Message
 from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied, Outcome, Overflowed
@@ -46,7 +48,7 @@ class ModelCall:
         self.model = model_for(scope.agent, scope.state, effect)
         if dollars_left(scope.agent, scope.state) is not None and not has_price(self.model):
             raise needs_price(self.model.id)  # the run was accepted before any worker had this model
-        self.pieces: list[str] = []
+        self._live = LiveText(scope)
         self.request = self._build_request()
         """None if there turns out to be nothing to send."""
 
@@ -90,7 +92,7 @@ class ModelCall:
             case "summarise":
                 request = remember.summary_request(self.scope)
         if self.scope.state.spec.stream and shows_text(self.agent, self.effect.purpose):
-            request.on_text = self._on_text
+            request.on_text = self._live.send
         return request
 
     def _without_request(self) -> Outcome:
@@ -102,8 +104,9 @@ class ModelCall:
     def _explain(self, error: Exception, request: ModelRequest, failed: ModelFailed) -> None:
         """Notes on `failed` how the request could be changed so that the provider takes it."""
         if not isinstance(error, ContextLengthError):
-            has_images = any(message.images for message in request.messages if message.role == "tool")
-            failed.blames_images = has_images and may_refuse_images(error)
+            failed.blames_order = not self._was_refused and may_refuse_order(error, request.messages)
+            has_media = any(has_optional_media(message, self.scope.state.spec) for message in request.messages)
+            failed.blames_images = has_media and may_refuse_images(error)
         elif self.agent.compaction:
             failed.ceiling = (room := self._room_for(self.toolbox)).ceiling_after_refusal()
             if failed.ceiling is None:
@@ -112,18 +115,18 @@ class ModelCall:
                     ContextLengthError(f"{room.why_too_long} The provider said: {error}", *details)
                 )
 
-    def _on_text(self, piece: str) -> None:
-        if piece:
-            self.pieces.append(piece := clean(piece))
-            event = RunResponseEvent(event=RunEvent.run_response_content, content=piece, content_type="str")
-            self.scope.emit(with_run_ids(event, self.scope.state))
+    @property
+    def _was_refused(self) -> bool:
+        return self.model.id in (self.scope.state.strict_about_order or ())
 
     def _answer_request(self) -> ModelRequest:
-        conversation = self.scope.conversation()
+        conversation, spec = self.scope.conversation(), self.scope.state.spec
         messages = conversation.messages()
         if self.model.id in (self.scope.state.text_only or ()):
-            messages = [each.model_copy(update={"images": None}) if each.role == "tool" else each for each in messages]
-        request = ModelRequest(messages=messages, tools=self.toolbox.definitions)
+            messages = [without_media(each) if has_optional_media(each, spec) else each for each in messages]
+        request = ModelRequest(
+            messages=in_strict_order(messages, was_refused=self._was_refused), tools=self.toolbox.definitions
+        )
         request.last_sent = conversation.last_sent if self.scope.state.cuts else None
         choice = self.agent.tool_choice
         if request.tools and at_limit(self.agent, self.scope.state):
@@ -139,7 +142,7 @@ class ModelCall:
         system = Message(
             role="system", content=self.agent.parser_model_prompt or parser_prompt(self.agent.response_model)
         )
-        answer = Message(role="user", content=self.scope.conversation().messages()[-1].text)
+        answer = Message(role="user", content=without_thinking(self.scope.conversation().messages()[-1].text))
         return ModelRequest(messages=[system, answer], response_format=self._response_format())
 
     def _response_format(self) -> dict[str, Any] | None:
@@ -159,10 +162,10 @@ class ModelCall:
         elif purpose == "answer" and reply.tool_calls:
             outcome.calls = read_calls(reply, self.effect.id, self.toolbox, self.scope)
             message.content, message.tool_calls = message.content or None, [wire_form(call) for call in outcome.calls]
-        elif wanted and self.agent.parse_response and (purpose == "parse" or not uses_parser(self.agent)):
+        # An answer that was cut off fails here even if a parser follows, since that would make up the rest.
+        elif wanted and self.agent.parse_response and (purpose == "parse" or reply.cut or not uses_parser(self.agent)):
             outcome.structured = Structured(value=self._extract(reply, wanted), type_name=wanted.__name__)
-        if self.pieces and stores_event(self.agent, self.scope.state, RunEvent.run_response_content):
-            outcome.pieces = self.pieces
+        outcome.pieces = self._live.to_store
         debug.message(self.agent, message)
         return outcome
 

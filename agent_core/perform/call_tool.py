@@ -6,6 +6,7 @@ import asyncio
 import copy
 import inspect
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
@@ -13,8 +14,9 @@ from functools import partial
 
 from agent_core.errors import LimitExceeded, SteerAgentRun, StopAgentRun
 from agent_core.observability import debug, monitoring
-from agent_core.perform.agent_copy import isolated_copy, unsaved_edits
+from agent_core.perform.agent_copy import private_copy, unsaved_edits
 from agent_core.perform.invoke import Invocation
+from agent_core.perform.live_text import LiveText
 from agent_core.perform.read_calls import find_tool, with_pause
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
@@ -80,10 +82,13 @@ async def await_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged
     return outcome
 
 
-def _changed_by_deploy(effect: CallTool, scope: Scope, function: Function) -> ToolChanged | None:
+def _changed_by_deploy(effect: CallTool, scope: Scope, function: Function) -> ToolChanged | ToolReturned | None:
     """A `ToolChanged` outcome if a deploy has made the tool's options stricter since the call was recorded."""
     call = scope.state.call(effect.call_id)
-    paused = with_pause(call.tool, function, scope) if deploys.lacks_answer(function, call) else None
+    try:
+        paused = with_pause(call.tool, function, scope) if deploys.lacks_answer(function, call) else None
+    except BadArguments as error:
+        return ToolReturned(effect=effect.id, result=clean(str(error)), error=True)
     paused = paused if paused and paused.is_paused else None  # a condition may not give the same answer twice
     if paused is None and (call.at_most_once or not function.at_most_once):
         return None
@@ -121,7 +126,7 @@ class _Call:
         has_context = ToolContext in function.signature.injected.values()
         self._is_workflow = call.is_workflow
         self._view = view = scope.view() if sees_agent or has_context else None
-        self._before = isolated_copy(view) if view and sees_agent else None
+        self._before = private_copy(view) if view and sees_agent else None
         self._entry = entry = context._entry
         entry.memos = scope.host.memos(effect.call_id) if has_context or self._is_workflow else {}
         entry.agent = view if sees_agent else None
@@ -131,6 +136,15 @@ class _Call:
         self.arguments = copy.deepcopy(entry.memos[MESSAGE].value if self._is_workflow else call.tool.tool_args or {})
         if self._is_workflow:
             self.invocation.read_result = ToolResult.as_json
+        self._live, self._began = LiveText(scope), time.perf_counter()
+        # A hook may change the result, as to hide a secret. A commit beside the call would take its pieces back.
+        is_hooked = hooks or function.tool_hooks or function.post_hook
+        if (
+            call.live
+            and scope.state.spec.stream
+            and not (is_hooked or scope.state.waits or len(scope.state.pending) > 1)
+        ):
+            self.invocation.on_text = self._live.send
 
     def outcome(self, result: Callable[[], ToolResult]) -> ToolEnding:
         scope, outcome = self._scope, self._result_of(result)
@@ -140,12 +154,15 @@ class _Call:
             raise ending
         if ending is not None:
             return ToolReturned(effect=outcome.effect, result=ending, error=True)
-        outcome.references = scope.found
+        outcome.references, outcome.pieces = scope.found, self._live.to_store
+        outcome.seconds = round(time.perf_counter() - self._began, 4)
         try:
             scope.limits.check("max_tool_result_bytes", "The result's size in bytes", len(outcome.result.encode()))
         except LimitExceeded as error:
             outcome.result = f"The tool ran, but its result was dropped. {error}"
             outcome.error, outcome.retryable = True, False
+        for name in unsaved_edits(self.invocation.function, fc.function) if (fc := self.invocation.call) else ():
+            log.warning("A hook of tool %s changed fc.function.%s, which has no effect.", self._name, name)
         if self._view and self._before:
             for name in unsaved_edits(self._before, self._view):
                 log.warning("Tool %s changed agent.%s, which isn't kept. Use agent.session_state.", self._name, name)
@@ -163,7 +180,8 @@ class _Call:
             outcome.failure = Failure.of(error) if self._is_workflow and isinstance(error, Exception) else None
             return outcome
         if given.problem:
-            return ToolReturned(effect=self._effect.id, result=given.problem, error=True)
+            stop = self.invocation.function.stop_after_tool_call  # the tool has done its work all the same
+            return ToolReturned(effect=self._effect.id, result=given.problem, error=True, stop=stop)
         return ToolReturned(effect=self._effect.id, result=given.text, files=given.files)
 
 

@@ -20,15 +20,17 @@ from agent_core.prompts.team import roster_line
 from agent_core.prompts.user import user_message
 from agent_core.storage.session import AgentSession
 from agent_core.values.effects import Prepare
+from agent_core.values.exact import is_kept
 from agent_core.values.messages import Message
 from agent_core.values.outcomes import Prepared
 from agent_core.values.request import RunInput, RunSpec, StateChanges
-from agent_core.values.shape import clean, is_plain_json
 
 
 def prepare(effect: Prepare, scope: Scope) -> Prepared:
     spec, given = scope.state.spec, scope.state.input
     span = monitoring.open_run(scope.agent, scope.state)
+    if spec.new_session:  # or a store that is refused would show only once the run has been paid for
+        scope.storage._require_usable()
     session = None if spec.new_session or spec.borrows_session else scope.storage.head(spec.session_id)
     if scope.private_sessions and session and session.user_id and spec.user_id not in (None, session.user_id):
         raise Conflict(f"Session {spec.session_id!r} belongs to another user.")
@@ -55,7 +57,7 @@ def _open(effect: Prepare, scope: Scope, session: AgentSession | None, given: Ru
         effect=effect.id,
         stored_state=stored,
         changes=scope.changes(stored, view),
-        context={key: clean(value) for key, value in scope.resolved.items() if is_plain_json(value)},
+        context={key: value for key, value in scope.resolved.items() if is_kept(value)},
         extra_data=extra_data,
         messages=messages,
         references=scope.found,

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 import re
 from typing import Any
 
-from agent_core.models.base import Reply, ToolCall
+from agent_core.models.base import Reply
+from agent_core.perform.attachments import attachments_of
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox, update_user_memory
 from agent_core.run.gates import tool_gate
+from agent_core.tools.arguments import check_before_pause, read_arguments
 from agent_core.tools.function import Function
 from agent_core.tools.signature import BadArguments
 from agent_core.values.executions import ToolExecution, UserInputField
+from agent_core.values.request import RunSpec
 from agent_core.values.shape import clean
 from agent_core.values.state import Backoff, Call
 from agent_core.values.waits import seconds_in
@@ -37,12 +39,22 @@ def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> 
         try:
             if reply.cut and index == len(reply.tool_calls) - 1:
                 raise ValueError("Not run: the reply reached its length limit, and this call was cut off.")
-            call.tool.tool_args = read_arguments(asked, scope)
+            call.tool.tool_args = read_arguments(asked.arguments, toolbox.functions.get(name), scope.limits)
             apply_options(call, find_tool(toolbox, name), toolbox, scope)
         except ValueError as error:
-            call.refusal = str(error)
+            call.refusal = clean(str(error))
         calls.append(call)
+    _let_generators_stream(calls, toolbox, spec)
     return calls
+
+
+def _let_generators_stream(calls: list[Call], toolbox: Toolbox, spec: RunSpec) -> None:
+    """The pieces of calls that run side by side would mingle, so those are shown whole, once all are done."""
+    shown = [call for call in calls if call.show]
+    one_by_one = len(calls) == 1 or not spec.parallel or all(call.serial for call in calls)
+    if spec.stream and one_by_one and any(toolbox.functions[call.tool.tool_name].is_generator for call in shown):
+        for call in shown:
+            call.live = True
 
 
 def wire_form(call: Call) -> dict[str, Any]:
@@ -60,29 +72,12 @@ def find_tool(toolbox: Toolbox, name: str) -> Function:
     return toolbox.functions[name]
 
 
-def read_arguments(asked: ToolCall, scope: Scope) -> dict[str, Any]:
-    try:
-        text = asked.arguments.strip() or "{}"
-        arguments = json.loads(text, strict=False, parse_float=_finite, parse_constant=_finite)
-    except (ValueError, RecursionError) as error:
-        raise BadArguments(f"Not run: the arguments aren't valid JSON ({error}).") from None
-    if not isinstance(arguments, dict | None):
-        raise BadArguments("Not run: the arguments must be a JSON object.")
-    scope.limits.check_depth("the arguments", arguments)
-    return clean(arguments or {})
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
-    return number
-
-
 def apply_options(call: Call, function: Function, toolbox: Toolbox, scope: Scope) -> None:
     tool = call.tool
     if function in toolbox.members:
         tool.tool_args = function.signature.validate(tool.tool_args or {})
         call.member, member = toolbox.members[function]
+        call.attachments = attachments_of(scope.conversation())
         call.show = call.stop = member.respond_directly
         return
     if function.entrypoint is update_user_memory:
@@ -100,7 +95,12 @@ def apply_options(call: Call, function: Function, toolbox: Toolbox, scope: Scope
 
 
 def with_pause(tool: ToolExecution, function: Function, scope: Scope) -> ToolExecution:
-    """A copy of the call that is marked with the way in which its tool pauses, if any."""
+    """A copy of the call that is marked with the way in which its tool pauses, if any.
+
+    Raises `BadArguments` instead if it couldn't run, so that nobody is asked about it.
+    """
+    if function.may_pause:
+        check_before_pause(function, tool.tool_args or {})
     tool = tool.model_copy()
     tool.requires_confirmation = function.needs_confirmation(tool.tool_args or {}) or None
     tool.external_execution_required = function.external_execution or None

@@ -10,11 +10,11 @@ from pydantic import BaseModel
 
 from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.schema import response_format
-from agent_core.perform.read_calls import read_arguments
 from agent_core.perform.scope import Scope
 from agent_core.prompts import memory as prompts
 from agent_core.prompts.history import exchanges
 from agent_core.support.ids import derived_id
+from agent_core.tools.arguments import read_arguments
 from agent_core.tools.function import as_function
 from agent_core.values.effects import CallModel
 from agent_core.values.memories import SessionSummary, UserMemory
@@ -64,7 +64,8 @@ class MemoryCall:
         edits = []
         for index, call in enumerate(reply.tool_calls[: -1 if reply.cut else None]):
             try:
-                arguments = self._tools[call.name].signature.validate(read_arguments(call, self._scope))
+                function = self._tools[call.name]
+                arguments = function.signature.validate(read_arguments(call.arguments, function, self._scope.limits))
                 edits += self._edit(call.name, index, **arguments)
             except (KeyError, ValueError) as error:
                 log.warning("The memory model's call of %r was skipped: %r", call.name, error)

@@ -13,22 +13,22 @@ from typing import Any, Protocol
 
 from agent_core.definition.fields import Definition
 from agent_core.memory.memory import Memory
-from agent_core.perform.agent_copy import isolated_copy
+from agent_core.perform.agent_copy import private_copy
 from agent_core.run.children import team_data
 from agent_core.run.conversation import Conversation
 from agent_core.run.transcript import Transcript
 from agent_core.storage.base import Storage
 from agent_core.support.concurrency import Abort, ThreadWrapper, in_thread, on_loop
 from agent_core.support.forks import ForkGuard
+from agent_core.tools.callables import declared
 from agent_core.tools.context import Injected
 from agent_core.tools.host import Host
-from agent_core.tools.signature import declared
 from agent_core.values.events import RunResponseEvent
+from agent_core.values.exact import require_storable
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
 from agent_core.values.records import Record
 from agent_core.values.request import StateChanges
 from agent_core.values.response import References
-from agent_core.values.shape import clean, require_json
 from agent_core.values.snapshot import Snapshot
 from agent_core.values.state import RunState
 
@@ -112,7 +112,7 @@ class Scope(Injected):
         self, session_state: dict[str, Any] | None = None, stored_extra: dict[str, Any] | None = None
     ) -> Definition:
         """The `agent` that user code receives: a private copy that holds this run's ids, session state and context."""
-        view, spec = isolated_copy(self.agent), self.state.spec
+        view, spec = private_copy(self.agent), self.state.spec
         view._forget_runs()
         view.run_id, view.session_id, view.user_id = spec.run_id, spec.session_id, spec.user_id
         view.markdown = view.markdown if spec.markdown is None else spec.markdown
@@ -137,12 +137,10 @@ class Scope(Injected):
         if odd := [key for key in after if not isinstance(key, str)]:
             raise TypeError(f"The keys of session_state must be text, and {odd[0]!r} isn't.")
         changes = StateChanges.between(before, after)
-        if self.storage.holds_only_json:
-            self.require_storable("session_state", changes.values)
-            changes.values = clean(changes.values)
+        self.require_storable("session_state", changes.values)
         return changes
 
     def require_storable(self, name: str, values: dict[str, Any] | None) -> None:
         if values and self.storage.holds_only_json:
             self.limits.check_depth(name, values)
-            require_json(name, values)
+            require_storable(name, values)

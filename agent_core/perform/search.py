@@ -10,7 +10,7 @@ from agent_core.knowledge.base import AgentKnowledge
 from agent_core.knowledge.document import Document
 from agent_core.perform.scope import Scope
 from agent_core.prompts.user import as_json_values
-from agent_core.tools.signature import declared
+from agent_core.tools.callables import declared
 from agent_core.values.response import References
 from agent_core.values.shape import clean
 

@@ -20,8 +20,7 @@ def needs_thread(effect: Effect, scope: Scope) -> bool:
     """Whether an async run must perform the effect in a thread, because it might block the event loop."""
     match effect:
         case CallModel():
-            unlisted = (isinstance(each, Toolkit) and not each._is_listed for each in scope.agent.tools or ())
-            return effect.purpose != "answer" or any(unlisted)
+            return effect.purpose != "answer" or has_unlisted_tools(scope)
         case CallTool():
             return _has_context_or_toolkit(scope) or not _is_plain_async_tool(effect, scope)
         case Prepare():
@@ -36,6 +35,10 @@ def calls_user_code(effect: Effect, scope: Scope) -> bool:
     if isinstance(effect, Prepare):
         return _has_context_or_toolkit(scope) or not _has_plain_prompt(scope)
     return isinstance(effect, CallTool)
+
+
+def has_unlisted_tools(scope: Scope) -> bool:
+    return any(isinstance(each, Toolkit) and not each._is_listed for each in scope.agent.tools or ())
 
 
 def _has_a_store(scope: Scope) -> bool:

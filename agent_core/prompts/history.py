@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from agent_core.models.roles import NO_ANSWER, assistant_note
 from agent_core.values.messages import Message
 from agent_core.values.response import RunResponse
 
@@ -17,8 +18,16 @@ def own_messages(run: RunResponse) -> list[Message]:
 
 
 def history(runs: Iterable[RunResponse]) -> list[Message]:
-    messages = [message for run in runs for message in pair_tool_results(own_messages(run), _AWAITS_A_PERSON)]
+    messages = [
+        message for run in runs for message in _answered(pair_tool_results(own_messages(run), _AWAITS_A_PERSON))
+    ]
     return [message.model_copy(update={"from_history": True, "metrics": None}) for message in messages]
+
+
+def _answered(messages: list[Message]) -> list[Message]:
+    """A run may end on the user's words, as when it pauses while reasoning. Many templates demand a reply to those."""
+    is_open = messages and messages[-1].role == "user"
+    return [*messages, assistant_note(NO_ANSWER, messages[-1])] if is_open else messages
 
 
 def pair_tool_results(messages: list[Message], missing: str = "This call has no result.") -> list[Message]:
@@ -36,7 +45,8 @@ def pair_tool_results(messages: list[Message], missing: str = "This call has no 
         results = {result.tool_call_id: result for result in messages[index + 1 : end]}
         paired.append(message)
         for call in message.tool_calls or ():
-            paired.append(results.get(call["id"]) or Message(role="tool", tool_call_id=call["id"], content=missing))
+            made_up = Message(role="tool", tool_call_id=call["id"], content=missing, from_history=message.from_history)
+            paired.append(results.get(call["id"]) or made_up)
     return paired
 
 

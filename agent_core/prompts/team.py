@@ -8,9 +8,11 @@ from agent_core.definition.fields import Definition
 
 LEADING = (
     "You lead a team of agents. Answer yourself, or hand a task to the member best suited to it with its transfer "
-    "tool. A member sees only what you write in the call, so include all that it needs. Check each result before "
-    "you rely on it, and hand the task back if it falls short."
+    "tool. A member sees only your call and the user's attachments, so include all that it needs. Check each "
+    "result before you rely on it, and hand the task back if it falls short."
 )
+CUT_OFF = "\n[The member reached its length limit here, so this answer is incomplete.]"
+UNSEEN_ATTACHMENTS = "[The user attached files, which you can't be shown. Say so if the task needs them.]"
 
 
 def task_message(task_description: str, expected_output: str, additional_information: str | None = None) -> str:

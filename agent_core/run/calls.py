@@ -5,7 +5,8 @@ from __future__ import annotations
 from agent_core.definition.fields import Definition
 from agent_core.definition.team import members
 from agent_core.errors import LimitExceeded
-from agent_core.run import children, files, workflows
+from agent_core.prompts.team import CUT_OFF
+from agent_core.run import children, content, files, workflows
 from agent_core.run.decision import Decision
 from agent_core.run.phases import enter
 from agent_core.run.retry import retry_tool
@@ -13,8 +14,9 @@ from agent_core.values.effects import CallModel, CallTool
 from agent_core.values.events import RunEvent
 from agent_core.values.files import FileInfo, with_listing, without_files
 from agent_core.values.messages import Message
+from agent_core.values.metrics import Metrics
 from agent_core.values.outcomes import Delegated, ToolReturned
-from agent_core.values.records import Found, Shown, ToolDone
+from agent_core.values.records import Found, ToolDone
 from agent_core.values.response import RunStatus, as_text
 from agent_core.values.state import Call, RunState
 from agent_core.values.waits import Memo
@@ -68,8 +70,7 @@ def proceed(decision: Decision, answered_call: str | None) -> None:
         _start_next_serial(decision, state.position(answered_call))
     if not state.pending and all(call.status == "done" for call in state.calls):
         for text in filter(None, (call.shown for call in state.calls)):
-            decision.records.append(Shown(text=text))
-            decision.emit_text(text)
+            content.show(decision, text)
         state.calls = []
         enter(decision, "remember" if state.stopping else "answer")
 
@@ -138,6 +139,8 @@ def returned(decision: Decision, effect: CallTool, outcome: ToolReturned) -> Non
         workflows.finish(decision, call, outcome.result)
         return
     decision.state.stopping |= outcome.stop
+    if outcome.seconds is not None:
+        call.tool = call.tool.model_copy(update={"metrics": Metrics(time=outcome.seconds)})
     decision.records += [Found(references=found) for found in outcome.references]
     try:
         files.count(decision.state, outcome.files, decision.limits)
@@ -146,7 +149,15 @@ def returned(decision: Decision, effect: CallTool, outcome: ToolReturned) -> Non
         return
     produced = files.name(decision.state, outcome.files, effect.call_id)
     named = produced.infos if produced else []
-    finish(decision, call, outcome.result, error=outcome.error, messages=outcome.messages, named=named)
+    finish(
+        decision,
+        call,
+        outcome.result,
+        error=outcome.error,
+        named=named,
+        messages=outcome.messages,
+        pieces=outcome.pieces,
+    )
     decision.records += [produced] if produced else []
 
 
@@ -157,9 +168,12 @@ def delegated(decision: Decision, call: Call, outcome: Delegated) -> None:
     elif outcome.status is RunStatus.paused:
         call.status = "waiting"
     elif outcome.status is RunStatus.completed:
-        finish(
-            decision, call, as_text(outcome.content) + decision.agent.team_response_separator, named=call.child.files
-        )
+        answer = as_text(outcome.content)
+        if outcome.cut_off and call.show:  # it is the leader's answer too
+            decision.state.cut_off = True
+        elif outcome.cut_off:
+            answer += CUT_OFF
+        finish(decision, call, answer + decision.agent.team_response_separator, named=call.child.files)
     else:
         finish(decision, call, f"The team member failed: {outcome.problem}", error=True, named=call.child.files)
 
@@ -172,13 +186,17 @@ def finish(
     error: bool = False,
     messages: list[Message] | None = None,
     named: list[FileInfo] | None = None,
+    pieces: list[str] | None = None,
 ) -> None:
     """Ends the call with this result, which the model will see with a line for each of the files in `named`."""
     ending = {"result": with_listing(result, named or ()), "tool_call_error": error}
     tool = call.tool.model_copy(update=ending | _NO_LONGER_PAUSED)
     call.status, call.child = "done", None
     if not error:
-        call.shown = result if call.show else None
+        if call.live:  # before any other event, which would make readers drop the text that they have seen
+            content.show(decision, result, pieces)
+        elif call.show:
+            call.shown = result
         decision.state.stopping |= call.stop
     decision.records.append(ToolDone(tool=tool, messages=messages or None))
     decision.emit(RunEvent.tool_call_completed, tool=tool, files=named or None)

@@ -13,6 +13,7 @@ from agent_core.run.decision import Decision
 from agent_core.run.rests import waiting_for
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import Await, Delegate
+from agent_core.values.messages import MEDIA_FIELDS
 from agent_core.values.outcomes import AskedMore, Delegated, Persisted
 from agent_core.values.request import Parent, RunInput, RunSpec
 from agent_core.values.response import RunStatus
@@ -26,6 +27,9 @@ def hand_off(decision: Decision, call: Call, member: str) -> None:
     spec, asked = member_spec(decision, call.child, member), call.tool.tool_args or {}
     is_program = is_workflow(members(decision.agent)[member])  # it needs its message, not a prompt
     task = RunInput(message=asked["task_description"] if is_program else task_message(**asked))
+    if attached := None if is_program else call.attachments:
+        parts = [{"type": "text", "text": task.message}, *attached.content] if attached.content else task.message
+        task = RunInput(message=parts, **{name: getattr(attached, name) for name in MEDIA_FIELDS})
     call.child.waits = None
     decision.issue(Delegate(member=member, call_id=call_id, spec=spec, input=task, answers=call.child.answers))
 
@@ -77,6 +81,7 @@ def report(state: RunState, stored: Persisted | None, effect: int) -> Delegated:
         effect=effect,
         status=state.status,
         content=stored.last_event.content if stored and has_answer else None,
+        cut_off=state.cut_off,
         response=stored.response if stored else None,
         waits=waiting_for(state) if state.resting and state.spec.is_member else [],
         problem=state.error.message if state.error else state.cancel_reason,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from agent_core.run import pauses
 from agent_core.run.decision import Decision
-from agent_core.run.phases import enter, shows_text
+from agent_core.run.phases import enter
 from agent_core.values.effects import CallModel, Effect
 from agent_core.values.messages import Message
-from agent_core.values.records import Said, Shown
+from agent_core.values.records import Said
 from agent_core.values.state import RunState
 
 _DECLINED = "Not run: the user sent a new message instead of an answer."
@@ -44,8 +44,5 @@ def answer_again(decision: Decision) -> None:
     """Takes a run that has its answer back to the model, if a message is unread. A workflow has no model."""
     state = decision.state
     if state.unread and state.model and state.phase not in ("reason", "answer", "tools"):
-        if not state.stopping and shows_text(decision.agent, "answer"):  # that answer is already part of the content
-            decision.records.append(Shown(text="\n\n"))
-            decision.emit_text("\n\n")
         state.stopping = False
         enter(decision, "answer")

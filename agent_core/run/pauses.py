@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 from agent_core.errors import Conflict
 from agent_core.run import calls, fans, waits
 from agent_core.run.decision import Decision
+from agent_core.tools.readable import text_of
 from agent_core.values.executions import Answer, ToolExecution
 from agent_core.values.limits import Limits, size_of
 from agent_core.values.outcomes import Resume, Retry
@@ -49,7 +50,7 @@ def read_answers(
             answers.append(declined(asked, EXPIRED))
             continue
         _check_answer(asked, given)
-        result = None if given.result is None else str(given.result)
+        result = None if given.result is None else text_of(given.result)
         limits.check("max_tool_result_bytes", "A result's size in bytes", size := size_of(clean(result or "")))
         limits.check_total("The sum of the results", results := results + size)
         fields = _as_json(given.model_copy(update={"result": None}))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
 from agent_core.definition.reasoner import REASONER, is_native
+from agent_core.prompts.final_answer import split_thinking
 from agent_core.prompts.reasoning import ANSWER_NOW, REASON_ON, notes_as_messages
 from agent_core.run import children
 from agent_core.run.decision import Decision
@@ -74,8 +73,8 @@ def _steps(outcome: Delegated) -> list[ReasoningStep]:
         return []
     if isinstance(outcome.content, dict):
         return ReasoningSteps.from_dict(outcome.content).reasoning_steps
-    thought = re.search(r"<think>(.*?)(</think>|\Z)", outcome.content, re.DOTALL)
-    return [ReasoningStep(result=(thought[1] if thought else outcome.content).strip())]
+    thinking, rest = split_thinking(outcome.content)
+    return [ReasoningStep(result=thinking.strip() or rest.strip())]
 
 
 def _text(steps: list[ReasoningStep]) -> str:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from agent_core.run import calls, compaction
+from agent_core.run import calls, compaction, content
 from agent_core.run.decision import Decision
 from agent_core.run.phases import answering_model, enter, shows_text
-from agent_core.run.retry import retry_model, retry_without_images
+from agent_core.run.retry import retry_model, retry_reshaped, with_time_to_retry
 from agent_core.values.effects import CallModel
 from agent_core.values.events import RunEvent
 from agent_core.values.memory_edits import describe
 from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied
-from agent_core.values.records import Replied, Shown, Spent
+from agent_core.values.records import Replied, Spent
 from agent_core.values.usage import Bill, ModelUsage
 
 
@@ -29,16 +29,15 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
         model = answering_model(decision.agent, state)
         state.model, state.model_provider = model.id, model.provider
         state.replies += 1
+        content.show_reply(decision, outcome.message.text if shown else "", outcome.pieces)
         decision.records.append(Replied(message=outcome.message, shown=shown))
     elif shown:
-        decision.records.append(Shown(text=outcome.message.text))
+        content.show(decision, outcome.message.text, outcome.pieces, ends_reply=True)
     if is_outdated:
         return None
     if effect.purpose in ("answer", "parse"):
         was_cut = outcome.finish_reason == "length" and not outcome.calls
         state.cut_off = was_cut or (state.cut_off if effect.purpose == "parse" else None)
-    if shown:
-        decision.emit_text(outcome.message.text, outcome.pieces)
     if structured := outcome.structured:
         decision.records.append(structured)
         decision.emit(RunEvent.run_response_content, content=structured.value, content_type=structured.type_name)
@@ -55,8 +54,8 @@ def failed(decision: Decision, effect: CallModel, outcome: ModelFailed) -> None:
         _count(decision, outcome.spent)
     if outcome.ceiling:
         compaction.refused(decision, effect, outcome.ceiling)
-    elif outcome.blames_images:
-        retry_without_images(decision, effect, outcome.failure)
+    elif outcome.blames_order or outcome.blames_images:
+        retry_reshaped(decision, effect, outcome)
     elif not retry_model(decision, effect, outcome.failure):
         _give_up(decision, effect, outcome)
 
@@ -74,7 +73,7 @@ def _give_up(decision: Decision, effect: CallModel, outcome: ModelFailed) -> Non
     elif effect.purpose in ("remember", "summarise"):  # the run has its answer, so this failure doesn't end it
         _enter_next_phase(decision, effect)
     else:
-        decision.fail(outcome.failure)
+        decision.fail(with_time_to_retry(outcome.failure, decision.now))
 
 
 def _enter_next_phase(decision: Decision, effect: CallModel) -> None:

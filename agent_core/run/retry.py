@@ -13,6 +13,7 @@ from agent_core.values.effects import CallModel, CallTool, Prepare
 from agent_core.values.events import RunEvent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure
+from agent_core.values.outcomes import ModelFailed
 from agent_core.values.state import Backoff, Call, RunState
 
 _QUICK_DELAY = 0.5
@@ -99,10 +100,14 @@ def with_time_to_retry(failure: Failure, now: int) -> Failure:
     return failure.saying_to_wait(_asked_for(failure), now) if is_long else failure
 
 
-def retry_without_images(decision: Decision, effect: CallModel, failure: Failure) -> None:
-    """Sends the request again at once, with only the names of the tools' images. No retry is used up."""
-    state = decision.state
-    state.text_only = [*(state.text_only or ()), answering_model(decision.agent, state).id]
+def retry_reshaped(decision: Decision, effect: CallModel, failed: ModelFailed) -> None:
+    """Sends the request again at once, in the strictest order or without its optional media. No retry is used up."""
+    state, failure = decision.state, failed.failure
+    model_id = answering_model(decision.agent, state).id
+    if failed.blames_order:
+        state.strict_about_order = [*(state.strict_about_order or ()), model_id]
+    else:
+        state.text_only = [*(state.text_only or ()), model_id]
     again = _next_attempt(effect)
     again.retries_used, again.quick_retries_used = effect.retries_used, effect.quick_retries_used
     _schedule(decision, again, 0, failure.message)

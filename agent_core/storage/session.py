@@ -7,21 +7,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent_core.values.exact import Exact, UserData
 from agent_core.values.memories import DEFAULT_USER, SessionSummary
 from agent_core.values.request import StateChanges
 from agent_core.values.response import RunResponse
-from agent_core.values.shape import Shape
 from agent_core.values.snapshot import Snapshot
 
 
-class AgentSession(Shape):
+class AgentSession(Exact):
     session_id: str
     user_id: str | None = None
     agent_id: str | None = None
-    agent_data: dict[str, Any] | None = None
-    user_data: dict[str, Any] | None = None
-    extra_data: dict[str, Any] | None = None
-    session_data: dict[str, Any] = {}
+    agent_data: UserData | None = None
+    user_data: UserData | None = None
+    extra_data: UserData | None = None
+    session_data: UserData = {}
     """`session_name`, `session_state` and `team_data`."""
     memory: dict[str, Any] = {}
     """`runs`, oldest first, and `summaries` by user."""

@@ -12,7 +12,7 @@ from agent_core.errors import ModelProviderError
 from agent_core.models.base import Reply
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import update_user_memory
-from agent_core.prompts.output import extract
+from agent_core.prompts.final_answer import extract
 from agent_core.run.phases import model_for, uses_parser
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import CallModel, Purpose

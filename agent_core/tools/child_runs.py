@@ -75,7 +75,7 @@ def _spec_fields(entry: Entry, options: ChildOptions) -> dict[str, Any]:
         spec = RunSpec.of(given, run_id="", session_id="")
     except ValidationError as error:
         raise ValueError(explain(error)) from None
-    return clean({name: getattr(spec, name) for name in given})
+    return {name: spec.context if name == "context" else clean(getattr(spec, name)) for name in given}
 
 
 def _response(stored: dict[str, Any], agent: Runnable | str) -> RunResponse:

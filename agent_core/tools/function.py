@@ -5,17 +5,19 @@ from __future__ import annotations
 import inspect
 import logging
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from datetime import timedelta
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
+from agent_core.models.portable_schema import as_one_object, portable_parameters
 from agent_core.models.schema import strict_schema
 from agent_core.support.type_checks import check_types
+from agent_core.tools.callables import declared, is_kind, name_of, open_parameters
 from agent_core.tools.options import OptionsButName, ToolOptions
-from agent_core.tools.signature import Signature, declared
+from agent_core.tools.signature import Signature
 from agent_core.values.waits import seconds_in
 
 log = logging.getLogger(__name__)
@@ -60,7 +62,7 @@ class Function:
     """Hooks that wrap the tool, the first outermost. Each is `hook(name, proceed, arguments)`."""
 
     cache_results: bool = False
-    """Caches results on disk, by tenant, tool name and arguments, and also by user if the tool can see the user."""
+    """Caches results on disk, by tenant, arguments, the tool's code and settings, and what it can see of the run."""
     cache_dir: str | Path | None = None
     """Unset: `~/.cache/agent-core`."""
     cache_ttl: float = 3600
@@ -125,28 +127,41 @@ class Function:
     ) -> Function:
         if isinstance(function, Function):
             return replace(function, name=name or function.name, **options)
-        own_name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-        return cls(name or own_name, entrypoint=function, **options)
+        if isinstance(function, partial) and isinstance(made := function.func, Function) and made.entrypoint:
+            entrypoint = partial(made.entrypoint, *function.args, **function.keywords)  # the tool keeps its options
+            return replace(made, name=name or made.name, entrypoint=entrypoint, **options)
+        return cls(name or name_of(function), entrypoint=function, **options)
 
     @cached_property
     def signature(self) -> Signature:
         return Signature(self.entrypoint or _takes_anything)
 
     @property
+    def schema(self) -> dict[str, Any]:
+        """The schema that a call's arguments must fit."""
+        if self.parameters:
+            return _without(self.parameters, self.signature.bound)
+        return self.signature.schema | {"additionalProperties": self.signature.takes_others}
+
+    @property
     def properties(self) -> dict[str, Any]:
         """The schema of each parameter."""
-        return dict((self.parameters or self.signature.schema).get("properties", {}))
+        return dict(as_one_object(self.schema).get("properties") or {})
+
+    @property
+    def may_pause(self) -> bool:
+        return any(getattr(self, option) for option in _PAUSES)
+
+    @property
+    def is_generator(self) -> bool:
+        tests = (inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+        return self.entrypoint is not None and any(is_kind(test, self.entrypoint) for test in tests)
 
     @cached_property
     def definition(self) -> dict[str, Any]:
         """The tool's definition as it is sent to a model, in the Chat Completions form."""
-        schema = self.parameters or self.signature.schema
-        if hidden := self.user_input_fields:
-            schema = {
-                **schema,
-                "properties": {name: value for name, value in schema["properties"].items() if name not in hidden},
-                "required": [name for name in schema.get("required", []) if name not in hidden],
-            }
+        schema = portable_parameters(self.parameters or self.signature.schema)
+        schema = _without(schema, [*self.signature.bound, *(self.user_input_fields or ())])
         strict = strict_schema(schema) if self.strict else None
         spec = {"name": self.name, "description": self.description, "parameters": strict or schema}
         return {"type": "function", "function": {k: v for k, v in spec.items() if v} | _strictness(self.strict, strict)}
@@ -161,7 +176,7 @@ class Function:
         if not callable(condition := self.requires_confirmation):
             return condition
         try:
-            values = self.signature.defaults | self.signature.validate(arguments)
+            values = self.signature.bound | self.signature.defaults | self.signature.validate(arguments)
             return bool(condition(**declared(condition, **values)))
         except Exception as error:
             log.warning("A call of %s needs approval, since its condition raised %s.", self.name, type(error).__name__)
@@ -182,9 +197,9 @@ class Function:
     def _check_condition(self, condition: Callable[..., Any]) -> None:
         if inspect.iscoroutinefunction(condition):
             raise TypeError(f"Tool {self.name!r}: the function for requires_confirmation can't be async.")
-        for name, parameter in inspect.signature(condition).parameters.items():
+        for name, parameter in open_parameters(condition).items():
             is_needed = parameter.default is parameter.empty and parameter.kind is not parameter.VAR_KEYWORD
-            if is_needed and name not in self.properties:
+            if is_needed and name not in (*self.properties, *self.signature.bound):
                 raise ValueError(f"Tool {self.name!r} has no parameter {name!r}, which requires_confirmation names.")
 
     def _check_rate_limit(self, rate: str) -> None:
@@ -200,6 +215,16 @@ class Function:
 
 def _takes_anything(**arguments: Any) -> None:
     raise NotImplementedError("This tool has no entrypoint.")
+
+
+def _without(schema: dict[str, Any], hidden: Collection[str]) -> dict[str, Any]:
+    if not hidden:
+        return schema
+    schema = as_one_object(schema)
+    return schema | {
+        "properties": {name: value for name, value in schema.get("properties", {}).items() if name not in hidden},
+        "required": [name for name in schema.get("required", []) if name not in hidden],
+    }
 
 
 def _strictness(asked: bool | None, schema: dict[str, Any] | None) -> dict[str, bool]:

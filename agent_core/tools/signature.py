@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Annotated, Any, get_args, get_type_hints
+from types import GenericAlias, SimpleNamespace, UnionType
+from typing import Annotated, Any, Protocol, Union, Unpack, get_args, get_origin, get_type_hints
 
 import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
+from agent_core.tools.callables import bound_keywords, doc_of, layers, name_of, open_parameters
 from agent_core.tools.context import Injected
 from agent_core.values.shape import explain
 
@@ -24,17 +26,24 @@ class BadArguments(ValueError):
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._declared = inspect.signature(function).parameters
+        self._declared = open_parameters(function)
+        self._others = next((p for p in self._declared.values() if p.kind is p.VAR_KEYWORD), None)
         named = [p for p in self._declared.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-        hints = {p.name: self._hint(p) for p in named if p.name != "agent"}
-        doc = docstring_parser.parse(inspect.getdoc(getattr(function, "func", function)) or "")
+        self.takes_agent = any(p.name == "agent" and self._may_be_the_agent(p) for p in named)
+        hints = {p.name: self._hint(p) for p in named if not (p.name == "agent" and self.takes_agent)}
+        doc = docstring_parser.parse(doc_of(function))
 
         self.description = (doc.description or "").strip() or None
         self.descriptions = {param.arg_name: param.description for param in doc.params}
-        self.takes_agent = "agent" in self._declared
+        self.bound = bound_keywords(function)
+        """What a `partial` has bound. The model can neither see nor set it."""
         self.injected = {name: kind for name, hint in hints.items() if (kind := _injected_kind(hint))}
         self.types = {name: hint for name, hint in hints.items() if name not in self.injected}
         """The type of each parameter that the model sets."""
+
+    @property
+    def takes_others(self) -> bool:
+        return self._others is not None
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -56,9 +65,13 @@ class Signature:
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments, converted to the declared types."""
-        given = {name: value for name, value in arguments.items() if name != "agent" and name not in self.injected}
+        if fixed := next((name for name in arguments if name in self.bound), None):
+            raise BadArguments(f"Bad arguments: {fixed}: Extra inputs are not permitted")
+        ours = {*self.injected, *(["agent"] if self.takes_agent else ())}
+        given = {name: value for name, value in arguments.items() if name not in ours}
         try:
             parsed = self._validator.model_validate(given)
+            others = self._others_validator.validate_python(parsed.model_extra) if parsed.model_extra else {}
         except ValidationError as error:
             raise BadArguments(f"Bad arguments: {explain(error)}") from error
         values = {
@@ -66,7 +79,7 @@ class Signature:
             for index, name in enumerate(self.types)
             if name in given or isinstance(self._declared[name].default, FieldInfo)
         }
-        return values | (parsed.model_extra or {})
+        return values | others
 
     def call(self, values: dict[str, Any]) -> Any:
         by_position = [p for p in self._declared.values() if p.kind is p.POSITIONAL_ONLY]
@@ -74,13 +87,32 @@ class Signature:
 
     @cached_property
     def _validator(self) -> type[BaseModel]:
-        takes_any = any(p.kind is p.VAR_KEYWORD for p in self._declared.values())
-        config = ConfigDict(extra="allow" if takes_any else "forbid", coerce_numbers_to_str=True)
+        config = ConfigDict(extra="allow" if self._others else "forbid", coerce_numbers_to_str=True)
         fields: dict[str, Any] = {_field_name(index): self._field(name) for index, name in enumerate(self.types)}
         try:
             return create_model("Arguments", __config__=config, **fields)
         except PydanticUserError as error:
-            raise TypeError(f"Tool {self._function!r} has a parameter that JSON can't fill: {error.message}") from None
+            raise TypeError(f"Tool {self._name} has a parameter that JSON can't fill: {error.message}") from None
+
+    @cached_property
+    def _others_validator(self) -> TypeAdapter[dict[str, Any]]:
+        """For `**others`. A type that JSON can't fill or that is unknown, such as an `Unpack`, isn't checked."""
+        with suppress(TypeError, PydanticUserError):
+            if self._others and get_origin(hint := self._hint(self._others)) is not Unpack:
+                kind: Any = GenericAlias(dict, (str, hint))
+                return TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True))
+        return TypeAdapter(dict[str, Any])
+
+    @property
+    def _name(self) -> str:
+        return repr(name_of(self._function))
+
+    def _may_be_the_agent(self, parameter: inspect.Parameter) -> bool:
+        """False if the annotation rules an agent out, as `agent: str` does. The model then sets the parameter."""
+        try:
+            return _admits_an_agent(self._hint(parameter))
+        except TypeError:  # the class is imported only for type checkers
+            return True
 
     def _field(self, name: str) -> tuple[Any, Any]:
         hint, default = self.types[name], self._declared[name].default
@@ -94,24 +126,14 @@ class Signature:
         # checkers.
         if parameter.annotation is parameter.empty:
             return Any
-        module = inspect.getmodule(source := inspect.unwrap(getattr(self._function, "func", self._function)))
+        *_, source = layers(self._function)
+        module = inspect.getmodule(source)
         names = getattr(source, "__globals__", vars(module) if module else {})
         holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
         try:
             return get_type_hints(holder, names, include_extras=True)["hint"]
         except NameError as error:
-            raise TypeError(f"The type of {parameter.name!r} in tool {self._function!r} is unknown: {error}") from None
-
-
-def declared(function: Callable[..., Any], **offered: Any) -> dict[str, Any]:
-    """The keyword arguments in `offered` that `function` accepts."""
-    try:
-        parameters = inspect.signature(function).parameters
-    except ValueError:  # some built-ins have no signature
-        return {}
-    if any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
-        return offered
-    return {name: value for name, value in offered.items() if name in parameters}
+            raise TypeError(f"The type of {parameter.name!r} in tool {self._name} is unknown: {error}") from None
 
 
 def _field_name(index: int) -> str:
@@ -120,6 +142,18 @@ def _field_name(index: int) -> str:
     The real name is only an alias, because Pydantic doesn't allow fields called `json`, `copy` or `_id`.
     """
     return f"slot_{index}"
+
+
+def _admits_an_agent(hint: Any) -> bool:
+    if get_origin(hint) is Annotated:
+        return _admits_an_agent(get_args(hint)[0])
+    if get_origin(hint) in (Union, UnionType):
+        return any(map(_admits_an_agent, get_args(hint)))
+    if not isinstance(hint, type):
+        return get_origin(hint) is None  # a type variable or an alias, as opposed to a `Literal` or a `list[str]`
+    # `Agent` lies above this module, so its base class is known by name.
+    is_ours = any(base.__module__ == "agent_core.definition.fields" for base in hint.__mro__)
+    return is_ours or hint in (Any, object) or Protocol in hint.__bases__
 
 
 def _injected_kind(hint: Any) -> type[Injected] | None:

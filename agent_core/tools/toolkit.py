@@ -70,6 +70,11 @@ class Toolkit:
         """False while reading `functions` may wait for a server."""
         return True
 
+    @property
+    def _cache_inputs(self) -> dict[str, Any]:
+        """What its tools' results may depend on, for their cache: the attributes that a subclass has added."""
+        return {name: value for name, value in vars(self).items() if name not in _OF_EVERY_TOOLKIT}
+
     def register(self, function: Callable[..., Any], name: str | None = None) -> None:
         made = Function.from_callable(function, name)
         self._offered.append(made.name)
@@ -84,3 +89,6 @@ class Toolkit:
         lists = [self.include_tools or (), self.exclude_tools, *self._flagged.values()]
         if unknown := [name for names in lists for name in names if name not in self._offered]:
             raise ValueError(f"Toolkit {self.name!r} has no tool {unknown[0]!r} (it has: {', '.join(self._offered)}).")
+
+
+_OF_EVERY_TOOLKIT = frozenset(vars(Toolkit()))

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, field_serializer, field_validator
 
+from agent_core.values.metrics import Metrics
 from agent_core.values.shape import Shape
 
 _TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, date, datetime, time, Decimal)}
@@ -36,6 +37,8 @@ class ToolExecution(Shape):
     tool_args: dict[str, Any] | None = None
     result: str | None = None
     tool_call_error: bool | None = None
+    metrics: Metrics | None = None
+    """`time` is the seconds of the attempt that gave the result. None if no function was called, as in a handoff."""
 
     requires_confirmation: bool | None = None
     confirmed: bool | None = None

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt
 
 from agent_core.values.events import RunResponseEvent
+from agent_core.values.exact import Exact, UserData
 from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure
 from agent_core.values.files import Attachment
@@ -28,12 +29,12 @@ class Result(Shape):
     effect: int
 
 
-class Prepared(Result):
+class Prepared(Result, Exact):
     kind: Literal["prepared"] = "prepared"
-    stored_state: dict[str, Any]
+    stored_state: UserData
     changes: StateChanges
-    context: dict[str, Any] = {}
-    extra_data: dict[str, Any] | None = None
+    context: UserData = {}
+    extra_data: UserData | None = None
     messages: list[Message] = []
     references: list[References] = []
     span: Span | None = None
@@ -61,8 +62,10 @@ class ModelFailed(Result):
     """Set if there was a reply that didn't fit its schema, since those tokens were still paid for."""
     ceiling: int | None = None
     """Set if the request was refused as too long, and a cut can help: the new ceiling for `Cuts`."""
+    blames_order: bool = False
+    """The request had a user message straight after a tool's result, and may have been refused for that."""
     blames_images: bool = False
-    """The request had images from tools, and may have been refused for them."""
+    """The request had images from tools or media from a leader, and may have been refused for them."""
 
 
 class Overflowed(Result):
@@ -89,6 +92,9 @@ class ToolReturned(Result):
     stop: bool = False
     messages: list[Message] = []
     files: list[Attachment] = []
+    seconds: float | None = None
+    pieces: list[str] | None = None
+    """A generator's text as it was streamed, if the agent keeps content events."""
     changes: StateChanges | None = None
     references: list[References] = []
     failure: Failure | None = None

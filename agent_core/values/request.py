@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, ValidationInfo, field_validator
 from pydantic_core import to_json
 
+from agent_core.values.exact import Exact, UserData
 from agent_core.values.limits import Limits, size_of
 from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.messages import MEDIA_FIELDS, Message
@@ -22,18 +23,18 @@ The limit on the number of messages and media already bounds their total.
 """
 
 
-class StateChanges(Shape):
+class StateChanges(Exact):
     """Keys of the session state that were set or deleted.
 
     A run stores only these, so that it can't undo an overlapping run's changes to other keys.
     """
 
-    values: dict[str, Any] = {}
+    values: UserData = {}
     deleted: list[str] = []
 
     @classmethod
     def between(cls, before: dict[str, Any], after: dict[str, Any]) -> Self:
-        values = {key: value for key, value in after.items() if key not in before or not _same(before[key], value)}
+        values = {key: value for key, value in after.items() if key not in before or not is_same(before[key], value)}
         return cls(values=values, deleted=sorted(before.keys() - after))
 
     def applied_to(self, state: dict[str, Any]) -> dict[str, Any]:
@@ -44,16 +45,16 @@ class StateChanges(Shape):
         return [*self.values, *self.deleted]
 
 
-def _same(one: Any, other: Any) -> bool:
-    """Deep equality. `==` won't do: it takes 1 for True, and on a NumPy array it gives another array."""
+def is_same(one: Any, other: Any) -> bool:
+    """Deep equality. `==` takes 1 for True, ignores a dict's order, and on a NumPy array gives another array."""
     if one is other:
         return True
     if type(one) is not type(other):
         return False
     if isinstance(one, dict):
-        return one.keys() == other.keys() and all(_same(value, other[key]) for key, value in one.items())
-    if isinstance(one, list):
-        return len(one) == len(other) and all(map(_same, one, other))
+        return is_same(list(one), list(other)) and all(map(is_same, one.values(), other.values()))
+    if isinstance(one, list | tuple):
+        return len(one) == len(other) and all(map(is_same, one, other))
     try:
         return bool(one == other)
     except Exception:
@@ -149,13 +150,13 @@ def as_content(message: str | list[Any] | dict[str, Any]) -> str | list[Any]:
     return message if isinstance(message, str) else to_json(message).decode()
 
 
-class Parent(Shape):
+class Parent(Exact):
     """A child run's place in its tree."""
 
     run_id: str
     root_run_id: str
     root_session_id: str
-    team_data: dict[str, Any] | None = None
+    team_data: UserData | None = None
     is_reasoner: bool = False
     """A reasoner's own events are hidden from the caller. Its parent reports the reasoning steps instead."""
     from_tool: bool | None = None
@@ -164,7 +165,7 @@ class Parent(Shape):
     """How many runs from the top down to this one a tool has started."""
 
 
-class RunSpec(Shape):
+class RunSpec(Exact):
     """Who a run is for, and the options that last as long as it does. None means the agent's setting."""
 
     run_id: str
@@ -187,7 +188,7 @@ class RunSpec(Shape):
     retries: NonNegativeInt | None = None
     markdown: bool | None = None
     knowledge_filters: dict[str, Any] | None = None
-    context: dict[str, Any] | None = None
+    context: UserData | None = None
     timeout: PositiveFloat | None = None
     token_budget: NonNegativeInt | None = None
     cost_budget: NonNegativeFloat | None = None

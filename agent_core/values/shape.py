@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from copy import deepcopy
 from typing import Any, Self, TypeVar
@@ -83,6 +84,13 @@ def is_json(value: object) -> bool:
     return True
 
 
-def is_plain_json(value: object) -> bool:
-    """Whether the value survives a JSON round trip unchanged. A tuple doesn't, nor does a dict with number keys."""
-    return is_json(value) and bool(json.loads(json.dumps(value)) == value)
+def is_plain_json(value: Any) -> bool:
+    """Whether JSON gives the value back as it is. It changes a tuple, a number key and an instance of a subclass."""
+    kind = type(value)
+    if kind is str:
+        return "\0" not in value if value.isascii() else not _UNSTORABLE.search(value)
+    if kind is dict:
+        return all(type(key) is str and is_plain_json(key) and is_plain_json(item) for key, item in value.items())
+    if kind is list:
+        return all(map(is_plain_json, value))
+    return value is None or kind is int or kind is bool or (kind is float and math.isfinite(value))

@@ -6,10 +6,11 @@ The transcript isn't part of it, so a late step of a long run costs no more than
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from agent_core.errors import Conflict
 from agent_core.values.effects import Await, Effect, Prepare
+from agent_core.values.exact import Exact, UserData
 from agent_core.values.executions import ToolExecution
 from agent_core.values.failure import Failure
 from agent_core.values.files import FileInfo
@@ -51,12 +52,12 @@ class Child(Shape):
     """While a member rests, what it waits for."""
 
 
-class Fan(Shape):
+class Fan(Exact):
     """The child runs of one `run` or `map`. Their inputs and responses are memos, so this stays small."""
 
     count: int
     concurrency: int
-    options: dict[str, Any] = {}
+    options: UserData = {}
     """Fields for each child's `RunSpec`."""
     started: int = 0
     finished: int = 0
@@ -90,11 +91,15 @@ class Call(Shape):
     member: str | None = None
     """The team member that gets the task, if the call is a handoff."""
     child: Child | None = None
+    attachments: Message | None = None
+    """Holds the user's media, which go with that task."""
     edits_memory: bool = False
     serial: bool = False
     show: bool = False
     stop: bool = False
     shown: str | None = None
+    live: bool | None = None
+    """The result is shown as it comes, and not once all of the reply's calls are done."""
     at_most_once: bool = False
     backoff: Backoff | None = None
     queue: str | None = None
@@ -140,7 +145,7 @@ class Span(Shape):
     started_ns: int
 
 
-class RunState(Shape):
+class RunState(Exact):
     version: Literal[1] = 1
     spec: RunSpec
     input: RunInput | None = None
@@ -162,13 +167,13 @@ class RunState(Shape):
     """Which model answers: 0 for the agent's own, 1 for the first of `fallback_models`, and so on."""
     span: Span | None = None
 
-    session_state: dict[str, Any] = {}
+    session_state: UserData = {}
     unsaved_keys: list[str] = []
     stale: bool = False
     """Other runs may have used the session since this one read it."""
-    context: dict[str, Any] = {}
+    context: UserData = {}
     """The values that the context's functions returned, if they are JSON."""
-    extra_data: dict[str, Any] | None = None
+    extra_data: UserData | None = None
     """The session's `extra_data`, as it was stored."""
 
     calls: list[Call] = []
@@ -187,7 +192,9 @@ class RunState(Shape):
     file_sizes: dict[str, int] | None = None
     """The sizes of the distinct files that the run's own tools have returned, by the start of their digests."""
     text_only: list[str] | None = None
-    """The ids of the models that have refused a tool's images."""
+    """The ids of the models that have refused a tool's images, or the media that came with a leader's task."""
+    strict_about_order: list[str] | None = None
+    """The ids of the models that have refused a user message straight after a tool's result."""
     unread: list[Message] | None = None
     """Messages that were sent into the run, and that its model hasn't been shown."""
     corrected: bool | None = None

@@ -80,7 +80,7 @@ def test_a_worker_names_the_key_that_it_lacks(cli_process, empty_servers):
     Path("mistaken.py").write_text(HEAD + "a = Agent(name='keyless')")
 
     assert (
-        "'keyless': OpenAIChat has no API key. Set OPENAI_API_KEY"
+        "'keyless': OpenAIResponses has no API key. Set OPENAI_API_KEY"
         in cli_process("worker", "--agents", "mistaken").mistake
     )
 

@@ -226,3 +226,14 @@ def test_a_state_in_layers_comes_back_as_it_was(stage, monkeypatch, edits):
             connection.execute(runs.update().values(state=text))
         expected.change(changes)
         assert StoredState.read(stage.ledger, run).state.to_json() == expected.to_json()
+
+
+@pytest.mark.parametrize("book", ["", MEGABYTE], ids=["whole", "in parts"])
+def test_a_run_is_kept_from_workers_of_0_1_0_once_its_state_has_more_than_plain_json(stage, book):
+    def pair(agent):
+        agent.session_state["pair"] = (1, 2)
+
+    stage.submit(make(call("pair"), "Done", tools=[pair], session_state={"book": book}))
+    before = stage.work_up_to("tool")
+    stage.publish(stage.commit(before, stage.perform(before)).outbox)
+    assert before.run.format < formats.EXTENDED <= stage.work_up_to("model").run.format

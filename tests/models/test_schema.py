@@ -79,8 +79,11 @@ def test_a_strict_schema_keeps_descriptions_and_fields_named_like_keywords():
 @pytest.mark.parametrize("kind", [dict, dict[str, int], list[dict] | None, Any, list, tuple[int, str], Open])
 def test_a_field_that_strict_mode_would_change_is_sent_as_it_is(kind):
     cls = create_model("Loose", value=(kind, ...))
-    assert strict_schema(cls.model_json_schema()) is None
-    assert response_format(cls)["json_schema"] == {"name": "Loose", "schema": cls.model_json_schema(), "strict": False}
+    schema = cls.model_json_schema()
+    assert strict_schema(schema) is None
+    if kind == tuple[int, str]:
+        schema["properties"]["value"]["items"] = {"anyOf": [{"type": "integer"}, {"type": "string"}]}
+    assert response_format(cls)["json_schema"] == {"name": "Loose", "schema": schema, "strict": False}
 
 
 def test_a_root_that_is_no_object_or_a_reference_to_nowhere_is_not_strict():

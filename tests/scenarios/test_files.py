@@ -190,3 +190,16 @@ def test_a_later_run_is_told_only_the_names(drive):
     drive(agent)
     assert drive(agent).images == []
     assert (images_in(sent(agent)), sent(agent).results) == ([], ["[File: image.png, image/png, 12 bytes]"])
+
+
+def test_a_model_that_refuses_the_role_of_a_tools_images_still_gets_to_see_them(drive):
+    def chart():
+        return Image(content=b"\x89PNG")
+
+    def strict(request):
+        refusal = ModelProviderError("Unexpected role 'user' after role 'tool'", 400)
+        return refusal if any(each.images for each in request.messages if each.role == "tool") else "I see it."
+
+    agent = make(call("chart"), strict, tools=[chart])
+    assert (drive(agent).content, len(agent.model.requests)) == ("I see it.", 3)
+    assert (sent(agent).roles[-3:], len(sent(agent).messages[-1].images)) == (["tool", "assistant", "user"], 1)

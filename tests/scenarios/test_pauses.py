@@ -193,3 +193,17 @@ def test_the_reasoner_cannot_skip_an_approval(drive, refund, paid):
     assert (paused.is_paused, paid) == (True, [])
     done = drive.resume(agent, approved(paused))
     assert (done.content, paid, sent(thinker).results) == ("Done", [5], ["Paid 5"])
+
+
+def test_nobody_is_asked_about_a_call_that_could_not_run(drive):
+    def pay(invoice: int, accounts: list[str]) -> str:
+        return "Paid."
+
+    pauses = {"requires_confirmation": True, "external_execution": True, "user_input_fields": ["accounts"]}
+    tools = [tool(pay, name=name, **{name: value}) for name, value in pauses.items()]
+    bad = [call(name, invoice="the last one") for name in pauses]
+    good = [call("external_execution", invoice="7", accounts='["a"]'), call("user_input_fields", invoice=7)]
+    agent = make(bad, good, tools=tools)
+    waiting = [each.tool_args for each in drive(agent).tools if each.is_paused]
+    assert [result.partition(": Input")[0] for result in sent(agent).results] == ["Bad arguments: invoice"] * 3
+    assert waiting == [{"invoice": 7, "accounts": ["a"]}, {"invoice": 7}]

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 
 import pytest
 
@@ -153,3 +154,16 @@ def test_previous_sessions_are_the_latest_of_the_same_user(drive):
     assert [each["content"] for each in json.loads(sent(agent).results[0])] == ["recent", "ok"]
     drive(agent, "Recall", session_id="anonymous")
     assert sent(agent).results == ["[]"]
+
+
+def test_state_and_context_keep_their_types_between_steps_and_runs(drive):
+    def count(agent, product: int) -> str:
+        agent.session_state["cart"][product] += 1
+        return repr([agent.session_state["cart"], agent.session_state["at"], agent.context, agent.extra_data])
+
+    options = {"session_state": {"cart": Counter(), "at": (1, "\0")}, "extra_data": {"rates": {0.5: None}}}
+    agent = make(call("count", product=7), call("count", product=7), "ok", tools=[count], **options)
+    drive(agent, context={"span": (1, 2)})
+    kept = [Counter({7: 4}), (1, "\0"), {"span": (1, 2)}, {"rates": {0.5: None}}]
+    assert drive(agent, context={"span": (1, 2)}).tools[1].result == repr(kept)
+    assert repr(drive.session(agent).session_data["session_state"]["cart"]) == "Counter({7: 4})"

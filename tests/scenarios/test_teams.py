@@ -6,7 +6,7 @@ import threading
 import pytest
 from pydantic import BaseModel
 
-from agent_core import BudgetExceeded, Reply, Usage, tool
+from agent_core import BudgetExceeded, File, Image, Reply, Usage, tool
 from agent_core.testing import call
 from tests.scenarios.scripts import add, in_order, make, outage, sent, transfer
 from tests.support.drivers import PATIENCE
@@ -125,3 +125,20 @@ def test_a_team_past_the_depth_limit_is_refused(drive):
         leader = make(team=[leader])
     with pytest.raises(drive.refusal, match="MAX_TEAM_DEPTH"):
         drive(leader)
+
+
+def test_members_get_this_runs_attachments_and_one_that_refuses_them_is_told_so(drive):
+    def text_only(request):
+        return outage(400) if request.messages[-1].media else "I can't see it."
+
+    scan, bill = Image(content=b"\x89PNG scan"), File(content=b"%PDF bill")
+    part = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}
+    reader, blind = make("Read.", name="reader"), make(text_only, name="blind")
+    head = make(transfer("reader"), "Passed on.", name="head", team=[reader])
+    leader = make([transfer("head"), transfer("blind")], "ok", team=[head, blind], add_history_to_messages=True)
+    response = drive(leader, ["The total?", part], images=[scan], files=[bill])
+    task = sent(reader).messages[-1]
+    assert (task.media, task.content[1:], "The total?" in task.text) == ([scan, bill], [part], False)
+    assert ("attached" in sent(blind).text, response.tools[1].result) == (True, "I can't see it.\n")
+    drive(leader, "And now?")
+    assert sent(reader).messages[-1].media == []

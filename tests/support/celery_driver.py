@@ -74,8 +74,8 @@ class Celery:
     def __call__(self, agent, message="Hi", **options):
         return self._submit(agent, message, **options).result(PATIENCE)
 
-    def stream(self, agent, message="Hi", **options):
-        return self._follow(self._submit(agent, message, stream=True, **options))
+    def stream(self, agent, message="Hi", on_event=None, **options):
+        return self._follow(self._submit(agent, message, stream=True, **options), on_event=on_event)
 
     def resume(self, agent, paused, tools=None):
         handle = self._handles[paused.run_id]
@@ -130,8 +130,10 @@ class Celery:
         self._handles[handle.run_id] = handle
         return handle
 
-    def _follow(self, handle, after=None):
-        streamed = Streamed(list(handle.events(after=after)))
+    def _follow(self, handle, after=None, on_event=None):
+        streamed = Streamed(on_event=on_event)
+        for event in handle.events(after=after):
+            streamed.add(event)
         try:
             streamed.response = handle.result(PATIENCE)
         except Exception as error:

@@ -1,6 +1,7 @@
 """The `drive` fixture: one way to run an agent, which repeats a test under each driver."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -34,6 +35,12 @@ class Streamed:
     events: list = field(default_factory=list)
     response: RunResponse | None = None
     error: Exception | None = None
+    on_event: Callable | None = None
+
+    def add(self, event):
+        self.events.append(event)
+        if self.on_event:
+            self.on_event(event)
 
     @property
     def kinds(self):
@@ -99,10 +106,10 @@ class Sync:
     def close(self):
         pass
 
-    def _stream(self, agent, method, first, **options):
-        streamed = Streamed()
+    def _stream(self, agent, method, first, on_event=None, **options):
+        streamed = Streamed(on_event=on_event)
         try:
-            self._collect(streamed.events, agent, method, first, stream=True, stream_intermediate_steps=True, **options)
+            self._collect(streamed, agent, method, first, stream=True, stream_intermediate_steps=True, **options)
         except Exception as error:
             streamed.error = error
         streamed.response = agent.run_response
@@ -111,8 +118,9 @@ class Sync:
     def _finish(self, agent, method, first, **options):
         return getattr(agent, method)(first, **options)
 
-    def _collect(self, events, agent, method, first, **options):
-        events.extend(getattr(agent, method)(first, **options))
+    def _collect(self, streamed, agent, method, first, **options):
+        for event in getattr(agent, method)(first, **options):
+            streamed.add(event)
 
 
 class Asyncio(Sync):
@@ -121,10 +129,10 @@ class Asyncio(Sync):
     def _finish(self, agent, method, first, **options):
         return asyncio.run(self._call(agent, method, first, **options))
 
-    def _collect(self, events, agent, method, first, **options):
+    def _collect(self, streamed, agent, method, first, **options):
         async def collect():
             async for event in await self._call(agent, method, first, **options):
-                events.append(event)
+                streamed.add(event)
 
         asyncio.run(collect())
 

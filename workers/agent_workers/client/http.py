@@ -15,9 +15,11 @@ from pydantic_core import to_jsonable_python
 from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
 from agent_core.storage.session import AgentSession
 from agent_core.support.ids import new_id
+from agent_core.tools.readable import text_of
 from agent_core.values.limits import DEFAULT_LIMITS
 from agent_core.values.options import check_name, is_name
-from agent_core.values.shape import as_json, clean, require_json
+from agent_core.values.python_types import warn_once
+from agent_core.values.shape import as_json, clean, is_plain_json, require_json
 from agent_core.values.usage import ModelUsage
 from agent_core.values.waits import WaitInfo
 from agent_workers.client.backend import Answers, Backend
@@ -173,6 +175,8 @@ def _repeatable(request: RunRequest) -> dict[str, Any]:
     try:
         for name in JSON_OPTIONS:
             require_json(name, getattr(request, name) or {})
+        for key in (key for key, value in (request.context or {}).items() if not is_plain_json(value)):
+            warn_once(f"context[{key!r}] is sent as plain JSON, which changes its types. Convert it yourself.")
         body = request.model_copy(update=clean(dict(request))).to_dict()
     except (RecursionError, TypeError, ValueError):
         DEFAULT_LIMITS.check_depth("the request", dict(request))
@@ -196,7 +200,8 @@ def _batches(requests: list[RunRequest]) -> list[list[dict[str, Any]]]:
 def _answer(tool: BaseModel | dict[str, Any]) -> Any:
     """An answered call as JSON. Its result becomes text, since the caller may have set any value."""
     fields = {name: value for name, value in dict(tool).items() if value is not None or name not in _LATER_FIELDS}
-    result = None if fields.get("result") is None else str(fields["result"])
+    fields.pop("metrics", None)  # it is no part of an answer, and a gateway of 0.1.0 refuses it
+    result = None if fields.get("result") is None else text_of(fields["result"])
     return to_jsonable_python(clean(fields | {"result": result}))
 
 

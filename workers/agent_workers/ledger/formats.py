@@ -30,12 +30,15 @@ def format_for(state: RunState, before: int = WHOLE, *, in_parts: bool = False) 
         state.cuts,
         state.filenames,
         state.text_only,
+        state.strict_about_order,
         state.spec.cost_budget,
         state.spec.markdown,
         state.waits,
         state.unread,
     )
     later += (state.input and state.input.data, parent and parent.depth)
+    if state.input:  # from its first commit on, `StoredState.plan` sees to this
+        later += tuple(each.exact for each in (state.spec, parent, state.input.state_changes) if each)
     plain = IN_PARTS if in_parts else WHOLE
     return extended(plain) if before >= EXTENDED or any(each is not None for each in later) else plain
 

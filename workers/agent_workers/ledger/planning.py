@@ -78,6 +78,8 @@ def step_for(effect: Effect, run: Run, agent: Definition, state: RunState, now: 
             kind = "member" if effect.call_id else "reasoning"
             fields |= {"name": effect.member.removeprefix("@"), "child_run_id": effect.spec.run_id}
             fields |= {"status": StepStatus.waiting.value, "started_at": now}
+    if effect.failed_listings:
+        fields["failures"] = effect.failed_listings
     if gate := gate_of(agent, state, effect):
         fields |= {"status": StepStatus.gated.value, "gate_key": gate.key, "gate": gate.to_json()}
     if effect.delay:

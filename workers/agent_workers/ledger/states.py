@@ -19,13 +19,14 @@ import sqlalchemy as sa
 from agent_core.errors import UnknownRun
 from agent_core.run import calls
 from agent_core.values.effects import Effect, call_of
+from agent_core.values.exact import EXACT
 from agent_core.values.request import StateChanges
 from agent_core.values.shape import Shape
 from agent_core.values.state import Call, RunState
 from agent_workers.errors import Unreadable
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.formats import ALL_WHOLE, IN_PARTS, WHOLE, format_for
+from agent_workers.ledger.formats import ALL_WHOLE, EXTENDED, IN_PARTS, WHOLE, format_for
 from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.ledger.tables import runs
 from agent_workers.ledger.tables import state_parts as parts
@@ -136,7 +137,9 @@ class StoredState:
     def plan(self, codec: Codec, run: Run, newest_format: int) -> tuple[str, int]:
         """Returns the text and the format for the run's row. `write` then stores the parts that go with them."""
         text = self._plan(codec, newest_format)
-        return text, format_for(self.state, run.format, in_parts=bool(self._planned))
+        # The texts are searched, since asking the state would walk the values that haven't changed too.
+        is_exact = any(f'"{EXACT}":' in each for each in (text, *(part.content for part in self._new_parts)))
+        return text, format_for(self.state, EXTENDED if is_exact else run.format, in_parts=bool(self._planned))
 
     def _plan(self, codec: Codec, newest_format: int) -> str:
         state, self._planned = self.state, []
@@ -150,12 +153,15 @@ class StoredState:
         return codec.dump(self._rest())
 
     def write(self, connection: sa.Connection, run: Run) -> None:
-        before, after = set(self._parts), set(self._planned)
-        if gone := before - after:
+        if gone := set(self._parts) - set(self._planned):
             keys = [{"of_run": run.id, "of_kind": part.kind, "of_position": part.position} for part in gone]
             connection.execute(_DELETE, keys)
-        if new := after - before:
+        if new := self._new_parts:
             connection.execute(parts.insert(), [{"run": run.id, **part._asdict()} for part in new])
+
+    @property
+    def _new_parts(self) -> set[_Part]:
+        return set(self._planned) - set(self._parts)
 
     @property
     def _splits_calls(self) -> bool:

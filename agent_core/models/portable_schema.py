@@ -1,0 +1,90 @@
+"""JSON Schemas in a form that every provider takes. One refused schema fails each request of its agent.
+
+The form may allow more than the original does. Arguments and answers are still checked against the original.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agent_core.models.lenient_json import Json, as_object
+from agent_core.values.shape import is_json
+
+_COMBINATIONS = ("anyOf", "oneOf", "allOf")
+_NOT_AT_THE_TOP = (*_COMBINATIONS, "enum", "const", "not", "if", "then", "else")
+_HOLD_ONE = ("items", "additionalProperties", "contains", "not", "if", "then", "else")
+_HOLD_A_LIST = (*_COMBINATIONS, "prefixItems")
+_HOLD_NAMED = ("properties", "patternProperties", "$defs", "definitions")
+
+
+def portable_parameters(schema: Json) -> Json:
+    """Like `portable`, and the top is a plain object."""
+    return portable({"type": "object", "properties": {}} | as_one_object(schema))
+
+
+def portable(schema: object) -> Json:
+    """A copy in which each array has `items`, and each keyword has a value that JSON and providers allow."""
+    node = dict(as_object(schema))
+    if isinstance(node.get("items"), list):  # a tuple, as drafts before 2020 wrote it
+        node["prefixItems"] = node.pop("items")
+    for key, value in node.items():
+        if key in _HOLD_ONE and isinstance(value, dict):
+            node[key] = portable(value)
+        elif key in _HOLD_A_LIST and isinstance(value, list):
+            node[key] = [portable(each) for each in value]
+        elif key in _HOLD_NAMED:
+            node[key] = {name: portable(each) for name, each in as_object(value).items()}
+    if "array" in types_of(node) and not isinstance(node.get("items"), dict):
+        node["items"] = _any_of(node.get("prefixItems") or [{}])
+        if all(each == node["items"] for each in node.get("prefixItems", ())):
+            node.pop("prefixItems", None)
+    if not isinstance(node.get("required", []), list):
+        del node["required"]
+    elif "required" in node and "properties" in node:
+        node["required"] = [name for name in node["required"] if name in node["properties"]]
+    if not is_json(node.get("default")):  # such as infinity
+        del node["default"]
+    return node
+
+
+def as_one_object(schema: Json, root: Json | None = None, within: tuple[str, ...] = ()) -> Json:
+    """The schema with the properties of its alternatives and of its `$ref` as its own."""
+    root, ref = root or schema, schema.get("$ref")
+    if not (ref or schema.keys() & _NOT_AT_THE_TOP):
+        return schema
+    groups = {key: [as_object(each) for each in schema.get(key) or ()] for key in _COMBINATIONS}
+    if ref and ref not in within:
+        groups["allOf"].append(resolve(ref, root) or {})
+    properties, required = dict(as_object(schema.get("properties"))), _required(schema)
+    for key, group in groups.items():
+        parts = [as_one_object(each, root, (*within, str(ref))) for each in group if types_of(each) != ["null"]]
+        listed = [as_object(part.get("properties")) for part in parts]
+        for name in (name for each in listed for name in each):
+            properties.setdefault(name, _any_of([each[name] for each in listed if name in each]))
+        needed = any if key == "allOf" else all
+        required += [name for part in parts for name in _required(part) if needed(name in _required(p) for p in parts)]
+    rest = {key: value for key, value in schema.items() if key not in (*_NOT_AT_THE_TOP, "$ref", "discriminator")}
+    return rest | {"type": "object", "properties": properties, "required": list(dict.fromkeys(required))}
+
+
+def resolve(ref: str, root: Json) -> Json | None:
+    """The part of `root` that a `$ref` points to. Another document is never fetched."""
+    document, *path = ref.split("/")
+    node: Any = root if document == "#" else None
+    for key in path:
+        node = as_object(node).get(key.replace("~1", "/").replace("~0", "~"))
+    return node if isinstance(node, dict) else None
+
+
+def types_of(schema: Json) -> list[str]:
+    kinds = schema.get("type", [])
+    return kinds if isinstance(kinds, list) else [kinds]
+
+
+def _required(schema: Json) -> list[str]:
+    return list(names) if isinstance(names := schema.get("required"), list) else []
+
+
+def _any_of(schemas: list[Json]) -> Json:
+    distinct = [each for at, each in enumerate(schemas) if each not in schemas[:at]]
+    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}

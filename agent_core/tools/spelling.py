@@ -1,0 +1,149 @@
+"""Reads arguments as the model meant them, going by the tool's schema.
+
+Models write a list as JSON text, a number in quotes, or null for a parameter that they leave out. A value is changed
+only if the schema refuses it as it is, and it has exactly one other reading. The rest is left for validation to report.
+"""
+
+from __future__ import annotations
+
+import ast
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Self
+
+from agent_core.models.lenient_json import Json, as_object
+from agent_core.models.portable_schema import as_one_object, resolve, types_of
+from agent_core.values.shape import is_plain_json
+
+_WRAPPERS = ("", "args", "arguments", "input", "kwargs", "parameters", "properties")
+_KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+_LONGEST_PYTHON_LITERAL = 10_000
+
+
+class _Written(float):
+    """A number that remembers its digits, since as text 1.10 isn't 1.1."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        if not math.isfinite(number := super().__new__(cls, text)):
+            raise ValueError(f"{text} is not a finite number")
+        number.text = text
+        return number
+
+
+def parse(text: str) -> Any:
+    """Raises ValueError or RecursionError if the text isn't JSON."""
+    return json.loads(text, strict=False, parse_float=_Written, parse_constant=_Written)
+
+
+def as_meant(arguments: Any, schema: Json) -> Any:
+    top = {"type": "object", "properties": {}} | as_one_object(schema)
+    if arguments in (None, []):
+        return {}
+    if isinstance(arguments, dict) and len(arguments) == 1 and not top.get("additionalProperties"):
+        [(key, inner)] = arguments.items()
+        if key in _WRAPPERS and key not in as_object(top["properties"]) and isinstance(inner, dict):
+            arguments = inner
+    return _Reader(schema).read(arguments, top)
+
+
+class _Reader:
+    def __init__(self, root: Json) -> None:
+        self._root = root
+
+    def read(self, value: Any, schema: object, *, is_item: bool = False) -> Any:
+        options = list(self._options(as_object(schema)))
+        if not any(_takes(option, value) for option in options):
+            # [1, 2] may be one row of a table or two, so an item is never taken for a list of one.
+            value = _reading(value, options, may_wrap=not is_item)
+        fitting = [option for option in options if _takes(option, value)]
+        if len(fitting) == 1 and isinstance(value, list):
+            return [self.read(item, _item_schema(fitting[0], at), is_item=True) for at, item in enumerate(value)]
+        if len(fitting) == 1 and isinstance(value, dict):
+            return self._read_fields(value, fitting[0])
+        return value
+
+    def _read_fields(self, given: Json, schema: Json) -> Json:
+        properties, others = as_object(schema.get("properties")), schema.get("additionalProperties")
+        required, fields = schema.get("required"), Json()
+        for key, value in given.items():
+            if key not in properties and not others:
+                namesakes = [name for name in properties if _letters(name) == _letters(key)]
+                key = namesakes[0] if len(namesakes) == 1 and namesakes[0] not in (*given, *fields) else key
+            own = properties.get(key, others)
+            is_blank = value in (None, "") and not any(_takes(each, value) for each in self._options(as_object(own)))
+            if not is_blank or (isinstance(required, list) and key in required):
+                fields[key] = self.read(value, own)
+        return fields
+
+    def _options(self, schema: Json, within: tuple[str, ...] = ()) -> Iterator[Json]:
+        """The schema's alternatives, none of which is a reference or a union."""
+        if isinstance(ref := schema.get("$ref"), str):
+            yield from () if ref in within else self._options(resolve(ref, self._root) or {}, (*within, ref))
+        elif "type" in schema:
+            yield schema
+        else:
+            lone = schema["allOf"] if len(schema.get("allOf") or ()) == 1 else None
+            alternatives = schema.get("anyOf") or schema.get("oneOf") or lone
+            for each in alternatives or ():
+                yield from self._options(as_object(each), within)
+            yield from () if alternatives else [schema]
+
+
+def _takes(schema: Json, value: Any) -> bool:
+    """Whether the value has the right type, and is one of the choices if there are any. Its items aren't looked at."""
+    if (choices := _choices(schema)) is not None:
+        return any(value == each and isinstance(value, bool) == isinstance(each, bool) for each in choices)
+    kind, kinds = next((name for cls, name in _KINDS.items() if isinstance(value, cls)), "null"), types_of(schema)
+    return not kinds or kind in kinds or (kind == "integer" and "number" in kinds)
+
+
+def _reading(value: Any, options: list[Json], *, may_wrap: bool) -> Any:
+    """The one value that the options take and that this one can stand for, or else this one."""
+    choices = [each for option in options for each in _choices(option) or () if isinstance(each, str)]
+    if isinstance(value, str):
+        readings = [*_decoded(value), *(each for each in choices if each.casefold() == value.strip().casefold())]
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
+        readings = [int(value)] if is_whole and any(_takes(each, int(value)) for each in options) else []
+        readings = readings or [getattr(value, "text", str(value))]
+    else:
+        readings = []
+    for candidates in (readings, [[value]] if may_wrap and _is_one_item(value) else []):
+        if taken := [each for each in candidates if any(_takes(option, each) for option in options)]:
+            return taken[0] if all(each == taken[0] for each in taken) else value
+    return value
+
+
+def _decoded(text: str) -> list[Any]:
+    """The value that the text spells as JSON or as a Python literal, if it spells one."""
+    with suppress(ValueError, RecursionError):
+        return [parse(text)]
+    if len(text) <= _LONGEST_PYTHON_LITERAL and re.fullmatch(r"(?s)True|False|None|[\[{][^\\]*", text.strip()):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return [value] if is_plain_json(value := ast.literal_eval(text.strip())) else []
+    return []
+
+
+def _is_one_item(value: Any) -> bool:
+    """Whether the value can stand for a list of one. Text with a separator in it might be several items."""
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"[^\s,;|\[\]]+", value)) and value not in ("null", "None")
+    return value is not None
+
+
+def _choices(schema: Json) -> list[Any] | None:
+    return [schema["const"]] if "const" in schema else schema["enum"] if isinstance(schema.get("enum"), list) else None
+
+
+def _item_schema(schema: Json, position: int) -> object:
+    leading = schema.get("prefixItems") or schema.get("items")
+    return leading[position] if isinstance(leading, list) and position < len(leading) else schema.get("items")
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()

@@ -1,0 +1,56 @@
+"""Which JSON in a reply is its answer."""
+
+import pytest
+from pydantic import BaseModel, RootModel
+
+from agent_core.prompts.final_answer import extract
+
+DRAFT, FINAL = '{"approve": true}', '{"approve": false}'
+
+
+class Verdict(BaseModel):
+    approve: bool = True
+    note: str = ""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"<think>{DRAFT}</think>{FINAL}",
+        f"Perhaps {DRAFT}.\n</think>\n{FINAL}",
+        f"[THINK]{DRAFT}[/THINK]{FINAL}",
+        f"<|channel|>analysis<|message|>{DRAFT}<|end|><|channel|>final<|message|>{FINAL}",
+        f'I could say {{"note": "left open </think> {FINAL}',
+        f"At first {DRAFT}, but no:\n```json\n{FINAL}\n```",
+        f'{FINAL} See [1], {{}}, {{name}} and {{"other": 1}}.',
+        "{ " * 5000 + f"{DRAFT}</think>{FINAL}",
+    ],
+    ids=lambda text: text[:30],
+)
+def test_the_answer_is_the_last_attempt_after_the_thinking(text):
+    assert extract(text, Verdict) == {"approve": False}
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (f"<think>{DRAFT}", "no JSON"),
+        (f"{DRAFT}</think>I can't say.", "no JSON"),
+        (f'{DRAFT} No: {{"approve": "unsure"}}', "approve: Input should be"),
+        (f"{DRAFT} No: {{'approve': False}}", "broken"),
+        (f'{DRAFT} No: {{"approve": fal', "broken"),
+        ("{ " * 5000, "brackets"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_draft_never_stands_in_for_an_answer_that_is_missing_or_unfit(text, problem):
+    with pytest.raises(ValueError, match=problem):
+        extract(text, Verdict)
+
+
+def test_a_tag_inside_the_answer_is_only_text():
+    assert extract('{"note": "</think> {} <think>"}', Verdict) == {"note": "</think> {} <think>"}
+
+
+def test_a_list_is_the_last_one_that_fits():
+    assert extract('Not ["a"] but ["b"] [1]', RootModel[list[str]]) == ["b"]
