@@ -1,11 +1,14 @@
 """The names that programs written for Agno use, under every driver."""
 
 import io
+import sqlite3
+from contextlib import closing
 
+import pytest
 from pydantic import BaseModel
 from rich.console import Console
 
-from agent_core import Reply, RunEvent, Usage
+from agent_core import Memory, Reply, RunEvent, SqliteMemoryDb, SqliteStorage, Usage
 from agent_core.testing import call
 from tests.scenarios.scripts import add, buy, in_order, make, outage, sent, shopper, steps
 
@@ -73,3 +76,13 @@ def test_printing_keeps_the_agents_settings_and_says_that_the_answer_was_cut(dri
     agent = make(*script, tools=[add], retries=1, delay_between_retries=0, **settings)
     drive.stand_in(agent).print_response("Hi", console=Console(file=(out := io.StringIO())))
     assert in_order(out.getvalue(), "Trying again", "add(a=1, b=2)", " Three ", "token limit")
+
+
+def test_a_store_of_agnos_is_refused_before_the_run_asks_a_model_or_writes_to_its_file(drive, tmp_path):
+    with closing(sqlite3.connect(file := tmp_path / "agno.db")) as database:
+        database.execute("CREATE TABLE sessions (session_id VARCHAR PRIMARY KEY, memory JSON)")
+    before, memory = file.read_bytes(), Memory(db=SqliteMemoryDb(db_file=file))
+    agent = make(storage=SqliteStorage("sessions", db_file=file), memory=memory, enable_user_memories=True)
+    with pytest.raises(drive.raised(ValueError), match="'sessions' exists with another layout"):
+        drive(agent)
+    assert (agent.model.requests, file.read_bytes() == before, list(tmp_path.iterdir())) == ([], True, [file])
