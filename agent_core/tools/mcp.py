@@ -74,6 +74,7 @@ class MCPTools(Toolkit):
             self._connection = Connection(HttpServer(url, headers), timeout)
         else:
             raise ValueError("MCPTools takes either command (with env, if you like) or url (with headers).")
+        self._server = {"command": command, "env": dict(env or {}), "url": url, "headers": dict(headers or {})}
         self._max_retries = max_retries
         self._listing: Listing | None = None
         self._offered_as: dict[str, str] = {}
@@ -96,6 +97,11 @@ class MCPTools(Toolkit):
         if self._listing is None:
             return False
         return self._connection.is_current(self._listing) or time.monotonic() < self._no_listing_until
+
+    @property
+    def _cache_inputs(self) -> dict[str, Any]:
+        """Only which server is asked, and as whom. The rest changes as the toolkit is used."""
+        return self._server
 
     def check(self) -> None:
         """Refuses a name that no list has had, but only once there is a list: building an agent doesn't connect."""

@@ -152,6 +152,15 @@ def test_headers_reach_the_server(connect, http_server):
     assert use(tools, "header", name="authorization").result == "Bearer k"
 
 
+def test_a_cached_result_is_shared_only_by_those_who_ask_one_server_as_one_caller(connect, http_server, tmp_path):
+    def ask(key):
+        tools = connect(url=http_server.url, headers={"Authorization": key}, cache_results=True, cache_dir=tmp_path)
+        return use(tools, "header", name="authorization").result
+
+    assert [ask("ann"), ask("bob"), ask("ann")] == ["ann", "bob", "ann"]
+    assert sum(path.is_file() for path in tmp_path.rglob("*")) == 2
+
+
 def test_a_command_gets_its_words_and_env_but_no_shell_and_no_secrets(connect, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "secret")
     tools = connect(f"{COMMAND} 'two words' $HOME ;", env={"REGION": "eu"})

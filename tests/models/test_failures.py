@@ -1,11 +1,13 @@
 """Each provider's own words for each kind of failure, and what they must come to."""
 
 import time
+from contextlib import closing
 from email.utils import formatdate
 
 import pytest
 
 from agent_core import (
+    Agent,
     AuthenticationError,
     ContentFilterError,
     ContextLengthError,
@@ -14,6 +16,7 @@ from agent_core import (
     QuotaError,
 )
 from agent_core.models.failures import heed_headers, may_refuse_images, provider_error, retry_after
+from agent_core.testing import ScriptedModel
 from agent_core.values.failure import Failure
 from tests.models.wire import ask, delta, plain, stream
 
@@ -255,3 +258,10 @@ def test_a_no_to_retries_holds_however_the_response_fails(wire, answer):
 def test_a_rate_limit_is_not_put_down_to_images():
     assert may_refuse_images(provider_error("Request Entity Too Large", 413))
     assert not may_refuse_images(provider_error(GROQ_TOO_LARGE, 413))
+
+
+@pytest.mark.parametrize(("seconds", "fallbacks"), [(120, [ScriptedModel("Spare")]), (3600, None)])
+def test_a_wait_up_to_the_bound_is_kept(seconds, fallbacks):
+    agent = Agent(model=ScriptedModel(ModelProviderError("Later", 429, retry_after=seconds)), fallback_models=fallbacks)
+    with closing(agent.run("Hi", retries=1, stream=True, stream_intermediate_steps=True)) as events:
+        assert next(event for event in events if event.event == "RunRetrying").delay == seconds

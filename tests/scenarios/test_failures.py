@@ -1,8 +1,10 @@
 """Retries, fallbacks, timeouts, budgets and limits."""
 
 import asyncio
+import re
 import threading
 import time
+from datetime import datetime
 
 import pytest
 from pydantic import BaseModel
@@ -86,6 +88,20 @@ def test_a_failure_of_one_model_that_no_retry_can_mend_moves_on_at_once(drive):
     streamed = drive.stream(agent)
     assert (streamed.response.model, [event.delay for event in streamed.of("RunRetrying")]) == ("spare", [0] * 5)
     assert [len(model.requests) for model in (agent.model, *others)] == [1] * 5
+
+
+def test_a_wait_of_over_an_hour_with_no_fallback_fails_the_run_and_says_when_to_retry(drive):
+    agent = make(outage(429, retry_after=3601), retries=1)
+    streamed = drive.stream(agent)
+    said = re.fullmatch(r"The model is down\. Retry after (.*) UTC: .* 3601 s\.", str(streamed.error))
+    assert datetime.fromisoformat(f"{said[1]}Z").timestamp() == pytest.approx(time.time() + 3601, abs=PATIENCE)
+    assert (streamed.error.retry_after, streamed.events[-1].content, len(agent.model.requests)) == (3601, said[0], 1)
+
+
+def test_a_no_to_retries_is_obeyed_and_reaches_the_caller(drive):
+    heed_headers(error := outage(), {"x-should-retry": "false"})
+    agent = make(error, retries=1)
+    assert (drive.stream(agent).error.retryable, len(agent.model.requests)) == (False, 1)
 
 
 @pytest.mark.parametrize("error", [outage(400), ContentFilterError("Blocked", 403)], ids=["bad", "filtered"])

@@ -47,3 +47,18 @@ def test_a_server_that_is_down_gets_quick_retries_within_each_of_the_agents(driv
 def test_a_server_that_stays_down_fails_the_run(drive, retryable, listings):
     streamed = drive.stream(make("Hi", tools=[remote := Remote(9, retryable)]))
     assert (type(streamed.error), 9 - remote.outages) == (MCPServerError, listings)
+
+
+def test_a_later_step_that_finds_the_server_down_is_retried_too(drive):
+    def lose_the_list() -> str:
+        remote.outages = 1
+        return "Lost"
+
+    def first_reply(request):
+        lose_the_list()
+        return call("lose_the_list")
+
+    remote = Remote()
+    streamed = drive.stream(agent := make(first_reply, "Done", tools=[remote, lose_the_list]))
+    assert streamed.kinds[1:5] == ["ToolCallStarted", "RunRetrying", "ToolCallCompleted", "RunRetrying"]
+    assert (streamed.text, [request.attempt for request in agent.model.requests]) == ("Done", [1, 1])
