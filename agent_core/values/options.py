@@ -42,7 +42,7 @@ def validated_as(narrower: Any) -> GetPydanticSchema:
 
 def _travels_unchanged(state: Json) -> Json:
     for key, value in state.items():
-        if not (is_plain_json(pair := [key, value]) and pair == clean(pair)):
+        if not is_plain_json([key, value]):
             raise ValueError(f"the key {key!r} must hold plain JSON, with no NUL, to reach a worker unchanged")
     return state
 

@@ -84,5 +84,5 @@ def test_a_store_of_agnos_is_refused_before_the_run_asks_a_model_or_writes_to_it
     before, memory = file.read_bytes(), Memory(db=SqliteMemoryDb(db_file=file))
     agent = make(storage=SqliteStorage("sessions", db_file=file), memory=memory, enable_user_memories=True)
     with pytest.raises(drive.raised(ValueError), match="'sessions' exists with another layout"):
-        drive(agent)
+        drive(agent, session_id=None)
     assert (agent.model.requests, file.read_bytes() == before, list(tmp_path.iterdir())) == ([], True, [file])
