@@ -18,11 +18,12 @@ _INSTRUCTING = ("system", "developer")
 
 NO_ANSWER = "[No answer was given here.]"
 _AFTER_RESULTS = "[The results above were received.]"
+_GO_ON = "[Go on.]"
 _NO_TEXT = "[An empty message.]"
 
 
 def in_strict_order(messages: list[Message], *, was_refused: bool = False) -> list[Message]:
-    """Words that the assistant never said are put among the run's own messages only if its model demands them."""
+    """Words that nobody said are put among the run's own messages only if its model demands them."""
     if was_refused:
         moved = with_images_after_results(messages)
         messages = [each.model_copy(update={"images": None}) if each.role == "tool" else each for each in moved]
@@ -40,6 +41,8 @@ def in_strict_order(messages: list[Message], *, was_refused: bool = False) -> li
                 rest.append(assistant_note(_AFTER_RESULTS, rest[-1]))
             message = _with_text(message) if message.from_history else message
         rest.append(message)
+    if was_refused and rest and rest[-1].role == "assistant":  # a tool's `agent_message`, or an answer that was begun
+        rest.append(Message(role="user", content=_GO_ON, created_at=rest[-1].created_at))
     return [_merged(instructions), *rest] if instructions else rest
 
 
@@ -48,12 +51,13 @@ def assistant_note(text: str, beside: Message) -> Message:
 
 
 def may_refuse_order(error: Exception, messages: list[Message]) -> bool:
-    """Whether the error may be about a user message after a tool's result. A tool's images are sent in one too."""
+    """Whether the error may be about the order of roles. A tool's images are sent in a user message."""
     if not (isinstance(error, ModelProviderError) and error.status_code in (400, 422, 500)):
         return False
     follows = any(before.role == "tool" and after.role == "user" for before, after in pairwise(messages))
     if re.search(r"\broles?\b", error.message):
-        return follows or any(message.images for message in messages if message.role == "tool")
+        has_images = any(message.images for message in messages if message.role == "tool")
+        return follows or has_images or messages[-1].role == "assistant"
     return follows and type(error) is ModelProviderError and not (error.retryable or error._blames_model)
 
 

@@ -31,7 +31,7 @@ def has_optional_media(message: Message, spec: RunSpec) -> bool:
 
 def without_media(message: Message) -> Message:
     """A tool's result names its images already."""
-    text = message.content if message.role == "tool" else f"{message.text}\n\n{UNSEEN_ATTACHMENTS}"
+    text = message.content if message.role == "tool" else f"{message.text}\n\n{UNSEEN_ATTACHMENTS}".lstrip()
     return message.model_copy(update={"content": text, **dict.fromkeys(MEDIA_FIELDS)})
 
 

@@ -103,10 +103,12 @@ class ModelCall:
 
     def _explain(self, error: Exception, request: ModelRequest, failed: ModelFailed) -> None:
         """Notes on `failed` how the request could be changed so that the provider takes it."""
+        optional = {each.role for each in request.messages if has_optional_media(each, self.scope.state.spec)}
         if not isinstance(error, ContextLengthError):
             failed.blames_order = not self._was_refused and may_refuse_order(error, request.messages)
-            has_media = any(has_optional_media(message, self.scope.state.spec) for message in request.messages)
-            failed.blames_images = has_media and may_refuse_images(error)
+            failed.blames_media = bool(optional) and may_refuse_images(error)
+        elif optional - {"tool"}:  # no cut can take media out of a member's task
+            failed.blames_media = True
         elif self.agent.compaction:
             failed.ceiling = (room := self._room_for(self.toolbox)).ceiling_after_refusal()
             if failed.ceiling is None:

@@ -137,7 +137,8 @@ class _Call:
         if self._is_workflow:
             self.invocation.read_result = ToolResult.as_json
         self._live, self._began = LiveText(scope), time.perf_counter()
-        # A hook may change the result, as to hide a secret. A commit beside the call would take its pieces back.
+        # A hook may still change the result, as to hide a secret. And when any other step of the run commits, readers
+        # drop the pieces that they have seen, so the call must be alone.
         is_hooked = hooks or function.tool_hooks or function.post_hook
         if (
             call.live

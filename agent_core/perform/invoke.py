@@ -18,6 +18,7 @@ from agent_core.support.forks import ForkGuard
 from agent_core.tools.cache import cached
 from agent_core.tools.callables import declared, is_kind, open_parameters
 from agent_core.tools.context import Injected, ToolContext
+from agent_core.tools.fingerprint import mentions
 from agent_core.tools.function import Function
 from agent_core.tools.results import Pieces, ToolResult
 from agent_core.values.limits import Limits
@@ -112,11 +113,13 @@ class Invocation:
         return cached(self.function, inputs, partial(self._call, arguments), self.limits)
 
     def _inputs(self, arguments: str) -> list[object]:
-        """All that the run gives the tool, except for the ids of the run and the session."""
+        """All that the run gives the tool. Its ids count only if the tool's code names them."""
         signature, context, agent = self.function.signature, self.context, self.agent
+        tool = self.function.entrypoint or self.function
         inputs: list[object] = [context.tenant, arguments]
         if signature.takes_agent or signature.injected:
             inputs += [context.user_id, context.context]
+            inputs += [getattr(context, name) for name in ("session_id", "run_id") if mentions(tool, name)]
         if signature.takes_agent and agent:
             inputs += [getattr(agent, name) for name in _SEEN_THROUGH_AGENT]
             data = (agent.session_state or {}, agent.team_data or {})

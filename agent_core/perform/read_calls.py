@@ -100,7 +100,7 @@ def with_pause(tool: ToolExecution, function: Function, scope: Scope) -> ToolExe
     Raises `BadArguments` instead if it couldn't run, so that nobody is asked about it.
     """
     if function.may_pause:
-        check_before_pause(function, tool.tool_args or {})
+        check_before_pause(function, tool.tool_args or {}, has_shared_hooks=bool(scope.agent.tool_hooks))
     tool = tool.model_copy()
     tool.requires_confirmation = function.needs_confirmation(tool.tool_args or {}) or None
     tool.external_execution_required = function.external_execution or None

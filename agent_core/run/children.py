@@ -13,7 +13,7 @@ from agent_core.run.decision import Decision
 from agent_core.run.rests import waiting_for
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import Await, Delegate
-from agent_core.values.messages import MEDIA_FIELDS
+from agent_core.values.messages import MEDIA_FIELDS, Message
 from agent_core.values.outcomes import AskedMore, Delegated, Persisted
 from agent_core.values.request import Parent, RunInput, RunSpec
 from agent_core.values.response import RunStatus
@@ -28,8 +28,11 @@ def hand_off(decision: Decision, call: Call, member: str) -> None:
     is_program = is_workflow(members(decision.agent)[member])  # it needs its message, not a prompt
     task = RunInput(message=asked["task_description"] if is_program else task_message(**asked))
     if attached := None if is_program else call.attachments:
-        parts = [{"type": "text", "text": task.message}, *attached.content] if attached.content else task.message
-        task = RunInput(message=parts, **{name: getattr(attached, name) for name in MEDIA_FIELDS})
+        # Content parts follow in a message of their own, since references and context are added only to plain text.
+        parts = [Message(role="user", content=attached.content, created_at=decision.now)] if attached.content else None
+        task = RunInput(
+            message=task.message, messages=parts, **{name: getattr(attached, name) for name in MEDIA_FIELDS}
+        )
     call.child.waits = None
     decision.issue(Delegate(member=member, call_id=call_id, spec=spec, input=task, answers=call.child.answers))
 

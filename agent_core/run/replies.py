@@ -54,7 +54,7 @@ def failed(decision: Decision, effect: CallModel, outcome: ModelFailed) -> None:
         _count(decision, outcome.spent)
     if outcome.ceiling:
         compaction.refused(decision, effect, outcome.ceiling)
-    elif outcome.blames_order or outcome.blames_images:
+    elif outcome.blames_order or outcome.blames_media:
         retry_reshaped(decision, effect, outcome)
     elif not retry_model(decision, effect, outcome.failure):
         _give_up(decision, effect, outcome)

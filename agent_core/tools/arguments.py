@@ -19,7 +19,7 @@ Arguments = dict[str, Any]
 def read_arguments(text: str, function: Function | None, limits: Limits) -> Arguments:
     """The arguments in this JSON text, spelt as the tool declares them. Raises ValueError if it holds none."""
     try:
-        written = spelling.parse(text.strip() or "{}")
+        written = spelling.parse_arguments(text)
     except (ValueError, RecursionError) as error:
         raise BadArguments(f"Not run: the arguments aren't valid JSON ({error}).") from None
     limits.check_depth("the arguments", written)
@@ -31,17 +31,23 @@ def read_arguments(text: str, function: Function | None, limits: Limits) -> Argu
         raise BadArguments("Not run: the arguments must be a JSON object.")
     limits.check_depth("the arguments", meant)
     # A validator of the tool's own may take what its schema doesn't, and then perhaps only that.
-    if function and meant != written and isinstance(written, dict) and _problem(function, meant):
-        meant = meant if _problem(function, written) else written
+    is_respelt = meant != written and isinstance(written, dict)
+    if function and is_respelt and _problem(function, meant) and _problem(function, written) is None:
+        meant = written
     arguments: Arguments = as_json("The arguments", meant)
     return arguments
 
 
-def check_before_pause(function: Function, arguments: Arguments) -> None:
+def check_before_pause(function: Function, arguments: Arguments, *, has_shared_hooks: bool) -> None:
     """Raises `BadArguments` if the call couldn't run, whatever the answer to its pause."""
-    problem = _problem(function, arguments)
-    if problem is None and function.parameters and not function.signature.types:
+    if function.external_execution:  # it runs elsewhere, so a validator may not hold here, such as one for a path
         problem = _schema_problem(function, arguments)
+    elif has_shared_hooks or function.pre_hook or function.tool_hooks:  # a hook may yet supply or mend an argument
+        problem = None
+    elif function.parameters and not function.signature.types:
+        problem = _schema_problem(function, arguments)
+    else:
+        problem = _problem(function, arguments)
     if problem:
         raise problem
 
@@ -60,7 +66,7 @@ def _problem(function: Function, arguments: Arguments) -> BadArguments | None:
 
 
 def _schema_problem(function: Function, arguments: Arguments) -> BadArguments | None:
-    """For a tool that has only a schema, such as an MCP server's. A schema that is itself broken refuses nothing."""
+    """A schema that is itself broken refuses nothing."""
     import jsonschema
     import referencing
 
@@ -69,7 +75,8 @@ def _schema_problem(function: Function, arguments: Arguments) -> BadArguments | 
         validator = kind(function.schema, registry=referencing.Registry())  # the default registry fetches URLs
         for fault in validator.iter_errors(arguments):
             if not (function.requires_user_input and _is_for_a_person(function, arguments, tuple(fault.path))):
-                return BadArguments(f"Bad arguments: {fault.json_path}: {fault.message[-300:]}")
+                where = ".".join(map(str, fault.path))
+                return BadArguments(": ".join(filter(None, ["Bad arguments", where, fault.message[-300:]])))
     return None
 
 

@@ -12,6 +12,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any, Self
 
 from agent_core.models.lenient_json import Json, as_object
@@ -19,6 +20,8 @@ from agent_core.models.portable_schema import as_one_object, resolve, types_of
 from agent_core.values.shape import is_plain_json
 
 _WRAPPERS = ("", "args", "arguments", "input", "kwargs", "parameters", "properties")
+_BLANKS = (None, "", "null", "None")
+_NEVER_BLANK = ("date", "date-time", "time", "duration", "uuid")
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _LONGEST_PYTHON_LITERAL = 10_000
 
@@ -35,8 +38,13 @@ class _Written(float):
         return number
 
 
-def parse(text: str) -> Any:
-    """Raises ValueError or RecursionError if the text isn't JSON."""
+def parse_arguments(text: str) -> Any:
+    """Raises ValueError or RecursionError unless the text is JSON or a Python dict, perhaps in a code fence."""
+    text = fenced[1] if (fenced := re.fullmatch(r"(?s)```\w*(.*)```", text.strip())) else text
+    return next(iter(_decoded(text)), None) or _parse(text.strip() or "{}")
+
+
+def _parse(text: str) -> Any:
     return json.loads(text, strict=False, parse_float=_Written, parse_constant=_Written)
 
 
@@ -46,8 +54,9 @@ def as_meant(arguments: Any, schema: Json) -> Any:
         return {}
     if isinstance(arguments, dict) and len(arguments) == 1 and not top.get("additionalProperties"):
         [(key, inner)] = arguments.items()
-        if key in _WRAPPERS and key not in as_object(top["properties"]) and isinstance(inner, dict):
-            arguments = inner
+        if key in _WRAPPERS and key not in as_object(top["properties"]):
+            unwrapped = next(iter(_decoded(inner)), None) if isinstance(inner, str) else inner
+            arguments = unwrapped if isinstance(unwrapped, dict) else arguments
     return _Reader(schema).read(arguments, top)
 
 
@@ -65,19 +74,22 @@ class _Reader:
             return [self.read(item, _item_schema(fitting[0], at), is_item=True) for at, item in enumerate(value)]
         if len(fitting) == 1 and isinstance(value, dict):
             return self._read_fields(value, fitting[0])
-        return value
+        # A `Decimal` also takes text, which keeps the digits that a float would round.
+        is_rounded = isinstance(value, _Written) and Decimal(value.text) != Decimal(repr(value))
+        return value.text if is_rounded and any("string" in types_of(option) for option in options) else value
 
     def _read_fields(self, given: Json, schema: Json) -> Json:
         properties, others = as_object(schema.get("properties")), schema.get("additionalProperties")
-        required, fields = schema.get("required"), Json()
+        required, fields = names if isinstance(names := schema.get("required"), list) else [], Json()
         for key, value in given.items():
             if key not in properties and not others:
                 namesakes = [name for name in properties if _letters(name) == _letters(key)]
                 key = namesakes[0] if len(namesakes) == 1 and namesakes[0] not in (*given, *fields) else key
             own = properties.get(key, others)
-            is_blank = value in (None, "") and not any(_takes(each, value) for each in self._options(as_object(own)))
-            if not is_blank or (isinstance(required, list) and key in required):
-                fields[key] = self.read(value, own)
+            value, may_be_left_out = self.read(value, own), key in properties and key not in required
+            is_blank = value in _BLANKS and not any(_takes(each, value) for each in self._options(as_object(own)))
+            if not (is_blank and may_be_left_out):
+                fields[key] = value
         return fields
 
     def _options(self, schema: Json, within: tuple[str, ...] = ()) -> Iterator[Json]:
@@ -98,6 +110,8 @@ def _takes(schema: Json, value: Any) -> bool:
     """Whether the value has the right type, and is one of the choices if there are any. Its items aren't looked at."""
     if (choices := _choices(schema)) is not None:
         return any(value == each and isinstance(value, bool) == isinstance(each, bool) for each in choices)
+    if isinstance(value, str) and value in _BLANKS and schema.get("format") in _NEVER_BLANK:
+        return False
     kind, kinds = next((name for cls, name in _KINDS.items() if isinstance(value, cls)), "null"), types_of(schema)
     return not kinds or kind in kinds or (kind == "integer" and "number" in kinds)
 
@@ -110,6 +124,7 @@ def _reading(value: Any, options: list[Json], *, may_wrap: bool) -> Any:
     elif isinstance(value, int | float) and not isinstance(value, bool):
         is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
         readings = [int(value)] if is_whole and any(_takes(each, int(value)) for each in options) else []
+        readings += [bool(value)] if value in (0, 1) and any(_takes(each, bool(value)) for each in options) else []
         readings = readings or [getattr(value, "text", str(value))]
     else:
         readings = []
@@ -122,7 +137,7 @@ def _reading(value: Any, options: list[Json], *, may_wrap: bool) -> Any:
 def _decoded(text: str) -> list[Any]:
     """The value that the text spells as JSON or as a Python literal, if it spells one."""
     with suppress(ValueError, RecursionError):
-        return [parse(text)]
+        return [_parse(text)]
     if len(text) <= _LONGEST_PYTHON_LITERAL and re.fullmatch(r"(?s)True|False|None|[\[{][^\\]*", text.strip()):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return [value] if is_plain_json(value := ast.literal_eval(text.strip())) else []
@@ -132,7 +147,7 @@ def _decoded(text: str) -> list[Any]:
 def _is_one_item(value: Any) -> bool:
     """Whether the value can stand for a list of one. Text with a separator in it might be several items."""
     if isinstance(value, str):
-        return bool(re.fullmatch(r"[^\s,;|\[\]]+", value)) and value not in ("null", "None")
+        return bool(re.fullmatch(r"[^\n,;|\[\]{}]+", value)) and value.strip().casefold() not in ("", "null", "none")
     return value is not None
 
 

@@ -72,7 +72,7 @@ class Toolkit:
 
     @property
     def _cache_inputs(self) -> dict[str, Any]:
-        """What its tools' results may depend on, for their cache: the attributes that a subclass has added."""
+        """What its tools' results may depend on, for their cache: its name, and the attributes that a subclass adds."""
         return {name: value for name, value in vars(self).items() if name not in _OF_EVERY_TOOLKIT}
 
     def register(self, function: Callable[..., Any], name: str | None = None) -> None:
@@ -91,4 +91,4 @@ class Toolkit:
             raise ValueError(f"Toolkit {self.name!r} has no tool {unknown[0]!r} (it has: {', '.join(self._offered)}).")
 
 
-_OF_EVERY_TOOLKIT = frozenset(vars(Toolkit()))
+_OF_EVERY_TOOLKIT = vars(Toolkit()).keys() - {"name"}

@@ -64,7 +64,7 @@ class ModelFailed(Result):
     """Set if the request was refused as too long, and a cut can help: the new ceiling for `Cuts`."""
     blames_order: bool = False
     """The request had a user message straight after a tool's result, and may have been refused for that."""
-    blames_images: bool = False
+    blames_media: bool = False
     """The request had images from tools or media from a leader, and may have been refused for them."""
 
 

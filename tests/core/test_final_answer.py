@@ -3,7 +3,7 @@
 import pytest
 from pydantic import BaseModel, RootModel
 
-from agent_core.prompts.final_answer import extract
+from agent_core.prompts.final_answer import extract, without_thinking
 
 DRAFT, FINAL = '{"approve": true}', '{"approve": false}'
 
@@ -23,6 +23,8 @@ class Verdict(BaseModel):
         f'I could say {{"note": "left open </think> {FINAL}',
         f"At first {DRAFT}, but no:\n```json\n{FINAL}\n```",
         f'{FINAL} See [1], {{}}, {{name}} and {{"other": 1}}.',
+        f"{FINAL}<reasoning>Not {DRAFT}.</reasoning>",
+        f"{FINAL}\nThis follows {{approve: bool}}.",
         "{ " * 5000 + f"{DRAFT}</think>{FINAL}",
     ],
     ids=lambda text: text[:30],
@@ -39,6 +41,8 @@ def test_the_answer_is_the_last_attempt_after_the_thinking(text):
         (f'{DRAFT} No: {{"approve": "unsure"}}', "approve: Input should be"),
         (f"{DRAFT} No: {{'approve': False}}", "broken"),
         (f'{DRAFT} No: {{"approve": fal', "broken"),
+        (f'{DRAFT} No: {{"other": 1, "approve": false,}}', "broken"),
+        (f"{DRAFT} No: [{FINAL}]", "object"),
         ("{ " * 5000, "brackets"),
     ],
     ids=lambda text: text[:30],
@@ -50,6 +54,11 @@ def test_a_draft_never_stands_in_for_an_answer_that_is_missing_or_unfit(text, pr
 
 def test_a_tag_inside_the_answer_is_only_text():
     assert extract('{"note": "</think> {} <think>"}', Verdict) == {"note": "</think> {} <think>"}
+
+
+@pytest.mark.parametrize("text", ["Hm.</think>No. Bye.", "No.<reasoning>Hm.</reasoning> Bye.", "No. Bye.<think>Hm"])
+def test_only_the_thinking_is_taken_out_of_a_free_answer(text):
+    assert without_thinking(text) == "No. Bye."
 
 
 def test_a_list_is_the_last_one_that_fits():

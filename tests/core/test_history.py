@@ -54,7 +54,10 @@ CALLS = st.one_of(
     st.sampled_from(["add", "last", "ask", "unknown"]).map(lambda name: call(name, a=1, b=2)),
     st.sampled_from([ToolCall("add", '{"a":', id="same"), transfer("direct")]),
     st.builds(
-        call, st.just("steer"), stop=st.booleans(), roles=st.lists(st.sampled_from(["user", "system"]), max_size=2)
+        call,
+        st.just("steer"),
+        stop=st.booleans(),
+        roles=st.lists(st.sampled_from(["user", "system", "assistant"]), max_size=2),
     ),
 )
 REPLIES = st.builds(Reply, st.sampled_from(["", " \n", "Text"]), st.lists(CALLS, max_size=2), cut=st.booleans())
@@ -67,6 +70,8 @@ class Strict(Model):
     async def respond(self, request):
         if ("tool", "user") in pairwise(each.role for each in request.messages if not each.from_history):
             raise ModelProviderError("Unexpected role 'user' after role 'tool'", 400)
+        if request.messages[-1].role == "assistant":
+            raise ModelProviderError("Expected last role User or Tool", 400)
         self.requests = [*self.requests, request.messages]
         reply, *self.replies = self.replies or [Reply("Done")]
         if isinstance(reply, Exception):

@@ -31,6 +31,14 @@ class Connection:
     password = "hunter22"
 
 
+class Formula:
+    def __str__(self):
+        return "<x...>"
+
+    def _repr_png_(self):
+        return None
+
+
 class Row(BaseModel):
     text: bytes | str
     key: str = Field("hidden", repr=False)
@@ -48,7 +56,22 @@ def read(value, limits=DEFAULT_LIMITS):
 def test_a_result_whose_text_shows_its_data_is_left_alone():
     loop = [1]
     loop.append(loop)
-    for value in (None, "<b>", 1.5, (1, {2}), {"on": date(2026, 1, 2)}, Row(text="a"), Chart(1), deque("a"), loop, int):
+    numbers = np.float32(0.1), np.timedelta64(3, "M"), np.arange(3)
+    for value in (
+        *numbers,
+        Formula(),
+        {"id": b"\xff" * 16},
+        None,
+        "<b>",
+        1.5,
+        (1, {2}),
+        {"on": date(2026, 1, 2)},
+        Row(text="a"),
+        Chart(1),
+        deque("a"),
+        loop,
+        int,
+    ):
         assert read(value) == ToolResult(text=str(value))
 
 
@@ -61,7 +84,9 @@ def test_a_result_whose_text_shows_its_data_is_left_alone():
         ({"ids": (n for n in (1, 2))}, "{'ids': [1, 2]}"),
         (Row(text="é".encode()), "{'text': 'é'}"),
         (np.arange(2000), str(list(range(2000)))),
-        (pyarrow.table({"a": [1, 2]}), "[{'a': 1}, {'a': 2}]"),
+        (pyarrow.table({"a": range(99)}), str([{"a": a} for a in range(99)])),
+        (np.zeros(2000, "datetime64[D]"), str(["1970-01-01"] * 2000)),
+        (np.arange(10**6), f"{np.arange(10**6)}\n[This is only a part. The whole is too large to show.]"),
         (httpx.Response(404, text="No such order"), "HTTP 404\nNo such order"),
         (RunResponse(content="One\nTwo"), "One\nTwo"),
     ],
@@ -78,6 +103,7 @@ def test_data_that_str_would_hide_is_shown(value, text):
         (b"%PDF-1.4", "", "application/pdf"),
         (b"\xff\x00", "", "application/octet-stream"),
         ({"chart": Image(content=PNG)}, "{'chart': '[Image 1]'}", "image/png"),
+        (httpx.Response(200, content=PNG), "HTTP 200", "image/png"),
         (Chart(PNG), "{'picture': '[Image 1]'}", "image/png"),
     ],
     ids=lambda each: type(each).__name__,
@@ -227,6 +253,40 @@ def test_a_tool_that_sees_the_context_or_the_state_is_cached_by_them(ask):
 
     for plan in ("free", "gold"):
         assert ask(by_context, context={"plan": plan}) == ask(by_state, {"session_state": {"plan": plan}}) == plan
+
+
+def test_a_tool_that_reads_its_session_is_cached_for_each_session(ask):
+    def whose(context: ToolContext):
+        return context.session_id
+
+    assert [ask(whose, session_id=each) for each in "ab"] == ["a", "b"]
+
+
+def test_what_one_tool_of_a_toolkit_changes_counts_for_itself_and_the_others(tmp_path):
+    class Shell(Toolkit):
+        def __init__(self):
+            self.folder, self.client, self.peers = "/", httpx.Client(), [Chart(None) for _ in range(30)]
+            for peer in self.peers:
+                peer.picture = self.peers
+            super().__init__(tools=[self.cd, self.pwd], cache_results=True, cache_dir=tmp_path)
+
+        def cd(self, folder: str):
+            self.folder = folder
+
+        def pwd(self):
+            return self.folder
+
+    folders = ["/etc", "/", "/etc"]
+    calls = [each for folder in folders for each in (call("cd", folder=folder), call("pwd"))]
+    assert [each.result for each in make(calls, "ok", tools=[Shell()]).run("Hi").tools[1::2]] == folders
+
+
+def test_an_object_that_refuses_to_be_read_counts_by_identity(ask):
+    class Pool(dict):
+        def items(self):
+            raise NotImplementedError
+
+    assert [ask(partial(lambda pool: pool["to"], Pool(to=each))) for each in "ab"] == ["a", "b"]
 
 
 def test_a_call_that_changes_the_state_is_not_cached(tmp_path):

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 from datetime import date
+from decimal import Decimal
 from enum import Enum
 from functools import partial
 from typing import Annotated, Any, Literal, Optional
@@ -110,7 +111,11 @@ def test_any_signature_gives_a_portable_schema_and_gets_its_values_however_they_
     ("kind", "written", "meant"),
     [
         (list[str], '"red"', ["red"]),
+        (list[str], '"New York"', ["New York"]),
         (list[int], "7", [7]),
+        (bool | str, "1", True),
+        (date | None, '"null"', None),
+        (Decimal, "12345678901234567.89", Decimal("12345678901234567.89")),
         (list[str], """ "['a', 'b']" """, ["a", "b"]),
         (dict[str, bool], """ "{'a': True}" """, {"a": True}),
         (int | None, '"null"', None),
@@ -137,6 +142,8 @@ def test_a_value_with_one_reading_is_taken(kind, written, meant):
         (list[str], '["red"'),
         (list[list[int]], [1, 2]),
         (Literal["MB", "Mb"], "mb"),
+        (list[str], "{}"),
+        (dict[str, str], {"email": None}),
         (int, "1,000"),
         (int, 1.5),
         (int, None),
@@ -148,12 +155,22 @@ def test_a_value_with_two_readings_or_none_is_refused(kind, written):
         handed(taking(kind), json.dumps({"value": written}))
 
 
-@pytest.mark.parametrize("text", ['"{\\"value\\": 1}"', '{"arguments": {"value": 1}}', '{"Value": 1}'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"{\\"value\\": 1}"',
+        '{"arguments": {"value": 1}}',
+        '{"Value": 1}',
+        "{'value': 1}",
+        '```json\n{"value": 1}\n```',
+        '{"input": "{\\"value\\": 1}"}',
+    ],
+)
 def test_the_arguments_as_a_whole_may_be_quoted_or_wrapped(text):
     assert handed(taking(int), text) == {"value": 1}
 
 
-@pytest.mark.parametrize("text", ['{"value": null}', '{"value": ""}', "[]", "null", '{"": {}}'])
+@pytest.mark.parametrize("text", ['{"value": null}', '{"value": ""}', '{"value": "null"}', "[]", "null", '{"": {}}'])
 def test_a_blank_leaves_the_default_in_force(text):
     assert handed(taking(int, 5), text) == {}
 
@@ -258,3 +275,10 @@ def test_a_tool_with_only_a_schema_is_checked_against_it_before_a_pause():
     response = make(calls, tools=[find]).run("Hi")
     assert [each.tool_call_error for each in response.tools] == [True, True, None]
     assert response.tools[2].tool_args == {"kind": "id", "id": 7}
+
+
+def test_a_call_pauses_if_a_hook_may_supply_what_it_lacks():
+    pay = tool(fetch, requires_confirmation=True, pre_hook=lambda fc: fc.arguments.update(account="mine"))
+    agent = make(call("fetch", currency="EUR"), "ok", tools=[pay])
+    agent.run("Hi").tools[0].confirmed = True
+    assert agent.continue_run().tools[0].result == "mine EUR False"

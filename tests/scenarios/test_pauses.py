@@ -205,5 +205,5 @@ def test_nobody_is_asked_about_a_call_that_could_not_run(drive):
     good = [call("external_execution", invoice="7", accounts='["a"]'), call("user_input_fields", invoice=7)]
     agent = make(bad, good, tools=tools)
     waiting = [each.tool_args for each in drive(agent).tools if each.is_paused]
-    assert [result.partition(": Input")[0] for result in sent(agent).results] == ["Bad arguments: invoice"] * 3
+    assert [result.startswith("Bad arguments: invoice: ") for result in sent(agent).results] == [True] * 3
     assert waiting == [{"invoice": 7, "accounts": ["a"]}, {"invoice": 7}]

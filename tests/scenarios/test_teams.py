@@ -129,7 +129,7 @@ def test_a_team_past_the_depth_limit_is_refused(drive):
 
 def test_members_get_this_runs_attachments_and_one_that_refuses_them_is_told_so(drive):
     def text_only(request):
-        return outage(400) if request.messages[-1].media else "I can't see it."
+        return outage(400) if request.messages[0].media else "I can't see it."
 
     scan, bill = Image(content=b"\x89PNG scan"), File(content=b"%PDF bill")
     part = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AA=="}}
@@ -137,8 +137,8 @@ def test_members_get_this_runs_attachments_and_one_that_refuses_them_is_told_so(
     head = make(transfer("reader"), "Passed on.", name="head", team=[reader])
     leader = make([transfer("head"), transfer("blind")], "ok", team=[head, blind], add_history_to_messages=True)
     response = drive(leader, ["The total?", part], images=[scan], files=[bill])
-    task = sent(reader).messages[-1]
-    assert (task.media, task.content[1:], "The total?" in task.text) == ([scan, bill], [part], False)
+    task, parts = sent(reader).messages
+    assert (task.media, parts.content, "The total?" in task.text) == ([scan, bill], [part], False)
     assert ("attached" in sent(blind).text, response.tools[1].result) == (True, "I can't see it.\n")
     drive(leader, "And now?")
     assert sent(reader).messages[-1].media == []
