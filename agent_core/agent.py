@@ -12,7 +12,8 @@ from agent_core.local import copies, in_process, stores
 from agent_core.local.launch import Launch
 from agent_core.local.methods import Input, RunMethods, Tools
 from agent_core.local.remembered import LocalAgent
-from agent_core.support.not_ported import no_attribute
+from agent_core.support.not_ported import missing_attribute
+from agent_core.support.properties import assignable_property
 from agent_core.values.memories import SessionSummary, UserMemory
 from agent_core.values.messages import Message
 from agent_core.values.metrics import SessionMetrics
@@ -34,7 +35,7 @@ class Agent(LocalAgent, RunMethods):
     def __repr__(self) -> str:
         return f"Agent(name={self.name!r}, model={self.model!r})"
 
-    @property
+    @assignable_property
     def session_metrics(self) -> SessionMetrics | None:
         """The tokens and seconds of the current session's stored runs, without their members'. None before any run."""
         return stores.session_metrics(self)
@@ -83,7 +84,7 @@ class Agent(LocalAgent, RunMethods):
     if not TYPE_CHECKING:  # a checker that saw this method would accept any misspelt attribute
 
         def __getattr__(self, name: str) -> object:
-            raise no_attribute("Agent", name)
+            return missing_attribute(self, "Agent", name)
 
     def _new_agent(self, **parameters: Any) -> Agent:
         return Agent(**parameters)

@@ -145,7 +145,7 @@ def fields(source: str) -> dict[str, list[tuple[str, ...]]]:
 def signature(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str, *, is_agents: bool = False) -> str:
     """As text, not Python: the tests run every Python block in the manual."""
     result = f" -> {ast.unparse(function.returns)}" if function.returns and function.name != "__init__" else ""
-    if any(ast.unparse(decorator) == "property" for decorator in function.decorator_list):
+    if any(ast.unparse(decorator) in ("property", "assignable_property") for decorator in function.decorator_list):
         return f"```text\n{name}{result.replace(' ->', ':')}\n```"
     opening = f"async {name}" if isinstance(function, ast.AsyncFunctionDef) else name
     parameters = re.split(r", (?=[*/]|\w+:)", ast.unparse(function.args).replace("=", " = "))

@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.vector_db import Filters, VectorDb
+from agent_core.support.properties import assignable_property
 
 
 @dataclass(kw_only=True, eq=False)
@@ -21,19 +23,26 @@ class AgentKnowledge:
 
     _loaded_keys: frozenset[str] = field(default=frozenset(), init=False, repr=False)
 
-    @property
+    @assignable_property
     def document_lists(self) -> Iterable[list[Document]]:
         """What `load` stores. A subclass for another kind of source overrides this."""
         raise NotImplementedError(f"{type(self).__name__} has nothing to load. Call load_documents(documents).")
 
     def load(self, recreate: bool = False, upsert: bool = False, skip_existing: bool = True) -> Any:
         """Stores `document_lists`, as `load_documents` does. `recreate` replaces the whole store."""
-        documents = [document for each in self.document_lists for document in each]
+        self._load_lists(self.document_lists, recreate, upsert, skip_existing)
+
+    def _load_lists(self, lists: Iterable[list[Document]], recreate: bool, upsert: bool, skip_existing: bool) -> None:
+        documents = [document for each in lists for document in each]
         if recreate:
             self._loaded_keys = metadata_keys(documents)
             self.vector_db.sync([("", documents)], recreate=True)
         else:
             self.load_documents(documents, **_given(upsert, skip_existing))
+
+    def _overrides_document_lists(self) -> bool:
+        """Only a property counts. A subclass written for release 0.1.0 may use the name for something else."""
+        return isinstance(type(self).document_lists, property | cached_property)
 
     def load_documents(
         self,
@@ -103,9 +112,14 @@ class DocumentKnowledgeBase(AgentKnowledge):
         # Set before any load, so that a worker can list the keys even if the store can't.
         self._loaded_keys = metadata_keys(self.documents)
 
-    @property
+    @assignable_property
     def document_lists(self) -> Iterable[list[Document]]:
         return [self.documents]
+
+    def load(self, recreate: bool = False, upsert: bool = False, skip_existing: bool = True) -> Any:
+        """Stores the documents that are new. `recreate` replaces the whole store."""
+        lists = self.document_lists if self._overrides_document_lists() else [self.documents]
+        self._load_lists(lists, recreate, upsert, skip_existing)
 
 
 def _given(upsert: bool, skip_existing: bool) -> dict[str, Any]:

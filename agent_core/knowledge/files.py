@@ -18,8 +18,10 @@ from agent_core.knowledge.document import Document
 from agent_core.knowledge.locations import File, Location, Root, file_in, root_of, walk
 from agent_core.knowledge.readers import UnreadableFile, read_pdf, read_text
 from agent_core.knowledge.report import LoadReport, log_omissions
-from agent_core.knowledge.vector_db import Sources
+from agent_core.knowledge.rows import storable
+from agent_core.knowledge.vector_db import Filters, Sources
 from agent_core.support.extras import needs_extra
+from agent_core.support.properties import assignable_property
 from agent_core.values.shape import clean
 
 log = logging.getLogger(__name__)
@@ -54,11 +56,11 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
             raise ValueError("Two entries of path have the same id. Give each its own.")
         self._loaded_keys = frozenset(key for root in self._roots for key in root.meta_data)
 
-    @property
+    @assignable_property
     def document_lists(self) -> Iterable[list[Document]]:
         """The passages of each file."""
         report = LoadReport()
-        yield from (documents for _, documents in self._sources(self._files(self._roots, report), (), report))
+        yield from (documents for _, documents in self._sources(self._files(self._roots, report), (), {}, report))
         log_omissions(report, log)
 
     def load(self, recreate: bool = False, upsert: bool = False, skip_existing: bool = True) -> LoadReport:
@@ -66,6 +68,9 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
 
         With `upsert`, or without `skip_existing`, it embeds the unchanged passages again too.
         """
+        if self._overrides_document_lists():
+            self._load_lists(self.document_lists, recreate, upsert, skip_existing)
+            return LoadReport()
         if not self._roots:
             raise ValueError("path is empty, so there is nothing to load.")
         return self._load(self._roots, recreate, upsert, skip_existing)
@@ -96,10 +101,12 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
             others = stored - files.keys() - removed.keys()
             report.stale = self._stale(others, report)
             self._warn_of_copies(others, (files[source][0] for source in sorted(files.keys() - stored)))
+            before = self.vector_db._metadata_by_source(sorted(stored & files.keys()))
+            sources = self._sources(files, removed, before, report)
             if recreate or (skip_existing and not upsert):
-                self.vector_db.sync(self._sources(files, removed, report), recreate)
+                self.vector_db.sync(sources, recreate)
             else:
-                self.vector_db._sync_all(self._sources(files, removed, report), upsert)
+                self.vector_db._sync_all(sources, upsert)
         finally:
             log_omissions(report, log)
         return report
@@ -198,7 +205,9 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
                 )
                 return
 
-    def _sources(self, files: dict[str, list[File]], removed: Iterable[str], report: LoadReport) -> Sources:
+    def _sources(
+        self, files: dict[str, list[File]], removed: Iterable[str], before: dict[str, list[Filters]], report: LoadReport
+    ) -> Sources:
         from rich.console import Console
         from rich.progress import track
 
@@ -214,6 +223,7 @@ class FileKnowledgeBase(AgentKnowledge, ABC):
                 report.skipped[path] = error.strerror or str(error)
             else:
                 report.loaded.append(path)
+                gaps += _replaced_metadata(before.get(source, []), copies, passages)
                 if gaps:
                     report.incomplete.setdefault(path, []).extend(gaps)
                 yield source, [document for file in copies for document in _documents(file, passages)]
@@ -259,6 +269,17 @@ class PDFKnowledgeBase(FileKnowledgeBase):
 
 def _documents(file: File, passages: list[tuple[str, dict[str, Any]]]) -> list[Document]:
     return [Document(text, name=file.name, meta_data=own | file.root.meta_data) for text, own in passages]
+
+
+def _replaced_metadata(stored: list[Filters], copies: list[File], passages: list[tuple[str, Filters]]) -> list[str]:
+    """Names the metadata that a file was stored with and now loses, since filters on it will no longer find it."""
+    if not (stored and passages):
+        return []
+    kept = [storable("meta_data", file.root.meta_data) for file in copies]
+    per_passage = {key for _, own in passages for key in own}
+    earlier = ({key: value for key, value in each.items() if key not in per_passage} for each in stored)
+    lost = {str(each) for each in earlier if not any(each.items() <= now.items() for now in kept)}
+    return [f"this replaced its copy with the metadata {each}" for each in sorted(lost)]
 
 
 def _attach_headings(chunks: list[str]) -> list[str]:

@@ -100,6 +100,11 @@ class LanceDb(EmbeddingStore):
         found = self._select(["key", "version"], col("source") == lit(source))
         return {row["key"]: row["version"] for row in found.to_pylist()}
 
+    def _metadata_in(self, sources: list[str]) -> list[tuple[str, Filters]]:
+        found = self._select(["source", "meta_data"], col("source").isin(sources)).to_pylist()
+        distinct = {(row["source"], row["meta_data"]) for row in found}
+        return [(source, json.loads(meta_data)) for source, meta_data in distinct]
+
     def _write(self, rows: list[Embedded], stale: list[str], recreate: bool = False) -> None:
         data = pa.Table.from_pylist([_record(*each) for each in rows], schema=_schema(self.embedder.dimensions))
         with self._lock():

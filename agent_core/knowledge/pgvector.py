@@ -122,6 +122,10 @@ class PgVector(EmbeddingStore):
         rows = self._table.c
         return dict(self._read(sa.select(rows.key, rows.version).where(rows.source == source)))
 
+    def _metadata_in(self, sources: list[str]) -> list[tuple[str, Filters]]:
+        rows = self._table.c
+        return list(self._read(sa.select(rows.source, rows.meta_data).where(rows.source.in_(sources)).distinct()))
+
     def _write(self, rows: list[Embedded], stale: list[str], recreate: bool = False) -> None:
         upsert = insert(self._table)
         upsert = upsert.on_conflict_do_update(index_elements=["key"], set_=dict(upsert.excluded))

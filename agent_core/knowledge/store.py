@@ -104,6 +104,13 @@ class EmbeddingStore(VectorDb):
     def _sync_all(self, sources: Sources, upsert: bool) -> None:
         self._update(sources, unchanged_too=True)
 
+    def _metadata_by_source(self, sources: list[str]) -> dict[str, list[Filters]]:
+        found: defaultdict[str, list[Filters]] = defaultdict(list)
+        for batch in batched(sources):
+            for source, meta_data in self._metadata_in(batch):
+                found[source].append(meta_data)
+        return found
+
     def _update(self, sources: Sources, unchanged_too: bool) -> None:
         self.create()
         embedder = self._table_embedder()
@@ -190,6 +197,10 @@ class EmbeddingStore(VectorDb):
     @abstractmethod
     def _versions_in(self, source: str) -> dict[str, str]:
         """The version of each of the source's rows, by key."""
+
+    @abstractmethod
+    def _metadata_in(self, sources: list[str]) -> list[tuple[str, Filters]]:
+        """The distinct pairs of source and metadata among the rows of these sources."""
 
     @abstractmethod
     def _write(self, rows: list[Embedded], stale: list[str], recreate: bool = False) -> None:

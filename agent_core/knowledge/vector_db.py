@@ -98,10 +98,15 @@ class VectorDb(ABC):
 
     def _sync_all(self, sources: Sources, upsert: bool) -> None:
         """Like `sync`, but also writes the documents that are stored already."""
-        if type(self).sync is not VectorDb.sync:  # only that method knows how the store keeps sources
-            self.sync(sources)
-            return
         self.create()
-        for _, documents in sources:
-            if documents:
-                (self.upsert if upsert else self.insert)(documents)
+        for source, documents in sources:
+            # Only `sync` knows how the store keeps sources, so it is asked to empty each one and fill it again.
+            self.sync([(source, [])])
+            not_dropped = [document for document in documents if self.doc_exists(document)]
+            self.sync([(source, documents)])
+            if not_dropped:
+                (self.upsert if upsert else self.insert)(not_dropped)
+
+    def _metadata_by_source(self, sources: list[str]) -> dict[str, list[Filters]]:
+        """The metadata that each of these sources is stored with, if the store can tell."""
+        return {}

@@ -15,7 +15,8 @@ from agent_core.models.base import Model
 from agent_core.storage.base import Storage
 from agent_core.storage.in_process import InProcessStorage
 from agent_core.support.ids import new_id
-from agent_core.support.not_ported import no_attribute
+from agent_core.support.not_ported import missing_attribute
+from agent_core.support.properties import assignable_property
 from agent_core.support.store_view import StoreView
 from agent_core.values.memories import DEFAULT_USER, SessionSummary, UserMemory
 from agent_core.values.memory_edits import MemoryEdit
@@ -40,12 +41,12 @@ class Memory:
     def store(self) -> MemoryDb:
         return self.db or self._in_process
 
-    @property
+    @assignable_property
     def memories(self) -> Mapping[str, Mapping[str, UserMemory]]:
         """A read-only view of the memories, by user and then by id."""
         return StoreView(self.store.user_ids, self._memories_of)
 
-    @property
+    @assignable_property
     def summaries(self) -> Mapping[str, Mapping[str, SessionSummary]]:
         """The summaries of its agents' sessions, by user and then by session. It reads every session."""
         found: dict[str, dict[str, SessionSummary]] = {}
@@ -55,7 +56,7 @@ class Memory:
                     found.setdefault(user_id, {})[session.session_id] = SessionSummary.from_dict(summary)
         return MappingProxyType(found)
 
-    @property
+    @assignable_property
     def runs(self) -> Mapping[str, list[RunResponse]]:
         """A read-only view of its agents' runs, by session."""
         return StoreView(self._session_ids, self.get_runs)
@@ -140,7 +141,7 @@ class Memory:
     if not TYPE_CHECKING:  # a checker that saw this method would accept any misspelt attribute
 
         def __getattr__(self, name: str) -> object:
-            raise no_attribute("Memory", name)
+            return missing_attribute(self, "Memory", name)
 
 
 def _time_of(memory: UserMemory) -> float:

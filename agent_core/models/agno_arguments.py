@@ -30,8 +30,11 @@ _REFUSED = {
 }
 
 
-def takes_agno_arguments(*body_fields: str) -> Callable[[type[M]], type[M]]:
-    """Lets a model class take its id by position, and Agno's keywords. `body_fields` are sent under their own names."""
+def takes_agno_arguments(*body_fields: str, sends_timeout: bool = False) -> Callable[[type[M]], type[M]]:
+    """Lets a model class take its id by position, and Agno's keywords. `body_fields` are sent under their own names.
+
+    With `sends_timeout`, a `timeout` in `request_params` stays in the body, where gateways such as LiteLLM read it.
+    """
 
     def decorate(kind: type[M]) -> type[M]:
         declared, signature = kind.__init__, inspect.signature(kind.__init__)
@@ -47,8 +50,10 @@ def takes_agno_arguments(*body_fields: str) -> Callable[[type[M]], type[M]]:
             if "audio" in (given.get("modalities") or ()):
                 raise ValueError(f"{kind.__name__}'s modalities can only be text. {_SPEECH}")
             label, provider = given.pop("name", None), given.pop("provider", None)
-            _translate(given, body_fields)
+            _translate(given, body_fields, sends_timeout)
             declared(self, **given, **({"id": ids[0]} if ids else {}))
+            if type(self) is not kind:
+                self._constructed_with = given
             if label:
                 self.name = self._name_in_errors = label
             if provider:
@@ -63,7 +68,7 @@ def takes_agno_arguments(*body_fields: str) -> Callable[[type[M]], type[M]]:
     return decorate
 
 
-def _translate(given: dict[str, Any], body_fields: tuple[str, ...]) -> None:
+def _translate(given: dict[str, Any], body_fields: tuple[str, ...], sends_timeout: bool) -> None:
     """Replaces Agno's keywords by ours. Its `request_params` are keywords of the SDK, of which four aren't fields."""
     params = dict(given.get("request_params") or {})
     body = {name: value for name in body_fields if (value := given.pop(name, None)) is not None}
@@ -73,7 +78,7 @@ def _translate(given: dict[str, Any], body_fields: tuple[str, ...]) -> None:
     for theirs, ours in (("extra_headers", "default_headers"), ("extra_query", "default_query")):
         if extra := {**(given.pop(theirs, None) or {}), **(params.pop(theirs, None) or {})}:
             given[ours] = {**(given.get(ours) or {}), **extra}
-    if "timeout" in params:
+    if "timeout" in params and not sends_timeout:
         given["timeout"] = params.pop("timeout")
     if (merged := body | params | extra_body) != (given.get("request_params") or {}):
         given["request_params"] = merged

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import os
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import ClassVar
@@ -77,6 +78,8 @@ class AzureOpenAI(OpenAIChat):
         address, mark, query = (self.base_url or self._resource()).partition("?")
         # Azure's portal shows the address of the request, with the deployment, the path and the version.
         address = address.rstrip("/").removesuffix(self._path)
+        if not self.base_url:
+            address = re.sub(r"(?<!/)/openai(?:/responses)?$|(?<=/openai/v1)/responses$", "", address)
         if not (self.base_url or address.endswith("/openai/v1")):
             resource, _, named = address.partition("/openai/deployments/")
             deployment = quote(self.azure_deployment or "", safe="") or named or quote(self.id, safe="")
@@ -93,11 +96,16 @@ class AzureOpenAI(OpenAIChat):
         unwanted = in_address or (self._on_v1() and version[0].isdigit())
         return ({} if unwanted else {"api-version": version}) | super()._added_query()
 
+    def _entra(self) -> str | Callable[[], str | Awaitable[str]] | None:
+        """The Entra token, or else the function that gives one."""
+        token: str | None = self._given("azure_ad_token", str)
+        return token or self._given("azure_ad_token_provider", Callable)
+
     def _key(self) -> str:
-        return "" if self.azure_ad_token or self.azure_ad_token_provider else super()._key()
+        return "" if self._entra() else super()._key()
 
     def _lacks_key(self) -> bool:
-        return not (self.azure_ad_token or self.azure_ad_token_provider) and super()._lacks_key()
+        return not self._entra() and super()._lacks_key()
 
     def _key_header(self, key: str) -> dict[str, str]:
         return {"api-key": key}
@@ -114,9 +122,9 @@ class AzureOpenAI(OpenAIChat):
             raise AuthenticationError(message, 401, type(self).__name__, self.id) from error
 
     async def _fetch_entra_token(self) -> str | None:
-        if self.azure_ad_token or not self.azure_ad_token_provider:
-            return self.azure_ad_token
-        token = await asyncio.to_thread(self.azure_ad_token_provider)  # it may block, and other runs share this loop
+        if not callable(entra := self._entra()):
+            return entra
+        token = await asyncio.to_thread(entra)  # it may block, and other runs share this loop
         token = await token if inspect.isawaitable(token) else token
         if not (token and isinstance(token, str)):
             raise TypeError(f"azure_ad_token_provider must return the token as text, not {type(token).__name__}.")

@@ -16,13 +16,14 @@ from agent_core.errors import (
 CODES: dict[type[ModelProviderError], str] = {
     QuotaError: (
         r"insufficient[_ ](quota|balance|credits)|billing_(hard_limit|not_active|error)|credit_balance_exhausted"
-        r"|(spend|usage)_limit_(exceeded|reached)|exceeded_current_quota"
+        r"|(spend|usage)_limit_(exceeded|reached)|exceeded_current_quota|arrearage"
         r"|perday"  # Gemini's daily quota. The wait that comes with it is only that to the next minute.
     ),
     AuthenticationError: r"(invalid|incorrect|wrong)_api_key|api_key_(invalid|expired)|expired_key",
     ContextLengthError: r"context_(length|size|window)|model_max_prompt_tokens",
     ContentFilterError: r"content_filter|content_policy|policy_?violation|(bio|cyber)_policy|prohibited_content",
 }
+"""Each kind of error, by the code, type or reason that comes with it. A code wins over the message."""
 
 MESSAGES: dict[type[ModelProviderError], str] = {
     QuotaError: (
@@ -49,6 +50,7 @@ MESSAGES: dict[type[ModelProviderError], str] = {
         r"|result of (our|the) safety system|inappropriate content|violated guardrail policy"
     ),
 }
+"""Each kind of error, by the words of its message. The first kind that matches wins."""
 
 BUSY = (
     r"rate[_ -]?limit(ed|_?exceeded|_?reached|_?error| (is |was )?(exceeded|reached))|too[_ ]many[_ ]requests"
@@ -70,9 +72,12 @@ THIS_MODEL = "|".join(
         r"location is not supported",
         # It lacks something that the request uses, such as tools, images or a parameter.
         r"unsupported_(parameter|value)|unsupportedparams|(does not|doesn't) support",
-        r"(not|only) supported (by|with|for|in)\b|isn't supported|enable-auto-tool-choice|not a multimodal model",
+        r"(not|only) supported (by|with|for|in|on)\b|isn't supported|enable-auto-tool-choice|not a multimodal model",
         r"(function calling|tool use|tool calling) is not (enabled|supported)",
         r"max_(completion_|output_)?tokens\W{0,2} (is too large|must be less than)",
+        r"maximum allowed number of output tokens|valid range of max_tokens|invalid max_tokens value",
+        r"response_format type is unavailable|unrecognized request argument|property '\w+' is unsupported",
+        r"unknown variant `(image_url|input_audio|file)`",
     ]
 )
 
@@ -92,4 +97,6 @@ QUOTES_THE_REQUEST = r"""['"]input\\?['"]: |input_value="""
 """Where pydantic, which many servers use, begins to quote what it refused."""
 
 AMOUNT = r"(\d{1,9}(?:\.\d+)?) ?(ms|seconds?|minutes?|hours?|[hms])(?![a-z])"
+"""A number and its unit of time, such as "12.5s" or "2 minutes"."""
+
 WAIT = rf"(?:try again in|retry (?:in|after)|please wait|reset after) ((?:{AMOUNT} ?)+)"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from base64 import b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any, ClassVar
@@ -34,6 +35,8 @@ class HostedModel(Model):
     _settings_of_fields: ClassVar[dict[str, tuple[str, ...]]] = {}
     """The settings that a field of the body may come from, where it isn't only the one of the field's name."""
     _name_in_errors: ClassVar[str | None] = None
+    _constructed_with: ClassVar[dict[str, Any] | None] = None
+    """On an instance of a user's subclass, the keywords that it passed to our constructor."""
 
     id: str = _NOT_GIVEN
     """The provider's name for the model. Unset: [a default](models.md#the-default-model)."""
@@ -141,7 +144,13 @@ class HostedModel(Model):
         return f"{self.endpoint}{self._path}{mark}{query}"
 
     def _added_query(self) -> Json:
-        return without_none(self.default_query or {})
+        return without_none(self._given("default_query", Mapping) or {})
+
+    def _given(self, name: str, kind: Any) -> Any:
+        """A setting that release 0.1.0 lacked, or None. A subclass's own attribute of that name isn't the setting."""
+        is_our_field = self.__dataclass_fields__[name].default is _NOT_GIVEN
+        settings = self._constructed_with if self._constructed_with is not None else vars(self) if is_our_field else {}
+        return value if isinstance(value := settings.get(name), kind) else None
 
     def _key(self) -> str:
         return (self.api_key or os.environ.get(self._key_variable, "")).strip()
@@ -188,9 +197,10 @@ class HostedModel(Model):
     ) -> ModelProviderError:
         """A copy of the error that names this model, holds no credential, and ends with its cure if we know one."""
         message = without_secrets(error.message, headers)
-        if may_have_cure(error) and (cure := self._as_refused(request).cure(message)):
-            message = f"{message.rstrip().removesuffix('.')}. {cure}"
-        named = error._reworded(message)
+        cure = self._as_refused(request).cure(message) if may_have_cure(error) else None
+        named = error._reworded(f"{message.rstrip().removesuffix('.')}. {cure}" if cure else message)
+        if cure:  # each cure changes the model or what it is sent, so a fallback may take the request
+            named._blames_model = True
         named.model_name, named.model_id = self._name_in_errors or type(self).__name__, self.id
         return named
 

@@ -14,9 +14,9 @@ ORIGINAL = "gpt-4o"
 """The default of release 0.1.0. Other servers keep getting it, since they may know their model by this name."""
 
 # Azure spells GPT-3.5 "gpt-35", and the "chat" variants of GPT-5 answer at once.
-_OPENAI_REASONER = r"o[134]|gpt-?(?:[5-9]|1\d)(?![\d.-]*-chat)"
+_OPENAI_REASONER = r"o[134](?:mini|pro|preview)?|gpt-?(?:[5-9]|1\d)(?![\d.-]*-chat)"
 _OTHER_REASONER = (
-    r"gpt-oss|codex|deepseek-(?:r1|reasoner|flash|pro|v[4-9])|gemini-(?:2\.5-pro|[3-9])|qwq|magistral"
+    r"gpt-oss|codex|deepseek-(?:r1[a-z\d]*|reasoner|flash|pro|v[4-9])|gemini-(?:2\.5-pro|[3-9])|qwq|magistral"
     r"|(?<!non-)(?<!no-)(?:thinking|reasoning)"
 )
 

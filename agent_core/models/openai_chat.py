@@ -18,7 +18,16 @@ from agent_core.models.names import is_openais_reasoner
 from agent_core.models.providers import OPENAI, provider_at
 from agent_core.values.messages import Message
 
-AGNO_BODY_FIELDS = ("store", "metadata", "logit_bias", "logprobs", "top_logprobs", "modalities")
+AGNO_BODY_FIELDS = (
+    "store",
+    "metadata",
+    "logit_bias",
+    "logprobs",
+    "top_logprobs",
+    "modalities",
+    "service_tier",
+    "verbosity",
+)
 _FIRST_AZURE_VERSION_WITH_COMPLETION_TOKENS = "2024-09-01"
 
 
@@ -106,7 +115,7 @@ class OpenAIChat(HostedModel):
         return sent
 
 
-@takes_agno_arguments(*AGNO_BODY_FIELDS)
+@takes_agno_arguments(*AGNO_BODY_FIELDS, sends_timeout=True)
 @dataclass(kw_only=True, eq=False, repr=False)
 class OpenAILike(OpenAIChat):
     """A model on any server that imitates Chat Completions. It needs no key."""

@@ -17,7 +17,9 @@ from agent_core.models.responses_reply import ResponsesAssembler
 from agent_core.values.messages import Message
 
 
-@takes_agno_arguments("include", "metadata", "parallel_tool_calls", "reasoning", "store", "truncation")
+@takes_agno_arguments(
+    "include", "metadata", "parallel_tool_calls", "reasoning", "service_tier", "store", "truncation", "verbosity"
+)
 @dataclass(kw_only=True, eq=False, repr=False)
 class OpenAIResponses(HostedModel):
     """A model on the Responses API. The provider stores nothing, so any worker can make the next request."""
@@ -57,6 +59,8 @@ class OpenAIResponses(HostedModel):
         for name, value in (self.request_params or {}).items():
             # We set keys inside `text` and `reasoning` too, so merge the user's keys in instead of replacing ours.
             body[name] = as_object(body.get(name)) | value if name in ("text", "reasoning") and value else value
+        if verbosity := body.pop("verbosity", None):  # this API has it inside `text`
+            body["text"] = as_object(body.get("text")) | {"verbosity": verbosity}
         return body
 
     def _items(self, message: Message) -> list[Json]:

@@ -20,6 +20,10 @@ _INSTEAD = {
 }
 
 
-def no_attribute(kind: str, name: str) -> AttributeError:
+def missing_attribute(instance: object, kind: str, name: str) -> object:
+    """The body of a `__getattr__`: it raises `AttributeError`, with what to use instead."""
+    if hasattr(type(instance), name):
+        # A property raised AttributeError, which Python has discarded. Reading it again raises the real cause.
+        return object.__getattribute__(instance, name)
     hints = [hint for names, hint in _INSTEAD[kind].items() if name in names.split()]
-    return AttributeError(" ".join([f"{kind!r} object has no attribute {name!r}.", *hints]))
+    raise AttributeError(" ".join([f"{kind!r} object has no attribute {name!r}.", *hints]))

@@ -50,7 +50,7 @@ class Script:
         """How many entries each request has used up that then failed its run. A failure leaves no mark."""
 
     def cue(self, request: ModelRequest, turn: Turn | None) -> Cue:
-        mark = self._latest_mark(request)
+        mark = self._latest_mark(request, turn.fallback if turn else 0)
         run = self._run_of(turn, is_new=mark is None and request.attempt == 1)
         place = self._opening(request, turn, run) % len(self.entries) if mark is None else mark + 1
         index = place + max(request.attempt - 1, self._failures.get((place, request.messages[-1].text), 0))
@@ -72,7 +72,8 @@ class Script:
             self._ends(cue, end, is_unsure)
         else:
             self._ends(cue, after, bool(turn and turn.asks_again(reply)))
-        return {"script": self._model_id, "place": cue.index}
+        mark = {"script": self._model_id, "place": cue.index}
+        return mark | {"fallback": turn.fallback} if turn and turn.fallback else mark
 
     def failed(self, cue: Cue, error: BaseException) -> None:
         asked, is_function = (cue.place, cue.request.messages[-1].text), callable(self.entries[cue.index])
@@ -94,10 +95,10 @@ class Script:
             end = self._past(end, turn.started_by_tools(), turn)
         self._next_start = end % len(self.entries)
 
-    def _latest_mark(self, request: ModelRequest) -> int | None:
+    def _latest_mark(self, request: ModelRequest, fallback: int) -> int | None:
         for message in reversed(request.messages):
             mark = message.provider_data or {}
-            if mark.get("script") == self._model_id and not message.from_history:
+            if (mark.get("script"), mark.get("fallback", 0)) == (self._model_id, fallback) and not message.from_history:
                 return int(mark["place"])
         return None
 

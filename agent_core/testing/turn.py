@@ -27,6 +27,9 @@ class Turn:
         self._effect, self._scope, self._agent = effect, scope, scope.agent
         self._model = model_for(scope.agent, scope.state, effect)
         self._leader = leaders.get(scope.agent)
+        models = [scope.agent.model, *(scope.agent.fallback_models or ())]
+        self.fallback = next((number for number, model in enumerate(models) if model is self._model), 0)
+        """Which of the agent's fallbacks this model is, from 1, or 0. Their ids may all be the same."""
         spec = scope.state.spec
         self.run_id, self.purpose = spec.run_id, effect.purpose
         self.conversation = (spec.run_id, effect.purpose, effect.call_id, effect.compacts)

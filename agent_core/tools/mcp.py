@@ -207,6 +207,8 @@ def _is_for_models(tool: types.Tool) -> bool:
     match tool.meta:
         case {"ui": {"visibility": list(audiences)}}:
             return "model" in audiences
+        case {"openai/visibility": "private"}:
+            return False
     return True
 
 

@@ -53,6 +53,8 @@ class Failure(Shape):
         if self._original is not None:
             return self._original
         kind = next((kind for kind in _with_subclasses(AgentError) if kind.code == self.code), RunFailed)
+        if kind is MCPServerError:
+            return MCPServerError(self.message, retryable=self.retryable, retry_after=self.details.get("retry_after"))
         if not issubclass(kind, ModelProviderError):
             return kind(self.message)
         error = kind(self.message, **self.details)

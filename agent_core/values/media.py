@@ -11,7 +11,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import SerializationInfo, ValidationInfo, field_serializer, field_validator, model_validator
+from pydantic import (
+    AliasChoices,
+    Field,
+    SerializationInfo,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from agent_core.values.shape import Shape
 
@@ -99,7 +107,7 @@ class Video(_Formatted):
 
 class File(Media):
     mime_type: str | None = None
-    filename: str | None = None
+    filename: str | None = Field(default=None, validation_alias=AliasChoices("filename", "name"))
 
     def _fields_from_path(self, path: Path) -> dict[str, Any]:
         return {"filename": self.filename or path.name, "mime_type": self.mime_type or mimetypes.guess_type(path)[0]}

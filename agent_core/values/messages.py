@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import AliasChoices, Field, field_validator
 
 from agent_core.values.media import Audio, File, Image, Media, Video
 from agent_core.values.metrics import Metrics
@@ -27,7 +27,7 @@ class Message(Shape):
     videos: list[Video] | None = None
     files: list[File] | None = None
     from_history: bool = False
-    keep_in_history: bool = True
+    keep_in_history: bool = Field(default=True, validation_alias=AliasChoices("keep_in_history", "add_to_agent_memory"))
     """False for messages that each run builds again: the system message, `add_messages` and reasoning."""
     provider_data: dict[str, Any] | None = None
     """Data that the model which wrote this message needs in later requests. Other models ignore it."""

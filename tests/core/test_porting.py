@@ -14,7 +14,9 @@ from pydantic import BaseModel
 from rich.console import Console
 
 from agent_core import (
+    Agent,
     Conflict,
+    File,
     Memory,
     Message,
     PostgresMemoryDb,
@@ -247,3 +249,34 @@ def test_auto_upgrade_schema_adds_an_optional_column_to_a_table_of_ours(place, k
         kind("kept", db_engine=engine).create()
     assert kind("kept", db_engine=engine, auto_upgrade_schema=True).get_all_session_ids() == ["s"]
     assert len(sa.inspect(engine).get_indexes("kept", old.tables.sessions.schema)) == 2
+
+
+def test_agnos_names_on_a_message_and_a_file_take_effect():
+    agent = make("Fine", add_history_to_messages=True)
+    aside = Message(role="user", content="Aside", add_to_agent_memory=False)
+    agent.run(messages=[aside, Message(role="user", content="Kept")])
+    agent.run("Again")
+    assert [each.text for each in agent.model.requests[-1].messages] == ["Kept", "Fine", "Again"]
+    assert aside.to_dict()["keep_in_history"] is False
+    assert File(url="https://example.com/1", name="a.pdf").to_dict() == {
+        "url": "https://example.com/1",
+        "filename": "a.pdf",
+    }
+
+
+def test_a_program_may_have_its_own_attributes_of_the_names_that_we_added():
+    agent = make("Fine", memory=(memory := Memory()))
+    memory.memories = memory.summaries = memory.runs = 0
+    agent.session_metrics = "mine"
+    assert (agent.run("Hi").content, agent.session_metrics, agent.memory.runs) == ("Fine", "mine", 0)
+
+
+@pytest.mark.parametrize("kind", [Agent, Memory])
+def test_an_error_inside_a_subclasss_property_is_not_hidden(kind):
+    class Labelled(kind):
+        @property
+        def label(self):
+            return self.model.nickname
+
+    with pytest.raises(AttributeError, match="nickname"):
+        _ = Labelled().label

@@ -162,3 +162,9 @@ def test_each_of_many_runs_meets_the_failure_that_it_retries():
 
     assert {run.content for run in asyncio.run(main())} == {"Back"}
     assert sorted(request.attempt for request in agent.model.requests) == [1] * 5 + [2] * 5
+
+
+def test_a_fallback_with_the_same_id_has_its_own_place():
+    spare = ScriptedModel(call("add", a=2, b=2), "Spare")
+    response = make(call("add", a=1, b=1), outage(), tools=[add], fallback_models=[spare]).run("Hi")
+    assert (response.content, [each.result for each in response.tools]) == ("Spare", ["2", "4"])

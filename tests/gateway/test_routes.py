@@ -127,7 +127,8 @@ def test_a_browser_that_has_had_the_end_is_told_to_stop_and_our_clients_are_not(
     stop = reconnect(http, path, last)
     assert (stop.status_code, stop.headers["cache-control"]) == (204, "no-store")
     ours = http.get(f"{path}/events", params={"after": last["id"]})
-    assert (ours.status_code, ours.text) == (200, ": end\n")
+    assert (ours.status_code, ours.text) == (200, f"id: {last['id']}\n\n: end\n")
+    assert list(tenant.client().get(path.rpartition("/")[2]).events(after=last["id"])) == []
 
 
 def test_a_browser_keeps_asking_during_a_pause_and_so_gets_the_rest(http):

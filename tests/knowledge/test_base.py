@@ -95,3 +95,43 @@ def test_importing_knowledge_bases_and_embedders_loads_nothing_heavy():
     code = "import sys, agent_core.knowledge.files, agent_core.knowledge.embedders; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"sqlalchemy", "openai", "rich", "lancedb", "numpy", "pypdf", "fastembed"} & set(loaded)
+
+
+def test_a_file_knowledge_base_loads_the_document_lists_of_its_subclass(tmp_path):
+    class Loud(TextKnowledgeBase):
+        @property
+        def document_lists(self):
+            for documents in super().document_lists:
+                yield [Document(each.content.upper()) for each in documents]
+
+    (tmp_path / "a.md").write_text("milk")
+    Loud(path=tmp_path, vector_db=(store := ListDb())).load()
+    assert contents(store) == ["MILK"]
+
+
+def test_a_programs_own_attribute_named_document_lists_changes_no_load(tmp_path):
+    (tmp_path / "a.md").write_text("milk")
+    store = ListDb()
+    for knowledge in (
+        TextKnowledgeBase(path=tmp_path, vector_db=store),
+        DocumentKnowledgeBase(documents=[TEA], vector_db=store),
+    ):
+        knowledge.document_lists = ["mine"]
+        knowledge.load()
+    assert contents(store) == ["milk", "tea"]
+
+
+def test_upsert_writes_again_through_a_stores_own_sync(tmp_path):
+    held, written = {}, []
+
+    class BySource(ListDb):
+        def sync(self, sources, recreate=False):
+            for source, documents in sources:
+                written.extend(each.content for each in documents if each not in held.get(source, ()))
+                held[source] = documents
+
+    (tmp_path / "a.md").write_text("milk")
+    knowledge = TextKnowledgeBase(path=tmp_path, vector_db=BySource())
+    for upsert in (False, False, True):
+        knowledge.load(upsert=upsert)
+    assert (written, [len(each) for each in held.values()]) == (["milk", "milk"], [1])

@@ -130,3 +130,13 @@ def test_of_documents_that_share_an_id_the_last_stays_at_every_load(lance, caplo
         AgentKnowledge(vector_db=lance).load_documents([Document("first", id="a"), Document("last", id="a")])
         assert contents(lance) == ["last"]
     assert "Different documents have the id 'a'" in caplog.text
+
+
+def test_metadata_that_a_load_replaces_is_named(folder, store, caplog):
+    (path := folder / "it's.md").write_text("milk")
+    knowledge = TextKnowledgeBase(path=folder, vector_db=store)
+    for metadata in ({}, {"user": "ann"}, {"user": "ann"}):
+        assert knowledge.load_document(path, metadata).incomplete == {}
+    for user, report in (("ann", knowledge.load_document(path, {"user": "bob"})), ("bob", knowledge.load())):
+        gap = f"this replaced its copy with the metadata {{'user': '{user}'}}"
+        assert report.incomplete == {path: [gap]} and gap in caplog.text

@@ -109,6 +109,7 @@ async def swap(context: Context, add: str = "", remove: str = "") -> str:
 
 
 server.add_tool(lambda: "", name="redraw", meta={"ui": {"visibility": ["app"]}})
+server.add_tool(lambda: "", name="poll", meta={"openai/visibility": "private"})
 server.add_tool(lambda: "", name="chart", meta={"ui": {"visibility": ["model", "app"]}})
 
 

@@ -83,7 +83,7 @@ def test_data_is_added_unless_the_text_has_all_of_it(text, data, added):
 
 
 def test_a_tool_for_an_apps_interface_only_is_not_offered(tools, connect, http_server):
-    assert {"chart", "redraw"} & tools.functions.keys() == {"chart"}
+    assert {"chart", "redraw", "poll"} & tools.functions.keys() == {"chart"}
     assert "redraw" not in connect(url=http_server.url, exclude_tools=["redraw"]).functions
 
 

@@ -49,6 +49,7 @@ def test_a_subclass_keeps_its_own_positions_and_attributes(wire):
 
 def test_body_fields_are_sent_and_none_is_unset(wire):
     fields = {"store": False, "metadata": {"a": "b"}, "logit_bias": {"1": -5}, "logprobs": True, "modalities": ["text"]}
+    fields |= {"service_tier": "flex", "verbosity": "low"}
     ask(OpenAILike("m", top_logprobs=None, http_client=None, extra_body={"top_k": 3}, **fields))
     assert wire.sent == PLAIN | fields | {"top_k": 3}
 
@@ -57,13 +58,18 @@ def test_the_fields_of_the_responses_api_are_sent(wire):
     wire.script(plain({}, 400))
     fields = {"store": True, "truncation": "auto", "parallel_tool_calls": False, "include": ["a"], "metadata": {}}
     with pytest.raises(ModelProviderError):
-        ask(OpenAIResponses("m", api_key="k", reasoning_effort="low", reasoning={"summary": "auto"}, **fields))
+        ask(
+            OpenAIResponses(
+                "m", api_key="k", reasoning_effort="low", reasoning={"summary": "auto"}, verbosity="low", **fields
+            )
+        )
+    assert (wire.sent["text"], "verbosity" in wire.sent) == ({"verbosity": "low"}, False)
     assert wire.sent.items() >= (fields | {"reasoning": {"effort": "low", "summary": "auto"}}).items()
 
 
 def test_the_sdks_keywords_in_request_params_are_no_fields(wire):
     params = {"extra_body": {"top_k": 3}, "extra_headers": {"X-A": "1"}, "extra_query": {"a": 1}, "timeout": 9}
-    model = OpenAILike("m", request_params=params)
+    model = OpenAIChat("m", api_key="k", request_params=params)
     ask(model)
     [sent] = wire.requests
     assert (sent.body, sent.headers["X-A"], sent.path) == (PLAIN | {"top_k": 3}, "1", "/v1/chat/completions?a=1")
@@ -124,3 +130,32 @@ def test_an_entra_token_replaces_azures_key_and_is_fetched_for_each_request(wire
     assert sent == [(f"Bearer {token}", None) for token in ("fixed", "first", "second", "async")]
     with pytest.raises(AuthenticationError, match=r"no Entra token\. IndexError"):
         ask(renewing)
+
+
+def test_a_gateway_still_gets_its_timeout_in_the_body(wire):
+    ask(model := OpenAILike("m", request_params={"timeout": 30}))
+    assert (wire.sent, model.timeout) == (PLAIN | {"timeout": 30}, 600)
+
+
+def test_a_subclasss_own_attribute_is_not_taken_for_a_newer_setting(wire):
+    class Sql(OpenAILike):
+        default_query = "SELECT 1"
+
+    class Search(AzureOpenAI):
+        def __init__(self):
+            super().__init__(base_url=f"{wire.url}?api-version=1", api_key="k")
+            self.default_query, self.azure_ad_token = {"match": "all"}, "for another service"
+
+    @dataclass
+    class Indexed(OpenAILike):
+        default_query: dict = field(default_factory=lambda: {"match": "all"})
+
+    @dataclass
+    class Regional(OpenAILike):
+        region: str = "eu"
+
+    given = {"default_query": {"a": 1}}
+    for model in (Sql(), replace(Sql()), Indexed(), Search(), Sql(**given), Regional(**given)):
+        ask(model)
+    assert [each.path.partition("?")[2] for each in wire.requests] == ["", "", "", "api-version=1", "a=1", "a=1"]
+    assert (wire.requests[3].headers["api-key"], wire.requests[3].headers["Authorization"]) == ("k", None)

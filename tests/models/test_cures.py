@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from agent_core import AzureOpenAI, ModelProviderError, OpenAIChat, OpenAILike, OpenAIResponses
+from agent_core import Agent, AzureOpenAI, ModelProviderError, OpenAIChat, OpenAILike, OpenAIResponses
+from agent_core.testing import ScriptedModel
 from tests.models.wire import ask, completion, plain
 
 ASKED = {"tools": [{"type": "function", "function": {"name": "f"}}], "response_format": {"type": "json_object"}}
@@ -84,3 +85,9 @@ def test_what_a_model_says_when_it_declines_is_left_alone(wire, model):
     wire.script(completion(refusal="That model does not exist"))
     with pytest.raises(ModelProviderError, match=r"^That model does not exist$"):
         ask(model)
+
+
+def test_a_refusal_that_has_a_cure_moves_to_the_fallback(wire):
+    wire.script(plain({"error": {"message": 'Invalid JSON payload received. Unknown name "seed".'}}, 400))
+    agent = Agent(model=OpenAILike("m", base_url=wire.url, seed=1), fallback_models=[ScriptedModel("Spare")])
+    assert agent.run("Hi").content == "Spare"

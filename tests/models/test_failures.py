@@ -15,6 +15,7 @@ from agent_core import (
     OpenAILike,
     QuotaError,
 )
+from agent_core.errors import MCPServerError
 from agent_core.models.failures import heed_headers, may_refuse_images, provider_error, retry_after
 from agent_core.testing import ScriptedModel
 from agent_core.values.failure import Failure
@@ -265,3 +266,30 @@ def test_a_wait_up_to_the_bound_is_kept(seconds, fallbacks):
     agent = Agent(model=ScriptedModel(ModelProviderError("Later", 429, retry_after=seconds)), fallback_models=fallbacks)
     with closing(agent.run("Hi", retries=1, stream=True, stream_intermediate_steps=True)) as events:
         assert next(event for event in events if event.event == "RunRetrying").delay == seconds
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "This response_format type is unavailable now",
+        "Argument not supported on this model: presencePenalty",
+        "max_tokens: 100000 > 64000, which is the maximum allowed number of output tokens for claude-x",
+        "Unrecognized request argument supplied: reasoning_effort",
+        "property 'frequency_penalty' is unsupported",
+        "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
+        "Failed to deserialize the JSON body: messages[0]: unknown variant `image_url`, expected `text`",
+    ],
+)
+def test_what_one_model_does_not_take_lies_with_it(words):
+    error = provider_error(words, 400)
+    assert (type(error), error.retryable, Failure.of(error).lies_with_model) == (ModelProviderError, False, True)
+
+
+def test_an_account_in_arrears_is_out_of_quota():
+    assert type(provider_error({"error": {"message": "Access denied.", "code": "Arrearage"}}, 400)) is QuotaError
+
+
+def test_an_mcp_servers_wait_reaches_another_process():
+    stored = Failure.of(MCPServerError("Busy.", retryable=True, retry_after=7200)).to_json()
+    error = Failure.model_validate_json(stored).exception()
+    assert (type(error), error.retryable, error.retry_after) == (MCPServerError, True, 7200)

@@ -190,6 +190,9 @@ V1, PROD, LATEST = "/openai/v1", "/openai/deployments/prod", "?api-version=2025-
         ("base_url", V1, {"api_version": "preview"}, V1, "?api-version=preview"),
         ("azure_endpoint", f"{V1}/", {}, V1, ""),
         ("azure_endpoint", "", {"api_version": " "}, PROD, LATEST),
+        ("azure_endpoint", "/openai/", {}, PROD, LATEST),
+        ("azure_endpoint", "/openai/responses?api-version=1", {}, PROD, "?api-version=1"),
+        ("azure_endpoint", f"{V1}/responses", {}, V1, ""),
         ("azure_endpoint", "/?api-version=1", {}, PROD, "?api-version=1"),
         ("azure_endpoint", f"{PROD}/chat/completions?api-version=1", {"id": "other"}, PROD, "?api-version=1"),
     ],
@@ -242,6 +245,7 @@ def test_azure_takes_one_address(wire):
 def test_a_models_id_tells_whether_it_reasons_natively(kind):
     reasoners = """
         o3-mini prod-o4-mini gpt-5 gpt5 gpt-5.4-mini gpt-6.2-sol openai/GPT-6-Luna openai.gpt-5.5 gpt-oss:20b
+        deepseek-r1t2-chimera o3mini
         DeepSeek-R1 deepseek-r1:8b deepseek-flash deepseek-ai/DeepSeek-V4.1-Flash deepseek-v4-pro deepseek-reasoner
         models/gemini-3.8-flash Qwen/QwQ-32B kimi-k2-thinking grok-4-fast-reasoning
     """

@@ -33,12 +33,12 @@ async def event_stream(
     The run and the event id are checked first, because an error can't change the HTTP status once the stream begins.
     """
     has_ended = (await asyncio.to_thread(backend.info, run_id)).status not in UNFINISHED
-    Cursor(after := last_event_id or after)
+    Cursor(start := last_event_id or after)
     # Only a 204 stops a browser's EventSource from reconnecting. It sends the header, whereas our clients send `after`
     # and would raise on a 204.
     if last_event_id and has_ended and await _is_last(backend, run_id, last_event_id, all_kinds):
         return Response(status_code=204, headers={"Cache-Control": "no-store"})
-    return streaming(_frames(backend, run_id, after, all_kinds))
+    return streaming(_frames(backend, run_id, start, all_kinds, repeats_id=not last_event_id))
 
 
 def streaming(
@@ -86,11 +86,17 @@ async def _is_last(backend: Backend, run_id: str, event_id: str, all_kinds: bool
     return True
 
 
-async def _frames(backend: Backend, run_id: str, after: str | None, all_kinds: bool) -> AsyncGenerator[bytes]:
+async def _frames(
+    backend: Backend, run_id: str, after: str | None, all_kinds: bool, *, repeats_id: bool
+) -> AsyncGenerator[bytes]:
     with suppress(UnknownRun, Unavailable):  # the reader reconnects, and then gets the error as an HTTP status
         async with aclosing(_events(backend, run_id, after, all_kinds)) as events:
             async for event in events:
                 yield frame(event.to_dict(), id=event.id, event=event.event.value)
+                repeats_id = False
+        if after and repeats_id:
+            # An EventSource that was opened with `after` has had no id yet. It needs one to be answered with a 204.
+            yield f"id: {after}\n\n".encode()
         yield f"{END_OF_STREAM}\n".encode()
 
 
