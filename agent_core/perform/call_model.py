@@ -56,6 +56,8 @@ class ModelCall:
         if self.request is None:
             return self._without_request()
         self.request.attempt = self.effect.attempt
+        if self.effect.failures and self.effect.attempt == 1:  # or a retired model or a refused key might go unnoticed
+            log.warning("Run %s has moved to the fallback model %s.", self.scope.state.spec.run_id, self.model.id)
         with monitoring.model_span(self.agent, self.scope.state, self.model) as record_outcome:
             record_outcome(outcome := await self._make(self.request))
         return outcome

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_core import RunResponse, SqliteStorage, tool
-from agent_core.testing import call
+from agent_core.testing import ScriptedModel, call
 from tests.scenarios.scripts import add, buy, make, outage, sent, shopper
 from tests.support.drivers import PATIENCE
 
@@ -161,3 +161,9 @@ def test_a_response_that_cannot_be_saved_fails_its_run(tmp_path):
     with pytest.raises(OSError, match="taken"):
         agent.run("Hi")
     assert agent.run_response.status == "ERROR"
+
+
+def test_a_move_to_a_fallback_is_logged_once(caplog):
+    spare = ScriptedModel(call("add", a=1, b=2), "ok", id="spare")
+    run_id = make(outage(404), tools=[add], fallback_models=[spare]).run("Hi").run_id
+    assert caplog.messages == [f"Run {run_id} has moved to the fallback model spare."]
