@@ -7,6 +7,8 @@ BIN := .venv/bin
 # A file stays in one process, so that its tests share their servers and workers. tests/support/speed.py orders them.
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder -p no:schemathesis
 PIP := $(BIN)/python -m pip --disable-pip-version-check
+# Installs into the virtualenv $(1). With UV=uv that takes a few seconds, where pip takes most of a minute.
+install = $(if $(UV),$(UV) pip install --python $(1)/bin/python,$(1)/bin/python -m pip --disable-pip-version-check install)
 
 # The folders of `make test-fast`, which must stay under a minute.
 FAST := core models scenarios streams
@@ -67,7 +69,7 @@ $(BIN)/python:
 
 # One marker for each extra; "core" is the package with none.
 .venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) install --quiet --constraint constraints.txt --editable '.$(if $(filter-out core,$*),[$*])'
+	$(call install,.venv) --quiet --constraint constraints.txt --editable '.$(if $(filter-out core,$*),[$*])'
 	@touch $@
 
 $(OLD)/installed: | $(BIN)/python
@@ -77,6 +79,5 @@ $(OLD)/installed: | $(BIN)/python
 	mkdir -p $(OLD)/source
 	git archive $(OLD_COMMIT) | tar -x -C $(OLD)/source
 	$(BIN)/python -m venv $(OLD)/venv
-	$(OLD)/venv/bin/python -m pip --disable-pip-version-check install --quiet \
-		--constraint $(OLD)/source/constraints.txt './$(OLD)/source[postgres]'
+	$(call install,$(OLD)/venv) --quiet --constraint $(OLD)/source/constraints.txt './$(OLD)/source[postgres]'
 	@touch $@
