@@ -1,8 +1,8 @@
 # Every target sets up what it needs in .venv, so Python 3.11 or later and make are enough.
 
 PYTHON ?= python3
-# Each test process starts servers and workers of its own, so three fill two cores.
-JOBS ?= 3
+# Each test process starts servers and workers of its own, and often waits for them. Four fill two cores.
+JOBS ?= 4
 BIN := .venv/bin
 # A file stays in one process, so that its tests share their servers and workers. tests/support/speed.py orders them.
 PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder -p no:schemathesis
