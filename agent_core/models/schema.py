@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from agent_core.models.portable_schema import portable, resolve, types_of
 
+_WRAPPED = "root"
 _ENFORCEABLE_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 _UNENFORCEABLE = {
     *("allOf", "not", "if", "dependentRequired", "dependentSchemas"),
@@ -33,12 +34,28 @@ def strict_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
 
 
 @lru_cache(maxsize=256)
-def response_format(cls: type[BaseModel]) -> dict[str, Any]:
+def response_format(cls: type[BaseModel], *, may_wrap: bool = True) -> dict[str, Any]:
     """The Chat Completions `response_format` that asks for a `cls`. It is shared: don't change it."""
     schema = portable(cls.model_json_schema())
+    if may_wrap and _needs_wrapping(cls):
+        definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+        schema = {"type": "object", "properties": {_WRAPPED: schema}, "required": [_WRAPPED], **definitions}
     strict = strict_schema(schema)
     name = re.sub(r"[^A-Za-z0-9_-]", "_", cls.__name__)[:64]
     return {"type": "json_schema", "json_schema": {"name": name, "schema": strict or schema, "strict": bool(strict)}}
+
+
+def unwrapped(value: Any, cls: type[BaseModel]) -> Any:
+    """The answer inside the object that `response_format` has asked for. A server that ignores schemas sends none."""
+    is_wrapped = isinstance(value, dict) and list(value) == [_WRAPPED] and _needs_wrapping(cls)
+    return value[_WRAPPED] if is_wrapped else value
+
+
+@lru_cache(maxsize=256)
+def _needs_wrapping(cls: type[BaseModel]) -> bool:
+    """Providers want an object at the top, and a `RootModel` may be a list or a union."""
+    schema = cls.model_json_schema()
+    return (resolve(schema.get("$ref", "#"), schema) or {}).get("type") != "object"
 
 
 def _strict(schema: object, root: dict[str, Any], inlining: tuple[str, ...]) -> dict[str, Any]:

@@ -152,7 +152,10 @@ class ModelCall:
     def _response_format(self) -> dict[str, Any] | None:
         if self.agent.response_model is None:
             return None
-        return {"type": "json_object"} if self.agent.use_json_mode else response_format(self.agent.response_model)
+        if self.agent.use_json_mode:
+            return {"type": "json_object"}
+        # An answer that isn't parsed would reach the caller with its wrapper.
+        return response_format(self.agent.response_model, may_wrap=self.agent.parse_response)
 
     def _read(self, reply: Reply, spent: Spent) -> ModelReplied | Compacted:
         purpose, wanted = self.effect.purpose, self.agent.response_model

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from agent_core.models.portable_schema import as_one_object
+from agent_core.models.schema import unwrapped
 from agent_core.values.shape import clean, explain
 
 _TAGS = "think|thinking|thought|reasoning|seed:think"
@@ -60,7 +61,7 @@ def extract(text: str, response_model: type[BaseModel]) -> Any:
         try:
             if candidate.problem:
                 raise ValueError(f"its JSON is broken: {candidate.problem}")
-            response_model.model_validate_json(json.dumps(value := clean(candidate.value)))
+            response_model.model_validate_json(json.dumps(value := clean(unwrapped(candidate.value, response_model))))
         except ValidationError as error:
             problems.append(explain(error))
             is_fragment = any(each["type"] == "missing" for each in error.errors())

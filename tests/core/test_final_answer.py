@@ -4,6 +4,7 @@ import pytest
 from pydantic import BaseModel, RootModel
 
 from agent_core.prompts.final_answer import extract, without_thinking
+from tests.scenarios.scripts import make, sent
 
 DRAFT, FINAL = '{"approve": true}', '{"approve": false}'
 
@@ -63,3 +64,13 @@ def test_only_the_thinking_is_taken_out_of_a_free_answer(text):
 
 def test_a_list_is_the_last_one_that_fits():
     assert extract('Not ["a"] but ["b"] [1]', RootModel[list[str]]) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"), [(list[Verdict], [{"approve": False}]), (Verdict | int, 7), (list[int], [])]
+)
+def test_a_root_that_is_no_object_is_asked_for_inside_one_and_read_from_it(kind, value):
+    agent = make({"root": value}, response_model=RootModel[kind])
+    assert agent.run("Hi").content == RootModel[kind].model_validate(value)
+    asked = sent(agent).response_format["json_schema"]
+    assert (asked["strict"], asked["schema"]["type"], list(asked["schema"]["properties"])) == (True, "object", ["root"])
