@@ -22,7 +22,7 @@ from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.reasoning import ReasoningStep
 from agent_core.values.request import RunInput
-from agent_core.values.response import as_text
+from agent_core.values.response import CUT_SHORT, as_text
 
 
 class Printing:
@@ -92,7 +92,7 @@ class Printing:
                 waiting = [_pause(tool) for tool in event.tools or () if tool.is_paused]
                 self._ending = _panel("Paused", _bullets(waiting), "magenta")
             case RunEvent.run_completed if event.finish_reason == "length":
-                self._ending = _text("The answer was cut short by the model's token limit.", "yellow")
+                self._ending = _text(CUT_SHORT, "yellow")
             case RunEvent.run_cancelled:
                 self._ending = _panel("Cancelled", _text(event.reason or ""), "red")
 

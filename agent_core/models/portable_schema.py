@@ -55,14 +55,16 @@ def as_one_object(schema: Json, root: Json | None = None, within: tuple[str, ...
     groups = {key: [as_object(each) for each in schema.get(key) or ()] for key in _COMBINATIONS}
     if ref and ref not in within:
         groups["allOf"].append(resolve(ref, root) or {})
-    properties, required = dict(as_object(schema.get("properties"))), _required(schema)
+    properties, required = dict(as_object(schema.get("properties"))), required_of(schema)
     for key, group in groups.items():
         parts = [as_one_object(each, root, (*within, str(ref))) for each in group if types_of(each) != ["null"]]
         listed = [as_object(part.get("properties")) for part in parts]
         for name in (name for each in listed for name in each):
             properties.setdefault(name, _any_of([each[name] for each in listed if name in each]))
         needed = any if key == "allOf" else all
-        required += [name for part in parts for name in _required(part) if needed(name in _required(p) for p in parts)]
+        required += [
+            name for part in parts for name in required_of(part) if needed(name in required_of(p) for p in parts)
+        ]
     rest = {key: value for key, value in schema.items() if key not in (*_NOT_AT_THE_TOP, "$ref", "discriminator")}
     return rest | {"type": "object", "properties": properties, "required": list(dict.fromkeys(required))}
 
@@ -81,7 +83,7 @@ def types_of(schema: Json) -> list[str]:
     return kinds if isinstance(kinds, list) else [kinds]
 
 
-def _required(schema: Json) -> list[str]:
+def required_of(schema: Json) -> list[str]:
     return list(names) if isinstance(names := schema.get("required"), list) else []
 
 

@@ -107,7 +107,7 @@ class ModelCall:
         """Notes on `failed` how the request could be changed so that the provider takes it."""
         optional = {each.role for each in request.messages if has_optional_media(each, self.scope.state.spec)}
         if not isinstance(error, ContextLengthError):
-            failed.blames_order = not self._was_refused and may_refuse_order(error, request.messages)
+            failed.blames_order = not self._is_strict and may_refuse_order(error, request.messages)
             failed.blames_media = bool(optional) and may_refuse_images(error)
         elif optional - {"tool"}:  # no cut can take media out of a member's task
             failed.blames_media = True
@@ -120,7 +120,7 @@ class ModelCall:
                 )
 
     @property
-    def _was_refused(self) -> bool:
+    def _is_strict(self) -> bool:
         return self.model.id in (self.scope.state.strict_about_order or ())
 
     def _answer_request(self) -> ModelRequest:
@@ -129,7 +129,7 @@ class ModelCall:
         if self.model.id in (self.scope.state.text_only or ()):
             messages = [without_media(each) if has_optional_media(each, spec) else each for each in messages]
         request = ModelRequest(
-            messages=in_strict_order(messages, was_refused=self._was_refused), tools=self.toolbox.definitions
+            messages=in_strict_order(messages, was_refused=self._is_strict), tools=self.toolbox.definitions
         )
         request.last_sent = conversation.last_sent if self.scope.state.cuts else None
         choice = self.agent.tool_choice

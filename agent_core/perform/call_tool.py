@@ -21,6 +21,7 @@ from agent_core.perform.read_calls import find_tool, with_pause
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.run import deploys
+from agent_core.run.calls import may_stream
 from agent_core.run.decision import with_run_ids
 from agent_core.support.concurrency import Abort
 from agent_core.support.ids import derived_id
@@ -137,14 +138,8 @@ class _Call:
         if self._is_workflow:
             self.invocation.read_result = ToolResult.as_json
         self._live, self._began = LiveText(scope), time.perf_counter()
-        # A hook may still change the result, as to hide a secret. And when any other step of the run commits, readers
-        # drop the pieces that they have seen, so the call must be alone.
-        is_hooked = hooks or function.tool_hooks or function.post_hook
-        if (
-            call.live
-            and scope.state.spec.stream
-            and not (is_hooked or scope.state.waits or len(scope.state.pending) > 1)
-        ):
+        is_hooked = hooks or function.tool_hooks or function.post_hook  # a hook may yet redact the result
+        if may_stream(scope.state, call) and not is_hooked:
             self.invocation.on_text = self._live.send
 
     def outcome(self, result: Callable[[], ToolResult]) -> ToolEnding:

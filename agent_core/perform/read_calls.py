@@ -11,14 +11,14 @@ from agent_core.models.base import Reply
 from agent_core.perform.attachments import attachments_of
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox, update_user_memory
+from agent_core.run.calls import go_one_by_one
 from agent_core.run.gates import tool_gate
 from agent_core.tools.arguments import check_before_pause, read_arguments
 from agent_core.tools.function import Function
 from agent_core.tools.signature import BadArguments
 from agent_core.values.executions import ToolExecution, UserInputField
-from agent_core.values.request import RunSpec
 from agent_core.values.shape import clean
-from agent_core.values.state import Backoff, Call
+from agent_core.values.state import Backoff, Call, RunState
 from agent_core.values.waits import seconds_in
 
 _ID_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
@@ -44,15 +44,15 @@ def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> 
         except ValueError as error:
             call.refusal = clean(str(error))
         calls.append(call)
-    _let_generators_stream(calls, toolbox, spec)
+    _let_generators_stream(calls, toolbox, scope.state)
     return calls
 
 
-def _let_generators_stream(calls: list[Call], toolbox: Toolbox, spec: RunSpec) -> None:
+def _let_generators_stream(calls: list[Call], toolbox: Toolbox, state: RunState) -> None:
     """The pieces of calls that run side by side would mingle, so those are shown whole, once all are done."""
     shown = [call for call in calls if call.show]
-    one_by_one = len(calls) == 1 or not spec.parallel or all(call.serial for call in calls)
-    if spec.stream and one_by_one and any(toolbox.functions[call.tool.tool_name].is_generator for call in shown):
+    has_generator = state.spec.stream and any(toolbox.functions[call.tool.tool_name].is_generator for call in shown)
+    if has_generator and go_one_by_one(state, calls):
         for call in shown:
             call.live = True
 

@@ -103,6 +103,15 @@ def _start_next_serial(decision: Decision, position: int) -> None:
             return
 
 
+def go_one_by_one(state: RunState, calls: list[Call]) -> bool:
+    return len(calls) == 1 or all(_is_serial(state, call) for call in calls)
+
+
+def may_stream(state: RunState, call: Call) -> bool:
+    """When any other step of the run commits, readers drop the pieces that they have seen. So it must be alone."""
+    return bool(call.live and state.spec.stream and not state.waits and len(state.pending) == 1)
+
+
 def _is_serial(state: RunState, call: Call) -> bool:
     return call.serial or not state.spec.parallel
 

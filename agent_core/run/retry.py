@@ -126,8 +126,12 @@ def retry_tool(decision: Decision, effect: CallTool, call: Call, cause: str) -> 
     return True
 
 
+def agents_retries(agent: Definition, state: RunState) -> int:
+    return agent.retries if state.spec.retries is None else state.spec.retries
+
+
 def _agents_backoff(agent: Definition, state: RunState) -> Backoff:
-    retries = agent.retries if state.spec.retries is None else state.spec.retries
+    retries = agents_retries(agent, state)
     return Backoff(retries=retries, delay=agent.delay_between_retries, exponential=agent.exponential_backoff)
 
 

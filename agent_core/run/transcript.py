@@ -11,10 +11,9 @@ from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.files import Attachment, by_kind
 from agent_core.values.messages import Message
+from agent_core.values.metrics import OTHER_NAMES
 from agent_core.values.response import ExtraData, References, RunResponse, RunStatus
 from agent_core.values.state import RunState
-
-_OPENAI_NAMES = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
 
 
 class Transcript:
@@ -108,7 +107,7 @@ class Transcript:
 
     def _metrics_by_name(self) -> dict[str, list[Any]]:
         found = {name: [call[name] for call in self._metrics] for name in next(iter(self._metrics), ())}
-        return found | {alias: found[name].copy() for alias, name in _OPENAI_NAMES.items() if name in found}
+        return found | {alias: found[name].copy() for alias, name in OTHER_NAMES.items() if name in found}
 
     def _tools(self, state: RunState) -> list[ToolExecution]:
         # The waiting calls are copied, since the caller answers a pause by editing them.

@@ -14,6 +14,7 @@ from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import update_user_memory
 from agent_core.prompts.final_answer import extract
 from agent_core.run.phases import model_for, uses_parser
+from agent_core.run.retry import agents_retries
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import CallModel, Purpose
 from agent_core.values.reasoning import NextAction, ReasoningSteps
@@ -26,7 +27,7 @@ class Turn:
     def __init__(self, effect: CallModel, scope: Scope) -> None:
         self._effect, self._scope, self._agent = effect, scope, scope.agent
         self._model = model_for(scope.agent, scope.state, effect)
-        self._leader = leaders.get(scope.agent)
+        self._leader, self._retries = leaders.get(scope.agent), agents_retries(scope.agent, scope.state)
         models = [scope.agent.model, *(scope.agent.fallback_models or ())]
         self.fallback = next((number for number, model in enumerate(models) if model is self._model), 0)
         """Which of the agent's fallbacks this model is, from 1, or 0. Their ids may all be the same."""
@@ -106,7 +107,7 @@ class Turn:
 
     def retries(self, error: BaseException, attempt: int) -> bool:
         """Whether the run makes its request again after this attempt has failed so."""
-        attempts = (self._model.max_retries + 1) * (self._agents_retries() + 1)
+        attempts = (self._model.max_retries + 1) * (self._retries + 1)
         return isinstance(error, ModelProviderError) and error.retryable and attempt < attempts
 
     def asks_again(self, answer: Reply) -> bool:
@@ -128,11 +129,7 @@ class Turn:
         agent = self._agent
         is_parsed = agent.response_model and agent.parse_response
         is_parsed = is_parsed and self.purpose == ("parse" if uses_parser(agent) else "answer")
-        return bool(is_parsed) and self._effect.retries_used < self._agents_retries()
-
-    def _agents_retries(self) -> int:
-        given = self._scope.state.spec.retries
-        return self._agent.retries if given is None else given
+        return bool(is_parsed) and self._effect.retries_used < self._retries
 
     def _after_the_answer(self) -> list[Purpose]:
         agent = self._agent

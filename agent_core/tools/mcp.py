@@ -184,7 +184,7 @@ class MCPTools(Toolkit):
             text, files = text_of(result), files_of(result)
             return [text, *files] if files else text
 
-        # OpenAI refuses an object schema that has no `properties`.
+        # An empty schema would count as none, and the signature's would be used.
         return _RemoteFunction(name, tool.description or tool.title, {"properties": {}, **tool.input_schema}, call)
 
 

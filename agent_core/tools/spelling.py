@@ -16,7 +16,7 @@ from decimal import Decimal
 from typing import Any, Self
 
 from agent_core.models.lenient_json import Json, as_object
-from agent_core.models.portable_schema import as_one_object, resolve, types_of
+from agent_core.models.portable_schema import as_one_object, required_of, resolve, types_of
 from agent_core.values.shape import is_plain_json
 
 _WRAPPERS = ("", "args", "arguments", "input", "kwargs", "parameters", "properties")
@@ -80,7 +80,7 @@ class _Reader:
 
     def _read_fields(self, given: Json, schema: Json) -> Json:
         properties, others = as_object(schema.get("properties")), schema.get("additionalProperties")
-        required, fields = names if isinstance(names := schema.get("required"), list) else [], Json()
+        required, fields = required_of(schema), Json()
         for key, value in given.items():
             if key not in properties and not others:
                 namesakes = [name for name in properties if _letters(name) == _letters(key)]

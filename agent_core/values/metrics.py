@@ -9,15 +9,15 @@ from typing import Any, Self
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
-_OTHER_NAMES = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
-"""Metrics that release 0.1.0 stored only under the second name."""
+OTHER_NAMES = {"prompt_tokens": "input_tokens", "completion_tokens": "output_tokens"}
+"""OpenAI's names for two metrics, which Agno programs use, each with ours."""
 
 
 class Metrics(dict[str, Any]):
     """The measures of one call: a dict whose keys can also be read as attributes."""
 
     def __getattr__(self, name: str) -> Any:
-        if (key := name if name in self else _OTHER_NAMES.get(name, name)) not in self:
+        if (key := name if name in self else OTHER_NAMES.get(name, name)) not in self:
             raise AttributeError(f"There is no metric {name!r}, only {', '.join(self)}.")
         return self[key]
 

@@ -17,6 +17,9 @@ from agent_core.values.messages import Message
 from agent_core.values.reasoning import ReasoningStep
 from agent_core.values.shape import Shape
 
+CUT_SHORT = "The model reached its token limit, so the answer is cut short."
+"""What a person is told of an answer whose `finish_reason` is "length"."""
+
 _UNLESS_EMPTY: Any = Field([], exclude_if=not_)
 """A list that JSON leaves out while it is empty, as most runs' lists of files are."""
 

@@ -16,7 +16,7 @@ from agent_core.local.printing import message_text
 from agent_core.run.pauses import has_expired
 from agent_core.support.amounts import counted
 from agent_core.support.keywords import shows_keywords
-from agent_core.values.response import as_text
+from agent_core.values.response import CUT_SHORT, as_text
 from agent_core.values.usage import total_usage
 from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect, refusing_bad_values
@@ -27,7 +27,7 @@ from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
 from agent_workers.filters import FILTERS, Flag
-from agent_workers.inspection.wording import CUT_SHORT, cost_in_words, describe_waits, with_cost
+from agent_workers.inspection.wording import cost_in_words, describe_waits, with_cost
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.views import RunInfo
 

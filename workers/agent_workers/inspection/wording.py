@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from agent_core.support.amounts import counted, money
 from agent_core.values.waits import WaitInfo
 
-CUT_SHORT = "The model reached its token limit, so the answer is cut short."
-
 _MOST_WAITS = 5
 
 

@@ -10,12 +10,13 @@ from fastapi import Query, Request, Response
 from fastapi.responses import FileResponse
 
 from agent_core import RunStatus, UnknownRun
+from agent_core.values.response import CUT_SHORT
 from agent_core.values.usage import total_usage
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.downloads import download
 from agent_workers.inspection.drafts import Drafts
 from agent_workers.inspection.tree import RunTree
-from agent_workers.inspection.wording import CUT_SHORT, describe_waits
+from agent_workers.inspection.wording import describe_waits
 from agent_workers.ledger import files, fleet, listings, reads
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.ui.answers import paused_calls

@@ -10,11 +10,12 @@ import typer
 
 from agent_core import Conflict, RunStatus
 from agent_core.run.pauses import has_expired
+from agent_core.values.response import CUT_SHORT
 from agent_workers.cli.shared.narration import RunText, narrate
 from agent_workers.cli.shared.output import remark, runs_command
 from agent_workers.cli.shared.pauses import ask, describe_pause
 from agent_workers.client.direct import DirectBackend
-from agent_workers.inspection.wording import CUT_SHORT, describe_waits
+from agent_workers.inspection.wording import describe_waits
 from agent_workers.ledger.rows import ACTIVE
 
 PAUSED_EXIT = 3
