@@ -62,7 +62,9 @@ _EVICT = """
     WHERE usename = session_user AND backend_start BETWEEN greeted_at - interval '1 minute' AND greeted_at
         AND (pid = %(silent)s OR state_change < now() - %(seconds)s * interval '1 second'
             AND (state = 'idle' OR pg_blocking_pids(pid) && %(pids)s::int[]))
+    ORDER BY wait_event_type IS DISTINCT FROM 'Lock'
 """
+"""Ends those that wait for a lock first. If its holder went first, the next would take the lock and be passed over."""
 
 
 class _Report(NamedTuple):
