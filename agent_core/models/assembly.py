@@ -11,6 +11,46 @@ from agent_core.models.base import Reply
 from agent_core.models.lenient_json import Json, as_count, as_object
 from agent_core.values.usage import Usage
 
+Listener = Callable[[str], None]
+
+
+class _StreamedText:
+    """Collects text that arrives in pieces, and tells a listener of each."""
+
+    def __init__(self, listener: Listener | None) -> None:
+        self._listener = listener
+        self._pieces: list[str] = []
+        self._half_pair = ""
+
+    def __bool__(self) -> bool:
+        return bool(self._pieces)
+
+    def add(self, text: str) -> None:
+        if self._half_pair or not text.isascii():
+            # A stream may split an emoji between its two UTF-16 halves.
+            text, self._half_pair = join_pairs(self._half_pair + text), ""
+            if "\ud800" <= text[-1:] <= "\udbff":
+                text, self._half_pair = text[:-1], text[-1]
+        self._emit(text)
+
+    def catch_up(self, whole: str) -> None:
+        """Adds the end of `whole`, if the pieces so far are its beginning."""
+        so_far = "".join(self._pieces)
+        if whole != so_far and whole.startswith(so_far):
+            self._half_pair = ""
+            self.add(whole.removeprefix(so_far))
+
+    def whole(self) -> str:
+        self._emit(self._half_pair)
+        self._half_pair = ""
+        return "".join(self._pieces)
+
+    def _emit(self, text: str) -> None:
+        if text:
+            self._pieces.append(text)
+            if self._listener:
+                self._listener(text)
+
 
 class Assembler(ABC):
     """Builds one reply from a provider's events.
@@ -18,14 +58,13 @@ class Assembler(ABC):
     A reply that isn't streamed counts as a stream of one event, so the same code handles providers' quirks in both.
     """
 
-    def __init__(self, on_text: Callable[[str], None] | None) -> None:
+    def __init__(self, on_text: Listener | None, on_reasoning: Listener | None = None) -> None:
         self.finished = False
         """The provider has said that the answer is complete."""
         self.closed = False
         """Nothing more will follow, not even usage."""
-        self._on_text = on_text
-        self._text_pieces: list[str] = []
-        self._half_pair = ""
+        self._text = _StreamedText(on_text)
+        self._reasoning = _StreamedText(on_reasoning)
         self._refusal = ""
 
     @abstractmethod
@@ -44,26 +83,18 @@ class Assembler(ABC):
             raise RefusalError(join_pairs(self._refusal), 400)
         if not self.finished:
             raise ModelProviderError("The reply ended before the answer was complete.")
-        return self._build()
+        reply = self._build()
+        reply.reasoning = self._reasoning.whole()
+        return reply
 
     def _add_text(self, text: str) -> None:
-        if self._half_pair or not text.isascii():
-            # A stream may split an emoji between its two UTF-16 halves.
-            text, self._half_pair = join_pairs(self._half_pair + text), ""
-            if "\ud800" <= text[-1:] <= "\udbff":
-                text, self._half_pair = text[:-1], text[-1]
-        self._emit(text)
+        self._text.add(text)
+
+    def _add_reasoning(self, text: str) -> None:
+        self._reasoning.add(text)
 
     def _content(self) -> str:
-        self._emit(self._half_pair)
-        self._half_pair = ""
-        return "".join(self._text_pieces)
-
-    def _emit(self, text: str) -> None:
-        if text:
-            self._text_pieces.append(text)
-            if self._on_text:
-                self._on_text(text)
+        return self._text.whole()
 
 
 def join_pairs(text: str) -> str:

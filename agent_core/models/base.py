@@ -37,6 +37,8 @@ class ModelRequest:
     """The run's user."""
     last_sent: LastSent | None = field(default=None, repr=False, compare=False)
     """For the built-in models, once the run has had a cut. Its messages must then not be changed in place."""
+    on_reasoning: Callable[[str], None] | None = None
+    """Set when the caller streams: call it with each piece of the model's own reasoning as it arrives."""
 
 
 @dataclass
@@ -57,6 +59,8 @@ class Reply:
     """The reply hit a length limit, so its last tool call isn't run and its text isn't parsed."""
     provider_data: dict[str, Any] | None = None
     """JSON that the model needs again. Later requests carry it on this reply's `Message`."""
+    reasoning: str = ""
+    """What the model thought before it answered, for people to read. It is never sent to a model."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)  # a generated repr could print a key

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 
 from agent_core.errors import ContentFilterError, ModelProviderError
-from agent_core.models.assembly import Assembler, join_pairs, read_usage
+from agent_core.models.assembly import Assembler, Listener, join_pairs, read_usage
 from agent_core.models.base import Reply, ToolCall
 from agent_core.models.chat_calls import CallCollector
 from agent_core.models.failures import provider_error
@@ -18,8 +17,8 @@ _BROKEN = re.compile("error|abort|malformed|insufficient_system_resource")
 
 
 class ChatAssembler(Assembler):
-    def __init__(self, on_text: Callable[[str], None] | None) -> None:
-        super().__init__(on_text)
+    def __init__(self, on_text: Listener | None, on_reasoning: Listener | None = None) -> None:
+        super().__init__(on_text, on_reasoning)
         self._collector = CallCollector()
         self._has_message = False
         self._reason = ""

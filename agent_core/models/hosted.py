@@ -77,7 +77,7 @@ class HostedModel(Model):
         self.check()
         headers, tenants = await self._fresh_headers(), await self._header_for(request)
         try:
-            body, into = self._encode(request), self._assembler(request.on_text)
+            body, into = self._encode(request), self._assembler(request.on_text, request.on_reasoning)
             reply = await exchange(self._url(), headers | tenants, body, into, self.timeout)
         except ModelProviderError as error:
             error.message = without_values(without_secrets(error.message, headers), tenants)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from agent_core.errors import ContentFilterError, ModelProviderError
-from agent_core.models.assembly import Assembler, argument_text, join_pairs, read_usage
+from agent_core.models.assembly import Assembler, Listener, argument_text, join_pairs, read_usage
 from agent_core.models.base import Reply, ToolCall
 from agent_core.models.failures import provider_error
 from agent_core.models.lenient_json import Json, as_object, as_objects, as_text
@@ -16,8 +14,8 @@ _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 class ResponsesAssembler(Assembler):
     """Streams text deltas to the caller, but builds the reply from finished items, as it does without a stream."""
 
-    def __init__(self, on_text: Callable[[str], None] | None) -> None:
-        super().__init__(on_text)
+    def __init__(self, on_text: Listener | None, on_reasoning: Listener | None = None) -> None:
+        super().__init__(on_text, on_reasoning)
         self._items: list[Json] = []
         self._response: Json = {}
 
@@ -50,13 +48,7 @@ class ResponsesAssembler(Assembler):
         if status not in ("completed", "incomplete"):
             raise ModelProviderError(f"The provider gave up on the answer ({status}).")
 
-        whole, streamed = (
-            join_pairs("".join(_message_field(item, "text") for item in self._items)),
-            "".join(self._text_pieces),
-        )
-        if whole != streamed and whole.startswith(streamed):
-            self._half_pair = ""
-            self._add_text(whole.removeprefix(streamed))
+        self._text.catch_up(join_pairs("".join(_message_field(item, "text") for item in self._items)))
         content = self._content()
         if status == "completed" and not (content or self._items):
             raise ModelProviderError("The provider's reply held no answer.")
