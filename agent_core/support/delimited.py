@@ -1,0 +1,108 @@
+"""Reads a table of delimited text, such as CSV, as spreadsheets save it. Every cell stays text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+MAX_CELL_CHARACTERS = 10_000_000
+
+_DELIMITERS = "\t;,"  # the first wins a tie, since it is the least likely to be part of a column's name
+_ONE_COLUMN = "\ud800"  # no decoded text has a lone surrogate, so this delimiter never splits a row
+_SAMPLE_LINES = 100
+_EXCEL_HINT = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\s]*', re.IGNORECASE)
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+_SAVE_AGAIN = 'Save it as "CSV UTF-8"'
+
+
+class BadTable(ValueError):
+    """The message is a clause about the file, such as "it has no rows"."""
+
+
+class Row(NamedTuple):
+    number: int
+    """As a spreadsheet numbers it: the header and blank rows count, and a line break inside a cell doesn't."""
+    cells: list[str]
+    """At least one for each column. There are more only if the row has values beyond the header's last column."""
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    """The first row that isn't blank. Its names may be empty or repeated."""
+    rows: Iterator[Row]
+    """The other rows that aren't blank, read one at a time."""
+    delimiter: str
+
+
+@contextmanager
+def open_table(source: Path | bytes) -> Iterator[Table]:
+    """Opens UTF-8 or UTF-16 text with commas, semicolons or tabs. Cells lose the white space around them.
+
+    Raises BadTable, here or while the rows are read.
+    """
+    # The csv module has one limit for the whole process, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    with source.open("rb") if isinstance(source, Path) else io.BufferedReader(io.BytesIO(source)) as raw:
+        start = raw.peek(4)[:4]
+        if start in _WORKBOOK_STARTS:
+            raise BadTable(f"it is a workbook or an archive, not text. {_SAVE_AGAIN}")
+        lines = _decoded(io.TextIOWrapper(raw, json.detect_encoding(start), errors="surrogateescape", newline=""))
+        sample = list(islice(lines, _SAMPLE_LINES))
+        if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
+            delimiter, sample = hint[1], sample[1:]
+        else:
+            delimiter = max([_ONE_COLUMN, *_DELIMITERS], key=lambda each: _fit(sample, each))
+        rows = _rows(chain(sample, lines), delimiter)
+        if not (first := next(rows, None)):
+            raise BadTable("it is empty")
+        yield Table(first.cells, _padded(rows, len(first.cells)), "," if delimiter == _ONE_COLUMN else delimiter)
+
+
+def _decoded(text: Iterable[str]) -> Iterator[str]:
+    try:
+        for number, line in enumerate(text, 1):
+            if _UNDECODED.search(line):
+                raise BadTable(f"line {number} isn't UTF-8. {_SAVE_AGAIN}")
+            yield line
+    except UnicodeError:
+        raise BadTable(f"it is neither UTF-8 nor UTF-16. {_SAVE_AGAIN}") from None
+
+
+def _fit(sample: list[str], delimiter: str) -> tuple[int, int]:
+    """How many rows the delimiter makes as wide as the header, and that width. It must split the header to count."""
+    widths: list[int] = []
+    with suppress(BadTable):  # the delimiter may be the wrong one, or the sample may end inside quotes
+        widths.extend(len(row.cells) for row in _rows(sample, delimiter))
+    return (widths.count(widths[0]), widths[0]) if widths and widths[0] > 1 else (0, 0)
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    number = 0
+    try:
+        for number, cells in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1):
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield Row(number, stripped)
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise BadTable(f"row {number + 1} has a cell of over {csv.field_size_limit():,} characters") from None
+        raise BadTable(
+            f"row {number + 1} has a cell that starts with a quote and doesn't end with one. "
+            'Close the quote, and write a quote inside it as ""'
+        ) from None
+
+
+def _padded(rows: Iterator[Row], width: int) -> Iterator[Row]:
+    for number, cells in rows:
+        while len(cells) > width and not cells[-1]:
+            cells.pop()
+        yield Row(number, cells + [""] * (width - len(cells)))
