@@ -22,10 +22,15 @@ _EXCEL_HINT = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\s]*', re.IGNORECASE)
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _SAVE_AGAIN = 'Save it as "CSV UTF-8"'
+_UNKNOWN_ENCODING = f"it is neither UTF-8 nor UTF-16. {_SAVE_AGAIN}"
 
 
 class BadTable(ValueError):
     """The message is a clause about the file, such as "it has no rows"."""
+
+
+class CutShort(BadTable):
+    """The file ends inside a row's quotes or inside a character, as it may after a crash while it was written."""
 
 
 class Row(NamedTuple):
@@ -56,26 +61,32 @@ def open_table(source: Path | bytes) -> Iterator[Table]:
         start = raw.peek(4)[:4]
         if start in _WORKBOOK_STARTS:
             raise BadTable(f"it is a workbook or an archive, not text. {_SAVE_AGAIN}")
-        lines = _decoded(io.TextIOWrapper(raw, json.detect_encoding(start), errors="surrogateescape", newline=""))
-        sample = list(islice(lines, _SAMPLE_LINES))
+        text = io.TextIOWrapper(raw, json.detect_encoding(start), errors="surrogateescape", newline="")
+        try:
+            sample = list(islice(text, _SAMPLE_LINES))
+        except UnicodeError:
+            raise BadTable(_UNKNOWN_ENCODING) from None
+        lines = _checked(chain(sample, text))
         if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
-            delimiter, sample = hint[1], sample[1:]
+            delimiter, lines = hint[1], islice(lines, 1, None)
         else:
             delimiter = max([_ONE_COLUMN, *_DELIMITERS], key=lambda each: _fit(sample, each))
-        rows = _rows(chain(sample, lines), delimiter)
+        rows = _rows(lines, delimiter)
         if not (first := next(rows, None)):
             raise BadTable("it is empty")
         yield Table(first.cells, _padded(rows, len(first.cells)), "," if delimiter == _ONE_COLUMN else delimiter)
 
 
-def _decoded(text: Iterable[str]) -> Iterator[str]:
+def _checked(lines: Iterable[str]) -> Iterator[str]:
+    """Raises only when it reaches a line that wasn't decoded, so the rows before that line can be read."""
     try:
-        for number, line in enumerate(text, 1):
+        for number, line in enumerate(lines, 1):
             if _UNDECODED.search(line):
-                raise BadTable(f"line {number} isn't UTF-8. {_SAVE_AGAIN}")
+                kind = BadTable if line.endswith(("\r", "\n")) else CutShort
+                raise kind(f"line {number} isn't UTF-8. {_SAVE_AGAIN}")
             yield line
     except UnicodeError:
-        raise BadTable(f"it is neither UTF-8 nor UTF-16. {_SAVE_AGAIN}") from None
+        raise BadTable(_UNKNOWN_ENCODING) from None
 
 
 def _fit(sample: list[str], delimiter: str) -> tuple[int, int]:
@@ -95,7 +106,8 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     except csv.Error as error:
         if "field limit" in str(error):
             raise BadTable(f"row {number + 1} has a cell of over {csv.field_size_limit():,} characters") from None
-        raise BadTable(
+        kind = CutShort if "end of data" in str(error) else BadTable
+        raise kind(
             f"row {number + 1} has a cell that starts with a quote and doesn't end with one. "
             'Close the quote, and write a quote inside it as ""'
         ) from None

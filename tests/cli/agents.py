@@ -1,5 +1,6 @@
 """The agents that the commands are tried on."""
 
+import json
 import threading
 from collections import Counter
 
@@ -93,12 +94,19 @@ def invert_all(numbers: list[int], context: ToolContext) -> list:
     return [each.content for each in context.map("invert", numbers)]
 
 
+@workflow
+def parse(text: str):
+    asked[text] += 1
+    return json.loads(text)
+
+
 scout = calling("scout", look_up, call("look_up", term="owls"))
 
 AGENTS = [
     purchase,
     invert,
     invert_all,
+    parse,
     Agent(name="echo", model=ScriptedModel(echo)),
     Agent(name="structured", model=ScriptedModel({"name": "Oslo"}), response_model=City),
     Agent(name="stumbler", model=ScriptedModel(stumble, "The right answer."), retries=1, delay_between_retries=0),

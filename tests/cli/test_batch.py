@@ -175,14 +175,17 @@ import tracemalloc
 from contextlib import closing
 from pathlib import Path
 
+from agent_workers.cli.batch.json_output import JsonOutput
+from agent_workers.cli.batch.lines import Lines
 from agent_workers.cli.batch.results import ResultFile
 
 text = "x" * 500
 tracemalloc.start()
-with closing(ResultFile("echo", Path("out.jsonl"))) as result_file:
+with closing(Lines("echo")) as lines:
+    result_file = ResultFile(Path("out.jsonl"), JsonOutput([]), lines)
     for number in range(1, 10_001):
-        result_file.add(number, {"message": text})
-    for line in result_file.unanswered():
+        lines.add(number, {"message": text}, [text])
+    for line in lines.unanswered():
         result_file.record(line, {"status": "COMPLETED", "content": text})
     result_file.rewrite()
 print(tracemalloc.get_traced_memory()[1])

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import csv
-import sys
-from decimal import Decimal
 from typing import Annotated, Literal
 
 import typer
 
 from agent_core.support.amounts import money
-from agent_core.support.terminal import printable
+from agent_workers.cli.shared.csv_rows import csv_row
 from agent_workers.cli.shared.options import AsJson, connect, refusing_bad_values
 from agent_workers.cli.shared.output import remark, say_json
 from agent_workers.cli.shared.table import say_table
@@ -20,8 +17,6 @@ from agent_workers.times import read_time
 from agent_workers.views import UsageRow
 
 By = Literal["agent", "user", "model", "tag", "day", "tenant"]
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def usage(
@@ -74,14 +69,6 @@ def _name(row: UsageRow) -> str:
 
 
 def _print_csv(rows: list[UsageRow]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["key", "runs", "input_tokens", "output_tokens", "cost"])
+    print(csv_row(["key", "runs", "input_tokens", "output_tokens", "cost"]))
     for row in rows:
-        cost = "" if row.cost is None else f"{Decimal(str(row.cost)):f}"  # never with an exponent
-        writer.writerow([_as_text(row.key or ""), row.runs, row.input_tokens, row.output_tokens, cost])
-
-
-def _as_text(key: str) -> str:
-    """Users choose their own ids and tags. A leading apostrophe keeps a spreadsheet from running one as a formula."""
-    cell = printable(key)
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
+        print(csv_row([row.key, row.runs, row.input_tokens, row.output_tokens, row.cost]))

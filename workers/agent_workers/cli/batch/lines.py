@@ -1,65 +1,37 @@
-"""Reading a batch's input: JSON Lines, each a message or an object of `submit`'s arguments."""
+"""A batch's lines and their results, kept on disk so that memory stays flat however many there are.
+
+A line is one run's input: a line of JSON Lines, or a row of a spreadsheet.
+"""
 
 from __future__ import annotations
 
-import io
+import hashlib
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from agent_core import AgentError
 from agent_workers.client.request import RunRequest
+from agent_workers.errors import Unavailable
+from agent_workers.ledger.batch_index import BatchIndex
 
-_EXAMPLE = 'A line looks like "Hello", or like {"message": "Hello"}.'
+Result = dict[str, Any]
+
+SKIPPED = "SKIPPED"
+"""The status of a line that has nothing to send."""
 
 
 @dataclass(frozen=True)
 class Line:
     number: int
     fields: dict[str, Any]
+    """The arguments of `submit`, and the user's own `id`. Empty if the line has nothing to send."""
+    cells: list[Any]
+    """The line's value in each of the input's columns."""
     key: str
-    """Derived from the line's content, so it stays the same when lines are added, removed or moved."""
-
-
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that aren't blank, with their numbers. Undecodable bytes are kept for `parse` to report."""
-    with path.open("rb") as raw:
-        encoding = json.detect_encoding(raw.peek(4)[:4])
-        with io.TextIOWrapper(raw, encoding, errors="surrogateescape") as text:
-            for number, line in enumerate(text, 1):
-                if stripped := line.removeprefix("\ufeff").strip():  # concatenated files have a BOM each
-                    yield number, stripped
-
-
-def parse(text: str, *, for_workflow: bool = False) -> dict[str, Any]:
-    """A line's fields, with their names in lower case. Raises ValueError to say what is wrong with the line."""
-    try:
-        value = json.loads(text.encode())
-    except UnicodeError:
-        raise ValueError("It isn't UTF-8. Save the file again as UTF-8.") from None
-    except json.JSONDecodeError as error:
-        raise ValueError(
-            f"It isn't JSON ({error.msg.removesuffix(' at')} at column {error.colno}). {_EXAMPLE}"
-        ) from None
-    except RecursionError:
-        raise ValueError("It is nested far beyond the limit MAX_JSON_DEPTH.") from None
-    if isinstance(value, str) or (for_workflow and not isinstance(value, dict)):
-        value = {"message": value}
-    if not isinstance(value, dict):
-        raise ValueError(f"It is neither a string nor an object. {_EXAMPLE}")
-
-    fields = {name.strip().lower(): each for name, each in value.items()}
-    if len(fields) < len(value):
-        raise ValueError("It has one field twice, in different letter case.")
-    if unknown := sorted(fields.keys() - RunRequest.model_fields.keys() - {"id"}):
-        raise ValueError(
-            f'It has the unknown field {unknown[0]!r}. The input goes in "message", your own in "metadata".'
-        )
-    has_input = any(fields.get(name) for name in ("message", "messages", "images", "audio", "videos", "files"))
-    if not has_input and not (for_workflow and "message" in fields):  # a workflow may be given 0, [] or null
-        raise ValueError(f"It has no message. {_EXAMPLE}")
-    return {name: each for name, each in fields.items() if each is not None}
+    """Derived from the fields, so it stays the same when lines are added, removed or moved."""
 
 
 def request_of(fields: dict[str, Any], **defaults: Any) -> RunRequest:
@@ -67,3 +39,47 @@ def request_of(fields: dict[str, Any], **defaults: Any) -> RunRequest:
     options = {"priority": "low", **defaults, **fields}
     options.pop("id", None)
     return RunRequest.of(options.pop("message", None), options).with_files_read()
+
+
+class BadLine(ValueError):
+    """The message starts with the line's number, as in "row 3: ..."."""
+
+
+@contextmanager
+def blaming(noun: str, number: int) -> Iterator[None]:
+    """Turns a mistake into a BadLine. An outage is no fault of the line, so it passes."""
+    try:
+        yield
+    except Unavailable:
+        raise
+    except (AgentError, ValueError, TypeError, OSError) as error:
+        raise BadLine(f"{noun} {number}: {error}") from None
+
+
+class Lines:
+    def __init__(self, agent: str) -> None:
+        self._agent, self._index = agent, BatchIndex()
+
+    def close(self) -> None:
+        self._index.close()
+
+    def add(self, number: int, fields: dict[str, Any], cells: list[Any]) -> None:
+        """Identical lines get different keys, by their order, so each gets its own run."""
+        digest = hashlib.sha256(json.dumps([self._agent, fields], sort_keys=True).encode()).hexdigest()[:24]
+        self._index.add(number, f"{digest}-{self._index.count_copy(digest)}", json.dumps([fields, cells]))
+
+    def set_result(self, key: str, result: Result) -> bool:
+        """Returns False if no line has this key."""
+        return self._index.set_result(key, json.dumps(result))
+
+    def unanswered(self) -> Iterator[Line]:
+        return (_line(*stored) for stored in self._index.unanswered())
+
+    def results(self) -> Iterator[tuple[Line, Result]]:
+        """The lines that have a result, in the input's order."""
+        return ((_line(number, text, key), json.loads(result)) for number, text, key, result in self._index.results())
+
+
+def _line(number: int, text: str, key: str) -> Line:
+    fields, cells = json.loads(text)
+    return Line(number, fields, cells, key)
