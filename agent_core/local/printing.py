@@ -33,6 +33,7 @@ class Printing:
         self._console: Console = options["console"] or Console()
         self._calls: list[str] = []
         self._pieces: list[str] = []
+        self._reasoning: list[str] = []
         self._structured = False
         self._steps = 0
         self._ending: RenderableType | None = None
@@ -74,6 +75,10 @@ class Printing:
             case RunEvent.reasoning_step if self._options["show_reasoning"]:
                 self._steps += 1
                 self._console.print(_panel(f"Reasoning step {self._steps}", self._step(event.content), "green"))
+            case RunEvent.reasoning_content:
+                self._reasoning.append(event.content)
+            case RunEvent.reasoning_content_reset:
+                self._reasoning = [event.content]
             case RunEvent.run_response_content if event.content_type != "str":
                 self._pieces, self._structured = [as_text(event.content) or "null"], True
             case RunEvent.run_response_content:
@@ -100,6 +105,8 @@ class Printing:
         return LastScreenful(Group(*self._panels(), self._spinner))
 
     def _panels(self) -> Iterator[Panel]:
+        if self._options["show_reasoning"] and (reasoning := "".join(self._reasoning).strip()):
+            yield _panel("Reasoning", _text(reasoning, "dim"), "green")
         if self._calls and self._options["show_tool_calls"]:
             yield _panel("Tool calls", _bullets(self._calls), "yellow")
         if answer := "".join(self._pieces).strip("\n"):

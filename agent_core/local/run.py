@@ -22,7 +22,7 @@ from agent_core.run.machine import advance
 from agent_core.run.transcript import Transcript
 from agent_core.support.ids import derived_id
 from agent_core.values.effects import Await, CallTool, Delegate
-from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.events import RESET_OF, RunEvent, RunResponseEvent
 from agent_core.values.failure import Failure
 from agent_core.values.limits import Limits
 from agent_core.values.outcomes import Delegated, Failed, Halt, Outcome, Persisted, Resume, ToolReturned, Woke
@@ -52,9 +52,10 @@ class LocalRun:
         self._reported = self._spending()
         self._seconds_used, self._counted_until = start.seconds_used, time.monotonic()
         self._resolved: dict[str, Any] = {}
-        self._draft = Draft()
+        self._drafts = {kind: Draft(kind) for kind in RESET_OF}
+        self._drafts[RunEvent.reasoning_content].set_committed(self.transcript.models_reasoning)
         if isinstance(self.transcript.content, str):
-            self._draft.set_committed(self.transcript.content)
+            self._drafts[RunEvent.run_response_content].set_committed(self.transcript.content)
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
         """Advances the machine, and returns the events for the caller. The effects to do are in `state.pending`."""
@@ -66,12 +67,15 @@ class LocalRun:
         self.host.apply(decision)
         self.transcript.extend(decision.records)
         telemetry.count(decision)
-        return [event for committed in decision.events for event in self._draft.reconcile(committed)]
+        events = decision.events
+        for draft in self._drafts.values():
+            events = [event for committed in events for event in draft.reconcile(committed)]
+        return events
 
     def relay(self, event: RunResponseEvent) -> RunResponseEvent:
         """Passes on an event from an effect that is still under way."""
-        if event.event is RunEvent.run_response_content:
-            self._draft.show(event.content)
+        if event.event in self._drafts and event.parent_run_id is None:
+            self._drafts[event.event].show(event.content)
         return event
 
     def scope(self, emit: Callable[[RunResponseEvent], None], loop: asyncio.AbstractEventLoop | None = None) -> Scope:

@@ -65,6 +65,7 @@ class Assembler(ABC):
         """Nothing more will follow, not even usage."""
         self._text = _StreamedText(on_text)
         self._reasoning = _StreamedText(on_reasoning)
+        self._reasoning_block: object = None
         self._refusal = ""
 
     @abstractmethod
@@ -90,8 +91,12 @@ class Assembler(ABC):
     def _add_text(self, text: str) -> None:
         self._text.add(text)
 
-    def _add_reasoning(self, text: str) -> None:
-        self._reasoning.add(text)
+    def _add_reasoning(self, text: str, block: object = None) -> None:
+        """Adds a piece of reasoning. A blank line comes before it if its `block` isn't that of the last piece."""
+        if text:
+            gap = "\n\n" if self._reasoning and block != self._reasoning_block else ""
+            self._reasoning_block = block
+            self._reasoning.add(gap + text)
 
     def _content(self) -> str:
         return self._text.whole()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from agent_core.errors import ContentFilterError, ModelProviderError
 from agent_core.models.assembly import Assembler, Listener, join_pairs, read_usage
@@ -25,6 +26,7 @@ class ChatAssembler(Assembler):
         self._usage: Json = {}
         self._thoughts: dict[str, list[str]] = {}
         self._details: list[Json] = []
+        self._reasoning_field = ""
         self._extra_content: object = None
 
     def add_whole(self, body: Json) -> None:
@@ -51,11 +53,13 @@ class ChatAssembler(Assembler):
             raise provider_error(choice)
         progress = False
         if isinstance(delta := choice.get("delta"), dict) and (delta or "message" not in choice):
+            self._read_reasoning(delta)
             progress = self._add_delta(delta)
         elif isinstance(message := choice.get("message"), dict) and not self._has_message:
             # A whole message holds whole calls. Number them, so that two with the same index or id aren't merged.
             calls = [call | {"index": index} for index, call in enumerate(as_objects(message.get("tool_calls")))]
             self._details = as_objects(message.get("reasoning_details"))
+            self._read_reasoning(message)
             progress = self._add_delta(message | {"tool_calls": calls, "reasoning_details": None})
         if reason := as_text(choice.get("finish_reason")):
             progress |= not self.finished
@@ -63,6 +67,13 @@ class ChatAssembler(Assembler):
             # A trailing "stop" must not hide an earlier "length".
             self._reason = (self._reason or reason) if reason == "stop" else reason
         return progress
+
+    def _read_reasoning(self, delta: Json) -> None:
+        """Reads only the first field that ever has reasoning, since some servers send the same text in two."""
+        for field, text, block in _reasoning_in(delta):
+            if text and self._reasoning_field in ("", field):
+                self._reasoning_field = field
+                self._add_reasoning(text, block)
 
     def _add_delta(self, delta: Json) -> bool:
         self._has_message = True
@@ -122,3 +133,15 @@ class ChatAssembler(Assembler):
             cut=bool(_CUT.search(reason)),
             provider_data={"message": message, "calls": extras} if message or any(extras) else None,
         )
+
+
+def _reasoning_in(delta: Json) -> Iterator[tuple[str, str, object]]:
+    """The field, the text and the block of each piece of readable reasoning."""
+    for field in ("reasoning_content", "reasoning"):
+        yield field, as_text(delta.get(field)), None
+    for detail in as_objects(delta.get("reasoning_details")):
+        for key in ("text", "summary"):
+            yield f"reasoning_details.{key}", as_text(detail.get(key)), detail.get("index")
+    for part in as_objects(delta.get("content")):  # Mistral's thinking is itself a list of text parts
+        yield "content", as_text(thinking := part.get("thinking")), None
+        yield from (("content", as_text(each.get("text")), None) for each in as_objects(thinking))

@@ -9,6 +9,8 @@ from agent_core.models.failures import provider_error
 from agent_core.models.lenient_json import Json, as_object, as_objects, as_text
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_REASONING_DELTAS = {"response.reasoning_text.delta": "content", "response.reasoning_summary_text.delta": "summary"}
+"""The events that stream reasoning, each with the field of a reasoning item that it fills."""
 
 
 class ResponsesAssembler(Assembler):
@@ -18,6 +20,8 @@ class ResponsesAssembler(Assembler):
         super().__init__(on_text, on_reasoning)
         self._items: list[Json] = []
         self._response: Json = {}
+        self._reasoning_field = ""
+        """The first field that had reasoning. The other isn't read, because a summary repeats the text."""
 
     def add(self, event: Json) -> bool:
         kind = as_text(event.get("type"))
@@ -27,8 +31,13 @@ class ResponsesAssembler(Assembler):
             self.add_whole({"status": kind.removeprefix("response.")} | as_object(event.get("response")))
         elif kind == "response.output_text.delta":
             self._add_text(as_text(event.get("delta")))
+        elif (field := _REASONING_DELTAS.get(kind)) and (text := as_text(event.get("delta"))):
+            if self._reads(field):
+                self._add_reasoning(text, (len(self._items), event.get(f"{field}_index")))
         elif kind == "response.output_item.done":
-            self._items.append(as_object(event.get("item")))
+            self._items.append(item := as_object(event.get("item")))
+            if item.get("type") == "reasoning":
+                self._add_unstreamed_reasoning()
         return bool(event.get("delta") or event.get("item"))
 
     def add_whole(self, body: Json) -> None:
@@ -37,7 +46,21 @@ class ResponsesAssembler(Assembler):
         self._response = body
         self._items = as_objects(body.get("output")) or self._items
         self._refusal = "".join(_message_field(item, "refusal") for item in self._items)
+        self._add_unstreamed_reasoning()
         self.finished = self.closed = True
+
+    def _reads(self, field: str) -> bool:
+        self._reasoning_field = self._reasoning_field or field
+        return field == self._reasoning_field
+
+    def _add_unstreamed_reasoning(self) -> None:
+        items = [item for item in self._items if item.get("type") == "reasoning"]
+        for field in _REASONING_DELTAS.values():
+            texts = [
+                text for item in items for part in as_objects(item.get(field)) if (text := as_text(part.get("text")))
+            ]
+            if texts and self._reads(field):
+                self._reasoning.catch_up(join_pairs("\n\n".join(texts)))
 
     def _build(self) -> Reply:
         status = self._response.get("status") or "completed"

@@ -96,6 +96,8 @@ class ModelCall:
                 request = remember.summary_request(self.scope)
         if self.scope.state.spec.stream and shows_text(self.agent, self.effect.purpose):
             request.on_text = self._live.send
+        if self.scope.state.spec.stream and self.effect.purpose == "answer":
+            request.on_reasoning = self._live.send_reasoning
         return request
 
     def _without_request(self) -> Outcome:
@@ -163,6 +165,8 @@ class ModelCall:
         message = Message(role="assistant", content=reply.content, provider_data=reply.provider_data)
         outcome = ModelReplied(effect=self.effect.id, message=message, spent=spent)
         outcome.finish_reason = "length" if reply.cut else "tool_calls" if reply.tool_calls else "stop"
+        # A model that was told not to think may still give a blank line as its reasoning.
+        outcome.reasoning = clean(reply.reasoning.lstrip()) or None
         if purpose == "remember":
             outcome.memory_edits = self.memory_call.edits(reply)
         elif purpose == "summarise":

@@ -1,8 +1,9 @@
-"""A run's content, which its replies and its tools' shown results add to."""
+"""A run's content, which its replies and its tools' shown results add to, and its model's reasoning beside that."""
 
 from __future__ import annotations
 
 from agent_core.run.decision import Decision
+from agent_core.values.events import RunEvent
 from agent_core.values.records import Shown
 from agent_core.values.state import RunState
 
@@ -12,6 +13,19 @@ _GAP = "\n\n"
 def gap_before(state: RunState, text: str) -> str:
     """What must come before this text, so that it doesn't run together with the reply before it."""
     return _GAP if state.needs_gap and text[:1].strip() else ""
+
+
+def gap_before_reasoning(state: RunState) -> str:
+    return _GAP if state.model_has_reasoned else ""
+
+
+def show_reasoning(decision: Decision, text: str | None) -> None:
+    """Sends a reply's reasoning. Readers rely on this being the first event of its decision."""
+    if text:
+        decision.emit(
+            RunEvent.reasoning_content, content=gap_before_reasoning(decision.state) + text, content_type="str"
+        )
+        decision.state.model_has_reasoned = True
 
 
 def show(decision: Decision, text: str, pieces: list[str] | None = None, *, ends_reply: bool = False) -> None:

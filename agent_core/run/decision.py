@@ -21,6 +21,9 @@ _NOT_FROM_MEMBERS = {RunEvent.run_response_content, RunEvent.run_paused, RunEven
 Its text becomes its leader's tool result, and the caller sees its pause or its wait as the leader's.
 """
 
+_NEVER_STORED = {RunEvent.run_compacted, RunEvent.run_waiting, RunEvent.reasoning_content}
+"""Release 0.1.0 reads stored responses too, and raises on a kind of event that it doesn't know."""
+
 
 @dataclass
 class Decision:
@@ -121,8 +124,7 @@ def _is_streamed(agent: Definition, state: RunState, kind: RunEvent) -> bool:
 
 def stores_event(agent: Definition, state: RunState, kind: RunEvent) -> bool:
     """Whether `store_events` asks for events of this kind to be stored with the run."""
-    # Release 0.1.0 reads stored responses too, and raises on a kind of event that it doesn't know.
-    if not agent.store_events or kind in (RunEvent.run_compacted, RunEvent.run_waiting):
+    if not agent.store_events or kind in _NEVER_STORED:
         return False
     skipped = [RunEvent.run_response_content] if agent.events_to_skip is None else agent.events_to_skip
     return kind not in skipped and _is_streamed(agent, state, kind)

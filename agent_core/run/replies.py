@@ -29,8 +29,9 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
         model = answering_model(decision.agent, state)
         state.model, state.model_provider = model.id, model.provider
         state.replies += 1
+        content.show_reasoning(decision, outcome.reasoning)
         content.show_reply(decision, outcome.message.text if shown else "", outcome.pieces)
-        decision.records.append(Replied(message=outcome.message, shown=shown))
+        decision.records.append(Replied(message=outcome.message, shown=shown, reasoning=outcome.reasoning))
     elif shown:
         content.show(decision, outcome.message.text, outcome.pieces, ends_reply=True)
     if is_outdated:

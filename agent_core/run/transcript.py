@@ -29,6 +29,7 @@ class Transcript:
         self._metrics: list[dict[str, Any]] = []
         self._references: list[References] = []
         self._reasoned: r.Reasoned | None = None
+        self._reasonings: list[str] = []
         self._events: list[RunResponseEvent] = []
         self.extend(records)
 
@@ -45,6 +46,7 @@ class Transcript:
                 case r.Replied(message=message):
                     self._call_ids += [call["id"] for call in message.tool_calls or ()]
                     self._texts += [message.text] if record.shown else []
+                    self._reasonings += [record.reasoning] if record.reasoning else []
                 case r.ToolDone(tool=tool):
                     self._results[tool.tool_call_id] = tool
                 case r.Produced():
@@ -77,10 +79,15 @@ class Transcript:
     def content(self) -> Any:
         return self._structured.value if self._structured else "".join(self._texts)
 
+    @property
+    def models_reasoning(self) -> str:
+        return "\n\n".join(self._reasonings)
+
     def response(self, state: RunState) -> RunResponse:
         tools = self._tools(state)
         steps = self._reasoned.steps if self._reasoned else None
         extra = ExtraData(reasoning_steps=steps, references=self._references or None)
+        reasoning = filter(None, [self._reasoned.text if self._reasoned else "", self.models_reasoning])
         return RunResponse(
             content=self.content,
             content_type=self._structured.type_name if self._structured else "str",
@@ -99,7 +106,7 @@ class Transcript:
             formatted_tool_calls=[str(tool) for tool in tools],
             metrics=self._metrics_by_name(),
             cost=state.cost,
-            reasoning_content=self._reasoned.text if self._reasoned else None,
+            reasoning_content="\n\n".join(reasoning) or None,
             events=self._events or None,
             extra_data=extra if steps or self._references else None,
             **by_kind(self.files),

@@ -6,6 +6,7 @@ import asyncio
 import inspect
 import json
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
@@ -70,11 +71,15 @@ class ScriptedModel(Model):
             self._script.failed(cue, error)
             raise
         mark = self._script.replied(cue, reply)
-        if request.on_text:
-            for word in re.findall(r"\s*\S+|\s+", reply.content):
-                await asyncio.sleep(self.seconds_per_word)
-                request.on_text(word)
+        await self._stream(reply.reasoning, request.on_reasoning)
+        await self._stream(reply.content, request.on_text)
         return replace(reply, provider_data=mark)
+
+    async def _stream(self, text: str, listener: Callable[[str], None] | None) -> None:
+        if listener:
+            for word in re.findall(r"\s*\S+|\s+", text):
+                await asyncio.sleep(self.seconds_per_word)
+                listener(word)
 
 
 async def _reply_from(entry: Any, request: ModelRequest) -> Reply:

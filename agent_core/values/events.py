@@ -21,6 +21,8 @@ class RunEvent(StrEnum):
     reasoning_started = "ReasoningStarted"
     reasoning_step = "ReasoningStep"
     reasoning_completed = "ReasoningCompleted"
+    reasoning_content = "ReasoningContent"
+    reasoning_content_reset = "ReasoningContentReset"
     run_response_content = "RunResponseContent"
     run_content_reset = "RunContentReset"
     run_retrying = "RunRetrying"
@@ -46,7 +48,16 @@ ALWAYS_STREAMED = {
     RunEvent.run_error,
     RunEvent.run_cancelled,
 }
-"""The kinds that every stream has. The other kinds need `stream_intermediate_steps`."""
+"""The kinds that every stream has. The other kinds need `stream_intermediate_steps`.
+
+A model's reasoning isn't among them, because a caller may join the `content` of these events to get the answer.
+"""
+
+RESET_OF = {
+    RunEvent.reasoning_content: RunEvent.reasoning_content_reset,
+    RunEvent.run_response_content: RunEvent.run_content_reset,
+}
+"""The kinds that stream a text in pieces, in a reply's order, each with the kind that takes pieces back."""
 
 CLOSING = {RunEvent.run_completed, RunEvent.run_paused, RunEvent.run_error, RunEvent.run_cancelled}
 

@@ -47,6 +47,7 @@ class ModelReplied(Result):
     message: Message
     spent: Spent
     finish_reason: Literal["stop", "length", "tool_calls"] = "stop"
+    reasoning: str | None = None
     calls: list[Call] = []
     structured: Structured | None = None
     memory_edits: list[MemoryEdit] = []

@@ -37,6 +37,8 @@ class Replied(Shape):
     message: Message
     shown: bool
     """Whether its text is part of the run's content."""
+    reasoning: str | None = None
+    """The model's own. It is kept off the message, so that no request and no later run's history has it."""
 
 
 class ToolDone(Shape):

@@ -72,6 +72,7 @@ class RunResponse(Shape):
     cost: float | None = None
     """The dollars for all of the run's model requests, its members' included. None if a price is unknown."""
     reasoning_content: str | None = None
+    """The steps of `reasoning=True`, and then the model's own reasoning for each of its replies."""
     events: list[RunResponseEvent] | None = None
     extra_data: ExtraData | None = None
 

@@ -183,6 +183,8 @@ class RunState(Exact):
     """The token limit cut the answer short."""
     needs_gap: bool | None = None
     """The content ends in a reply's text with no white space, so the next text must be set apart from it."""
+    model_has_reasoned: bool | None = None
+    """A reply has had reasoning of its own, so the next reply's must be set apart from it."""
     reasoning: Reasoning | None = None
     memory_edits: list[MemoryEdit] = []
     summary: SessionSummary | None = None

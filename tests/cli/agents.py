@@ -30,6 +30,13 @@ def repeat_result(request):
     return f"Result: {request.messages[-1].text}"
 
 
+def muse(request):
+    request.on_reasoning("Let me see")
+    released.wait(60)
+    request.on_reasoning = None
+    return Reply("Seen.", reasoning="Let me see")
+
+
 def stumble(request):
     request.on_text("A false start")
     released.wait(60)
@@ -110,6 +117,7 @@ AGENTS = [
     Agent(name="echo", model=ScriptedModel(echo)),
     Agent(name="structured", model=ScriptedModel({"name": "Oslo"}), response_model=City),
     Agent(name="stumbler", model=ScriptedModel(stumble, "The right answer."), retries=1, delay_between_retries=0),
+    Agent(name="muser", model=ScriptedModel(muse)),
     Agent(name="patient", model=ScriptedModel(ModelProviderError("Busy.", 429)), retries=1, delay_between_retries=900),
     Agent(name="exporter", model=ScriptedModel(call("export"), echo, price=Price(1000, 0)), tools=[export]),
     Agent(name="reader", model=Windowed(window=4000, context_window=4000, answer=reads_pages(9, 2000)), tools=[page]),

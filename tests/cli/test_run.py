@@ -61,6 +61,18 @@ def test_a_terminal_shows_tokens_as_they_come_and_erases_those_taken_back(client
     assert "The right answer." not in before
 
 
+def test_a_terminal_shows_reasoning_as_it_comes_and_a_pipe_gets_it_beside_the_answer(cli, client):
+    with at_terminal("run", "muser", "Go") as terminal:
+        terminal.wait_for("Let me see")
+        agents.released.set()
+        assert terminal.finish() == 0
+
+    ran = cli("run", "muser", "Go")
+    assert ran.out == "Seen.\n"
+    assert "· reasoning: Let me see\n" in ran.err
+    assert json.loads(cli("runs", "show", client.list()[0].run_id, "--json").out)["reasoning_content"] == "Let me see"
+
+
 def test_the_options_reach_the_run_and_a_message_may_be_piped_in(cli, client, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\ufeffhéllo".encode())))
 

@@ -1,6 +1,8 @@
 """Clients of 0.1.0 never see a kind of event that they don't know, and today's skip those that they don't."""
 
 import json
+import re
+from itertools import islice
 
 import pytest
 import sqlalchemy as sa
@@ -12,6 +14,8 @@ from agent_workers.event_kinds import KINDS_OF_0_1_0
 from agent_workers.ledger.tables import journal
 from agent_workers.testing import embedded
 from agent_workers.transport.streams import wire
+from tests.support.drivers import reasoning_in
+from tests.support.gateway import gates
 
 FUTURE = {"event": "RunTeleported", "id": "1.0"}
 
@@ -47,6 +51,18 @@ def test_a_later_kind_is_nowhere_that_a_direct_client_of_the_first_release_looks
     assert wire.unpack(fields) == live
     assert (b"live" in fields, json.loads(fields[b"entry"])[0]) == (False, 0)
     assert wire.unpack(fields | {b"event": json.dumps(FUTURE).encode()}).number == 0
+
+
+def test_reasoning_streams_live_but_only_to_readers_who_ask_for_later_kinds(tenant, http):
+    with tenant.client() as client:
+        run = client.submit("thinker", tenant.name, stream=True)
+        seen = list(islice(run.events(), 2))
+        assert reasoning_in(seen) == "Wrong start"
+        gates[tenant.name].set()
+        assert reasoning_in(seen + list(run.events(after=seen[-1].id))) == "Second thoughts"
+    path = f"/v1/runs/{run.run_id}/events"
+    assert not re.search(r"event: Reasoning|id: .*r", http.get(path).text)
+    assert "event: ReasoningContent" in http.get(path, params={"kinds": "all"}).text
 
 
 def test_todays_clients_skip_the_events_and_records_of_a_later_release():

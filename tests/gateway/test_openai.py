@@ -172,6 +172,21 @@ def test_text_that_is_taken_back_ends_the_stream_with_an_error(sdk, tenant):
     assert tenant.client().list()[0].result().content == "Right."
 
 
+def test_reasoning_comes_in_its_own_field_and_a_reset_of_it_ends_no_stream(sdk, tenant):
+    text, reasoning = "", ""
+    for chunk in ask(sdk, "thinker", tenant.name, stream=True):
+        text += chunk.choices[0].delta.content or ""
+        reasoning += getattr(chunk.choices[0].delta, "reasoning_content", "")
+        if reasoning:
+            gates[tenant.name].set()
+    assert (text, reasoning) == ("Right.", "Wrong start\n\nSecond thoughts")
+
+    reply = ask(sdk, "thinker").choices[0].message
+    assert (reply.content, reply.reasoning_content) == ("Right.", "Second thoughts")
+    sent_back = sdk.chat.completions.create(model="mirror", messages=[reply, {"role": "user", "content": "Go on"}])
+    assert [each["content"] for each in json.loads(sent_back.choices[0].message.content)] == ["Right.", "Go on"]
+
+
 def test_a_caller_who_leaves_is_let_go_and_the_run_goes_on(stack, sdk, tenant):
     with ask(sdk, "held", stream=True) as stream:
         run_id = stream.response.headers["x-run-id"]

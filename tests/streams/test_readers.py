@@ -1,10 +1,11 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import redis
 
-from agent_core import Agent, Model, Reply, RunEvent
+from agent_core import Agent, Model, Reply, RunEvent, RunResponseEvent
 from agent_core.support.concurrency import in_thread
 from agent_core.testing import ScriptedModel
 from agent_workers import Unavailable
@@ -12,6 +13,7 @@ from agent_workers.client import direct
 from agent_workers.ledger import reads
 from agent_workers.testing import embedded
 from agent_workers.transport.streams import wire
+from agent_workers.transport.streams.writer import LiveBuffer, Writer
 from tests.support.waiting import wait_until
 
 
@@ -43,6 +45,20 @@ def test_a_token_arrives_before_its_reply_ends_and_a_wiped_redis_costs_no_text(r
         rest = list(events)
     assert text_of(rest) == [" two"]
     assert rest[-1].event is RunEvent.run_completed
+
+
+def test_pieces_are_sent_in_batches_and_each_kind_counts_its_own_characters():
+    writer = Writer(pool=None, events_ttl=60)
+    writer.post = (posted := []).extend
+    buffer = LiveBuffer(writer, SimpleNamespace(id=1, run_id="r"), after=1, effect=2, attempt=1, began=0)
+    thinks, says = RunEvent.reasoning_content, RunEvent.run_response_content
+    for kind, piece in [(thinks, "a"), (thinks, "b"), (says, "X"), (thinks, "c"), (says, "Y"), (says, "Z")]:
+        buffer.emit(RunResponseEvent(event=kind, content=piece))
+    buffer.flush()
+
+    added = [[str(word).encode() for word in command[3:]] for command in posted if command[0] == "XADD"]
+    lives = [wire.unpack(dict(zip(words[::2], words[1::2], strict=True))) for words in added]
+    assert [(live.offset, live.event.content) for live in lives] == [(0, "ab"), (0, "X"), (2, "c"), (1, "YZ")]
 
 
 def test_a_late_reader_gets_the_same_events_from_the_ledger_once_the_stream_is_gone(redis_url):

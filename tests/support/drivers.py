@@ -31,6 +31,17 @@ CONTENT = "RunResponseContent"
 PATIENCE = 30
 
 
+def reasoning_in(events):
+    """The model's reasoning that a chat page would show in the end."""
+    text = ""
+    for event in events:
+        if event.event == "ReasoningContentReset":
+            text = event.content
+        elif event.event == "ReasoningContent" and event.parent_run_id is None:
+            text += event.content
+    return text
+
+
 @dataclass
 class Streamed:
     events: list = field(default_factory=list)
@@ -45,9 +56,10 @@ class Streamed:
 
     @property
     def kinds(self):
-        """The names of the run's own events, with each unbroken series of content counted once."""
+        """The names of the run's own events, with each unbroken series of content or reasoning counted once."""
         names = [event.event for event in self.events if event.parent_run_id is None]
-        return [name for before, name in zip([None, *names], names, strict=False) if not name == before == CONTENT]
+        pairs = zip([None, *names], names, strict=False)
+        return [name for before, name in pairs if name != before or name not in (CONTENT, "ReasoningContent")]
 
     @property
     def text(self):

@@ -103,6 +103,14 @@ def break_off(request):
     return "Right."
 
 
+def think_twice(request):
+    if request.attempt == 1 and request.on_reasoning:
+        request.on_reasoning("Wrong start")
+        gates[last(request)].wait(30)
+        return ModelProviderError("The connection broke.")
+    return Reply("Right.", reasoning="Second thoughts")
+
+
 def example_agents(folder):
     def agent(name, *replies, **options):
         return Agent(name=name, model=ScriptedModel(*replies), **options)
@@ -127,6 +135,7 @@ def example_agents(folder):
         agent("wordy", Reply("First,", cut=True)),
         agent("flaky", fail_once),
         agent("stammer", break_off, retries=1, delay_between_retries=0),
+        agent("thinker", think_twice, retries=1, delay_between_retries=0),
         agent("lead", transfer, "Led.", team=[agent("aide", "Helped.")]),
         agent("notes", "Hello.", memory=Memory(model=noting), enable_user_memories=True),
         agent("brief", "Hi.", memory=Memory(model=summing_up), enable_session_summaries=True),

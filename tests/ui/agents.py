@@ -35,10 +35,12 @@ def hold(context: ToolContext) -> str:
 
 
 async def speak_then_hold(request):
+    request.on_reasoning(MARKUP)
     request.on_text("Once upon a time")
     while not released[request.messages[-1].text].is_set():
         await asyncio.sleep(0.02)
-    return Reply("Once upon a time")
+    request.on_reasoning = None
+    return Reply("Once upon a time", reasoning=MARKUP)
 
 
 @tool(requires_confirmation=True)
@@ -105,7 +107,7 @@ clerk = agent("clerk", [call("flaky"), call("refund", order=7)], tools=[flaky, r
 AGENTS = [
     agent("echo"),
     Agent(name="wordy", model=ScriptedModel(Reply("First,", cut=True))),
-    Agent(name="typed", model=ScriptedModel({"city": "Braga"}), response_model=Choice),
+    Agent(name="typed", model=ScriptedModel(Reply('{"city": "Braga"}', reasoning="Up north")), response_model=Choice),
     agent("exporter", call("export"), tools=[export]),
     Agent(name="reader", model=Windowed(window=800, answer=reads_pages(20, 40), price=Price(1, 1)), tools=[page]),
     agent("holder", call("hold"), tools=[hold]),

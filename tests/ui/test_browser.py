@@ -70,13 +70,17 @@ def test_an_agent_is_tried_and_its_run_is_followed_live(page, tenant):
     expect(page).to_have_title("Completed: holder · agent-workers")
 
 
-def test_a_reply_shows_while_it_is_being_written(page, client, tenant):
+def test_a_reply_and_its_collapsed_reasoning_show_while_they_are_being_written(page, client, tenant):
     run = client.submit("teller", tenant.name, stream=True)
     page.goto(f"/ui/runs/{run.run_id}")
     expect(page.locator("#draft")).to_contain_text("Once upon a time")
+    expect(page.get_by_text(MARKUP)).to_be_hidden()
+    page.get_by_text("The model's reasoning so far").click()
+    expect(page.get_by_text(MARKUP)).to_be_visible()
     released[tenant.name].set()
     expect(page.locator("#status")).to_have_text("Completed")
     expect(page.get_by_text("Once upon a time")).to_have_count(1)
+    expect(page.locator("details.aside .text")).to_have_text([MARKUP])
 
 
 def test_a_half_filled_form_outlives_updates_other_answers_and_its_own_mistake(page, client):

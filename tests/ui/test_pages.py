@@ -160,6 +160,11 @@ def test_structured_content_is_shown_once(client, http):
     assert wait_for_words(http, client.submit("typed", "Where?"), 'Choice { "city": "Braga" }').count("Braga") == 1
 
 
+def test_the_reasoning_of_a_run_that_was_not_streamed_stands_before_its_reply(client, http):
+    shown = wait_for_words(http, client.submit("typed", "Where?"), "Braga")
+    assert re.search(r"The model's reasoning\s*Up north typed Choice", shown)
+
+
 def test_marks_that_reorder_text_are_spelled_out(client, http):
     run = client.submit("echo", "invoice\u202efdp.exe")
     assert "\u202e" not in wait_for_words(http, run, r"Heard: invoice\u202efdp.exe")

@@ -87,6 +87,16 @@ def test_a_reader_goes_on_after_any_event_that_either_release_gave(caller, other
             assert [each["event"] for each in rest] == [each["event"] for each in events[seen:]]
 
 
+def test_reasoning_reaches_only_todays_readers_and_shifts_no_id(mixed, caller, name):
+    caller.submit(name, "on_old", agent="new", stream=True, session_id=name)
+    events, today = caller.events(name), mixed.callers["new"]
+    assert text_of(events) == caller.answer(name) == "on_old@old"
+    assert any(event["event"] == "ReasoningContent" for event in events) == (caller is today)
+    assert [run["status"] for run in caller.session(name)["runs"]] == ["COMPLETED"]
+    for seen, event in enumerate(events, 1):
+        assert text_of(events[:seen] + today.events(name, after=event["id"])) == "on_old@old"
+
+
 def test_a_pause_is_answered(caller, other, name):
     caller.submit(name, "confirm fill external member:confirm", agent=str(other))
     paused = caller.events(name)[-1]

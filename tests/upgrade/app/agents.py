@@ -124,7 +124,10 @@ def follow_plan(request):
     replies = sum(message.role == "assistant" for message in messages)
     if replies < len(rounds):
         return [as_call(run_id, word) for word in rounds[replies]]
-    return " ".join(message.text.strip() for message in messages if message.role == "tool") or "nothing"
+    answer = " ".join(message.text.strip() for message in messages if message.role == "tool") or "nothing"
+    if release.NAME == "new" and "reasoning" in run_id:
+        return agent_core.Reply(answer, reasoning="That is all.")
+    return answer
 
 
 def as_call(run_id, word):

@@ -103,7 +103,7 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     waiting = [tool for tool in response.tools if tool.is_paused and response.is_paused]
     if as_json:
         ending = {"content": response.content, "awaiting": [tool.to_dict() for tool in waiting]}
-        ending["finish_reason"] = response.finish_reason
+        ending |= {"finish_reason": response.finish_reason, "reasoning_content": response.reasoning_content}
         ending["waiting_for"] = [wait.to_dict() for wait in waits]
         error = {"code": failure.code, "message": failure.message} if failure else None
         say_json(tree.to_dict() | ending | {"files": [file.to_dict() for file in files], "error": error})

@@ -104,6 +104,7 @@ async def _whole_completion(backend: Backend, run: RunInfo) -> dict[str, Any]:
         pass
     text = as_text(response.content)
     message = {"role": "assistant", "content": text + _pause_notice(response, after_text=bool(text))}
+    message |= {"reasoning_content": response.reasoning_content} if response.reasoning_content else {}
     choice = {"index": 0, "message": message, "finish_reason": response.finish_reason or "stop"}
     return _completion(run, "chat.completion", choices=[choice], usage=await _usage(backend, run))
 
@@ -123,6 +124,10 @@ async def _chunks(backend: Backend, run: RunInfo, with_usage: bool) -> AsyncGene
                     if event.event is RunEvent.run_response_content:
                         sent_text = True
                         yield chunk(content=as_text(event.content))
+                    elif event.event is RunEvent.reasoning_content and event.parent_run_id is None:
+                        yield chunk(reasoning_content=event.content)
+                    elif event.event is RunEvent.reasoning_content_reset:
+                        yield chunk(reasoning_content="\n\n")  # it can't be taken back, but the answer is still right
                     elif event.event is RunEvent.run_content_reset and event.parent_run_id is None:
                         words = f"The text so far was taken back. Run {run.run_id} goes on, and will hold the answer."
                         raise _NoAnswer("content_reset", words)

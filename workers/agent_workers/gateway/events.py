@@ -21,7 +21,7 @@ from agent_workers.event_kinds import KINDS_OF_0_1_0
 from agent_workers.gateway.auth import until_refused
 from agent_workers.gateway.routing import first_of
 from agent_workers.ledger.rows import UNFINISHED
-from agent_workers.transport.streams.cursor import Cursor
+from agent_workers.transport.streams.cursor import Cursor, without_reasoning
 
 HEARTBEAT_SECONDS: float = 15
 _STALLED_READER_SECONDS = 60
@@ -126,5 +126,8 @@ async def _events(
 ) -> AsyncGenerator[RunResponseEvent]:
     async with aclosing(backend.aevents(run_id, after)) as events:
         async for event in events:
-            if all_kinds or event.event in KINDS_OF_0_1_0:
+            if all_kinds:
+                yield event
+            elif event.event in KINDS_OF_0_1_0:
+                event.id = event.id and without_reasoning(event.id)
                 yield event

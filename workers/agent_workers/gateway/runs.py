@@ -140,12 +140,13 @@ async def follow_events(
     after: str | None = None,
     last_event_id: Annotated[str | None, Header()] = None,
     event_kinds: Annotated[Literal["all"] | None, Header(description="Also sends kinds that 0.1.0 lacks.")] = None,
+    kinds: Annotated[Literal["all"] | None, Query(description="The same, for a reader that can't set headers.")] = None,
 ) -> Response:
     """Streams the run's events until it ends or pauses, from the start or after the given event id.
 
     Disconnecting doesn't cancel the run.
     """
-    opening = event_stream(backend, run_id, after, last_event_id, all_kinds=event_kinds is not None)
+    opening = event_stream(backend, run_id, after, last_event_id, all_kinds=bool(event_kinds or kinds))
     return await while_connected(request, opening)
 
 

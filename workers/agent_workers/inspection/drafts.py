@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import redis
 
-from agent_core.values.events import RunEvent
+from agent_core.values.events import RESET_OF, RunEvent
 from agent_workers.ledger.rows import Run, Step, StepStatus
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.streams import wire
@@ -20,6 +20,7 @@ _Attempt = tuple[str | None, int | None, int]
 @dataclass
 class Drafts:
     _texts: dict[_Attempt, str] = field(default_factory=dict)
+    _reasonings: dict[_Attempt, str] = field(default_factory=dict)
     _claimed_at: dict[_Attempt, float] = field(default_factory=dict)
 
     @classmethod
@@ -37,13 +38,24 @@ class Drafts:
 
     def of(self, step: Step) -> str | None:
         """A running model call's text so far, or a running tool's latest progress."""
+        return self._find(self._texts, step)
+
+    def reasoning_of(self, step: Step) -> str | None:
+        return self._find(self._reasonings, step)
+
+    def _find(self, texts: dict[_Attempt, str], step: Step) -> str | None:
         attempt = step.run_id, step.effect, step.number
         from_an_earlier_claim = 0 < self._claimed_at.get(attempt, 0) < (step.started_at or 0)
-        return self._texts.get(attempt) if step.status == StepStatus.running and not from_an_earlier_claim else None
+        return texts.get(attempt) if step.status == StepStatus.running and not from_an_earlier_claim else None
 
     def _add(self, live: wire.Live) -> None:
         attempt, before = (live.event.run_id, live.effect, live.attempt), ""
-        if live.event.event is RunEvent.run_response_content and live.offset:
-            before = self._texts.get(attempt, "…")  # the start may lie before the messages that were read
-        if live.began >= self._claimed_at.get(attempt, 0):
-            self._texts[attempt], self._claimed_at[attempt] = before + str(live.event.content or ""), live.began
+        if live.began < self._claimed_at.get(attempt, 0):
+            return
+        if live.began > self._claimed_at.get(attempt, 0):
+            self._texts.pop(attempt, None)
+            self._reasonings.pop(attempt, None)
+        texts = self._reasonings if live.event.event is RunEvent.reasoning_content else self._texts
+        if live.event.event in RESET_OF and live.offset:
+            before = texts.get(attempt, "…")  # the start may lie before the messages that were read
+        texts[attempt], self._claimed_at[attempt] = before + str(live.event.content or ""), live.began

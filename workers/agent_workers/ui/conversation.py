@@ -59,8 +59,11 @@ class Conversation:
         match record:
             case r.Said(message=message):
                 yield _message_item(message)
-            case r.Replied(message=message) if message.text:
-                yield Item(kind="agent", text=message.text)
+            case r.Replied(message=message, reasoning=reasoning):
+                if reasoning:
+                    yield Item(kind="aside", text=reasoning, label="The model's reasoning")
+                if message.text:
+                    yield Item(kind="agent", text=message.text)
             case r.Shown(text=text) if text.strip():
                 yield Item(kind="agent", text=text.strip())
             case r.Structured(value=value, type_name=name):
@@ -79,9 +82,10 @@ class Conversation:
 
 
 def _without_repeats(records: list[r.Record]) -> list[r.Record]:
-    """Leaves out what would be shown twice: a reply that was parsed, and a workflow's result as a message."""
+    """Leaves out what would be shown twice: the text of a parsed reply, and a workflow's result as a message."""
     if any(isinstance(record, r.Structured) for record in records):
-        records = [record for record in records if not isinstance(record, r.Replied)]
+        no_text = {"message": Message(role="assistant")}
+        records = [each.model_copy(update=no_text) if isinstance(each, r.Replied) else each for each in records]
     match records:
         case [r.Said(message=Message(role="assistant")), r.Shown() | r.Structured() as result]:
             return [result]

@@ -81,14 +81,14 @@ def demo(
 
 def _draw_live(backend: DirectBackend, run_id: str) -> None:
     """For a terminal: redraws the run's tree and its answer while the run goes on."""
-    answer = RunText()
+    so_far = RunText()
 
     def picture() -> RenderableType:
-        return Group(TreeDrawing(backend, run_id), Text(f"\n{printable(answer.draft)}", "bold"))
+        return Group(TreeDrawing(backend, run_id), Text(f"\n{printable(so_far.answer.draft)}", "bold"))
 
     with Live(console=out, get_renderable=lambda: LastScreenful(picture()), transient=True, refresh_per_second=10):
         for event in backend.events(run_id, None):
-            answer.take(event)
+            so_far.take(event)
     out.print(picture())
 
 

@@ -29,9 +29,9 @@ def follow(backend: DirectBackend, run_id: str) -> None:
     # Every other wait is announced by an event.
     for phrase in describe_waits((wait for wait in backend.waiting_for(run_id) if wait.kind == "start"), time.time()):
         remark(f"Waiting {phrase}.", "yellow")
-    answer, last = RunText(), None
+    so_far, last = RunText(), None
     while True:
-        last = narrate(backend.events(run_id, last), answer) or last
+        last = narrate(backend.events(run_id, last), so_far) or last
         result = backend.wait(run_id, 0)
         if result.response.status in ACTIVE:  # someone else has just resumed or retried it
             continue

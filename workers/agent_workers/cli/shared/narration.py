@@ -22,33 +22,46 @@ from agent_workers.inspection.wording import describe_waits
 _WIDTH = 160
 
 
-class RunText:
-    """The text of a run's answer so far. A retry can withdraw streamed tokens, so the latest reply is only a draft."""
+class _GrowingText:
+    """A retry can withdraw streamed tokens, so the part of the latest reply is only a draft."""
 
     def __init__(self) -> None:
-        self._text = ""
+        self.text = ""
         self._final = ""
+
+    @property
+    def draft(self) -> str:
+        return self.text.removeprefix(self._final).strip("\n")
+
+    def finalise(self) -> str:
+        """Marks the draft as final, and returns it."""
+        draft, self._final = self.draft, self.text
+        return draft
+
+
+class RunText:
+    """A run's answer so far, and its model's reasoning."""
+
+    def __init__(self) -> None:
+        self.answer, self.reasoning = _GrowingText(), _GrowingText()
 
     def take(self, event: RunResponseEvent) -> None:
         if event.parent_run_id:
             return
-        if event.event is RunEvent.run_content_reset:
-            self._text = event.content or ""
-        elif event.event is RunEvent.run_response_content:
-            is_text = isinstance(event.content, str)
-            self._text += event.content if is_text else json.dumps(event.content, indent=2, ensure_ascii=False)
-
-    @property
-    def draft(self) -> str:
-        return self._text.removeprefix(self._final).strip("\n")
-
-    def finalise(self) -> str:
-        """Marks the draft as final, and returns it."""
-        draft, self._final = self.draft, self._text
-        return draft
+        match event.event:
+            case RunEvent.run_content_reset:
+                self.answer.text = event.content or ""
+            case RunEvent.run_response_content if isinstance(event.content, str):
+                self.answer.text += event.content
+            case RunEvent.run_response_content:
+                self.answer.text += json.dumps(event.content, indent=2, ensure_ascii=False)
+            case RunEvent.reasoning_content_reset:
+                self.reasoning.text = event.content
+            case RunEvent.reasoning_content:
+                self.reasoning.text += event.content
 
 
-def narrate(events: Iterable[RunResponseEvent], answer: RunText) -> str | None:
+def narrate(events: Iterable[RunResponseEvent], so_far: RunText) -> str | None:
     """Prints the events, and returns the last one's id.
 
     A terminal shows each token as it comes. A pipe gets only finished replies, because text can't be erased from it.
@@ -56,25 +69,33 @@ def narrate(events: Iterable[RunResponseEvent], answer: RunText) -> str | None:
     spinner, last = Spinner("dots", style="dim"), None
 
     def growing() -> RenderableType:
-        return LastScreenful(Group(Text(printable(answer.draft)), spinner)) if answer.draft else spinner
+        draft = Text(printable(so_far.answer.draft)) or Text(printable(so_far.reasoning.draft), "dim")
+        return LastScreenful(Group(draft, spinner)) if draft else spinner
 
     live = Live(
         console=out, get_renderable=growing, transient=True, refresh_per_second=15, redirect_stderr=err.is_terminal
     )
     # Only the live display's own console can print without garbling the display.
     steps_console = out if out.is_terminal and err.is_terminal else err
+
+    def step(line: str, style: str) -> None:
+        steps_console.print(Text(one_line(line, _WIDTH), style), soft_wrap=True)
+
     with live if out.is_terminal else nullcontext():
         for event in events:
             last = event.id
-            answer.take(event)
-            follows_a_reply = event.event is RunEvent.tool_call_started and not event.parent_run_id
-            if (follows_a_reply or event.is_closing) and (reply := answer.finalise()):
-                if live.is_started:
+            so_far.take(event)
+            if event.is_closing or (event.event is RunEvent.tool_call_started and not event.parent_run_id):
+                reasoning, reply = so_far.reasoning.finalise(), so_far.answer.finalise()
+                if live.is_started and (reasoning or reply):
                     live.refresh()  # clears the draft, which would otherwise be drawn again below the reply
-                say(reply)
+                if reasoning:
+                    step(f"· reasoning: {reasoning}", "dim")
+                if reply:
+                    say(reply)
             for mark, text, style in _lines(event):
                 below = f"{event.agent_name}: " if event.parent_run_id else ""
-                steps_console.print(Text(one_line(f"{mark} {below}{text}", _WIDTH), style), soft_wrap=True)
+                step(f"{mark} {below}{text}", style)
     return last
 
 
@@ -107,5 +128,7 @@ def _describe(event: RunResponseEvent) -> tuple[str, str, str] | None:
             return "✂", event.content, "dim"
         case RunEvent.reasoning_step:
             return "·", f"reasoning: {event.content.title or event.content.action or ''}", "dim"
+        case RunEvent.reasoning_content if event.parent_run_id:  # a member's comes whole
+            return "·", f"reasoning: {event.content}", "dim"
         case _:
             return None

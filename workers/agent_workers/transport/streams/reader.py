@@ -143,13 +143,13 @@ class EventFollower(Follower):
             self._rewind(events, min(survivors, max(self._cursor.entry, self._cursor.seen_until)))
 
     def _rewind(self, events: list[RunResponseEvent], entry: int) -> None:
-        """Resets the caller's text to where it stood after that entry.
+        """Resets the caller's text and reasoning to where they stood after that entry.
 
         The entries that come after it in the surviving journal are passed on later.
         """
         self._cursor = Cursor.after_entry(entry)
         self._pass_on_entries(events, until=entry)
-        self._add(events, [self._cursor.reset(self._event_of_root(RunEvent.run_content_reset))])
+        self._add(events, self._cursor.resets(self._event_of_root(RunEvent.run_content_reset)))
 
     def _pass_on_entries(self, events: list[RunResponseEvent], until: int | None = None) -> None:
         while self._cursor.entry < (len(self._journal) if until is None else min(until, len(self._journal))):

@@ -29,7 +29,7 @@ class Live:
     effect: int
     attempt: int
     offset: int
-    """For tokens: how many characters of this attempt came before."""
+    """For tokens: how many characters of the same kind came before in this attempt."""
     event: RunResponseEvent
     began: float = 0
     """When the step was claimed.

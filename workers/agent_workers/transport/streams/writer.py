@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterable
 
-from agent_core.values.events import RunEvent, RunResponseEvent
+from agent_core.values.events import RESET_OF, RunResponseEvent
 from agent_workers.ledger.rows import Run
 from agent_workers.transport.pool import Command, RedisPool
 from agent_workers.transport.streams.wire import Live, append_commands, pack_live
@@ -21,11 +21,11 @@ class LiveBuffer:
         self._root, self._writer, self._place = root, writer, (after, effect, attempt)
         self._began, self.due = began, 0.0
         self._events: list[RunResponseEvent] = []
-        self._offset = 0
+        self._offsets = dict.fromkeys(RESET_OF, 0)
 
     def emit(self, event: RunResponseEvent) -> None:
         with self._writer.changed:
-            if self._events and event.event is self._events[-1].event is RunEvent.run_response_content:
+            if event.event in RESET_OF and self._events and self._events[-1].event is event.event:
                 self._events[-1].content += event.content
                 return
             self._events.append(event)
@@ -37,9 +37,10 @@ class LiveBuffer:
             self._writer.waiting.discard(self)
             events, self._events, self.due = self._events, [], time.monotonic() + _GATHER_SECONDS
             for event in events:
-                live = Live(*self._place, self._offset, event, self._began)
+                live = Live(*self._place, self._offsets.get(event.event, 0), event, self._began)
                 self._writer.post(append_commands(self._root, pack_live(live), self._writer.events_ttl))
-                self._offset += len(event.content) if event.event is RunEvent.run_response_content else 0
+                if event.event in self._offsets:
+                    self._offsets[event.event] += len(event.content)
 
 
 class Writer:
