@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,8 +13,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from agent_core.errors import Conflict
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.pieces import Vector
+from agent_core.knowledge.ranking import MAX_WORD
 from agent_core.knowledge.rows import Row, digest
 from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
 from agent_core.knowledge.vector_db import Filters
@@ -26,7 +29,7 @@ with needs_extra("lancedb"):
     import pyarrow as pa
     from lancedb.expr import Expr, col, lit
     from lancedb.index import FTS
-    from lancedb.query import MatchQuery
+    from lancedb.query import BooleanQuery, FullTextOperator, MatchQuery, Occur
 
 TEXT_COLUMNS = ["key", "version", "source", "id", "name", "content", "meta_data", "meta_keys"]
 
@@ -35,6 +38,14 @@ NOTE = b"agent_core.prefixes"
 
 MAX_SMALL_FRAGMENTS = 32
 """Each write adds a file that every search must open. Once there are more than this, the files are merged."""
+
+MAX_UNINDEXED = 1000
+"""A search reads each row that was written after the index of words. With more than this, the index is built again."""
+
+MISSED_STOP_WORDS = re.compile(
+    r"\b(above|any|because|before|does|during|once|only|(our|them|your)selves|very|why)\b", re.IGNORECASE
+)
+"""LanceDB stems a word before it looks for it among its stop words, so it would search for these."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -126,18 +137,35 @@ class LanceDb(EmbeddingStore):
         query = self._table().search(vector, vector_column_name="embedding").distance_type("cosine")
         return _found(query, "_distance", limit, filters)
 
-    def _matching(self, query: str, limit: int, filters: Filters) -> list[Document]:
-        # Without an index, LanceDB matches only a word's very spelling. With one, it treats later rows alike.
-        if not self._has_word_index():
+    def _index_words(self) -> None:
+        if not self._needs_word_index():
+            return
+        try:
             with self._lock():
-                if not self._has_word_index():
-                    self._table().create_index("content", config=FTS())
-        # Given as a string, a query in quotes would be read as a phrase.
-        words = MatchQuery(query, "content")  # type: ignore[call-arg]
-        return _found(self._table().search(words), "_score", limit, filters)
+                if self._needs_word_index():
+                    config = FTS(max_token_length=MAX_WORD, ascii_folding=False)  # PostgreSQL keeps accents too
+                    self._table().create_index("content", config=config, replace=True)
+        except OSError as error:
+            # An old index only slows a search. With none, LanceDB would match only a word's very spelling.
+            if self._word_index() is None:
+                raise Conflict(
+                    f"{self._label} has no index of words, and this process can't write one ({error}). "
+                    f"Call create() with search_type='{self.search_type}' from a process that can."
+                ) from error
 
-    def _has_word_index(self) -> bool:
-        return any(index.columns == ["content"] for index in self._table().list_indices())
+    def _needs_word_index(self) -> bool:
+        index = self._word_index()
+        return index is None or index.num_unindexed_rows > MAX_UNINDEXED
+
+    def _word_index(self) -> Any:
+        return next((index for index in self._table().list_indices() if index.columns == ["content"]), None)
+
+    def _matching(self, filters: Filters, words: str, required: str, limit: int) -> list[Document]:
+        # Given as a string, a query in quotes would be read as a phrase.
+        query: Any = _match(MISSED_STOP_WORDS.sub("", words), FullTextOperator.OR)
+        if required:
+            query = BooleanQuery([(Occur.MUST, _match(required, FullTextOperator.AND)), (Occur.SHOULD, query)])
+        return _found(self._table().search(query), "_score", limit, filters)
 
     def _distinct(self, column: str) -> set[str]:
         return set(self._select([column])[column].unique().to_pylist()) if self.exists() else set()
@@ -157,6 +185,10 @@ class LanceDb(EmbeddingStore):
 @per_process
 def _connect(folder: Path) -> Any:
     return lancedb.connect(folder, read_consistency_interval=timedelta(0))
+
+
+def _match(text: str, operator: FullTextOperator) -> MatchQuery:
+    return MatchQuery(text, "content", operator=operator)  # type: ignore[call-arg]
 
 
 def _found(query: Any, score: str, limit: int, filters: Filters) -> list[Document]:

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import JSONB, TSQUERY, insert
+from sqlalchemy.dialects.postgresql import JSONB, insert
 
 from agent_core.errors import Conflict
+from agent_core.knowledge import postgres_words
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.pieces import Vector
 from agent_core.knowledge.rows import digest
 from agent_core.knowledge.store import Embedded, EmbeddingStore, batched
-from agent_core.knowledge.vector_db import Filters, SearchType
+from agent_core.knowledge.vector_db import Filters
 from agent_core.support.engine import connected, engine_for, limit_idling, lock_name
 from agent_core.support.extras import needs_extra
-from agent_core.support.outages import needs_new_connection
+from agent_core.support.outages import is_refusal_to_write, needs_new_connection
 from agent_core.values.shape import clean
 
 with needs_extra("pgvector"):
     from pgvector.sqlalchemy import HALFVEC, VECTOR
+
+log = logging.getLogger(__name__)
 
 # The most dimensions that HNSW indexes, at full and at half precision.
 MAX_VECTOR, MAX_HALFVEC = 2000, 4000
@@ -36,9 +41,6 @@ LAYOUT = sa.text("""
     WHERE nspname = :schema AND relname = :table AND attnum > 0
     ORDER BY attnum
 """)
-
-LANGUAGE = sa.text("'english'")
-"""A literal, since PostgreSQL uses an index on an expression only for the very same expression."""
 
 # From pgvector 0.8 on, an iterative scan keeps searching the index when a filter rejects the first candidates.
 TUNE_SEARCH = sa.text("""
@@ -145,7 +147,8 @@ class PgVector(EmbeddingStore):
                 connection.execute(self._table.delete().where(self._table.c.key.in_(keys)))
 
     def _nearest(self, vector: Vector, limit: int, filters: Filters) -> list[Document]:
-        query, distance = self._filtered(filters).limit(limit), self._table.c.embedding.cosine_distance(vector)
+        query = sa.select(*self._document_columns).where(*self._conditions(filters)).limit(limit)
+        distance = self._table.c.embedding.cosine_distance(vector)
         with self._transaction() as connection:
             connection.execute(TUNE_SEARCH, {"candidates": str(min(max(100, 2 * limit), 1000))})
             found = connection.execute(query.order_by(distance)).all()
@@ -155,24 +158,36 @@ class PgVector(EmbeddingStore):
                 found = connection.execute(query.order_by(distance + 0)).all()
         return [Document(*row) for row in found]
 
-    def _matching(self, query: str, limit: int, filters: Filters) -> list[Document]:
-        words = sa.func.to_tsvector(LANGUAGE, self._table.c.content)
-        # PostgreSQL would ask for all the words, and a question has many that its answer lacks.
-        all_of_them = sa.cast(sa.func.plainto_tsquery(LANGUAGE, query), sa.Text)
-        any_of_them = sa.cast(sa.func.replace(all_of_them, " & ", " | "), TSQUERY)
-        found = self._filtered(filters).where(words.bool_op("@@")(any_of_them))
-        best = found.order_by(sa.func.ts_rank(words, any_of_them).desc(), self._table.c.key).limit(limit)
-        return [Document(*row) for row in self._read(best)]
+    def _index_words(self) -> None:
+        with self._transaction() as connection:
+            if postgres_words.has_index(connection, self._table):
+                return
+        try:
+            with self._writing() as connection:
+                if self._inspect(connection) is not None and not postgres_words.has_index(connection, self._table):
+                    postgres_words.create_index(connection, self._table)
+        except sa.exc.DBAPIError as error:
+            if not is_refusal_to_write(error):
+                raise
+            _advise_index(self._label)
 
-    def _filtered(self, filters: Filters) -> sa.Select[*tuple[Any, ...]]:
-        rows = self._table.c
-        query = sa.select(rows.content, rows.id, rows.name, rows.meta_data)
+    def _matching(self, filters: Filters, words: str, required: str, limit: int) -> list[Document]:
+        query = postgres_words.best(self._table, self._conditions(filters), words, required, limit)
+        with self._transaction() as connection:
+            connection.execute(postgres_words.PREFER_INDEX)
+            return [Document(*row) for row in connection.execute(query.with_only_columns(*self._document_columns))]
+
+    @property
+    def _document_columns(self) -> list[sa.Column[Any]]:
+        return [self._table.c[name] for name in ("content", "id", "name", "meta_data")]
+
+    def _conditions(self, filters: Filters) -> Iterator[sa.ColumnElement[bool]]:
+        meta_data = self._table.c.meta_data
         for key, value in filters.items():
-            query = query.where(rows.meta_data.contains({key: value}))
+            yield meta_data.contains({key: value})
             # `contains` can use the index, but it also matches a larger list or dict.
             if isinstance(value, list | dict):
-                query = query.where(rows.meta_data[key] == sa.literal(value, JSONB))
-        return query
+                yield meta_data[key] == sa.literal(value, JSONB)
 
     def _inspect(self, connection: sa.Connection) -> int | None:
         found = connection.execute(LAYOUT, {"schema": self.schema, "table": self.table_name})
@@ -198,9 +213,6 @@ class PgVector(EmbeddingStore):
             connection.execute(sa.schema.CreateSchema(self.schema))
         table = _define(self.table_name, self.schema, self.embedder.dimensions)
         table.c.embedding.comment = self._new_note()
-        if self.search_type != SearchType.vector:
-            words = sa.func.to_tsvector(LANGUAGE, table.c.content)
-            sa.Index(f"ix_words_{digest(self.table_name)}", words, postgresql_using="gin")
         table.create(connection)
 
     def _read(self, query: sa.Select[*tuple[Any, ...]]) -> list[Any]:
@@ -225,6 +237,16 @@ class PgVector(EmbeddingStore):
 
     def _engine(self) -> sa.Engine:
         return self.db_engine or engine_for(self.db_url or "")
+
+
+@cache
+def _advise_index(table: str) -> None:
+    """Cached, so that a process says it once and not at every search."""
+    log.warning(
+        "%s has no index of words, and this connection may not add one, so each search reads every row. "
+        "Call create() with the same search_type as the table's owner.",
+        table,
+    )
 
 
 def _define(name: str, schema: str, dimensions: int) -> sa.Table:

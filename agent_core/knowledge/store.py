@@ -10,15 +10,16 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from agent_core.errors import Conflict
+from agent_core.knowledge import ranking
 from agent_core.knowledge.document import Document
 from agent_core.knowledge.embedders import Embedder, FastEmbedEmbedder, OpenAIEmbedder
 from agent_core.knowledge.pieces import Vector
 from agent_core.knowledge.prefixes import NO_PREFIXES, usual_prefixes
-from agent_core.knowledge.rows import Row, digest, storable
+from agent_core.knowledge.rows import Row, storable
 from agent_core.knowledge.vector_db import Filters, SearchType, Sources, VectorDb
 from agent_core.values.shape import clean
 
@@ -30,11 +31,6 @@ Embedded = tuple[Row, Sequence[float]]
 BATCH = 256
 """How many rows are embedded, or looked up, at a time."""
 
-CANDIDATES = 20
-"""The fewest hits that a hybrid search takes from each of its two rankings."""
-RANK_OFFSET = 60
-"""The usual constant of reciprocal rank fusion."""
-
 
 @dataclass(kw_only=True, eq=False)
 class EmbeddingStore(VectorDb):
@@ -45,7 +41,8 @@ class EmbeddingStore(VectorDb):
 
     table_name: str
     embedder: Embedder = field(default_factory=OpenAIEmbedder)
-    search_type: SearchType = SearchType.vector
+    search_type: SearchType | str = SearchType.vector
+    """`"vector"`, `"keyword"` or `"hybrid"`. Any table can be searched in each way."""
 
     def __post_init__(self) -> None:
         self.search_type = SearchType(self.search_type)
@@ -53,6 +50,7 @@ class EmbeddingStore(VectorDb):
     def create(self) -> None:
         if not self._usable():
             self._write([], stale=[])
+        self._index_words_if_used()
 
     def exists(self) -> bool:
         return self._dimensions() is not None
@@ -87,19 +85,26 @@ class EmbeddingStore(VectorDb):
         embedder = self._embedder_for(self._new_note())
         rows = [row for source, documents in sources for row in _rows(embedder, clean(source), documents)]
         self._write(_embed(embedder, rows), stale=[], recreate=True)
+        self._index_words_if_used()
 
     def search(self, query: str, limit: int = 5, filters: Filters | None = None) -> list[Document]:
         if limit < 1 or not query.strip() or not self._usable():
             return []
         query, filters = clean(query), storable("filters", filters or {})
+        self._index_words_if_used()
+        matching = partial(self._matching, filters)
         if self.search_type == SearchType.keyword:
-            return self._matching(query, limit, filters)
+            return ranking.by_keyword(matching, query, limit)
         embedder = self._table_embedder()
         vector = _checked(embedder, embedder.get_embedding(query))
         if self.search_type == SearchType.vector:
             return self._nearest(vector, limit, filters)
-        many = max(2 * limit, CANDIDATES)
-        return _merged(self._matching(query, many, filters), self._nearest(vector, many, filters))[:limit]
+        return ranking.hybrid(matching, lambda many: self._nearest(vector, many, filters), query, limit)
+
+    def _index_words_if_used(self) -> None:
+        """Loads call this as well as searches, since a process that searches may not be allowed to write."""
+        if self.search_type != SearchType.vector:
+            self._index_words()
 
     def _sync_all(self, sources: Sources, upsert: bool) -> None:
         self._update(sources, unchanged_too=True)
@@ -211,8 +216,15 @@ class EmbeddingStore(VectorDb):
         """The `limit` nearest rows that match the filters, by cosine distance. Fewer only if fewer match."""
 
     @abstractmethod
-    def _matching(self, query: str, limit: int, filters: Filters) -> list[Document]:
-        """The `limit` best rows that match the filters and have any of the query's words."""
+    def _index_words(self) -> None:
+        """Builds the index for `_matching`, if it is missing. Release 0.1.0 would refuse a new column, so add none."""
+
+    @abstractmethod
+    def _matching(self, filters: Filters, words: str, required: str, limit: int) -> list[Document]:
+        """The `limit` best rows that match the filters, by how rare the `words` that they have are.
+
+        A row must have all the words of `required`, or, if that is empty, any of `words`. Both are plain text.
+        """
 
 
 def batched(items: list[T]) -> list[list[T]]:
@@ -256,17 +268,6 @@ def _checked(embedder: Embedder, vector: Vector) -> Vector:
             f"Give the embedder dimensions={len(vector)}."
         )
     return vector
-
-
-def _merged(*rankings: list[Document]) -> list[Document]:
-    """Merges by rank, because a distance and a keyword score have no common scale."""
-    documents: dict[str, Document] = {}
-    scores: defaultdict[str, float] = defaultdict(float)
-    for ranking in rankings:
-        for rank, document in enumerate(ranking, 1):
-            documents[key := digest(vars(document))] = document
-            scores[key] += 1 / (RANK_OFFSET + rank)
-    return [documents[key] for key in sorted(scores, key=lambda key: -scores[key])]
 
 
 @cache

@@ -6,7 +6,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any
+from typing import Any, NoReturn
 
 from agent_core.knowledge.document import Document
 
@@ -21,9 +21,13 @@ class SearchType(StrEnum):
     vector = "vector"
     """By meaning."""
     keyword = "keyword"
-    """By the words of the query."""
+    """By the words of the query. A passage with one of its codes, such as a part number, comes first."""
     hybrid = "hybrid"
     """Both, merged by rank."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        raise ValueError(f"search_type must be 'vector', 'keyword' or 'hybrid', not {value!r}.")
 
 
 class VectorDb(ABC):

@@ -7,6 +7,7 @@ import sqlite3
 import sqlalchemy as sa
 
 _READ_ONLY = "25006"
+_NO_PRIVILEGE = "42501"
 _CONNECTION_ENDED = ("08", "57P", "25P03", "25P04")
 """SQLSTATE prefixes: a broken connection or a pooler's error, a shutdown, and two timeouts that end the session."""
 _UNDEFINED = ("42P01", "42703", "3F000")
@@ -39,6 +40,10 @@ def needs_new_connection(error: BaseException) -> bool:
 
 def is_read_only(error: BaseException) -> bool:
     return _sqlstate(error) == _READ_ONLY
+
+
+def is_refusal_to_write(error: BaseException) -> bool:
+    return _sqlstate(error) in (_READ_ONLY, _NO_PRIVILEGE)
 
 
 def is_lock_conflict(error: BaseException) -> bool:

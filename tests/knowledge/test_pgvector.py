@@ -1,5 +1,8 @@
 """What is particular to PostgreSQL."""
 
+import re
+from functools import partial
+
 import pytest
 import sqlalchemy as sa
 
@@ -63,3 +66,29 @@ def test_a_narrow_filter_gives_the_limit_even_when_the_index_gives_up(pgvector_u
     sa.event.listen(engine, "before_cursor_execute", lambda _, __, sql, *rest: statements.append(sql))
     assert len(store.search("refunds", 50, {"tenant": "small"})) == 50
     assert sum("<=>" in sql for sql in statements) == 2
+
+
+@pytest.mark.parametrize("filters", [None, {"tenant": "acme"}])
+def test_a_keyword_search_adds_the_index_of_words_and_reads_only_through_it(pgvector_url, filters):
+    engine = sa.create_engine(engine_for(pgvector_url).url, poolclass=sa.NullPool)
+    open_store = partial(PgVector, table_name="docs", db_engine=engine, embedder=WordEmbedder())
+    open_store().insert([Document(f"part XK-{n}") for n in range(50)], filters)
+    scans = set()
+
+    @sa.event.listens_for(engine, "before_cursor_execute")
+    def explain(_, cursor, sql, parameters, *rest):
+        if "@@" in sql:
+            plan = str(cursor.execute(f"EXPLAIN {sql}", parameters).fetchall())
+            scans.update(re.findall(r"Seq Scan|Index Scan (?:on|using) (?!pg_)\w{11}", plan))
+
+    assert open_store(search_type="keyword").search("part XK-7", filters=filters)[0].content == "part XK-7"
+    assert scans == {"Index Scan on ix_keywords"}
+
+
+@pytest.mark.parametrize("setting", ["default_transaction_read_only=on", "role=pg_read_all_data"])
+def test_a_connection_that_may_not_add_the_index_searches_without_it(pgvector_url, setting, caplog):
+    open_store = partial(PgVector, table_name=setting, embedder=WordEmbedder())
+    open_store(db_url=pgvector_url).insert([TEA])
+    store = open_store(db_url=f"{pgvector_url}?options=-c%20{setting}", search_type="keyword")
+    assert store.search("teas") == store.search("Green") == [TEA]
+    assert caplog.text.count("has no index of words") == 1

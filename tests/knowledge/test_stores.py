@@ -12,9 +12,7 @@ from agent_core.knowledge.document import Document
 from agent_core.knowledge.lancedb import LanceDb
 from agent_core.knowledge.vector_db import SearchType
 from tests.knowledge.fakes import WordEmbedder, contents
-from tests.knowledge.loading import DOCUMENTS, GLOBEX, REFUNDS, SHIPPING, load_and_search, open_and_load
-
-SLOW_IMPORTS = ["agent_core.knowledge.lancedb", "agent_core.knowledge.pgvector", "psycopg", "pypdf", "pytest"]
+from tests.knowledge.loading import DOCUMENTS, GLOBEX, REFUNDS, SHIPPING, SLOW_IMPORTS, load_and_search, open_and_load
 
 
 def test_a_search_gives_the_nearest_documents_as_they_were_stored(store):
@@ -162,24 +160,11 @@ def test_a_refused_lancedb_table_keeps_its_bytes_and_gains_no_file(lance):
     assert files() == before
 
 
-def test_a_keyword_search_finds_any_form_of_any_word_and_embeds_nothing(open_store):
-    store = open_store(search_type="keyword")
-    store.create()
-    assert store.search("refunds") == []
-    store.insert(DOCUMENTS)
-    store.embedder.get_embedding = None
-    assert store.search("How many days does a Refund take?") == [REFUNDS, GLOBEX]
-    assert store.search("refund' & !(\"", filters={"tenant": "globex"}) == [GLOBEX]
-    assert store.search("penguins") == store.search("?") == []
-
-
 def test_a_hybrid_search_merges_both_rankings_on_a_table_that_was_made_for_vectors(store, open_store):
     store.insert([*DOCUMENTS, near := Document("a cost")])
     assert store.search("a refund", 1) == [near]
     found = open_store(search_type=SearchType.hybrid).search("a refund", 3)
     assert found == [GLOBEX, REFUNDS, near] or found == [REFUNDS, GLOBEX, near]
-    with pytest.raises(ValueError, match="fuzzy"):
-        open_store(search_type="fuzzy")
 
 
 def make_foreign_table(store):

@@ -1,0 +1,67 @@
+"""Vector stores as release 0.1.0 wrote them. It refuses a table whose columns have changed, so they must not."""
+
+from functools import partial
+
+import lancedb
+import psycopg
+import pyarrow as pa
+import pytest
+
+from agent_core import Document, LanceDb, PgVector
+from tests.knowledge.fakes import WordEmbedder
+
+PART = Document("Part XK-4500-A costs 0 euros.", meta_data={"t": 0})
+EMBEDDER = WordEmbedder(id="blind", dimensions=2)
+ROW = {
+    "key": "06407273c7bdeee6b7948eca35e7fb16",
+    "version": "c27dad5742aef742087f23df01226ef6",
+    "source": "",
+    "id": None,
+    "name": None,
+    "content": PART.content,
+    "meta_data": '{"t": 0}',
+}
+TABLE = """
+    CREATE EXTENSION vector;
+    CREATE SCHEMA ai;
+    CREATE TABLE ai.parts (
+        key text PRIMARY KEY, version text NOT NULL, source text NOT NULL, id text, name text, content text NOT NULL,
+        meta_data jsonb NOT NULL, meta_keys text NOT NULL, embedding vector(2) NOT NULL
+    );
+    CREATE INDEX ix_ai_parts_embedding ON ai.parts USING hnsw (embedding vector_cosine_ops);
+    CREATE INDEX ix_ai_parts_meta_data ON ai.parts USING gin (meta_data jsonb_path_ops);
+    CREATE INDEX ix_ai_parts_meta_keys ON ai.parts (meta_keys);
+    CREATE INDEX ix_ai_parts_source ON ai.parts (source);
+"""
+
+
+@pytest.fixture
+def old_lancedb(tmp_path):
+    """Opens the store, and reads its rows with all their columns."""
+    row = ROW | {"meta_keys": '["t"]', "meta_pairs": ["2a5daea27b2b781ff4ff0e9977c5cde9"], "embedding": [0.1, 1.0]}
+    lists = {"meta_pairs": pa.list_(pa.string()), "embedding": pa.list_(pa.float32(), 2)}
+    lancedb.connect(tmp_path).create_table("parts", [row], pa.schema(dict.fromkeys(row, pa.string()) | lists))
+    return partial(LanceDb, uri=tmp_path), lambda: lancedb.connect(tmp_path).open_table("parts").to_arrow()
+
+
+@pytest.fixture
+def old_pgvector(pgvector_url):
+    row = ROW | {"meta_keys": "81d8c4dee74d90b9f53ed2250dc6e0a1", "embedding": "[0.1,1]"}
+    with psycopg.connect(pgvector_url, autocommit=True) as database:
+        database.execute(TABLE)
+        database.execute(f"INSERT INTO ai.parts VALUES ({', '.join(['%s'] * len(row))})", list(row.values()))
+        yield partial(PgVector, db_url=pgvector_url), lambda: database.execute("TABLE ai.parts").fetchall()
+
+
+@pytest.mark.parametrize("old_store", ["old_lancedb", "old_pgvector"])
+def test_an_old_store_is_searched_in_every_way_and_keeps_its_rows_and_columns(request, old_store):
+    open_store, read_rows = request.getfixturevalue(old_store)
+    before = read_rows()
+    for search_type in ("vector", "keyword", "hybrid"):
+        store = open_store(table_name="parts", embedder=EMBEDDER, search_type=search_type)
+        assert store.search("xk-4500-a", filters={"t": 0}) == [PART]
+        assert store.doc_exists(PART)
+    assert read_rows() == before
+
+    store.upsert([PART])  # this replaces a row that the new index holds
+    assert open_store(table_name="parts", embedder=EMBEDDER, search_type="keyword").search("Euro") == [PART]
