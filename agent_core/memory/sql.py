@@ -18,16 +18,7 @@ from agent_core.values.shape import clean
 class SqlMemoryDb(MemoryDb):
     def __init__(self, database: Database, table_name: str) -> None:
         self._database = database
-        self._table = sa.Table(
-            table_name,
-            database.metadata,
-            sa.Column("position", Serial, primary_key=True),
-            sa.Column("tenant", sa.Text, nullable=False),
-            sa.Column("user_id", sa.Text, nullable=False),
-            sa.Column("memory_id", sa.Text, nullable=False),
-            sa.Column("memory", sa.Text, nullable=False),
-            sa.UniqueConstraint("tenant", "user_id", "memory_id"),
-        )
+        self._table = define_table(database, table_name)
 
     def create(self) -> None:
         """Creates the table now, instead of on first use."""
@@ -47,7 +38,7 @@ class SqlMemoryDb(MemoryDb):
                     connection.execute(table.delete().where(self._of(user_id), table.c.memory_id == edit.memory_id))
                     continue
                 key = {"tenant": self.tenant, "user_id": user_id, "memory_id": edit.memory_id}
-                value = {"memory": json.dumps(clean(edit.memory.to_dict()))}
+                value = stored_columns(edit.memory)
                 insert = upsert(connection.dialect.name, table).values(**key, **value)
                 connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=value))
 
@@ -80,3 +71,20 @@ class PostgresMemoryDb(SqlMemoryDb):
         db_engine: sa.Engine | None = None,
     ) -> None:
         super().__init__(Database.postgres(schema, db_url, db_engine), table_name)
+
+
+def define_table(database: Database, name: str) -> sa.Table:
+    return sa.Table(
+        name,
+        database.metadata,
+        sa.Column("position", Serial, primary_key=True),
+        sa.Column("tenant", sa.Text, nullable=False),
+        sa.Column("user_id", sa.Text, nullable=False),
+        sa.Column("memory_id", sa.Text, nullable=False),
+        sa.Column("memory", sa.Text, nullable=False),
+        sa.UniqueConstraint("tenant", "user_id", "memory_id"),
+    )
+
+
+def stored_columns(memory: UserMemory) -> dict[str, str]:
+    return {"memory": json.dumps(clean(memory.to_dict()))}

@@ -29,6 +29,7 @@ _COMMANDS = {
     "flower": "flower:flower",
     "doctor": "doctor.command:doctor",
     "migrate": "migrate:migrate",
+    "import-agno": "import_agno.command:import_agno",
     "runs": "runs:app",
     "tenants": "tenants:app",
     "keys": "keys:app",

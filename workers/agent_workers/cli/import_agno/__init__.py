@@ -1,0 +1,1 @@
+"""`agent-workers import-agno`: copies the sessions and memories that Agno 1.7 stored."""
