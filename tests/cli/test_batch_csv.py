@@ -189,6 +189,18 @@ def test_a_row_without_a_whole_answer_says_why(batch, cli):
     assert column("error") == ["", "The run was cancelled.", "The cells that --message names are empty."]
 
 
+def test_rows_that_may_not_be_data_are_pointed_out(batch):
+    write(["text", "price"], ["", "$"], ["Total", "1"], ["Total:", "1"])
+
+    ran = batch()
+
+    assert (ran.code, column("status")) == (0, ["SKIPPED", "COMPLETED", "COMPLETED"])
+    assert ran.err.splitlines() == [
+        "The last row, 4, looks like a row of totals. It is run like any other.",
+        "Row 2 was skipped. The cells that --message names are empty.",
+    ]
+
+
 def test_cut_answers_and_cells_too_long_for_excel_are_reported_each_time(batch):
     write(["text", "more"], ["Tell me all", "x" * 40_000])
 

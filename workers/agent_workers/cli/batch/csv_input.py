@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,9 @@ from typing import Any
 from agent_core.support.amounts import counted
 from agent_core.support.delimited import open_table
 from agent_workers.cli.batch.template import Template
+from agent_workers.cli.shared.output import remark
+
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 
 
 class CsvInput:
@@ -29,6 +33,7 @@ class CsvInput:
         with open_table(self._path) as table:
             template = Template(self._message, table.header)
             self._header, self._width = table.header, _filled_width(table.header)
+            total_row = None
             for number, cells in table.rows:
                 if len(cells) > len(table.header):
                     raise ValueError(
@@ -38,6 +43,9 @@ class CsvInput:
                 self._width = max(self._width, _filled_width(cells))
                 message = template.fill(cells)
                 yield number, {"message": message} if message else {}, cells
+                total_row = number if message and _TOTAL.fullmatch(next(filter(None, cells))) else None
+        if total_row:
+            remark(f"The last row, {total_row}, looks like a row of totals. It is run like any other.", "yellow")
 
 
 def _filled_width(cells: list[str]) -> int:

@@ -18,7 +18,7 @@ from agent_core import RunStatus
 from agent_core.support.amounts import counted
 from agent_core.support.delimited import CutShort, Row, open_table
 from agent_core.values.response import CUT_SHORT
-from agent_workers.cli.batch.lines import SKIPPED, Line, Result
+from agent_workers.cli.batch.lines import SKIPPED, WHY_SKIPPED, Line, Result
 from agent_workers.cli.batch.template import comparable
 from agent_workers.cli.shared.csv_rows import cell_text, csv_row
 
@@ -30,7 +30,7 @@ _OUR_NAME = re.compile(f"(?:run_)*({'|'.join(_OURS)})")
 _KEY = re.compile(r"\[(.+)\]")
 """The brackets keep a spreadsheet from reading a key as a number, and show that a crash didn't cut the row short."""
 _EXCEL_CELL_CHARACTERS = 32_767
-_REASONS = {RunStatus.cancelled: "The run was cancelled.", SKIPPED: "The cells that --message names are empty."}
+_REASONS = {RunStatus.cancelled: "The run was cancelled.", SKIPPED: WHY_SKIPPED}
 
 
 class CsvOutput:

@@ -21,6 +21,7 @@ Result = dict[str, Any]
 
 SKIPPED = "SKIPPED"
 """The status of a line that has nothing to send."""
+WHY_SKIPPED = "The cells that --message names are empty."
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections import Counter
 from agent_core import RunStatus
 from agent_core.support.amounts import counted
 from agent_core.values.usage import ModelUsage
-from agent_workers.cli.batch.lines import SKIPPED, Line, Result
+from agent_workers.cli.batch.lines import SKIPPED, WHY_SKIPPED, Line, Result
 from agent_workers.cli.shared.following import PAUSED_EXIT
 from agent_workers.cli.shared.output import remark
 from agent_workers.inspection.wording import with_cost
@@ -21,7 +21,7 @@ class Tally:
         self._statuses: Counter[str] = Counter()
         self._tokens = self._cut_short = 0
         self._used = ModelUsage()
-        self._first_failure = ""
+        self._first_failure = self._first_skip = ""
 
     @property
     def lines(self) -> int:
@@ -36,12 +36,16 @@ class Tally:
         self._cut_short += result.get("finish_reason") == "length"
         if "error" in result and not self._first_failure:
             self._first_failure = f"{self._noun.title()} {line.number} failed: {result['error']['message']}"
+        if result["status"] == SKIPPED and not self._first_skip:
+            self._first_skip = f"Row {line.number} was skipped. {WHY_SKIPPED}"
 
     def advise(self, cut_short_mark: str) -> int:
         """Prints what is left to do, and returns the exit code."""
         if self._cut_short:
             cut = counted(self._cut_short, "answer")
             remark(f"The model's token limit cut {cut} short. Look for {cut_short_mark}.", "yellow")
+        if self._first_skip:
+            remark(self._first_skip, "yellow")
         if self._first_failure:
             remark(self._first_failure, "red")
             remark("The same command retries only the failures.")
