@@ -12,6 +12,8 @@ from agent_core.definition.models import needs_price, unpriced_model
 from agent_core.definition.team import members
 from agent_core.definition.tools import parts_of
 from agent_core.support.type_checks import check_types, kind_of
+from agent_core.tools.adoption import as_ours
+from agent_core.tools.foreign.shapes import is_foreign_class
 from agent_core.tools.function import Function, as_function
 from agent_core.tools.run_functions import check_takes_run
 from agent_core.tools.toolkit import Toolkit
@@ -63,13 +65,13 @@ def check_tools(tools: list[Tool] | ToolsFunction | None) -> None:
     if function is not None:
         check_takes_run(function, "Agent's tools", advice)
     for item in listed:
-        check_tool(item)
+        check_tool(as_ours(item))
 
 
 def check_tool(item: object) -> None:
     if isinstance(item, Toolkit):
         item.check()
-    elif isinstance(item, type) and issubclass(item, Toolkit):
+    elif isinstance(item, type) and (issubclass(item, Toolkit) or is_foreign_class(item)):
         raise TypeError(f"Agent's tools need an instance of a toolkit: write {item.__name__}().")
     elif callable(item):
         as_function(item)

@@ -13,13 +13,14 @@ from agent_core.knowledge.base import AgentKnowledge
 from agent_core.memory.memory import Memory
 from agent_core.models.base import Model
 from agent_core.storage.base import Storage
+from agent_core.tools.foreign.shapes import ForeignTool, ForeignToolkit
 from agent_core.tools.function import Function
 from agent_core.tools.toolkit import Toolkit
 from agent_core.values.events import RunEvent
 from agent_core.values.messages import Message
 from agent_core.values.response import RunResponse
 
-Tool = Callable[..., Any] | Toolkit | dict[str, Any]
+Tool = Callable[..., Any] | Toolkit | dict[str, Any] | ForeignTool | ForeignToolkit
 ToolsFunction = Callable[..., Sequence[Tool] | Awaitable[Sequence[Tool] | None] | None]
 
 
@@ -116,8 +117,9 @@ class Definition:
 
     # Tools
     tools: list[Tool] | ToolsFunction | None = None
-    """Functions, `Function`s, toolkits and verbatim dicts, or [a function of the run](tools.md#tools-for-each-tenant)
-    that gives them. If names clash, the first tool wins.
+    """Functions, `Function`s, toolkits, [Agno's and LangChain's tools](tools.md#tools-from-agno-and-langchain) and
+    verbatim dicts, or [a function of the run](tools.md#tools-for-each-tenant) that gives them. If names clash, the
+    first tool wins.
     """
     show_tool_calls: bool = False
     """`print_response` shows the calls."""

@@ -5,6 +5,7 @@ The form may allow more than the original does. Arguments and answers are still 
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 from agent_core.models.lenient_json import Json, as_object
@@ -67,6 +68,17 @@ def as_one_object(schema: Json, root: Json | None = None, within: tuple[str, ...
         ]
     rest = {key: value for key, value in schema.items() if key not in (*_NOT_AT_THE_TOP, "$ref", "discriminator")}
     return rest | {"type": "object", "properties": properties, "required": list(dict.fromkeys(required))}
+
+
+def without(schema: Json, hidden: Collection[str]) -> Json:
+    """The schema of an object, less these properties."""
+    if not hidden:
+        return schema
+    schema = as_one_object(schema)
+    return schema | {
+        "properties": {name: value for name, value in schema.get("properties", {}).items() if name not in hidden},
+        "required": [name for name in schema.get("required", []) if name not in hidden],
+    }
 
 
 def resolve(ref: str, root: Json) -> Json | None:

@@ -26,6 +26,7 @@ from agent_core.run.decision import with_run_ids
 from agent_core.support.concurrency import Abort
 from agent_core.support.ids import derived_id
 from agent_core.support.interrupts import must_propagate
+from agent_core.tools import foreign
 from agent_core.tools.context import ToolContext
 from agent_core.tools.entry import ABANDONED, Entry
 from agent_core.tools.function import Function
@@ -171,7 +172,7 @@ class _Call:
         except BaseException as error:
             if must_propagate(error):
                 raise
-            outcome = _failed(self._effect, error, self._scope.limits)
+            outcome = _failed(self._effect, foreign.as_our_error(error), self._scope.limits)
             outcome.failed_steps = self.invocation.context._steps.uncaught(error)
             outcome.failure = Failure.of(error) if self._is_workflow and isinstance(error, Exception) else None
             return outcome

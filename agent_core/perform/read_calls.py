@@ -113,6 +113,10 @@ def with_pause(tool: ToolExecution, function: Function, scope: Scope) -> ToolExe
 
 
 def _input_fields(function: Function, arguments: dict[str, Any]) -> list[UserInputField]:
+    from agent_core.tools.foreign import forms
+
+    if function.entrypoint is forms.answers:
+        return forms.fields_of(arguments)
     types, hidden = function.signature.types, function.user_input_fields or ()
     return [
         UserInputField(

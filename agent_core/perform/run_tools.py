@@ -10,6 +10,7 @@ from agent_core.definition.checks import check_tool
 from agent_core.definition.fields import Definition, Tool
 from agent_core.definition.tools import depends_on_run, parts_of
 from agent_core.perform.scope import Scope
+from agent_core.tools.adoption import adopt, is_foreign
 from agent_core.tools.callables import name_of
 from agent_core.tools.function import Function
 from agent_core.tools.run_functions import RunContext, call_with_run, choosing
@@ -52,10 +53,16 @@ def _checked(chosen: object, function: Callable[..., Any]) -> list[Tool]:
     if not isinstance(chosen, list | tuple | None):
         name, kind = name_of(function), type(chosen).__name__
         raise TypeError(f"The tools function {name} must return a list, not {kind}. If it is a tool, put it in a list.")
-    tools = [Function.from_callable(item) if _may_hold_a_secret(item) else item for item in chosen or ()]
+    tools = [_for_this_step(item) for item in chosen or ()]
     for item in tools:
         check_tool(item)
     return tools
+
+
+def _for_this_step(item: Any) -> Tool:
+    if is_foreign(item):  # `as_ours` would keep it, and whatever secret it holds, after the step
+        return adopt(item)
+    return Function.from_callable(item) if _may_hold_a_secret(item) else item
 
 
 def _may_hold_a_secret(item: object) -> bool:

@@ -14,6 +14,7 @@ from agent_core.perform import builtin_tools
 from agent_core.perform.read_result import reader_named
 from agent_core.perform.run_tools import tools_of
 from agent_core.perform.scope import Scope
+from agent_core.tools.adoption import as_ours
 from agent_core.tools.function import Function, as_function
 from agent_core.tools.toolkit import Toolkit
 
@@ -29,7 +30,7 @@ class Toolbox:
         self.members: dict[Function, tuple[str, Definition]] = {}
         self._definitions: dict[object, dict[str, Any]] = {}
 
-        for item in [*(fixed_tools(agent) if tools is None else tools), *builtin_tools.enabled_for(agent)]:
+        for item in [*map(as_ours, fixed_tools(agent) if tools is None else tools), *builtin_tools.enabled_for(agent)]:
             if isinstance(item, dict):
                 self._definitions.setdefault(item.get("function", item).get("name", id(item)), item)
             elif isinstance(item, Toolkit):

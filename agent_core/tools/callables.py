@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 
 def layers(function: Callable[..., Any]) -> Iterator[Any]:
@@ -33,13 +34,33 @@ def bound_keywords(function: Callable[..., Any]) -> dict[str, Any]:
 
 def open_parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     """The parameters that no `partial` has bound. `inspect` lists a bound keyword, with its value as the default."""
-    outermost = next((each for each in layers(function) if isinstance(each, partial)), None)
-    if outermost is None:
+    outermost = next((each for each in layers(function) if isinstance(each, partial) or _has_signature(each)), None)
+    if not isinstance(outermost, partial):
         return inspect.signature(function).parameters
     # It is built anew, since after `update_wrapper` it claims the signature of the function that it wraps.
     parameters = inspect.signature(partial(outermost.func, *outermost.args, **outermost.keywords)).parameters
     bound = bound_keywords(function)
     return {name: parameter for name, parameter in parameters.items() if name not in bound}
+
+
+def _has_signature(function: Callable[..., Any]) -> bool:
+    """True for a wrapper that states its own signature, and hasn't just copied that of what it wraps."""
+    own = getattr(function, "__signature__", None)
+    return own is not None and own is not getattr(getattr(function, "__wrapped__", None), "__signature__", None)
+
+
+def hint_of(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    """Raises NameError for an unknown type.
+
+    Each hint is resolved alone, or an `agent: Agent` whose import is only for type checkers would fail them all.
+    """
+    if parameter.annotation is parameter.empty:
+        return Any
+    *_, source = layers(function)
+    module = inspect.getmodule(source)
+    names = getattr(source, "__globals__", vars(module) if module else {})
+    holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    return get_type_hints(holder, names, include_extras=True)["hint"]
 
 
 def declared(function: Callable[..., Any], **offered: Any) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from uuid import UUID
 
 from agent_core.support.ids import nonce
 from agent_core.tools.callables import layers
+from agent_core.tools.foreign.shapes import AgnoToolkit, fits
 from agent_core.tools.toolkit import Toolkit
 
 _BY_REPR = (
@@ -64,9 +65,15 @@ def _attributes(value: object) -> dict[str, Any]:
     kinds = reversed((value if isinstance(value, type) else type(value)).__mro__)
     shared = {name: each for kind in kinds for name, each in vars(kind).items() if not name.startswith("_")}
     data = {name: each for name, each in shared.items() if isinstance(each, str | int | float | list | tuple | dict)}
-    return data | (
-        {} if isinstance(value, type) else value._cache_inputs if isinstance(value, Toolkit) else vars(value)
-    )
+    return data | ({} if isinstance(value, type) else _own_attributes(value))
+
+
+def _own_attributes(value: object) -> dict[str, Any]:
+    """A toolkit's lists of its tools are left out. They lead back to it, and no result depends on them."""
+    if isinstance(value, Toolkit):
+        return value._cache_inputs
+    left_out = ("tools", "_async_tools", "functions", "async_functions") if fits(value, AgnoToolkit) else ()
+    return {name: each for name, each in vars(value).items() if name not in left_out}
 
 
 class _Walk:

@@ -5,18 +5,20 @@ from __future__ import annotations
 import inspect
 import logging
 import re
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from datetime import timedelta
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
-from agent_core.models.portable_schema import as_one_object, portable_parameters
+from agent_core.models.portable_schema import as_one_object, portable_parameters, without
 from agent_core.models.schema import strict_schema
-from agent_core.support.type_checks import check_types
+from agent_core.support.type_checks import check_types, kind_of
+from agent_core.tools import foreign
 from agent_core.tools.callables import declared, is_kind, name_of, open_parameters
-from agent_core.tools.options import OptionsButName, ToolOptions
+from agent_core.tools.foreign.shapes import ForeignTool
+from agent_core.tools.options import PAUSES, OptionsButName, ToolOptions
 from agent_core.tools.signature import Signature
 from agent_core.values.waits import seconds_in
 
@@ -27,8 +29,6 @@ R = TypeVar("R")
 Owner = TypeVar("Owner")
 F = TypeVar("F", bound=Callable[..., Any])
 F_co = TypeVar("F_co", covariant=True)
-
-_PAUSES = ("requires_confirmation", "requires_user_input", "external_execution")
 
 
 @dataclass(eq=False)
@@ -101,7 +101,7 @@ class Function:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ValueError(f"Tool name {self.name!r} must be 1 to 64 letters, digits, _ or -. Use @tool(name=...).")
         self.requires_user_input = self.requires_user_input or bool(self.user_input_fields)
-        if len(pauses := [option for option in _PAUSES if getattr(self, option)]) > 1:
+        if len(pauses := [option for option in PAUSES if getattr(self, option)]) > 1:
             raise ValueError(f"Tool {self.name!r} can pause in one way only, not {' and '.join(pauses)}.")
         if self.retries < 0 or self.delay_between_retries < 0:
             raise ValueError(f"Tool {self.name!r}: retries and delay_between_retries can't be negative.")
@@ -117,19 +117,23 @@ class Function:
         if self.expires_after is not None:
             seconds_in(f"Tool {self.name!r}: expires_after", self.expires_after)
             if not pauses:
-                raise ValueError(f"Tool {self.name!r}: expires_after needs one of {', '.join(_PAUSES)}.")
+                raise ValueError(f"Tool {self.name!r}: expires_after needs one of {', '.join(PAUSES)}.")
         if callable(self.requires_confirmation):
             self._check_condition(self.requires_confirmation)
 
     @classmethod
     def from_callable(
-        cls, function: Callable[..., Any], name: str | None = None, **options: Unpack[OptionsButName]
+        cls, function: Callable[..., Any] | ForeignTool, name: str | None = None, **options: Unpack[OptionsButName]
     ) -> Function:
         if isinstance(function, Function):
             return replace(function, name=name or function.name, **options)
         if isinstance(function, partial) and isinstance(made := function.func, Function) and made.entrypoint:
             entrypoint = partial(made.entrypoint, *function.args, **function.keywords)  # the tool keeps its options
             return replace(made, name=name or made.name, entrypoint=entrypoint, **options)
+        if theirs := foreign.options_of(function):
+            return cls(**{**theirs, "name": name or theirs["name"], **options})
+        if not callable(function):
+            raise TypeError(f"A tool is made of a function, or of Agno's or LangChain's tool, not {kind_of(function)}.")
         return cls(name or name_of(function), entrypoint=function, **options)
 
     @cached_property
@@ -140,7 +144,7 @@ class Function:
     def schema(self) -> dict[str, Any]:
         """The schema that a call's arguments must fit."""
         if self.parameters:
-            return _without(self.parameters, self.signature.bound)
+            return without(self.parameters, self.signature.bound)
         return self.signature.schema | {"additionalProperties": self.signature.takes_others}
 
     @property
@@ -150,7 +154,7 @@ class Function:
 
     @property
     def may_pause(self) -> bool:
-        return any(getattr(self, option) for option in _PAUSES)
+        return any(getattr(self, option) for option in PAUSES)
 
     @property
     def is_generator(self) -> bool:
@@ -161,7 +165,7 @@ class Function:
     def definition(self) -> dict[str, Any]:
         """The tool's definition as it is sent to a model, in the Chat Completions form."""
         schema = portable_parameters(self.parameters or self.signature.schema)
-        schema = _without(schema, [*self.signature.bound, *(self.user_input_fields or ())])
+        schema = without(schema, [*self.signature.bound, *(self.user_input_fields or ())])
         strict = strict_schema(schema) if self.strict else None
         spec = {"name": self.name, "description": self.description, "parameters": strict or schema}
         return {"type": "function", "function": {k: v for k, v in spec.items() if v} | _strictness(self.strict, strict)}
@@ -194,6 +198,14 @@ class Function:
             return self
         return replace(self, entrypoint=self.entrypoint.__get__(instance, owner))  # type: ignore[union-attr]
 
+    @property
+    def _agno_approval_type(self) -> None:
+        """Agno's `@approval` sets this on what it decorates. On a tool that is already made, it would be lost."""
+
+    @_agno_approval_type.setter
+    def _agno_approval_type(self, kind: str) -> None:
+        raise TypeError(f"Tool {self.name!r}: put Agno's @approval below @tool, or use requires_confirmation=True.")
+
     def _check_condition(self, condition: Callable[..., Any]) -> None:
         if inspect.iscoroutinefunction(condition):
             raise TypeError(f"Tool {self.name!r}: the function for requires_confirmation can't be async.")
@@ -215,16 +227,6 @@ class Function:
 
 def _takes_anything(**arguments: Any) -> None:
     raise NotImplementedError("This tool has no entrypoint.")
-
-
-def _without(schema: dict[str, Any], hidden: Collection[str]) -> dict[str, Any]:
-    if not hidden:
-        return schema
-    schema = as_one_object(schema)
-    return schema | {
-        "properties": {name: value for name, value in schema.get("properties", {}).items() if name not in hidden},
-        "required": [name for name in schema.get("required", []) if name not in hidden],
-    }
 
 
 def _strictness(asked: bool | None, schema: dict[str, Any] | None) -> dict[str, bool]:
@@ -270,16 +272,18 @@ class TypedFunction(Function, Generic[F_co]):
 @overload
 def tool(function: F, /, **options: Unpack[ToolOptions]) -> TypedFunction[Exactly[F]]: ...
 @overload
+def tool(function: ForeignTool, /, **options: Unpack[ToolOptions]) -> Function: ...
+@overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[F], TypedFunction[Exactly[F]]]: ...
-def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+def tool(function: Callable[..., Any] | ForeignTool | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Makes a `Function` of a function, as `@tool` or `@tool(...)` with the fields of `Function` as options."""
     known = {field.name for field in fields(Function)} - {"entrypoint"}
     if unknown := sorted(set(options) - known):
         raise ValueError(f"Unknown tool option {unknown[0]!r}. The options are: {', '.join(sorted(known))}.")
-    if sum(bool(options.get(option)) for option in _PAUSES) > 1:
-        raise ValueError(f"A tool takes only one of {', '.join(_PAUSES)}.")
+    if sum(bool(options.get(option)) for option in PAUSES) > 1:
+        raise ValueError(f"A tool takes only one of {', '.join(PAUSES)}.")
 
-    def decorate(function: Callable[..., Any]) -> Function:
+    def decorate(function: Callable[..., Any] | ForeignTool) -> Function:
         return Function.from_callable(function, **options)
 
     return decorate if function is None else decorate(function)

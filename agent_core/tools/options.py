@@ -10,6 +10,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypedDict
 
+PAUSES = ("requires_confirmation", "requires_user_input", "external_execution")
+"""The options with which a tool pauses its run."""
+
 
 class _Options(TypedDict, total=False):
     description: str | None

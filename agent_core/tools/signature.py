@@ -6,15 +6,15 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
-from types import GenericAlias, SimpleNamespace, UnionType
-from typing import Annotated, Any, Protocol, Union, Unpack, get_args, get_origin, get_type_hints
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, Protocol, Union, Unpack, get_args, get_origin
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
-from agent_core.tools.callables import bound_keywords, doc_of, layers, name_of, open_parameters
+from agent_core.tools.callables import bound_keywords, doc_of, hint_of, name_of, open_parameters
 from agent_core.tools.context import Injected
 from agent_core.values.shape import explain
 
@@ -47,15 +47,7 @@ class Signature:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        schema = self._validator.model_json_schema(schema_generator=_Untitled)
-        # Some servers refuse `additionalProperties`. The validator still rejects unknown arguments.
-        schema = {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
-        schema.setdefault("required", [])
-        definitions = schema.pop("$defs", {})
-        try:
-            return dict(_inlined(schema, definitions))
-        except _Recursive:
-            return schema | {"$defs": definitions}
+        return schema_of(self._validator)
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -122,18 +114,23 @@ class Signature:
         return Annotated[hint, Field(alias=name, **described)], ... if default is inspect.Parameter.empty else default
 
     def _hint(self, parameter: inspect.Parameter) -> Any:
-        # Resolve each hint separately. Resolving them all would fail on an `agent: Agent` whose import is only for type
-        # checkers.
-        if parameter.annotation is parameter.empty:
-            return Any
-        *_, source = layers(self._function)
-        module = inspect.getmodule(source)
-        names = getattr(source, "__globals__", vars(module) if module else {})
-        holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
         try:
-            return get_type_hints(holder, names, include_extras=True)["hint"]
+            return hint_of(self._function, parameter)
         except NameError as error:
             raise TypeError(f"The type of {parameter.name!r} in tool {self._name} is unknown: {error}") from None
+
+
+def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    """The model's fields as a tool's parameters."""
+    schema = model.model_json_schema(schema_generator=_Untitled)
+    # Some servers refuse `additionalProperties`. The validator still rejects unknown arguments.
+    schema = {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
+    schema.setdefault("required", [])
+    definitions = schema.pop("$defs", {})
+    try:
+        return dict(_inlined(schema, definitions))
+    except _Recursive:
+        return schema | {"$defs": definitions}
 
 
 def _field_name(index: int) -> str:

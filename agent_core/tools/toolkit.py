@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
+from agent_core.tools.foreign.shapes import ForeignTool
 from agent_core.tools.function import Function
 
 
 class ToolkitOptions(TypedDict, total=False):
     """The keywords that a subclass passes on to `Toolkit`, for type checkers. A test keeps the two lists the same."""
 
-    tools: Sequence[Callable[..., Any]] | None
+    tools: Sequence[Callable[..., Any] | ForeignTool] | None
     instructions: str | None
     add_instructions: bool
     include_tools: Sequence[str] | None
@@ -30,7 +31,7 @@ class Toolkit:
     def __init__(
         self,
         name: str = "toolkit",
-        tools: Sequence[Callable[..., Any]] | None = None,
+        tools: Sequence[Callable[..., Any] | ForeignTool] | None = None,
         instructions: str | None = None,
         add_instructions: bool = False,
         include_tools: Sequence[str] | None = None,
@@ -84,7 +85,7 @@ class Toolkit:
         """What its tools' results may depend on, for their cache: its name, and the attributes that a subclass adds."""
         return {name: value for name, value in vars(self).items() if name not in _OF_EVERY_TOOLKIT}
 
-    def register(self, function: Callable[..., Any], name: str | None = None) -> None:
+    def register(self, function: Callable[..., Any] | ForeignTool, name: str | None = None) -> None:
         made = Function.from_callable(function, name)
         self._offered.append(made.name)
         if made.name in self.exclude_tools or (self.include_tools is not None and made.name not in self.include_tools):
