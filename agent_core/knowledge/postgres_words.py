@@ -18,7 +18,11 @@ from agent_core.knowledge.rows import digest
 LANGUAGE = sa.text("'english'")
 MAX_CHARACTERS = sa.text("200000")
 """The words of a longer text may exceed a tsvector's megabyte, and its row could then not be written."""
-PUNCTUATION = sa.text(r"E'[\\x01-\\x2f\\x3a-\\x40\\x5b-\\x60\\x7b-\\xa9\\xab-\\xb1\\xbb\\xbf\\u2000-\\u2bff\\ufffd]'")
+PUNCTUATION = sa.text(
+    r"E'[\\x01-\\x2f\\x3a-\\x40\\x5b-\\x60\\x7b-\\xa9\\xab-\\xb1\\xb4\\xb6-\\xb8\\xbb\\xbf\\xd7\\xf7"  # Latin-1
+    r"\\u2000-\\u2bff\\ufeff\\ufffd\\U0001f000-\\U0001faff"  # dashes, quotes, symbols and emoji
+    r"\\u3000-\\u3004\\u3008-\\u3020\\uff01-\\uff0f\\uff1a-\\uff20]'"  # East Asian
+)
 """It becomes spaces. PostgreSQL's parser would take `A7/33.2` for a path, `-4821` for a number and `<b>` for a tag."""
 
 ADDRESS = sa.column("ctid", sa.types.NullType())

@@ -85,8 +85,8 @@ def _holders(matching: Matching, query: str, code: str, limit: int) -> list[Docu
 
 
 def _has(text: str, code: str) -> bool:
-    text, code = _HYPHENS.sub("-", text).lower(), code.lower()
-    return code in text and code in _JOINED_WORDS.findall(text)  # the first test is only for speed
+    text, code = _HYPHENS.sub("-", text), code.lower()
+    return code in text.lower() and code in map(str.lower, _JOINED_WORDS.findall(text))  # the first test is for speed
 
 
 def _merged(*rankings: list[Document]) -> list[Document]:

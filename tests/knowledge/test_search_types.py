@@ -27,6 +27,7 @@ LOOKALIKES = {
     "QR-ST-UV": ["UV-ST-QR", "QR-ST-UV-W"],
     "A-1": ["B-1", "1-A", "1"],
     "10µF-X": ["10µF-Y", "10F-X"],
+    "İZ-35": ["İZ-35-B", "35-İZ"],
     "f0" * 32: ["f0" * 31 + "f1"],
 }
 PARAPHRASE = Document("Reimbursements arrive inside one month.")
@@ -41,6 +42,11 @@ class BlindEmbedder(Embedder):
 
     def get_embeddings(self, texts):
         return [[1.0, 0.1] if "money" in text or "Reimbursement" in text else [0.1, 1.0] for text in texts]
+
+
+def swap_ascii_case(text):
+    """The test's PostgreSQL may have the C locale, which knows the case of no other letters."""
+    return text.encode().swapcase().decode()
 
 
 def wanted(code):
@@ -73,7 +79,7 @@ def open_catalogue(request, tmp_path_factory, postgres):
 @pytest.mark.parametrize("code", LOOKALIKES)
 def test_a_part_number_comes_first_alone_and_in_a_question(open_catalogue, search_type, code):
     store = open_catalogue(search_type=search_type)
-    for query in (code, f"what does part {code.lower()} cost?"):
+    for query in (code, f"what does part {swap_ascii_case(code)} cost?"):
         assert store.search(query)[0] == wanted(code), query
 
 
@@ -138,6 +144,13 @@ def test_a_query_is_text_and_never_syntax(open_store):
     for query in ("", "\x00", "'", '"', "\\", "&|!:-*()<->", "%(x)s", "eur*", "x" * 100_000, "1-" * 50_000, stop_words):
         assert store.search(query) == [], query[:40]
     assert store.search("чай") == store.search("धन्यवाद") == store.search("café?") == [tea]
+
+
+def test_a_code_is_found_between_any_punctuation(open_store):
+    store = open_store(search_type="keyword")
+    marks = ",;|\t\xa0*#@\"'“®°·\ufeff✅🔩\N{EM DASH}\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC FULL STOP}"
+    store.insert([Document(f"bolt{mark}XK-1{mark}nut") for mark in marks] + [Document("xk 1")])
+    assert {each.content[4:5] for each in store.search("xk-1", len(marks))} == set(marks)
 
 
 def test_other_words_decide_among_passages_with_the_same_code(open_store):
