@@ -70,6 +70,8 @@ services:
       # Passed on only if they are set, since OpenAI's SDK would take an empty base URL for a real one.
       OPENAI_API_KEY:
       OPENAI_BASE_URL:
+      ANTHROPIC_API_KEY:
+      GOOGLE_API_KEY:
       AGENT_CORE_MODEL:
       OTEL_EXPORTER_OTLP_ENDPOINT:
     stop_grace_period: 40s  # the drain, then time to hand steps back and send the last spans

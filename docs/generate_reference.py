@@ -17,6 +17,8 @@ from agent_core.definition.fields import Definition
 from agent_core.local.methods import RunMethods
 from agent_core.local.print_options import ChatOptions
 from agent_core.models.hosted import HostedModel
+from agent_core.models.openai_base import OpenAIModel
+from agent_core.models.sdk_model import SdkModel
 from agent_core.tools.child_runs import ChildOptions
 from agent_core.workflows import WorkflowOptions
 from agent_workers import celery_tool
@@ -28,9 +30,9 @@ OPENING = """\
 # Reference
 
 Generated from the source by `python docs/generate_reference.py`. Import these names from `agent_core`, except
-`celery_tool`, which is in `agent_workers`. `HostedModel` is only a base class, the two `Options` list keywords, and
-`embedded()` gives an `EmbeddedClient`. A class also has the parameters of the class that it extends. A `Duration` is
-seconds or a `timedelta`.
+`celery_tool`, which is in `agent_workers`. `HostedModel`, `OpenAIModel` and `SdkModel` are only base classes, the two
+`Options` list keywords, and `embedded()` gives an `EmbeddedClient`. A class also has the parameters of the class that
+it extends. A `Duration` is seconds or a `timedelta`.
 """
 
 CLASSES: list[type] = [
@@ -45,10 +47,14 @@ CLASSES: list[type] = [
     agent_core.StepFailed,
     agent_core.Model,
     HostedModel,
+    OpenAIModel,
     agent_core.OpenAIChat,
     agent_core.OpenAILike,
     agent_core.AzureOpenAI,
     agent_core.OpenAIResponses,
+    SdkModel,
+    agent_core.Claude,
+    agent_core.Gemini,
     agent_core.Price,
     agent_core.Memory,
     EmbeddedClient,

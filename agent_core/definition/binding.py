@@ -8,11 +8,12 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from agent_core.definition.fields import Definition, apply_older_names, is_workflow
+from agent_core.definition.models import read_names
 from agent_core.definition.reasoner import REASONER, reasoner_of
 from agent_core.definition.team import members
 from agent_core.errors import AgentError
 from agent_core.memory.db import MemoryDb
-from agent_core.models.default import default_model
+from agent_core.models.by_name import default_model
 from agent_core.storage.base import Storage
 from agent_core.support.ids import derived_id
 
@@ -40,6 +41,7 @@ def bind(agent: D, agent_id: str, storage: Storage, memories: MemoryDb | None = 
     bound.memory = replace(memory, db=(memory.db or memories or memory.store).for_tenant(tenant))
     bound.session_state = agent._initial_state()
     bound.memory.read_sessions_from(bound.storage)
+    read_names(bound)
     apply_older_names(bound)
     return bound
 

@@ -27,9 +27,9 @@ ToolsFunction = Callable[..., Sequence[Tool] | Awaitable[Sequence[Tool] | None] 
 @dataclass(kw_only=True, eq=False, repr=False)  # a generated repr could print secrets
 class Definition:
     # Identity
-    model: Model | None = None
-    """Unset: [the default model](models.md#the-default-model), which `AGENT_CORE_MODEL` chooses."""
-    fallback_models: list[Model] | None = None
+    model: Model | str | None = None
+    """A model, or [its name](models.md#a-model-by-its-name). Unset: [the default](models.md#the-default-model)."""
+    fallback_models: list[Model | str] | list[Model] | None = None
     """Tried in order when a failure lies with one model, once its retries are spent."""
     name: str | None = None
     """Shown on responses and events. Workers find the agent by this name."""
@@ -133,7 +133,7 @@ class Definition:
     # Reasoning
     reasoning: bool = False
     """Reasons in steps before answering."""
-    reasoning_model: Model | None = None
+    reasoning_model: Model | str | None = None
     """The model that reasons. Setting it turns reasoning on."""
     reasoning_agent: Definition | None = None
     """Replaces the built-in reasoner, when reasoning is on."""
@@ -211,7 +211,7 @@ class Definition:
     """Asks for any JSON object and lists the fields, for servers that take no schema."""
     structured_outputs: bool | None = None
     """True: the schema is sent even with `use_json_mode`. Otherwise `use_json_mode` decides."""
-    parser_model: Model | None = None
+    parser_model: Model | str | None = None
     """Turns the main model's free answer into the `response_model`."""
     parser_model_prompt: str | None = None
     """The parser's system message."""

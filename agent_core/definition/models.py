@@ -6,8 +6,8 @@ from agent_core.definition.compaction import Compaction
 from agent_core.definition.fields import Definition, is_workflow
 from agent_core.definition.team import with_descendants
 from agent_core.models.base import Model
+from agent_core.models.by_name import as_model, default_model
 from agent_core.models.catalogue import has_price
-from agent_core.models.default import default_model
 
 
 def models_of(agent: Definition) -> list[Model]:
@@ -16,7 +16,18 @@ def models_of(agent: Definition) -> list[Model]:
         return []
     others = [agent.reasoning_model, agent.parser_model, agent.memory.model if agent.memory else None]
     others += [agent.compaction.model] if isinstance(agent.compaction, Compaction) else []
-    return [agent.model or default_model(), *(agent.fallback_models or ()), *filter(None, others)]
+    given = [agent.model or default_model(), *(agent.fallback_models or ()), *filter(None, others)]
+    return [as_model(each) for each in given]
+
+
+def read_names(agent: Definition) -> None:
+    """Replaces each "provider:id" by its model."""
+    for name in ("model", "reasoning_model", "parser_model"):
+        setattr(agent, name, as_model(getattr(agent, name), f"Agent's {name}"))
+    if any(isinstance(each, str) for each in agent.fallback_models or ()):
+        agent.fallback_models = [as_model(each, "A fallback model") for each in agent.fallback_models or ()]
+    if agent.memory:
+        agent.memory.model = as_model(agent.memory.model, "Memory's model")
 
 
 def unpriced_model(agent: Definition) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 
 from agent_core.definition.fields import Definition
+from agent_core.models.by_name import as_model
 from agent_core.values.reasoning import ReasoningSteps
 
 REASONER = "@reasoner"
@@ -20,7 +21,8 @@ _FOR_ITS_RETRIES = ("retries", "delay_between_retries", "exponential_backoff")
 
 def is_native(agent: Definition) -> bool:
     """Whether the reasoning model reasons by itself, and so gets one plain call instead of rounds of steps."""
-    return agent.reasoning_agent is None and bool(agent.reasoning_model and agent.reasoning_model.reasons_natively)
+    model = as_model(agent.reasoning_model)
+    return agent.reasoning_agent is None and bool(model and model.reasons_natively)
 
 
 def reasoner_of(agent: Definition) -> Definition:

@@ -25,7 +25,7 @@ from agent_core.values.response import RunResponse
 
 @dataclass(eq=False)
 class Memory:
-    model: Model | None = None
+    model: Model | str | None = None
     """Writes memories and summaries. Unset: the agent's."""
     db: MemoryDb | None = None
     """Stores the memories. Unset: they stay in this process, or on workers in the ledger's database."""

@@ -30,11 +30,19 @@ _REFUSED = {
 }
 
 
-def takes_agno_arguments(*body_fields: str, sends_timeout: bool = False) -> Callable[[type[M]], type[M]]:
+def takes_agno_arguments(
+    *body_fields: str,
+    sends_timeout: bool = False,
+    renamed: dict[str, str] | None = None,
+    refused: dict[str, str] | None = None,
+) -> Callable[[type[M]], type[M]]:
     """Lets a model class take its id by position, and Agno's keywords. `body_fields` are sent under their own names.
 
     With `sends_timeout`, a `timeout` in `request_params` stays in the body, where gateways such as LiteLLM read it.
+    `renamed` has our name for a keyword, and `refused` what to do instead, for those of one provider's class.
     """
+
+    advice = _REFUSED | (refused or {})
 
     def decorate(kind: type[M]) -> type[M]:
         declared, signature = kind.__init__, inspect.signature(kind.__init__)
@@ -44,9 +52,10 @@ def takes_agno_arguments(*body_fields: str, sends_timeout: bool = False) -> Call
             if len(ids) + ("id" in given) > 1:
                 raise TypeError(f"{kind.__name__} takes one id, and everything else by keyword.")
             given |= given.pop("client_params", None) or {}
-            for name in sorted(given.keys() & _REFUSED.keys() - signature.parameters.keys()):
-                if given.pop(name) is not None:
-                    raise TypeError(f"{kind.__name__} takes no {name}. {_REFUSED[name]}")
+            given = {(renamed or {}).get(name, name): value for name, value in given.items()}
+            for name in sorted(given.keys() & advice.keys() - signature.parameters.keys()):
+                if (value := given.pop(name)) is not None and (value or name in _REFUSED):
+                    raise TypeError(f"{kind.__name__} takes no {name}. {advice[name]}")
             if "audio" in (given.get("modalities") or ()):
                 raise ValueError(f"{kind.__name__}'s modalities can only be text. {_SPEECH}")
             label, provider = given.pop("name", None), given.pop("provider", None)

@@ -1,4 +1,4 @@
-"""The parts of building a reply that Chat Completions and the Responses API share."""
+"""The parts of building a reply that all the APIs share."""
 
 from __future__ import annotations
 
@@ -115,21 +115,23 @@ def argument_text(arguments: object) -> str:
 
 
 def read_usage(usage: Json) -> Usage:
-    """Reads the token counts of either API."""
+    """Reads the token counts of OpenAI's two APIs or Anthropic's. Gateways mix their fields."""
     input_details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
     output_details = as_object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
     read = as_count(usage.get("prompt_tokens") or usage.get("input_tokens"))
     written = as_count(usage.get("completion_tokens") or usage.get("output_tokens"))
+    cache_read, cache_written = (as_count(usage.get(f"cache_{what}_input_tokens")) for what in ("read", "creation"))
+    # Anthropic leaves the cache's tokens out of the input's. A gateway that renames the field may or may not add them.
+    if not (input_details or "prompt_tokens" in usage) or read < cache_read + cache_written:
+        read += cache_read + cache_written
     # Gemini bills for thinking tokens, but counts them only in the total.
     unlisted = max(0, as_count(usage.get("total_tokens")) - read - written) if read else 0
+    cached = input_details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
+    thought = output_details.get("reasoning_tokens") or output_details.get("thinking_tokens")
     return Usage(
         input_tokens=read,
         output_tokens=written + unlisted,
-        cached_tokens=as_count(
-            input_details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
-        ),
-        reasoning_tokens=as_count(output_details.get("reasoning_tokens") or usage.get("reasoning_tokens")) or unlisted,
-        cache_write_tokens=as_count(
-            input_details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
-        ),
+        cached_tokens=as_count(cached) or cache_read,
+        reasoning_tokens=as_count(thought or usage.get("reasoning_tokens")) or unlisted,
+        cache_write_tokens=as_count(input_details.get("cache_write_tokens")) or cache_written,
     )

@@ -19,6 +19,7 @@ from agent_core.models.key_function import KeyFunction
 from agent_core.models.lenient_json import Json
 from agent_core.models.names import ORIGINAL
 from agent_core.models.openai_chat import AGNO_BODY_FIELDS, OpenAIChat
+from agent_core.models.providers import AZURE
 
 _DEFAULT_VERSION = "2025-04-01-preview"
 
@@ -29,7 +30,7 @@ class AzureOpenAI(OpenAIChat):
     """Chat Completions on an Azure deployment."""
 
     provider: ClassVar[str] = "Azure"
-    _key_variable: ClassVar[str] = "AZURE_OPENAI_API_KEY"
+    _key_variables: ClassVar[tuple[str, ...]] = ("AZURE_OPENAI_API_KEY",)
 
     api_key: str | KeyFunction | None = None
     """The key, or [a function of the request](models.md#a-key-for-each-tenant). Unset: `AZURE_OPENAI_API_KEY`."""
@@ -63,8 +64,8 @@ class AzureOpenAI(OpenAIChat):
         # The default id says nothing about the model behind a deployment of another name.
         return self.azure_deployment if self.azure_deployment and self.id == ORIGINAL else self.id
 
-    def _on_azure(self) -> bool:
-        return True
+    def _served_by(self) -> str | None:
+        return AZURE
 
     def _body(self, request: ModelRequest) -> Json:
         body = super()._body(request)

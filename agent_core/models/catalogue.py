@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from agent_core.models.base import Model
+from agent_core.models.hosted import HostedModel
 from agent_core.models.price import Price
 from agent_core.values.usage import Usage
 
@@ -27,7 +28,7 @@ def window_of(model: Model) -> int | None:
     """The most tokens that a request may have, or None if that isn't known."""
     if given := given_window(model):
         return given
-    listed = _listed(model.id, model.provider, model.endpoint)
+    listed = _entry(model)
     return listed.context_window if listed else None
 
 
@@ -51,15 +52,23 @@ def cost_of(model: Model, usage: Usage) -> float | None:
         output_tokens=usage.output_tokens,
         cache_read_tokens=cached,
         cache_write_tokens=written,
+        cache_write_1h_tokens=written if isinstance(model, HostedModel) and model._caches_for_an_hour() else 0,
     )
     return float(rates.calc_price(tokens)["total_price"])
 
 
 def _rates_now(model: Model) -> ModelPrice | None:
     """The listed rates, which may depend on the date and the hour. An entry with no rate for tokens counts as none."""
-    listed = _listed(model.id, model.provider, model.endpoint)
+    listed = _entry(model)
     rates = listed.get_prices(datetime.now(UTC)) if listed else None
     return rates if rates is not None and rates.input_mtok is not None else None
+
+
+def _entry(model: Model) -> ModelInfo | None:
+    """A model on the user's own server has neither its maker's price nor its maker's window."""
+    if not isinstance(model, HostedModel):
+        return _listed(model.id, model.provider, model.endpoint)
+    return None if model._is_self_hosted() else _listed(model.id, model.provider, model._home())
 
 
 @lru_cache(maxsize=1024)

@@ -4,7 +4,8 @@ Addresses and credentials go with each request, so every model shares the client
 cookies, since one that answered one tenant's key would be sent with another's.
 
 The client is the aiohttp-backed one that `openai` exports. We don't wrap it in `AsyncOpenAI`: we build each request
-and parse each reply ourselves, so that class would only cost CPU, and add headers meant for OpenAI alone.
+and parse each reply ourselves, so that class would only cost CPU, and add headers meant for OpenAI alone. The SDKs of
+Anthropic and Google are handed this client too.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import ssl
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import aiohttp
 import httpx2
@@ -44,7 +46,8 @@ def _new_client() -> httpx2.AsyncClient:
     # aiohttp takes half the CPU of the default transport, and its pool stays cheap with hundreds of connections.
     http = DefaultAioHttpClient(
         timeout=_TIMEOUT,
-        verify=_ssl_context(),
+        verify=ssl_context(),
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         follow_redirects=False,  # a redirect would carry Azure's key header to another host
     )
     # There is no public way to turn off aiohttp's cookies. Each proxy has a transport of its own.
@@ -54,12 +57,12 @@ def _new_client() -> httpx2.AsyncClient:
 
 
 def _new_session() -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=15, ssl=_ssl_context())  # 0 is no limit
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=15, ssl=ssl_context())  # 0 is no limit
     return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
 @cache
-def _ssl_context() -> ssl.SSLContext:
+def ssl_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 

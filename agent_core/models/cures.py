@@ -24,10 +24,10 @@ _NO_MODEL = re.compile(
 )
 _REFUSES = re.compile(
     r"unsupported|(not|n't) (be )?(support|allowed|permitted|available)|unrecognized|unknown (parameter|name|field)"
-    r"|only supported|unavailable|extra_forbidden"
+    r"|only supported|unavailable|extra_forbidden|is deprecated for"
 )
 
-_NOT_SETTINGS = ("model", "messages", "input", "tools", "text")
+_NOT_SETTINGS = ("model", "messages", "input", "contents", "tools", "text")
 _FOR_FIELD = {
     "response_format": "Give the agent use_json_mode=True, or a parser_model that takes a JSON schema.",
     "tool_choice": "Change the agent's tool_choice, or leave it out.",
@@ -86,7 +86,7 @@ class Refused:
     def _for_a_field(self, said: str) -> str | None:
         if re.search(r"role\W.*'system'", said):
             return f'Give {self.kind} role_map={{"system": "developer"}}, or "user" if that is refused too.'
-        if "text.format" in said:
+        if re.search(r"(text|output_config)\.format", said):
             return _FOR_FIELD["response_format"]
         # A message may go on to name other fields, so the first that it names is the refused one.
         named = (word for word in _field_names(said) if word in self.fields and word not in _NOT_SETTINGS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing, asynccontextmanager
 
 import aiohttp
@@ -22,7 +22,7 @@ from agent_core.models.lenient_json import as_objects
 # Seconds to wait for the end of the body after a stream's last event. Only then can the connection be reused.
 _LINGER = 0.25
 
-_CONNECTION_ERRORS = (httpx2.HTTPError, httpx2.InvalidURL, aiohttp.ClientError)
+_CONNECTION_ERRORS = (httpx2.HTTPError, httpx2.InvalidURL, aiohttp.ClientError, ssl.SSLError)
 _HEADERS = {
     "accept-encoding": "gzip, deflate",
     "accept": "application/json",
@@ -30,16 +30,35 @@ _HEADERS = {
     "user-agent": f"_Client/Python {openai.__version__}",  # as release 0.1.0 sends it, since a gateway may match on it
 }
 
+Extend = Callable[[bool], None]
+"""Moves the deadline, if what has just arrived was progress."""
 
-async def exchange(url: str, headers: dict[str, str], body: bytes, into: Assembler, timeout: float | None) -> Reply:
+
+async def post(url: str, headers: dict[str, str], body: bytes, into: Assembler, timeout: float | None) -> Reply:
+    merged = _HEADERS | {name.lower(): value for name, value in headers.items()}
+
+    async def send(http: httpx2.AsyncClient) -> httpx2.Response:
+        # `http.post` would also merge in the client's own headers, which costs CPU and isn't wanted.
+        return await http.send(httpx2.Request("POST", url, headers=merged, content=body), stream=True)
+
+    return await exchange(send, into, timeout)
+
+
+async def exchange(
+    send: Callable[[httpx2.AsyncClient], Awaitable[httpx2.Response]],
+    into: Assembler,
+    timeout: float | None,
+    *broken: type[Exception],
+) -> Reply:
+    """`broken` is the exception that an SDK in `send` puts in the place of a connection's."""
     http, response = await client(), None
     try:
-        async with _deadline(into, timeout) as deadline:
-            response = await _post(http, url, headers, body)
+        async with deadline_on_progress(into, timeout, *broken) as extend:
+            response = await send(http)
             async with aclosing(response):
                 if not response.is_success:
                     raise provider_error(parse(await response.aread()), response.status_code)
-                await _read(response, into, deadline, timeout)
+                await _read(response, into, extend)
         return into.reply()
     except ModelProviderError as error:
         if response is not None:  # the headers of a 200 count too: they may forbid a retry of a stream that breaks
@@ -48,52 +67,44 @@ async def exchange(url: str, headers: dict[str, str], body: bytes, into: Assembl
 
 
 @asynccontextmanager
-async def _deadline(into: Assembler, timeout: float | None) -> AsyncIterator[asyncio.Timeout]:
+async def deadline_on_progress(
+    into: Assembler, timeout: float | None, *broken: type[Exception]
+) -> AsyncIterator[Extend]:
     """Turns a timeout or a broken connection into our error.
 
     A complete answer is kept, even if the token counts that follow it were lost.
     """
-    deadline = asyncio.timeout(timeout)
+    deadline, now = asyncio.timeout(timeout), asyncio.get_running_loop().time
+    connection_errors: tuple[type[Exception], ...] = _CONNECTION_ERRORS + broken
+
+    def extend(progress: bool) -> None:
+        seconds = _LINGER if into.closed else timeout if progress else None
+        if seconds is not None and not deadline.expired():
+            deadline.reschedule(now() + seconds)
+
     try:
         async with deadline:
-            yield deadline
+            yield extend
     except TimeoutError:
         if not deadline.expired():
             raise
         if not into.finished:
             raise ModelProviderError(f"The request timed out: the model made no progress for {timeout} s.") from None
-    except _CONNECTION_ERRORS as error:
+    except connection_errors as error:
         if not into.finished:
-            raise _connection_error(error.__cause__ or error) from None
+            cause = error if str(error) else error.__cause__ or error
+            raise ModelProviderError(f"Connection error: {str(cause) or type(cause).__name__}") from None
 
 
-async def _post(http: httpx2.AsyncClient, url: str, headers: dict[str, str], body: bytes) -> httpx2.Response:
-    """Returns the response with its body unread."""
-    merged = _HEADERS | {name.lower(): value for name, value in headers.items()}
-    try:
-        # `http.post` would also merge in the client's own headers and cookies, which costs CPU and isn't wanted.
-        return await http.send(httpx2.Request("POST", url, headers=merged, content=body), stream=True)
-    except (httpx2.RequestError, ssl.SSLError) as broken:
-        raise _connection_error(broken) from None
-
-
-def _connection_error(cause: BaseException) -> ModelProviderError:
-    return ModelProviderError(f"Connection error: {str(cause) or type(cause).__name__}")
-
-
-async def _read(response: httpx2.Response, into: Assembler, deadline: asyncio.Timeout, timeout: float | None) -> None:
-    now = asyncio.get_running_loop().time
+async def _read(response: httpx2.Response, into: Assembler, extend: Extend) -> None:
     framing = Framing()
-    over = False
     async for chunk in response.aiter_bytes():
-        if over:
+        if into.closed:
             continue
         progress = _add(framing.feed(chunk), into)
         into.finished |= framing.done
-        over = framing.done or into.closed
-        wait = _LINGER if over else timeout if progress else None
-        if wait is not None and not deadline.expired():
-            deadline.reschedule(now() + wait)
+        into.closed |= framing.done
+        extend(progress)
     _add(framing.close(), into)
     into.finished |= framing.done
 

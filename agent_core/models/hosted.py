@@ -1,38 +1,32 @@
-"""What the models behind OpenAI's two APIs have in common: an address, a key, and one POST for each reply."""
+"""What the built-in models have in common: an address, a key, and errors that hide its secrets."""
 
 from __future__ import annotations
 
 import os
 from abc import abstractmethod
 from base64 import b64encode
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from hashlib import blake2b
+from importlib import import_module
 from typing import Any, ClassVar
-from urllib.parse import parse_qsl, unquote_to_bytes, urlencode, urlsplit
-
-from pydantic_core import to_json
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from agent_core.errors import AuthenticationError, ModelProviderError
-from agent_core.models.assembly import Assembler
 from agent_core.models.base import _NOT_GIVEN, Model, ModelRequest, Reply
 from agent_core.models.cures import Refused, may_have_cure
-from agent_core.models.headers import account_headers, checked_headers, without_secrets, without_values
+from agent_core.models.headers import checked_headers, without_secrets, without_values
 from agent_core.models.key_function import KeyFunction, key_for
 from agent_core.models.lenient_json import Json
-from agent_core.models.names import ORIGINAL, chosen_id, is_reasoner
-from agent_core.models.providers import AZURE, configured_address, provider_at
+from agent_core.models.names import ORIGINAL, is_reasoner
+from agent_core.models.providers import AZURE, provider_at
 from agent_core.values.messages import Message
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class HostedModel(Model):
-    provider: ClassVar[str] = "OpenAI"
-    _key_variable: ClassVar[str] = "OPENAI_API_KEY"
+    _key_variables: ClassVar[tuple[str, ...]]
     _path: ClassVar[str]
-    _messages_key: ClassVar[str]
-    _longest_call_id: ClassVar[int | None]
-    _assembler: ClassVar[type[Assembler]]
+    _sender: ClassVar[str]
+    """The module that sends the requests. Its library takes a second to load, which a client never needs."""
     _settings_of_fields: ClassVar[dict[str, tuple[str, ...]]] = {}
     """The settings that a field of the body may come from, where it isn't only the one of the field's name."""
     _name_in_errors: ClassVar[str | None] = None
@@ -44,15 +38,11 @@ class HostedModel(Model):
 
     # Connection
     api_key: str | KeyFunction | None = None
-    """The key, or [a function of the request](models.md#a-key-for-each-tenant). Unset: `OPENAI_API_KEY`."""
+    """The key, or [a function of the request](models.md#a-key-for-each-tenant). Unset: the provider's variable."""
     base_url: str | None = None
-    """Unset: `OPENAI_BASE_URL`, or else OpenAI's."""
-    organization: str | None = None
-    """Sent as the `OpenAI-Organization` header. If this and `base_url` are unset: `OPENAI_ORG_ID`."""
+    """Unset: [the provider's address](models.md#providers)."""
     default_headers: dict[str, str] | None = None
     """Sent with every request, overriding the headers that we set."""
-    default_query: dict[str, Any] | None = _NOT_GIVEN
-    """Added to the address of every request."""
     timeout: float | None = 600
     """Seconds that a request may go without new text, reasoning or arguments. None: no limit."""
 
@@ -62,23 +52,15 @@ class HostedModel(Model):
     top_p: float | None = None
     """Sample only from the likeliest tokens that add up to this probability."""
     reasoning_effort: str | None = None
-    """How long a reasoning model thinks, such as "none", "low" or "high"."""
-    user: str | None = None
-    """Identifies the end user to the provider."""
-    role_map: dict[str, str] | None = None
-    """Roles to send under another name, such as `{"system": "developer"}`."""
+    """How long a reasoning model thinks, such as "low" or "high"."""
     request_params: dict[str, Any] | None = None
     """Merged into the body, overriding what we set. A value of None takes that field out."""
 
     async def respond(self, request: ModelRequest) -> Reply:
-        # Imported late: `openai` takes most of a second to load, and a process that only submits runs never needs it.
-        from agent_core.models.exchange import exchange
-
         self.check()
         headers, tenants = await self._fresh_headers(), await self._header_for(request)
         try:
-            body, into = self._encode(request), self._assembler(request.on_text, request.on_reasoning)
-            reply = await exchange(self._url(), headers | tenants, body, into, self.timeout)
+            reply = await self._send(request, headers | tenants)
         except ModelProviderError as error:
             error.message = without_values(without_secrets(error.message, headers), tenants)
             error.args = (error.message,)  # it stays reachable, as the context of the error below
@@ -91,7 +73,7 @@ class HostedModel(Model):
         """Raises if a request can't succeed as this model is set up."""
         name = type(self).__name__
         if self._lacks_key():
-            fix = f"Set {self._key_variable}, or pass {name}(api_key=...)."
+            fix = f"Set {self._key_variables[0]}, or pass {name}(api_key=...)."
             raise AuthenticationError(f"{name} has no API key. {fix}", 401, name, self.id)
         if not ((key := self._key()).isascii() and key.isprintable()):
             raise AuthenticationError(
@@ -115,58 +97,45 @@ class HostedModel(Model):
     def reasons_natively(self) -> bool:
         return self.reasoning_effort != "none" if self.reasoning_effort else is_reasoner(self._known_as())
 
-    def _default_id(self) -> str:
-        # AGENT_CORE_MODEL names a model at the default address, so another server wouldn't know it.
-        return ORIGINAL if self.base_url else chosen_id() or ORIGINAL
+    @abstractmethod
+    def _default_id(self) -> str: ...
+
+    @abstractmethod
+    def _base_url(self) -> str: ...
+
+    @abstractmethod
+    def _body(self, request: ModelRequest) -> Json: ...
+
+    @abstractmethod
+    async def _send(self, request: ModelRequest, headers: dict[str, str]) -> Reply: ...
 
     def _known_as(self) -> str:
         """The name that says most about which model this is."""
         return self.id
 
-    def _on_azure(self) -> bool:
-        return provider_at(self._base_url()) == AZURE
+    def _home(self) -> str:
+        """The address that says whose API this is. It needn't be the one that we call, which may be a proxy's."""
+        return self.endpoint
 
-    @abstractmethod
-    def _body(self, request: ModelRequest) -> Json: ...
+    def _served_by(self) -> str | None:
+        return provider_at(self._home())
 
-    def _encode(self, request: ModelRequest) -> bytes:
-        last, key = request.last_sent, self._messages_key
-        if last is None or key in (self.request_params or ()):
-            return to_json(without_none(self._body(request)))
-        unsent = last.unsent(self._source, request.messages)
-        body = without_none(self._body(replace(request, messages=unsent)))
-        last.add(unsent, to_json(body.pop(key)))
-        return b"%b%b]}" % (to_json(body | {key: []}).removesuffix(b"]}"), last.json)
+    def _is_self_hosted(self) -> bool:
+        return False
 
-    def _base_url(self) -> str:
-        return self.base_url or configured_address() or "https://api.openai.com/v1"
-
-    def _url(self) -> str:
-        _, mark, query = self._base_url().partition("?")
-        if added := self._added_query():
-            kept = [(name, value) for name, value in parse_qsl(query, keep_blank_values=True) if name not in added]
-            mark, query = "?", urlencode([*kept, *added.items()], doseq=True)
-        return f"{self.endpoint}{self._path}{mark}{query}"
-
-    def _added_query(self) -> Json:
-        return without_none(self._given("default_query", Mapping) or {})
-
-    def _given(self, name: str, kind: Any) -> Any:
-        """A setting that release 0.1.0 lacked, or None. A subclass's own attribute of that name isn't the setting."""
-        is_our_field = self.__dataclass_fields__[name].default is _NOT_GIVEN
-        settings = self._constructed_with if self._constructed_with is not None else vars(self) if is_our_field else {}
-        return value if isinstance(value := settings.get(name), kind) else None
+    def _caches_for_an_hour(self) -> bool:
+        return False
 
     def _key(self) -> str:
         """The key of every request. It is blank if each has its own."""
-        key = os.environ.get(self._key_variable) if self._reads_key_variable() else self.api_key
+        key = from_environment(*self._key_variables) if self._reads_key_variable() else self.api_key
         return "" if callable(key) else (key or "").strip()
 
     def _reads_key_variable(self) -> bool:
         return not (callable(self.api_key) or self.api_key)
 
     def _lacks_key(self) -> bool:
-        in_headers = {"authorization", "api-key"} & {name.lower() for name in self.default_headers or ()}
+        in_headers = any(name.lower().endswith(("authorization", "api-key")) for name in self.default_headers or ())
         return not (callable(self.api_key) or self._key() or in_headers)
 
     def _rival_of_key(self, headers: dict[str, str]) -> str | None:
@@ -187,28 +156,18 @@ class HostedModel(Model):
     def _key_header(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"}
 
+    def _account_headers(self) -> dict[str, str]:
+        return {}
+
     def _headers(self) -> dict[str, str]:
         headers = self._key_header(key) if (key := self._key()) else {}
         if login := urlsplit(self._base_url()).netloc.rpartition("@")[0]:
             headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(login)).decode()}"
-        # The environment's organization and project belong to the environment's key.
-        if type(self).provider == "OpenAI" and not self.base_url and not callable(self.api_key):
-            headers |= account_headers()
-        if self.organization:
-            headers["OpenAI-Organization"] = self.organization
-        return checked_headers(headers | (self.default_headers or {}))
+        return checked_headers(headers | self._account_headers() | (self.default_headers or {}))
 
     async def _fresh_headers(self) -> dict[str, str]:
         """The headers, with any credential that must be fetched for each request."""
         return self._headers()
-
-    def _call_id(self, given: str | None) -> str | None:
-        """Shortens a tool call id that is too long for OpenAI. Other servers, such as vLLM, leave such ids in a
-        session.
-        """
-        if given and self._longest_call_id and len(given) > self._longest_call_id:
-            return f"call_{blake2b(given.encode(), digest_size=12).hexdigest()}"
-        return given
 
     @property
     def _source(self) -> str:
@@ -238,7 +197,7 @@ class HostedModel(Model):
             kind=type(self).__name__,
             model_id=body.get("model", self.id),
             on_chat_completions=self._path == "/chat/completions",
-            on_azure=self._on_azure(),
+            on_azure=self._served_by() == AZURE,
             fields={field: self._setting_of(field) for field in body},
         )
 
@@ -257,7 +216,6 @@ class _DefaultId:
 
 
 HostedModel.id = _DefaultId()  # type: ignore[assignment]
-HostedModel.default_query = None
 
 
 def has_key_function(model: Model) -> bool:
@@ -266,6 +224,22 @@ def has_key_function(model: Model) -> bool:
 
 def has_one_key_for_all(model: Model) -> bool:
     return isinstance(model, HostedModel) and not callable(model.api_key)
+
+
+def provider_of(model: Model) -> str:
+    """Its name in OpenTelemetry's conventions."""
+    return (model._served_by() if isinstance(model, HostedModel) else None) or model.provider.lower()
+
+
+def load_library(model: Model) -> None:
+    """Does now the slow import that the model's first request would do on the event loop."""
+    if isinstance(model, HostedModel):
+        import_module(model._sender)
+
+
+def from_environment(*names: str) -> str:
+    """The value of the first of these variables that isn't blank, or ""."""
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
 
 
 def without_none(fields: Json) -> Json:

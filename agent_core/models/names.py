@@ -17,6 +17,7 @@ ORIGINAL = "gpt-4o"
 _OPENAI_REASONER = r"o[134](?:mini|pro|preview)?|gpt-?(?:[5-9]|1\d)(?![\d.-]*-chat)"
 _OTHER_REASONER = (
     r"gpt-oss|codex|deepseek-(?:r1[a-z\d]*|reasoner|flash|pro|v[4-9])|gemini-(?:2\.5-pro|[3-9])|qwq|magistral"
+    r"|claude-[a-z]+-[5-9]"
     r"|(?<!non-)(?<!no-)(?:thinking|reasoning)"
 )
 

@@ -11,11 +11,12 @@ from agent_core.models import parts
 from agent_core.models.agno_arguments import takes_agno_arguments
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import ModelRequest
+from agent_core.models.call_ids import fitting
 from agent_core.models.chat_reply import ChatAssembler
-from agent_core.models.hosted import HostedModel
 from agent_core.models.lenient_json import Json, as_object
 from agent_core.models.names import is_openais_reasoner
-from agent_core.models.providers import OPENAI, provider_at
+from agent_core.models.openai_base import OpenAIModel
+from agent_core.models.providers import AZURE, GEMINI, MISTRAL, OPENAI, UNSIGNED
 from agent_core.values.messages import Message
 
 AGNO_BODY_FIELDS = (
@@ -33,14 +34,17 @@ _FIRST_AZURE_VERSION_WITH_COMPLETION_TOKENS = "2024-09-01"
 
 @takes_agno_arguments(*AGNO_BODY_FIELDS)
 @dataclass(kw_only=True, eq=False, repr=False)
-class OpenAIChat(HostedModel):
+class OpenAIChat(OpenAIModel):
     """A model on OpenAI's Chat Completions API."""
 
     _path: ClassVar[str] = "/chat/completions"
     _messages_key: ClassVar[str] = "messages"
-    _longest_call_id: ClassVar[int | None] = 40
+    _call_id: ClassVar[str | None] = ".{1,40}"
     _assembler: ClassVar[type[Assembler]] = ChatAssembler
-    _settings_of_fields: ClassVar = {"max_completion_tokens": ("max_completion_tokens", "max_tokens")}
+    _settings_of_fields: ClassVar = {
+        "max_completion_tokens": ("max_completion_tokens", "max_tokens"),
+        "random_seed": ("seed",),
+    }
 
     max_tokens: int | None = None
     """The longest answer. OpenAI and Azure get it as `max_completion_tokens`."""
@@ -56,15 +60,16 @@ class OpenAIChat(HostedModel):
     """Discourages a token that has appeared at all."""
 
     def _body(self, request: ModelRequest) -> Json:
+        provider = self._served_by()
         body = {
             "model": self.id,
-            "messages": [self._message(message) for message in parts.with_images_after_results(request.messages)],
+            "messages": [self._message(each, provider) for each in parts.with_images_after_results(request.messages)],
             "response_format": request.response_format,
             "temperature": self.temperature,
             "top_p": self.top_p,
             **self._length_limit(),
             "stop": self.stop,
-            "seed": self.seed,
+            "random_seed" if provider == MISTRAL else "seed": self.seed,
             "frequency_penalty": self.frequency_penalty,
             "presence_penalty": self.presence_penalty,
             "reasoning_effort": self.reasoning_effort,
@@ -83,18 +88,17 @@ class OpenAIChat(HostedModel):
 
     def _wants_completion_tokens(self) -> bool:
         """OpenAI's reasoning models refuse `max_tokens`, behind a proxy too. Many other servers know only that name."""
-        if self._on_azure():
+        if (provider := self._served_by()) == AZURE:
             version = re.search(r"[?&]api-version=(\d[\d-]+)", self._url())
             return version is None or version[1] >= _FIRST_AZURE_VERSION_WITH_COMPLETION_TOKENS
-        provider = provider_at(self._base_url())
         return provider == OPENAI if provider else is_openais_reasoner(self.id)
 
-    def _message(self, message: Message) -> Json:
-        role = message.role
+    def _message(self, message: Message, provider: str | None) -> Json:
+        role, id_form = message.role, "[A-Za-z0-9]{9}" if provider == MISTRAL else self._call_id
         sent: Json = {"role": self.role_map.get(role, role) if self.role_map else role}
         if role == "tool":
             sent["content"] = message.text
-            sent["tool_call_id"] = self._call_id(message.tool_call_id)
+            sent["tool_call_id"] = fitting(message.tool_call_id, id_form)
             return sent
         if message.name:
             sent["name"] = message.name
@@ -104,7 +108,7 @@ class OpenAIChat(HostedModel):
 
         sent["content"] = message.content or (None if message.tool_calls else "")
         if message.tool_calls:
-            sent["tool_calls"] = [call | {"id": self._call_id(call["id"])} for call in message.tool_calls]
+            sent["tool_calls"] = [call | {"id": fitting(call["id"], id_form)} for call in message.tool_calls]
         if message.provider_data and (kept := self._own_provider_data(message)):
             sent |= kept["message"]
             if message.tool_calls:
@@ -112,6 +116,8 @@ class OpenAIChat(HostedModel):
                     call | {"extra_content": extra} if extra else call
                     for call, extra in zip(sent["tool_calls"], chain(kept["calls"], repeat(None)), strict=False)
                 ]
+        elif message.tool_calls:
+            _stand_in_for_thinking(sent, provider)
         return sent
 
 
@@ -120,10 +126,10 @@ class OpenAIChat(HostedModel):
 class OpenAILike(OpenAIChat):
     """A model on any server that imitates Chat Completions. It needs no key."""
 
-    _longest_call_id: ClassVar[int | None] = None  # a gateway may encode its state in the ids
+    _call_id: ClassVar[str | None] = None  # a gateway may encode its state in the ids
 
     def _wants_completion_tokens(self) -> bool:
-        return provider_at(self._base_url()) == OPENAI
+        return self._served_by() == OPENAI
 
     def _reads_key_variable(self) -> bool:
         # OPENAI_API_KEY is meant for the default address or OPENAI_BASE_URL, so never send it to another server.
@@ -131,6 +137,14 @@ class OpenAILike(OpenAIChat):
 
     def _lacks_key(self) -> bool:
         return False
+
+
+def _stand_in_for_thinking(sent: Json, provider: str | None) -> None:
+    """Some providers refuse calls that come without their thinking, as those that another model has made."""
+    if provider in ("deepseek", "moonshot"):
+        sent["reasoning_content"] = " "
+    elif provider == GEMINI:
+        sent["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": UNSIGNED}}
 
 
 def _checked(part: Json) -> Json:

@@ -9,24 +9,27 @@ from agent_core.models import parts
 from agent_core.models.agno_arguments import takes_agno_arguments
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import ModelRequest
-from agent_core.models.hosted import HostedModel, without_none
+from agent_core.models.call_ids import fitting
+from agent_core.models.hosted import without_none
 from agent_core.models.lenient_json import Json, as_object
 from agent_core.models.names import CURRENT, ORIGINAL, chosen_id
+from agent_core.models.openai_base import OpenAIModel
 from agent_core.models.providers import configured_address
 from agent_core.models.responses_reply import ResponsesAssembler
 from agent_core.values.messages import Message
+
+_CALL_ID = ".{1,64}"
 
 
 @takes_agno_arguments(
     "include", "metadata", "parallel_tool_calls", "reasoning", "service_tier", "store", "truncation", "verbosity"
 )
 @dataclass(kw_only=True, eq=False, repr=False)
-class OpenAIResponses(HostedModel):
+class OpenAIResponses(OpenAIModel):
     """A model on the Responses API. The provider stores nothing, so any worker can make the next request."""
 
     _path: ClassVar[str] = "/responses"
     _messages_key: ClassVar[str] = "input"
-    _longest_call_id: ClassVar[int | None] = 64
     _assembler: ClassVar[type[Assembler]] = ResponsesAssembler
     _settings_of_fields: ClassVar = {"reasoning": ("reasoning_effort",)}
 
@@ -65,12 +68,12 @@ class OpenAIResponses(HostedModel):
 
     def _items(self, message: Message) -> list[Json]:
         if message.role == "tool":
-            call_id = self._call_id(message.tool_call_id)
+            call_id = fitting(message.tool_call_id, _CALL_ID)
             return [{"type": "function_call_output", "call_id": call_id, "output": message.text}]
         role = self.role_map.get(message.role, message.role) if self.role_map else message.role
         if message.role != "assistant":
             return [{"role": role, "content": parts.content(message, _part)}]
-        calls = [_call(call, self._call_id(call["id"])) for call in message.tool_calls or ()]
+        calls = [_call(call, fitting(call["id"], _CALL_ID)) for call in message.tool_calls or ()]
         return _replay(self._own_provider_data(message).get("outline", []), role, message.text, calls)
 
 

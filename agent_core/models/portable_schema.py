@@ -5,7 +5,8 @@ The form may allow more than the original does. Arguments and answers are still 
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from agent_core.models.lenient_json import Json, as_object
@@ -88,6 +89,28 @@ def resolve(ref: str, root: Json) -> Json | None:
     for key in path:
         node = as_object(node).get(key.replace("~1", "/").replace("~0", "~"))
     return node if isinstance(node, dict) else None
+
+
+def is_recursive(schema: Json | None) -> bool:
+    """Whether a `$ref` leads back to itself. Anthropic and Google can't enforce such a schema."""
+    targets: dict[str, list[str]] = {}
+    left = ["#"] if schema else []
+    while left:
+        if (ref := left.pop()) not in targets:
+            targets[ref] = list(_refs_in(resolve(ref, schema or {})))
+            left += targets[ref]
+    try:
+        TopologicalSorter(targets).prepare()
+    except CycleError:
+        return True
+    return False
+
+
+def _refs_in(node: object) -> Iterator[str]:
+    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
+        yield node["$ref"]
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _refs_in(child)
 
 
 def types_of(schema: Json) -> list[str]:

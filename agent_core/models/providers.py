@@ -9,6 +9,11 @@ from urllib.parse import urlsplit
 
 OPENAI = "openai"
 AZURE = "azure.ai.openai"
+GEMINI = "gcp.gemini"
+MISTRAL = "mistral_ai"
+
+UNSIGNED = "skip_thought_signature_validator"
+"""What Gemini takes as the signature of a call that it didn't make."""
 
 _HOSTS = {
     OPENAI: r"api\.openai\.com",
@@ -18,16 +23,17 @@ _HOSTS = {
     "aws.bedrock": r"bedrock-[\w.-]+\.(amazonaws\.com|api\.aws)",
     "cohere": r"api\.cohere\.(ai|com)",
     "deepseek": r"api\.deepseek\.com",
-    "gcp.gemini": r"generativelanguage\.googleapis\.com",
+    GEMINI: r"generativelanguage\.googleapis\.com",
     "gcp.vertex_ai": r"([\w-]+-)?aiplatform\.googleapis\.com",
     "groq": r"api\.groq\.com",
     "ibm.watsonx.ai": r"ml\.cloud\.ibm\.com",
-    "mistral_ai": r"mistral\.ai",
+    MISTRAL: r"mistral\.ai",
     "perplexity": r"api\.perplexity\.ai",
     "x_ai": r"api\.x\.ai",
     # The conventions have no name for these, and allow one of our own.
     "cerebras": r"api\.cerebras\.ai",
     "fireworks": r"api\.fireworks\.ai",
+    "moonshot": r"api\.moonshot\.(ai|cn)",
     "openrouter": r"openrouter\.ai",
     "together": r"api\.together\.(ai|xyz)",
 }

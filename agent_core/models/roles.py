@@ -14,12 +14,12 @@ from agent_core.models.parts import with_images_after_results
 from agent_core.values.messages import Message
 from agent_core.values.request import as_content
 
-_INSTRUCTING = ("system", "developer")
+INSTRUCTING = ("system", "developer")
 
 NO_ANSWER = "[No answer was given here.]"
 _AFTER_RESULTS = "[The results above were received.]"
-_GO_ON = "[Go on.]"
-_NO_TEXT = "[An empty message.]"
+GO_ON = "[Go on.]"
+NO_TEXT = "[An empty message.]"
 
 
 def in_strict_order(messages: list[Message], *, was_refused: bool = False) -> list[Message]:
@@ -31,7 +31,7 @@ def in_strict_order(messages: list[Message], *, was_refused: bool = False) -> li
     rest: list[Message] = []
     for message in messages:
         role = message.role
-        if role in _INSTRUCTING:
+        if role in INSTRUCTING:
             instructions.append(message)
             continue
         if role == "assistant":
@@ -42,8 +42,12 @@ def in_strict_order(messages: list[Message], *, was_refused: bool = False) -> li
             message = _with_text(message) if message.from_history else message
         rest.append(message)
     if was_refused and rest and rest[-1].role == "assistant":  # a tool's `agent_message`, or an answer that was begun
-        rest.append(Message(role="user", content=_GO_ON, created_at=rest[-1].created_at))
+        rest.append(Message(role="user", content=GO_ON, created_at=rest[-1].created_at))
     return [_merged(instructions), *rest] if instructions else rest
+
+
+def without_instructions(messages: list[Message]) -> list[Message]:
+    return [each for each in messages if each.role not in INSTRUCTING]
 
 
 def assistant_note(text: str, beside: Message) -> Message:
@@ -55,7 +59,7 @@ def may_refuse_order(error: Exception, messages: list[Message]) -> bool:
     if not (isinstance(error, ModelProviderError) and error.status_code in (400, 422, 500)):
         return False
     follows = any(before.role == "tool" and after.role == "user" for before, after in pairwise(messages))
-    if re.search(r"\broles?\b", error.message):
+    if re.search(r"\b(roles?|prefill)\b", error.message):
         has_images = any(message.images for message in messages if message.role == "tool")
         return follows or has_images or messages[-1].role == "assistant"
     return follows and type(error) is ModelProviderError and not (error.retryable or error._blames_model)
@@ -66,7 +70,7 @@ def _with_text(message: Message) -> Message:
     has_parts = (
         message.images or message.audio or message.files or (isinstance(message.content, list) and message.content)
     )
-    return message if has_parts or message.text.strip() else message.model_copy(update={"content": _NO_TEXT})
+    return message if has_parts or message.text.strip() else message.model_copy(update={"content": NO_TEXT})
 
 
 def _merged(instructions: list[Message]) -> Message:

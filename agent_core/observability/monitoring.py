@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from agent_core.definition.fields import Definition
 from agent_core.models.base import Model
-from agent_core.models.providers import AZURE, provider_at
+from agent_core.models.hosted import provider_of
 from agent_core.values.effects import CallTool
 from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied, Suspended, ToolReturned
 from agent_core.values.state import RunState, Span
@@ -105,8 +105,7 @@ def _record_outcome(span: trace.Span, outcome: SpanOutcome) -> None:
 
 def _model_attributes(model: Model) -> dict[str, Any]:
     # "OpenAI" is only the API that the built-in classes speak, so there the address says more.
-    known = {"OpenAI": provider_at(model.endpoint), "Azure": AZURE}.get(model.provider)
-    about: dict[str, Any] = {"gen_ai.provider.name": known or model.provider.lower(), "gen_ai.request.model": model.id}
+    about: dict[str, Any] = {"gen_ai.provider.name": provider_of(model), "gen_ai.request.model": model.id}
     with suppress(ValueError):  # the request will say what is wrong with the address
         if (url := urlsplit(model.endpoint)).hostname:
             about |= {"server.address": url.hostname, "server.port": url.port or _PORTS.get(url.scheme)}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import re
 from typing import Any
 
 from agent_core.models.base import Reply
+from agent_core.models.call_ids import id_from
 from agent_core.perform.attachments import attachments_of
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox, update_user_memory
@@ -21,7 +21,6 @@ from agent_core.values.shape import clean
 from agent_core.values.state import Backoff, Call, RunState
 from agent_core.values.waits import seconds_in
 
-_ID_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 _JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 
 
@@ -32,7 +31,7 @@ def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> 
         call_id = clean(asked.id)
         # Always replace the ids of a member's calls, so that they are unique across the whole team's runs.
         if not call_id or call_id in used or call_id in fresh or spec.parent:
-            call_id = _make_id(f"{spec.run_id}/{effect_id}/{index}")
+            call_id = id_from(f"{spec.run_id}/{effect_id}/{index}")
         fresh.add(call_id)
         name = re.sub(r"[^A-Za-z0-9_-]", "_", asked.name)[:64] or "unnamed"
         call = Call(tool=ToolExecution(tool_call_id=call_id, tool_name=name, tool_args={}))
@@ -127,8 +126,3 @@ def _input_fields(function: Function, arguments: dict[str, Any]) -> list[UserInp
         )
         for name, schema in function.properties.items()
     ]
-
-
-def _make_id(seed: str) -> str:
-    """A tool call id of nine letters and digits, the only form that every provider accepts."""
-    return "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in hashlib.sha256(seed.encode()).digest()[:9])

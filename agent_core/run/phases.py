@@ -5,6 +5,7 @@ from __future__ import annotations
 from agent_core.definition.compaction import DEFAULT_COMPACTION, Compaction
 from agent_core.definition.fields import Definition
 from agent_core.models.base import Model
+from agent_core.models.by_name import as_model
 from agent_core.run.decision import Decision
 from agent_core.values.effects import CallModel, Purpose
 from agent_core.values.events import RunEvent
@@ -41,7 +42,7 @@ def shows_text(agent: Definition, purpose: Purpose) -> bool:
 def answering_model(agent: Definition, state: RunState) -> Model:
     assert agent.model is not None, "drivers fill in the default model"
     models = [agent.model, *(agent.fallback_models or ())]
-    return models[min(state.fallback, len(models) - 1)]  # a deploy may have shortened the list
+    return as_model(models[min(state.fallback, len(models) - 1)])  # a deploy may have shortened the list
 
 
 def compaction_of(agent: Definition) -> Compaction:
@@ -51,9 +52,9 @@ def compaction_of(agent: Definition) -> Compaction:
 def model_for(agent: Definition, state: RunState, effect: CallModel) -> Model:
     purpose = effect.purpose
     if effect.compacts and (summariser := compaction_of(agent).model):
-        return summariser
+        return as_model(summariser)
     if purpose == "parse" and agent.parser_model:
-        return agent.parser_model
+        return as_model(agent.parser_model)
     if purpose in _MEMORY_PHASES and agent.memory and agent.memory.model:
-        return agent.memory.model
+        return as_model(agent.memory.model)
     return answering_model(agent, state)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 
 @contextmanager
@@ -15,3 +16,10 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise ModuleNotFoundError(
             f"{error.name} is not installed. In the project's folder, run: pip install '.[{extra}]'", name=error.name
         ) from error
+
+
+def check_extra(extra: str, module: str) -> None:
+    """Raises as `needs_extra` does, without the time that an import takes."""
+    with needs_extra(extra):
+        if find_spec(module) is None:
+            raise ModuleNotFoundError(name=module)

@@ -4,11 +4,12 @@ import os
 
 from pydantic import BaseModel
 
-from agent_core import Agent, OpenAILike, tool
+import agent_core
+from agent_core import Agent, tool
 
 
 def local_agent(name, **fields):
-    model = OpenAILike(
+    model = getattr(agent_core, os.environ["LOCAL_MODEL_CLASS"])(
         id="SmolLM2", base_url=os.environ["LOCAL_MODEL_URL"], api_key="any", temperature=0, max_tokens=200, timeout=600
     )
     return Agent(name=name, model=model, **{"system_message": "You are a helpful assistant.", **fields})

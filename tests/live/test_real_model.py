@@ -14,14 +14,20 @@ pytestmark = pytest.mark.timeout(900)
 
 
 @pytest.fixture(scope="module")
-def fleet(postgres, tmp_path_factory):
+def base_url():
+    with local_model() as url:
+        yield url
+
+
+@pytest.fixture(scope="module", params=["LlamaCpp", "Claude"])
+def fleet(request, base_url, postgres, tmp_path_factory):
+    """llama.cpp serves both Chat Completions and Anthropic's Messages API."""
     with (
-        local_model() as base_url,
         Redis() as redis,
         postgres.scratch_database() as database_url,
         Fleet(tmp_path_factory.mktemp("live"), database_url, redis.url) as fleet,
     ):
-        fleet.env["LOCAL_MODEL_URL"] = base_url
+        fleet.env |= {"LOCAL_MODEL_URL": base_url, "LOCAL_MODEL_CLASS": request.param}
         fleet.workers("worker-1", "worker-2", agents="tests.live.agents")
         yield fleet
 

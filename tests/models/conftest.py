@@ -1,6 +1,7 @@
 import pytest
 
 from agent_core.models.openai_chat import OpenAIChat
+from tests.models.imitations import Imitation
 from tests.models.wire import Wire
 
 
@@ -21,3 +22,9 @@ def model(wire):
 @pytest.fixture(params=[False, True], ids=["plain", "streamed"])
 def streamed(request):
     return request.param
+
+
+@pytest.fixture
+def server():
+    with Imitation() as server:
+        yield server

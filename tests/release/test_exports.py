@@ -20,6 +20,8 @@ PUBLIC = {
         RunResponse RunResponseEvent RunStatus RunTimeout SessionSummary SqliteMemoryDb SqliteStorage StopAgentRun
         Storage StructuredOutputError TextKnowledgeBase ToolCall ToolContext ToolExecution Toolkit UnknownRun Usage
         UserInputField UserMemory VectorDb Video counters tool workflow StepFailed pprint_run_response SearchType
+        Claude Gemini AIMLApi Cerebras DashScope DeepInfra DeepSeek Fireworks Groq HuggingFace LMStudio LlamaCpp
+        MistralChat Nebius Nvidia Ollama OpenRouter Perplexity Sambanova Together vLLM xAI
         RunContext
     """,
     "agent_core.testing": "ScriptedModel call",

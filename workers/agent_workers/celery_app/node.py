@@ -7,14 +7,13 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cached_property
-from importlib import import_module
 
 from celery import Celery
 
 from agent_core import Agent
 from agent_core.definition.fields import is_workflow
 from agent_core.definition.models import models_of, unpriced_model
-from agent_core.models.hosted import HostedModel
+from agent_core.models.hosted import load_library
 from agent_core.values.limits import Limits
 from agent_workers.celery_app.replies import Replies
 from agent_workers.celery_app.results import describe
@@ -108,9 +107,9 @@ class Node:
         """Checks everything that the worker needs, and registers its agents in the ledger. Call it before any fork."""
         self.hostname, self.queues = hostname, queues
         self.registry.check_models()
-        if any(isinstance(model, HostedModel) for agent in self.registry.all_agents() for model in models_of(agent)):
-            # This import takes a second, and would otherwise block the shared event loop.
-            import_module("agent_core.models.exchange")
+        for agent in self.registry.all_agents():
+            for model in models_of(agent):
+                load_library(model)
         if self.settings.webhook_secrets:
             from agent_workers.worker.webhook_secrets import check_secrets
 

@@ -14,7 +14,7 @@ from rich.live import Live
 from rich.text import Text
 
 from agent_core.local.printing import LastScreenful
-from agent_core.models.default import default_model
+from agent_core.models.by_name import default_model
 from agent_core.models.names import MODEL_VARIABLE, chosen_id
 from agent_core.support.terminal import printable
 from agent_workers.cli.shared.children import server_variables, start
@@ -34,7 +34,7 @@ def demo(
     model: Annotated[
         str | None,
         typer.Option(
-            metavar="ID", help="A real model, through OPENAI_API_KEY and OPENAI_BASE_URL. Default: AGENT_CORE_MODEL."
+            metavar="ID", help="A real model: PROVIDER:ID, or an id at OPENAI_BASE_URL. Default: AGENT_CORE_MODEL."
         ),
     ] = None,
 ) -> None:
