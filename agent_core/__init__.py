@@ -52,7 +52,7 @@ from agent_core.workflows import workflow
 
 if TYPE_CHECKING:
     from agent_core.knowledge.embedders import Embedder, FastEmbedEmbedder, OpenAIEmbedder
-    from agent_core.knowledge.files import PDFKnowledgeBase, TextKnowledgeBase
+    from agent_core.knowledge.files import FileKnowledgeBase, PDFKnowledgeBase, TextKnowledgeBase
     from agent_core.knowledge.lancedb import LanceDb
     from agent_core.knowledge.pgvector import PgVector
     from agent_core.memory.sql import PostgresMemoryDb, SqliteMemoryDb
@@ -106,6 +106,7 @@ __all__ = [
     "Embedder",
     "FastEmbedEmbedder",
     "File",
+    "FileKnowledgeBase",
     "Fireworks",
     "Function",
     "FunctionCall",
@@ -185,6 +186,7 @@ _LAZY = {
     "Embedder": "knowledge.embedders",
     "FastEmbedEmbedder": "knowledge.embedders",
     "OpenAIEmbedder": "knowledge.embedders",
+    "FileKnowledgeBase": "knowledge.files",
     "PDFKnowledgeBase": "knowledge.files",
     "TextKnowledgeBase": "knowledge.files",
     "LanceDb": "knowledge.lancedb",

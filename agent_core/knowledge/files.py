@@ -1,241 +1,28 @@
-"""Knowledge bases that keep a store in step with files on disk."""
+"""The knowledge bases that read files: text, PDFs, or a folder of every format."""
 
 from __future__ import annotations
 
-import asyncio
 import codecs
-import logging
 import os
-import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from agent_core.knowledge.base import AgentKnowledge
-from agent_core.knowledge.document import Document
-from agent_core.knowledge.locations import File, Location, Root, file_in, root_of, walk
-from agent_core.knowledge.readers import UnreadableFile, read_pdf, read_text
-from agent_core.knowledge.report import LoadReport, log_omissions
-from agent_core.knowledge.rows import storable
-from agent_core.knowledge.vector_db import Filters, Sources
+from agent_core.knowledge.folders import FolderKnowledge
+from agent_core.knowledge.locations import File, Location, Root
+from agent_core.knowledge.parts import PLACE_KEYS, Passage
+from agent_core.knowledge.passages import passages_of
+from agent_core.knowledge.readers import READERS, advice_for, read
+from agent_core.knowledge.readers.reading import Reading
+from agent_core.knowledge.readers.text import read_text
+from agent_core.knowledge.splitting import split
+from agent_core.knowledge.vector_db import VectorDb
 from agent_core.support.extras import needs_extra
-from agent_core.support.properties import assignable_property
 from agent_core.values.shape import clean
 
-log = logging.getLogger(__name__)
-
-HEADINGS = re.compile(r"#{1,6} .*(\n+#{1,6} .*)*")
-
 
 @dataclass(kw_only=True, eq=False)
-class FileKnowledgeBase(AgentKnowledge, ABC):
-    """Knowledge from files. Only `load` reads them, so a worker that only searches doesn't need them."""
-
-    path: Location | Sequence[Location] = ()
-    formats: Sequence[str]
-    """The suffixes to look for in folders, in any case. A file that `path` names is always read."""
-    exclude_files: Sequence[str] = ()
-    """Names of files to leave out of folders."""
-    chunk_size: int = 1000
-    """The most characters in a passage, besides a Markdown heading above it."""
-    chunk_overlap: int = 100
-    """The most characters that neighbouring passages share."""
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.chunk_overlap < self.chunk_size:
-            raise ValueError(f"chunk_overlap is {self.chunk_overlap}: it must be from 0 to below chunk_size.")
-        if isinstance(self.formats, str):
-            self.formats = [self.formats]
-        if isinstance(self.exclude_files, str):
-            self.exclude_files = [self.exclude_files]
-        given = [self.path] if isinstance(self.path, str | Path | dict) else self.path
-        self._roots = [root_of(location) for location in given]
-        if len({root.source for root in self._roots}) < len({(root.source, root.path) for root in self._roots}):
-            raise ValueError("Two entries of path have the same id. Give each its own.")
-        self._loaded_keys = frozenset(key for root in self._roots for key in root.meta_data)
-
-    @assignable_property
-    def document_lists(self) -> Iterable[list[Document]]:
-        """The passages of each file."""
-        report = LoadReport()
-        yield from (documents for _, documents in self._sources(self._files(self._roots, report), (), {}, report))
-        log_omissions(report, log)
-
-    def load(self, recreate: bool = False, upsert: bool = False, skip_existing: bool = True) -> LoadReport:
-        """Embeds the passages that are new and drops those that are gone. `recreate` replaces the whole store.
-
-        With `upsert`, or without `skip_existing`, it embeds the unchanged passages again too.
-        """
-        if self._overrides_document_lists():
-            self._load_lists(self.document_lists, recreate, upsert, skip_existing)
-            return LoadReport()
-        if not self._roots:
-            raise ValueError("path is empty, so there is nothing to load.")
-        return self._load(self._roots, recreate, upsert, skip_existing)
-
-    def load_document(
-        self,
-        path: str | Path,
-        metadata: dict[str, Any] | None = None,
-        recreate: bool = False,
-        upsert: bool = False,
-        skip_existing: bool = True,
-    ) -> LoadReport:
-        """Like `load`, for this path alone."""
-        self._loaded_keys |= frozenset(metadata or ())
-        return self._load([root_of({"path": path, "metadata": metadata})], recreate, upsert, skip_existing)
-
-    async def aload_document(self, path: str | Path, *args: Any, **options: Any) -> LoadReport:
-        """`load_document`, in a thread."""
-        return await asyncio.to_thread(self.load_document, path, *args, **options)
-
-    def _load(self, roots: list[Root], recreate: bool, upsert: bool, skip_existing: bool) -> LoadReport:
-        report = LoadReport()
-        try:
-            files = self._files(roots, report)
-            stored = set() if recreate else self.vector_db.sources()
-            removed = self._removed(roots, stored - files.keys(), report)
-            report.removed = list(removed.values())
-            others = stored - files.keys() - removed.keys()
-            report.stale = self._stale(others, report)
-            self._warn_of_copies(others, (files[source][0] for source in sorted(files.keys() - stored)))
-            before = self.vector_db._metadata_by_source(sorted(stored & files.keys()))
-            sources = self._sources(files, removed, before, report)
-            if recreate or (skip_existing and not upsert):
-                self.vector_db.sync(sources, recreate)
-            else:
-                self.vector_db._sync_all(sources, upsert)
-        finally:
-            log_omissions(report, log)
-        return report
-
-    @abstractmethod
-    def _passages(self, path: Path, gaps: list[str]) -> list[tuple[str, dict[str, Any]]]:
-        """Each passage of the file, with the metadata that applies only to that passage, such as its page.
-
-        What the passages lack of the file is added to `gaps`.
-        """
-
-    def _split(self, text: str, markdown: bool = False) -> list[str]:
-        with needs_extra("documents"):
-            from semantic_text_splitter import MarkdownSplitter, TextSplitter
-
-        splitter = MarkdownSplitter if markdown else TextSplitter
-        return [chunk for chunk in splitter(self.chunk_size, self.chunk_overlap).chunks(clean(text)) if chunk.strip()]
-
-    def _files(self, roots: list[Root], report: LoadReport) -> dict[str, list[File]]:
-        """The files by source. A location that is listed twice, as for two tenants, gives its files twice.
-
-        Where different locations overlap, the later one has the file. Its metadata may be meant to restrict it.
-        """
-        files: dict[str, list[File]] = {}
-        for file in (file_in(root, path) for root in roots for path in self._find(root, report)):
-            earlier = files.get(file.source, [])
-            files[file.source] = [*(each for each in earlier if each.root.path == file.root.path), file]
-            for other in (each.root for each in earlier if each.root.path != file.root.path):
-                if not all(pair in file.root.meta_data.items() for pair in other.meta_data.items()):
-                    gap = f"it has the metadata of {file.root.path}, and not that of {other.path}"
-                    report.incomplete.setdefault(file.path, []).append(gap)
-        # What one location passes over, another may name.
-        for path in [*(root.path for root in roots), *(file.path for file, *_ in files.values())]:
-            report.ignored.pop(path, None)
-        return files
-
-    def _find(self, root: Root, report: LoadReport) -> list[Path]:
-        if root.path.is_file():
-            return [root.path]
-        if not root.path.exists():
-            raise FileNotFoundError(f"There is no file or folder at {root.path}.")
-        paths = []
-        for path in sorted(walk(root.path, report)):
-            if not self._has_format(path):
-                report.ignored[path] = f"not among the formats {', '.join(self.formats)}"
-            elif path.name in self.exclude_files:
-                report.ignored[path] = "in exclude_files"
-            else:
-                paths.append(path)
-        if not paths:
-            # Carrying on would empty the store just because of a mistyped path or an unmounted volume.
-            raise FileNotFoundError(f"{root.path} holds no readable {', '.join(self.formats)} files.")
-        return paths
-
-    def _has_format(self, path: Path) -> bool:
-        return path.name.lower().endswith(tuple(suffix.lower() for suffix in self.formats))
-
-    def _removed(self, roots: list[Root], unseen: set[str], report: LoadReport) -> dict[str, Path]:
-        """The stored sources whose files have been deleted or excluded.
-
-        Other knowledge bases may share the store, so this counts only files that this one would have loaded.
-        """
-        paths = {
-            source: root.path / source.removeprefix(f"{root.source}/")
-            for source in sorted(unseen)
-            for root in roots
-            if source.startswith(f"{root.source}/")
-        }
-        return {
-            source: path
-            for source, path in paths.items()
-            if self._is_gone(path, report) or (self._has_format(path) and path.name in self.exclude_files)
-        }
-
-    def _stale(self, others: set[str], report: LoadReport) -> list[Path]:
-        """The missing files among other locations' sources. They stay, since another machine may have them."""
-        return [path for path in map(Path, sorted(others)) if path.is_absolute() and self._is_gone(path, report)]
-
-    def _is_gone(self, path: Path, report: LoadReport) -> bool:
-        is_unknown = any(map(path.is_relative_to, report.skipped))
-        return self._has_format(path) and not is_unknown and not os.path.isfile(path)  # noqa: PTH113
-
-    def _warn_of_copies(self, others: set[str], new: Iterable[File]) -> None:
-        """Warns if a new file looks like a stored one whose folder has moved.
-
-        Nothing is dropped, because only the user can tell a moved folder from another of the same name.
-        """
-        by_ending = {Path(source).parts[-2:]: source for source in sorted(others)}
-        for file in new:
-            if stored := by_ending.get(file.path.parts[-2:]):
-                log.warning(
-                    "The store has %s, and now gets %s too. If they are one file, use "
-                    "path={'path': ..., 'id': 'a name'} and call load(recreate=True) once.",
-                    stored,
-                    file.path,
-                )
-                return
-
-    def _sources(
-        self, files: dict[str, list[File]], removed: Iterable[str], before: dict[str, list[Filters]], report: LoadReport
-    ) -> Sources:
-        from rich.console import Console
-        from rich.progress import track
-
-        console = Console(stderr=True)
-        for source, copies in track(files.items(), "Loading", console=console, disable=not console.is_terminal):
-            path = copies[0].path
-            gaps: list[str] = []
-            try:
-                passages = self._passages(path, gaps)
-            except UnreadableFile as error:
-                report.skipped[path] = str(error)
-            except OSError as error:
-                report.skipped[path] = error.strerror or str(error)
-            else:
-                report.loaded.append(path)
-                gaps += _replaced_metadata(before.get(source, []), copies, passages)
-                if gaps:
-                    report.incomplete.setdefault(path, []).extend(gaps)
-                yield source, [document for file in copies for document in _documents(file, passages)]
-        if report.skipped and not report.loaded:
-            path, reason = next(iter(report.skipped.items()))
-            raise ValueError(f"No file could be read, so the store was left as it was. {path}: {reason}")
-        for source in removed:
-            yield source, []
-
-
-@dataclass(kw_only=True, eq=False)
-class TextKnowledgeBase(FileKnowledgeBase):
+class TextKnowledgeBase(FolderKnowledge):
     """Plain text and Markdown."""
 
     formats: Sequence[str] = (".txt", ".md", ".markdown", ".mdx", ".rst")
@@ -246,52 +33,87 @@ class TextKnowledgeBase(FileKnowledgeBase):
         super().__post_init__()
         codecs.lookup(self.encoding)
 
-    def _passages(self, path: Path, gaps: list[str]) -> list[tuple[str, dict[str, Any]]]:
-        markdown = path.suffix.lower() in (".md", ".markdown", ".mdx")
-        chunks = self._split(read_text(path, self.encoding, gaps), markdown)
+    def _passages(self, file: File, gaps: list[str]) -> list[Passage]:
+        markdown = READERS.get(file.path.suffix.lower()) == "markdown"
+        chunks = split(read_text(file.path, self.encoding, gaps), self.chunk_size, self.chunk_overlap, markdown)
         if not chunks:
             gaps.append("it is empty")
-        return [(chunk, {}) for chunk in (_attach_headings(chunks) if markdown else chunks)]
+        return [(chunk, {}) for chunk in chunks]
 
 
 @dataclass(kw_only=True, eq=False)
-class PDFKnowledgeBase(FileKnowledgeBase):
+class PDFKnowledgeBase(FolderKnowledge):
     """PDFs that hold text. A passage's metadata has its `page`, counted from 1."""
 
     formats: Sequence[str] = (".pdf",)
     password: str | None = field(default=None, repr=False)
     """Tried on each encrypted file."""
 
-    def _passages(self, path: Path, gaps: list[str]) -> list[tuple[str, dict[str, Any]]]:
-        pages = enumerate(read_pdf(path, self.password, gaps), 1)
-        return [(chunk, {"page": number}) for number, text in pages for chunk in self._split(text)]
+    _place_keys = frozenset({"page"})
+
+    def _passages(self, file: File, gaps: list[str]) -> list[Passage]:
+        with needs_extra("documents"):
+            from agent_core.knowledge.readers.pdf import read_pdf
+
+        pages = enumerate(read_pdf(file.path, self.password, gaps), 1)
+        return [
+            (chunk, {"page": number})
+            for number, text in pages
+            for chunk in split(text, self.chunk_size, self.chunk_overlap)
+        ]
 
 
-def _documents(file: File, passages: list[tuple[str, dict[str, Any]]]) -> list[Document]:
-    return [Document(text, name=file.name, meta_data=own | file.root.meta_data) for text, own in passages]
+@dataclass(eq=False)
+class _PathFirst:
+    """Puts `path` before `vector_db`. A dataclass takes the order of its fields from its last base."""
+
+    path: Location | Sequence[Location]
 
 
-def _replaced_metadata(stored: list[Filters], copies: list[File], passages: list[tuple[str, Filters]]) -> list[str]:
-    """Names the metadata that a file was stored with and now loses, since filters on it will no longer find it."""
-    if not (stored and passages):
-        return []
-    kept = [storable("meta_data", file.root.meta_data) for file in copies]
-    per_passage = {key for _, own in passages for key in own}
-    earlier = ({key: value for key, value in each.items() if key not in per_passage} for each in stored)
-    lost = {str(each) for each in earlier if not any(each.items() <= now.items() for now in kept)}
-    return [f"this replaced its copy with the metadata {each}" for each in sorted(lost)]
+@dataclass(kw_only=True, eq=False)
+class FileKnowledgeBase(FolderKnowledge, _PathFirst):
+    """Text, Markdown, HTML, PDF, Word, PowerPoint, Excel, CSV and JSON.
 
-
-def _attach_headings(chunks: list[str]) -> list[str]:
-    """Joins each chunk that holds only headings to the next chunk.
-
-    The splitter separates a long section from its heading, and in a search the bare heading would outrank the passage
-    with the answer.
+    A passage's metadata has its `file`, and its place there, such as the `page`, or the `sheet` and `rows`.
     """
-    passages: list[str] = []
-    for chunk in chunks:
-        if passages and HEADINGS.fullmatch(passages[-1]):
-            passages[-1] += f"\n\n{chunk}"
-        else:
-            passages.append(chunk)
-    return passages
+
+    path: Location | Sequence[Location] = field(kw_only=False)
+    vector_db: VectorDb = field(kw_only=False)
+    formats: Sequence[str] = tuple(READERS)
+    """The suffixes to look for in folders, in any case. One that has no reader of its own is read as text."""
+    encoding: str = "utf-8"
+    """For text that names no encoding itself, by a byte order mark or HTML's `<meta>`."""
+    password: str | None = field(default=None, repr=False)
+    """Tried on each encrypted PDF."""
+    max_file_bytes: int = 50_000_000
+    """A larger file is skipped."""
+    max_expanded_bytes: int = 100_000_000
+    """A file is skipped if it unzips to more, or gives more text."""
+
+    _place_keys = PLACE_KEYS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        codecs.lookup(self.encoding)
+        for limit in ("max_file_bytes", "max_expanded_bytes"):
+            if getattr(self, limit) < 1:
+                raise ValueError(f"{limit} is {getattr(self, limit)}: it must be at least 1.")
+
+    def _why_ignored(self, path: Path, root: Root) -> str | None:
+        if reason := super()._why_ignored(path, root):
+            return advice_for(path) or reason
+        # Unlike Path.resolve, realpath doesn't raise on links that form a loop.
+        if os.path.islink(path) and not Path(os.path.realpath(path)).is_relative_to(root.path.resolve()):  # noqa: PTH114
+            return "a link that leads out of the folder, which is read only if path names it"
+        return None
+
+    def _passages(self, file: File, gaps: list[str]) -> list[Passage]:
+        reading = Reading(file.path, self.encoding, self.password, self.max_file_bytes, self.max_expanded_bytes, gaps)
+        passages: list[Passage] = []
+        for part in read(reading):
+            for text, place in passages_of(part, self.chunk_size, self.chunk_overlap):
+                reading.passages.add(len(text))
+                passages.append((clean(text), clean({"file": file.name} | place)))
+        if not passages:
+            gaps.append("it has no text")
+        return passages

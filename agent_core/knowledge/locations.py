@@ -67,6 +67,8 @@ def walk(root: Path, report: LoadReport) -> Iterator[Path]:
 def _why_ignored(path: Path) -> str | None:
     if path.name.startswith("."):
         return HIDDEN
+    if path.name.startswith("~$") and not os.path.isdir(path):  # noqa: PTH112
+        return "the lock file of an open Office document"
     with suppress(OSError):  # reading it will fail too, and name the cause
         if path.is_dir():
             return "a link to a folder, which is read only if path names it" if path.is_symlink() else None

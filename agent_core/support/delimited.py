@@ -47,12 +47,14 @@ class Table:
     rows: Iterator[Row]
     """The other rows that aren't blank, read one at a time."""
     delimiter: str
+    header_number: int
 
 
 @contextmanager
-def open_table(source: Path | bytes) -> Iterator[Table]:
+def open_table(source: Path | bytes, most_titles: int = 0) -> Iterator[Table]:
     """Opens UTF-8 or UTF-16 text with commas, semicolons or tabs. Cells lose the white space around them.
 
+    `most_titles` is for a caller that finds the real header itself: so many rows above it may have no delimiter.
     Raises BadTable, here or while the rows are read.
     """
     # The csv module has one limit for the whole process, so it is only ever raised.
@@ -70,11 +72,12 @@ def open_table(source: Path | bytes) -> Iterator[Table]:
         if sample and (hint := _EXCEL_HINT.fullmatch(sample[0])):
             delimiter, lines = hint[1], islice(lines, 1, None)
         else:
-            delimiter = max([_ONE_COLUMN, *_DELIMITERS], key=lambda each: _fit(sample, each))
+            delimiter = max([_ONE_COLUMN, *_DELIMITERS], key=lambda each: _fit(sample, each, most_titles))
         rows = _rows(lines, delimiter)
         if not (first := next(rows, None)):
             raise BadTable("it is empty")
-        yield Table(first.cells, _padded(rows, len(first.cells)), "," if delimiter == _ONE_COLUMN else delimiter)
+        delimiter = "," if delimiter == _ONE_COLUMN else delimiter
+        yield Table(first.cells, _padded(rows, len(first.cells)), delimiter, first.number)
 
 
 def _checked(lines: Iterable[str]) -> Iterator[str]:
@@ -89,12 +92,12 @@ def _checked(lines: Iterable[str]) -> Iterator[str]:
         raise BadTable(_UNKNOWN_ENCODING) from None
 
 
-def _fit(sample: list[str], delimiter: str) -> tuple[int, int]:
+def _fit(sample: list[str], delimiter: str, most_titles: int) -> tuple[int, int]:
     """How many rows the delimiter makes as wide as the header, and that width. It must split the header to count."""
     widths: list[int] = []
     with suppress(BadTable):  # the delimiter may be the wrong one, or the sample may end inside quotes
         widths.extend(len(row.cells) for row in _rows(sample, delimiter))
-    return (widths.count(widths[0]), widths[0]) if widths and widths[0] > 1 else (0, 0)
+    return max(((widths.count(width), width) for width in widths[: most_titles + 1] if width > 1), default=(0, 0))
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:

@@ -22,7 +22,7 @@ PUBLIC = {
         UserInputField UserMemory VectorDb Video counters tool workflow StepFailed pprint_run_response SearchType
         Claude Gemini AIMLApi Cerebras DashScope DeepInfra DeepSeek Fireworks Groq HuggingFace LMStudio LlamaCpp
         MistralChat Nebius Nvidia Ollama OpenRouter Perplexity Sambanova Together vLLM xAI
-        RunContext
+        FileKnowledgeBase RunContext
     """,
     "agent_core.testing": "ScriptedModel call",
     "agent_workers": """

@@ -1,0 +1,18 @@
+"""The reader of Excel files subclasses openpyxl's private parser of sheets."""
+
+import io
+
+from openpyxl.worksheet._reader import WorkSheetParser
+
+ADVICE = "openpyxl parses in another way. Adapt agent_core/knowledge/readers/excel.py before raising the version cap."
+
+SHEET = b"""<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main">
+    <sheetData><row r="9"><c r="Z9" t="s"><v>0</v></c></row></sheetData>
+    <mergeCells><mergeCell ref="A1:B2"/></mergeCells></worksheet>"""
+
+
+def test_the_parser_gives_only_the_cells_of_the_file_and_then_its_merges():
+    parser = WorkSheetParser(io.BytesIO(SHEET), ["tea"], True)
+    cell = {"row": 9, "column": 26, "value": "tea", "data_type": "s", "style_id": 0}
+    assert list(parser.parse()) == [(9, [cell])], ADVICE
+    assert [merge.bounds for merge in parser.merged_cells.mergeCell] == [(1, 1, 2, 2)], ADVICE
