@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable
 
 from agent_core.models import parts
+from agent_core.models.hosted import without_none
 from agent_core.models.lenient_json import Json
 from agent_core.models.outline import replay
 from agent_core.models.providers import UNSIGNED
@@ -40,17 +41,17 @@ def contents(messages: list[Message], outline_of: Callable[[Message], list[Json]
 def _reply(message: Message, outline: list[Json]) -> list[Json]:
     some = list(replay(outline, message, lambda text: {"text": text}, _call))
     if message.tool_calls and not outline:
-        some[-len(message.tool_calls)]["thought_signature"] = UNSIGNED
+        some[-len(message.tool_calls)]["thoughtSignature"] = UNSIGNED
     return some
 
 
 def _call(call: Json) -> Json:
     name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"] or "{}")
-    return {"function_call": {"id": call["id"], "name": name, "args": arguments}}
+    return {"functionCall": {"id": call["id"], "name": name, "args": arguments}}
 
 
 def _result(message: Message, name: str) -> Json:
-    return {"function_response": {"id": message.tool_call_id, "name": name, "response": {"output": message.text}}}
+    return {"functionResponse": {"id": message.tool_call_id, "name": name, "response": {"output": message.text}}}
 
 
 def _part(part: Json) -> Json:
@@ -59,5 +60,5 @@ def _part(part: Json) -> Json:
     if (media := parts.media_in(part)) is None:
         return part
     if media.url:
-        return {"file_data": {"file_uri": media.url, "mime_type": media.mime_type}}
-    return {"inline_data": {"mime_type": media.mime_type, "data": media.data}}
+        return {"fileData": without_none({"fileUri": media.url, "mimeType": media.mime_type})}
+    return {"inlineData": {"mimeType": media.mime_type, "data": media.data}}

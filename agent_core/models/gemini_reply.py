@@ -1,4 +1,4 @@
-"""Builds a reply from Gemini's responses, with their fields named as in Google's SDK."""
+"""Builds a reply from Gemini's responses."""
 
 from __future__ import annotations
 
@@ -27,21 +27,21 @@ class GeminiAssembler(Assembler):
         self.add(body)
 
     def add(self, event: Json) -> bool:
-        if blocked := as_object(event.get("prompt_feedback")).get("block_reason"):
+        if blocked := as_object(event.get("promptFeedback")).get("blockReason"):
             raise ContentFilterError(f"The provider's filter refused the request ({blocked}).", 400)
-        self._usage |= as_object(event.get("usage_metadata"))  # the counts are running totals
+        self._usage |= as_object(event.get("usageMetadata"))  # the counts are running totals
         candidate = next((each for each in as_objects(event.get("candidates")) if not each.get("index")), {})
         parts = [part for part in as_objects(as_object(candidate.get("content")).get("parts")) if any(part.values())]
         for part in parts:
             (self._add_reasoning if part.get("thought") else self._add_text)(part.get("text", ""))
         self._parts += parts
-        if candidate.get("finish_reason"):
+        if candidate.get("finishReason"):
             self._ending, self.finished = candidate, True
-        self.closed = self.finished and "usage_metadata" in event
+        self.closed = self.finished and "usageMetadata" in event
         return bool(parts) or self.finished
 
     def _build(self) -> Reply:
-        reason = self._ending["finish_reason"]
+        reason = self._ending["finishReason"]
         if _FILTERED.search(reason):
             raise ContentFilterError(f"The provider's filter stopped the answer ({reason}).", 400)
         if reason not in ("STOP", *_CUT):  # such as a malformed call, which asking again usually cures
@@ -49,7 +49,7 @@ class GeminiAssembler(Assembler):
 
         reply, places = Reply(content=self._content(), usage=self._read_usage(), cut=reason in _CUT), []
         for part in _joined(self._parts):
-            if call := part.pop("function_call", None):
+            if call := part.pop("functionCall", None):
                 reply.tool_calls.append(
                     ToolCall(call.get("name", ""), argument_text(call.get("args")), call.get("id", ""))
                 )
@@ -64,12 +64,12 @@ class GeminiAssembler(Assembler):
 
     def _read_usage(self) -> Usage:
         def count(name: str) -> int:
-            return as_count(self._usage.get(f"{name}_token_count"))
+            return as_count(self._usage.get(f"{name}TokenCount"))
 
         return Usage(
-            input_tokens=count("prompt") + count("tool_use_prompt"),
+            input_tokens=count("prompt") + count("toolUsePrompt"),
             output_tokens=count("candidates") + count("thoughts"),
-            cached_tokens=count("cached_content"),
+            cached_tokens=count("cachedContent"),
             reasoning_tokens=count("thoughts"),
         )
 

@@ -33,7 +33,7 @@ async def send(
         with _our_errors():
             async with aclosing(_responses(sdk, arguments, streamed=request.on_text is not None)) as responses:
                 async for response in responses:
-                    extend(into.add(response.model_dump(mode="json", exclude_none=True, include=_READ)))
+                    extend(into.add(response.model_dump(mode="json", by_alias=True, exclude_none=True, include=_READ)))
     return into.reply()
 
 
@@ -49,9 +49,11 @@ async def _responses(
 
 def _arguments(body: Json) -> Json:
     config = body | {"automatic_function_calling": {"disable": True}}  # the runtime calls the tools
+    # The SDK takes half a millisecond to convert each turn, on the event loop, so they go past it as ready JSON.
+    config["http_options"] = {"extra_body": {"contents": config.pop("contents")}}
+    model = config.pop("model")
     try:
-        model, contents = config.pop("model"), list(map(types.Content.model_validate, config.pop("contents")))
-        return {"model": model, "contents": contents, "config": types.GenerateContentConfig.model_validate(config)}
+        return {"model": model, "contents": "replaced", "config": types.GenerateContentConfig.model_validate(config)}
     except ValidationError as error:
         first = error.errors()[0]
         raise _unsendable(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
