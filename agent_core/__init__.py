@@ -28,10 +28,7 @@ from agent_core.knowledge.document import Document
 from agent_core.knowledge.vector_db import SearchType, VectorDb
 from agent_core.local.pprint import pprint_run_response
 from agent_core.memory.memory import Memory
-from agent_core.models.azure import AzureOpenAI
 from agent_core.models.base import Model, ModelRequest, Reply, ToolCall
-from agent_core.models.openai_chat import OpenAIChat, OpenAILike
-from agent_core.models.openai_responses import OpenAIResponses
 from agent_core.models.price import Price
 from agent_core.observability.telemetry import counters
 from agent_core.perform.invoke import FunctionCall
@@ -56,8 +53,11 @@ if TYPE_CHECKING:
     from agent_core.knowledge.lancedb import LanceDb
     from agent_core.knowledge.pgvector import PgVector
     from agent_core.memory.sql import PostgresMemoryDb, SqliteMemoryDb
+    from agent_core.models.azure import AzureOpenAI
     from agent_core.models.claude import Claude
     from agent_core.models.gemini import Gemini
+    from agent_core.models.openai_chat import OpenAIChat, OpenAILike
+    from agent_core.models.openai_responses import OpenAIResponses
     from agent_core.models.presets import (
         AIMLApi,
         Cerebras,
@@ -193,6 +193,10 @@ _LAZY = {
     "PgVector": "knowledge.pgvector",
     "PostgresMemoryDb": "memory.sql",
     "SqliteMemoryDb": "memory.sql",
+    "AzureOpenAI": "models.azure",
+    "OpenAIChat": "models.openai_chat",
+    "OpenAILike": "models.openai_chat",
+    "OpenAIResponses": "models.openai_responses",
     "Claude": "models.claude",
     "Gemini": "models.gemini",
     "AIMLApi": "models.presets",

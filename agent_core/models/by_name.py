@@ -6,11 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import overload
 
-from agent_core.models.azure import AzureOpenAI
 from agent_core.models.base import Model
 from agent_core.models.names import CURRENT, chosen_id
-from agent_core.models.openai_chat import OpenAIChat
-from agent_core.models.openai_responses import OpenAIResponses
 from agent_core.models.providers import OPENAI, configured_address, provider_at
 
 
@@ -24,7 +21,7 @@ def default_model() -> Model:
     if colon and provider.lower() in _makers() and not (provider == "mistral" and configured_address()):
         return as_model(chosen_id())
     # Release 0.1.0's default id goes to any address that is set, and that model is on Chat Completions.
-    return OpenAIChat() if configured_address() and not chosen_id() else _openai_class()()
+    return _makers()["openai-chat" if configured_address() and not chosen_id() else "openai"]()
 
 
 @overload
@@ -42,23 +39,26 @@ def as_model(given: Model | str | None, subject: str = "A model") -> Model | Non
     return make(id=model_id)
 
 
-def _openai_class() -> type[OpenAIChat | OpenAIResponses]:
+def _at_openais_address(**settings: str) -> Model:
     """OpenAI's current models take tools only on the Responses API, which many compatible servers lack."""
     address = configured_address()
-    return OpenAIResponses if not address or provider_at(address) == OPENAI else OpenAIChat
+    return _makers()["openai-responses" if not address or provider_at(address) == OPENAI else "openai-chat"](**settings)
 
 
 @cache
 def _makers() -> dict[str, Callable[..., Model]]:
-    # Imported late, so that `import agent_core` doesn't pay for classes that most programs don't use.
+    # Imported late, so that `import agent_core` doesn't pay for the classes.
+    from agent_core.models.azure import AzureOpenAI
     from agent_core.models.claude import Claude
     from agent_core.models.gemini import Gemini
+    from agent_core.models.openai_chat import OpenAIChat
+    from agent_core.models.openai_responses import OpenAIResponses
     from agent_core.models.presets import PRESETS
 
     kinds: list[type[Model]] = [AzureOpenAI, Claude, Gemini, *PRESETS]
     return {
         **{name.lower(): kind for kind in kinds for name in (kind.provider, kind.__name__)},
-        "openai": lambda id: _openai_class()(id=id),
+        "openai": _at_openais_address,
         "openai-chat": OpenAIChat,
         "openai-responses": OpenAIResponses,
     }
