@@ -52,7 +52,7 @@ class Table:
 
 @contextmanager
 def open_table(source: Path | bytes, most_titles: int = 0) -> Iterator[Table]:
-    """Opens UTF-8 or UTF-16 text with commas, semicolons or tabs. Cells lose the white space around them.
+    """Opens UTF-8 or UTF-16 text with commas, semicolons or tabs. Cells are `trimmed`.
 
     `most_titles` is for a caller that finds the real header itself: so many rows above it may have no delimiter.
     Raises BadTable, here or while the rows are read.
@@ -80,6 +80,11 @@ def open_table(source: Path | bytes, most_titles: int = 0) -> Iterator[Table]:
         yield Table(first.cells, _padded(rows, len(first.cells)), delimiter, first.number)
 
 
+def trimmed(cell: str) -> str:
+    """Space around a value is a slip or padding. In a text of several lines it may be indentation, so it stays."""
+    return cell if "\n" in (value := cell.strip()) else value
+
+
 def _checked(lines: Iterable[str]) -> Iterator[str]:
     """Raises only when it reaches a line that wasn't decoded, so the rows before that line can be read."""
     try:
@@ -104,8 +109,8 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     number = 0
     try:
         for number, cells in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 1):
-            if any(stripped := [cell.strip() for cell in cells]):
-                yield Row(number, stripped)
+            if any(values := list(map(trimmed, cells))):
+                yield Row(number, values)
     except csv.Error as error:
         if "field limit" in str(error):
             raise BadTable(f"row {number + 1} has a cell of over {csv.field_size_limit():,} characters") from None

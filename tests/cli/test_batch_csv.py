@@ -112,9 +112,47 @@ def test_a_mistake_is_named_before_anything_starts(batch, client, data, message,
     ],
 )
 def test_options_that_do_not_fit_the_files_are_refused(cli, arguments, cause):
-    Path(arguments.split()[0]).touch()
+    Path(arguments.split()[0]).write_text('"a"\nOne\n')
 
     assert cause in cli("batch", "echo", *arguments.split()).mistake
+
+
+@pytest.mark.parametrize("text", ['"Hi"\n', '\ufeff"Hi"\r\n\r\n{"message": "Ho"}'])
+def test_json_lines_that_is_named_like_a_spreadsheet_runs_without_a_template(cli, client, text):
+    INPUT.write_text(text)
+
+    ran = cli("batch", "echo", INPUT, "-o", "out.jsonl")
+
+    assert (ran.code, agents.asked["Hi"]) == (0, 1)
+    assert "in.csv is read as JSON Lines" in ran.err
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
+def test_it_resumes_an_output_of_the_first_release_whatever_its_name(cli, client, name):
+    Path("in.jsonl").write_text('"one"\n"two"\n')
+    old = {
+        "line": 1,
+        "status": "COMPLETED",
+        "content": "Kept",
+        "tokens": 4,
+        "run_id": "r",
+        "key": "759638f670267aaf3970b778-1",
+    }
+    Path(name).write_text(json.dumps(old) + '\n{"line": 2, "sta')
+
+    assert cli("batch", "echo", "in.jsonl", "-o", name).code == 0
+
+    first, second = map(json.loads, Path(name).read_text().splitlines())
+    assert (first, second["content"], agents.asked) == (old, "You said two", {"two": 1})
+
+
+def test_a_text_of_several_lines_keeps_its_indentation_and_a_value_loses_its_padding(batch):
+    code = "  a = 1\n  b = 2\n"
+    write(["sku", "text"], [" 007 ", code])
+
+    for _ in range(2):
+        batch(message="{sku}:{text}")
+        assert table()[1][:4] == ["007", code, "COMPLETED", f"You said 007:{code}"]
 
 
 def test_each_field_gets_a_column_and_no_name_is_used_twice(batch):

@@ -16,7 +16,7 @@ from typing import Any
 
 from agent_core import RunStatus
 from agent_core.support.amounts import counted
-from agent_core.support.delimited import CutShort, Row, open_table
+from agent_core.support.delimited import CutShort, Row, open_table, trimmed
 from agent_core.values.response import CUT_SHORT
 from agent_workers.cli.batch.lines import SKIPPED, WHY_SKIPPED, Line, Result
 from agent_workers.cli.batch.template import comparable
@@ -84,8 +84,8 @@ class CsvOutput:
         return [f"{limit}, and the output has one in {counted(len(self._too_long), 'row')}."] if self._too_long else []
 
     def _row(self, values: list[Any]) -> bytes:
-        trimmed = (each.strip() if isinstance(each, str) else each for each in values)  # as they will be read back
-        return f"{csv_row(trimmed, self._delimiter)}\r\n".encode()
+        cells = (trimmed(each) if isinstance(each, str) else each for each in values)  # as they will be read back
+        return f"{csv_row(cells, self._delimiter)}\r\n".encode()
 
     def _shown_answer_columns(self) -> list[str]:
         return list(self._answer_columns) or [self._answer]

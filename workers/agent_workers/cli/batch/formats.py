@@ -1,4 +1,8 @@
-"""Which format a batch reads and which it writes, by its options and its files' names."""
+"""Which format a batch reads and which it writes, by its options and its files' names.
+
+Release 0.1.0 read and wrote JSON Lines under any name. So without `--message`, a file that holds JSON Lines is taken
+as such, whatever its name says.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +12,10 @@ import typer
 
 from agent_workers.cli.batch.csv_input import CsvInput
 from agent_workers.cli.batch.csv_output import CsvOutput
-from agent_workers.cli.batch.json_input import JsonInput
+from agent_workers.cli.batch.json_input import JsonInput, holds_json_lines
 from agent_workers.cli.batch.json_output import JsonOutput
 from agent_workers.cli.batch.results import OutputFormat
+from agent_workers.cli.shared.output import remark
 
 Input = CsvInput | JsonInput
 
@@ -20,16 +25,20 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 def check_formats(file: Path, output: Path, message: str | None, semicolons: bool) -> None:
-    if file.suffix.lower() in _WORKBOOKS:
+    from_csv = message is not None
+    kind = _suffix(file, from_csv=from_csv)
+    if kind in _WORKBOOKS:
         raise typer.BadParameter(f'{file} is a workbook. Save it as "CSV UTF-8", and give that file.')
-    if output.suffix.lower() in _WORKBOOKS:
+    if _suffix(output, from_csv=from_csv) in _WORKBOOKS:
         raise typer.BadParameter(f"{output} would be a workbook. End its name in .csv, which any spreadsheet opens.")
-    if message is None and file.suffix.lower() in _DELIMITERS:
+    if not from_csv and kind in _DELIMITERS:
         raise typer.BadParameter(f'{file} needs a --message that names its columns, such as "{{sku}}: {{text}}".')
-    if message is not None and file.suffix.lower() in _JSON:
+    if from_csv and kind in _JSON:
         raise typer.BadParameter(f"--message is for CSV. In JSON Lines such as {file}, each line has its own message.")
-    if semicolons and _delimiter(output, from_csv=message is not None) != ",":
-        raise typer.BadParameter("--semicolons is for an output whose name ends in .csv.")
+    if semicolons and _delimiter(output, from_csv=from_csv) != ",":
+        raise typer.BadParameter("--semicolons is for a CSV output, whose name ends in .csv.")
+    if kind != file.suffix.lower():  # one column of quoted cells is JSON Lines too, and its header would be run
+        remark(f"{file} is read as JSON Lines. If it is a spreadsheet, it needs a --message.", "yellow")
 
 
 def input_of(file: Path, message: str | None, *, for_workflow: bool) -> Input:
@@ -46,5 +55,12 @@ def output_format(output: Path, source: Input, semicolons: bool) -> OutputFormat
 
 def _delimiter(output: Path, *, from_csv: bool) -> str | None:
     """None for JSON Lines. An output whose name says nothing has the input's format."""
-    suffix = output.suffix.lower()
+    suffix = _suffix(output, from_csv=from_csv)
     return _DELIMITERS.get(suffix, "," if from_csv and suffix not in _JSON else None)
+
+
+def _suffix(path: Path, *, from_csv: bool) -> str:
+    """The suffix in lower case, or `.jsonl` for JSON Lines that is named like a spreadsheet."""
+    suffix = path.suffix.lower()
+    is_misnamed = not from_csv and suffix in (*_DELIMITERS, *_WORKBOOKS) and holds_json_lines(path)
+    return ".jsonl" if is_misnamed else suffix

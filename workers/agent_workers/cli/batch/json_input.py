@@ -39,6 +39,20 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
                     yield number, stripped
 
 
+def holds_json_lines(path: Path) -> bool:
+    """Whether the file has only JSON strings up to its first object or its end."""
+    found = False
+    try:
+        for _, text in numbered_lines(path) if path.is_file() else ():  # a pipe can be read only once
+            if text.startswith("{"):
+                return True
+            if not (found := text.startswith('"') and isinstance(json.loads(text), str)):
+                break
+    except (ValueError, OSError):
+        return False
+    return found
+
+
 def _parse(text: str, *, for_workflow: bool) -> dict[str, Any]:
     """A line's fields, with their names in lower case. Raises ValueError to say what is wrong with the line."""
     try:
