@@ -15,7 +15,7 @@ from agent_core.knowledge.passages import passages_of
 from agent_core.knowledge.readers import READERS, advice_for, read
 from agent_core.knowledge.readers.reading import Reading
 from agent_core.knowledge.readers.text import read_text
-from agent_core.knowledge.splitting import split
+from agent_core.knowledge.splitting import split_whole
 from agent_core.knowledge.vector_db import VectorDb
 from agent_core.support.extras import needs_extra
 from agent_core.values.shape import clean
@@ -35,7 +35,7 @@ class TextKnowledgeBase(FolderKnowledge):
 
     def _passages(self, file: File, gaps: list[str]) -> list[Passage]:
         markdown = READERS.get(file.path.suffix.lower()) == "markdown"
-        chunks = split(read_text(file.path, self.encoding, gaps), self.chunk_size, self.chunk_overlap, markdown)
+        chunks = split_whole(read_text(file.path, self.encoding, gaps), self.chunk_size, self.chunk_overlap, markdown)
         if not chunks:
             gaps.append("it is empty")
         return [(chunk, {}) for chunk in chunks]
@@ -59,7 +59,7 @@ class PDFKnowledgeBase(FolderKnowledge):
         return [
             (chunk, {"page": number})
             for number, text in pages
-            for chunk in split(text, self.chunk_size, self.chunk_overlap)
+            for chunk in split_whole(text, self.chunk_size, self.chunk_overlap)
         ]
 
 

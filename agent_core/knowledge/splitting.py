@@ -10,16 +10,21 @@ from agent_core.values.shape import clean
 
 HEADINGS = re.compile(r"#{1,6} .*(\n+#{1,6} .*)*")
 WINDOW = 100_000
-"""How many characters the splitter gets at once. On text without paragraphs, its time grows with their square."""
+"""How many characters `split` gives the splitter at once. On one endless sentence, its time grows with their square."""
 
 
 def split(text: str, size: int, overlap: int = 0, markdown: bool = False) -> list[str]:
+    windows = _windows(text, max(WINDOW, 20 * size))
+    return [chunk for window in windows for chunk in split_whole(window, size, overlap, markdown)]
+
+
+def split_whole(text: str, size: int, overlap: int, markdown: bool = False) -> list[str]:
+    """Cuts where release 0.1.0 did, so that a file which it stored isn't embedded again or stored twice."""
     with needs_extra("documents"):
         from semantic_text_splitter import MarkdownSplitter, TextSplitter
 
     splitter = (MarkdownSplitter if markdown else TextSplitter)(size, overlap)
-    windows = _windows(clean(text), max(WINDOW, 20 * size))
-    chunks = [chunk for window in windows for chunk in splitter.chunks(window) if chunk.strip()]
+    chunks = [chunk for chunk in splitter.chunks(clean(text)) if chunk.strip()]
     return _attach_headings(chunks) if markdown else chunks
 
 

@@ -6,9 +6,11 @@ import lancedb
 import psycopg
 import pyarrow as pa
 import pytest
+from semantic_text_splitter import TextSplitter
 
-from agent_core import Document, LanceDb, PgVector
-from tests.knowledge.fakes import WordEmbedder
+from agent_core import Document, LanceDb, PgVector, TextKnowledgeBase
+from agent_core.knowledge.splitting import WINDOW
+from tests.knowledge.fakes import ListDb, WordEmbedder
 
 PART = Document("Part XK-4500-A costs 0 euros.", meta_data={"t": 0})
 EMBEDDER = WordEmbedder(id="blind", dimensions=2)
@@ -65,3 +67,14 @@ def test_an_old_store_is_searched_in_every_way_and_keeps_its_rows_and_columns(re
 
     store.upsert([PART])  # this replaces a row that the new index holds
     assert open_store(table_name="parts", embedder=EMBEDDER, search_type="keyword").search("Euro") == [PART]
+
+
+def test_a_long_text_is_cut_as_it_was_so_that_a_store_which_only_adds_gets_no_second_copy(tmp_path):
+    text = "\n".join(f"Line {number}" for number in range(WINDOW // 5))
+    (tmp_path / "log.txt").write_text(text)
+    old = [Document(chunk, name="log.txt") for chunk in TextSplitter(1000, 100).chunks(text)]
+    (store := ListDb()).insert(old)
+
+    TextKnowledgeBase(path=tmp_path, vector_db=store).load()
+
+    assert store.documents == old
