@@ -227,8 +227,10 @@ def test_a_zip_bomb_is_never_inflated_whatever_it_declares(good, method, declare
 def test_text_that_a_small_file_multiplies_meets_the_limit(good):
     (good / "spans.html").write_text(f"<table><tr><td rowspan=999>{'x' * 5000}" + "<tr><td>1" * 100)
     (good / "paths.json").write_text(json.dumps({"k" * 200: [1] * 2000}))
+    write_pdf(good / "pages.pdf", *["x" * 60_000] * 2)
     assert why_skipped(good, max_expanded_bytes=100_000) == {
         "spans.html": "its text comes to more than max_expanded_bytes, which is 100,000",
+        "pages.pdf": "its text comes to more than max_expanded_bytes, which is 100,000",
         "paths.json": "its passages come to more than max_expanded_bytes, which is 100,000",
     }
 

@@ -36,6 +36,15 @@ def test_html_is_read_in_the_encoding_that_it_declares_and_up_to_its_deepest(fol
     assert passages(written(folder / "a.htm", page, "cp1252")) == [("5 €", {})]
 
 
+def test_text_that_careless_html_puts_out_of_place_is_kept(folder):
+    table = "<table><caption>Fees</caption><tr><th>kg<th>fee</tr><div>Net prices</div><tr><td>1<td>5</table>"
+    page = f"<html><body>{table}</body></html><p>Returns<script>track()</script></html>are free"
+    assert [text for text, _ in passages(written(folder / "a.html", page))] == [
+        "Fees\n\n| kg | fee |\n|-|-|\n| 1 | 5 |",
+        "Net prices\n\nReturns\nare free",
+    ]
+
+
 def test_a_table_that_arranges_a_page_is_not_taken_for_data(folder):
     inner = "<table><caption>Fees</caption><tr><th>kg<th>fee<tr><td>1<td>5</table>"
     page = f"<table><tr><td>Menu<td>Help<tr><td>{inner}</table>"
@@ -108,9 +117,18 @@ def test_a_cell_keeps_the_meaning_that_its_format_gives_it(folder):
         (0.1 + 0.2, "General", "0.3"),
         (4006381333931, "0", "4006381333931"),
         (0.075, "0.0%", "7.5%"),
-        (5, '0"%"', "5"),
+        (5, '0"%"', "5%"),
+        (42, '"P-"00000', "P-00042"),
+        (42, "000000;@", "000042"),
+        (1234.56, '#,##0.0 "kg"', "1234.56 kg"),
+        (3, r'General\ "CHF"', "3 CHF"),
+        (-9.5, r'_("$"* #,##0.00_);_("$"* \(#,##0.00\);_("$"* "-"??_)', "$-9.5"),
+        (-9.5, "+0.0;[Red]0.0", "-9.5"),
+        (1_200_000, '0.0,,"M"', "1200000"),
+        (5, '[>999]0" large";0" small"', "5"),
+        (0.375, "# ?/8", "0.375"),
         (9.5, "#,##0.00 [$€-407]", "9.5 €"),
-        (9.5, '"$"#,##0.00', "9.5 $"),
+        (9.5, '"$"#,##0.00', "$9.5"),
         (9.5, "[$-409]0.00", "9.5"),
         (False, "General", "FALSE"),
         (dt.date(2024, 2, 1), "dd/mm/yy", "2024-02-01"),

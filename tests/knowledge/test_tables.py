@@ -137,6 +137,7 @@ def test_tables_below_each_other_in_a_sheet_have_their_own_headers(folder):
     )
     for cell in book.active[10]:
         cell.font = Font(bold=True)
+    book.active["B4"].number_format = '0 "kg"'
     book.save(folder / "t.xlsx")
     assert [(text.partition("\n|-")[0], place["rows"]) for text, place in passages(folder / "t.xlsx")] == [
         ("Stock\n\n| sku | kg |", "2-4"),

@@ -7,7 +7,6 @@ import re
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
-from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
@@ -18,12 +17,10 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from agent_core.knowledge.parts import Cells, Merge, Part, Table
 from agent_core.knowledge.readers.merges import CELL, fill_merges
+from agent_core.knowledge.readers.number_formats import formatted
 from agent_core.knowledge.readers.office import unzipped
 from agent_core.knowledge.readers.reading import Reading
 
-_PADDED = re.compile(r"0[0 -]*0")
-_CURRENCY = re.compile(r"\[\$([^\]-]+)|(?<!\[)([$€£¥₹])")
-_LITERAL = re.compile(r'"[^"]*"|[\\_*].')
 _NUMBER = re.compile(r"\W*\d[\d\W]*")
 
 
@@ -57,9 +54,10 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
         """openpyxl would warn that it can't save them."""
 
 
-def _grid(sheet: Any, file: Reading, uncomputed: list[str]) -> tuple[Table, set[int]]:
-    """The whole sheet as one table, and its bold rows."""
-    book, whole, bold = sheet.parent, Table(title=sheet.title, place={"sheet": sheet.title}), set()
+def _grid(sheet: Any, file: Reading, uncomputed: list[str]) -> tuple[Table, set[int], set[int]]:
+    """The whole sheet as one table, its bold rows, and its rows that have a number."""
+    book, whole = sheet.parent, Table(title=sheet.title, place={"sheet": sheet.title})
+    bold, numeric = set(), set()
     with sheet._get_source() as source:
         parser = _Parser(source, sheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats)
         for number, row in parser.parse():
@@ -70,15 +68,17 @@ def _grid(sheet: Any, file: Reading, uncomputed: list[str]) -> tuple[Table, set[
             uncomputed += [f"{sheet.title}!{cell.coordinate}" for cell in cells if cell.data_type == "f"]
             if all(cell.has_style and cell.font.b for cell in cells):
                 bold.add(number)
+            if any(_NUMBER.fullmatch(str(cell.value)) for cell in cells):
+                numeric.add(number)
     whole.rows = dict(sorted(whole.rows.items()))
     for each in parser.merged_cells.mergeCell if parser.merged_cells else ():
         whole.merges.append(Merge(range(each.min_row, each.max_row + 1), range(each.min_col, each.max_col + 1)))
-    return fill_merges(whole, file.text), bold
+    return fill_merges(whole, file.text), bold, numeric
 
 
-def _stacked(whole: Table, bold: set[int]) -> list[Table]:
+def _stacked(whole: Table, bold: set[int], numeric: set[int]) -> list[Table]:
     """The tables that stand one below the other in a sheet."""
-    starts = list(_table_starts(whole.rows, bold))
+    starts = list(_table_starts(whole.rows, bold, numeric))
     tables = [replace(whole, rows={}, merges=[]) for _ in range(len(starts) + 1)]
     for number, cells in whole.rows.items():
         tables[bisect(starts, number)].rows[number] = cells
@@ -87,13 +87,12 @@ def _stacked(whole: Table, bold: set[int]) -> list[Table]:
     return tables
 
 
-def _table_starts(rows: dict[int, Cells], bold: set[int]) -> Iterator[int]:
+def _table_starts(rows: dict[int, Cells], bold: set[int], numeric: set[int]) -> Iterator[int]:
     """The rows at which another table begins: after a blank row come any titles, and then a new header.
 
     A header has no numbers. It is bold, or else the rows before and after it have numbers.
     """
     wide = [number for number, cells in rows.items() if len(cells) > 1]
-    numeric = {number for number in wide if any(map(_NUMBER.fullmatch, rows[number].values()))}
     for (before, number), after in zip(pairwise(wide), wide[2:], strict=False):
         if number not in numeric and (number in bold or {before, after} <= numeric) and before != wide[0]:
             start = number
@@ -108,7 +107,7 @@ def _shown(cell: Any) -> str:
         case bool():
             return str(value).upper()
         case int() | float():
-            return _number(value, cell.number_format if cell.has_style else "")
+            return formatted(value, cell.number_format if cell.has_style else "")
         case dt.datetime():
             return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
         case dt.timedelta():
@@ -116,15 +115,3 @@ def _shown(cell: Any) -> str:
             return f"{'-' if value.days < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
         case _:
             return str(unescape(str(value)))
-
-
-def _number(value: float, pattern: str) -> str:
-    """The number, unrounded, with what its format adds to its meaning: leading zeros, a percent sign or a currency."""
-    exact = Decimal(value if isinstance(value, int) else f"{value:.15g}")  # Excel shows 15 digits
-    padded = pattern.replace("\\", "").replace('"', "")
-    if _PADDED.fullmatch(padded) and isinstance(value, int) and 0 <= value < 10 ** padded.count("0"):
-        return padded.replace("0", "{}").format(*str(value).zfill(padded.count("0")))
-    if "%" in _LITERAL.sub("", pattern):
-        return f"{(exact * 100).normalize():f}%"
-    currency = _CURRENCY.search(pattern)
-    return f"{exact:f} {currency[1] or currency[2]}" if currency else f"{exact:f}"

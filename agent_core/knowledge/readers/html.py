@@ -38,6 +38,7 @@ def html_blocks(html: str, file: Reading) -> Iterator[Block]:
         raise UnreadableFile("its HTML is nested more than 2,048 deep")
     if root is None:
         return
+    root.extend(list(root.itersiblings()))  # browsers show what follows </html>, and the parser puts it beside the root
     etree.strip_elements(root, *_UNSEEN, with_tail=False)
     for is_text, pieces in groupby(_pieces(root, file), lambda piece: isinstance(piece, str)):
         if is_text:
@@ -69,6 +70,7 @@ def _pieces(root: etree._Element, file: Reading | None = None) -> Iterator[Block
             walk.skip_subtree()
         elif file and element.tag == "table" and _holds_data(element):
             yield fill_merges(_table(element, file), file.text)
+            yield _text_outside_cells(element)
             walk.skip_subtree()
         elif element.tag == "pre":
             # No-break spaces keep the indentation from being taken for spare space.
@@ -109,6 +111,14 @@ def _table(element: etree._Element, file: Reading) -> Table:
             column = merge.columns.stop
         table.add_row(number, texts)
     return table
+
+
+def _text_outside_cells(table: etree._Element) -> str:
+    """What `_table` left, such as a note between two rows. This empties the table."""
+    cells = (cell for row in table.xpath(_ROWS) for cell in row.iterchildren("td", "th"))
+    for element in [*table.iterfind("caption"), *cells]:
+        element.clear(keep_tail=True)
+    return _text(table)
 
 
 def _span(start: int, attribute: str | None) -> range:

@@ -8,23 +8,29 @@ from pathlib import Path
 import pypdf
 
 from agent_core.knowledge.parts import Part, Prose
-from agent_core.knowledge.readers.reading import Reading, UnreadableFile
+from agent_core.knowledge.readers.reading import Allowance, Reading, UnreadableFile
 
 
 def read(file: Reading) -> Iterator[Part]:
-    for number, text in enumerate(read_pdf(file.path, file.password, file.gaps), 1):
+    for number, text in enumerate(read_pdf(file.path, file.password, file.gaps, file.text), 1):
         yield Prose(text, place={"page": number})
 
 
-def read_pdf(path: Path, password: str | None, gaps: list[str]) -> list[str]:
+def read_pdf(path: Path, password: str | None, gaps: list[str], allowance: Allowance | None = None) -> list[str]:
     """The text of each page. What that text lacks is added to `gaps`."""
     with path.open("rb") as file:
         try:
             pdf = pypdf.PdfReader(file)
             if pdf.is_encrypted and password:
                 pdf.decrypt(password)
-            pages = [page.extract_text() for page in pdf.pages]
+            pages = []
+            for page in pdf.pages:
+                pages.append(page.extract_text())
+                if allowance:  # any number of pages may share one stream of text
+                    allowance.add(len(pages[-1]))
             unread = _unread_parts(pdf)
+        except UnreadableFile:
+            raise
         except pypdf.errors.FileNotDecryptedError as error:
             raise UnreadableFile("it is encrypted. Pass its password as password=") from error
         except Exception as error:  # on a damaged file, pypdf raises errors of every kind
