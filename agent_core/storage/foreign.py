@@ -37,7 +37,12 @@ class ForeignTable:
 class ForeignDatabase:
     def __init__(self, location: Location, schema: str | None) -> None:
         if location.file and not location.file.is_file():
-            raise AgentError(f"There is no file {location}.")
+            problem = (
+                f"{location} is a folder, not a SQLite file."
+                if location.file.is_dir()
+                else f"There is no file {location}."
+            )
+            raise AgentError(problem)
         self._location, self._schema, self._engine = location, schema, location.for_reading()
 
     def close(self) -> None:

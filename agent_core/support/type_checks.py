@@ -8,6 +8,8 @@ from typing import Any, Literal, get_origin, get_type_hints
 
 from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
 
+_AGNOS = "Agno's "
+
 
 def check_types(instance: object, whose: str) -> None:
     """Raises TypeError for the first field of the wrong type. `whose` starts the message, as in "Tool 'add':"."""
@@ -18,13 +20,20 @@ def check_types(instance: object, whose: str) -> None:
             check_type(value, hint, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
         except TypeCheckError:
             given = repr(value) if get_origin(hint) is Literal else kind_of(value)
-            raise TypeError(f"{whose} {name} must be {written}, not {given}.") from None
+            cure = " Import that class from agent_core: only Agno's tools work here." if _AGNOS in given else ""
+            raise TypeError(f"{whose} {name} must be {written}, not {given}.{cure}") from None
 
 
 def kind_of(value: object) -> str:
     if isinstance(value, list):
-        return f"a list of {', '.join(sorted({type(item).__name__ for item in value}))}"
-    return type(value).__name__
+        return f"a list of {', '.join(sorted(set(map(_class_of, value))))}"
+    return _class_of(value)
+
+
+def _class_of(value: object) -> str:
+    """Agno's classes are marked, since most have the same names as ours. Its tools are right as they are."""
+    module, name = type(value).__module__, type(value).__name__
+    return _AGNOS + name if module.startswith("agno.") and not module.startswith("agno.tools") else name
 
 
 @cache

@@ -67,5 +67,5 @@ def _settings(item: Any) -> Iterator[object]:
         values = [value for name, value in getattr(item, "__dict__", {}).copy().items() if not name.startswith("_")]
     for value in values:
         yield value
-        if isinstance(value, list | dict):
+        if isinstance(value, list | set | dict):
             yield from list(value.values() if isinstance(value, dict) else value)

@@ -133,7 +133,8 @@ class Function:
         if theirs := foreign.options_of(function):
             return cls(**{**theirs, "name": name or theirs["name"], **options})
         if not callable(function):
-            raise TypeError(f"A tool is made of a function, or of Agno's or LangChain's tool, not {kind_of(function)}.")
+            problem = f"A tool is made of a function, or of Agno's or LangChain's tool, not {kind_of(function)}."
+            raise TypeError(problem + foreign.advice_on(function))
         return cls(name or name_of(function), entrypoint=function, **options)
 
     @cached_property

@@ -14,6 +14,7 @@ import pytest
 from agno.agent import Agent as AgnoAgent
 from agno.exceptions import RetryAgentRun
 from agno.media import AudioArtifact, ImageArtifact, VideoArtifact
+from agno.memory.v2 import Memory
 from agno.models.message import Message
 from agno.run.response import RunResponseContentEvent, RunResponseStartedEvent
 from agno.team import Team
@@ -21,7 +22,6 @@ from agno.tools import Function, Toolkit, tool
 from agno.tools.calculator import CalculatorTools
 from agno.tools.function import UserInputField
 from agno.tools.reasoning import ReasoningTools
-from agno.tools.thinking import ThinkingTools
 from agno.tools.user_control_flow import UserControlFlowTools
 from pydantic import create_model
 
@@ -124,7 +124,21 @@ def test_a_sync_decorator_may_run_an_async_function_itself():
 
 
 def test_a_toolkits_method_works_alone():
-    assert "- Why" in result(ThinkingTools().think, "think", thought="Why")
+    class Artist(Toolkit):
+        def draw(self, agent: AgnoAgent | Team):
+            agent.add_image(ImageArtifact(id="1", content=PNG))
+
+    assert [image.content for image in run(Artist().draw, "draw").images] == [PNG]
+
+
+def test_our_own_tool_stays_ours_though_its_agent_has_agnos_annotation():
+    class Club:
+        @agent_core.tool
+        def pick(self, agent: AgnoAgent, team: list[int]):
+            return f"{agent.name} picks {team}"
+
+    assert result(Club().pick, "pick", team=[7]) == "Ada picks [7]"
+    assert Club().pick(Agent(name="Bo"), [9]) == "Bo picks [9]"
 
 
 def test_a_parameter_that_json_cannot_fill_does_not_bar_a_toolkit():
@@ -244,6 +258,13 @@ def test_a_toolkits_lists_hold():
     assert run(calculator, "subtract", {"a": 1, "b": 2}).tools_awaiting_external_execution
 
 
+def test_a_toolkits_names_may_be_in_any_collection():
+    calculator = CalculatorTools(requires_confirmation_tools={"divide"})
+    assert run(calculator, "divide", {"a": 1, "b": 2}).is_paused
+    calculator.requires_confirmation_tools.add("add")
+    assert run(calculator, "add", {"a": 1, "b": 2}).is_paused
+
+
 def test_a_tool_with_no_function_can_be_executed_outside():
     schema = {"type": "object", "properties": {"to": {"type": "string"}}}
     function = Function(name="mail", parameters=schema, external_execution=True)
@@ -342,6 +363,11 @@ def ours_inside():
     return toolkit
 
 
+def renamed():
+    (toolkit := Toolkit(tools=[add], auto_register=False, requires_confirmation_tools=["add"])).register(add, "plus")
+    return toolkit
+
+
 @pytest.mark.parametrize(
     ("build", "named"),
     [
@@ -370,11 +396,22 @@ def ours_inside():
         (Connected, "Connected needs a connection.*agent_core.MCPTools"),
         (Guarded, "sets requires_user_input_tools"),
         (ours_inside, "would hide its options"),
+        (renamed, r"no tool 'add', which requires_confirmation_tools names \(it has: plus\)"),
+        (lambda: agent_core.tool(CalculatorTools(), retries=1), r"list\(toolkit.functions.values\(\)\)"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name_when_the_agent_is_built(build, named):
     with pytest.raises((TypeError, ValueError), match=named):
         Agent(tools=[build()])
+
+
+def test_agnos_other_classes_are_told_from_ours_of_the_same_name():
+    with pytest.raises(TypeError, match=r"not Agno's Memory\. Import that class from agent_core"):
+        Agent(memory=Memory())
+    with pytest.raises(TypeError, match=r"not a list of Agno's Agent\. Import"):
+        Agent(team=[AgnoAgent(telemetry=False)])
+    with pytest.raises(TypeError, match=r"not CalculatorTools\.$"):
+        Agent(tools=CalculatorTools())
 
 
 def test_a_later_field_that_is_left_alone_is_no_obstacle():

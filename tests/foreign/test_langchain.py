@@ -73,6 +73,13 @@ def test_a_tool_of_one_text_gets_a_parameter_and_a_name_that_providers_take():
     assert result(shout, "Shout_it", tool_input="hi") == "HI"
 
 
+def test_a_name_in_another_script_must_be_replaced_so_that_two_never_become_one():
+    weather = Tool("天气", str.upper, "Weather.")
+    with pytest.raises(ValueError, match=r"'天气' must be .* @tool\(name="):
+        Agent(tools=[weather])
+    assert result(agent_core.tool(weather, name="weather"), "weather", tool_input="hi") == "HI"
+
+
 class Sync(BaseTool):
     name: str = "echo"
     description: str = "Echo."
@@ -86,7 +93,7 @@ class Sync(BaseTool):
 
 class Async(Sync):
     def _run(self, text: str):
-        raise NotImplementedError("Async only.")
+        raise NotImplementedError(f"{self.name} is async only.")
 
     async def _arun(self, text: str):
         return text
@@ -223,6 +230,14 @@ def test_an_applications_own_flag_for_approval_holds():
     assert not run(giving("Hi", metadata={"requires_approval": False}), "give").is_paused
 
 
+def test_an_applications_own_flags_for_the_other_pauses_hold():
+    assert run(giving("Hi", metadata={"requires_user_input": True}), "give").tools_requiring_user_input
+    assert run(giving("Hi", metadata={"external_execution": True}), "give").tools_awaiting_external_execution
+    adding = StructuredTool.from_function(add, metadata={"user_input_fields": ["b"]})
+    [asked] = run(adding, "add", {"a": 1, "b": 2}).tools_requiring_user_input
+    assert [field.value for field in asked.user_input_schema] == [1, None]
+
+
 class Both(BaseToolkit):
     def get_tools(self):
         return [tool(add), Sync()]
@@ -232,6 +247,8 @@ def test_a_toolkit_gives_its_tools_and_ours_adds_options_to_them():
     assert list(request(Both()).tools) == ["add", "echo"]
     guarded = agent_core.Toolkit(tools=Both().get_tools(), requires_confirmation_tools=["echo"])
     assert run(guarded, "echo", {"text": "Hi"}).is_paused
+    with pytest.raises(TypeError, match=r"toolkit\.get_tools\(\)"):
+        agent_core.Toolkit(tools=[Both()])
 
 
 def test_results_are_cached_for_each_tools_settings(tmp_path):

@@ -20,6 +20,14 @@ def options_of(item: object) -> dict[str, Any] | None:
     return None
 
 
+def advice_on(item: object) -> str:
+    """What to do instead, for a toolkit that was given where one tool belongs."""
+    if not shapes.fits(item, shapes.AgnoToolkit, shapes.LangChainToolkit):
+        return ""
+    tools = "list(toolkit.functions.values())" if shapes.fits(item, shapes.AgnoToolkit) else "toolkit.get_tools()"
+    return f" Give a toolkit to the agent as it is, or add options to its tools, which are {tools}."
+
+
 def as_our_error(error: BaseException) -> BaseException:
     """Our `RetryAgentRun` or `StopAgentRun` in place of Agno's. Any other exception is returned as it is."""
     if not shapes.has(error, "stop_execution", "user_message", "agent_message", "messages"):

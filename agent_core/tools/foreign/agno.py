@@ -114,9 +114,11 @@ def tools_in(toolkit: Any) -> list[tuple[Any, dict[str, Any]]]:
     """
     _refuse_what_cannot_hold(toolkit)
     functions, connect = functions_of(toolkit), _connecting(toolkit)
-    left_out = [getattr(each, "name", None) or name_of(each) for each in getattr(toolkit, "tools", None) or ()]
+    offered = [function.entrypoint for function in functions.values()]  # perhaps under other names than their own
+    left_out = [each for each in getattr(toolkit, "tools", None) or () if each not in offered]
+    known = [*functions, *(getattr(each, "name", None) or name_of(each) for each in left_out)]
+    known += toolkit.exclude_tools or ()
     for field in _LISTS:
-        known = (*functions, *left_out, *(toolkit.exclude_tools or ()))
         if unknown := [name for name in getattr(toolkit, field, ()) if name not in known]:
             problem = f"Toolkit {toolkit.name!r} has no tool {unknown[0]!r}, which {field} names"
             raise ValueError(f"{problem} (it has: {', '.join(functions)}).")

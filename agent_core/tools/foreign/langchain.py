@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import json
 import re
 from collections.abc import Callable
@@ -20,7 +21,12 @@ from agent_core.tools.signature import BadArguments, schema_of
 from agent_core.values.media import Audio, File, Image, Video
 
 _NEED_A_GRAPH = {"InjectedState", "InjectedStore", "ToolRuntime", "_DirectlyInjectedToolArg"}
-_ASKS_FOR_APPROVAL = re.compile(r"(require|need)s?_(\w+_)?(confirmation|approval)")
+_PAUSES = {
+    "requires_confirmation": r"(require|need)s?_(\w+_)?(confirmation|approval)",
+    "requires_user_input": r"(require|need)s?_(user|human)_input",
+    "external_execution": r"(requires?_)?external_execution(_required)?",
+}
+"""LangChain has no flags that pause, so applications keep their own, with names like these."""
 _MEDIA = {"image": Image, "image_url": Image, "audio": Audio, "video": Video, "file": File}
 
 
@@ -28,17 +34,21 @@ def options_of(tool: Any) -> dict[str, Any]:
     if extras := getattr(tool, "extras", None):
         raise ValueError(f"LangChain's tool {tool.name!r} sets extras ({', '.join(extras)}), which aren't sent here.")
     injected = _injected(tool)
-    # LangChain has no flag for approval, so applications keep their own in a subclass or in the metadata.
     flags = vars(tool) | (tool.metadata or {})
     return {
-        "name": re.sub(r"[^A-Za-z0-9_-]", "_", tool.name),
+        "name": re.sub(r"[^\w-]", "_", tool.name),  # `Function` refuses other letters: as _, two names could become one
         "description": tool.description,
         "parameters": without(_parameters(tool), injected),
         "entrypoint": _entrypoint(tool, injected),
         "show_result": tool.return_direct,
         "stop_after_tool_call": tool.return_direct,
-        "requires_confirmation": any(_ASKS_FOR_APPROVAL.fullmatch(name) and value for name, value in flags.items()),
+        "user_input_fields": flags.get("user_input_fields"),
+        **{option: _has_flag(flags, names) for option, names in _PAUSES.items()},
     }
+
+
+def _has_flag(flags: dict[str, Any], names: str) -> bool:
+    return any(re.fullmatch(names, name) and value for name, value in flags.items())
 
 
 def _parameters(tool: Any) -> dict[str, Any]:
@@ -66,7 +76,7 @@ def _code_of(tool: Any) -> Any:
 
 
 def _is_only_async(tool: Any) -> bool:
-    """A subclass must define `_run`. One that works only in `_arun` has a `_run` that at most raises an error."""
+    """A subclass must define `_run`. One that works only in `_arun` has a `_run` that is empty or raises an error."""
     if has(tool, "func", "coroutine"):
         return tool.func is None
     has_own_arun = sum("_arun" in vars(kind) for kind in type(tool).__mro__) > 1
@@ -74,7 +84,10 @@ def _is_only_async(tool: Any) -> bool:
 
 
 def _is_a_stub(method: Any) -> bool:
-    return all(name.endswith(("Error", "Exception")) for name in method.__code__.co_names)
+    """True if it names nothing but exceptions, or has no way to return."""
+    code = method.__code__
+    only_raises = not any(each.opname.startswith("RETURN") for each in dis.get_instructions(code))
+    return only_raises or all(name.endswith(("Error", "Exception")) for name in code.co_names)
 
 
 def _injected(tool: Any) -> dict[str, bool]:

@@ -10,6 +10,8 @@ from typing import Any, Protocol, get_args
 
 from agent_core.tools.callables import hint_of, layers, open_parameters
 
+_OF_A_RUN = {"Agent", "Team", "RunContext", "FunctionCall"}
+
 
 class AgnoFunction(Protocol):
     name: str
@@ -18,7 +20,7 @@ class AgnoFunction(Protocol):
 
 class AgnoToolkit(Protocol):
     functions: dict[str, Any]
-    requires_confirmation_tools: list[str]
+    requires_confirmation_tools: Any
 
 
 class LangChainTool(Protocol):
@@ -51,12 +53,18 @@ def is_foreign_class(item: object) -> bool:
 
 
 def is_written_for_agno(item: object) -> bool:
-    """True for a plain function with Agno's `@approval`, or with a parameter for one of Agno's objects of a run."""
+    """True for a plain function with Agno's `@approval`, or with a parameter for one of Agno's objects of a run.
+
+    A parameter `agent` counts only in a method of Agno's toolkit, since our own tools may give it Agno's class.
+    """
     if not callable(item):
         return False
+    is_a_toolkits = inspect.ismethod(item) and fits(item.__self__, AgnoToolkit)
     with suppress(ValueError):  # some built-ins have no signature
-        hints = [hint_or_any(item, parameter) for parameter in open_parameters(item).values()]
-        return approval_of(item) is not None or any(agnos_in(hint) & {"Agent", "Team", "RunContext"} for hint in hints)
+        hints = [
+            hint_or_any(item, each) for each in open_parameters(item).values() if is_a_toolkits or each.name != "agent"
+        ]
+        return approval_of(item) is not None or any(agnos_in(hint) & _OF_A_RUN for hint in hints)
     return False
 
 

@@ -327,7 +327,9 @@ def test_media_arrive_but_no_file_is_read_and_none_unpacks_without_bound(old, ne
     assert [(each.content, each.format) for each in new.storage.runs("s1")[0].images] == [(PNG, "png")]
 
 
-def test_memories_that_had_no_table_are_named(old, new):
+def test_memories_whose_table_is_elsewhere_are_named_once(old, new):
     (memory := v2.Memory()).add_user_memory(v2.UserMemory("Likes tea."), "ana")
-    old.agent(memory=memory).run("Hi.", session_id="s1", user_id="ana")
-    assert new.copy()[1][0].startswith("Left the memories in session 's1' of chats: ")
+    for session_id in ("s1", "s2"):
+        old.agent(memory=memory).run("Hi.", session_id=session_id, user_id="ana")
+    [left] = new.copy()[1]
+    assert left.startswith("Left the memories inside 2 sessions of chats: ") and "import that too" in left

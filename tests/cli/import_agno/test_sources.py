@@ -99,6 +99,8 @@ def test_a_path_with_the_characters_of_a_url(old, new, cli):
         ("old.db", 1, "Name a DESTINATION, or set AGENT_WORKERS_DATABASE_URL"),
         ("old.db ./old.db --table chats=other", 2, "old.db itself, which is never written"),
         ("old.db link.db", 2, "old.db itself, which is never written"),
+        ("old.db second.db --table chats=other", 2, "second.db is a file of Agno's too"),
+        (". new.db", 1, ". is a folder, not a SQLite file."),
         ("old.db new.db --table chat", 2, "no table 'chat' in old.db, only chats, facts"),
         ("old.db new.db --table chats=", 2, "The new name of a table must be"),
         ("old.db new.db --table chats=x --table facts=x", 2, "can't share the table 'x'"),
@@ -113,6 +115,7 @@ def test_a_path_with_the_characters_of_a_url(old, new, cli):
 def test_a_mistake_is_named_and_no_file_is_made_or_changed(filled, cli, tmp_path, arguments, code, cause):
     Path("notes.txt").write_text("Not a database, but long enough for a header.")
     Path("empty.db").touch()
+    Path("second.db").write_bytes(filled.contents())
     Path("link.db").symlink_to("old.db")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     ran = cli("import-agno", *arguments.split())

@@ -69,6 +69,16 @@ class Destination(ExitStack):
             raise ValueError(f"Sessions and memories can't share the table {name!r}.")
         return self._stores[name]
 
+    def refuse_agnos_file(self) -> None:
+        """Agno often has one file for sessions and one for memories, and a user may name both as the sources."""
+        if self.location.file and self.location.file.is_file():
+            with closing(ForeignDatabase(self.location, None)) as database:
+                if _agnos_tables(database):
+                    raise ValueError(
+                        f"The destination {self.location} is a file of Agno's too, which is never written. "
+                        "Import each of Agno's files in turn, into another file."
+                    )
+
     def prepare(self) -> None:
         """Raises if any table of the destination is in the way. Agno's own tables are, so they are never written."""
         if self._ledger_url and not self._dry_run:
@@ -104,7 +114,8 @@ def plan(source: Source, destination: Destination, wanted: list[str]) -> list[Jo
     """`wanted` has the values of --table. If it is empty, all of Agno's tables are copied."""
     if destination.location.is_same_file(source.location):
         raise ValueError(f"The destination is {source.location} itself, which is never written. Name another file.")
-    found = {table.name: (table, holds) for table in source.database.tables() if (holds := _held_in(table))}
+    destination.refuse_agnos_file()
+    found = _agnos_tables(source.database)
     if not found:
         cure = "" if source.location.file else " If they are in another schema, pass --schema."
         raise SetupError(f"There are no tables of Agno's sessions or memories in {source}.{cure}")
@@ -119,6 +130,10 @@ def plan(source: Source, destination: Destination, wanted: list[str]) -> list[Jo
             job.store = destination.store(job.holds, job.into)
     destination.prepare()
     return jobs
+
+
+def _agnos_tables(database: ForeignDatabase) -> dict[str, tuple[ForeignTable, str]]:
+    return {table.name: (table, holds) for table in database.tables() if (holds := _held_in(table))}
 
 
 def _held_in(table: ForeignTable) -> str | None:

@@ -65,17 +65,16 @@ class _Row(Shape):
     updated_at: _Time | None
 
 
-def read_session(
-    columns: dict[str, Any], leave: Report, source_has_memories: bool
-) -> tuple[AgentSession, list[RunResponse]]:
-    """Reports the parts that can't be copied to `leave`, and raises `Left` if the whole session can't."""
+def read_session(columns: dict[str, Any], leave: Report) -> tuple[AgentSession, list[RunResponse], bool]:
+    """Returns the session, its runs, and whether its row also holds memories.
+
+    Reports the other parts that can't be copied to `leave`, and raises `Left` if the whole session can't.
+    """
     if columns.get("workflow_id"):
         raise Left("It is a workflow's, and workflows here keep no such session.")
     if columns.get("team_session_id") == columns["session_id"]:
         raise Left("It is a team member's, and has the id of its team's session.")
     row = _Row.model_validate(columns)
-    if row.memory.memories and not source_has_memories:
-        leave("the memories", "Memories are copied only from a table of memories, and this database has none.")
     name = row.team_data.name if row.team_id else row.agent_data.name
     session = AgentSession(
         session_id=row.session_id,
@@ -92,7 +91,7 @@ def read_session(
         created_at=row.created_at or 0,
         updated_at=row.updated_at or row.created_at or 0,
     )
-    return session, _runs(row, session, leave)
+    return session, _runs(row, session, leave), bool(row.memory.memories)
 
 
 def _state(data: _SessionData) -> dict[str, Any]:
