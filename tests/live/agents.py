@@ -4,12 +4,13 @@ import os
 
 from pydantic import BaseModel
 
-import agent_core
-from agent_core import Agent, tool
+from agent_core import Agent, Claude, LlamaCpp, tool
+
+KIND = {"Claude": Claude, "LlamaCpp": LlamaCpp}[os.environ["LOCAL_MODEL_CLASS"]]
 
 
 def local_agent(name, **fields):
-    model = getattr(agent_core, os.environ["LOCAL_MODEL_CLASS"])(
+    model = KIND(
         id="SmolLM2", base_url=os.environ["LOCAL_MODEL_URL"], api_key="any", temperature=0, max_tokens=200, timeout=600
     )
     return Agent(name=name, model=model, **{"system_message": "You are a helpful assistant.", **fields})
@@ -37,13 +38,16 @@ class Capital(BaseModel):
     city: str
 
 
+BY_EXAMPLE = 'Reply with JSON alone, as in {"country": "Spain", "city": "Madrid"}.'
+
 forecaster = local_agent("forecaster", role="Knows the weather", tools=[get_weather])
 
 AGENTS = [
     forecaster,
     local_agent("talker"),
     local_agent("reader", tools=[read_chapter]),
-    local_agent("geographer", response_model=Capital),
+    # llama.cpp ignores the schema on the Messages API, so there the prompt shows an example.
+    local_agent("geographer", response_model=Capital, **({"system_message": BY_EXAMPLE} if KIND is Claude else {})),
     local_agent("support", tools=[refund_order]),
     local_agent("leader", team=[forecaster], system_message="Transfer the user's question to the forecaster."),
 ]
