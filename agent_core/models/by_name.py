@@ -16,9 +16,9 @@ class _NoName(ValueError, TypeError):
 
 
 def default_model() -> Model:
-    provider, colon, _ = chosen_id().partition(":")
+    provider, colon, _ = chosen_id().lower().partition(":")
     # "mistral:7b" is also the id of a model in Ollama, whose prompts must not go to Mistral.
-    if colon and provider.lower() in _makers() and not (provider == "mistral" and configured_address()):
+    if colon and provider in _makers() and not (provider == "mistral" and configured_address()):
         return as_model(chosen_id())
     # Release 0.1.0's default id goes to any address that is set, and that model is on Chat Completions.
     return _makers()["openai-chat" if configured_address() and not chosen_id() else "openai"]()

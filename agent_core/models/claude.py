@@ -10,10 +10,12 @@ from agent_core.models.agno_arguments import takes_agno_arguments
 from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.hosted import without_none
 from agent_core.models.lenient_json import Json, as_count, as_object
-from agent_core.models.portable_schema import is_recursive
+from agent_core.models.portable_schema import count_unions, is_recursive
 from agent_core.models.sdk_model import SdkModel, instructions_of
 
 _ROOM_TO_ANSWER = 16_000
+_MOST_UNIONS = 16
+"""Anthropic refuses a schema with more. Each optional field is one."""
 _TOOL_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 
 
@@ -58,12 +60,12 @@ class Claude(SdkModel):
     async def _exchange(self, body: Json, request: ModelRequest, headers: dict[str, str]) -> Reply:
         from agent_core.models.claude_sdk import send
 
-        return await send(self.endpoint, headers, without_none(body), request, self.timeout)
+        return await send(self.endpoint, self._query, headers, without_none(body), request, self.timeout)
 
     def _body(self, request: ModelRequest) -> Json:
         wanted = as_object(as_object(request.response_format).get("json_schema"))
         schema, params = wanted.get("schema"), self.request_params or {}
-        is_enforced = bool(wanted.get("strict")) and not is_recursive(schema)
+        is_enforced = bool(wanted.get("strict")) and _can_enforce(schema)
         system = [{"type": "text", "text": text} for text in instructions_of(request, None if is_enforced else schema)]
         turns = claude_messages.turns(request.messages, self._outline)
         thinking = params.get("thinking", self.thinking)
@@ -100,6 +102,10 @@ class Claude(SdkModel):
         )
 
 
+def _can_enforce(schema: Json | None) -> bool:
+    return not is_recursive(schema) and count_unions(schema) <= _MOST_UNIONS
+
+
 def _enforceable(schema: Json) -> Json:
     """Moves the limits that Anthropic refuses, such as `maximum`, into descriptions."""
     from anthropic import transform_schema
@@ -112,7 +118,7 @@ def _tool(tool: Json) -> Json:
         return tool
     function = tool["function"]
     schema = function.get("parameters") or {"type": "object", "properties": {}}
-    strict = bool(function.get("strict")) and not is_recursive(schema)
+    strict = bool(function.get("strict")) and _can_enforce(schema)
     return without_none(
         {
             "name": function["name"],

@@ -22,6 +22,7 @@ _NO_MODEL = re.compile(
     r"|model not exist|(invalid|unknown) model|supported api model names|not a valid model"
     r"|models/\S+ is (not found|no longer)"
 )
+_TOO_COMPLEX = re.compile(r"grammar is too large|schema is too complex|too many (parameters with union|optional param)")
 _REFUSES = re.compile(
     r"unsupported|(not|n't) (be )?(support|allowed|permitted|available)|unrecognized|unknown (parameter|name|field)"
     r"|only supported|unavailable|extra_forbidden|is deprecated for"
@@ -61,6 +62,8 @@ class Refused:
             return cure
         if "tools" in self.fields and _NO_TOOLS.search(said):
             return self._without_tools()
+        if _TOO_COMPLEX.search(said):
+            return "Give the agent use_json_mode=True, or a smaller response_model and fewer strict tools."
         if _REFUSES.search(said) and (cure := self._for_a_field(said)):
             return cure
         return self._another_model() if _NO_MODEL.search(said) else None

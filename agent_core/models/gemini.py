@@ -14,7 +14,7 @@ from agent_core.models.lenient_json import Json, as_object
 from agent_core.models.portable_schema import is_recursive
 from agent_core.models.sdk_model import SdkModel, instructions_of
 
-_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+_MODES = {"none": "NONE", "required": "ANY"}
 _VERTEX = "Only the Gemini API is supported. For Vertex AI, use OpenAILike with its OpenAI-compatible address."
 _TEXT_ONLY = "Only text answers are read. Make speech or images in a tool."
 
@@ -77,12 +77,13 @@ class Gemini(SdkModel):
     async def _exchange(self, body: Json, request: ModelRequest, headers: dict[str, str]) -> Reply:
         from agent_core.models.gemini_sdk import send
 
-        return await send(self.endpoint, headers, without_none(body), request, self.timeout)
+        return await send(self.endpoint, self._query, headers, without_none(body), request, self.timeout)
 
     def _body(self, request: ModelRequest) -> Json:
         schema = as_object(as_object(request.response_format).get("json_schema")).get("schema")
-        # Models before Gemini 3 refuse to answer in JSON if they have tools.
-        takes_json = not (request.tools and re.search(r"gemini-[12]\b", self.id))
+        # JSON is refused beside a forced call, and before Gemini 3 beside any tools.
+        forces_a_call = request.tool_choice not in (None, "auto", "none")
+        takes_json = not (request.tools and (forces_a_call or re.search(r"gemini-[12]\b", self.id)))
         is_enforced = takes_json and not is_recursive(schema)
         thinking = {
             "thinking_level": self.reasoning_effort,
@@ -106,7 +107,7 @@ class Gemini(SdkModel):
             "presence_penalty": self.presence_penalty,
         }
         if request.tools:
-            body |= {"tools": _tools(request.tools), "tool_config": _tool_config(request.tool_choice)}
+            body |= {"tools": _tools(request.tools), "tool_config": _tool_config(request) or None}
         return body | (self.request_params or {})
 
 
@@ -121,10 +122,21 @@ def _declaration(function: Json) -> Json:
     return {"name": function["name"], "description": description, "parameters_json_schema": schema}
 
 
-def _tool_config(choice: str | Json | None) -> Json | None:
+def _tool_config(request: ModelRequest) -> Json:
+    """Google refuses a choice without functions, and its own tools beside functions unless their calls are shown."""
+    functions = sum(tool.get("type") == "function" for tool in request.tools)
+    if not functions:
+        return {}
+    mixed = {"include_server_side_tool_invocations": True} if functions < len(request.tools) else {}
+    return mixed | _choice(request.tool_choice)
+
+
+def _choice(choice: str | Json | None) -> Json:
+    if not choice or choice == "auto":  # the default, whose mode differs when Google's own tools are there too
+        return {}
     if isinstance(choice, str):
         return {"function_calling_config": {"mode": _MODES.get(choice, choice)}}
-    if choice and choice.get("type") == "function":
+    if choice.get("type") == "function":
         names = [choice.get("function", choice).get("name")]
         return {"function_calling_config": {"mode": "ANY", "allowed_function_names": names}}
     return choice

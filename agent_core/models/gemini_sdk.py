@@ -20,17 +20,19 @@ from agent_core.models.exchange import deadline_on_progress
 from agent_core.models.failures import heed_headers, provider_error
 from agent_core.models.gemini_reply import GeminiAssembler
 from agent_core.models.lenient_json import Json
+from agent_core.models.relay import Relay
 
 _READ = {"candidates", "prompt_feedback", "usage_metadata"}
 
 
 async def send(
-    address: str, headers: dict[str, str], body: Json, request: ModelRequest, timeout: float | None
+    address: str, query: str, headers: dict[str, str], body: Json, request: ModelRequest, timeout: float | None
 ) -> Reply:
     into, arguments = GeminiAssembler(request.on_text, request.on_reasoning), _arguments(body)
-    sdk = _sdk(await client(), address, headers)
-    async with deadline_on_progress(into, timeout) as extend:
+    http = Relay(await client(), headers, query)
+    async with aclosing(http), deadline_on_progress(into, timeout) as extend:
         with _our_errors():
+            sdk = _sdk(http, address, body["contents"])
             async with aclosing(_responses(sdk, arguments, streamed=request.on_text is not None)) as responses:
                 async for response in responses:
                     extend(into.add(response.model_dump(mode="json", by_alias=True, exclude_none=True, include=_READ)))
@@ -48,9 +50,10 @@ async def _responses(
 
 
 def _arguments(body: Json) -> Json:
+    if "http_options" in body:
+        raise _unsendable("http_options: Give Gemini base_url, default_headers or timeout instead.")
     config = body | {"automatic_function_calling": {"disable": True}}  # the runtime calls the tools
-    # The SDK takes half a millisecond to convert each turn, on the event loop, so they go past it as ready JSON.
-    config["http_options"] = {"extra_body": {"contents": config.pop("contents")}}
+    del config["contents"]
     model = config.pop("model")
     try:
         return {"model": model, "contents": "replaced", "config": types.GenerateContentConfig.model_validate(config)}
@@ -80,17 +83,18 @@ def _our_errors() -> Iterator[None]:
         raise _unsendable(str(error)) from None
 
 
-def _sdk(http: httpx2.AsyncClient, address: str, headers: dict[str, str]) -> genai.Client:
+def _sdk(http: httpx2.AsyncClient, address: str, contents: list[Json]) -> genai.Client:
     """A client for one request. With these options it opens nothing and loads no certificates, so it is cheap."""
     options = types.HttpOptions(
         base_url=address,
         api_version="v1beta",
-        headers=headers,
+        # The SDK takes half a millisecond to convert each turn, on the event loop, so they go past it as ready JSON.
+        extra_body={"contents": contents},
         httpx_async_client=http,
         httpx_client=_unused_sync_client(),
         async_client_args={"ssl": ssl_context()},
     )
-    # Our headers have the key. Without these two, the SDK would take a key or Vertex AI from the environment.
+    # The relay sends the key. Without these two, the SDK would take a key or Vertex AI from the environment.
     return genai.Client(api_key="unused", vertexai=False, http_options=options)
 
 

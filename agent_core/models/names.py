@@ -27,6 +27,11 @@ def chosen_id() -> str:
     return os.environ.get(MODEL_VARIABLE, "").strip()
 
 
+def chosen_openai_id() -> str:
+    """The same for OpenAI's classes, to which "openai:ID" is that id."""
+    return re.sub(r"(?i)^openai(-chat|-responses)?\s*:\s*", "", chosen_id())
+
+
 def is_reasoner(model_id: str) -> bool:
     """Whether the id is of a family that reasons by itself. It may have a prefix, such as "openai/"."""
     family = rf"(?<![a-z\d])(?:{_OPENAI_REASONER}|{_OTHER_REASONER})(?![a-z\d])"

@@ -14,7 +14,7 @@ from agent_core.models.base import _NOT_GIVEN, ModelRequest, Reply
 from agent_core.models.headers import account_headers
 from agent_core.models.hosted import HostedModel, without_none
 from agent_core.models.lenient_json import Json
-from agent_core.models.names import ORIGINAL, chosen_id
+from agent_core.models.names import ORIGINAL, chosen_openai_id
 from agent_core.models.providers import configured_address
 
 
@@ -43,7 +43,7 @@ class OpenAIModel(HostedModel):
 
     def _default_id(self) -> str:
         # AGENT_CORE_MODEL names a model at the default address, so another server wouldn't know it.
-        return ORIGINAL if self.base_url else chosen_id() or ORIGINAL
+        return ORIGINAL if self.base_url else chosen_openai_id() or ORIGINAL
 
     def _encode(self, request: ModelRequest) -> bytes:
         last, key = request.last_sent, self._messages_key

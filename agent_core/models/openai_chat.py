@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import ClassVar
 
@@ -16,7 +16,8 @@ from agent_core.models.chat_reply import ChatAssembler
 from agent_core.models.lenient_json import Json, as_object
 from agent_core.models.names import is_openais_reasoner
 from agent_core.models.openai_base import OpenAIModel
-from agent_core.models.providers import AZURE, GEMINI, MISTRAL, OPENAI, UNSIGNED
+from agent_core.models.providers import AZURE, CEREBRAS, DEEPSEEK, GEMINI, GROQ, MISTRAL, MOONSHOT, OPENAI, UNSIGNED
+from agent_core.models.roles import schema_in_words, with_instruction
 from agent_core.values.messages import Message
 
 AGNO_BODY_FIELDS = (
@@ -59,6 +60,9 @@ class OpenAIChat(OpenAIModel):
     presence_penalty: float | None = None
     """Discourages a token that has appeared at all."""
 
+    def _encode(self, request: ModelRequest) -> bytes:
+        return super()._encode(_with_format_for(self._served_by(), request))
+
     def _body(self, request: ModelRequest) -> Json:
         provider = self._served_by()
         body = {
@@ -77,8 +81,8 @@ class OpenAIChat(OpenAIModel):
         }
         if request.tools:
             body |= {"tools": request.tools, "tool_choice": request.tool_choice}
-        if request.on_text:
-            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        if request.on_text:  # Mistral refuses to be asked for the token counts, and sends them anyway
+            body |= {"stream": True, "stream_options": None if provider == MISTRAL else {"include_usage": True}}
         return body | (self.request_params or {})
 
     def _length_limit(self) -> Json:
@@ -116,7 +120,7 @@ class OpenAIChat(OpenAIModel):
                     call | {"extra_content": extra} if extra else call
                     for call, extra in zip(sent["tool_calls"], chain(kept["calls"], repeat(None)), strict=False)
                 ]
-        elif message.tool_calls:
+        else:
             _stand_in_for_thinking(sent, provider)
         return sent
 
@@ -139,11 +143,22 @@ class OpenAILike(OpenAIChat):
         return False
 
 
+def _with_format_for(provider: str | None, request: ModelRequest) -> ModelRequest:
+    """DeepSeek takes no schema, and Groq and Cerebras no format beside tools. They are asked for it in words."""
+    if not request.response_format:
+        return request
+    schema = as_object(request.response_format.get("json_schema")).get("schema")
+    if not ((provider == DEEPSEEK and schema) or (provider in (GROQ, CEREBRAS) and request.tools)):
+        return request
+    messages = with_instruction(request.messages, schema_in_words(schema)) if schema else request.messages
+    return replace(request, messages=messages, response_format=None if request.tools else {"type": "json_object"})
+
+
 def _stand_in_for_thinking(sent: Json, provider: str | None) -> None:
-    """Some providers refuse calls that come without their thinking, as those that another model has made."""
-    if provider in ("deepseek", "moonshot"):
+    """Some providers refuse replies that come without their thinking, as those that another model has written."""
+    if provider == DEEPSEEK or (provider == MOONSHOT and "tool_calls" in sent):
         sent["reasoning_content"] = " "
-    elif provider == GEMINI:
+    elif provider == GEMINI and "tool_calls" in sent:
         sent["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": UNSIGNED}}
 
 

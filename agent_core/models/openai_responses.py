@@ -12,7 +12,7 @@ from agent_core.models.base import ModelRequest
 from agent_core.models.call_ids import fitting
 from agent_core.models.hosted import without_none
 from agent_core.models.lenient_json import Json, as_object
-from agent_core.models.names import CURRENT, ORIGINAL, chosen_id
+from agent_core.models.names import CURRENT, ORIGINAL, chosen_openai_id
 from agent_core.models.openai_base import OpenAIModel
 from agent_core.models.providers import configured_address
 from agent_core.models.responses_reply import ResponsesAssembler
@@ -37,7 +37,7 @@ class OpenAIResponses(OpenAIModel):
     """The longest answer, reasoning included."""
 
     def _default_id(self) -> str:
-        return ORIGINAL if self.base_url else chosen_id() or (ORIGINAL if configured_address() else CURRENT)
+        return ORIGINAL if self.base_url else chosen_openai_id() or (ORIGINAL if configured_address() else CURRENT)
 
     def _body(self, request: ModelRequest) -> Json:
         messages = parts.with_images_after_results(request.messages)

@@ -97,7 +97,8 @@ def is_recursive(schema: Json | None) -> bool:
     left = ["#"] if schema else []
     while left:
         if (ref := left.pop()) not in targets:
-            targets[ref] = list(_refs_in(resolve(ref, schema or {})))
+            nodes = _objects_in(resolve(ref, schema or {}))
+            targets[ref] = [node["$ref"] for node in nodes if isinstance(node.get("$ref"), str)]
             left += targets[ref]
     try:
         TopologicalSorter(targets).prepare()
@@ -106,11 +107,15 @@ def is_recursive(schema: Json | None) -> bool:
     return False
 
 
-def _refs_in(node: object) -> Iterator[str]:
-    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
-        yield node["$ref"]
+def count_unions(schema: Json | None) -> int:
+    return sum(isinstance(node.get("anyOf") or node.get("type"), list) for node in _objects_in(schema))
+
+
+def _objects_in(node: object) -> Iterator[Json]:
+    if isinstance(node, dict):
+        yield node
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _refs_in(child)
+        yield from _objects_in(child)
 
 
 def types_of(schema: Json) -> list[str]:

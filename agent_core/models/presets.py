@@ -31,9 +31,10 @@ class Preset(OpenAILike):
     def __post_init__(self) -> None:
         if not self.id:
             raise TypeError(f"{type(self).__name__} needs the id of a model.")
-        self.base_url = self.base_url or from_environment(self._address_variable) or self._address
-        if self._is_self_hosted():
-            self.base_url = _completed(self.base_url, self._address)
+
+    def _base_url(self) -> str:
+        address = self.base_url or from_environment(self._address_variable) or self._address
+        return _completed(address, self._address) if self._is_self_hosted() else address
 
     def _default_id(self) -> str:
         return self._usual_id

@@ -9,8 +9,12 @@ from urllib.parse import urlsplit
 
 OPENAI = "openai"
 AZURE = "azure.ai.openai"
+CEREBRAS = "cerebras"
+DEEPSEEK = "deepseek"
 GEMINI = "gcp.gemini"
+GROQ = "groq"
 MISTRAL = "mistral_ai"
+MOONSHOT = "moonshot"
 
 UNSIGNED = "skip_thought_signature_validator"
 """What Gemini takes as the signature of a call that it didn't make."""
@@ -22,18 +26,18 @@ _HOSTS = {
     "anthropic": r"api\.anthropic\.com",
     "aws.bedrock": r"bedrock-[\w.-]+\.(amazonaws\.com|api\.aws)",
     "cohere": r"api\.cohere\.(ai|com)",
-    "deepseek": r"api\.deepseek\.com",
+    DEEPSEEK: r"api\.deepseek\.com",
     GEMINI: r"generativelanguage\.googleapis\.com",
     "gcp.vertex_ai": r"([\w-]+-)?aiplatform\.googleapis\.com",
-    "groq": r"api\.groq\.com",
+    GROQ: r"api\.groq\.com",
     "ibm.watsonx.ai": r"ml\.cloud\.ibm\.com",
     MISTRAL: r"mistral\.ai",
     "perplexity": r"api\.perplexity\.ai",
     "x_ai": r"api\.x\.ai",
     # The conventions have no name for these, and allow one of our own.
-    "cerebras": r"api\.cerebras\.ai",
+    CEREBRAS: r"api\.cerebras\.ai",
     "fireworks": r"api\.fireworks\.ai",
-    "moonshot": r"api\.moonshot\.(ai|cn)",
+    MOONSHOT: r"api\.moonshot\.(ai|cn)",
     "openrouter": r"openrouter\.ai",
     "together": r"api\.together\.(ai|xyz)",
 }

@@ -6,10 +6,12 @@ message straight after a tool's result.
 
 from __future__ import annotations
 
+import json
 import re
 from itertools import pairwise
 
 from agent_core.errors import ModelProviderError
+from agent_core.models.lenient_json import Json
 from agent_core.models.parts import with_images_after_results
 from agent_core.values.messages import Message
 from agent_core.values.request import as_content
@@ -48,6 +50,17 @@ def in_strict_order(messages: list[Message], *, was_refused: bool = False) -> li
 
 def without_instructions(messages: list[Message]) -> list[Message]:
     return [each for each in messages if each.role not in INSTRUCTING]
+
+
+def with_instruction(messages: list[Message], text: str) -> list[Message]:
+    """The messages with the text at the end of their system message."""
+    instructions = [each for each in messages if each.role in INSTRUCTING]
+    return [_merged([*instructions, Message(role="system", content=text)]), *without_instructions(messages)]
+
+
+def schema_in_words(schema: Json) -> str:
+    """Asks for an answer in a schema that the provider can't be given to enforce."""
+    return f"Give your final answer as JSON alone, in this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
 
 
 def assistant_note(text: str, beside: Message) -> Message:

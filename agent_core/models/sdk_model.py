@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from agent_core.errors import ModelProviderError
 from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.hosted import HostedModel, from_environment
 from agent_core.models.lenient_json import Json
-from agent_core.models.roles import INSTRUCTING
+from agent_core.models.roles import INSTRUCTING, schema_in_words
 from agent_core.support.extras import check_extra
 from agent_core.values.messages import Message
 
@@ -66,7 +65,12 @@ class SdkModel(HostedModel):
 
     def _base_url(self) -> str:
         address = self.base_url or from_environment(self._address_variable) or self._address
-        return address.rstrip("/").removesuffix(self._version)
+        path, mark, query = address.partition("?")
+        return path.rstrip("/").removesuffix(self._version) + mark + query
+
+    @property
+    def _query(self) -> str:
+        return self._base_url().partition("?")[2]
 
     def _home(self) -> str:
         return self._address
@@ -83,6 +87,4 @@ def _without_provider_data(message: Message) -> Message:
 def instructions_of(request: ModelRequest, unenforced: Json | None) -> list[str]:
     """The system messages' text, and the answer's schema if the provider can't be given it to enforce."""
     texts = [each.text for each in request.messages if each.role in INSTRUCTING and each.text.strip()]
-    if unenforced:
-        texts.append(f"Give your final answer as JSON alone, in this JSON Schema:\n{json.dumps(unenforced)}")
-    return texts
+    return [*texts, schema_in_words(unenforced)] if unenforced else texts

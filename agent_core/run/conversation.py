@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from typing import NamedTuple, Self
 
+from agent_core.models.lenient_json import as_count
 from agent_core.values import records as r
 from agent_core.values.last_sent import LastSent
 from agent_core.values.limits import size_of
@@ -30,6 +31,9 @@ def measure(message: Message) -> int:
     size = MESSAGE_OVERHEAD + size_of(message.text)
     for call in message.tool_calls or ():
         size += size_of(call)
+    if message.provider_data and message.metrics:
+        # The reply's thinking goes back with it. That may be encrypted, so only the provider's count tells its length.
+        size = max(size, as_count(message.metrics.get("output_tokens")) * BYTES_IN_A_TOKEN)
     return size + (BYTES_FOR_AN_IMAGE * len(message.images or ()) if message.role == "tool" else 0)
 
 

@@ -1,7 +1,7 @@
 """What is particular to Claude. `test_every_model.py` has what all models do."""
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from agent_core import Agent, Audio, Claude, Compaction, File, Gemini, Message, ModelProviderError, tool
 from tests.models.imitations import Say, messages
@@ -147,7 +147,10 @@ class Counts(BaseModel):
     by_word: dict[str, int]
 
 
-@pytest.mark.parametrize("answer", [Tree(branches=[Tree(branches=[])]), Counts(by_word={"a": 1})])
+Form = create_model("Form", **{f"line_{n}": (str | None, None) for n in range(17)})
+
+
+@pytest.mark.parametrize("answer", [Tree(branches=[Tree(branches=[])]), Counts(by_word={"a": 1}), Form(line_3="x")])
 def test_a_schema_that_it_cannot_enforce_goes_in_the_system_message(server, answer):
     server.says(Say(answer.model_dump_json()))
     assert Agent(model=model_on(server, Claude), response_model=type(answer)).run("Hi").content == answer

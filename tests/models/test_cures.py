@@ -35,6 +35,7 @@ def refusal(wire, model, words, status=400):
         (AZURE, "Model o1 is enabled only for api versions 2024-12-01-preview and later", "Leave out api_version"),
         (AZURE, "The API deployment for this resource does not exist.", "azure_deployment"),
         (LOCAL, "library/gemma:latest does not support tools", "Choose a model that takes tools"),
+        (LOCAL, "The compiled grammar is too large, which would cause performance issues.", "use_json_mode=True"),
         (LOCAL, "model 'gemma' not found", "in AGENT_CORE_MODEL if the agent names none."),
         (OpenAIChat("gpt-4o"), "The model `gpt-4o` has been deprecated.", 'OpenAIResponses(id="gpt-6.2-sol")'),
         (

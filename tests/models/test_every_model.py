@@ -1,13 +1,17 @@
 """One suite of scenarios for every model class, plain and streamed, on imitations of their APIs."""
 
-from itertools import permutations
+import json
+import re
+from itertools import count, permutations
 
+import httpx2
 import pytest
 from pydantic import BaseModel, Field
 
 from agent_core import (
     Agent,
     AuthenticationError,
+    Cerebras,
     Claude,
     Compaction,
     ContentFilterError,
@@ -15,6 +19,7 @@ from agent_core import (
     DeepSeek,
     File,
     Gemini,
+    Groq,
     Image,
     Message,
     MistralChat,
@@ -27,6 +32,7 @@ from agent_core import (
     RefusalError,
     RunEvent,
     StructuredOutputError,
+    Usage,
     tool,
     vLLM,
 )
@@ -105,13 +111,18 @@ def test_it_calls_tools_side_by_side_and_gets_its_thinking_back(server, run):
     assert (last.said, last.thinking) == (["Hi", "Looking."], ["Two cities.", "When?"])
 
 
-def test_it_gives_a_structured_answer_unless_that_was_cut_off(server, run):
+def test_it_gives_a_structured_answer_unless_that_was_cut_off(server, run, kind):
     answer = '{"city": "Oslo", "degrees": 4}'
     server.says(Say(calls=[OSLO], thinking="Look."), Say(answer), Say(answer, cut=True))
-    assert run(response_model=Forecast, tools=[weather]).content == Forecast(city="Oslo", degrees=4)
-    assert list(server.seen[0].schema["properties"]) == ["city", "degrees"]
+    assert run(response_model=Forecast, tools=[weather], goal="Be right.").content == Forecast(city="Oslo", degrees=4)
     with pytest.raises(StructuredOutputError, match="cut off"):
         run(response_model=Forecast)
+
+    with_tools, _, without = server.seen
+    assert "Be right." in with_tools.system
+    for seen, in_words in [(with_tools, (DeepSeek, Groq, Cerebras)), (without, (DeepSeek,))]:
+        schema = json.loads(seen.system.splitlines()[-1]) if kind in in_words else seen.schema
+        assert list(schema["properties"]) == ["city", "degrees"]
 
 
 def test_it_takes_images_and_pdfs_from_the_user_and_images_from_a_tool(server, run):
@@ -136,11 +147,11 @@ def test_its_failures_have_our_classes_and_only_those_that_may_pass_are_retried(
 
     declined = RefusalError if kind is Claude else ContentFilterError
     finals = {"key": AuthenticationError, "credit": QuotaError, "long": ContextLengthError, "declined": declined}
-    for count, (failure, error) in enumerate(finals.items(), 4):
+    for number, (failure, error) in enumerate(finals.items(), 4):
         server.says(failure)
         with pytest.raises(error) as raised:
             run(retries=2)
-        assert (raised.value.model_name, len(server.requests)) == (kind.__name__, count)
+        assert (raised.value.model_name, len(server.requests)) == (kind.__name__, number)
 
 
 @pytest.mark.parametrize("then", ["end", "drop"])
@@ -216,6 +227,65 @@ def test_a_long_run_is_compacted_when_the_provider_refuses_its_length(server, ki
     events = list(agent.run("Read on.", stream=True, stream_intermediate_steps=True))
     assert (agent.run_response.content, read) == ("Done.", [0, 1, 2, 3, 4, 5])
     assert RunEvent.run_compacted in [each.event for each in events]
+
+
+@pytest.mark.parametrize("kind", [OpenAIResponses, Claude, Gemini, DeepSeek], ids=name_of)
+def test_a_run_that_is_long_only_in_its_thinking_is_compacted(server, kind, monkeypatch):
+    monkeypatch.setattr("agent_core.models.hosted.HostedModel.respond", counting(kind.respond))
+    asked = count()
+
+    def thinker(seen):
+        if len(seen.thinking) > 4:
+            return "long"
+        if not seen.tools:
+            return Say("The clock was read.")
+        return Say("Done.") if next(asked) == 8 else Say(calls=[("clock", {})], thinking="At length.")
+
+    server.says(thinker)
+    assert Agent(model=model_on(server, kind, context_window=20_000), tools=[clock]).run("Think.").content == "Done."
+
+
+def counting(respond):
+    """Each reply thinks for 4,000 tokens, which later requests carry."""
+
+    async def counted(model, request):
+        reply = await respond(model, request)
+        carried = sum(bool(each.provider_data) for each in request.messages)
+        reply.usage = Usage(input_tokens=100 + 4000 * carried, output_tokens=4000)
+        return reply
+
+    return counted
+
+
+@pytest.mark.parametrize("kind", [OpenAIChat, Claude, Gemini], ids=name_of)
+def test_a_request_has_the_models_own_headers_and_query_and_none_from_the_environment(
+    server, kind, streamed, monkeypatch
+):
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "X-Gateway-Key: another-hosts-secret")
+    for name in kind._key_variables:
+        monkeypatch.delenv(name, raising=False)
+    address = f"{server.url}/?code=7".replace("/v1/", "/v1beta/" if kind is Gemini else "/v1/")
+    for header in ("Authorization", "X-Goog-Api-Key"):
+        model = model_on(server, kind, base_url=address, api_key=None, default_headers={header: "ours"})
+        ask(model, streamed=streamed)
+        sent = server.requests[-1]
+        credentials = [(name, value) for name, value in sent.headers.items() if re.search("auth|key", name)]
+        assert credentials == [(header.lower(), "ours")]
+        assert (sent.path.count("/v1"), sent.path.endswith("code=7"), server.seen[-1].streamed) == (1, True, streamed)
+
+
+@pytest.mark.parametrize("kind", OWN_CODE, ids=name_of)
+def test_connecting_has_a_limit_of_its_own(server, kind, monkeypatch):
+    limits, send = [], httpx2.AsyncClient._send_single_request
+
+    def watched(client, request):
+        limits.append(request.extensions["timeout"]["connect"])
+        return send(client, request)
+
+    monkeypatch.setattr(httpx2.AsyncClient, "_send_single_request", watched)
+    ask(model_on(server, kind))
+    assert limits == [10]
 
 
 def test_each_request_has_its_own_key_and_no_cookie_and_no_error_shows_the_key(server, kind):

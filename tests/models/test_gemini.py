@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from agent_core import Agent, Audio, ContentFilterError, Gemini, Message, ModelProviderError, OpenAIChat, Video
 from tests.models.imitations import Say, gemini
+from tests.models.imitations.shapes import sign
 from tests.models.kinds import model_on
 from tests.models.wire import as_message, ask, plain, stream
 
@@ -49,7 +50,7 @@ def test_its_settings_and_agnos_reach_the_body(server):
         Gemini(vertexai=True)
 
 
-@pytest.mark.parametrize("params", [{"temprature": 1}, {"audio_timestamp": True}])
+@pytest.mark.parametrize("params", [{"temprature": 1}, {"audio_timestamp": True}, {"http_options": {"timeout": 5}}])
 def test_a_setting_that_the_sdk_refuses_is_named_and_not_retried(server, params):
     with pytest.raises(ModelProviderError, match=f"SDK refused the request. {next(iter(params))}") as raised:
         ask(model_on(server, Gemini, request_params=params))
@@ -100,20 +101,38 @@ def test_signatures_go_back_on_the_parts_that_they_came_on(server):
     assert server.sent["contents"][1]["parts"][1]["thoughtSignature"] == "skip_thought_signature_validator"
 
 
-def test_gemini_2_gets_the_schema_in_words_when_it_has_tools(server):
+@pytest.mark.parametrize(("version", "choice"), [("2.5", None), ("3.8", "required")])
+def test_the_schema_goes_in_words_beside_a_forced_call_and_before_gemini_3_beside_tools(server, version, choice):
     class Hour(BaseModel):
         hour_of_day: int
 
     server.says(Say('{"hour_of_day": 12}'))
-    agent = Agent(model=model_on(server, Gemini, id="gemini-2.5-flash"), tools=[clock], response_model=Hour)
+    model = model_on(server, Gemini, id=f"gemini-{version}-flash")
+    agent = Agent(model=model, tools=[clock], tool_choice=choice, response_model=Hour)
     assert agent.run("Time?").content == Hour(hour_of_day=12)
     assert (server.seen[0].schema, "hour_of_day" in server.seen[0].system) == (None, True)
 
 
 def test_googles_own_tools_are_sent_and_its_price_is_known(server):
-    response = Agent(model=model_on(server, Gemini), tools=[{"google_search": {}}]).run("Hi")
+    response = Agent(model=model_on(server, Gemini), tools=[{"google_search": {}}], tool_choice="auto").run("Hi")
     assert server.sent["tools"] == [{"googleSearch": {}}]
     assert response.cost > 0
+
+
+def test_googles_own_tools_work_beside_functions_and_their_calls_go_back(server):
+    search = {"toolCall": {"id": "s1", "toolType": "GOOGLE_SEARCH_WEB", "args": {"queries": ["time"]}}}
+    call = {"functionCall": {"id": "c1", "name": "clock", "args": {}}, "thoughtSignature": sign("gemini-3.8-flash", "")}
+    server.says(plain(gemini.response([search, call], "STOP")), Say("Noon."))
+    Agent(model=model_on(server, Gemini), tools=[{"google_search": {}}, clock], tool_choice="auto").run("Time?")
+    assert server.sent["toolConfig"] == {"includeServerSideToolInvocations": True}
+    assert (server.sent["contents"][1]["parts"], server.refusals) == ([search, call], [])
+
+
+def test_a_stream_that_fails_hangs_up_while_its_error_is_still_held(server):
+    server.says(stream({"promptFeedback": {"blockReason": "OTHER"}}, then="stall"))
+    with pytest.raises(ContentFilterError) as held:
+        ask(model_on(server, Gemini), streamed=True)
+    assert server.hung_up.wait(30), held
 
 
 @pytest.mark.parametrize(("reason", "may_pass"), [("MALFORMED_FUNCTION_CALL", True), ("SAFETY", False)])

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,9 @@ from agent_core.models.assembly import read_usage
 from agent_core.models.by_name import default_model
 from agent_core.models.catalogue import has_price
 from agent_core.models.presets import PRESETS
+from agent_core.values.limits import Limits
+from agent_workers.errors import SetupError
+from agent_workers.registry import Registry
 from tests.models.imitations import Say
 from tests.models.kinds import ALL, model_on, name_of
 from tests.models.wire import ask, call, request
@@ -71,6 +75,15 @@ def test_a_preset_has_a_priced_id_of_its_own_or_asks_for_one(monkeypatch):
     with_ids = [kind() for kind in PRESETS if kind._usual_id and "localhost" not in kind._address]
     assert [model for model in [*with_ids, Claude(), Gemini()] if not has_price(model)] == []
     assert Groq().id == "openai/gpt-oss-120b"
+
+
+def test_a_preset_stays_at_its_address_whatever_a_subclass_does():
+    @dataclass(kw_only=True)
+    class Ours(Groq):
+        def __post_init__(self):
+            self.temperature = 0
+
+    assert Ours().endpoint == "https://api.groq.com/openai/v1"
 
 
 def test_a_model_on_your_own_server_does_not_have_its_makers_price():
@@ -165,7 +178,7 @@ def test_a_bad_name_is_refused_when_the_agent_is_made(name, words):
 
 @pytest.mark.parametrize(
     ("chosen", "kind", "model_id"),
-    [("anthropic:x", Claude, "x"), ("qwen3:8b", OpenAIChat, "qwen3:8b"), ("mistral:7b", OpenAIChat, "mistral:7b")],
+    [("anthropic:x", Claude, "x"), ("qwen3:8b", OpenAIChat, "qwen3:8b"), ("Mistral:7b", OpenAIChat, "Mistral:7b")],
 )
 def test_the_default_model_may_be_a_name_unless_that_is_an_id_at_your_server(monkeypatch, chosen, kind, model_id):
     monkeypatch.setenv("OPENAI_BASE_URL", "http://localhost:11434/v1")
@@ -173,11 +186,19 @@ def test_the_default_model_may_be_a_name_unless_that_is_an_id_at_your_server(mon
     assert (type(default_model()), default_model().id) == (kind, model_id)
 
 
+def test_openais_classes_take_the_id_from_a_default_model_that_is_a_name(monkeypatch):
+    monkeypatch.setenv("AGENT_CORE_MODEL", "openai:ft:gpt-4o:acme")
+    assert OpenAIChat().id == OpenAIResponses().id == "ft:gpt-4o:acme"
+
+
 @pytest.mark.parametrize(("name", "module"), [("anthropic", "anthropic"), ("gemini", "google.genai")])
 def test_a_missing_extra_gives_the_command_that_installs_it(monkeypatch, name, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ModuleNotFoundError, match=re.escape(f"pip install '.[{name}]'")):
         Agent(model=f"{name}:some-id")
+    monkeypatch.setenv("AGENT_CORE_MODEL", f"{name}:some-id")
+    with pytest.raises(SetupError, match=f"Agent 'Ada': {module} is not installed"):
+        Registry([Agent(name="Ada")], Limits()).check_models()
 
 
 def test_making_a_model_loads_no_sdk():

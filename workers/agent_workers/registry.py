@@ -43,13 +43,13 @@ class Registry:
         return cls([agent for name in modules for agent in _offered(_import(name), name)], limits)
 
     def check_models(self) -> None:
-        """Raises a `SetupError` that names the agent, if a model lacks its API key."""
+        """Raises a `SetupError` that names the agent, if a model lacks its API key or its extra."""
         for agent in self.all_agents():
-            for model in models_of(agent):
-                try:
+            try:
+                for model in models_of(agent):
                     model.check()
-                except Exception as error:
-                    raise SetupError(f"Agent {agent.name!r}: {error}") from None
+            except Exception as error:
+                raise SetupError(f"Agent {agent.name!r}: {error}") from None
 
     def all_agents(self) -> list[Definition]:
         """All agents, including their members and reasoning agents."""

@@ -1,4 +1,4 @@
-"""Chat Completions. The start of the path adds the rules of DeepSeek or Mistral to OpenAI's."""
+"""Chat Completions. The start of the path adds that provider's rules to OpenAI's."""
 
 import json
 import re
@@ -49,6 +49,12 @@ def read(request):
     seen.tools = [tool["function"]["name"] for tool in body.get("tools", ())]
     seen.forced = body["tool_choice"]["function"]["name"] if isinstance(body.get("tool_choice"), dict) else None
     seen.schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+    if provider == "deepseek" and seen.schema:
+        raise Refuse("This response_format type is unavailable now")
+    if provider in ("groq", "cerebras") and seen.tools and "response_format" in body:
+        raise Refuse("json mode cannot be combined with tool/function calling")
+    if provider == "mistralchat" and "stream_options" in body:
+        raise Refuse("stream_options.include_usage: Extra inputs are not permitted")
     return seen
 
 
@@ -62,7 +68,7 @@ def read_content(content, seen):
 
 def read_calls(message, provider, seen):
     calls, thinking = message.get("tool_calls", []), message.get("reasoning_content")
-    if calls and provider == "deepseek" and not thinking:
+    if message["role"] == "assistant" and provider == "deepseek" and not thinking:
         raise Refuse("The `reasoning_content` in the thinking mode must be passed back to the API.")
     if provider == "mistralchat" and not all(re.fullmatch("[a-zA-Z0-9]{9}", each["id"]) for each in calls):
         raise Refuse("Tool call id must be a-z, A-Z, 0-9, with a length of 9.")

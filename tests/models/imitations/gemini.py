@@ -51,6 +51,12 @@ def read(request):
     seen.forced, seen.schema = choice.get("allowedFunctionNames", [None])[0], config.get("responseJsonSchema")
     if seen.tools and "responseMimeType" in config and "gemini-2" in model:
         raise Refuse("Function calling with a response mime type: 'application/json' is unsupported")
+    if choice.get("mode") == "ANY" and "responseMimeType" in config:
+        raise Refuse("Forced function calling (ANY mode) with a response mime type: 'application/json' is unsupported")
+    if choice and not seen.tools:
+        raise Refuse("Function calling config is set without function_declarations.")
+    if seen.tools and len(body["tools"]) > 1 and not body.get("toolConfig", {}).get("includeServerSideToolInvocations"):
+        raise Refuse("Please enable tool_config.include_server_side_tool_invocations to use Built-in tools.")
     return seen
 
 

@@ -54,6 +54,8 @@ def read(request):
     seen.schema, seen.prompt = body.get("output_config", {}).get("format", {}).get("schema"), prompt_of(body, turns)
     if re.search('"(minimum|maximum|maxLength)":', json.dumps(seen.schema)):
         raise Refuse("output_config.format.schema: For 'integer' type, properties maximum, minimum are not supported")
+    if json.dumps(seen.schema).count('"anyOf":') > 16:
+        raise Refuse("Schemas contains too many parameters with union types (limit: 16).")
     return seen
 
 

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from agent_core.errors import UnknownRun
 from agent_core.run.conversation import Conversation
 from agent_core.run.transcript import Transcript
-from agent_core.values.records import Cut, Produced, Record, Said
+from agent_core.values.limits import size_of
+from agent_core.values.records import Cut, Produced, Record, Replied, Said
 from agent_workers.ledger import reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.commit import Committed
@@ -35,7 +36,7 @@ class CachedTranscript:
 
     def _reset(self) -> None:
         self._whole: Transcript | None = (empty := Transcript())
-        self._conversation, self._media_bytes = empty.conversation, 0
+        self._conversation, self._media_bytes, self._thinking_bytes = empty.conversation, 0, 0
         self.entry_id = BEFORE_FIRST_ENTRY
         """The last journal entry that has been read."""
 
@@ -72,7 +73,8 @@ class CachedTranscript:
         if self._whole and not self._whole.is_all_shown:
             self._whole = None
         wholes = sum(len(result.text) for result in self._conversation.wholes.values())
-        self.size = self._conversation.size + len(self._conversation.last_sent.json) + wholes + self._media_bytes
+        beside = wholes + self._media_bytes + self._thinking_bytes
+        self.size = self._conversation.size + len(self._conversation.last_sent.json) + beside
 
     def _ends_at(self, claim: Claim) -> bool:
         return self.entry_id == (EntryId(claim.entries, claim.updated_at) if claim.entries else BEFORE_FIRST_ENTRY)
@@ -88,6 +90,10 @@ class CachedTranscript:
         if any(isinstance(record, Said | Produced | Cut) for record in records):
             media = (item for message in self._conversation.messages() for item in message.media)
             self._media_bytes = sum(len(item.content or b"") for item in media)
+        added = [record.message for record in records if isinstance(record, Said | Replied)]
+        if any(isinstance(record, Cut) for record in records):
+            self._thinking_bytes, added = 0, self._conversation.messages()
+        self._thinking_bytes += sum(size_of(each.provider_data) for each in added if each.provider_data)
 
 
 @dataclass(frozen=True)
