@@ -16,7 +16,6 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from agent_core.tools.callables import bound_keywords, doc_of, hint_of, name_of, open_parameters
 from agent_core.tools.context import Injected
-from agent_core.tools.foreign.shapes import agnos_in
 from agent_core.values.shape import explain
 
 
@@ -149,9 +148,9 @@ def _admits_an_agent(hint: Any) -> bool:
         return any(map(_admits_an_agent, get_args(hint)))
     if not isinstance(hint, type):
         return get_origin(hint) is None  # a type variable or an alias, as opposed to a `Literal` or a `list[str]`
-    # `Agent` lies above this module, so its base class is known by name.
-    is_ours = any(base.__module__ == "agent_core.definition.fields" for base in hint.__mro__)
-    return is_ours or "Agent" in agnos_in(hint) or hint in (Any, object) or Protocol in hint.__bases__
+    # `Agent` lies above this module, so its base class is known by name. A ported tool may still name Agno's class.
+    is_agent = any(base.__module__ in ("agent_core.definition.fields", "agno.agent.agent") for base in hint.__mro__)
+    return is_agent or hint in (Any, object) or Protocol in hint.__bases__
 
 
 def _injected_kind(hint: Any) -> type[Injected] | None:
