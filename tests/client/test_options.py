@@ -31,7 +31,7 @@ def test_every_option_of_continuing_names_the_run_or_reaches_it():
 
 
 def test_tools_that_read_signatures_see_the_options():
-    assert get_type_hints(Agent.__init__)["model"] == Model | None
+    assert get_type_hints(Agent.__init__)["model"] == Model | str | None
     assert get_type_hints(Agent.run)["user_id"] == str | None
     assert inspect.signature(Agent.print_response).parameters["show_message"].default is True
 
