@@ -258,6 +258,15 @@ def test_a_toolkits_lists_hold():
     assert run(calculator, "subtract", {"a": 1, "b": 2}).tools_awaiting_external_execution
 
 
+def test_a_toolkits_pauses_hold_for_a_method_that_is_given_alone():
+    calculator = CalculatorTools(requires_confirmation_tools=["divide"])
+    calculator.functions["subtract"].external_execution = True
+    assert run(calculator.divide, "divide", {"a": 1, "b": 2}).tools_requiring_confirmation
+    assert run(partial(calculator.divide, b=2), "divide", {"a": 1}).tools_requiring_confirmation
+    assert run(calculator.subtract, "subtract", {"a": 1, "b": 2}).tools_awaiting_external_execution
+    assert not run(calculator.add, "add", {"a": 1, "b": 2}).is_paused
+
+
 def test_a_toolkits_names_may_be_in_any_collection():
     calculator = CalculatorTools(requires_confirmation_tools={"divide"})
     assert run(calculator, "divide", {"a": 1, "b": 2}).is_paused

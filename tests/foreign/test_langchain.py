@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import json
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -228,6 +228,35 @@ def test_an_applications_own_flag_for_approval_holds():
     assert run(Guarded(), "echo", {"text": "Hi"}).is_paused
     assert run(giving("Hi", metadata={"requires_approval": True}), "give").is_paused
     assert not run(giving("Hi", metadata={"requires_approval": False}), "give").is_paused
+
+
+class ForTheClass(Sync):
+    requires_approval: ClassVar[bool] = True
+
+
+class Computed(Sync):
+    @property
+    def approval_required(self):
+        return True
+
+
+class Open(Sync, extra="allow"):
+    pass
+
+
+@pytest.mark.parametrize(
+    "guarded",
+    [
+        ForTheClass(),
+        ForTheClass(metadata={"requires_approval": False}),
+        Computed(),
+        Open(needs_approval=True),
+        Sync(metadata={"needsApproval": True}),
+        Sync(metadata={"human-confirmation-required": True}),
+    ],
+)
+def test_such_a_flag_holds_wherever_it_is_kept_and_however_it_is_spelt(guarded):
+    assert run(guarded, "echo", {"text": "Hi"}).tools_requiring_confirmation
 
 
 def test_an_applications_own_flags_for_the_other_pauses_hold():

@@ -10,9 +10,9 @@ from functools import cache
 from typing import Any
 
 from agent_core.models.portable_schema import as_one_object, without
-from agent_core.tools.callables import name_of
+from agent_core.tools.callables import layers, name_of
 from agent_core.tools.foreign import agno_calls, forms
-from agent_core.tools.foreign.shapes import AgnoFunction, approval_of, fits, has
+from agent_core.tools.foreign.shapes import AgnoFunction, approval_of, fits, has, toolkits_method
 from agent_core.tools.options import PAUSES
 from agent_core.tools.signature import Signature
 
@@ -42,7 +42,7 @@ _UNSET_PARAMETERS = {"type": "object", "properties": {}, "required": []}
 
 def options_of(function: Any) -> dict[str, Any]:
     """For an Agno `Function`, or a plain function that was written for Agno."""
-    given = vars(function) if fits(function, AgnoFunction) else {"name": name_of(function), "entrypoint": function}
+    given = vars(function) if fits(function, AgnoFunction) else _fields_of_plain(function)
     name, entrypoint = given["name"], given["entrypoint"]
     _refuse_unknown_fields(function, name)
     options = {field: given[field] for field in _SAME_HERE if given.get(field) is not None}
@@ -55,6 +55,20 @@ def options_of(function: Any) -> dict[str, Any]:
     if given.get("skip_entrypoint_processing") or given.get("parameters", _UNSET_PARAMETERS) != _UNSET_PARAMETERS:
         options["parameters"] = _parameters(given, options["entrypoint"], adapter.supplied)
     return options | _form(name, options)
+
+
+def _fields_of_plain(function: Callable[..., Any]) -> dict[str, Any]:
+    """A toolkit's method keeps the pauses that the toolkit has for it, also when it is given alone."""
+    given = {"name": name_of(function), "entrypoint": function}
+    if (method := toolkits_method(function)) is None:
+        return given
+    toolkit, names = method.__self__, {method.__name__}
+    for name, each in functions_of(toolkit).items():
+        if method in layers(each.entrypoint):
+            names.add(name)
+            given |= {field: value for field in (*PAUSES, "user_input_fields") if (value := getattr(each, field))}
+    listed = (option for field, option in _LISTS.items() if names & set(getattr(toolkit, field, ())))
+    return given | {option: True for option in listed if option in PAUSES}
 
 
 def _refuse_unknown_fields(function: Any, name: str) -> None:

@@ -21,12 +21,13 @@ from agent_core.tools.signature import BadArguments, schema_of
 from agent_core.values.media import Audio, File, Image, Video
 
 _NEED_A_GRAPH = {"InjectedState", "InjectedStore", "ToolRuntime", "_DirectlyInjectedToolArg"}
+_NEEDS = "(require|need)s?{0}|{0}(required|needed)"
 _PAUSES = {
-    "requires_confirmation": r"(require|need)s?_(\w+_)?(confirmation|approval)",
-    "requires_user_input": r"(require|need)s?_(user|human)_input",
-    "external_execution": r"(requires?_)?external_execution(_required)?",
+    "requires_confirmation": _NEEDS.format(r"[a-z]*(confirm|confirmation|approval)"),
+    "requires_user_input": _NEEDS.format("(user|human)input"),
+    "external_execution": _NEEDS.format("externalexecution") + "|externalexecution",
 }
-"""LangChain has no flags that pause, so applications keep their own, with names like these."""
+"""LangChain has no flags that pause, so applications keep their own. These match a name's letters, in lower case."""
 _MEDIA = {"image": Image, "image_url": Image, "audio": Audio, "video": Video, "file": File}
 
 
@@ -34,7 +35,6 @@ def options_of(tool: Any) -> dict[str, Any]:
     if extras := getattr(tool, "extras", None):
         raise ValueError(f"LangChain's tool {tool.name!r} sets extras ({', '.join(extras)}), which aren't sent here.")
     injected = _injected(tool)
-    flags = vars(tool) | (tool.metadata or {})
     return {
         "name": re.sub(r"[^\w-]", "_", tool.name),  # `Function` refuses other letters: as _, two names could become one
         "description": tool.description,
@@ -42,13 +42,21 @@ def options_of(tool: Any) -> dict[str, Any]:
         "entrypoint": _entrypoint(tool, injected),
         "show_result": tool.return_direct,
         "stop_after_tool_call": tool.return_direct,
-        "user_input_fields": flags.get("user_input_fields"),
-        **{option: _has_flag(flags, names) for option, names in _PAUSES.items()},
+        "user_input_fields": _flag(tool, "userinputfields"),
+        **{option: bool(_flag(tool, names)) for option, names in _PAUSES.items()},
     }
 
 
-def _has_flag(flags: dict[str, Any], names: str) -> bool:
-    return any(re.fullmatch(names, name) and value for name, value in flags.items())
+def _flag(tool: Any, names: str) -> Any:
+    """The first true value under one of these names, in an attribute of any kind or in the metadata."""
+
+    def matches(name: object) -> bool:
+        return bool(re.fullmatch(names, re.sub("[^a-z]", "", str(name).lower())))
+
+    attributes = (*dir(type(tool)), *vars(tool), *(getattr(tool, "model_extra", None) or ()))
+    values = [getattr(tool, name) for name in attributes if matches(name)]
+    values += [value for name, value in (tool.metadata or {}).items() if matches(name)]
+    return next(filter(None, values), None)
 
 
 def _parameters(tool: Any) -> dict[str, Any]:

@@ -53,19 +53,23 @@ def is_foreign_class(item: object) -> bool:
 
 
 def is_written_for_agno(item: object) -> bool:
-    """True for a plain function with Agno's `@approval`, or with a parameter for one of Agno's objects of a run.
+    """True for a method of Agno's toolkit, and for a function with `@approval` or a parameter for Agno's run.
 
-    A parameter `agent` counts only in a method of Agno's toolkit, since our own tools may give it Agno's class.
+    A parameter `agent` doesn't count, since our own tools may give it Agno's class.
     """
     if not callable(item):
         return False
-    is_a_toolkits = inspect.ismethod(item) and fits(item.__self__, AgnoToolkit)
     with suppress(ValueError):  # some built-ins have no signature
-        hints = [
-            hint_or_any(item, each) for each in open_parameters(item).values() if is_a_toolkits or each.name != "agent"
-        ]
-        return approval_of(item) is not None or any(agnos_in(hint) & _OF_A_RUN for hint in hints)
+        hints = [hint_or_any(item, each) for each in open_parameters(item).values() if each.name != "agent"]
+        return bool(toolkits_method(item) or approval_of(item) or any(agnos_in(hint) & _OF_A_RUN for hint in hints))
     return False
+
+
+def toolkits_method(function: Callable[..., Any]) -> Any:
+    """The method of an Agno toolkit that the function is or wraps, or None."""
+    return next(
+        (each for each in layers(function) if inspect.ismethod(each) and fits(each.__self__, AgnoToolkit)), None
+    )
 
 
 def approval_of(function: Callable[..., Any]) -> str | None:
