@@ -5,43 +5,57 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 from functools import lru_cache
-from itertools import groupby
+from itertools import compress, groupby
+from operator import eq, ge, gt, le, lt, ne
 
 _LONGEST = 255
 """Excel takes no longer format."""
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]|General|.', re.IGNORECASE)
 _DIGIT = re.compile(r"[\d#?.,]|General", re.IGNORECASE)
-_CONDITION = re.compile(r"\[[<>=]")
-_PADDED = re.compile(r"0[0 -]*0")
+_CONDITION = re.compile(r"\[(<>|[<>]=?|=) *(-?\d+(?:\.\d+)?)\]")
+_COMPARE = {"<": lt, "<=": le, ">": gt, ">=": ge, "=": eq, "<>": ne}
 _SIGNS = str.maketrans("", "", "-()")
+_NOT_A_WHOLE_NUMBER = {".", ",", "/", "?", "%", "e", "general"}
 
 
 def formatted(value: float, pattern: str) -> str:
-    before, digits, after, is_percentage = _parse(pattern[:_LONGEST], is_negative=value < 0)
+    tokens = _section_for(value, _sections(pattern[:_LONGEST]))
     exact = Decimal(value if isinstance(value, int) else f"{value:.15g}")  # Excel shows 15 digits
-    if is_percentage:
-        number = f"{(exact * 100).normalize():f}"
-    elif _PADDED.fullmatch(digits) and isinstance(value, int) and 0 <= value < 10 ** digits.count("0"):
-        number = digits.replace("0", "{}").format(*str(value).zfill(digits.count("0")))
-    else:
-        number = f"{exact:f}"
-    return before + number + after
+    places = [at for at, token in enumerate(tokens) if _DIGIT.fullmatch(token)]
+    if not places or tokens[places[-1]] == ",":  # a last comma shows thousands, so the text wouldn't fit the number
+        return f"{exact:f}"
+    if isinstance(value, int) and value >= 0 and _NOT_A_WHOLE_NUMBER.isdisjoint(map(str.lower, tokens)):
+        return _filled(tokens, places, str(value))
+    before, after = ("".join(map(_text, part)) for part in (tokens[: places[0]], tokens[places[-1] + 1 :]))
+    if any(token[0] in '"\\' for token in tokens[places[0] : places[-1]]):  # half of a code's text would mislead
+        before = after = ""
+    if value < 0:  # the number has its own minus, since a format may show one by colour alone
+        before, after = before.translate(_SIGNS), after.translate(_SIGNS)
+    return f"{before}{(exact * 100).normalize() if '%' in tokens else exact:f}{after}"
 
 
 @lru_cache
-def _parse(pattern: str, *, is_negative: bool) -> tuple[str, str, str, bool]:
-    """The text before the digits, their pattern, the text after them, and whether they are hundredths."""
-    sections = [list(run) for is_gap, run in groupby(_TOKEN.findall(pattern), ";".__eq__) if not is_gap] or [[]]
-    tokens = sections[1] if is_negative and len(sections) > 1 else sections[0]
-    places = [at for at, token in enumerate(tokens) if _DIGIT.fullmatch(token)]
-    # A last comma shows thousands, and a condition picks another section. The text may then not fit the number.
-    if not places or tokens[places[-1]] == "," or _CONDITION.search(pattern):
-        return "", "", "", False
-    start, end = places[0], places[-1] + 1
-    before, digits, after = ("".join(map(_text, part)) for part in (tokens[:start], tokens[start:end], tokens[end:]))
-    if is_negative and len(sections) > 1:  # the number has its own minus, since a format may show one by colour alone
-        before, after = before.translate(_SIGNS), after.translate(_SIGNS)
-    return before, digits, after, "%" in tokens
+def _sections(pattern: str) -> list[list[str]]:
+    return [list(run) for is_gap, run in groupby(_TOKEN.findall(pattern), ";".__eq__) if not is_gap] or [[]]
+
+
+def _section_for(value: float, sections: list[list[str]]) -> list[str]:
+    """The first whose condition holds. Without conditions, the second is for negative numbers."""
+    conditions = [next(filter(None, map(_CONDITION.fullmatch, tokens)), None) for tokens in sections]
+    if not any(conditions):
+        return sections[1] if value < 0 and len(sections) > 1 else sections[0]
+    holds = (not each or _COMPARE[each[1]](value, float(each[2])) for each in conditions)
+    return next(compress(sections, holds), [])
+
+
+def _filled(tokens: list[str], places: list[int], digits: str) -> str:
+    """Puts the digits in their places from the right, as in a code or a phone number. The first takes any extra."""
+    shown = list(map(_text, tokens))
+    for at in reversed(places):
+        if tokens[at] in "0#":
+            taken = digits if at == places[0] else digits[-1:]
+            shown[at], digits = taken or tokens[at].strip("#"), digits.removesuffix(taken)
+    return digits + "".join(shown)
 
 
 def _text(token: str) -> str:
