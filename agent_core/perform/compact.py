@@ -82,11 +82,11 @@ class CutCall(ModelCall):
             shortened=self._plan.shortened,
             summarised=sorted(gone),
             summary=summary,
-            tokens_before=room.scale.tokens(before.size),
+            tokens_before=room.scale.tokens(room.size),
         )
         after = before.copy()
         after.add(cut)
-        cut.tokens_after = room.scale.tokens(after.size)
+        cut.tokens_after = room.scale.tokens(after.size_for(room.model.id))
         rest = replace(room, conversation=after).plan() if summary else None
         return Compacted(
             effect=self.effect.id,

@@ -74,6 +74,10 @@ class Room:
             scope.conversation(), answering_model(agent, state), compaction_of(agent), state.cuts, tools_size, reader
         )
 
+    @property
+    def size(self) -> int:
+        return self.conversation.size_for(self.model.id)
+
     @cached_property
     def scale(self) -> Scale:
         return Scale.of(self.conversation, self.tools_size)
@@ -97,7 +101,7 @@ class Room:
         """Whether a cut must come before the request. Raises `ContextLengthError` if the request can never fit."""
         if not (self._window or self.learnt or self.options.at_tokens):
             return False
-        if self.conversation.size - self._pinned > self.space.wanted and not self._may_fit() and self.plan():
+        if self.size - self._pinned > self.space.wanted and not self._may_fit() and self.plan():
             return True
         if (window := given_window(self.model)) and self._fewest_tokens > window:
             stated = f"The context window of {self.model.id} is {window:,} tokens."
@@ -105,8 +109,9 @@ class Room:
         return False
 
     def plan(self) -> cuts.Plan | None:
-        space = self.space
-        return cuts.plan(self.conversation, space, self.options.keep_last, self.reader) if space.most > 0 else None
+        if (space := self.space).most <= 0:
+            return None
+        return cuts.plan(self.conversation, space, self.options.keep_last, self.reader, self.model.id)
 
     def ceiling_after_refusal(self) -> int | None:
         """The tokens to stay under now that this request has been refused, or None if no cut could help.
@@ -114,14 +119,14 @@ class Room:
         It is the size of the last request that was answered, unless that says little. Then it is half way down. The
         messages that always stay are left out, so that a later, better estimate of them can't use up all the room.
         """
-        refused, last = self.conversation.size - self._pinned, self.conversation.last_request
+        refused, last = self.size - self._pinned, self.conversation.last_request
         answered = last.size - self._pinned if last else 0
         ceiling = max(round(min(max(answered, refused / 2), 0.9 * refused) * self.scale.per_byte), 1)
         return ceiling if replace(self, learnt=Cuts(ceilings={self.model.id: ceiling})).plan() else None
 
     @property
     def why_too_long(self) -> str:
-        whole, pinned = self.scale.tokens(self.conversation.size), self.scale.tokens(self._pinned)
+        whole, pinned = self.scale.tokens(self.size), self.scale.tokens(self._pinned)
         latest = " The latest turn, of which only the results can be shortened, takes most of the rest."
         return (
             f"The request can't be made to fit. It has about {whole:,} tokens, and the system message, the tools and "
@@ -147,8 +152,8 @@ class Room:
     def _fewest_tokens(self) -> float:
         """A low estimate. The provider's count vouches for the rate of only as much new text as it covered."""
         last = self.conversation.last_request
-        unsure = max(self.conversation.size - 2 * (last.size if last else 0), 0)
-        return self.scale.tokens(self.conversation.size - unsure) + unsure / _MOST_BYTES_IN_A_TOKEN
+        unsure = max(self.size - 2 * (last.size if last else 0), 0)
+        return self.scale.tokens(self.size - unsure) + unsure / _MOST_BYTES_IN_A_TOKEN
 
     @cached_property
     def _window(self) -> int | None:

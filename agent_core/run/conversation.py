@@ -26,13 +26,16 @@ class Counted(NamedTuple):
     reply_tokens: int
 
 
-def measure(message: Message) -> int:
-    """Roughly the bytes of text that a message adds to a request. A tool's image counts as text of the same cost."""
+def measure(message: Message, model_id: str | None = None) -> int:
+    """Roughly the bytes of text that a message adds to a request. A tool's image counts as text of the same cost.
+
+    A reply's thinking counts only for the model that wrote it, since no other is sent it.
+    """
     size = MESSAGE_OVERHEAD + size_of(message.text)
     for call in message.tool_calls or ():
         size += size_of(call)
-    if message.provider_data and message.metrics:
-        # The reply's thinking goes back with it. That may be encrypted, so only the provider's count tells its length.
+    if model_id and message.provider_data and message.metrics and message.metrics.get("model") == model_id:
+        # Thinking may be encrypted, so only the provider's count tells its length.
         size = max(size, as_count(message.metrics.get("output_tokens")) * BYTES_IN_A_TOKEN)
     return size + (BYTES_FOR_AN_IMAGE * len(message.images or ()) if message.role == "tool" else 0)
 
@@ -42,7 +45,7 @@ class Conversation:
         self.asked = ""
         self.call_ids: set[str] = set()
         self.size = 0
-        """The sum of `measure` over the messages."""
+        """The sum of `measure` over the messages, without any thinking."""
         self.has_unmeasured_media = False
         """Whether any message but a tool's result has had media, which `size` leaves out."""
         self.last_request: Counted | None = None
@@ -55,6 +58,8 @@ class Conversation:
         """The whole of each result that is shown in part, by call id."""
         self.last_sent = LastSent()
         self._messages: list[Message] = []
+        self._thinking: dict[str, int] = {}
+        """What each model's own thinking adds to the size, by the model's id."""
         self._spent: r.Spent | None = None
         self._results: dict[str, tuple[Message, list[Message]]] = {}
         """The latest reply's results so far, each with its tool's extra messages."""
@@ -71,8 +76,8 @@ class Conversation:
                 self._spent = record
             case r.Replied():
                 assert self._spent is not None, "a reply's Spent record comes just before it"
-                usage = self._spent.usage
-                self.last_request = Counted(self.size, usage.input_tokens, self._spent.model, usage.output_tokens)
+                usage, model_id = self._spent.usage, self._spent.model
+                self.last_request = Counted(self.size_for(model_id), usage.input_tokens, model_id, usage.output_tokens)
                 self._append(reply := record.message.model_copy(update={"metrics": self._spent.metrics}))
                 self.last_reply = reply
             case r.ToolDone(tool=tool):
@@ -88,6 +93,9 @@ class Conversation:
             case r.Cut():
                 self._apply(record)
 
+    def size_for(self, model_id: str) -> int:
+        return self.size + self._thinking.get(model_id, 0)
+
     def messages(self) -> list[Message]:
         self._order_results()
         return self._messages.copy()
@@ -102,8 +110,13 @@ class Conversation:
         self._messages.append(message)
         self._results, self._results_at = {}, len(self._messages)
         self.call_ids.update(call["id"] for call in message.tool_calls or ())
-        self.size += measure(message)
+        self._count(message)
         self.has_unmeasured_media |= bool(message.media)
+
+    def _count(self, message: Message) -> None:
+        self.size += (size := measure(message))
+        if message.provider_data and message.metrics and (writer := message.metrics.get("model")):
+            self._thinking[writer] = self._thinking.get(writer, 0) + measure(message, writer) - size
 
     def _put_result(self, call_id: str, result: Message, extras: list[Message]) -> None:
         self._results[call_id], self._unordered = (result, extras), True
@@ -135,4 +148,6 @@ class Conversation:
             for position in others:
                 del shown[position]
         self._messages, self._results = list(shown.values()), {}
-        self.size = sum(map(measure, self._messages))
+        self.size, self._thinking = 0, {}
+        for message in self._messages:
+            self._count(message)

@@ -64,10 +64,10 @@ def pinned(conversation: Conversation) -> list[Message]:
     return [each for each in conversation.opening if id(each) not in loose]
 
 
-def plan(conversation: Conversation, space: Space, keep_last: int | None, reader: str) -> Plan | None:
-    """The cut to make, or None if nothing can be gained. `reader` names the tool that reads a result back."""
+def plan(conversation: Conversation, space: Space, keep_last: int | None, reader: str, model_id: str) -> Plan | None:
+    """The cut for this model, or None if nothing can be gained. `reader` names the tool that reads results back."""
     messages = conversation.messages()
-    sizes = [measure(message) for message in messages]
+    sizes = [measure(message, model_id) for message in messages]
     turns = _turns(conversation, messages)
 
     def size(some: list[Turn]) -> int:
@@ -89,7 +89,9 @@ def plan(conversation: Conversation, space: Space, keep_last: int | None, reader
         cut.to_summarise, older = turns, space.for_a_summary + _NOTE_OVERHEAD
     if older + size(kept) > space.most:
         latest = {at: messages[at] for at in chain.from_iterable(kept)}
-        for at, text, images in _parts(conversation, latest, min(space.most - older, space.wanted / 2), reader):
+        replies = sum(sizes[at] for at, message in latest.items() if message.role != "tool")
+        room = min(space.most - older, space.wanted / 2) - replies
+        for at, text, images in _parts(conversation, latest, room, reader):
             cut.replaced[at], cut.shortened[at] = text, images
     return cut if cut.replaced or cut.to_summarise else None
 
@@ -129,7 +131,6 @@ def _parts(
     They share the room equally, and get what a short one leaves.
     """
     results = sorted((measure(message), at) for at, message in latest.items() if message.role == "tool")
-    room -= sum(measure(each) for each in latest.values() if each.role != "tool")
     least = _SHORTEST_PART + _NOTE_OVERHEAD if len(results) == 1 else 0
     for done, (size, at) in enumerate(results):
         if size > (share := int(max(room / (len(results) - done), least))):

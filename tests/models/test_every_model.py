@@ -245,6 +245,18 @@ def test_a_run_that_is_long_only_in_its_thinking_is_compacted(server, kind, monk
     assert Agent(model=model_on(server, kind, context_window=20_000), tools=[clock]).run("Think.").content == "Done."
 
 
+@pytest.mark.parametrize("kind", [OpenAIResponses, Claude], ids=name_of)
+def test_a_fallback_needs_no_room_for_thinking_that_it_is_not_sent(server, kind, monkeypatch):
+    def chapter():
+        return "word " * 200
+
+    monkeypatch.setattr(kind, "respond", counting(kind.respond))
+    server.says(Say(calls=[("chapter", {})], thinking="At length."), "credit", Say("Done."))
+    small = model_on(server, vLLM, context_window=1500)
+    assert Agent(model=model_on(server, kind), fallback_models=[small], tools=[chapter]).run("Read.").content == "Done."
+    assert server.seen[-1].results == [chapter()]
+
+
 def counting(respond):
     """Each reply thinks for 4,000 tokens, which later requests carry."""
 
