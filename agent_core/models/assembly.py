@@ -66,6 +66,7 @@ class Assembler(ABC):
         self._text = _StreamedText(on_text)
         self._reasoning = _StreamedText(on_reasoning)
         self._reasoning_block: object = None
+        self._reasoning_field = ""
         self._refusal = ""
 
     @abstractmethod
@@ -90,6 +91,11 @@ class Assembler(ABC):
 
     def _add_text(self, text: str) -> None:
         self._text.add(text)
+
+    def _reads_reasoning_from(self, field: str) -> bool:
+        """Only the first field that has reasoning is read, since another may repeat it or sum it up."""
+        self._reasoning_field = self._reasoning_field or field
+        return field == self._reasoning_field
 
     def _add_reasoning(self, text: str, block: object = None) -> None:
         """Adds a piece of reasoning. A blank line comes before it if its `block` isn't that of the last piece."""

@@ -26,7 +26,6 @@ class ChatAssembler(Assembler):
         self._usage: Json = {}
         self._thoughts: dict[str, list[str]] = {}
         self._details: list[Json] = []
-        self._reasoning_field = ""
         self._extra_content: object = None
 
     def add_whole(self, body: Json) -> None:
@@ -69,10 +68,8 @@ class ChatAssembler(Assembler):
         return progress
 
     def _read_reasoning(self, delta: Json) -> None:
-        """Reads only the first field that ever has reasoning, since some servers send the same text in two."""
         for field, text, block in _reasoning_in(delta):
-            if text and self._reasoning_field in ("", field):
-                self._reasoning_field = field
+            if text and self._reads_reasoning_from(field):
                 self._add_reasoning(text, block)
 
     def _add_delta(self, delta: Json) -> bool:

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 from agent_core.models import claude_messages
 from agent_core.models.agno_arguments import takes_agno_arguments
-from agent_core.models.base import ModelRequest, Reply
+from agent_core.models.base import ModelRequest
 from agent_core.models.hosted import without_none
 from agent_core.models.lenient_json import Json, as_count, as_object
 from agent_core.models.portable_schema import count_unions, is_recursive
+from agent_core.models.schema import wanted_by
 from agent_core.models.sdk_model import SdkModel, instructions_of
 
 _ROOM_TO_ANSWER = 16_000
@@ -57,13 +58,8 @@ class Claude(SdkModel):
     def _caches_for_an_hour(self) -> bool:
         return self.extended_cache_time
 
-    async def _exchange(self, body: Json, request: ModelRequest, headers: dict[str, str]) -> Reply:
-        from agent_core.models.claude_sdk import send
-
-        return await send(self.endpoint, self._query, headers, without_none(body), request, self.timeout)
-
     def _body(self, request: ModelRequest) -> Json:
-        wanted = as_object(as_object(request.response_format).get("json_schema"))
+        wanted = wanted_by(request.response_format)
         schema, params = wanted.get("schema"), self.request_params or {}
         is_enforced = bool(wanted.get("strict")) and _can_enforce(schema)
         system = [{"type": "text", "text": text} for text in instructions_of(request, None if is_enforced else schema)]

@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 
 from agent_core.models import gemini_contents
 from agent_core.models.agno_arguments import takes_agno_arguments
-from agent_core.models.base import ModelRequest, Reply
+from agent_core.models.base import ModelRequest
 from agent_core.models.hosted import without_none
-from agent_core.models.lenient_json import Json, as_object
+from agent_core.models.lenient_json import Json
 from agent_core.models.portable_schema import is_recursive
+from agent_core.models.schema import wanted_by
 from agent_core.models.sdk_model import SdkModel, instructions_of
 
 _MODES = {"none": "NONE", "required": "ANY"}
@@ -74,13 +75,8 @@ class Gemini(SdkModel):
     def _key_header(self, key: str) -> dict[str, str]:
         return {"x-goog-api-key": key}
 
-    async def _exchange(self, body: Json, request: ModelRequest, headers: dict[str, str]) -> Reply:
-        from agent_core.models.gemini_sdk import send
-
-        return await send(self.endpoint, self._query, headers, without_none(body), request, self.timeout)
-
     def _body(self, request: ModelRequest) -> Json:
-        schema = as_object(as_object(request.response_format).get("json_schema")).get("schema")
+        schema = wanted_by(request.response_format).get("schema")
         # JSON is refused beside a forced call, and before Gemini 3 beside any tools.
         forces_a_call = request.tool_choice not in (None, "auto", "none")
         takes_json = not (request.tools and (forces_a_call or re.search(r"gemini-[12]\b", self.id)))

@@ -18,6 +18,7 @@ from agent_core.models.names import is_openais_reasoner
 from agent_core.models.openai_base import OpenAIModel
 from agent_core.models.providers import AZURE, CEREBRAS, DEEPSEEK, GEMINI, GROQ, MISTRAL, MOONSHOT, OPENAI, UNSIGNED
 from agent_core.models.roles import schema_in_words, with_instruction
+from agent_core.models.schema import wanted_by
 from agent_core.values.messages import Message
 
 AGNO_BODY_FIELDS = (
@@ -147,7 +148,7 @@ def _with_format_for(provider: str | None, request: ModelRequest) -> ModelReques
     """DeepSeek takes no schema, and Groq and Cerebras no format beside tools. They are asked for it in words."""
     if not request.response_format:
         return request
-    schema = as_object(request.response_format.get("json_schema")).get("schema")
+    schema = wanted_by(request.response_format).get("schema")
     if not ((provider == DEEPSEEK and schema) or (provider in (GROQ, CEREBRAS) and request.tools)):
         return request
     messages = with_instruction(request.messages, schema_in_words(schema)) if schema else request.messages

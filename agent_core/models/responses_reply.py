@@ -20,8 +20,6 @@ class ResponsesAssembler(Assembler):
         super().__init__(on_text, on_reasoning)
         self._items: list[Json] = []
         self._response: Json = {}
-        self._reasoning_field = ""
-        """The first field that had reasoning. The other isn't read, because a summary repeats the text."""
 
     def add(self, event: Json) -> bool:
         kind = as_text(event.get("type"))
@@ -32,7 +30,7 @@ class ResponsesAssembler(Assembler):
         elif kind == "response.output_text.delta":
             self._add_text(as_text(event.get("delta")))
         elif (field := _REASONING_DELTAS.get(kind)) and (text := as_text(event.get("delta"))):
-            if self._reads(field):
+            if self._reads_reasoning_from(field):
                 self._add_reasoning(text, (len(self._items), event.get(f"{field}_index")))
         elif kind == "response.output_item.done":
             self._items.append(item := as_object(event.get("item")))
@@ -49,17 +47,13 @@ class ResponsesAssembler(Assembler):
         self._add_unstreamed_reasoning()
         self.finished = self.closed = True
 
-    def _reads(self, field: str) -> bool:
-        self._reasoning_field = self._reasoning_field or field
-        return field == self._reasoning_field
-
     def _add_unstreamed_reasoning(self) -> None:
         items = [item for item in self._items if item.get("type") == "reasoning"]
         for field in _REASONING_DELTAS.values():
             texts = [
                 text for item in items for part in as_objects(item.get(field)) if (text := as_text(part.get("text")))
             ]
-            if texts and self._reads(field):
+            if texts and self._reads_reasoning_from(field):
                 self._reasoning.catch_up(join_pairs("\n\n".join(texts)))
 
     def _build(self) -> Reply:

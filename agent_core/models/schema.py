@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from agent_core.models.lenient_json import Json, as_object
 from agent_core.models.portable_schema import portable, resolve, types_of
 
 _WRAPPED = "root"
@@ -43,6 +44,11 @@ def response_format(cls: type[BaseModel], *, may_wrap: bool = True) -> dict[str,
     strict = strict_schema(schema)
     name = re.sub(r"[^A-Za-z0-9_-]", "_", cls.__name__)[:64]
     return {"type": "json_schema", "json_schema": {"name": name, "schema": strict or schema, "strict": bool(strict)}}
+
+
+def wanted_by(form: Json | None) -> Json:
+    """The `name`, `schema` and `strict` of a `response_format`. It is empty for one that has no schema."""
+    return as_object(as_object(form).get("json_schema"))
 
 
 def unwrapped(value: Any, cls: type[BaseModel]) -> Any:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from abc import abstractmethod
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import ClassVar
 
 from agent_core.errors import ModelProviderError
 from agent_core.models.base import ModelRequest, Reply
-from agent_core.models.hosted import HostedModel, from_environment
+from agent_core.models.hosted import HostedModel, from_environment, without_none
 from agent_core.models.lenient_json import Json
 from agent_core.models.roles import INSTRUCTING, schema_in_words
 from agent_core.support.extras import check_extra
@@ -40,9 +40,6 @@ class SdkModel(HostedModel):
     def __post_init__(self) -> None:
         check_extra(self._extra, self._sdk)
 
-    @abstractmethod
-    async def _exchange(self, body: Json, request: ModelRequest, headers: dict[str, str]) -> Reply: ...
-
     async def _send(self, request: ModelRequest, headers: dict[str, str]) -> Reply:
         """A signature may hold only for the prompt and the account that it was made with. A cut, a new system message
         or another key then gets the request refused, and the one cure is to leave out all thinking up to here.
@@ -61,16 +58,15 @@ class SdkModel(HostedModel):
 
     async def _send_thinking_from(self, start: int, request: ModelRequest, headers: dict[str, str]) -> Reply:
         messages = [*map(_without_provider_data, request.messages[:start]), *request.messages[start:]]
-        return await self._exchange(self._body(replace(request, messages=messages)), request, headers)
+        body, query = without_none(self._body(replace(request, messages=messages))), self._base_url().partition("?")[2]
+        send = import_module(self._sender).send
+        reply: Reply = await send(self.endpoint, query, headers, body, request, self.timeout)
+        return reply
 
     def _base_url(self) -> str:
         address = self.base_url or from_environment(self._address_variable) or self._address
         path, mark, query = address.partition("?")
         return path.rstrip("/").removesuffix(self._version) + mark + query
-
-    @property
-    def _query(self) -> str:
-        return self._base_url().partition("?")[2]
 
     def _home(self) -> str:
         return self._address

@@ -67,8 +67,12 @@ def _fields_of_plain(function: Callable[..., Any]) -> dict[str, Any]:
         if method in layers(each.entrypoint):
             names.add(name)
             given |= {field: value for field in (*PAUSES, "user_input_fields") if (value := getattr(each, field))}
-    listed = (option for field, option in _LISTS.items() if names & set(getattr(toolkit, field, ())))
-    return given | {option: True for option in listed if option in PAUSES}
+    return given | {option: True for name in names for option in _listed(toolkit, name) if option in PAUSES}
+
+
+def _listed(toolkit: Any, name: str) -> list[str]:
+    """The options that the toolkit's lists of names turn on for this tool."""
+    return [option for field, option in _LISTS.items() if name in getattr(toolkit, field, ())]
 
 
 def _refuse_unknown_fields(function: Any, name: str) -> None:
@@ -138,7 +142,7 @@ def tools_in(toolkit: Any) -> list[tuple[Any, dict[str, Any]]]:
             raise ValueError(f"{problem} (it has: {', '.join(functions)}).")
 
     def added(name: str, function: Any) -> dict[str, Any]:
-        flags = {option: True for field, option in _LISTS.items() if name in getattr(toolkit, field, ())}
+        flags = dict.fromkeys(_listed(toolkit, name), True)
         return flags | ({"tool_hooks": [*(options_of(function)["tool_hooks"] or ()), connect]} if connect else {})
 
     return [(function, added(name, function)) for name, function in functions.items()]

@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import AliasChoices, AliasPath, Field
 
 from agent_core.models.assembly import argument_text
+from agent_core.models.call_ids import id_from
 from agent_core.prompts.history import pair_tool_results
-from agent_core.support.ids import derived_id
 from agent_core.values.messages import Message
 from agent_core.values.metrics import Metrics
 from agent_core.values.response import as_text
@@ -133,5 +133,4 @@ def _give_calls_their_results(messages: list[Message], new_ids: Iterator[str], u
 
 
 def _new_ids(run_id: str) -> Iterator[str]:
-    """Nine letters and digits are the only form that every provider accepts."""
-    return (derived_id(run_id, str(number))[-9:] for number in count())
+    return (id_from(f"{run_id}/{number}") for number in count())
