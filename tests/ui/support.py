@@ -12,6 +12,8 @@ from playwright.sync_api import sync_playwright
 from tests.support.services import NotInstalled
 from tests.support.waiting import wait_until
 
+WIDTHS = {"desktop": 1280, "phone": 375}
+
 _OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -56,3 +58,7 @@ def wait_for_words(http, run, wanted):
         return wanted in (found := words(http.get(f"/ui/runs/{run.run_id}"))) and found
 
     return wait_until(shown, what=f"the page to say {wanted!r}")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)

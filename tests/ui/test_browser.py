@@ -1,6 +1,5 @@
 """The pages in Chromium."""
 
-import pytest
 import sqlalchemy as sa
 from playwright.sync_api import expect
 from starlette.responses import HTMLResponse
@@ -10,36 +9,7 @@ from agent_workers.ledger import reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.tables import journal
 from tests.ui.agents import MARKUP, released
-from tests.ui.support import chromium, serving
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def context(site):
-    """Shared, since Chromium takes a second to open one. Each test gets a new page and new cookies."""
-    with chromium() as browser, browser.new_context(base_url=site.url) as context:
-        context.set_default_timeout(60_000)
-        context.new_page()  # It keeps the window open between tests.
-        yield context
-
-
-@pytest.fixture
-def page(context, tenant):
-    """Signed in. A script's error, or anything that the policy had to block, fails the test."""
-    faults = []
-    context.clear_cookies()
-    context.set_offline(False)
-    context.request.post("/ui/sign-in", form={"key": tenant.key})
-    with context.new_page() as page:
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        yield page
-    assert faults == []
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
+from tests.ui.support import button, serving
 
 
 def test_a_link_leads_through_signing_in_to_its_run_and_scripts_cannot_read_the_cookie(page, client, tenant):

@@ -1,0 +1,103 @@
+"""The page of one run, and the forms that correct, cancel and retry it."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from agent_core import RunStatus
+from agent_core.values.response import CUT_SHORT
+from agent_core.values.usage import total_usage
+from agent_workers.client.request import RunRequest
+from agent_workers.gateway.downloads import download
+from agent_workers.gateway.roles import needs
+from agent_workers.inspection.drafts import Drafts
+from agent_workers.inspection.tree import RunTree
+from agent_workers.inspection.wording import describe_waits
+from agent_workers.ledger import files, listings, reads
+from agent_workers.ledger.rows import UNFINISHED
+from agent_workers.ui.answers import paused_calls
+from agent_workers.ui.conversation import Conversation
+from agent_workers.ui.rendering import PostedForm, redirect, render, run_link
+from agent_workers.ui.signin import VisitorBackend, new_router
+from agent_workers.ui.timeline import Timeline
+from agent_workers.ui.top_bar import top_bar
+
+router = new_router()
+
+Position = Annotated[int | None, Query(ge=1)]
+
+
+@router.get("/runs/{run_id:path}")
+@needs("viewer")
+def one_run(
+    request: Request,
+    backend: VisitorBackend,
+    run_id: str,
+    steps: Position = None,
+    said: Position = None,
+    whole: int | None = None,
+) -> Response:
+    """The page of one run.
+
+    `steps` and `said` are the positions at which the timeline and the conversation start. `whole` is a journal entry
+    whose text is shown in full.
+    """
+    ledger, info = backend.ledger, backend.info(run_id)  # `info` also refuses text that can't be an id
+    run = reads.run(ledger, backend.tenant, run_id)
+    tree, state = RunTree(ledger, backend.broker, run), reads.whole_state(ledger, run)
+    usage, profile = tree.usages()[run.run_id], backend.agents().get(run.agent)
+    return render(
+        request,
+        "run.html",
+        **top_bar(request, backend),
+        run=run,
+        info=info,
+        state=state,
+        cut_short=CUT_SHORT,
+        times=listings.times(ledger, backend.tenant, [run_id]),
+        leaders=tree.leaders,
+        # A member works in the session of the run above it, and a tool's child in one of its own.
+        session_owner=next(each for each in (run, *reversed(tree.leaders)) if not each.members),
+        waits=describe_waits(reads.waiting_for(ledger, run), tree.outline.now),
+        takes_messages=run.root is None and run.status in UNFINISHED and not (profile and profile.is_workflow),
+        paused_calls=paused_calls(state) if run.status == RunStatus.paused else [],
+        timeline=Timeline(tree, steps),
+        conversation=Conversation(ledger, tree.outline, run, state, said),
+        drafts=Drafts.read(backend.broker, tree.outline.root) if tree.open and tree.redis_reachable else Drafts(),
+        files=files.listed(ledger, run),
+        usage=usage,
+        total=total_usage(usage),
+        view={"steps": steps, "said": said, "whole": whole},
+    )
+
+
+@router.get("/files/{filename}")
+@needs("viewer")
+def one_file(backend: VisitorBackend, filename: str, run: str) -> Response:
+    return download(backend, run, filename)
+
+
+@router.post("/send")
+@needs("admin")
+def send(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
+    run_id = backend.info(form.get("run", "")).run_id
+    if not (message := form.get("message", "")).strip():
+        raise ValueError("Write a message for the run.")
+    backend.send(run_id, RunRequest.of(message, {}))
+    return redirect(run_link(request, run_id))
+
+
+@router.post("/cancel")
+@needs("admin")
+def cancel(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
+    backend.cancel(run_id := form.get("run", ""))
+    return redirect(run_link(request, run_id))
+
+
+@router.post("/retry")
+@needs("admin")
+def retry(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
+    backend.retry(run_id := form.get("run", ""))
+    return redirect(run_link(request, run_id))
