@@ -8,7 +8,7 @@ import pytest
 
 from agent_core import Image, RunStatus
 from agent_core.support.amounts import money
-from agent_workers.ui import formats, inbox, run_list
+from agent_workers.ui import formats
 from tests.support.windowed import SUMMARY, page_text
 from tests.ui.support import wait_for_words, words
 
@@ -67,8 +67,8 @@ def test_runs_are_filtered_by_text_time_and_version(client, http):
 
 
 def test_the_list_and_the_inbox_come_in_pages(client, http, monkeypatch):
-    monkeypatch.setattr(run_list, "_RUNS_PER_PAGE", 2)
-    monkeypatch.setattr(inbox, "_PAUSES_PER_PAGE", 2)
+    monkeypatch.setattr("agent_workers.ui.run_list._RUNS_PER_PAGE", 2)
+    monkeypatch.setattr("agent_workers.ui.inbox._PAUSES_PER_PAGE", 2)
     client.submit("echo", "Filtered out")
     runs = client.submit_many("refunder", ["One", "Two", "Three"])
     one, two, three = (run.result().run_id for run in runs)
