@@ -24,7 +24,7 @@ from agent_core.values.outcomes import (
     Woke,
 )
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import formats, texts
+from agent_workers.ledger import formats, past_states, texts
 from agent_workers.ledger.claims import LeaseOwner
 from agent_workers.ledger.codec import Codec, event_columns
 from agent_workers.ledger.planning import MEASURE, step_for, step_for_wait
@@ -65,6 +65,7 @@ class CommitPlan:
             outcome = outcome.model_copy(update={"replaces": state.last_effect})
         if run.mail:
             corrections.deliver(state, codec.mail(run.mail))
+        state_before = past_states.starting_from(state, outcome)
         self.decision = decision = advance(by.agent, state, outcome, by.limits, now=by.wall_time)
         self.successors = [step_for(effect, run, by.agent, state, now) for effect in decision.effects]
         self.waits = [step_for_wait(effect, run, state, now) for effect in decision.awaits]
@@ -86,6 +87,7 @@ class CommitPlan:
             **codec.record_columns(decision.records),
             **event_columns(decision.events),
             "error": problem and problem[:LONGEST_ERROR],
+            "undo": past_states.undo_column(step, state_before, state.session_state),
         }
         self.columns: dict[str, Any] = {
             "status": state.shown_status.value,

@@ -95,9 +95,14 @@ class StoredState:
         If `effect` serves one of many calls, the state is an excerpt: it has only that call, up to two running calls,
         and the next call to start.
         """
-        codec = Codec(source, run)
         if run.format in ALL_WHOLE:
-            return cls(codec.state(run.state))
+            return cls(Codec(source, run).state(run.state))
+        return cls.read_latest(source, run, effect)
+
+    @classmethod
+    def read_latest(cls, source: sa.Connection | Ledger, run: Run, effect: int | None = None) -> StoredState:
+        """Like `read`, but always asks the ledger, and so sets `entries`."""
+        codec = Codec(source, run)
         values = {"run": run.id, "root": run.root_id, "effect": effect}
         rows = source.fetch(_READ, values) if isinstance(source, Ledger) else source.execute(_READ, values)
         found = sorted({_Part(*row) for row in rows}, key=lambda part: part.position)

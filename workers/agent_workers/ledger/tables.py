@@ -171,6 +171,7 @@ journal = sa.Table(
     sa.Column("events", sa.Text, doc="The events of the kinds that clients of 0.1.0 know"),
     sa.Column("all_events", sa.Text, doc="All of the events, if some are of later kinds"),
     sa.Column("later_records", sa.Text, doc="The records of later kinds, which count as following the others"),
+    sa.Column("undo", sa.Text, doc="How to undo the step's changes to the session state. See past_states.py"),
 )
 HAS_RECORDS = journal.c.records.is_not(None) | journal.c.later_records.is_not(None)
 
@@ -184,6 +185,15 @@ files = sa.Table(
     sa.Column("size", sa.BigInteger, nullable=False),
     sa.Column("digest", sa.Text, nullable=False, doc="The key of its bytes in aw_media"),
     sa.Index("aw_files_by_root", "root"),
+)
+
+forks = sa.Table(
+    "aw_forks",
+    metadata,
+    sa.Column("run", sa.BigInteger, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("original", sa.BigInteger, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), nullable=False),
+    sa.Column("at", sa.Integer, nullable=False, doc="The original's model request before which the fork starts"),
+    sa.Index("aw_forks_by_original", "original"),
 )
 
 memos = sa.Table(

@@ -1,0 +1,72 @@
+"""A run's session state as it was at an earlier step.
+
+The ledger has only the latest state. A commit that changes it stores how to undo that (`undo.py`), so an earlier
+state is the latest with the later commits undone. A step that could have changed the state and didn't stores an empty
+text. That tells it from a step of an earlier release, which stored nothing either way.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from agent_core.errors import Conflict
+from agent_core.values.outcomes import Outcome, Prepared
+from agent_core.values.request import StateChanges
+from agent_core.values.state import RunState
+from agent_workers.ledger import formats, undo
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import Run, Step, StepStatus
+from agent_workers.ledger.states import StoredState
+from agent_workers.ledger.tables import journal
+
+_MAY_CHANGE = ("prepare", "tool", "reasoning")
+"""The kinds of step that may change their run's session state. A member has a session of its own."""
+_IDS = ("current_session_id", "current_user_id")
+
+
+def starting_from(state: RunState, outcome: Outcome) -> dict[str, Any]:
+    """The session state that this outcome will change. A run starts from its session's, with the caller's changes."""
+    if state.input is None or not isinstance(outcome, Prepared):
+        return state.session_state
+    start = (state.input.state_changes or StateChanges()).applied_to(outcome.stored_state)
+    ids = {key: value for key, value in outcome.changes.values.items() if key in _IDS}
+    return StateChanges(values=ids, deleted=[key for key in outcome.changes.deleted if key in _IDS]).applied_to(start)
+
+
+def undo_column(step: Step, before: dict[str, Any], after: dict[str, Any]) -> str | None:
+    return undo.between(before, after) or ("" if step.kind in _MAY_CHANGE else None)
+
+
+def at_start(ledger: Ledger, run: Run) -> dict[str, Any]:
+    """The session state with which the run began, before any of its functions was called. Raises as `before` does."""
+    return before(ledger, run, 0)
+
+
+def before(ledger: Ledger, run: Run, entry: int) -> dict[str, Any]:
+    """The run's session state just before that entry of its tree's journal.
+
+    Raises `Conflict` if a worker of an earlier release may have changed the state since.
+    """
+    formats.require_known(run.format)
+    stored = StoredState.read_latest(ledger, run)
+    may_have_changed = journal.c.kind.in_(_MAY_CHANGE) & (journal.c.status != StepStatus.cancelled.value)
+    query = (
+        sa.select(journal.c.undo)
+        .filter_by(root=run.root_id, run=run.id)
+        .where(journal.c.entry.between(max(entry, run.first_entry or 0), stored.entries))
+        .where(journal.c.undo.is_not(None) | may_have_changed)
+        .order_by(journal.c.entry.desc())
+    )
+    with ledger.connect() as connection:
+        texts = connection.scalars(query).all()
+    if None in texts:
+        raise Conflict(
+            f"The session state that run {run.run_id} had at that point is unknown: a worker of an earlier release "
+            "did some of its later steps, and kept no record of what they changed."
+        )
+    state = stored.state.session_state
+    for text in texts:
+        state = undo.apply(text, state)
+    return state
