@@ -35,6 +35,7 @@ ADMINS = """
     POST /v1/runs/{run_id}/cancel  POST /v1/runs/{run_id}/retry  POST /v1/runs/{run_id}/messages
     POST /v1/runs/cancel  POST /v1/runs/retry  DELETE /v1/sessions/{session_id}  DELETE /v1/users/{user_id}
     GET /ui/try  POST /ui/try  POST /ui/send  POST /ui/cancel  POST /ui/retry
+    GET /ui/runs-to/{action}  POST /ui/runs-to/{action}
 """
 OPERATORS = "GET /metrics"
 
@@ -128,13 +129,13 @@ def test_a_client_is_told_which_role_it_lacks_and_sees_only_its_tenant(stack, te
 def test_the_pages_offer_only_what_the_role_allows(tenant, holder):
     (run, _), failed = paused(tenant), tenant.client().submit("flaky", tenant.name)
     list(tenant.client().as_completed([failed]))
-    paths = ["/ui", "/ui/inbox", f"/ui/runs/{run.run_id}", f"/ui/runs/{failed.run_id}"]
-    offers = {"viewer": set(), "approver": {"answer"}, "admin": {"answer", "try", "send", "cancel", "retry"}}
+    paths = ["/ui?since=1h", "/ui/inbox", f"/ui/runs/{run.run_id}", f"/ui/runs/{failed.run_id}"]
+    offers = {"viewer": set(), "approver": {"answer"}, "admin": {"answer", "try", "send", "cancel", "retry", "runs-to"}}
 
     for role, offered in offers.items():
         http = holder(role)
         pages = [http.get(path).raise_for_status().text for path in paths]
-        assert set(re.findall(r'"/ui/(answer|try|send|cancel|retry)', "".join(pages))) == offered
+        assert set(re.findall(r'"/ui/(answer|try|send|cancel|retry|runs-to)', "".join(pages))) == offered
         assert "needs approval" in pages[1]
         assert "<dt>order</dt><dd>7</dd>" in pages[1]
 

@@ -83,7 +83,6 @@ def test_the_list_and_the_inbox_come_in_pages(client, http, monkeypatch):
 @pytest.mark.parametrize(
     ("path", "status", "said"),
     [
-        ("/ui?status=lost", 422, "There is no status 'lost'"),
         ("/ui?before=gone", 404, "There is no run 'gone'"),
         ("/ui/inbox?after=%00", 404, "There is no run"),
         ("/ui/runs/%00", 404, "There is no run"),

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import aclosing
 from datetime import datetime
+from itertools import islice
 from typing import Any, Self
 
 from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
@@ -143,11 +144,18 @@ class DirectBackend(Backend):
         selection = Selection(self.ledger, self.tenant, action, filters)
         return sum(1 for _ in selection.find()) if _can_match(filters) else 0, f"{selection.began}:"
 
-    def act_on_part(self, action: Action, filters: Mapping[str, Any], after: str | None) -> Progress:
+    def keys_for(self, action: Action, filters: Mapping[str, Any], began: float, limit: int) -> list[int]:
+        """The first runs that `act_on_all` would act on if it had begun at that time, for `act_on_part`'s `among`."""
+        selection = Selection(self.ledger, self.tenant, action, filters, began)
+        return list(islice(selection.find(), limit)) if _can_match(filters) else []
+
+    def act_on_part(
+        self, action: Action, filters: Mapping[str, Any], after: str | None, among: list[int] | None = None
+    ) -> Progress:
         began, last = _read_place(after) if after else (None, None)
         selection = Selection(self.ledger, self.tenant, action, filters, began)
         count, deadline = 0, time.monotonic() + PART_SECONDS
-        for key in selection.find(last) if _can_match(filters) else ():
+        for key in selection.find(last, among) if _can_match(filters) else ():
             if run := selection.apply(key, outbox := Outbox()):
                 self._publish(outbox, run.agent)
                 count += 1

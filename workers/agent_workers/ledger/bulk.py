@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from agent_core.run.guards import CAN_CANCEL, CAN_RETRY
-from agent_workers.ledger import control, session_queue
+from agent_core.values.response import RunStatus
+from agent_workers.ledger import control, listings, session_queue
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.ledger.search import Search
-from agent_workers.ledger.tables import NOW, journal, runs
+from agent_workers.ledger.tables import journal, runs
 from agent_workers.ledger.tree import Tree
 
 Action = Literal["retry", "cancel"]
+STATUSES: dict[Action, Sequence[RunStatus]] = {"retry": CAN_RETRY, "cancel": CAN_CANCEL}
 
 
 class Selection:
@@ -28,9 +31,7 @@ class Selection:
     def __init__(
         self, ledger: Ledger, tenant: str, action: Action, filters: Mapping[str, Any], began: float | None = None
     ) -> None:
-        if began is None:
-            with ledger.connect() as connection:
-                began = connection.execute(sa.select(NOW)).scalar_one()
+        began = listings.now(ledger) if began is None else began
         self._ledger, self._action, self.began = ledger, action, began
         if action == "retry":  # oldest first, since each run joins the end of its session's queue
             ending = (journal.c.root == runs.c.id, journal.c.entry == runs.c.closing_entry)
@@ -40,8 +41,10 @@ class Selection:
         else:  # newest first, or each cancellation would start the next run of its session
             self._search = Search(tenant, filters, CAN_CANCEL, [runs.c.created_at <= began])
 
-    def find(self, after: int | None = None) -> Iterator[int]:
-        return self._search.keys(self._ledger, None if after is None else (after,))
+    def find(self, after: int | None = None, among: Collection[int] | None = None) -> Iterator[int]:
+        """The runs' keys, in the order in which to act. With `among`, only those of these keys."""
+        also = self._search.also if among is None else [*self._search.also, runs.c.id.in_(among)]
+        return replace(self._search, also=also).keys(self._ledger, None if after is None else (after,))
 
     def apply(self, key: int, outbox: Outbox) -> Run | None:
         """Acts on a key that `find` has given, and returns its run. None if the run has changed since it was found."""

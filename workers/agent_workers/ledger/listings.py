@@ -11,7 +11,7 @@ from agent_core.values.response import RunStatus
 from agent_workers.ledger import reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, Run, read_run
-from agent_workers.ledger.tables import NOW, runs
+from agent_workers.ledger.tables import NOW, charges, runs, uncharged
 
 _COUNT = sa.select(sa.func.count()).select_from(runs).where(runs.c.tenant == sa.bindparam("tenant"))
 _COUNT_PENDING = _COUNT.where(runs.c.status == RunStatus.pending.value, runs.c.root.is_(None))
@@ -25,12 +25,38 @@ class RunTimes(NamedTuple):
     now: float
 
 
+class RunCost(NamedTuple):
+    dollars: float
+    """For those requests whose cost is known."""
+    is_whole: bool
+
+
+def now(ledger: Ledger) -> float:
+    """The time on the database's clock."""
+    with ledger.connect() as connection:
+        return connection.execute(sa.select(NOW)).scalar_one()
+
+
 def times(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> dict[str, RunTimes]:
     """When each run was created and last changed, by run id. A deleted run is left out."""
     query = sa.select(runs.c.run_id, runs.c.created_at, runs.c.updated_at, NOW)
     with ledger.connect() as connection:
         found = connection.execute(query.where(runs.c.tenant == tenant, runs.c.run_id.in_(run_ids)))
         return {run_id: RunTimes(*rest) for run_id, *rest in found}
+
+
+def costs(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> dict[str, RunCost]:
+    """What each top-level run and those below it have been charged, by run id. A run with no request is left out."""
+    may_lack_charges = sa.exists().where(runs.c.id.between(uncharged.c.lowest, uncharged.c.highest))
+    sums = (sa.func.sum(charges.c.cost), sa.func.count(charges.c.entry), sa.func.count(charges.c.cost))
+    query = sa.select(runs.c.run_id, may_lack_charges, *sums).outerjoin(charges, charges.c.root == runs.c.id)
+    with ledger.connect() as connection:
+        found = connection.execute(query.where(runs.c.tenant == tenant, runs.c.run_id.in_(run_ids)).group_by(runs.c.id))
+        return {
+            run_id: RunCost(dollars or 0, is_whole=priced == requests and not is_behind)
+            for run_id, is_behind, dollars, requests, priced in found
+            if requests or is_behind
+        }
 
 
 def first_in_session_queue(ledger: Ledger, run: Run) -> str | None:

@@ -65,6 +65,11 @@ _SHOWN_WAITS = {SLEEP: "sleep", SIGNAL: "signal", CHILD: "child", "prepare": "st
 _IS_WAIT = (steps.c.status == StepStatus.waiting.value) & (
     steps.c.kind.in_([SLEEP, SIGNAL, CHILD]) | ((steps.c.kind == "prepare") & steps.c.until.is_not(None))
 )
+_WAITS = (
+    sa.select(steps.c.kind, steps.c.name, steps.c.until, steps.c.run_id)
+    .where(_IS_WAIT)
+    .order_by(steps.c.due, steps.c.effect)
+)
 IS_WAITING = (
     runs.c.status.in_(UNFINISHED) & runs.c.place.is_(None) & sa.exists().where(steps.c.root == runs.c.id, _IS_WAIT)
 )
@@ -210,15 +215,24 @@ def open_step_info(step: Step) -> StepInfo:
 def waiting_for(ledger: Ledger, run: Run) -> list[WaitInfo]:
     """The waits of the run and of those below it, oldest first. Empty while the top-level run has work of its own."""
     is_waiting = sa.select(runs.c.id).where(runs.c.id == run.root_id, IS_WAITING).exists().correlate(None)
-    query = sa.select(steps.c.kind, steps.c.name, steps.c.until, steps.c.run_id).where(_IS_WAIT, is_waiting)
     with ledger.connect() as connection:
-        rows = connection.execute(query.where(steps.c.root == run.root_id).order_by(steps.c.due, steps.c.effect)).all()
+        rows = connection.execute(_WAITS.where(steps.c.root == run.root_id, is_waiting)).all()
         below = _with_descendants(connection, run) if rows and run.root is not None else None
-    return [
-        WaitInfo(kind=_SHOWN_WAITS[kind], key=name or None, until=until, run_id=run_id)
-        for kind, name, until, run_id in dict.fromkeys(rows)
-        if below is None or run_id in below
-    ]
+    return [_wait_info(*row) for row in dict.fromkeys(rows) if below is None or row.run_id in below]
+
+
+def waits_by_run(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> dict[str, list[WaitInfo]]:
+    """Like `waiting_for` for each of these top-level runs that waits, in one query."""
+    roots = sa.select(runs.c.id).where(runs.c.tenant == tenant, runs.c.run_id.in_(run_ids), IS_WAITING).correlate(None)
+    found: dict[str, list[WaitInfo]] = {}
+    with ledger.connect() as connection:
+        for *row, root in connection.execute(_WAITS.add_columns(steps.c.root_run_id).where(steps.c.root.in_(roots))):
+            found.setdefault(root, []).append(_wait_info(*row))
+    return found
+
+
+def _wait_info(kind: str, name: str, until: float | None, run_id: str) -> WaitInfo:
+    return WaitInfo(kind=_SHOWN_WAITS[kind], key=name or None, until=until, run_id=run_id)
 
 
 def usage(ledger: Ledger, run: Run) -> dict[str, ModelUsage]:
