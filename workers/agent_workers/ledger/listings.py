@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from agent_core.values.response import RunStatus
 from agent_workers.ledger import reads
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, Run, read_run
+from agent_workers.ledger.endings import ENDED_AT
+from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, UNFINISHED, Run, read_run
 from agent_workers.ledger.tables import NOW, charges, runs, uncharged
 
 _COUNT = sa.select(sa.func.count()).select_from(runs).where(runs.c.tenant == sa.bindparam("tenant"))
@@ -22,7 +23,12 @@ class RunTimes(NamedTuple):
 
     created_at: float
     updated_at: float
+    ended_at: float | None
     now: float
+
+    def elapsed(self, status: str) -> float:
+        """The seconds from the run's submission until it ended, until it paused, or until now."""
+        return (self.ended_at or (self.now if status in ACTIVE else self.updated_at)) - self.created_at
 
 
 class RunCost(NamedTuple):
@@ -38,8 +44,8 @@ def now(ledger: Ledger) -> float:
 
 
 def times(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> dict[str, RunTimes]:
-    """When each run was created and last changed, by run id. A deleted run is left out."""
-    query = sa.select(runs.c.run_id, runs.c.created_at, runs.c.updated_at, NOW)
+    """When each run was created, last changed and ended, by run id. A deleted run is left out."""
+    query = sa.select(runs.c.run_id, runs.c.created_at, runs.c.updated_at, ENDED_AT, NOW)
     with ledger.connect() as connection:
         found = connection.execute(query.where(runs.c.tenant == tenant, runs.c.run_id.in_(run_ids)))
         return {run_id: RunTimes(*rest) for run_id, *rest in found}

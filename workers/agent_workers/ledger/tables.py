@@ -50,6 +50,7 @@ runs = sa.Table(
     sa.Column("seconds_left", sa.Double, doc="What is left of the run's timeout, while the run isn't running"),
     sa.Column("created_at", Time, nullable=False),
     sa.Column("updated_at", Time, nullable=False),
+    sa.Column("ended_at", Time, doc="A trigger sets it as the run ends, and clears it on a retry. See endings.py"),
     # Child runs only
     sa.Column("root", sa.BigInteger),
     sa.Column("parent_run_id", sa.Text),
@@ -174,6 +175,21 @@ journal = sa.Table(
     sa.Column("undo", sa.Text, doc="How to undo the step's changes to the session state. See past_states.py"),
 )
 HAS_RECORDS = journal.c.records.is_not(None) | journal.c.later_records.is_not(None)
+
+interruptions = sa.Table(
+    "aw_interruptions",
+    metadata,
+    sa.Column("run", sa.BigInteger, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True),
+    sa.Column("effect", sa.Integer, primary_key=True),
+    sa.Column("attempt", sa.Integer, primary_key=True),
+    sa.Column("text", sa.Text, doc="What the attempt had streamed"),
+    sa.Column("reasoning", sa.Text),
+    # Tools only
+    sa.Column("process", sa.Text, doc="The id in aw_workers of the process in which the tool went on"),
+    sa.Column("ending", sa.Text, doc="See interruptions.py"),
+    sa.Column("result", sa.Text),
+    sa.Column("ended_at", Time),
+)
 
 files = sa.Table(
     "aw_files",
