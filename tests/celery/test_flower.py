@@ -91,7 +91,7 @@ def tasks_of(flower, run_id, count):
 def test_a_runs_model_tool_and_member_tasks_are_found_on_two_workers(fleet, flower):
     run = fleet.client.submit("support", "hush: the prompt")
     run.result(PATIENCE)
-    tasks = tasks_of(flower, run.run_id, 6)
+    tasks = tasks_of(flower, run.run_id, 7)
     assert [(task["name"], task["state"], task["worker"]) for task in tasks] == [
         ("support.model", "SUCCESS", "celery@one"),
         ("support.tool.refund", "RETRY", "celery@two"),
@@ -99,10 +99,10 @@ def test_a_runs_model_tool_and_member_tasks_are_found_on_two_workers(fleet, flow
         ("support.model", "SUCCESS", "celery@one"),
         ("support.member.billing.model", "SUCCESS", "celery@one"),
         ("support.member.billing", "SUCCESS", "celery@one"),
+        ("support.model", "SUCCESS", "celery@one"),
     ]
     assert [task["parent_id"] for task in tasks] == [None, *(task["uuid"] for task in tasks[:-1])]
     assert {task["root_id"] for task in tasks} == {run.run_id}
-    assert flower.get(f"/task/{run.run_id}").headers["location"] == f"/tasks?search={run.run_id}"
     assert "hush" not in json.dumps(tasks)
 
 
@@ -118,13 +118,13 @@ def test_a_plain_producers_task_ends_with_its_run_and_shows_nothing_private(flee
         sent = [ask(app, agent, message="hush").delay() for agent in ("support", "broken", "hush")]
         for task in sent:
             task.get(PATIENCE, propagate=False)
-    submits = [tasks_of(flower, task.id, count)[0] for task, count in zip(sent, (8, 3, 1), strict=True)]
+    submits = [tasks_of(flower, task.id, count)[0] for task, count in zip(sent, (9, 3, 1), strict=True)]
     assert [(task["name"], task["state"], task["exception"]) for task in submits] == [
         ("support.submit", "SUCCESS", None),
         ("broken.submit", "FAILURE", "ModelProviderError"),
         ("agent_workers.submit", "FAILURE", "UnknownAgent"),
     ]
-    assert tasks_of(flower, sent[0].id, 8)[1]["parent_id"] == sent[0].id
+    assert tasks_of(flower, sent[0].id, 9)[1]["parent_id"] == sent[0].id
 
     def inspected():
         text = flower.get("/api/workers", params={"refresh": 1, "workername": "celery@one"}).text

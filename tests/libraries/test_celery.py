@@ -25,7 +25,13 @@ from kombu.exceptions import OperationalError
 from agent_workers import Settings, celery_app
 from agent_workers.celery_app import internals, subclasses
 from agent_workers.celery_app.app import create_node
-from agent_workers.celery_app.requests import SUBMIT_TASK, RedactedRequest, SubmitRequest, is_submit_in_progress
+from agent_workers.celery_app.requests import (
+    SUBMIT_TASK,
+    RedactedRequest,
+    StepRequest,
+    SubmitRequest,
+    is_submit_in_progress,
+)
 from agent_workers.celery_app.subclasses import Backend, Consumer, EmbeddedPool, Transport, Worker
 from agent_workers.transport.celery_formats import RUN_TASK, task_message
 from agent_workers.transport.link import connections_of
@@ -58,6 +64,9 @@ OVERRIDES = [
     (RedactedRequest, "terminate", "pool, signal", "celery.worker.control:_revoke"),
     (RedactedRequest, "on_failure", "exc_info, ...", REQUEST + "create_request_cls"),
     (RedactedRequest, "send_event", "type, **fields", REQUEST + "Request.on_accepted"),
+    (StepRequest, "on_failure", "exc_info, ...", REQUEST + "create_request_cls"),
+    (StepRequest, "send_event", "type, **fields", REQUEST + "create_request_cls"),
+    (SubmitRequest, "root_id", None, "celery.worker.strategy:default"),
 ]
 
 
@@ -106,8 +115,9 @@ def test_what_we_override_has_the_same_parameters_and_is_still_used(cls, name, e
 
 def test_the_table_lists_every_override():
     classes = [each for each in vars(subclasses).values() if inspect.isclass(each)]
-    ours = [each for each in classes if each.__module__ == subclasses.__name__] + [RedactedRequest]
-    assert {(cls, name) for cls in ours for name in overrides(cls)} == {(cls, name) for cls, name, *_ in OVERRIDES}
+    ours = [each for each in classes if each.__module__ == subclasses.__name__] + [RedactedRequest, StepRequest]
+    found = {(cls, name) for cls in ours for name in overrides(cls)} | {(SubmitRequest, "root_id")}
+    assert found == {(cls, name) for cls, name, *_ in OVERRIDES}
 
 
 def test_only_the_internals_module_uses_another_objects_private_attributes():

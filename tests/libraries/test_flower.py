@@ -1,24 +1,33 @@
-"""The private parts of Flower that `celery_app/flower.py` relies on.
+"""The private parts of Flower that `celery_app/flower.py` and `flower_links.py` rely on.
 
 A failure here means that a release has changed one, and that a safeguard of ours may be bypassed in silence. Adapt the
-function that the test names, and run tests/celery/test_flower.py before you raise the cap in pyproject.toml.
+function that the test names, and run tests/celery/test_flower*.py before you raise the cap in pyproject.toml.
 """
 
 import inspect
 from functools import cached_property
+from pathlib import Path
 from types import SimpleNamespace
 
 import flower.api
 import flower.command
 import flower.views
 import pytest
+from celery.events.state import State
 from flower.app import Flower
+from flower.events import EventsState
 from flower.options import default_options
 from flower.urls import handlers
+from flower.utils import template
 from flower.utils.broker import Redis
+from flower.views.tasks import TasksView, TaskView
+from tornado.template import Template
 
 from agent_workers.celery_app.flower import DEFAULTS, AgentFlower
+from agent_workers.celery_app.flower_links import ROOT_LINK
 from tests.support.introspection import names_used_by, overrides, parameters
+
+PACKAGE = Path(flower.__file__).parent
 
 
 def test_the_command_builds_its_app_from_a_global_that_we_can_replace():
@@ -90,7 +99,41 @@ def test_a_variable_opens_the_api_to_callers_without_a_password():
     assert "FLOWER_UNAUTHENTICATED_API" in inspect.getsource(flower.api)
 
 
-def test_the_pages_that_we_redirect_between_have_the_same_paths():
-    """For `AgentFlower._search_for_root`."""
-    paths = {each.regex.pattern.rstrip("$") for each in handlers if hasattr(each, "regex")}
-    assert {"/task/(.+)", "/tasks"} <= paths
+def test_the_pages_that_we_replace_have_the_same_paths_and_methods():
+    """For `LinkedFlower`."""
+    pages = {each.regex.pattern: (each.handler_class, each.name) for each in handlers if hasattr(each, "regex")}
+    assert (pages["/task/(.+)$"], pages["/tasks$"]) == ((TaskView, "task"), (TasksView, "tasks"))
+    assert parameters(TaskView.get) == "task_id"
+    assert "render" in names_used_by("flower.views.tasks:TaskView.get")
+
+
+def test_a_tasks_page_has_the_link_that_we_change():
+    """For `flower_links.ROOT_LINK`."""
+    task = State().Task("a", state="SUCCESS", root_id="run", parent_id="parent")
+    source = (PACKAGE / "templates/task.html").read_text().partition("{% block container %}")[2]
+    functions = dict(inspect.getmembers(template, inspect.isfunction))
+    page = Template("{% block container %}" + source, whitespace="single").generate(
+        task=task, read_only=True, reverse_url=lambda name, value: f"/{name}/{value}", **functions
+    )
+    assert [link[0].removeprefix(link[1]) for link in ROOT_LINK.finditer(page)] == [b"/task/run"]
+
+
+def test_the_list_of_tasks_is_a_table_whose_events_we_can_listen_to():
+    """For `flower_links._SEARCH_FROM_URL`. Once Flower's script reads `search` from the URL, ours needn't."""
+    script = (PACKAGE / "static/js/flower.js").read_text()
+    assert "$('#tasks-table').DataTable(" in script
+    assert "initialSearch = ['state', 'worker', 'name']" in script
+    [tables] = [path.read_text() for path in PACKAGE.glob("static/js/datatables-*.js")]
+    assert '"preInit"' in tables and '"stateLoadParams"' in tables
+    assert "</body>" in (PACKAGE / "templates/base.html").read_text()
+
+
+def test_a_state_of_our_own_ends_a_task_under_a_new_name_and_is_not_counted():
+    """For `StepRequest.end`."""
+    state = EventsState()
+    for clock, (kind, fields) in enumerate([("received", {"name": "a"}), ("started", {}), ("skipped", {"name": "b"})]):
+        common = {"uuid": "t", "hostname": "w", "timestamp": 1, "local_received": 1, "clock": clock}
+        state.event({"type": f"task-{kind}", **common, **fields})
+    assert state.search_engine.matching_ids("state:SKIPPED") == {"t"}
+    assert state.tasks["t"].name == "b"
+    assert set(state.counter["w"]) == {"task-received", "task-started", "task-skipped"}

@@ -41,7 +41,7 @@ def create_node(settings: Settings, agents: Iterable[Agent] | None = None, *, ow
         broker_channel_error_retry=True,
     )
     app.Worker = app.subclass_with_self(subclasses.Worker, reverse="Worker")
-    if (command := click.get_current_context(silent=True)) and command.invoked_subcommand == "flower":
+    if _is_flower_starting():
         from agent_workers.celery_app.flower import patch_command
 
         patch_command()
@@ -63,6 +63,15 @@ def install(app: Celery, agents: Agent | str | Iterable[Agent | str], **settings
     configure = partial(_settings_in, app, settings)
     node = Node(app, configure, lambda: Link(app_broker.url_of(app)), offered, owns_process=False)
     watchdog.attach(_add_to_app(node))
+    if _is_flower_starting():
+        from agent_workers.celery_app.flower_links import patch_command
+
+        patch_command()
+
+
+def _is_flower_starting() -> bool:
+    command = click.get_current_context(silent=True)
+    return command is not None and command.invoked_subcommand == "flower"
 
 
 def _settings_in(app: Celery, given: InstallSettings) -> Settings:

@@ -10,18 +10,18 @@ import asyncio
 import os
 import runpy
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import flower.command
 import flower.views
 from celery import Celery
-from flower.app import Flower
 from tornado.httputil import HTTPServerRequest
-from tornado.web import ErrorHandler, RedirectHandler
+from tornado.web import ErrorHandler
 
 from agent_core.support.terminal import printable
 from agent_core.values.failure import describe
 from agent_workers.addresses import is_loopback
+from agent_workers.celery_app.flower_links import LinkedFlower
 from agent_workers.celery_app.requests import SUBMIT_TASK
 from agent_workers.celery_app.subclasses import link_of
 from agent_workers.transport.broker import Broker
@@ -63,7 +63,7 @@ def _read_settings(path: str, final: bool) -> None:
         raise SystemExit(f"Error: {printable(f'{path} is wrong: {describe(error)}')}") from None
 
 
-class AgentFlower(Flower):  # type: ignore[misc]
+class AgentFlower(LinkedFlower):
     def __init__(self, options: Any, capp: Celery, **settings: Any) -> None:
         self.has_password = bool(options.basic_auth or options.auth)
         if not all(pair.partition(":")[2] for pair in options.basic_auth or ()):
@@ -88,7 +88,10 @@ class AgentFlower(Flower):  # type: ignore[misc]
             where = self.options.unix_socket or f"{self.options.address}:{self.options.port}"
             raise SystemExit(f"Error: Flower can't listen on {where}: {error.strerror}.") from None
         host = f"[{self.options.address}]" if ":" in self.options.address else self.options.address
-        where = self.options.unix_socket or f"http{'s' if self.ssl_options else ''}://{host}:{port}"
+        where = (
+            self.options.unix_socket
+            or f"http{'s' if self.ssl_options else ''}://{host or '0.0.0.0'}:{port}{self.prefix}"
+        )
         print(f"Flower is ready at {where}", flush=True)
         return port
 
@@ -96,21 +99,7 @@ class AgentFlower(Flower):  # type: ignore[misc]
         """Overrides Tornado's router, which sees every request. Without a password, only local requests get through."""
         if not (self.has_password or _is_local(request)):
             return self.get_handler_delegate(request, ErrorHandler, {"status_code": 403})
-        if search := self._search_for_root(request.path):
-            return self.get_handler_delegate(request, RedirectHandler, {"url": search, "permanent": False})
         return super().find_handler(request, **options)
-
-    def _search_for_root(self, path: str) -> str | None:
-        """The URL of a search for a run's tasks, if `path` is the page of a task that Flower doesn't know.
-
-        A task's page links to its root, which for our tasks is a run's id. That is also a task's id only if the run was
-        submitted through Celery, so the link would often be dead.
-        """
-        prefix = f"/{self.options.url_prefix.strip('/')}" if self.options.url_prefix else ""
-        task_id = path.removeprefix(f"{prefix}/task/")
-        if task_id == path or task_id in self.events.state.tasks:
-            return None
-        return f"{prefix}/tasks?search={quote(task_id, safe='%')}"
 
     def _on_event(self, event: dict[str, Any]) -> None:
         """Hides a submit's arguments, which a producer with `task_send_sent_event` puts in its own event."""

@@ -17,7 +17,7 @@ from agent_core.errors import AgentError
 from agent_core.support import forks
 from agent_core.support.terminal import printable
 from agent_workers import logs
-from agent_workers.celery_app import django_connections, health, internals, os_tuning, revocations
+from agent_workers.celery_app import django_connections, health, internals, os_tuning, relay, revocations
 from agent_workers.celery_app.node import Node
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ def attach(node: Node) -> None:
     Celery instantiates a bootstep itself, so the node is passed as a class attribute.
     """
     signals.celeryd_init.connect(_keep_exclusions)
+    relay.attach(node.app, node.relay)
     node.app.steps["worker"].add(type("AgentWorkers", (_Lifecycle,), {"node": node}))
 
 
@@ -56,6 +57,8 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
             os_tuning.release_large_buffers()
         for warning in node.warnings:
             log.warning(warning)
+        if self.forks:
+            node.relay.open_socket()
         health.watch(node)
         revocations.listen()
         django_connections.close_with_threads()

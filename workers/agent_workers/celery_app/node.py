@@ -15,6 +15,7 @@ from agent_core.definition.fields import is_workflow
 from agent_core.definition.models import models_of, unpriced_model
 from agent_core.models.hosted import load_library
 from agent_core.values.limits import Limits
+from agent_workers.celery_app.relay import Relay
 from agent_workers.celery_app.replies import Replies
 from agent_workers.celery_app.results import describe
 from agent_workers.celery_app.revocations import Revocations
@@ -52,7 +53,8 @@ class Node:
         """How many tasks each of the worker's processes runs at once."""
         self.warnings: list[str] = []
         """What `open` found amiss in the settings. They are logged once the log has its format."""
-        self.drain, self.runner = Drain(), CeleryRunner(owns_process=owns_process)
+        self.drain, self.relay = Drain(), Relay()
+        self.runner = CeleryRunner(self.relay, owns_process=owns_process)
         self._processes: dict[int, Process] = {}
         self._starting = threading.Lock()
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 from celery.concurrency.solo import TaskPool as Solo
 
 from agent_workers.celery_app import internals
+from agent_workers.celery_app.relay import Relay
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +22,8 @@ _LAST_POP_SECONDS = 3
 
 
 class CeleryRunner:
-    def __init__(self, *, owns_process: bool) -> None:
-        self.owns_process = owns_process
+    def __init__(self, relay: Relay, *, owns_process: bool) -> None:
+        self._relay, self.owns_process = relay, owns_process
         self.worker: Any = None
         """Celery's worker, if it runs tasks in its own process. None on prefork, where the parent has the messages."""
 
@@ -43,7 +44,7 @@ class CeleryRunner:
         os._exit(1 if failed else (self.worker and self.worker.exitcode) or 0)
 
     def _requeue_messages(self) -> None:
-        """Puts unacknowledged messages back.
+        """Sends the last events, and puts unacknowledged messages back.
 
         Otherwise a submit would be redelivered only after the visibility timeout.
         """
@@ -51,6 +52,10 @@ class CeleryRunner:
         if not isinstance(self.worker.pool, Solo):  # solo runs the step in the consumer's thread, so nothing is popped
             consumer.stopped.wait(_LAST_POP_SECONDS)
         try:
+            self._relay.finish(consumer)
+            for request in self._relay.requests:
+                if request.has_parts and not request.acknowledged:  # a second delivery would mar the first part's page
+                    request.message.ack()
             internals.requeue_unacknowledged(consumer.task_consumer)
         except Exception as error:
             log.warning("Unfinished tasks couldn't be put back on their queues: %s", error)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from celery.exceptions import Ignore, Reject, Retry
@@ -17,15 +18,16 @@ from agent_workers.celery_app.requests import (
     TASK_ENDED,
     ProducersRequest,
     RedactedRequest,
+    StepRequest,
     SubmitRequest,
 )
 from agent_workers.client.lookups import LOOKUP_TASK, Lookup
 from agent_workers.errors import Unavailable
-from agent_workers.ledger.rows import StepStatus
 from agent_workers.transport.celery_formats import RUN_TASK, TOOL_TASK
+from agent_workers.worker.endings import NO_DATABASE, Ending
 from agent_workers.worker.process import Process
+from agent_workers.worker.trail import Trail
 
-_STOPPING = "The database is away, and this worker is stopping"
 _EVERY_TASK = {
     "bind": True,
     "shared": False,
@@ -41,20 +43,21 @@ _EVERY_TASK = {
 
 
 class FailedStep(Exception):
-    """Shows a failed step in Flower. The cause stays in the ledger, since it may quote a prompt."""
+    """Shows a failed step in Celery's log. The cause stays in the ledger, since it may quote a prompt."""
 
 
 def add_tasks(node: Node) -> None:
     # Celery sets these as attributes of each task. `requests.py` and `revocations.py` can't import `Node`, so they use
-    # the last three instead.
-    attributes = {"node": node, "drain": node.drain, "has_agent": node.has_agent, "cancel_runs_of": node.cancel_runs_of}
+    # the node's parts instead.
+    attributes = {"node": node, "drain": node.drain, "relay": node.relay}
+    attributes |= {"has_agent": node.has_agent, "cancel_runs_of": node.cancel_runs_of}
 
     def add(name: str, body: Callable[..., None], **options: Any) -> None:
         usual = {"name": name, "Request": RedactedRequest, "ignore_result": True}
         node.app.task(**_EVERY_TASK | attributes | usual | options)(body)
 
-    add(RUN_TASK, _run_step, throws=(FailedStep,))
-    add(TOOL_TASK, _run_step, throws=(FailedStep,))
+    add(RUN_TASK, _run_step, Request=StepRequest, throws=(FailedStep,))
+    add(TOOL_TASK, _run_step, Request=StepRequest, throws=(FailedStep,))
     add(LOOKUP_TASK, _lookup)
     # Until it is in the ledger, a submit or a signal exists only as a message, so it is requeued if its worker dies.
     sent = {"reject_on_worker_lost": True, "Request": ProducersRequest, "throws": (AgentError, TypeError, ValueError)}
@@ -64,15 +67,23 @@ def add_tasks(node: Node) -> None:
 
 
 def _run_step(task: Any, step_id: str) -> None:
+    """Flower hears of each part from the trail. The task ends like its last part, for Celery's log and signals."""
+    trail = Trail(task.request.id, partial(task.relay.send, task.request.get("ticket")))
     try:
-        statuses = task.node.process.run_step(step_id, task.request.id)
+        task.node.process.run_step(step_id, trail)
     except Unavailable:
-        raise Retry(_STOPPING, when=0) from None
-    django_connections.close_after_async_tools()
-    if StepStatus.retried in statuses:
-        raise Retry("The ledger holds the next attempt", when=0)  # only for Flower: nothing is requeued
-    if StepStatus.failed in statuses:
-        raise FailedStep("For the cause, run: agent-workers runs show RUN_ID")
+        trail.end(NO_DATABASE)
+    else:
+        django_connections.close_after_async_tools()
+    task.request.shadow = trail.last.name or task.request.shadow
+    match trail.last.ending:
+        case Ending("succeeded"):
+            return
+        case Ending("retried", reason):
+            raise Retry(reason, when=0)  # nothing is requeued
+        case Ending("failed", reason):
+            raise FailedStep(reason)
+    raise Ignore
 
 
 def _submit(task: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -100,7 +111,7 @@ def _from_a_producer(task: Any) -> Iterator[Process]:
     try:
         yield task.node.process
     except Unavailable:
-        raise Reject(_STOPPING, requeue=True) from None
+        raise Reject(NO_DATABASE.reason, requeue=True) from None
 
 
 def _lookup(task: Any, question: dict[str, Any]) -> None:

@@ -74,7 +74,7 @@ def step_message(step: Step, parent_task: str | None, **headers: Any) -> str:
     shown = {"run_id": step.run_id} | ({"root_run_id": step.root_run_id} if step.run != step.root else {})
     return task_message(
         TOOL_TASK if step.kind == "tool" else RUN_TASK,
-        f"aw-{step.root}-{nonce()}",
+        new_task_id(step),
         [step.id],
         step.queue,
         step.rank,
@@ -92,6 +92,15 @@ def sent_at(message: bytes) -> float | None:
     """When a step's message was sent. None for any other message."""
     found = b'"sent_at"' in message and json.loads(message)["headers"].get("sent_at")
     return float(found) if found else None
+
+
+def new_task_id(step: Step) -> str:
+    return task_prefix(step.root) + nonce()
+
+
+def task_prefix(root: int) -> str:
+    """What the ids of a tree's tasks begin with. Unlike a run's id, it is never another tenant's too."""
+    return f"aw-{root}-"
 
 
 def root_of_task(task_id: str) -> int | None:

@@ -27,6 +27,7 @@ from agent_workers.settings import Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.streams.writer import Writer
 from agent_workers.webhooks import WEBHOOK
+from agent_workers.worker import endings
 from agent_workers.worker.agents import AgentFinder
 from agent_workers.worker.commits import Commits
 from agent_workers.worker.dispatcher import Dispatcher
@@ -42,6 +43,7 @@ from agent_workers.worker.runner import TaskRunner
 from agent_workers.worker.step import Attempt, AttemptContext
 from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
 from agent_workers.worker.threads import UserThreads
+from agent_workers.worker.trail import Trail
 from agent_workers.worker.transcripts import TranscriptCache
 
 log = logging.getLogger(__name__)
@@ -161,38 +163,40 @@ class Process:
         self._heartbeat_ledger.close()
         self.broker.close()
 
-    def run_step(self, step_id: str, task_id: str | None = None, *, orphaned: bool = False) -> list[StepStatus]:
-        """Claims and runs the step, and then each successor that a commit claims. Returns their statuses.
+    def run_step(self, step_id: str, trail: Trail | None = None, *, orphaned: bool = False) -> None:
+        """Claims and runs the step, and then each successor that a commit claims. `trail` is told how each went.
 
-        Without a `task_id` the caller is the sweeper, which ends runs outside the slots and the tenants' turns.
+        Without a `trail` the caller is the sweeper, which ends runs outside the slots and the tenants' turns.
         """
-        statuses: list[StepStatus] = []
+        in_slot, trail = trail is not None, trail or Trail(None, lambda _: None)
         if self.draining:  # the process may exit at any moment, and a claimed step would wait for its lease to expire
             self.retry_on_outage(claims.postpone, self.ledger, step_id, 0)
-            return statuses
+            return trail.end(endings.STOPPING)
         with self.dispatcher.receiving(step_id), ExitStack() as slot, ExitStack() as locks:
-            claim = self._claim(step_id, locks)
-            if claim and self.draining:  # the drain may have begun while the claim waited out an outage
+            if (claim := self._claim(step_id, locks)) is None:
+                return trail.end(endings.NOT_READY)
+            if self.draining:  # the drain may have begun while the claim waited out an outage
                 self.retry_on_outage(claims.unclaim, self.ledger, claim.step, StepStatus.delayed)
-                return statuses
-            if claim and task_id:
+                return trail.end(endings.STOPPING)
+            if in_slot:
                 if self.retry_on_outage(self.dispatcher.is_over_cap, claim.step):
                     self.retry_on_outage(claims.put_back, self.ledger, claim)
                     self.dispatcher.hold(claim.step.queue)
-                    return statuses
+                    return trail.end(endings.HELD)
                 slot.enter_context(self.dispatcher.slot(claim.step))
             while claim:
                 lease = self.leases.hold(claim.step)
+                trail.begin(claim.step)
                 try:
                     with logs.for_step(claim.step):
-                        claim = self._run_claimed(claim, lease, task_id, statuses, orphaned)
+                        claim = self._run_claimed(claim, lease, trail, orphaned)
                 except Unreadable as error:
                     self._park_unreadable(cast("Claim", claim), error)
-                    break
+                    return trail.end(endings.UNREADABLE)
                 finally:
                     self.leases.release(lease)
                     locks.close()
-        return statuses
+        return None
 
     def _claim(self, step_id: str, locks: ExitStack) -> Claim | None:
         """Claims the step. For a suspect, it first takes a lock, which `locks` releases later.
@@ -209,28 +213,29 @@ class Process:
         request = ClaimRequest(step_id, may_be_suspect=True)
         return self.retry_on_outage(claims.claim, self.ledger, request, self._lease_owner)
 
-    def _run_claimed(
-        self, claim: Claim, lease: Lease, task_id: str | None, statuses: list[StepStatus], orphaned: bool
-    ) -> Claim | None:
-        """Runs one step, and adds its status to `statuses`. Returns the successor that its commit claimed, if any."""
+    def _run_claimed(self, claim: Claim, lease: Lease, trail: Trail, orphaned: bool) -> Claim | None:
+        """Runs one step. Returns the successor that its commit claimed, if any."""
         formats.require_known(claim.run.format)
         if claim.step.kind == NOTIFICATION:
-            outbox = Outbox()
-            statuses.append(send_notification(self.notifiers, self.ledger, self.retry_on_outage, claim, outbox))
-            self.publisher.publish(outbox, task_id)
+            status = send_notification(self.notifiers, self.ledger, self.retry_on_outage, claim, outbox := Outbox())
+            trail.end(endings.of_commit(claim.step, status))
+            self.publisher.publish(outbox, trail.last.task_id)
             return None
         agent, forced_outcome = self.retry_on_outage(self._agents.find, claim, orphaned)
         if agent is None:  # during a rolling deploy, another worker has the agent
             reason = f"Worker {self._lease_owner.name} doesn't have the agent {claim.run.agent}."
             self.retry_on_outage(parking.park, self.ledger, claim, reason, _DEFER_SECONDS)
+            trail.end(endings.NO_AGENT)
             return None
-        committed = Attempt(self._attempt_context, claim, lease, agent).perform_and_commit(forced_outcome)
-        if committed is None:
+        attempt = Attempt(self._attempt_context, claim, lease, agent)
+        if (committed := attempt.perform_and_commit(forced_outcome)) is None:
+            trail.end(attempt.passed_up or (endings.HANDED_BACK if self._drain.is_over else endings.TAKEN_AWAY))
             return None
-        statuses.append(committed.status)
+        ending = endings.of_commit(claim.step, committed.status, attempt.outcome)
+        trail.end(ending, committed.next.step if committed.next else None)
         telemetry.count(committed.decision)
         self._instrumentation.note_commit(claim, committed, time.monotonic() - lease.since)
-        self.publisher.publish(committed.outbox, task_id)
+        self.publisher.publish(committed.outbox, trail.last.task_id)
         return committed.next
 
     def _park_unreadable(self, claim: Claim, error: Unreadable) -> None:

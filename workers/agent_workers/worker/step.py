@@ -39,6 +39,7 @@ from agent_workers.ledger.tenants import CachedLimits
 from agent_workers.settings import Settings
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.streams.writer import LiveBuffer, Writer
+from agent_workers.worker import endings
 from agent_workers.worker.commits import Commits
 from agent_workers.worker.host import LedgerHost
 from agent_workers.worker.leases import Lease
@@ -76,6 +77,9 @@ class Attempt:
         self.step, self.run = claim.step, claim.run
         self._transcript = context.transcripts.take(claim.run)
         self._host = LedgerHost(context.ledger, claim, context.retry_on_outage, context.publisher.publish)
+        self.outcome: Outcome | None = None
+        self.passed_up: endings.Ending | None = None
+        """Why the effect wasn't performed, if there is no outcome."""
 
     def perform_and_commit(self, forced_outcome: Outcome | None = None) -> Committed | None:
         """Performs the step and commits its outcome, or commits `forced_outcome` instead.
@@ -84,15 +88,16 @@ class Attempt:
         """
         commit = partial(self._context.commits.commit, self.claim, self.agent)
         try:
-            outcome = forced_outcome or self._outcome()
-            committed = commit(outcome) if outcome else None
+            self.outcome = forced_outcome or self._outcome()
+            committed = commit(self.outcome) if self.outcome else None
         except Exception as error:
             if is_outage(error) or isinstance(error, Unreadable):  # neither is the run's fault
                 raise
             log.exception("Step %s of run %s failed", self.step.label, self.step.run_id)
             failure = Failure.of(error)
             effect = self.step.effect
-            committed = commit(Halt(failure=failure) if effect is None else Failed(effect=effect, failure=failure))
+            self.outcome = Halt(failure=failure) if effect is None else Failed(effect=effect, failure=failure)
+            committed = commit(self.outcome)
 
         if committed:
             self._transcript.note_commit(self.claim, committed)
@@ -114,6 +119,7 @@ class Attempt:
         self.state = self.claim.stored.state
         self.state.spec.user_id = self.state.spec.user_id or self.agent.user_id
         if step.effect not in self.state.pending and not self._is_held():  # the run has been stopped since the claim
+            self.passed_up = endings.NOT_READY
             return None
         effect = self.state.pending[step.effect or 0]
         if isinstance(effect, CallModel) and (failure := self._cap_reached(effect)):
@@ -164,6 +170,7 @@ class Attempt:
             return Failed(effect=effect.id, failure=failure)
         context.retry_on_outage(usage_cap.fail_tree, context.ledger, self.step, failure, outbox := Outbox())
         context.publisher.publish(outbox)
+        self.passed_up = endings.OVER_COST
         return None
 
     def _perform_gated(self, gate: Gate, effect: Effect, scope: Scope) -> Outcome | None:
@@ -179,6 +186,7 @@ class Attempt:
             fits = False
         if not fits:
             context.retry_on_outage(claims.unclaim, context.ledger, self.step, StepStatus.gated, cost=estimate)
+            self.passed_up = endings.GATED
             return None
         outcome = self._perform(effect, scope)
         try:
