@@ -28,6 +28,8 @@ class Launch(ABC):
     show_tool_calls: bool
     response: RunResponse | None = field(default=None, init=False)
     """Set once the run has ended or paused."""
+    answered: set[str | None] = field(default_factory=set, init=False)
+    """The ids of the calls that `continue_run` was given."""
 
     @abstractmethod
     def wait(self) -> RunResponse:
@@ -44,10 +46,17 @@ class Launch(ABC):
     def aevents(self) -> AsyncGenerator[RunResponseEvent]: ...
 
     def deliver(self) -> RunResponse | Generator[RunResponseEvent]:
-        return self.events() if self.stream else self.wait()
+        return self.events() if self.stream else self._unless_refused(self.wait())
 
     async def adeliver(self) -> RunResponse | AsyncGenerator[RunResponseEvent]:
-        return self.aevents() if self.stream else await self.await_()
+        return self.aevents() if self.stream else self._unless_refused(await self.await_())
+
+    def _unless_refused(self, response: RunResponse) -> RunResponse:
+        """A value that only the tool's own validator refuses is the caller's mistake too."""
+        for tool in response.tools:
+            if tool.answer_error and tool.tool_call_id in self.answered:
+                raise ValueError(f"{tool.tool_name}: {tool.answer_error}")
+        return response
 
     def resume_options(self, options: ContinueOptions) -> dict[str, Any]:
         """The fields of `Resume` for this call. How the run streams is decided anew each time that it is continued."""

@@ -232,12 +232,15 @@ class RunMethods:
         if response is None and run_id is not None:
             if tools is None:
                 raise ValueError("To continue by run_id, pass updated_tools: the run's tools with their answers.")
-            return self._launch_continuation(run_id, tools, stream, options)
-        if (response := response or self.run_response) is None:
+        elif (response := response or self.run_response) is None:
             raise UnknownRun("This agent has no run to continue. Pass run_response, or run_id and updated_tools.")
-        require_owner(response.run_id, response.session_id, None, options)
-        options["session_id"] = response.session_id
-        return self._launch_continuation(response.run_id, response.tools if tools is None else tools, stream, options)
+        else:
+            require_owner(response.run_id, response.session_id, None, options)
+            run_id, options["session_id"] = response.run_id, response.session_id
+            tools = response.tools if tools is None else tools
+        launch = self._launch_continuation(run_id, tools, stream, options)
+        launch.answered = {dict(tool).get("tool_call_id") for tool in tools}
+        return launch
 
 
 def _printing(launch: Launch, message: Input, options: PrintOptions) -> Printing:

@@ -118,6 +118,30 @@ def _objects_in(node: object) -> Iterator[Json]:
         yield from _objects_in(child)
 
 
+def alternatives(schema: object, root: Json, within: tuple[str, ...] = ()) -> Iterator[Json]:
+    """The schema's alternatives, none of which is a reference or a union."""
+    node = as_object(schema)
+    if isinstance(ref := node.get("$ref"), str):
+        yield from () if ref in within else alternatives(resolve(ref, root), root, (*within, ref))
+    elif "type" in node:
+        yield node
+    else:
+        lone = node["allOf"] if len(node.get("allOf") or ()) == 1 else None
+        members = node.get("anyOf") or node.get("oneOf") or lone
+        for each in members or ():
+            yield from alternatives(each, root, within)
+        yield from () if members else [node]
+
+
+def choices_of(schema: Json) -> list[Any] | None:
+    return [schema["const"]] if "const" in schema else schema["enum"] if isinstance(schema.get("enum"), list) else None
+
+
+def item_schema(schema: Json, position: int) -> object:
+    leading = schema.get("prefixItems") or schema.get("items")
+    return leading[position] if isinstance(leading, list) and position < len(leading) else schema.get("items")
+
+
 def types_of(schema: Json) -> list[str]:
     kinds = schema.get("type", [])
     return kinds if isinstance(kinds, list) else [kinds]

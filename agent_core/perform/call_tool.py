@@ -17,7 +17,7 @@ from agent_core.observability import debug, monitoring
 from agent_core.perform.agent_copy import private_copy, unsaved_edits
 from agent_core.perform.invoke import Invocation
 from agent_core.perform.live_text import LiveText
-from agent_core.perform.read_calls import find_tool, with_pause
+from agent_core.perform.read_calls import describe_parameters, find_tool, with_pause
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.run import deploys
@@ -62,7 +62,7 @@ def call_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged:
             outcome = _call_with_timeout(effect, scope, function)
         record_outcome(outcome)
     debug.tool_call(scope.agent, tool, outcome.result if isinstance(outcome, ToolReturned) else "(waits)")
-    return outcome
+    return _asked_again(outcome, effect, scope, function) or outcome
 
 
 async def await_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged:
@@ -81,7 +81,7 @@ async def await_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged
         await asyncio.wait([task])
         record_outcome(outcome := call.outcome(task.result))
     debug.tool_call(scope.agent, tool, outcome.result if isinstance(outcome, ToolReturned) else "(waits)")
-    return outcome
+    return _asked_again(outcome, effect, scope, function) or outcome
 
 
 def _changed_by_deploy(effect: CallTool, scope: Scope, function: Function) -> ToolChanged | ToolReturned | None:
@@ -97,6 +97,18 @@ def _changed_by_deploy(effect: CallTool, scope: Scope, function: Function) -> To
     return ToolChanged(
         effect=effect.id, paused=paused, at_most_once=function.at_most_once, interrupted=scope.repeats > 0
     )
+
+
+def _asked_again(outcome: ToolEnding, effect: CallTool, scope: Scope, function: Function) -> ToolChanged | None:
+    """If the tool has refused a person's values, the call pauses again, since only that person can mend them."""
+    call = scope.state.call(effect.call_id)
+    if not (isinstance(outcome, ToolReturned) and outcome.bad_arguments and call.edited_from is not None):
+        return None
+    unanswered = dict.fromkeys(("confirmed", "confirmation_note", "confirmed_by", "confirmed_at"))
+    paused = call.tool.model_copy(update=unanswered | {"tool_args": call.edited_from, "answer_error": outcome.result})
+    describe_parameters(paused, function, scope)
+    paused.user_input_schema = call.tool.user_input_schema  # the person's values stay
+    return ToolChanged(effect=effect.id, paused=paused)
 
 
 def _call_with_timeout(effect: CallTool, scope: Scope, function: Function) -> ToolEnding:
@@ -185,7 +197,7 @@ class _Call:
 def _failed(effect: CallTool, error: BaseException, limits: Limits) -> ToolReturned:
     failed = partial(ToolReturned, effect=effect.id, error=True)
     if isinstance(error, BadArguments):
-        return failed(result=clean(str(error)))
+        return failed(result=clean(str(error)), bad_arguments=True)
     if not isinstance(error, SteerAgentRun):
         return failed(result=describe(error), retryable=_is_worth_a_retry(error))
     steered = partial(failed, stop=isinstance(error, StopAgentRun))

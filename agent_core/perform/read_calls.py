@@ -15,6 +15,7 @@ from agent_core.run.calls import go_one_by_one
 from agent_core.run.gates import tool_gate
 from agent_core.tools.arguments import check_before_pause, read_arguments
 from agent_core.tools.function import Function
+from agent_core.tools.parameters import parameters_from, parameters_of
 from agent_core.tools.signature import BadArguments
 from agent_core.values.executions import ToolExecution, UserInputField
 from agent_core.values.shape import clean
@@ -99,23 +100,37 @@ def with_pause(tool: ToolExecution, function: Function, scope: Scope) -> ToolExe
     Raises `BadArguments` instead if it couldn't run, so that nobody is asked about it.
     """
     if function.may_pause:
-        check_before_pause(function, tool.tool_args or {}, has_shared_hooks=bool(scope.agent.tool_hooks))
+        check_before_pause(function, tool.tool_args or {}, is_hooked=_is_hooked(function, scope))
     tool = tool.model_copy()
     tool.requires_confirmation = function.needs_confirmation(tool.tool_args or {}) or None
     tool.external_execution_required = function.external_execution or None
     tool.requires_user_input = function.requires_user_input or None
-    if function.requires_user_input:
-        tool.user_input_schema = _input_fields(function, tool.tool_args or {})
+    if tool.is_paused:
+        describe_parameters(tool, function, scope)
     if tool.is_paused and function.expires_after is not None:
         tool.expires_at = scope.host.now() + seconds_in("expires_after", function.expires_after)
     return tool
 
 
-def _input_fields(function: Function, arguments: dict[str, Any]) -> list[UserInputField]:
+def describe_parameters(tool: ToolExecution, function: Function, scope: Scope) -> None:
+    """Gives a paused call its schema, and its input fields if it asks for any."""
     from agent_core.tools.foreign import forms
 
     if function.entrypoint is forms.answers:
-        return forms.fields_of(arguments)
+        tool.user_input_schema = forms.fields_of(tool.tool_args or {})
+        tool.parameters = parameters_from(tool.user_input_schema)
+        return
+    tool.parameters = parameters_of(function, is_hooked=_is_hooked(function, scope))
+    if function.requires_user_input:
+        tool.user_input_schema = _input_fields(function, tool.tool_args or {})
+
+
+def _is_hooked(function: Function, scope: Scope) -> bool:
+    """Whether a hook may yet supply or mend an argument. None runs for an external call."""
+    return bool(scope.agent.tool_hooks or function.pre_hook or function.tool_hooks) and not function.external_execution
+
+
+def _input_fields(function: Function, arguments: dict[str, Any]) -> list[UserInputField]:
     types, hidden = function.signature.types, function.user_input_fields or ()
     return [
         UserInputField(

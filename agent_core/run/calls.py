@@ -24,9 +24,8 @@ from agent_core.values.waits import Memo
 OUTCOME_UNKNOWN = (
     "The call was interrupted, and its outcome is unknown: it may or may not have taken effect. It was not repeated."
 )
-_NO_LONGER_PAUSED = dict.fromkeys(
-    ("requires_confirmation", "requires_user_input", "external_execution_required", "expires_at")
-)
+_KINDS_OF_PAUSE = ("requires_confirmation", "requires_user_input", "external_execution_required")
+_NO_LONGER_PAUSED = dict.fromkeys((*_KINDS_OF_PAUSE, "expires_at", "parameters", "answer_error"))
 
 
 def at_limit(agent: Definition, state: RunState) -> bool:

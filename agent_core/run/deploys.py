@@ -35,7 +35,7 @@ def tool_changed(decision: Decision, effect: CallTool, outcome: ToolChanged) -> 
     if was_unguarded and (outcome.interrupted or _predates_a_retry(decision.state)):
         calls.finish(decision, call, calls.OUTCOME_UNKNOWN, error=True)
     elif outcome.paused:
-        call.tool = outcome.paused.model_copy(deep=True)
+        call.tool, call.edited_from = outcome.paused.model_copy(deep=True), None
         calls.await_answer(decision.state, call)
     else:  # issue the call again, so that it is stored as `at_most_once` before the tool runs
         decision.issue(CallTool(call_id=effect.call_id, failures=effect.failures))

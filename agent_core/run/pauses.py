@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,6 +11,8 @@ from pydantic_core import to_jsonable_python
 from agent_core.errors import Conflict
 from agent_core.run import calls, fans, waits
 from agent_core.run.decision import Decision
+from agent_core.tools.answer_checks import problems
+from agent_core.tools.parameters import arguments_from, parameters_in
 from agent_core.tools.readable import text_of
 from agent_core.values.executions import Answer, ToolExecution
 from agent_core.values.limits import Limits, size_of
@@ -21,7 +23,7 @@ from agent_core.values.state import Call, RunState
 
 EXPIRED = "Not run: nobody answered before the request expired, so it was declined."
 
-_UNCHECKED_FIELDS = ("tool_args", "user_input_schema", "result")
+_UNCHECKED_FIELDS = ("tool_args", "user_input_schema", "result", "parameters")
 """Fields that aren't size-checked when an answer is read.
 
 Callers send back all of a run's tools. In a call that awaits no answer, these fields hold the run's own data, which may
@@ -30,21 +32,27 @@ be large and is dropped. In a real answer, `read_answers` checks their size.
 
 
 def read_answers(
-    state: RunState, tools: Sequence[ToolExecution | dict[str, Any]], now: float, limits: Limits
+    state: RunState,
+    tools: Sequence[ToolExecution | dict[str, Any]],
+    now: float,
+    limits: Limits,
+    decided: Mapping[str, bool | None] | None = None,
 ) -> list[ToolExecution]:
     """Checks and returns the items of `tools` that answer a waiting call, with their fields as JSON values.
 
     It needs no agent, so a client can run it and report a mistake at once. An answer that comes too late declines its
-    call.
+    call. `decided` is the `confirmed` of earlier answers by call id, for the calls that the state no longer has.
     """
     if not tools:
         raise ValueError("updated_tools is empty. Pass the paused run's tools, with their answers filled in.")
     waiting = {tool.tool_call_id: tool for tool in state.waiting}
     limits.check_count("answers beyond the run's calls", len(tools) - state.tool_calls - len(waiting))
-    answers, results, added = [], 0, 0
+    decided = {**(decided or {}), **{call.tool.tool_call_id: call.tool.confirmed for call in state.calls}}
+    answers, wrong, results, added = [], list[str](), 0, 0
     for tool in tools:
         given = _read(tool, limits)
         if (asked := waiting.pop(given.tool_call_id, None)) is None:
+            _refuse_if_overruled(given, decided.get(given.tool_call_id))
             continue
         if has_expired(asked, now):
             answers.append(declined(asked, EXPIRED))
@@ -53,15 +61,43 @@ def read_answers(
         result = None if given.result is None else text_of(given.result)
         limits.check("max_tool_result_bytes", "A result's size in bytes", size := size_of(clean(result or "")))
         limits.check_total("The sum of the results", results := results + size)
-        fields = _as_json(given.model_copy(update={"result": None}))
+        fields = _as_json(given.model_copy(update={"result": None, "parameters": None}))
         added += _size_added(fields, _as_json(asked))
         limits.check("max_message_bytes", "The size in bytes of the answers", added)
         fields |= {"result": clean(result), "confirmed_at": given.confirmed_at or int(now)}
         fields |= {} if asked.external_execution_required else {"tool_call_error": None}  # see `declined`
         answers.append(ToolExecution.from_dict(fields))
+        wrong += [f"{asked.tool_name}: {each}" for each in wrong_values(asked, answers[-1]).values()]
+    if wrong:
+        raise ValueError(" ".join(wrong))
     if not answers:
         raise Conflict(f"None of these tool calls awaits an answer in run {state.spec.run_id}: that pause is over.")
     return answers
+
+
+def wrong_values(asked: ToolExecution, given: ToolExecution) -> dict[str, str]:
+    """For each argument of the answer that the tool can't take, a sentence that names it."""
+    if (arguments := _new_arguments(asked, given)) is None:
+        return {}
+    return problems(parameters_in(asked), to_jsonable_python(arguments), asked.tool_args or {})
+
+
+def _new_arguments(asked: ToolExecution, given: ToolExecution) -> dict[str, Any] | None:
+    """What the tool is to run with. None if it won't run, or is approved as the model called it."""
+    if asked.requires_user_input:
+        values = {
+            field.name: field.value for field in (*(asked.user_input_schema or ()), *(given.user_input_schema or ()))
+        }
+        return arguments_from(values, parameters_in(asked))
+    is_edited = asked.requires_confirmation and given.confirmed is True and given.tool_args != asked.tool_args
+    return given.tool_args if is_edited else None
+
+
+def _refuse_if_overruled(given: ToolExecution, decided: bool | None) -> None:
+    """A caller who rejects a call must learn that it has been approved. One with a result is only being sent back."""
+    if given.result is None and None not in (given.confirmed, decided) and given.confirmed != decided:
+        how = "approved" if decided else "declined"
+        raise Conflict(f"Call {given.tool_call_id} has already been {how}, so none of these answers was taken.")
 
 
 def _read(tool: ToolExecution | dict[str, Any], limits: Limits) -> ToolExecution:
@@ -164,17 +200,14 @@ def _answer(decision: Decision, call: Call, given: ToolExecution) -> None:
     if tool.external_execution_required or given.tool_call_error:
         tool.confirmed = False if tool.requires_confirmation else None
         calls.finish(decision, call, given.result or "", error=bool(given.tool_call_error))
-    elif tool.requires_user_input:
-        values = {field.name: field.value for field in given.user_input_schema or ()}
+        return
+    if (arguments := _new_arguments(tool, given)) is not None:
+        call.edited_from, tool.tool_args = tool.tool_args or {}, arguments
+    if tool.requires_user_input:
         for field in tool.user_input_schema or ():
-            field.value = values.get(field.name, field.value)
-        tool.tool_args = {field.name: field.value for field in tool.user_input_schema or () if field.value is not None}
-    else:
-        tool.confirmed, tool.confirmation_note = given.confirmed is True, given.confirmation_note
-        tool.confirmed_by, tool.confirmed_at = given.confirmed_by, given.confirmed_at
-        if not tool.confirmed:
-            calls.finish(
-                decision, call, f"The user declined this call. {tool.confirmation_note or ''}".strip(), error=True
-            )
-        elif given.tool_args is not None:
-            tool.tool_args = given.tool_args
+            field.value = (arguments or {}).get(field.name)
+        return
+    tool.confirmed, tool.confirmation_note = given.confirmed is True, given.confirmation_note
+    tool.confirmed_by, tool.confirmed_at = given.confirmed_by, given.confirmed_at
+    if not tool.confirmed:
+        calls.finish(decision, call, f"The user declined this call. {tool.confirmation_note or ''}".strip(), error=True)

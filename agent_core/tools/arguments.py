@@ -38,11 +38,11 @@ def read_arguments(text: str, function: Function | None, limits: Limits) -> Argu
     return arguments
 
 
-def check_before_pause(function: Function, arguments: Arguments, *, has_shared_hooks: bool) -> None:
+def check_before_pause(function: Function, arguments: Arguments, *, is_hooked: bool) -> None:
     """Raises `BadArguments` if the call couldn't run, whatever the answer to its pause."""
     if function.external_execution:  # it runs elsewhere, so a validator may not hold here, such as one for a path
         problem = _schema_problem(function, arguments)
-    elif has_shared_hooks or function.pre_hook or function.tool_hooks:  # a hook may yet supply or mend an argument
+    elif is_hooked:
         problem = None
     elif function.parameters and not function.signature.types:
         problem = _schema_problem(function, arguments)

@@ -18,6 +18,10 @@ from agent_core.tools.callables import bound_keywords, doc_of, hint_of, name_of,
 from agent_core.tools.context import Injected
 from agent_core.values.shape import explain
 
+DECIMAL = {"type": "number", "format": "decimal"}
+CONVERTS = "x-converts"
+"""Marks a schema whose value first goes through a validator of the tool's own, which may take anything."""
+
 
 class BadArguments(ValueError):
     """The arguments don't fit the tool. Calling again with the same ones is pointless."""
@@ -48,6 +52,14 @@ class Signature:
     @cached_property
     def schema(self) -> dict[str, Any]:
         return schema_of(self._validator)
+
+    @cached_property
+    def schema_for_answers(self) -> dict[str, Any]:
+        return schema_of(self._validator, _ForAnswers) | {"additionalProperties": self.takes_others}
+
+    @property
+    def plain_defaults(self) -> dict[str, Any]:
+        return {name: default for name, default in self.defaults.items() if not isinstance(default, FieldInfo)}
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -120,9 +132,9 @@ class Signature:
             raise TypeError(f"The type of {parameter.name!r} in tool {self._name} is unknown: {error}") from None
 
 
-def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+def schema_of(model: type[BaseModel], generator: type[GenerateJsonSchema] | None = None) -> dict[str, Any]:
     """The model's fields as a tool's parameters."""
-    schema = model.model_json_schema(schema_generator=_Untitled)
+    schema = model.model_json_schema(schema_generator=generator or _Untitled)
     # Some servers refuse `additionalProperties`. The validator still rejects unknown arguments.
     schema = {key: value for key, value in schema.items() if key not in ("title", "additionalProperties")}
     schema.setdefault("required", [])
@@ -190,3 +202,13 @@ class _Untitled(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+
+class _ForAnswers(_Untitled):
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        """Pydantic's says "a number or any text"."""
+        return dict(super().decimal_schema(schema)["anyOf"][0]) | DECIMAL
+
+    def generate_inner(self, schema: Any) -> dict[str, Any]:
+        written = super().generate_inner(schema)
+        return written | {CONVERTS: True} if schema["type"] in ("function-before", "function-wrap") else written

@@ -10,13 +10,19 @@ import ast
 import json
 import math
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Self
 
 from agent_core.models.lenient_json import Json, as_object
-from agent_core.models.portable_schema import as_one_object, required_of, resolve, types_of
+from agent_core.models.portable_schema import (
+    alternatives,
+    as_one_object,
+    choices_of,
+    item_schema,
+    required_of,
+    types_of,
+)
 from agent_core.values.shape import is_plain_json
 
 _WRAPPERS = ("", "args", "arguments", "input", "kwargs", "parameters", "properties")
@@ -65,13 +71,13 @@ class _Reader:
         self._root = root
 
     def read(self, value: Any, schema: object, *, is_item: bool = False) -> Any:
-        options = list(self._options(as_object(schema)))
+        options = list(alternatives(schema, self._root))
         if not any(_takes(option, value) for option in options):
             # [1, 2] may be one row of a table or two, so an item is never taken for a list of one.
             value = _reading(value, options, may_wrap=not is_item)
         fitting = [option for option in options if _takes(option, value)]
         if len(fitting) == 1 and isinstance(value, list):
-            return [self.read(item, _item_schema(fitting[0], at), is_item=True) for at, item in enumerate(value)]
+            return [self.read(item, item_schema(fitting[0], at), is_item=True) for at, item in enumerate(value)]
         if len(fitting) == 1 and isinstance(value, dict):
             return self._read_fields(value, fitting[0])
         # A `Decimal` also takes text, which keeps the digits that a float would round.
@@ -87,28 +93,15 @@ class _Reader:
                 key = namesakes[0] if len(namesakes) == 1 and namesakes[0] not in (*given, *fields) else key
             own = properties.get(key, others)
             value, may_be_left_out = self.read(value, own), key in properties and key not in required
-            is_blank = value in _BLANKS and not any(_takes(each, value) for each in self._options(as_object(own)))
+            is_blank = value in _BLANKS and not any(_takes(each, value) for each in alternatives(own, self._root))
             if not (is_blank and may_be_left_out):
                 fields[key] = value
         return fields
 
-    def _options(self, schema: Json, within: tuple[str, ...] = ()) -> Iterator[Json]:
-        """The schema's alternatives, none of which is a reference or a union."""
-        if isinstance(ref := schema.get("$ref"), str):
-            yield from () if ref in within else self._options(resolve(ref, self._root) or {}, (*within, ref))
-        elif "type" in schema:
-            yield schema
-        else:
-            lone = schema["allOf"] if len(schema.get("allOf") or ()) == 1 else None
-            alternatives = schema.get("anyOf") or schema.get("oneOf") or lone
-            for each in alternatives or ():
-                yield from self._options(as_object(each), within)
-            yield from () if alternatives else [schema]
-
 
 def _takes(schema: Json, value: Any) -> bool:
     """Whether the value has the right type, and is one of the choices if there are any. Its items aren't looked at."""
-    if (choices := _choices(schema)) is not None:
+    if (choices := choices_of(schema)) is not None:
         return any(value == each and isinstance(value, bool) == isinstance(each, bool) for each in choices)
     if isinstance(value, str) and value in _BLANKS and schema.get("format") in _NEVER_BLANK:
         return False
@@ -118,7 +111,7 @@ def _takes(schema: Json, value: Any) -> bool:
 
 def _reading(value: Any, options: list[Json], *, may_wrap: bool) -> Any:
     """The one value that the options take and that this one can stand for, or else this one."""
-    choices = [each for option in options for each in _choices(option) or () if isinstance(each, str)]
+    choices = [each for option in options for each in choices_of(option) or () if isinstance(each, str)]
     if isinstance(value, str):
         readings = [*_decoded(value), *(each for each in choices if each.casefold() == value.strip().casefold())]
     elif isinstance(value, int | float) and not isinstance(value, bool):
@@ -149,15 +142,6 @@ def _is_one_item(value: Any) -> bool:
     if isinstance(value, str):
         return bool(re.fullmatch(r"[^\n,;|\[\]{}]+", value)) and value.strip().casefold() not in ("", "null", "none")
     return value is not None
-
-
-def _choices(schema: Json) -> list[Any] | None:
-    return [schema["const"]] if "const" in schema else schema["enum"] if isinstance(schema.get("enum"), list) else None
-
-
-def _item_schema(schema: Json, position: int) -> object:
-    leading = schema.get("prefixItems") or schema.get("items")
-    return leading[position] if isinstance(leading, list) and position < len(leading) else schema.get("items")
 
 
 def _letters(name: str) -> str:

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, field_serializer, field_validator
 from agent_core.values.metrics import Metrics
 from agent_core.values.shape import Shape
 
-_TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, date, datetime, time, Decimal)}
+COMMON_TYPES = {kind.__name__: kind for kind in (str, int, float, bool, list, dict, date, datetime, time, Decimal)}
 
 
 class UserInputField(Shape):
@@ -24,7 +24,7 @@ class UserInputField(Shape):
     @field_validator("field_type")
     @classmethod
     def _from_name(cls, value: Any) -> Any:
-        return _TYPES.get(value, value) if isinstance(value, str) else value
+        return COMMON_TYPES.get(value, value) if isinstance(value, str) else value
 
     @field_serializer("field_type", when_used="json")
     def _to_name(self, value: Any) -> str:
@@ -55,6 +55,10 @@ class ToolExecution(Shape):
     """Set if a tool asks this through `ToolContext.confirm`."""
     expires_at: float | None = None
     """The Unix time at which the call is declined, if it is still unanswered."""
+    parameters: dict[str, Any] | None = None
+    """While the call is paused, the JSON Schema of its arguments, with their defaults."""
+    answer_error: str | None = None
+    """Set if the call is paused again because the tool refused the values of an answer."""
 
     @property
     def is_paused(self) -> bool:

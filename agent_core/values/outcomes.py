@@ -90,6 +90,7 @@ class ToolReturned(Result):
     result: str
     error: bool = False
     retryable: bool = False
+    bad_arguments: bool = False
     stop: bool = False
     messages: list[Message] = []
     files: list[Attachment] = []
@@ -128,7 +129,7 @@ class Superseded(Result):
 
 
 class ToolChanged(Result):
-    """The tool wasn't called, because a deploy has made its options stricter since the model made the call."""
+    """The tool wasn't called: a deploy has made its options stricter, or it can't take the values of an answer."""
 
     kind: Literal["tool_changed"] = "tool_changed"
     paused: ToolExecution | None = None

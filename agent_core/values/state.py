@@ -6,7 +6,7 @@ The transcript isn't part of it, so a late step of a long run costs no more than
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from agent_core.errors import Conflict
 from agent_core.values.effects import Await, Effect, Prepare
@@ -110,6 +110,8 @@ class Call(Shape):
     """The status stays "running" meanwhile, since clients of 0.1.0 know no other that fits."""
     failures: int | None = None
     """How often the call had failed when it last began to wait."""
+    edited_from: dict[str, Any] | None = None
+    """The model's arguments, once a person has given others."""
 
     @property
     def is_at_work(self) -> bool:

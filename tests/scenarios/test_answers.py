@@ -1,74 +1,132 @@
-"""What the caller is told of an answer: its text, piece by piece, and whether it is whole."""
+"""An answer that the tool can't take is refused, and the run stays paused."""
 
-import threading
+from datetime import date
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+import pytest
+from pydantic import AfterValidator
 
-from agent_core import Reply, StructuredOutputError, tool
-from agent_core.testing import ScriptedModel, call
-from tests.scenarios.scripts import add, make, sent, transfer
-from tests.support.drivers import CONTENT, PATIENCE
-
-
-class Verdict(BaseModel):
-    approve: bool
+from agent_core import Conflict, RunStatus, tool
+from agent_core.testing import call
+from tests.scenarios.scripts import make, sent, transfer
 
 
-def test_the_texts_of_two_replies_are_set_apart_unless_they_bring_their_own_space(drive):
-    adding = call("add", a=1, b=2)
-    member = make("Three.", name="m", respond_directly=True)
-    script = ["One. ", adding], ["Two.", adding], adding, ["More.", transfer("m")]
-    streamed = drive.stream(make(*script, tools=[add], team=[member]))
-    assert streamed.text == streamed.response.content == "One. Two.\n\nMore.\n\nThree.\n"
-    assert streamed.of("RunContentReset") == []
-    assert (streamed.response.finish_reason, streamed.response.tools[0].metrics.time >= 0) == ("stop", True)
+@tool(user_input_fields=["seats", "size", "rows", "day", "name", "meal"])
+def book(seats: int | None, size: Literal["S", "M"], rows: list[int], day: date, name: str, meal: str = "soup") -> str:
+    return repr((seats, size, rows, day.isoformat(), name, meal))
 
 
-def test_an_answer_that_was_cut_says_so_to_the_caller_and_to_a_leader(drive):
-    members = [make(Reply("Half", cut=True), name=name, respond_directly=name == "direct") for name in ("m", "direct")]
-    leader = make(transfer("m"), Reply("Part", cut=True), transfer("direct"), team=members)
-    streamed = drive.stream(leader)
-    assert "incomplete" in sent(leader).results[0]
-    assert streamed.response.finish_reason == streamed.events[-1].finish_reason == "length"
-    direct = drive(leader)
-    assert (direct.content, direct.finish_reason) == ("Half\n", "length")
+def in_stock(code):
+    if code != "A1":
+        raise ValueError("it is out of stock")
+    return code
 
 
-def test_a_parser_gets_neither_the_thinking_nor_an_answer_that_was_cut(drive):
-    parser = ScriptedModel({"approve": False}, id="parser")
-    agent = make("Yes.</think>No.", Reply("Yes, but", cut=True), response_model=Verdict, parser_model=parser)
-    assert (drive(agent).content, sent(parser).texts[-1]) == (Verdict(approve=False), "No.")
-    assert isinstance(drive.stream(agent).error, StructuredOutputError)
-    assert len(parser.requests) == 1
+def order(code: Annotated[str, AfterValidator(in_stock)], count: int = 1) -> str:
+    return f"{count} of {code}"
 
 
-def test_a_generator_whose_result_is_shown_streams(drive):
-    first_was_read = threading.Event()
-
-    @tool(show_result=True)
-    def report():
-        yield "first "
-        yield "second " if first_was_read.wait(PATIENCE) else "late "
-
-    def read(event):
-        if event.event == CONTENT and "first" in event.content:
-            first_was_read.set()
-
-    streamed = drive.stream(make(["Here:", call("report")], "Done.", tools=[report]), on_event=read)
-    assert streamed.text == streamed.response.content == "Here:\n\nfirst second Done."
-    assert streamed.of("RunContentReset") == []
+def fill(paused, **values):
+    for field in paused.tools_requiring_user_input[0].user_input_schema:
+        field.value = values.get(field.name)
+    return paused
 
 
-def test_pieces_are_taken_back_if_the_generator_fails_and_never_bypass_a_hook(drive):
-    def spell(word: str):
-        yield from word
-        assert word != "broken"
+@pytest.mark.parametrize("by_a_member", [False, True])
+def test_every_wrong_field_is_named_and_the_pause_can_still_be_answered(drive, by_a_member):
+    agent = clerk = make(call("book"), "Booked", tools=[book], name="clerk")
+    if by_a_member:
+        agent = make(transfer("clerk"), "Done", team=[clerk])
+    paused = drive(agent)
 
-    def redact(fc):
-        fc.result = "***"
+    with pytest.raises(ValueError) as refusal:
+        drive.resume(agent, fill(paused, seats="two", size="XL", rows="1, 2", day=0))
+    named = [sentence.split()[0] for sentence in str(refusal.value).split("book: ")[1:]]
+    assert named == ["seats", "size", "rows", "day", "name"]
 
-    tools = [tool(spell, show_result=True), tool(spell, name="hooked", show_result=True, post_hook=redact)]
-    both = [call("spell", word="ab"), call("spell", word="cd")]
-    streamed = drive.stream(make(call("spell", word="broken"), call("hooked", word="xyz"), both, "!", tools=tools))
-    assert streamed.text == streamed.response.content == "***abcd!"
-    assert not any("x" in event.content for event in streamed.of(CONTENT))
+    done = drive.resume(agent, fill(paused, size="M", rows=["1", 2], day=date(2030, 1, 31), name=7))
+    assert done.status is RunStatus.completed
+    assert sent(clerk).results == ["(None, 'M', [1, 2], '2030-01-31', '7', 'soup')"]
+
+
+def test_edited_arguments_are_checked_only_if_the_call_is_approved(drive):
+    agent = make(call("order", code="A1"), "ok", tools=[tool(order, requires_confirmation=True)])
+    paused = drive(agent)
+    [asked] = paused.tools
+    assert asked.parameters["properties"]["count"]["default"] == 1
+
+    asked.confirmed, asked.tool_args = True, {"count": "many", "colour": "red"}
+    with pytest.raises(ValueError, match=r"code is required.*count must be a whole number.*colour isn't one"):
+        drive.resume(agent, paused)
+    asked.confirmed = False
+    [done] = drive.resume(agent, paused).tools
+    assert (done.confirmed, done.tool_args, done.parameters) == (False, {"code": "A1"}, None)
+
+
+@pytest.mark.parametrize("by_a_member", [False, True])
+def test_a_value_that_only_the_tools_own_validator_refuses_pauses_the_call_again(drive, by_a_member):
+    agent = clerk = make(call("order"), "ok", tools=[tool(order, user_input_fields=["code"])], name="clerk")
+    if by_a_member:
+        agent = make(transfer("clerk"), "Done", team=[clerk])
+    paused = drive(agent)
+
+    again = drive.resume_stream(agent, fill(paused, code="B2", count=3)).events[-1].tools[-1]
+    assert [field.value for field in again.user_input_schema] == ["B2", 3]
+    assert again.answer_error == "Bad arguments: code: Value error, it is out of stock"
+    drive.resume(agent, fill(paused, code="A1", count=3))
+    assert sent(clerk).results == ["3 of A1"]
+
+
+def test_continue_run_raises_for_such_a_value():
+    agent = make(call("order"), "ok", tools=[tool(order, user_input_fields=["code"])])
+    paused = agent.run("Hi")
+
+    with pytest.raises(ValueError, match=r"order: .*code: .*out of stock"):
+        agent.continue_run(fill(paused, code="B2"))
+    assert agent.continue_run(fill(paused, code="A1")).tools[0].result == "1 of A1"
+
+
+def test_an_edit_that_the_tool_refuses_is_taken_back_with_its_approval(drive):
+    agent = make(call("order", code="A1"), "ok", tools=[tool(order, requires_confirmation=True)])
+    paused = drive(agent)
+    paused.tools[0].confirmed, paused.tools[0].tool_args = True, {"code": "B2"}
+
+    [again] = drive.resume_stream(agent, paused).events[-1].tools
+    assert (again.is_paused, again.confirmed, again.tool_args) == (True, None, {"code": "A1"})
+    assert "out of stock" in again.answer_error
+
+
+def test_a_hook_may_supply_what_a_person_leaves_blank(drive):
+    def supply(fc):
+        fc.arguments.setdefault("code", "A1")
+
+    agent = make(call("order"), "ok", tools=[tool(order, user_input_fields=["code"], pre_hook=supply)])
+    paused = drive(agent)
+    with pytest.raises(ValueError, match="count must be"):
+        drive.resume(agent, fill(paused, count="many"))
+    assert drive.resume(agent, fill(paused)).tools[0].result == "1 of A1"
+
+
+def test_rejecting_a_call_that_has_been_approved_is_a_conflict_and_answers_nothing_else(drive):
+    calls = [call("order", code="A1", count=count) for count in (1, 2)]
+    agent = make(calls, "ok", tools=[tool(order, requires_confirmation=True)])
+    paused = drive(agent)
+    first, second = paused.tools
+    drive.resume(agent, paused, [first.model_copy(update={"confirmed": True})])
+
+    first.confirmed, second.confirmed = False, True
+    with pytest.raises(Conflict, match="already been approved"):
+        drive.resume(agent, paused)
+    first.confirmed = True
+    assert [each.result for each in drive.resume(agent, paused).tools] == ["1 of A1", "2 of A1"]
+
+
+def test_input_and_an_external_result_record_who_gave_them(drive):
+    tools = [tool(order, user_input_fields=["code"]), tool(order, name="outside", external_execution=True)]
+    agent = make([call("order"), call("outside", code="A1")], "ok", tools=tools)
+    paused = fill(drive(agent), code="A1")
+    paused.tools[0].confirmed_by = "stores"
+    paused.tools[1].confirmed_by, paused.tools[1].result = "depot", "Sent"
+
+    done = drive.resume(agent, paused).tools
+    assert [(each.confirmed_by, bool(each.confirmed_at)) for each in done] == [("stores", True), ("depot", True)]

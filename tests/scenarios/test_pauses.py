@@ -116,7 +116,8 @@ def test_a_person_fills_in_what_the_model_never_sees(drive):
     other = drive(agent, session_id="other")
     assert other.tools[0].user_input_schema[1].value is None
     other.tools[0].user_input_schema[1].value = "soon"
-    assert drive.resume(agent, other).tools[0].tool_call_error
+    with pytest.raises(ValueError, match="book: day must be a date"):
+        drive.resume(agent, other)
 
 
 def test_input_fields_come_from_a_given_schema_too(drive):

@@ -73,7 +73,7 @@ def test_a_half_filled_form_outlives_updates_other_answers_and_its_own_mistake(p
     assert approved.result().content == "Heard: refunded 7"
 
     button(form, "Continue the run").click()
-    expect(form.get_by_role("alert")).to_have_text("seats must be a whole number.")
+    expect(form.get_by_role("alert")).to_have_text("book: seats must be a whole number.")
     form.get_by_label("seats").fill("2")
     button(form, "Continue the run").click()
     expect(form).to_have_count(0)

@@ -15,17 +15,19 @@ from agent_core.local.printing import message_text
 from agent_core.run.pauses import has_expired
 from agent_core.support.amounts import counted
 from agent_core.support.keywords import shows_keywords
+from agent_core.tools.parameters import with_defaults
 from agent_core.values.response import CUT_SHORT, as_text
 from agent_core.values.usage import total_usage
 from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect, refusing_bad_values
 from agent_workers.cli.shared.output import one_line, out, remark, runs_command, say, say_json
-from agent_workers.cli.shared.pauses import decide, describe_pause, empty_fields, fill
+from agent_workers.cli.shared.pauses import decide, describe_pause, fill
 from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
 from agent_workers.filters import FILTERS, Flag, read_filters, read_some_filters
+from agent_workers.gateway.user_input import inputs_of
 from agent_workers.inspection.wording import cost_in_words, describe_waits, with_cost
 from agent_workers.ledger.bulk import Action
 from agent_workers.ledger.rows import UNFINISHED
@@ -279,14 +281,16 @@ def _paused_calls(
 def _give_inputs(tools: list[ToolExecution], inputs: list[str]) -> None:
     for each in inputs:
         name, equals, text = each.partition("=")
-        fields = [field for tool in tools for field in tool.user_input_schema or () if field.name == name]
+        fields = [asked for tool in tools for asked in inputs_of(tool) if asked.field.name == name]
         if not equals or not fields:
             raise typer.BadParameter(f"{each!r} isn't NAME=VALUE for a field that waits.", param_hint="--input")
         for field in fields:
             fill(field, text)
-    # Only the tool knows which empty fields are optional, so we insist on one `--input` rather than on all of them.
-    if not inputs and (tool := next(filter(empty_fields, tools), None)):
-        raise typer.BadParameter(f"{describe_pause(tool)}. Pass --input {empty_fields(tool)[0].name}=VALUE.")
+    for tool in () if inputs else tools:
+        # A call that a worker of 0.1.0 has paused doesn't say which of its fields are required.
+        for asked in (each for each in inputs_of(tool) if each.is_required or not tool.parameters):
+            if asked.field.value is None:
+                raise typer.BadParameter(f"{describe_pause(tool)}. Pass --input {asked.field.name}=VALUE.")
 
 
 def _give_result(tools: list[ToolExecution], result: str | None) -> None:
@@ -299,8 +303,11 @@ def _give_result(tools: list[ToolExecution], result: str | None) -> None:
 
 
 def _resume(backend: DirectBackend, run_id: str, tools: list[ToolExecution], verb: str) -> None:
-    backend.resume(run_id, tools)
+    with refusing_bad_values():
+        backend.resume(run_id, tools)
     for tool in tools:
+        typed = {field.name: field.value for field in tool.user_input_schema or () if field.value is not None}
+        tool.tool_args = with_defaults(tool) | typed
         shown = one_line(tool if tool.question is None else f"“{tool.question}”")
         is_late = has_expired(tool, time.time())
         say(f"Too late: {shown} had expired, and is declined." if is_late else f"{verb} {shown}.")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from agent_core import UserInputField
+from agent_core.values.shape import clean
 from agent_workers.cli.shared.options import Tenant, connect, refusing_bad_values
 from agent_workers.cli.shared.output import say
-from agent_workers.cli.shared.pauses import fill
+from agent_workers.gateway.user_input import json_in
 
 
 def signal(
@@ -18,9 +18,7 @@ def signal(
     tenant: Tenant = "",
 ) -> None:
     """Wake the runs that wait for a key, now or in the next seven days."""
-    given = UserInputField(name="VALUE", field_type=Any)
-    if value is not None:
-        fill(given, value)
+    text = "null" if value is None else clean(value)  # an argument may hold bytes that aren't UTF-8
     with connect(tenant) as backend, refusing_bad_values():
-        backend.signal(key, given.value)
+        backend.signal(key, (json_in(text) or [text])[0])
     say(f"Sent the signal {key}.")

@@ -212,7 +212,8 @@ def _batches(requests: list[RunRequest]) -> list[list[dict[str, Any]]]:
 def _answer(tool: BaseModel | dict[str, Any]) -> Any:
     """An answered call as JSON. Its result becomes text, since the caller may have set any value."""
     fields = {name: value for name, value in dict(tool).items() if value is not None or name not in _LATER_FIELDS}
-    fields.pop("metrics", None)  # it is no part of an answer, and a gateway of 0.1.0 refuses it
+    for name in ("metrics", "parameters", "answer_error"):  # no part of an answer, and a gateway of 0.1.0 refuses them
+        fields.pop(name, None)
     result = None if fields.get("result") is None else text_of(fields["result"])
     return to_jsonable_python(clean(fields | {"result": result}))
 

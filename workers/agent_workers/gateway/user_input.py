@@ -1,56 +1,68 @@
-"""Converts the text that a person types for a tool's field, on a page or at a terminal, to the field's type."""
+"""A field of a paused call as a person meets it, on a page or at a terminal: what to type, and what the text means."""
 
 from __future__ import annotations
 
-import re
-from datetime import date, datetime, time
-from decimal import Decimal
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from agent_core import UserInputField
-
-_HINTS = {
-    str: "text",
-    int: "a whole number",
-    float: "a number",
-    Decimal: "a number",
-    bool: "yes or no",
-    list: "a list in JSON",
-    dict: "an object in JSON",
-    date: "a date, such as 2030-01-31",
-    time: "a time, such as 14:30",
-    datetime: "a date and time, such as 2030-01-31 14:30",
-}
-_UNION = re.compile(r"(?:typing\.)?(?:Optional|Union)\[(.*)\]")
+from agent_core import ToolExecution, UserInputField
+from agent_core.models.lenient_json import Json, as_object
+from agent_core.models.portable_schema import types_of
+from agent_core.tools.answer_checks import converted, problems, wanted
+from agent_core.tools.parameters import is_needed, options_for, parameters_in
 
 
-def hint(field: UserInputField) -> str:
-    """What to type for this field, such as "a whole number"."""
-    return _HINTS.get(field.field_type) or f"{field.field_type}, as text or JSON".replace("typing.", "")
+@dataclass
+class Input:
+    field: UserInputField
+    parameters: Json
+
+    @property
+    def schema(self) -> Json:
+        return as_object(as_object(self.parameters.get("properties")).get(self.field.name))
+
+    @cached_property
+    def options(self) -> list[Json]:
+        """The kinds of value that it takes, apart from None."""
+        return [each for each in options_for(self.field.name, self.parameters) if types_of(each) != ["null"]]
+
+    @property
+    def hint(self) -> str:
+        return wanted(self.schema, self.parameters)
+
+    @property
+    def is_required(self) -> bool:
+        return is_needed(self.field.name, self.parameters)
+
+    @property
+    def default(self) -> Any:
+        return self.schema.get("default")
+
+    def value_of(self, text: str) -> Any:
+        """The first reading of the text that the field takes. If there is none, the check will refuse the result."""
+        decoded = json_in(text)
+        nested = [each for each in decoded if isinstance(each, list | dict)]
+        # Text comes before numbers, so that "007" and a `Decimal`'s "1.10" keep their digits.
+        as_text = [text for each in self.options if "string" in types_of(each) or each.get("format") == "decimal"]
+        simple = [value for each in self.options if (value := converted(text.strip(), each)) != text.strip()]
+        readings = [*nested, *as_text, *simple, *decoded, text, text.strip()]
+        return next((each for each in readings if self.problem(each) is None), nested[0] if nested else text)
+
+    def problem(self, value: Any) -> str | None:
+        return problems(self.parameters, {self.field.name: value}, {}).get(self.field.name)
 
 
-def value_of(field: UserInputField, text: str) -> Any:
-    kind = field.field_type
-    if kind not in _HINTS:  # we have only the type's name. The worker has the type, and checks the value
-        return text if _accepts_as_text(str(kind), text) else _json_or_text(text)
+def inputs_of(tool: ToolExecution) -> list[Input]:
+    parameters = parameters_in(tool)
+    return [Input(field, parameters) for field in tool.user_input_schema or ()]
+
+
+def json_in(text: str) -> list[Any]:
+    """The value that the text spells as JSON, if it spells one."""
     try:
-        adapter = TypeAdapter[Any](kind)
-        return adapter.validate_json(text) if kind in (list, dict) else adapter.validate_python(text)
-    except ValidationError:
-        raise ValueError(f"{field.name} must be {hint(field)}.") from None
-
-
-def _accepts_as_text(type_name: str, text: str) -> bool:
-    """Whether the type accepts the text as it is. If so, digits stay text, as for `str | None` or `Literal["1"]`."""
-    members = union[1] if (union := _UNION.fullmatch(type_name)) else type_name
-    return "str" in re.split(r"[ ,|]+", re.sub(r"\[.*\]", "", members)) or repr(text) in type_name
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return from_json(text, allow_inf_nan=False)
+        return [from_json(text, allow_inf_nan=False)]
     except ValueError:
-        return text
+        return []

@@ -8,7 +8,7 @@ from typing import Any
 from agent_core import ToolExecution
 from agent_core.values.executions import UserInputField
 from agent_core.values.state import RunState
-from agent_workers.gateway import user_input
+from agent_workers.gateway.user_input import Input, inputs_of
 from agent_workers.ui import formats
 
 
@@ -18,11 +18,15 @@ class InputBox:
 
     name: str
     """The name of the form field."""
-    field: UserInputField
+    asked: Input
+
+    @property
+    def field(self) -> UserInputField:
+        return self.asked.field
 
     @property
     def hint(self) -> str:
-        return user_input.hint(self.field)
+        return self.asked.hint
 
     @property
     def shown(self) -> str:
@@ -33,7 +37,7 @@ class InputBox:
         """The value that the posted text stands for. Unchanged text keeps the exact value that the model gave."""
         if text == self.shown:
             return self.field.value
-        return user_input.value_of(self.field, text) if text.strip() else None
+        return self.asked.value_of(text) if text.strip() else None
 
 
 @dataclass
@@ -53,9 +57,7 @@ class PausedCall:
 
     @property
     def boxes(self) -> list[InputBox]:
-        return [
-            InputBox(f"{self.name}.{index}", field) for index, field in enumerate(self.tool.user_input_schema or ())
-        ]
+        return [InputBox(f"{self.name}.{index}", field) for index, field in enumerate(inputs_of(self.tool))]
 
     def answer(self, form: dict[str, str], by: str | None) -> ToolExecution:
         """A copy of the call, with the answer from the posted form filled in."""

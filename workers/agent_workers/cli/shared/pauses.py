@@ -10,9 +10,10 @@ from contextlib import suppress
 import typer
 
 from agent_core import ToolExecution, UserInputField
+from agent_core.tools.parameters import with_defaults
 from agent_core.values.shape import clean
 from agent_workers.cli.shared.output import one_line, remark
-from agent_workers.gateway import user_input
+from agent_workers.gateway.user_input import Input, inputs_of
 from agent_workers.inspection.wording import deadline
 
 
@@ -25,7 +26,8 @@ def describe_pause(tool: ToolExecution) -> str:
     else:
         need = "its result" if tool.external_execution_required else "approval"
     until = "" if tool.expires_at is None else f" until {deadline(tool.expires_at, time.time())}"
-    return f"{_call(tool)} awaits {need}{until}"
+    refused = f" (the last answer was refused: {one_line(tool.answer_error)})" if tool.answer_error else ""
+    return f"{_call(tool)} awaits {need}{until}{refused}"
 
 
 def empty_fields(tool: ToolExecution) -> list[UserInputField]:
@@ -34,15 +36,16 @@ def empty_fields(tool: ToolExecution) -> list[UserInputField]:
 
 def decide(tool: ToolExecution, confirmed: bool, note: str | None = None) -> None:
     tool.confirmed, tool.confirmation_note = confirmed, note
+    _sign(tool)
+
+
+def _sign(tool: ToolExecution) -> None:
     with suppress(KeyError, OSError):  # a container's user may have no name
         tool.confirmed_by = getpass.getuser()
 
 
-def fill(field: UserInputField, text: str) -> None:
-    try:
-        field.value = user_input.value_of(field, clean(text))  # an argument may hold bytes that aren't UTF-8
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
+def fill(asked: Input, text: str) -> None:
+    asked.field.value = asked.value_of(clean(text))  # an argument may hold bytes that aren't UTF-8
 
 
 def ask(tool: ToolExecution) -> None:
@@ -50,27 +53,34 @@ def ask(tool: ToolExecution) -> None:
     if tool.expires_at is not None and not tool.requires_user_input:
         remark(f"Answer by {deadline(tool.expires_at, time.time())}.", "magenta")
     if tool.question is not None:
-        decide(tool, typer.confirm(one_line(tool.question), err=True))
+        tool.confirmed = typer.confirm(one_line(tool.question), err=True)
     elif tool.requires_user_input:
         remark(describe_pause(tool), "bold magenta")
-        for field in empty_fields(tool):
-            _ask_for(field)
+        for each in inputs_of(tool):
+            if each.field.value is None or tool.answer_error:
+                _ask_for(each)
     elif tool.external_execution_required:
         tool.result = typer.prompt(f"The result of {_call(tool)}", err=True)
-    elif typer.confirm(f"Approve {_call(tool)}?", err=True):
-        decide(tool, True)
     else:
-        decide(tool, False, _optional("Why not? (for the model; may be empty)"))
+        tool.confirmed = typer.confirm(f"Approve {_call(tool)}?", err=True)
+        tool.confirmation_note = None if tool.confirmed else _optional("Why not? (for the model; may be empty)")
+    _sign(tool)
 
 
-def _ask_for(field: UserInputField) -> None:
+def _ask_for(asked: Input) -> None:
+    """An empty answer leaves the field's value, or else the tool's default."""
+    field, before = asked.field, asked.field.value
     label = one_line(f"{field.name} ({field.description})" if field.description else field.name)
-    while (text := _optional(label)) is not None:  # an empty answer leaves the tool's default
-        try:
-            fill(field, text)
+    while True:
+        if (text := _optional(label)) is not None:
+            fill(asked, text)
+            problem = asked.problem(field.value)
+        else:
+            field.value = before
+            problem = f"{field.name} is required." if asked.is_required and before is None else None
+        if problem is None:
             return
-        except typer.BadParameter as error:
-            remark(error.message, "red")
+        remark(one_line(problem), "red")
 
 
 def _optional(question: str) -> str | None:
@@ -78,8 +88,8 @@ def _optional(question: str) -> str | None:
 
 
 def _call(tool: ToolExecution) -> str:
+    """The call with all that the tool will get."""
     if tool.question is not None:
         return f"“{one_line(tool.question)}”"
-    given = {name: value for name, value in (tool.tool_args or {}).items() if value is not None}
-    arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in given.items())
+    arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in with_defaults(tool).items())
     return one_line(f"{tool.tool_name}({', '.join(arguments)})")
