@@ -86,11 +86,13 @@ class ModelProviderError(AgentError):
 
     code = "model_error"
 
-    # These two are no arguments, since a user's subclass may have a constructor of its own.
+    # These three are no arguments, since a user's subclass may have a constructor of its own.
     _should_retry: bool | None = None
     """Overrules the status, where the provider's headers or words say more than it does."""
     _blames_model = False
     """The provider's words say that the fault is this model's, whatever the status."""
+    _status_was_sent = False
+    """The status is that of the provider's response, and not one that we chose."""
 
     def __init__(
         self,

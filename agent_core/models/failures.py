@@ -25,7 +25,7 @@ def provider_error(body: object, status: int | None = None) -> ModelProviderErro
     """The error that `body` describes. Leave `status` out for an error that arrived in a 200 response."""
     fields = _unwrap(body)
     codes = _codes_of(fields)
-    status = status or _status_within(fields, codes)
+    was_sent, status = status is not None, status or _status_within(fields, codes)
     message = _message_of(fields) or f"The provider answered with status {status} and no explanation."
     if re.search(words.GARBLED, codes):
         return ModelProviderError(message)
@@ -33,6 +33,7 @@ def provider_error(body: object, status: int | None = None) -> ModelProviderErro
     text = _own_words(message)
     is_busy = status == 429 or bool(re.search(words.BUSY, f"{codes} {text}"))
     error = (_KIND_OF_STATUS.get(status) or _kind(codes, text, is_busy))(message, status)
+    error._status_was_sent = was_sent
     error._blames_model = is_busy or bool(re.search(words.THIS_MODEL, f"{codes} {text}"))
     if is_busy and re.search(words.NEVER_PASSES, text):
         error._should_retry = False

@@ -13,6 +13,7 @@ from agent_core.errors import ContextLengthError, StructuredOutputError
 from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.catalogue import cost_of, has_price
 from agent_core.models.failures import may_refuse_images
+from agent_core.models.hosted import HostedModel
 from agent_core.models.roles import in_strict_order, may_refuse_order
 from agent_core.models.schema import response_format
 from agent_core.observability import debug, monitoring
@@ -75,10 +76,16 @@ class ModelCall:
         except Exception as error:
             if self.effect.purpose in ("remember", "summarise"):
                 log.warning("Run %s failed to %s: %r", self.scope.state.spec.run_id, self.effect.purpose, error)
-            failed = ModelFailed(effect=self.effect.id, failure=Failure.of(error), spent=spent)
+            failed = ModelFailed(effect=self.effect.id, failure=self._failure_of(error), spent=spent)
             if self.effect.purpose == "answer" and spent is None:
                 self._explain(error, request, failed)
             return failed
+
+    def _failure_of(self, error: Exception) -> Failure:
+        failure = Failure.of(error)
+        if not isinstance(self.model, HostedModel) and failure.details.get("status_code", 502) != 502:
+            failure.status_was_sent = True  # a model of the user's has named a status, so we take its word
+        return failure
 
     def _build_request(self) -> ModelRequest | None:
         match self.effect.purpose:
@@ -117,10 +124,7 @@ class ModelCall:
         elif self.agent.compaction:
             failed.ceiling = (room := self._room_for(self.toolbox)).ceiling_after_refusal()
             if failed.ceiling is None:
-                details = error.status_code, error.model_name, error.model_id
-                failed.failure = Failure.of(
-                    ContextLengthError(f"{room.why_too_long} The provider said: {error}", *details)
-                )
+                failed.failure = self._failure_of(error._reworded(f"{room.why_too_long} The provider said: {error}"))
 
     @property
     def _is_strict(self) -> bool:

@@ -49,7 +49,7 @@ def retry_model(decision: Decision, effect: CallModel, failure: Failure) -> bool
         again.attempt, delay = 1, 0
     else:
         return False
-    _schedule(decision, again, delay, failure.message)
+    _schedule(decision, again, delay, failure.message, http_status=failure.http_status)
     return True
 
 
@@ -114,7 +114,7 @@ def retry_reshaped(decision: Decision, effect: CallModel, failed: ModelFailed) -
         state.text_only = [*(state.text_only or ()), model_id]
     again = _next_attempt(effect)
     again.retries_used, again.quick_retries_used = effect.retries_used, effect.quick_retries_used
-    _schedule(decision, again, 0, failure.message)
+    _schedule(decision, again, 0, failure.message, http_status=failure.http_status)
 
 
 def _next_attempt(effect: CallModel) -> CallModel:
@@ -162,10 +162,13 @@ def _schedule(
     delay: float,
     cause: str,
     tool: ToolExecution | None = None,
+    http_status: int | None = None,
 ) -> None:
     # A hash spreads runs that failed together just as a random number would, and keeps the machine pure.
     spread = zlib.crc32(f"{decision.state.spec.run_id}/{decision.state.last_effect}".encode()) / 2**32
     effect.delay = delay * (1 + _JITTER * spread)
     decision.issue(effect)
     failed = effect.failed_listings or (0 if isinstance(effect, Prepare) else effect.failures)
-    decision.emit(RunEvent.run_retrying, cause=cause, attempt=failed + 1, delay=delay, tool=tool)
+    decision.emit(
+        RunEvent.run_retrying, cause=cause, http_status=http_status, attempt=failed + 1, delay=delay, tool=tool
+    )

@@ -102,6 +102,8 @@ class RunResponseEvent(Shape):
     """The kind of error that ended the run."""
     cause: str | None = None
     """The failure that is being retried."""
+    http_status: int | None = None
+    """The status with which a model's provider reported that failure."""
     attempt: int | None = None
     """The attempt that comes next, counted from 1."""
     delay: float | None = None

@@ -12,6 +12,8 @@ from agent_core.errors import AgentError, MCPServerError, ModelProviderError, Ru
 from agent_core.values.shape import Shape, clean
 
 _DETAILS = ("status_code", "model_name", "model_id", "retry_after")
+_CHOSEN_STATUSES = (400, 401, 502)
+"""We also give these to errors that no provider sent, such as a missing key or a broken connection."""
 
 
 class Failure(Shape):
@@ -24,6 +26,8 @@ class Failure(Shape):
     """Set if the provider overruled its status."""
     lies_with_model: bool | None = None
     """Another model might take the request that failed."""
+    status_was_sent: bool | None = None
+    """The status in `details` is the provider's own."""
     _original: BaseException | None = PrivateAttr(None)
 
     @classmethod
@@ -36,6 +40,7 @@ class Failure(Shape):
             failure.details = {name: getattr(error, name) for name in _DETAILS}
             failure.retryable, failure.should_retry = error.retryable, error._should_retry
             failure.lies_with_model = error._lies_with_model or None
+            failure.status_was_sent = error._status_was_sent or None
         if isinstance(error, MCPServerError):
             failure.details = {"max_retries": error.max_retries, "retry_after": error.retry_after}
             failure.retryable = error.retryable
@@ -43,6 +48,17 @@ class Failure(Shape):
             failure.details["content"] = error.content
         failure._original = error
         return failure
+
+    @property
+    def http_status(self) -> int | None:
+        """The status with which a model's provider answered, if it did."""
+        status: int | None = self.details.get("status_code")
+        return status if self.status_was_sent or status not in _CHOSEN_STATUSES else None
+
+    @property
+    def text(self) -> str:
+        """What a person is shown."""
+        return with_status(self.message or self.code, self.http_status)
 
     def exception(self) -> BaseException:
         """The exception to raise for this failure.
@@ -69,6 +85,11 @@ class Failure(Shape):
         original = self._original
         noted._original = original._reworded(noted.message) if isinstance(original, AgentError) else None
         return noted
+
+
+def with_status(message: str, http_status: int | None) -> str:
+    """The status goes first, since a long message is shown cut."""
+    return f"HTTP {http_status}: {message}" if http_status and not message.startswith(f"{http_status} ") else message
 
 
 def describe(error: BaseException) -> str:

@@ -38,7 +38,7 @@ def test_each_line_gets_a_result_in_its_order_and_the_end_counts_them(batch, cli
     assert client.get(failed["run_id"]).user_id == "u1"
     assert first["run_id"] != last["run_id"]
     assert ran[:2] == (1, "2 answers, 1 failure, 8 tokens. Results are in out.jsonl.\n")
-    assert "Line 2 failed: The provider said no." in ran.err
+    assert "Line 2 failed: HTTP 400: The provider said no." in ran.err
 
 
 def test_answers_that_the_token_limit_cut_are_marked_and_counted_each_time(batch):

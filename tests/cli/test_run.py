@@ -13,7 +13,7 @@ def test_standard_output_holds_only_the_answer_and_the_steps_go_beside_it(cli, c
 
     assert ran.code == 0
     assert ran.out == "Let me ask.\nFound [bold]:smile:[/bold] \\x1b]0;title\\x07\n"
-    assert "↻ attempt 2 in 0 s, after: Too many requests." in ran.err
+    assert "↻ attempt 2 in 0 s, after: HTTP 429: Too many requests." in ran.err
     assert "→ handoff to scout: Find owls\n→ scout: look_up(term=owls)\n" in ran.err
     assert "\x1b" not in ran.err
 
@@ -84,7 +84,7 @@ def test_the_options_reach_the_run_and_a_message_may_be_piped_in(cli, client, mo
 def test_a_failed_run_ends_with_its_cause(cli, client):
     ran = cli("run", "echo", "fail")
 
-    assert (ran.code, ran.out, ran.err.splitlines()[-1]) == (1, "", "Error: The provider said no.")
+    assert (ran.code, ran.out, ran.err.splitlines()[-1]) == (1, "", "Error: HTTP 400: The provider said no.")
 
 
 def test_without_a_terminal_a_pause_says_how_to_go_on(cli, client):

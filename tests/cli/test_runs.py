@@ -43,7 +43,7 @@ def test_show_draws_workers_attempts_and_each_members_tokens(cli, client):
 
     shown = cli("runs", "show", run.run_id).out
 
-    assert re.search(r"├─ ↻ model scripted +embedded +\+0\.00 s +\d.*\n│ +Too many requests; backed off for", shown)
+    assert re.search(r"├─ ↻ model scripted +embedded +\+0\.00 s +\d.*\n│ +HTTP 429: Too many requests; backed", shown)
     assert "├─ ✓ model scripted attempt 2" in shown
     assert f"├─ ✓ member scout {tokens} tokens" in shown
     assert re.search(r"│  ├─ ✓ tool look_up +embedded", shown)

@@ -21,6 +21,7 @@ from agent_core.values.request import RunInput, RunSpec, StateChanges
 from agent_core.values.shape import clean, require_json
 from agent_core.values.state import RunState
 from agent_workers.client.request import JSON_OPTIONS, RunRequest
+from agent_workers.ledger import texts
 from agent_workers.ledger.fleet import Profile
 from agent_workers.ledger.submit import Submission
 from agent_workers.settings import Settings
@@ -78,6 +79,7 @@ def submission(
     tags = list(dict.fromkeys(request.tags or ()))
     message = request.message if isinstance(request.message, dict) else given.message
     message = message if given.data is None else json.loads(given.data)
+    message = message or texts.latest_words(given.messages or ()) or message
     return Submission(
         agent=profile.name,
         queue=profile.queue,

@@ -137,7 +137,7 @@ class CommitPlan:
 def _problem(outcome: Outcome) -> str | None:
     match outcome:
         case ModelFailed() | Failed():
-            return outcome.failure.message or outcome.failure.code
+            return outcome.failure.text
         case ToolReturned(error=True):
             return outcome.result or "The tool failed."
         case Delegated():

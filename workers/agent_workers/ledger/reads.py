@@ -16,6 +16,7 @@ from agent_core.values.state import RunState
 from agent_core.values.usage import ModelUsage, total_usage
 from agent_core.values.waits import WaitInfo
 from agent_workers.errors import Unreadable
+from agent_workers.ledger import texts
 from agent_workers.ledger.codec import RUN_ID_FIELDS, Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import (
@@ -41,6 +42,7 @@ _NAMED = (runs.c.tenant == sa.bindparam("tenant"), runs.c.run_id == sa.bindparam
 _RUN = sa.select(*RUN_COLUMNS).where(*_NAMED)
 _INFO = ("id", "tenant", "root", "run_id", "agent", "agent_name", "session_id", "user_id", "parent_run_id", "status")
 _INFOS = sa.select(*(runs.c[name] for name in _INFO), runs.c.created_at, runs.c.request, runs.c.version)
+_INFOS = _INFOS.add_columns((runs.c.root.is_(None) & runs.c.message_text.is_distinct_from("")).label("may_have_words"))
 _FIRST, _LAST = sa.bindparam("first", type_=sa.Integer), sa.bindparam("last", type_=sa.Integer)
 _TEXTS = (journal.c.records, journal.c.later_records)
 _WANTED = (journal.c.run == sa.bindparam("run")) & (journal.c.entry > _FIRST) & HAS_RECORDS
@@ -100,14 +102,14 @@ def info(ledger: Ledger, tenant: str, run_id: str) -> RunInfo:
         row = connection.execute(_INFOS.filter_by(tenant=tenant, run_id=run_id)).first()
         if row is None:
             raise _unknown(run_id)
-        return _info(connection, row)
+        return _infos(connection, [row])[0]
 
 
 def infos(ledger: Ledger, keys: list[int]) -> list[RunInfo]:
     """In the order of the keys. A deleted run is left out."""
     with ledger.connect() as connection:
         rows = {row.id: row for row in connection.execute(_INFOS.where(runs.c.id.in_(keys)))}
-        return [_info(connection, rows[key]) for key in keys if key in rows]
+        return _infos(connection, [rows[key] for key in keys if key in rows])
 
 
 def settled_among(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> list[str]:
@@ -260,6 +262,15 @@ def _with_descendants(connection: sa.Connection, run: Run) -> dict[str, Run]:
         if below.parent_run_id in found:
             found[below.run_id] = below
     return found
+
+
+def _infos(connection: sa.Connection, rows: list[Any]) -> list[RunInfo]:
+    """Earlier releases stored no message for a run that was given only `messages`, so it is looked up."""
+    found = {row.id: _info(connection, row) for row in rows}
+    if lacking := [row.id for row in rows if row.may_have_words and found[row.id].message is None]:
+        for key, words in texts.stored_words(connection, lacking).items():
+            found[key].message = words
+    return list(found.values())
 
 
 def _info(connection: sa.Connection, row: Any) -> RunInfo:

@@ -9,7 +9,8 @@ A run from an earlier release lacks them. A search then works them out each time
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -65,6 +66,21 @@ def of_input(given: RunInput | None) -> str:
     return _joined(_said([message, *(each for each in given.messages or () if each.role == "user")]))
 
 
+def latest_words(messages: Iterable[Message]) -> str | None:
+    """What the user said last: the text of their messages in a row. It stands in for a `message` that is missing."""
+    turns = groupby((each for each in messages if each.text.strip()), lambda each: each.role)
+    said = ["\n".join(each.text for each in turn) for role, turn in turns if role == "user"]
+    return said[-1] if said else None
+
+
+def stored_words(connection: sa.Connection, keys: Collection[int]) -> dict[int, str | None]:
+    """`latest_words` for runs whose request was stored without them."""
+    return {
+        key: latest_words(Message(role=each["role"], content=each.get("content")) for each in messages)
+        for key, messages in _given_messages(connection, keys).items()
+    }
+
+
 def of_answer(content: Any) -> str:
     return _joined(_values(to_jsonable_python(content)))
 
@@ -104,22 +120,23 @@ def _work_out(connection: sa.Connection, keys: Collection[int]) -> dict[int, _Te
     for key, text, request, status, events in connection.execute(query).all():
         if text is None:
             message = from_json(request or "{}").get("message")
-            text = _joined(_said(_user_messages(connection, key) if message is None else message))
+            given = _given_messages(connection, [key]).get(key, []) if message is None else []
+            text = _joined(_said([message, *(each for each in given if each["role"] == "user")]))
         endings = (event for event in from_json(events or "[]") if event["event"] == RunEvent.run_completed)
         answer = of_answer([event.get("content") for event in endings]) if status == RunStatus.completed else None
         found[key] = _Texts(text, answer)
     return found
 
 
-def _user_messages(connection: sa.Connection, key: int) -> list[Any]:
-    """What a run was given as `messages`. Its state holds them until Prepare has moved them to the journal."""
+def _given_messages(connection: sa.Connection, keys: Collection[int]) -> dict[int, list[Any]]:
+    """What each run was given as `messages`. Its state holds them until Prepare has moved them to the journal."""
     first = _FIRST_RECORDS.order_by(journal.c.entry).limit(1).scalar_subquery()
-    for state, records in connection.execute(sa.select(runs.c.state, first).where(runs.c.id == key)):
+    found = {}
+    for key, state, records in connection.execute(sa.select(runs.c.id, runs.c.state, first).where(runs.c.id.in_(keys))):
         messages = from_json(state).get("input", {}).get("messages", [])
         messages += [record["message"] for record in from_json(records or "[]") if record["kind"] == "said"]
-        own = (each for each in messages if each.get("keep_in_history", True) and not each.get("from_history"))
-        return [each for each in own if each["role"] == "user"]
-    return []
+        found[key] = [each for each in messages if each.get("keep_in_history", True) and not each.get("from_history")]
+    return found
 
 
 def _said(message: Any) -> Iterator[str]:

@@ -89,4 +89,7 @@ def _refused(error: Exception) -> Result:
 
 
 def _error(failure: Failure | None) -> Result:
-    return {"error": {"code": failure.code, "message": failure.message}} if failure else {}
+    if failure is None:
+        return {}
+    status = {"http_status": failure.http_status} if failure.http_status else {}
+    return {"error": {"code": failure.code, "message": failure.message, **status}}

@@ -6,6 +6,7 @@ from collections import Counter
 
 from agent_core import RunStatus
 from agent_core.support.amounts import counted
+from agent_core.values.failure import with_status
 from agent_core.values.usage import ModelUsage
 from agent_workers.cli.batch.lines import SKIPPED, WHY_SKIPPED, Line, Result
 from agent_workers.cli.shared.following import PAUSED_EXIT
@@ -35,7 +36,8 @@ class Tally:
         self._tokens += tokens
         self._cut_short += result.get("finish_reason") == "length"
         if "error" in result and not self._first_failure:
-            self._first_failure = f"{self._noun.title()} {line.number} failed: {result['error']['message']}"
+            cause = with_status(result["error"]["message"], result["error"].get("http_status"))
+            self._first_failure = f"{self._noun.title()} {line.number} failed: {cause}"
         if result["status"] == SKIPPED and not self._first_skip:
             self._first_skip = f"Row {line.number} was skipped. {WHY_SKIPPED}"
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import typer
 
-from agent_core import Conflict, RunStatus
+from agent_core import AgentError, Conflict, RunStatus
 from agent_core.run.pauses import has_expired
 from agent_core.values.response import CUT_SHORT
 from agent_workers.cli.shared.narration import RunText, narrate
@@ -36,7 +36,7 @@ def follow(backend: DirectBackend, run_id: str) -> None:
         if result.response.status in ACTIVE:  # someone else has just resumed or retried it
             continue
         if result.failure:
-            raise result.failure.exception()
+            raise AgentError(result.failure.text)
         if result.response.is_cancelled:
             remark("The run was cancelled.", "yellow")
             raise typer.Exit(1)

@@ -16,6 +16,7 @@ from agent_core import RunEvent, RunResponseEvent, ToolExecution
 from agent_core.definition.team import TRANSFER
 from agent_core.local.printing import LastScreenful, is_workflows_call
 from agent_core.support.terminal import printable
+from agent_core.values.failure import with_status
 from agent_workers.cli.shared.output import err, one_line, out, say
 from agent_workers.inspection.wording import describe_waits
 
@@ -123,7 +124,8 @@ def _describe(event: RunResponseEvent) -> tuple[str, str, str] | None:
         case RunEvent.tool_call_completed:
             return "✓", f"{name}: {tool.result}", "dim"
         case RunEvent.run_retrying:
-            return "↻", f"attempt {event.attempt} in {event.delay:g} s, after: {event.cause}", "yellow"
+            cause = with_status(event.cause or "", event.http_status)
+            return "↻", f"attempt {event.attempt} in {event.delay:g} s, after: {cause}", "yellow"
         case RunEvent.run_compacted:
             return "✂", event.content, "dim"
         case RunEvent.reasoning_step:
