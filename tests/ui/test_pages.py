@@ -225,9 +225,40 @@ def test_the_try_box_starts_a_run_in_the_session_that_it_is_given(client, http):
         ({"session": "s" * 300}, "session_id"),
     ],
 )
-def test_the_try_box_refuses_what_cannot_run(client, http, form, said):
-    assert said in words(http.post("/ui/try", data={"agent": "echo", "message": "Hi"} | form))
-    assert client.list() == []
+def test_the_try_box_refuses_what_cannot_run_and_keeps_what_was_typed(client, http, form, said):
+    form = {"agent": "echo", "message": "Hi", "session": "s1", "user": "ann"} | form
+    page = http.post("/ui/try", data=form)
+    kept = ['value="{agent}" selected', "{message}</textarea>", 'value="{session}"', 'value="{user}"']
+    assert (said in words(page), client.list()) == (True, [])
+    assert all(each.format(**form) in page.text for each in kept)
+
+
+def test_the_try_box_says_that_its_agent_is_gone_and_picks_no_other(http, monkeypatch):
+    page = http.get("/ui/try?agent=retired")
+    assert "No worker has registered the agent retired" in words(page)
+    assert re.findall(r'value="(\w+)" selected', page.text) == ["retired"]
+
+    assert 'id="gone"' not in http.get("/ui/try?agent=echo").text
+    monkeypatch.setattr("agent_workers.ledger.fleet.alive", lambda ledger: [])
+    assert "No live worker has the agent echo" in words(http.get("/ui/try?agent=echo"))
+
+
+def test_the_list_and_the_inbox_show_the_users_words_in_any_form(client, http, tenant):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    parts = [picture, {"type": "text", "text": "My kettle"}]
+    runs = client.submit_many("refunder", [parts, {"role": "user", "content": parts}])
+    runs.append(client.submit("refunder", messages=[{"role": "user", "content": parts}]))
+    list(client.as_completed(runs))
+    chat = {"model": "refunder", "messages": [{"role": "user", "content": each} for each in ("My kettle", [picture])]}
+    http.post("/v1/chat/completions", json=chat, headers={"Authorization": f"Bearer {tenant.key}"}).raise_for_status()
+
+    for path in ("/ui", "/ui?text=kettle", "/ui/inbox"):
+        assert http.get(path).text.count(">My kettle</a>") == 4, path
+
+
+def test_a_providers_status_stands_beside_its_message_and_in_the_timeline(client, http):
+    [run] = client.as_completed([client.submit("failer", "Go")])
+    assert http.get(f"/ui/runs/{run.run_id}").text.count("HTTP 400: The model is overloaded") == 2
 
 
 def test_the_try_box_keeps_to_the_limit_of_pending_runs(site, client, http, monkeypatch):

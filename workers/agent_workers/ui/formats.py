@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agent_core import Message
+from agent_core.local.printing import message_text
 from agent_core.support.amounts import counted
 from agent_core.support.terminal import printable
 from agent_workers.inspection.wording import cost_in_words, deadline, duration
@@ -41,6 +42,6 @@ def short_hash(name: str) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (duration, ago, until, utc, counted, cost_in_words, text, short_hash)
+    each.__name__: each for each in (duration, ago, until, utc, counted, cost_in_words, text, message_text, short_hash)
 }
 FILTERS["number"] = "{:,}".format

@@ -52,8 +52,16 @@ def run_link(request: Request, run_id: str, **query: object) -> str:
     return link(request, f"/runs/{quote(run_id, safe='')}", **query)
 
 
+def session_link(request: Request, session_id: str, **query: object) -> str:
+    """With `run`, it leads to that run's place on the page."""
+    place = f"#run-{formats.short_hash(str(query['run']))}" if "run" in query else ""
+    if session_id in (".", ".."):  # a browser would resolve these in a path, however they are escaped
+        return link(request, "/sessions/", id=session_id, **query) + place
+    return link(request, f"/sessions/{quote(session_id, safe='')}", **query) + place
+
+
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
-    common = {"link": partial(link, request), "run_link": partial(run_link, request)}
+    common = {each.__name__: partial(each, request) for each in (link, run_link, session_link)}
     return HTMLResponse(_templates.get_template(template).render(**common, **values), status)
 
 

@@ -1,0 +1,69 @@
+"""A session's runs, from the two places that have them.
+
+The ledger has a run until it is pruned. The ledger's session store has it from its first end or pause, unless its agent
+has a store of its own. An imported run is only in the store.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from agent_core.run.transcript import Transcript
+from agent_core.values.media import Blobs
+from agent_core.values.response import RunResponse, RunStatus
+from agent_core.values.state import RunState
+from agent_workers.ledger.codec import Codec
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import RUN_COLUMNS, Run, read_run
+from agent_workers.ledger.tables import journal, runs
+
+
+def in_order(ledger: Ledger, tenant: str, session_id: str) -> list[str]:
+    """The runs' ids, in the store's order. One that only the ledger has goes before those submitted after it."""
+    table, session = ledger.sessions.tables.runs, {"tenant": tenant, "session_id": session_id}
+    query = sa.select(runs.c.run_id, runs.c.id, runs.c.parent_run_id, runs.c.status).filter_by(**session)
+    with ledger.connect() as connection:
+        stored = connection.scalars(sa.select(table.c.run_id).filter_by(**session).order_by(table.c.position)).all()
+        rows = {row.run_id: row for row in connection.execute(query.order_by(runs.c.id))}
+    unstored = rows.keys() - stored
+    # A round of reasoning has its parent's session id, and is a part of that run.
+    own = [row for row in rows.values() if row.run_id in unstored and row.parent_run_id not in rows]
+    begun, ordered = deque(row for row in own if row.status != RunStatus.pending), []
+    for run_id in stored:
+        while begun and run_id in rows and begun[0].id < rows[run_id].id:
+            ordered.append(begun.popleft().run_id)
+        ordered.append(run_id)
+    return [*ordered, *(row.run_id for row in begun), *(row.run_id for row in own if row.status == RunStatus.pending)]
+
+
+def in_ledger(ledger: Ledger, tenant: str, session_id: str, run_ids: Collection[str]) -> list[Run]:
+    query = sa.select(*RUN_COLUMNS).filter_by(tenant=tenant, session_id=session_id).where(runs.c.run_id.in_(run_ids))
+    with ledger.connect() as connection:
+        return [read_run(row) for row in connection.execute(query)]
+
+
+def response_so_far(ledger: Ledger, run: Run, state: RunState) -> RunResponse:
+    """The run's response without its files, and with media that are empty."""
+    codec = Codec(ledger, run)
+    codec.blobs = _no_bytes()
+    query = sa.select(journal.c.records).filter_by(root=run.root_id, run=run.id).order_by(journal.c.entry)
+    with ledger.connect() as connection:
+        texts = connection.scalars(query).all()
+    return Transcript(record for text in texts for record in codec.records(text)).response(state)
+
+
+def in_store(ledger: Ledger, tenant: str, session_id: str, run_ids: Collection[str]) -> list[RunResponse]:
+    """The stored responses, with media that are empty."""
+    table = ledger.sessions.tables.runs
+    query = sa.select(table.c.response).filter_by(tenant=tenant, session_id=session_id)
+    with ledger.connect() as connection:
+        texts = connection.scalars(query.where(table.c.run_id.in_(run_ids))).all()
+    return [RunResponse.model_validate_json(text, context=_no_bytes()) for text in texts]
+
+
+def _no_bytes() -> Blobs:
+    """For a reader that only names media, and so needn't load them."""
+    return Blobs(lambda digest: b"")
