@@ -10,8 +10,6 @@ from agent_core.values.messages import Message
 from agent_core.values.records import Said
 from agent_core.values.state import RunState
 
-_DECLINED = "Not run: the user sent a new message instead of an answer."
-
 
 def deliver(state: RunState, messages: list[Message]) -> None:
     """Hands a run its mail. Call it before `advance`."""
@@ -36,7 +34,7 @@ def decline_open_calls(decision: Decision) -> bool:
     if not (state.corrected and state.waiting):
         return False
     state.corrected = None
-    pauses.answer(decision, [pauses.declined(tool, _DECLINED) for tool in state.waiting])
+    pauses.answer(decision, [pauses.declined(tool, pauses.OVERTAKEN) for tool in state.waiting])
     return True
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import ValidationError
@@ -22,6 +22,7 @@ from agent_core.values.shape import clean, explain
 from agent_core.values.state import Call, RunState
 
 EXPIRED = "Not run: nobody answered before the request expired, so it was declined."
+OVERTAKEN = "Not run: the user sent a new message instead of an answer."
 
 _UNCHECKED_FIELDS = ("tool_args", "user_input_schema", "result", "parameters")
 """Fields that aren't size-checked when an answer is read.
@@ -36,23 +37,23 @@ def read_answers(
     tools: Sequence[ToolExecution | dict[str, Any]],
     now: float,
     limits: Limits,
-    decided: Mapping[str, bool | None] | None = None,
+    was_confirmed: Callable[[str], bool | None] | None = None,
 ) -> list[ToolExecution]:
     """Checks and returns the items of `tools` that answer a waiting call, with their fields as JSON values.
 
     It needs no agent, so a client can run it and report a mistake at once. An answer that comes too late declines its
-    call. `decided` is the `confirmed` of earlier answers by call id, for the calls that the state no longer has.
+    call. `was_confirmed` gives an earlier answer by its call's id. Without it, only the latest reply's are known.
     """
     if not tools:
         raise ValueError("updated_tools is empty. Pass the paused run's tools, with their answers filled in.")
     waiting = {tool.tool_call_id: tool for tool in state.waiting}
     limits.check_count("answers beyond the run's calls", len(tools) - state.tool_calls - len(waiting))
-    decided = {**(decided or {}), **{call.tool.tool_call_id: call.tool.confirmed for call in state.calls}}
+    was_confirmed = was_confirmed or {call.tool.tool_call_id: call.tool.confirmed for call in state.calls}.get
     answers, wrong, results, added = [], list[str](), 0, 0
     for tool in tools:
         given = _read(tool, limits)
         if (asked := waiting.pop(given.tool_call_id, None)) is None:
-            _refuse_if_overruled(given, decided.get(given.tool_call_id))
+            _refuse_if_overruled(given, was_confirmed)
             continue
         if has_expired(asked, now):
             answers.append(declined(asked, EXPIRED))
@@ -93,10 +94,14 @@ def _new_arguments(asked: ToolExecution, given: ToolExecution) -> dict[str, Any]
     return given.tool_args if is_edited else None
 
 
-def _refuse_if_overruled(given: ToolExecution, decided: bool | None) -> None:
+def _refuse_if_overruled(given: ToolExecution, was_confirmed: Callable[[str], bool | None]) -> None:
     """A caller who rejects a call must learn that it has been approved. One with a result is only being sent back."""
-    if given.result is None and None not in (given.confirmed, decided) and given.confirmed != decided:
-        how = "approved" if decided else "declined"
+    if (
+        given.result is None
+        and given.confirmed is not None
+        and was_confirmed(given.tool_call_id) is (not given.confirmed)
+    ):
+        how = "declined" if given.confirmed else "approved"
         raise Conflict(f"Call {given.tool_call_id} has already been {how}, so none of these answers was taken.")
 
 

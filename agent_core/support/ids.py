@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import random
@@ -29,3 +30,8 @@ def derived_id(*parts: str) -> str:
     Stored data depends on it, so the computation must never change.
     """
     return str(uuid.uuid5(_NAMESPACE, json.dumps(parts)))
+
+
+def short_hash(text: str) -> str:
+    """Stands for any text in a key, an element's id or a form field's name. Stored data depends on it too."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from agent_core.errors import Conflict, UnknownRun
 from agent_core.run.guards import CAN_CANCEL, CAN_RESUME, CAN_RETRY
-from agent_core.run.pauses import read_answers
+from agent_core.run.pauses import OVERTAKEN, declined, read_answers
 from agent_core.values.executions import ToolExecution
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
 from agent_core.values.messages import Message
 from agent_core.values.outcomes import Halt, Outcome, Resume, Retry
 from agent_core.values.request import RunInput
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import session_queue
+from agent_workers.ledger import answers, session_queue
 from agent_workers.ledger.claims import keep_from_first_release
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
@@ -52,7 +53,14 @@ def resume(
     """
     with _locked(ledger, run, CAN_RESUME, outbox) as tree:
         state = Codec(tree.connection, tree.root).state(tree.root.state)
-        reopen(tree, Resume(answers=read_answers(state, tools, tree.now, limits), **options))
+        given = read_answers(state, tools, tree.now, limits, partial(answers.was_confirmed, tree))
+        answer(tree, state.waiting, given, **options)
+
+
+def answer(tree: Tree, waiting: list[ToolExecution], given: list[ToolExecution], **options: Any) -> None:
+    """The caller must also hold the session's lock."""
+    answers.note(tree, waiting, given)
+    reopen(tree, Resume(answers=given, **options))
 
 
 def retry(ledger: Ledger, run: Run, outbox: Outbox) -> None:
@@ -87,7 +95,8 @@ def post(tree: Tree, messages: list[Message], limits: Limits) -> bool:
     tree.update(run, mail=codec.dump_mail(mail))
     codec.store_media(tree.connection)
     if run.status == RunStatus.paused:
-        reopen(tree, Resume(answers=[]))
+        answers.note(tree, state.waiting, [declined(tool, OVERTAKEN) for tool in state.waiting])
+        reopen(tree, Resume(answers=[]))  # the machine declines the calls, as it reads the message
     return True
 
 

@@ -221,6 +221,17 @@ memos = sa.Table(
     sa.Column("content", sa.Text, nullable=False),
 )
 
+answers = sa.Table(
+    "aw_answers",
+    metadata,
+    sa.Column("run", sa.BigInteger, sa.ForeignKey(runs.c.id, ondelete="CASCADE"), primary_key=True, doc="At the top"),
+    sa.Column("call", sa.Text, primary_key=True, doc="A hash of the call's id, which may be of any length"),
+    sa.Column("how", sa.Text, nullable=False),
+    sa.Column("given_by", sa.Text),
+    sa.Column("note", sa.Text),
+    sa.Column("given_at", Time, nullable=False),
+)
+
 signals = sa.Table(
     "aw_signals",
     metadata,

@@ -7,7 +7,6 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from agent_core.run.pauses import EXPIRED, declined
-from agent_core.values.outcomes import Resume
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
 from agent_workers.errors import Unreadable
@@ -94,4 +93,4 @@ def _fire_in_session(connection: sa.Connection, root: int, which: sa.ColumnEleme
             waiting = Codec(connection, tree.root).shown_state(tree.root.state).waiting
             expired = {step.payload for step in due}
             if answers := [declined(tool, EXPIRED) for tool in waiting if tool.tool_call_id in expired]:
-                control.reopen(tree, Resume(answers=answers))
+                control.answer(tree, waiting, answers)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_core import ToolExecution
+from agent_core.support.ids import short_hash
 from agent_core.values.executions import UserInputField
 from agent_core.values.state import RunState
 from agent_workers.gateway.user_input import Input, inputs_of
@@ -53,7 +54,7 @@ class PausedCall:
 
     @property
     def name(self) -> str:
-        return formats.short_hash(self.tool.tool_call_id)
+        return short_hash(self.tool.tool_call_id)
 
     @property
     def boxes(self) -> list[InputBox]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import time
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Any
 from agent_core import Message
 from agent_core.local.printing import message_text
 from agent_core.support.amounts import counted
+from agent_core.support.ids import short_hash
 from agent_core.support.terminal import printable
 from agent_workers.inspection.wording import cost_in_words, deadline, duration
 
@@ -34,11 +34,6 @@ def text(value: Any) -> str:
     if isinstance(value, Message):
         value = value.text
     return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
-
-
-def short_hash(name: str) -> str:
-    """A hash of any text, which is safe to use in an element's id or a form field's name."""
-    return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
 FILTERS: dict[str, Callable[..., str]] = {

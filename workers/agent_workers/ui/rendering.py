@@ -17,6 +17,7 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from agent_core.errors import AgentError
+from agent_core.support.ids import short_hash
 from agent_workers.gateway.auth import require_same_origin
 from agent_workers.gateway.problems import explain_error
 from agent_workers.ui import formats
@@ -54,7 +55,7 @@ def run_link(request: Request, run_id: str, **query: object) -> str:
 
 def session_link(request: Request, session_id: str, **query: object) -> str:
     """With `run`, it leads to that run's place on the page."""
-    place = f"#run-{formats.short_hash(str(query['run']))}" if "run" in query else ""
+    place = f"#run-{short_hash(str(query['run']))}" if "run" in query else ""
     if session_id in (".", ".."):  # a browser would resolve these in a path, however they are escaped
         return link(request, "/sessions/", id=session_id, **query) + place
     return link(request, f"/sessions/{quote(session_id, safe='')}", **query) + place

@@ -1,0 +1,19 @@
+"""Who answered each paused call, and how."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0012"
+down_revision = "0011"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "aw_answers",
+        sa.Column("run", sa.BigInteger, sa.ForeignKey("aw_runs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("call", sa.Text, primary_key=True),
+        sa.Column("how", sa.Text, nullable=False),
+        sa.Column("given_by", sa.Text),
+        sa.Column("note", sa.Text),
+        sa.Column("given_at", sa.Double, nullable=False),
+    )
