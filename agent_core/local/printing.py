@@ -21,6 +21,7 @@ from agent_core.support.terminal import printable
 from agent_core.tools.parameters import with_defaults
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.executions import ToolExecution
+from agent_core.values.messages import MEDIA_FIELDS
 from agent_core.values.reasoning import ReasoningStep
 from agent_core.values.request import RunInput
 from agent_core.values.response import CUT_SHORT, as_text
@@ -142,7 +143,10 @@ class LastScreenful:
 
 def message_text(message: Any, messages: Any = None) -> str:
     """A run's message as text. A workflow's may be any JSON, and is shown as JSON if no model could be sent it."""
-    is_data = isinstance(message, list) and not all(isinstance(part, dict) and "type" in part for part in message)
+    if isinstance(message, list):  # a content part has a key that its type names, as `image_url` does
+        is_data = not all(isinstance(part, dict) and str(part.get("type")) in part for part in message)
+    else:
+        is_data = isinstance(message, dict) and message.keys().isdisjoint(("content", *MEDIA_FIELDS))
     with suppress(ValueError):
         text = RunInput(message=message, messages=messages).text
         if text or not is_data:

@@ -117,7 +117,9 @@ def test_a_failed_run_is_retried(cli, client):
     run = client.submit("echo", "fail once")
     with pytest.raises(ModelProviderError):
         run.result(60)
-    assert f"agent-workers runs retry {run.run_id}" in cli("runs", "show", run.run_id).out
+    assert f"agent-workers runs retry {run.run_id}" in (shown := cli("runs", "show", run.run_id).out)
+    assert "Error    HTTP 400: " in shown
+    assert json.loads(cli("runs", "show", run.run_id, "--json").out)["error"]["http_status"] == 400
     agents.mended.set()
 
     assert cli("runs", "retry", run.run_id).code == 0

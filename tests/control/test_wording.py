@@ -4,6 +4,7 @@ import pytest
 
 from agent_core import Image, Message
 from agent_core.errors import AuthenticationError, ModelProviderError
+from agent_core.local.printing import message_text
 from agent_core.models.failures import provider_error
 from agent_core.values.failure import Failure
 from tests.control.test_finding import change, found
@@ -30,6 +31,19 @@ def test_a_run_given_messages_shows_what_the_user_said_last(stage):
         change(stage, **columns)
         assert shown() == {pending.message}
         assert found(stage, text="is broken") == [pending.run_id, done.run_id]
+
+
+@pytest.mark.parametrize(
+    ("message", "text"),
+    [
+        ({"role": "user", "content": "Hi"}, "Hi"),
+        ({"role": "admin", "team": "north"}, '{"role":"admin","team":"north"}'),
+        ([{"type": "fruit"}], '[{"type":"fruit"}]'),
+        ([{"type": "image_url", "image_url": {"url": "data:picture"}}], ""),
+    ],
+)
+def test_data_that_looks_like_a_message_is_shown_as_json(message, text):
+    assert message_text(message) == text
 
 
 @pytest.mark.parametrize(

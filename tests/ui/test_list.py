@@ -108,10 +108,10 @@ def test_a_wrong_filter_is_named_and_all_are_kept(http, query, said, kept):
 def test_a_cost_includes_members_and_says_what_is_unknown(client, http, ledger, tenant):
     [paid], [mixed], _ = (settled(client, name, name) for name in ("paid", "mixed", "echo"))
 
-    shown = re.findall(r'cost">(?:<span[^>]*>)?([^<]*)', http.get("/ui").text)
+    shown = re.findall(r'<td class="figure cost">(?:<span[^>]*>)?([^<]*)', http.get("/ui").text)
 
     assert len(paid.usage()) == 2
-    assert shown == ["unknown", f"over {money(mixed.usage()['mixed'].cost)}", money(paid.result().cost)]
+    assert shown == ["unknown", f"at least {money(mixed.usage()['mixed'].cost)}", money(paid.result().cost)]
     with ledger.transaction() as connection:  # as a worker of 0.1.0 notes a run. The sweeper waits for the run's lock
         key = connection.scalar(sa.select(runs.c.id).filter_by(run_id=paid.run_id).with_for_update())
         with ledger.transaction() as other:

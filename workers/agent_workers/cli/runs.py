@@ -20,7 +20,7 @@ from agent_core.values.response import CUT_SHORT, as_text
 from agent_core.values.usage import total_usage
 from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect, refusing_bad_values
-from agent_workers.cli.shared.output import one_line, out, remark, runs_command, say, say_json
+from agent_workers.cli.shared.output import error_fields, one_line, out, remark, runs_command, say, say_json
 from agent_workers.cli.shared.pauses import decide, describe_pause, fill
 from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
@@ -107,7 +107,7 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
         ending = {"content": response.content, "awaiting": [tool.to_dict() for tool in waiting]}
         ending |= {"finish_reason": response.finish_reason, "reasoning_content": response.reasoning_content}
         ending["waiting_for"] = [wait.to_dict() for wait in waits]
-        error = {"code": failure.code, "message": failure.message} if failure else None
+        error = error_fields(failure) if failure else None
         say_json(tree.to_dict() | ending | {"files": [file.to_dict() for file in files], "error": error})
         return
 
@@ -128,7 +128,7 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
         _print_field("Waiting", phrase)
     for tool in waiting:
         _print_field("Paused", f"{describe_pause(tool)} (call {tool.tool_call_id})")
-    _print_field("Error", failure and failure.message)
+    _print_field("Error", failure and failure.text)
     _print_field(
         "Answer" if info.status is RunStatus.completed else "So far", one_line(as_text(response.content), 1000)
     )

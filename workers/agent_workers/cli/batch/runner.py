@@ -12,6 +12,7 @@ from agent_core import AgentError, Conflict, RunStatus, UnknownRun
 from agent_core.values.failure import Failure
 from agent_core.values.usage import total_usage
 from agent_workers.cli.batch.lines import SKIPPED, Line, Result, request_of
+from agent_workers.cli.shared.output import error_fields
 from agent_workers.cli.shared.pauses import describe_pause
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import Unavailable
@@ -89,7 +90,4 @@ def _refused(error: Exception) -> Result:
 
 
 def _error(failure: Failure | None) -> Result:
-    if failure is None:
-        return {}
-    status = {"http_status": failure.http_status} if failure.http_status else {}
-    return {"error": {"code": failure.code, "message": failure.message, **status}}
+    return {"error": error_fields(failure)} if failure else {}

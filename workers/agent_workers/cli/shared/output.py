@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from agent_core.support.terminal import printable
+from agent_core.values.failure import Failure
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -23,6 +24,12 @@ def say(text: object, style: str = "") -> None:
 
 def remark(text: object, style: str = "") -> None:
     err.print(Text(one_line(text), style), soft_wrap=True)
+
+
+def error_fields(failure: Failure) -> dict[str, object]:
+    """A run's error, as the commands write it in JSON."""
+    status = {"http_status": failure.http_status} if failure.http_status else {}
+    return {"code": failure.code, "message": failure.message, **status}
 
 
 def say_json(value: object) -> None:
