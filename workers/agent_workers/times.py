@@ -10,7 +10,6 @@ When = datetime | date | timedelta | str | float
 """A time, a date, an age, any of those as text, or Unix seconds."""
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_DAYS = ("today", "yesterday")
 _LONGEST_AGE = 1e13
 """A timedelta holds little more, and nothing is that old."""
 _AGE = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])")
@@ -54,8 +53,6 @@ def read_time(name: str, value: When, zone: tzinfo | None = None) -> datetime:
 
 
 def _parse(text: str) -> date | timedelta | float:
-    if text.lower() in _DAYS:
-        return datetime.now(UTC).date() - timedelta(days=_DAYS.index(text.lower()))
     if _UNIX_SECONDS.fullmatch(text):
         return float(text)
     with suppress(ValueError):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from agent_workers.filters import FILTERS, read_filters
 
 _OFF, _ON = ("", "0", "f", "false", "n", "no", "off"), ("1", "t", "true", "y", "yes", "on")
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+"""Only the form takes these words, since its labels say that its days are those of UTC."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ def _typed(field: Field, query: Mapping[str, str]) -> str:
     return "" if field.is_switch and text.lower() in _OFF else text
 
 
-def _value(field: Field, text: str) -> str | bool:
+def _value(field: Field, text: str) -> str | bool | date:
+    if field.name in ("since", "until") and text.lower() in _DAYS_AGO:
+        return datetime.now(UTC).date() - timedelta(days=_DAYS_AGO[text.lower()])
     if field.is_switch and text.lower() not in _ON:
         raise ValueError(f"{field.parameter} must be on or off, not {text[:50]!r}.")
     return field.is_switch or text

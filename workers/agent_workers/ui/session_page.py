@@ -68,7 +68,8 @@ class Exchange:
                 )
             for call in message.tool_calls or ():
                 tool = tools.get(call["id"]) or ToolExecution(tool_name=call["function"]["name"])
-                yield Item(kind="tool", text=results.get(call["id"], "This call has no result."), tool=tool)
+                missing = "It awaits an answer." if tool.is_paused else "The model hasn't had its result."
+                yield Item(kind="tool", text=results.get(call["id"], missing), tool=tool)
 
 
 @router.get("/sessions/{session_id:path}")
