@@ -129,7 +129,7 @@ def _call_with_timeout(effect: CallTool, scope: Scope, function: Function) -> To
 
 def _call(effect: CallTool, scope: Scope, function: Function, context: ToolContext) -> ToolEnding:
     call = _Call(effect, scope, function, context)
-    return call.outcome(partial(call.invocation, call.arguments))
+    return call.outcome(partial(scope.watch_tool, partial(call.invocation, call.arguments), context._entry))
 
 
 class _Call:

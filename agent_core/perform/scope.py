@@ -22,7 +22,9 @@ from agent_core.support.concurrency import Abort, ThreadWrapper, in_thread, on_l
 from agent_core.support.forks import ForkGuard
 from agent_core.tools.callables import declared
 from agent_core.tools.context import Injected
+from agent_core.tools.entry import Entry
 from agent_core.tools.host import Host
+from agent_core.tools.results import ToolResult
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.exact import require_storable
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
@@ -60,6 +62,8 @@ class Scope(Injected):
     """Starts user code in a thread that may be abandoned. A worker replaces this, to count such threads."""
     wrap_thread: ThreadWrapper = field(default_factory=lambda: operator.call)
     """Wraps the work that a coroutine hands to a thread, so that a worker can count those threads too."""
+    watch_tool: Callable[[Callable[[], ToolResult], Entry], ToolResult] = field(default=lambda call, entry: call())
+    """Wraps a tool and its hooks in their own thread, so that a worker learns of a result that comes too late."""
     private_sessions: bool = False
     """True: refuse a session that belongs to another user."""
     repeats: int = 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agent_core.definition.fields import Definition
-from agent_core.values.effects import Await, Effect, Persist
+from agent_core.values.effects import Await, Effect, Persist, call_of
 from agent_core.values.events import ALWAYS_STREAMED, RunEvent, RunResponseEvent
 from agent_core.values.failure import Failure
 from agent_core.values.limits import Limits
@@ -103,6 +103,12 @@ class Decision:
 
     def abandon(self) -> None:
         self.abandoned |= bool(self.state.pending)
+        effects = {call_of(effect): effect.id for effect in self.state.pending.values()}
+        for call in self.state.calls:
+            if effect := effects.get(call.tool.tool_call_id):
+                call.abandoned = [*(call.abandoned or ()), effect]
+            elif call.is_at_work and not call.abandoned:
+                call.has_begun = True
         self.state.pending.clear()
         self.effects.clear()
         self.awaits.clear()

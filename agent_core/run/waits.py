@@ -32,7 +32,7 @@ def end(decision: Decision, call: Call, value: Any, error: str | None = None) ->
     assert wait is not None
     memo = Memo(call_id=call.tool.tool_call_id, name=wait.name, about=wait.about, value=value, error=error)
     decision.memos.append(memo)
-    call.wait, call.status = None, "new"
+    call.wait, call.status, call.has_begun = None, "new", True
     if not decision.state.waiting:  # a message that came during the wait is no answer to what the tool asks next
         decision.state.corrected = None
 

@@ -41,6 +41,8 @@ class Entry:
 
     ending: Suspended | str | Exception | None = None
     """Why the function unwinds: a wait, its own mistake, or the driver's error. Catching that changes nothing."""
+    dropped_step: tuple[str, Memo] | None = None
+    """The title and result of a step that ended after the call was abandoned."""
     _waiter: object = None
     _seen: Counter[str] = field(default_factory=Counter)
     _lock: threading.Lock = field(default_factory=threading.Lock)

@@ -171,6 +171,7 @@ class Steps:
         except Exception as error:
             raise entry.refused(error) from None
         if not kept:
+            entry.dropped_step = attempt.title, attempt.memo
             raise entry.refused(ABANDONED)
 
     def _result_of(self, memo: Memo, cause: Exception | None = None) -> Any:

@@ -110,6 +110,10 @@ class Call(Shape):
     """The status stays "running" meanwhile, since clients of 0.1.0 know no other that fits."""
     failures: int | None = None
     """How often the call had failed when it last began to wait."""
+    has_begun: bool | None = None
+    """It was entered in a step that `abandoned` doesn't list: one that ended in a wait, or that failed the run."""
+    abandoned: list[int] | None = None
+    """The effects that it had when the run was stopped. Like `has_begun`, this is only shown, so 0.1.0 may drop it."""
     edited_from: dict[str, Any] | None = None
     """The model's arguments, once a person has given others."""
 

@@ -31,6 +31,7 @@ from agent_workers.client.request import JSON_OPTIONS, RunRequest, quoted, signa
 from agent_workers.client.wire import MOST_ITEMS, Progress
 from agent_workers.errors import UnknownAgent
 from agent_workers.filters import read_filters
+from agent_workers.inspection.drafts import Drafts
 from agent_workers.ledger import control, erase, files, fleet, reads, search, signals, stats, tenants, usage
 from agent_workers.ledger.bulk import Action, Selection
 from agent_workers.ledger.database import Ledger
@@ -125,6 +126,7 @@ class DirectBackend(Backend):
         self.broker.check_once()
         run_ids = submit(self.ledger, checked, outbox := Outbox())
         self.broker.publish(outbox, parent_task)
+        Drafts.keep(self.ledger, self.broker, outbox.cut_off)  # a request may have interrupted another run
         # A request with a fingerprint may have matched an earlier run, whose status only the ledger knows.
         return [
             self.info(run_id) if each.fingerprint or run_id != each.state.spec.run_id else _pending(each)
@@ -321,6 +323,7 @@ class DirectBackend(Backend):
         if profile := self.agents().get(agent or ""):
             self.broker.lists = profile.lists
         self.broker.publish(outbox)
+        Drafts.keep(self.ledger, self.broker, outbox.cut_off)
 
 
 def _valid_id(run_id: str) -> str:

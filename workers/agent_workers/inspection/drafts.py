@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import redis
 
 from agent_core.values.events import RESET_OF, RunEvent
+from agent_workers.errors import Unavailable
+from agent_workers.ledger import interruptions
+from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.interruptions import Interruption
 from agent_workers.ledger.rows import Run, Step, StepStatus
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.streams import wire
@@ -26,9 +32,24 @@ class Drafts:
     @classmethod
     def read(cls, broker: Broker, root: Run) -> Drafts:
         """Reads the drafts from the latest messages of the run's stream. There are none if Redis can't be reached."""
+        return cls._of_stream(broker, wire.stream_key(root))
+
+    @classmethod
+    def keep(cls, ledger: Ledger, broker: Broker, cut_off: list[Step]) -> None:
+        """Copies into the ledger what these steps had streamed. Their workers do so too, but only if they are alive."""
+        for key, steps in groupby(cut_off, lambda step: wire.key_of(step.root, step.root_run_id)):
+            drafts = cls._of_stream(broker, key)
+            for step in steps:
+                text, reasoning = drafts._find(drafts._texts, step), drafts._find(drafts._reasonings, step)
+                if text or reasoning:
+                    with suppress(Unavailable):  # the transition that cut them off has been committed all the same
+                        interruptions.note(ledger, step, Interruption(text, reasoning))
+
+    @classmethod
+    def _of_stream(cls, broker: Broker, key: str) -> Drafts:
         drafts = cls()
         try:
-            recent = broker.redis.xrevrange(wire.stream_key(root), count=_RECENT_MESSAGES)
+            recent = broker.redis.xrevrange(key, count=_RECENT_MESSAGES)
         except redis.RedisError:
             return drafts
         for _, fields in reversed(recent):
@@ -38,15 +59,15 @@ class Drafts:
 
     def of(self, step: Step) -> str | None:
         """A running model call's text so far, or a running tool's latest progress."""
-        return self._find(self._texts, step)
+        return self._find(self._texts, step) if step.status == StepStatus.running else None
 
     def reasoning_of(self, step: Step) -> str | None:
-        return self._find(self._reasonings, step)
+        return self._find(self._reasonings, step) if step.status == StepStatus.running else None
 
     def _find(self, texts: dict[_Attempt, str], step: Step) -> str | None:
         attempt = step.run_id, step.effect, step.number
         from_an_earlier_claim = 0 < self._claimed_at.get(attempt, 0) < (step.started_at or 0)
-        return texts.get(attempt) if step.status == StepStatus.running and not from_an_earlier_claim else None
+        return None if from_an_earlier_claim else texts.get(attempt)
 
     def _add(self, live: wire.Live) -> None:
         attempt, before = (live.event.run_id, live.effect, live.attempt), ""

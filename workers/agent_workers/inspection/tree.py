@@ -18,6 +18,8 @@ import redis
 from agent_core.values.records import Cut, Spent
 from agent_core.values.response import RunStatus
 from agent_core.values.usage import ModelUsage
+from agent_workers.inspection import fates
+from agent_workers.inspection.fates import Fate
 from agent_workers.inspection.waiting import Circumstances, Reason
 from agent_workers.ledger import fleet, listings, outline, reads, tenants, turns
 from agent_workers.ledger.database import Ledger
@@ -56,6 +58,10 @@ class TreeStep:
     """The tokens that a finished model call used. Set by `RunTree.add_tokens`."""
     cut: Cut | None = None
     """What a finished cut did. Set with `tokens`."""
+    fate: Fate | None = None
+    """For a tool that the run didn't wait for: what became of it."""
+    cut_short: str | None = None
+    """The text that it had streamed when it was cancelled or failed."""
 
     @property
     def kind(self) -> str:
@@ -185,7 +191,9 @@ def _steps_by_run(tree: Outline) -> dict[int, list[TreeStep]]:
     """Maps each run's key to its finished steps, in the journal's order, followed by its open steps."""
     by_run: dict[int, list[TreeStep]] = defaultdict(list)
     for entry in tree.finished:
-        by_run[entry.run].append(_tree_step(entry, entry.attempt, entry.finished_at))
+        step = _tree_step(entry, entry.attempt, entry.finished_at)
+        step.fate, step.cut_short = fates.of_step(tree, entry), tree.interruption_of(entry).text
+        by_run[entry.run].append(step)
     last_finished = {entry.run: entry.finished_at for entry in tree.finished}
     for source in tree.open:
         step = _tree_step(source, source.number, tree.now)

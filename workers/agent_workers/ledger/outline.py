@@ -1,7 +1,7 @@
 """Reading the outline of a top-level run and those below it: which steps they have, but not what was said.
 
 The outline stays small however long the messages are. Records and events are read separately, for chosen journal
-entries.
+entries. Only the few steps that were cut off come with their text.
 """
 
 from __future__ import annotations
@@ -14,10 +14,12 @@ import sqlalchemy as sa
 
 from agent_core.values.messages import Message
 from agent_core.values.records import Record
+from agent_workers.ledger import interruptions
 from agent_workers.ledger.codec import Codec, load_events
 from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.interruptions import Interruption
 from agent_workers.ledger.planning import COMPACT
-from agent_workers.ledger.rows import RUN_COLUMNS, Run, Step, read_run
+from agent_workers.ledger.rows import RUN_COLUMNS, Run, Step, StepStatus, read_run
 from agent_workers.ledger.tables import HAS_RECORDS, NOW, journal, runs, steps
 
 
@@ -49,6 +51,12 @@ class Outline:
     finished: list[FinishedStep]
     """The finished steps, in the journal's order."""
     open: list[Step]
+    interruptions: dict[tuple[int, int | None], Interruption]
+
+    def interruption_of(self, step: FinishedStep) -> Interruption:
+        """What is known beyond the journal of a step that didn't complete. Empty for any other."""
+        found = self.interruptions.get((step.run, step.effect))
+        return found if found and step.status != StepStatus.completed else Interruption()
 
     @property
     def root(self) -> Run:
@@ -69,10 +77,12 @@ def read(ledger: Ledger, run: Run) -> Outline:
         found = [Step.of(row) for row in connection.execute(sa.select(steps).filter_by(root=root))]
         finished = [FinishedStep._make(row) for row in connection.execute(entries)]
         by_id = {row.run_id: read_run(row) for row in connection.execute(tree)}
+        went_well = all(entry.status == StepStatus.completed for entry in finished)
+        cut_off = {} if went_well else interruptions.read(connection, root)
         now = connection.execute(sa.select(NOW)).scalar_one()
     committed = {(entry.run, entry.effect) for entry in finished if entry.effect is not None}
     still_open = [step for step in found if (step.run, step.effect) not in committed]
-    return Outline(now, by_id or {run.run_id: run}, finished, still_open)
+    return Outline(now, by_id or {run.run_id: run}, finished, still_open, cut_off)
 
 
 def records(ledger: Ledger, root: Run, entries: Collection[int]) -> dict[int, list[Record]]:

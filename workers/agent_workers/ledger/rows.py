@@ -191,3 +191,5 @@ class Outbox:
     """New journal entries, each with its top-level run."""
     gates: set[str] = field(default_factory=set)
     """The keys of the gates at which a step has arrived or left."""
+    cut_off: list[Step] = field(default_factory=list)
+    """The model steps that were cancelled under way. What they have streamed is to be copied from Redis."""

@@ -83,7 +83,10 @@ class Tree:
         mine = steps.delete().where(steps.c.root == self.root.id, steps.c.run == run.id, steps.c.kind.not_in(kept))
         dropped = [Step.of(row) for row in self.connection.execute(mine.returning(steps))]
         for step in sorted(dropped, key=lambda step: step.effect or 0):
+            if step.kind == "tool" and not step.attempt:  # a worker may have claimed it, and given it back unbegun
+                step.started_at = None
             self.write_entry(run, step, StepStatus.cancelled)
+            self.outbox.cut_off += [step] if step.kind == "model" and step.attempt else []
             self.outbox.gates |= {step.gate_key} if step.gate_key else set()
         if dropped:
             self.update(self.root, entries=self.root.entries)

@@ -11,9 +11,11 @@ from agent_core.prompts.compaction import summary_in
 from agent_core.support.ids import derived_id
 from agent_core.values import records as r
 from agent_core.values.state import RunState
+from agent_workers.inspection import fates
+from agent_workers.inspection.fates import Fate
 from agent_workers.ledger import outline
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.outline import Outline
+from agent_workers.ledger.outline import FinishedStep, Outline
 from agent_workers.ledger.rows import Run
 from agent_workers.ui import formats
 from agent_workers.ui.paging import PageRange
@@ -33,6 +35,8 @@ class Item:
     tool: ToolExecution | None = None
     member: Run | None = None
     """The member's run, if the tool call was a handoff."""
+    fate: Fate | None = None
+    """What became of the tool call, if the run didn't wait for it."""
 
 
 class Conversation:
@@ -40,20 +44,29 @@ class Conversation:
 
     def __init__(self, ledger: Ledger, tree: Outline, run: Run, state: RunState, first: int | None) -> None:
         self._tree, self._run = tree, run
-        entries = [entry.entry for entry in tree.finished if entry.run == run.id and entry.has_records]
+        own = (step for step in tree.finished if step.run == run.id)
+        entries = [step for step in own if step.has_records or _cut_short(tree, step)]
         self.page = PageRange.at(first, _ENTRIES, len(entries))
-        self.by_entry: dict[int, list[Item]] = {
-            entry: [item for record in _without_repeats(records) for item in self._items(record)]
-            for entry, records in outline.records(ledger, tree.root, entries[self.page.part]).items()
-        }
+        shown = entries[self.page.part]
+        records = outline.records(ledger, tree.root, [step.entry for step in shown])
+        self.by_entry = {step.entry: self._items_of(step, records.get(step.entry, [])) for step in shown}
         if state.input:  # no worker has turned the input into messages yet
             self.by_entry[0] = [Item(kind="user", text=state.input.data or state.input.text)]
         self.at_end = self.page.last == len(entries)
+        ended = fates.of_calls(tree, run, state)
         self.unfinished = [
-            self._call(call.tool) for call in state.calls if call.status != "done" and not call.is_workflow
+            replace(self._call(call.tool), fate=ended.get(call.tool.tool_call_id))
+            for call in state.calls
+            if call.status != "done" and not call.is_workflow
         ]
         unread = (*(state.unread or ()), *outline.mail(ledger, run))
         self.unread = [replace(_message_item(message), label="(not read yet)") for message in unread]
+
+    def _items_of(self, step: FinishedStep, records: list[r.Record]) -> list[Item]:
+        items = [item for record in _without_repeats(records) for item in self._items(record)]
+        if own_call := next((item for item in items if item.tool), None):
+            own_call.fate = fates.of_step(self._tree, step)
+        return [*_cut_short(self._tree, step), *items]
 
     def _items(self, record: r.Record) -> Iterator[Item]:
         match record:
@@ -79,6 +92,14 @@ class Conversation:
     def _call(self, tool: ToolExecution) -> Item:
         member = self._tree.runs.get(derived_id(self._run.run_id, tool.tool_call_id))
         return Item(kind="tool", text=tool.result or "", tool=tool, member=member)
+
+
+def _cut_short(tree: Outline, step: FinishedStep) -> list[Item]:
+    """What the step had streamed when it was cancelled or failed."""
+    known = tree.interruption_of(step)
+    reasoning = Item(kind="aside", text=(known.reasoning or "").strip(), label="The model's reasoning (cut short)")
+    answer = Item(kind="agent", text=(known.text or "").strip(), label="(cut short)")
+    return [item for item in (reasoning, answer) if item.text]
 
 
 def _without_repeats(records: list[r.Record]) -> list[r.Record]:

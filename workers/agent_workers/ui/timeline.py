@@ -25,7 +25,7 @@ _TITLES = {
 
 
 class Scale:
-    """Places times along the chart. A wait, a pause, or time in which the run had failed or is stuck takes no room."""
+    """Places times along the chart. A wait, a pause, or time in which the run had stopped or is stuck takes no room."""
 
     def __init__(self, rows: list[TreeStep]) -> None:
         self._origin = min((row.start for row in rows), default=0)
@@ -35,7 +35,7 @@ class Scale:
         idle_since = self._origin
         for row in work:
             waited = any(timer.start < row.start and idle_since < timer.end for timer in timers)
-            if idle_since < row.start and (waited or row.kind in ("resume", "retry")):
+            if idle_since < row.start and (waited or row.kind in ("resume", "retry", "halt")):
                 self._gaps.append((idle_since, row.start))
             idle_since = max(idle_since, row.end)
         worked = max((self._elapsed(row.end) for row in work if row.began), default=0)

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import cast
 
 import redis
@@ -15,12 +16,13 @@ from agent_core.observability import telemetry
 from agent_core.support.ids import new_id
 from agent_workers import logs
 from agent_workers.errors import Unavailable, Unreadable
-from agent_workers.ledger import claims, fleet, formats, parking
+from agent_workers.ledger import claims, fleet, formats, interruptions, parking
 from agent_workers.ledger.claims import Claim, ClaimRequest, LeaseOwner
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.gates import Gates
+from agent_workers.ledger.interruptions import Interruption
 from agent_workers.ledger.planning import NOTIFICATION
-from agent_workers.ledger.rows import Outbox, StepStatus
+from agent_workers.ledger.rows import Outbox, Step, StepStatus
 from agent_workers.ledger.tenants import CachedLimits
 from agent_workers.registry import Registry
 from agent_workers.settings import Settings
@@ -45,6 +47,7 @@ from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
 from agent_workers.worker.threads import UserThreads
 from agent_workers.worker.trail import Trail
 from agent_workers.worker.transcripts import TranscriptCache
+from agent_workers.worker.witness import Witness
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +81,7 @@ class Process:
         self.retry_on_outage = RetryOnOutage(self.leases, drain, self._stopped)
         self.writer = Writer(broker, broker.events_ttl)
         self.limits = CachedLimits(ledger)
-        self.publisher = Publisher(Gates(ledger, self.limits), broker, self.writer)
+        self.publisher = Publisher(ledger, Gates(ledger, self.limits), broker, self.writer)
         self.dispatcher = Dispatcher(
             ledger=ledger,
             broker=broker,
@@ -128,6 +131,7 @@ class Process:
             user_threads=self.user_threads,
             commits=commits,
             limits=self.limits,
+            witness=partial(Witness, process=self._worker_info.id, note=self._note_interruption),
         )
 
     @property
@@ -247,6 +251,10 @@ class Process:
         self.retry_on_outage(parking.park, self.ledger, claim, str(error), delay)
         self.retry_on_outage(parking.free_session, self.ledger, claim.run, outbox := Outbox())
         self.publisher.publish(outbox)
+
+    def _note_interruption(self, step: Step, known: Interruption) -> None:
+        if not self._stopped.is_set():  # an abandoned thread may outlive the worker, and must not reopen its ledger
+            self.retry_on_outage(interruptions.note, self.ledger, step, known)
 
     def _call_webhook(self, notification: Notification) -> None:
         from agent_workers.worker.webhooks import call_webhook  # it loads an HTTP client that most workers never need

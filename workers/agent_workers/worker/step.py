@@ -33,7 +33,7 @@ from agent_workers.ledger.claims import Claim, LeaseOwner
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit import Committed
 from agent_workers.ledger.database import Ledger, is_outage
-from agent_workers.ledger.rows import Outbox, StepStatus
+from agent_workers.ledger.rows import Outbox, Step, StepStatus
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tenants import CachedLimits
 from agent_workers.settings import Settings
@@ -47,6 +47,7 @@ from agent_workers.worker.outages import RetryOnOutage
 from agent_workers.worker.publisher import Publisher
 from agent_workers.worker.threads import UserThreads
 from agent_workers.worker.transcripts import ClaimReader, TranscriptCache
+from agent_workers.worker.witness import Witness
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,7 @@ class AttemptContext:
     user_threads: UserThreads
     commits: Commits
     limits: CachedLimits
+    witness: Callable[[Step], Witness]
 
 
 class Attempt:
@@ -77,6 +79,7 @@ class Attempt:
         self.step, self.run = claim.step, claim.run
         self._transcript = context.transcripts.take(claim.run)
         self._host = LedgerHost(context.ledger, claim, context.retry_on_outage, context.publisher.publish)
+        self._witness = context.witness(claim.step)
         self.outcome: Outcome | None = None
         self.passed_up: endings.Ending | None = None
         """Why the effect wasn't performed, if there is no outcome."""
@@ -99,6 +102,7 @@ class Attempt:
             self.outcome = Halt(failure=failure) if effect is None else Failed(effect=effect, failure=failure)
             committed = commit(self.outcome)
 
+        self._witness.note_commit(committed)
         if committed:
             self._transcript.note_commit(self.claim, committed)
         if not (committed and committed.decision.settled):
@@ -142,6 +146,7 @@ class Attempt:
             repeats=step.attempt - 1,
             has_mail=bool(self.run.mail),
             is_current=self._is_held,
+            watch_tool=self._witness.watch_tool,
         )
         if step.gate is None:
             return self._perform(effect, scope)
@@ -243,4 +248,5 @@ class Attempt:
     def _emit(self, event: RunResponseEvent) -> None:
         parent = self.state.spec.parent
         if not self.lease.abort.is_set and not (parent and parent.is_reasoner):
+            self._witness.hear(event)
             self._live_events.emit(event)

@@ -11,13 +11,16 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from agent_core.support.amounts import counted
+from agent_core.values.executions import ToolExecution
 from agent_core.values.response import RunStatus
 from agent_core.values.usage import total_usage
 from agent_workers.cli.shared.output import one_line
 from agent_workers.client.direct import DirectBackend
+from agent_workers.inspection import fates
+from agent_workers.inspection.fates import Fate
 from agent_workers.inspection.totals import tokens_and_cost
 from agent_workers.inspection.tree import RunTree, TreeStep
-from agent_workers.ledger import reads
+from agent_workers.ledger import listings, reads
 from agent_workers.ledger.planning import COMPACT
 from agent_workers.ledger.rows import CHILD, Run, Step
 from agent_workers.views import StepInfo
@@ -36,6 +39,7 @@ _OPEN = ("○", "yellow")
 _WORKER_STYLES = ("blue", "magenta", "cyan", "green", "yellow")
 _LONGEST_NAME, _LONGEST_NOTE, _LONGEST_BAR = 32, 400, 40
 _MOST_CHILDREN, _MOST_GRANDCHILDREN = 20, 3
+_MOST_CALLS = 20
 _DRAWN_FIRST = (RunStatus.error, RunStatus.paused, RunStatus.running, RunStatus.pending)
 
 
@@ -50,6 +54,8 @@ class TreeDrawing:
         tree.add_backoffs(tree.shown)
         tree.add_tokens(step for step in tree.shown if step.kind == COMPACT)
         self.now, self._usages = tree.outline.now, tree.usages()
+        times = listings.times(ledger, run.tenant, [run_id]).get(run_id)
+        self.elapsed = times.elapsed(run.status) if times else 0
         self.usage = self._usages[run.run_id]
         """The run's usage by model, with that of the runs below it."""
         # A member or child that paused has several handoffs, and its totals go on the last. One that was cancelled
@@ -63,12 +69,27 @@ class TreeDrawing:
 
         Each member or child appears once, with all its steps, on its last handoff.
         """
-        return self.info.to_dict() | self._contents(self._tree.run)
+        return self.info.to_dict() | {"elapsed": self.elapsed} | self._contents(self._tree.run)
 
     def _contents(self, run: Run) -> dict[str, Any]:
         usage = {model: used.to_dict() for model, used in self._usages[run.run_id].items()}
         steps = [self._step_to_dict(step) for step in self._tree.steps_of(run)]
-        return {"usage": usage, "cost": total_usage(self._usages[run.run_id]).cost, "steps": steps}
+        unfinished = [{"tool": tool.to_dict(), **fate._asdict()} for tool, fate in self._unfinished(run)]
+        cost = total_usage(self._usages[run.run_id]).cost
+        return {"usage": usage, "cost": cost, "steps": steps, "unfinished": unfinished}
+
+    def describe_unfinished(self) -> list[str]:
+        """A line for each of the first few calls that the run ended without, and a count of the rest."""
+        lines = [f"{tool.tool_name}: {fate}" for tool, fate in self._unfinished(self._tree.run)]
+        if len(lines) > _MOST_CALLS:
+            lines[_MOST_CALLS:] = [f"… and {counted(len(lines) - _MOST_CALLS, 'more call')}"]
+        return [one_line(line, _LONGEST_NOTE) for line in lines]
+
+    def _unfinished(self, run: Run) -> list[tuple[ToolExecution, Fate]]:
+        if run.status not in (RunStatus.cancelled, RunStatus.error):
+            return []
+        state = reads.whole_state(self._ledger, run)
+        return [(state.call(key).tool, fate) for key, fate in fates.of_calls(self._tree.outline, run, state).items()]
 
     def _step_to_dict(self, step: TreeStep) -> dict[str, Any]:
         source = step.source
@@ -76,6 +97,10 @@ class TreeDrawing:
         fields = info.to_dict()
         if step.reason:
             fields["waiting"] = _why_waiting(step)
+        if step.fate:
+            fields["fate"] = step.fate._asdict()
+        if step.cut_short:
+            fields["cut_short"] = step.cut_short
         if run := self._below.get(step):
             about = reads.info(self._ledger, run.tenant, run.run_id).to_dict()
             fields["child" if step.kind == CHILD else "member"] = about | self._contents(run)
@@ -143,6 +168,8 @@ class _Row:
         self.note = one_line(step.error or step.cut or _why_waiting(step), _LONGEST_NOTE)
         if step.backoff is not None:
             self.note = f"{self.note.removesuffix('.')}; backed off for {_short_duration(step.backoff)}"
+        afterwards = (step.fate, step.cut_short and f"Cut short: {step.cut_short.strip()}")
+        self.note = " ".join([self.note, *(one_line(each, _LONGEST_NOTE) for each in afterwards if each)]).strip()
 
 
 class _Chart:

@@ -43,3 +43,8 @@ def upgrade() -> None:
                 UPDATE aw_runs SET ended_at = {_END_TIME} WHERE id = NEW.id;
             END
         """)
+        op.execute("""
+            CREATE TRIGGER aw_delete_interruptions AFTER DELETE ON aw_runs BEGIN
+                DELETE FROM aw_interruptions WHERE run = OLD.id;
+            END
+        """)
