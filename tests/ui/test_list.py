@@ -43,6 +43,10 @@ def settled(client, agent, *messages, **options):
     return submitted
 
 
+def ask_to_cancel(http, page):
+    return http.get("/ui/runs-to/cancel", params=re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page.text))
+
+
 def confirm(http, page):
     address, keys = (
         re.search(rf'{name}"([^"]+)"', page.text)[1] for name in ('bulk" method="post" action=', 'keys" value=')
@@ -81,7 +85,7 @@ def test_a_run_is_found_by_its_customer_its_day_and_a_phrase(sized_page, client,
 def test_every_filter_has_a_field_is_shown_as_applied_and_reaches_the_next_page(client, http, name):
     [run] = settled(client, "echo", "Hi")
     parameter = FILTERS[name].name.removeprefix("--").replace("-", "_")
-    value = {"status": "ERROR", "since": "2100-01-01", "until": "2001-01-01", "waiting": "on"}.get(name, "other")
+    value = {"status": "ERROR", "since": "2100-01-01", "waiting": "on"}.get(name, "2001-01-01")
 
     page = http.get("/ui", params={name: value, "before": run.run_id})
 
@@ -125,7 +129,7 @@ def test_cancelling_takes_only_the_runs_that_were_shown(sized_page, client):
     spared = settled(client, "refunder", "Untagged", user_id="ann")
     page.goto("/ui?tag=sale")
     page.get_by_role("search").get_by_label("User").fill("ann")
-    page.get_by_role("link", name="Cancel unfinished").click()
+    button(page, "Cancel unfinished…").click()
     expect(page.get_by_text("3 unfinished runs matched")).to_be_visible()
     expect(page.locator("#runs tr")).to_have_count(3)
     spared += settled(client, "refunder", "Later", tags=["sale"])
@@ -139,11 +143,14 @@ def test_cancelling_takes_only_the_runs_that_were_shown(sized_page, client):
     assert [run.status() for run in (*shown, *spared)] == [RunStatus.cancelled] * 3 + [RunStatus.paused] * 2
 
 
-def test_retrying_takes_the_failed_runs_once(sized_page, client):
-    failed = settled(client, "failer", "One", "Two", user_id="ann")
+def test_retrying_takes_the_failed_runs_once_with_those_that_a_refresh_has_shown(sized_page, client):
+    failed = settled(client, "failer", "One", user_id="ann")
     [spared] = settled(client, "failer", "Three")
     sized_page.goto("/ui?user=ann&since=1h")
-    sized_page.get_by_role("link", name="Retry failed").click()
+    button(sized_page, "Retry failed…").hover()
+    failed += settled(client, "failer", "Two", user_id="ann")
+    expect(sized_page.locator("#runs .badge.error")).to_have_count(2)
+    button(sized_page, "Retry failed…").click()
     button(sized_page, "Retry 2 runs").click()
 
     expect(sized_page.locator("#result")).to_have_text("Retried 2 of 2 runs.")
@@ -155,7 +162,7 @@ def test_a_run_that_came_after_the_list_or_matches_only_after_the_question_is_le
     [shown], [changing] = settled(client, "refunder", "Shown"), settled(client, "stumbler", "Fails at first")
     page = http.get("/ui?status=paused")
     [later] = settled(client, "refunder", "Later")
-    question = follow(http, page, "Cancel unfinished…")
+    question = ask_to_cancel(http, page)
     assert (listed(question), "Retry failed" in page.text) == ([shown.run_id], False)
     changing.retry()
     changing.result()
@@ -175,7 +182,7 @@ def test_what_one_request_cannot_do_is_offered_next(client, http, monkeypatch, l
     monkeypatch.setattr(limit, value)
     older, _ = settled(client, "refunder", "One", "Two")
 
-    result = confirm(http, follow(http, http.get("/ui?agent=refunder"), "Cancel unfinished…"))
+    result = confirm(http, ask_to_cancel(http, http.get("/ui?agent=refunder")))
 
     assert (said in words(result), listed(result)) == (True, [older.run_id])
     assert listed(confirm(http, result)) == []
@@ -184,7 +191,7 @@ def test_what_one_request_cannot_do_is_offered_next(client, http, monkeypatch, l
 
 def test_a_bulk_action_needs_a_filter_and_keeps_to_its_tenant(site, client, http):
     [run] = settled(client, "refunder", "Mine")
-    question = follow(http, http.get("/ui?agent=refunder"), "Cancel unfinished…")
+    question = ask_to_cancel(http, http.get("/ui?agent=refunder"))
     assert "runs-to" not in http.get("/ui").text
     assert "would match every run" in words(http.get(question.url.copy_remove_param("agent")))
 

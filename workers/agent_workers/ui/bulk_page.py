@@ -1,6 +1,6 @@
 """The page that confirms a retry or a cancellation of many runs, and then says how it went.
 
-The list's link gives it the filters that were applied, and `as_of`, the time at which the list was drawn. Its form
+The list gives it the filters that were applied, and `as_of`, the time at which the list was drawn. Its form
 holds the keys of the runs that it counted, so a run that comes to match afterwards is left alone.
 """
 

@@ -23,13 +23,15 @@ class Field:
     label: str
     help: str
     is_switch: bool
+    is_time: bool
 
 
 def _field(name: str) -> Field:
     flag = FILTERS[name]
     words = flag.name.removeprefix("--").split("-")
     label = "Phrase" if name == "text" else " ".join(words).capitalize()
-    return Field(name, "_".join(words), label, flag.help, is_switch=flag.metavar is None and name != "status")
+    is_switch = flag.metavar is None and name != "status"
+    return Field(name, "_".join(words), label, flag.help, is_switch, is_time=flag.metavar == "WHEN")
 
 
 class FilterForm:
@@ -49,8 +51,8 @@ class FilterForm:
 
     def fixed(self, filters: Mapping[str, Any]) -> dict[str, str]:
         """Like `typed`, with the times that `read` gave. An age such as 2h would mean other runs a minute later."""
-        times = {name: value for name, value in filters.items() if isinstance(value, datetime)}
-        return self.typed | {name: value.isoformat(" ").removesuffix("+00:00") for name, value in times.items()}
+        times = {each: filters[self.fields[each].name] for each in self.typed if self.fields[each].is_time}
+        return self.typed | {each: time.isoformat(" ").removesuffix("+00:00") for each, time in times.items()}
 
     def without(self, parameter: str) -> dict[str, str]:
         return {each: text for each, text in self.typed.items() if each != parameter}
@@ -62,7 +64,7 @@ def _typed(field: Field, query: Mapping[str, str]) -> str:
 
 
 def _value(field: Field, text: str) -> str | bool | date:
-    if field.name in ("since", "until") and text.lower() in _DAYS_AGO:
+    if field.is_time and text.lower() in _DAYS_AGO:
         return datetime.now(UTC).date() - timedelta(days=_DAYS_AGO[text.lower()])
     if field.is_switch and text.lower() not in _ON:
         raise ValueError(f"{field.parameter} must be on or off, not {text[:50]!r}.")

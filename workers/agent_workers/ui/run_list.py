@@ -13,7 +13,7 @@ from agent_workers.gateway.roles import needs
 from agent_workers.inspection.wording import describe_waits
 from agent_workers.ledger import bulk, listings, reads
 from agent_workers.ui.filter_form import FilterForm
-from agent_workers.ui.rendering import link, redirect, render, run_link
+from agent_workers.ui.rendering import redirect, render, run_link
 from agent_workers.ui.signin import VisitorBackend, new_router
 from agent_workers.ui.top_bar import top_bar
 from agent_workers.views import RunInfo
@@ -40,13 +40,10 @@ def runs(request: Request, backend: VisitorBackend, run: str = "", before: str =
 
     now = listings.now(backend.ledger)  # before the search, so that a bulk action takes no run that is later than it
     found = backend.search(limit=_RUNS_PER_PAGE + 1, before=before or None, **filters)
-    actions = {
-        action: link(request, f"/runs-to/{action}", **form.fixed(filters), as_of=now)
-        for action, statuses in bulk.STATUSES.items()
-        if filters and filters.get("status") in (None, *statuses)
-    }
+    page["selection"] = {**form.fixed(filters), "as_of": now}
+    page["actions"] = [each for each, statuses in bulk.STATUSES.items() if filters.get("status") in (None, *statuses)]
     page |= table(backend, found[:_RUNS_PER_PAGE])
-    return render(request, "runs.html", **page, problem="", actions=actions, more=len(found) > _RUNS_PER_PAGE)
+    return render(request, "runs.html", **page, problem="", more=len(found) > _RUNS_PER_PAGE)
 
 
 def table(backend: DirectBackend, shown: list[RunInfo]) -> dict[str, Any]:
