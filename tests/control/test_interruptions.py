@@ -69,6 +69,16 @@ def test_a_call_whose_wait_was_over_is_said_to_have_begun(stage):
     assert states_of(stage, run) == ["interrupted"]
 
 
+def test_a_run_that_an_earlier_release_cancelled_claims_no_more_than_its_state_says(stage):
+    run = stage.submit(make([ADD] * 2, tools=[add]))
+    stage.work_up_to("tool")
+    run.cancel()
+    stage.work()
+    with stage.ledger.connect() as connection:
+        connection.execute(tables.runs.update().values(state=sa.func.replace(tables.runs.c.state, "abandoned", "gone")))
+    assert states_of(stage, run) == ["interrupted", "not running"]
+
+
 def test_notes_add_up_in_any_order(stage):
     stage.submit(make(ADD, tools=[add]))
     step = stage.work_up_to("tool").step

@@ -244,6 +244,7 @@ def test_the_truth_outlasts_a_worker_that_dies_and_one_that_comes_back(page, fle
             )
 
     shown = " ".join(fleet.cli("runs", "show", teller.run_id).stdout.split())
+    assert f"Elapsed {before[1][0]}" in shown
     assert "Cut short: Once upon a time" in shown
     assert "so it may have acted" in " ".join(fleet.cli("runs", "show", payer.run_id).stdout.split())
     shown = json.loads(fleet.cli("runs", "show", payer.run_id, "--json").stdout)

@@ -14,6 +14,7 @@ from agent_core.values.options import is_name
 from agent_workers.celery_app import internals
 from agent_workers.celery_app.requests import SUBMIT_TASK, is_submit_in_progress
 from agent_workers.errors import Unavailable
+from agent_workers.inspection.drafts import Drafts
 from agent_workers.ledger import control, notifications
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox
@@ -61,6 +62,7 @@ class Revocations:
             control.cancel(self._ledger, root, "One of the run's tasks was revoked.", outbox)
         with closing(self._new_broker()) as broker:
             broker.publish(outbox)
+            Drafts.keep(self._ledger, broker, outbox.cut_off)
 
 
 def listen() -> None:

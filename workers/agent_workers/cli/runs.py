@@ -28,7 +28,7 @@ from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
 from agent_workers.filters import FILTERS, Flag, read_filters, read_some_filters
 from agent_workers.gateway.user_input import inputs_of
-from agent_workers.inspection.wording import cost_in_words, describe_waits, with_cost
+from agent_workers.inspection.wording import cost_in_words, describe_waits, duration, with_cost
 from agent_workers.ledger.bulk import Action
 from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.times import read_age
@@ -116,6 +116,7 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     _print_field("User", info.user_id)
     _print_field("Version", info.version)
     _print_field("Created", _created(info, "%Y-%m-%d %H:%M:%S %Z"))
+    _print_field("Elapsed", duration(tree.elapsed))
     _print_field("Message", one_line(message_text(info.message), 200))
     out.print("", tree, "", sep="\n")
     for model, used in tree.usage.items():
@@ -128,6 +129,8 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
         _print_field("Waiting", phrase)
     for tool in waiting:
         _print_field("Paused", f"{describe_pause(tool)} (call {tool.tool_call_id})")
+    for line in tree.describe_unfinished():
+        _print_field("Call", line)
     _print_field("Error", failure and failure.text)
     _print_field(
         "Answer" if info.status is RunStatus.completed else "So far", one_line(as_text(response.content), 1000)
