@@ -13,13 +13,14 @@ from agent_workers.views import UsageBy
 
 MONTH = timedelta(days=30)
 
+_EVENLY = f"date_part('epoch', now()) - {MONTH.total_seconds()} * age"
 _THREE_FOR_EACH_RUN = """
     INSERT INTO aw_charges (root, entry, at, batch, tenant, agent, user_id, tags, model, first_of_run, first_of_model,
                             input_tokens, output_tokens, cost)
-    SELECT id, entry, date_part('epoch', now()) - %(seconds)s * age + entry, 0, tenant, agent, user_id, tags,
+    SELECT id, entry, {at} + entry, 0, tenant, agent, user_id, tags,
            'model-' || mod(id + entry / 3, 4), entry = 1, entry <> 2, 1000 * entry, 100, 0.0025 * entry + 0.001
     FROM (
-        SELECT id, tenant, agent, user_id, (SELECT json_agg(tag) FROM aw_tags WHERE run = id) AS tags,
+        SELECT id, created_at, tenant, agent, user_id, (SELECT json_agg(tag) FROM aw_tags WHERE run = id) AS tags,
                percent_rank() OVER (ORDER BY created_at DESC) AS age
         FROM aw_runs WHERE root IS NULL AND NOT EXISTS (SELECT FROM aw_charges WHERE aw_charges.root = id)
     ) runs, generate_series(1, 3) entry
@@ -27,10 +28,10 @@ _THREE_FOR_EACH_RUN = """
 """
 
 
-def fill(database_url):
-    """Gives three requests, to two models, to each run that has none. They all fall in the last month."""
+def fill(database_url, at=_EVENLY):
+    """Gives three requests, to two models, to each run that has none. By default they all fall in the last month."""
     with closing(Ledger(database_url)) as ledger, ledger.connect() as connection:
-        connection.exec_driver_sql(_THREE_FOR_EACH_RUN, {"seconds": MONTH.total_seconds()})
+        connection.exec_driver_sql(_THREE_FOR_EACH_RUN.format(at=at))
         for kind in KINDS:
             connection.execute(adding(as_totals(kind, "postgresql").where(charges.c.batch == 0), "postgresql"))
         connection.exec_driver_sql("VACUUM ANALYZE aw_charges, aw_daily_totals")

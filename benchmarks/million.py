@@ -1,4 +1,4 @@
-"""How long each filter and a month's usage take on a ledger of a million runs: `python -m benchmarks.million`."""
+"""How long the filters, a month's usage and the overview take on a million runs: `python -m benchmarks.million`."""
 
 import statistics
 import time
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import psycopg
 
-from benchmarks import bills, growth
+from benchmarks import bills, growth, million_overview
 from benchmarks.growth import FRESH_IDS, copy_rows, fleet_of
 
 RUNS = 1_000_000
@@ -63,6 +63,14 @@ def filters_and_usage(postgres):
         return figures | bills.measure(fleet.client)
 
 
+def overview(postgres):
+    with fleet_of(1, postgres) as fleet:
+        with psycopg.connect(fleet.database_url, autocommit=True) as database:
+            add_busy_month(database)
+        bills.fill(fleet.database_url, at="created_at")
+        return million_overview.measure(fleet.database_url, fleet.redis_url)
+
+
 def milliseconds(function, **arguments):
     start = time.perf_counter()
     function(**arguments)
@@ -85,6 +93,7 @@ def add_runs(database, now):
         "version": f"CASE WHEN n = 7 THEN 'bad' ELSE 'v' || (n - 1) / {RUNS // 10} END",
         "created_at": created,
         "updated_at": f"{created} + 1",
+        "ended_at": f"{created} + 1",
         "request": f"json_build_object('message', {message})::text",
         "message_text": message,
         "answer_text": f"'{ANSWER}' || md5((-n)::text)",
@@ -101,6 +110,16 @@ def add_runs(database, now):
     database.execute("CHECKPOINT")
 
 
+def add_busy_month(database):
+    """Adds copies of one of the warm-up's runs, with journals."""
+    [key] = database.execute("SELECT min(id) FROM aw_runs").fetchone()
+    with without_indexes(database, "aw_runs"):
+        copy_rows(database, "aw_runs", f"id = {key}", RUNS, **million_overview.columns(time.time(), RUNS))
+    million_overview.add_journals(database, key, RUNS)
+    database.execute("VACUUM ANALYZE")
+    database.execute("CHECKPOINT")
+
+
 @contextmanager
 def without_indexes(database, table):
     """Building an index at the end takes a fraction of the time that adding each row to it would."""
@@ -113,4 +132,4 @@ def without_indexes(database, table):
 
 
 if __name__ == "__main__":
-    growth.main((filters_and_usage,), "million.json")
+    growth.main((filters_and_usage, overview), "million.json")

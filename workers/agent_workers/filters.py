@@ -36,9 +36,15 @@ class RunFilters(TypedDict, total=False):
     until: Annotated[When | None, Flag("--until", "WHEN", "Submitted before then.")]
     text: Annotated[str | None, Flag("--text", "PHRASE", "With this phrase in the message or answer, in any case.")]
     version: Annotated[str | None, Flag("--version", "LABEL", "Last worked on by a worker of this version.")]
+    failed_tool: Annotated[str | None, Flag("--failed-tool", "NAME", "In which an attempt of this tool failed.")]
+    failed_model: Annotated[str | None, Flag("--failed-model", "ID", "In which a request to this model failed.")]
+    unfinished_at: Annotated[When | None, Flag("--unfinished-at", "WHEN", "Submitted before then, and not yet ended.")]
+    charged_since: Annotated[When | None, Flag("--charged-since", "WHEN", "Charged for a request then or later.")]
+    charged_until: Annotated[When | None, Flag("--charged-until", "WHEN", "Charged for a request before then.")]
 
 
 FILTERS: dict[str, Flag] = {name: hint.__metadata__[0] for name, hint in RunFilters.__annotations__.items()}
+TIME_FILTERS = [name for name, flag in FILTERS.items() if flag.metavar == "WHEN"]
 
 
 def read_filters(given: Mapping[str, Any], zone: tzinfo | None = None) -> dict[str, Any]:
@@ -56,7 +62,7 @@ def read_some_filters(given: Mapping[str, Any], zone: tzinfo | None = None) -> d
 
 
 def _read(name: str, value: Any, zone: tzinfo | None) -> Any:
-    if name in ("since", "until"):
+    if name in TIME_FILTERS:
         return read_time(name, value, zone)
     if name == "waiting":
         if not isinstance(value, bool):

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, StrictFloat, create_model
 from agent_core.values.shape import Shape
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.wire import Progress
-from agent_workers.filters import FILTERS, read_some_filters
+from agent_workers.filters import FILTERS, TIME_FILTERS, read_some_filters
 from agent_workers.gateway.auth import CallerBackend
 from agent_workers.gateway.roles import needs
 from agent_workers.gateway.routing import api_router, reply
@@ -19,7 +19,7 @@ from agent_workers.ledger.bulk import Action
 
 router = api_router("runs")
 
-_NOT_TEXT = {"waiting": bool | None, "since": str | StrictFloat | None, "until": str | StrictFloat | None}
+_NOT_TEXT = {"waiting": bool | None, **dict.fromkeys(TIME_FILTERS, str | StrictFloat | None)}
 _FIELDS: dict[str, Any] = {
     name: (_NOT_TEXT.get(name, str | None), Field(None, description=flag.help)) for name, flag in FILTERS.items()
 }

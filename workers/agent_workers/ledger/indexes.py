@@ -5,11 +5,11 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.tables import runs
+from agent_workers.ledger.tables import journal, runs
 
 _VALID = sa.text("""
     SELECT relname FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
-    WHERE indrelid = 'aw_runs'::regclass AND indisvalid
+    WHERE indrelid IN ('aw_runs'::regclass, 'aw_journal'::regclass) AND indisvalid
 """)
 
 
@@ -19,7 +19,8 @@ def missing(ledger: Ledger) -> list[sa.Index]:
         return []
     with ledger.connect() as connection:
         valid = set(connection.scalars(_VALID))
-    return sorted((index for index in runs.indexes if index.name not in valid), key=lambda index: str(index.name))
+    absent = (index for index in runs.indexes | journal.indexes if index.name not in valid)
+    return sorted(absent, key=lambda index: str(index.name))
 
 
 def build(ledger: Ledger, index: sa.Index) -> None:

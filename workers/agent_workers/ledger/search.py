@@ -10,9 +10,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import reads, texts
+from agent_workers.filters import TIME_FILTERS
+from agent_workers.ledger import failures, history, reads, texts
 from agent_workers.ledger.database import AnySelect, Ledger
-from agent_workers.ledger.tables import runs, tags
+from agent_workers.ledger.tables import charges, constant, journal, runs, tags
 from agent_workers.views import RunInfo
 
 Position = tuple[Any, ...]
@@ -21,11 +22,16 @@ Position = tuple[Any, ...]
 _PAGE = 500
 _INDEXED = ("agent", "session_id", "user_id", "version")
 """The filters that are columns. Each has an index of the column, the tenant and the key."""
+_FAILED = {"failed_tool": "tool", "failed_model": "model"}
+_CHARGED = ("charged_since", "charged_until")
+_MOST_CHARGES = 20_000
+"""A period with more charges is so busy that reading the runs in order fills a page sooner than gathering would."""
 
 
 def newest(ledger: Ledger, tenant: str, limit: int, before: str | None, filters: Mapping[str, Any]) -> list[RunInfo]:
     """The newest runs that match, of those that are older than the run `before`."""
-    search, after = Search(tenant, filters, by_time="since" in filters or "until" in filters), None
+    by_time = bool(filters.keys() & TIME_FILTERS) and not filters.keys() & _FAILED  # failures are gathered as keys
+    search, after = Search(tenant, filters, by_time=by_time), None
     if before is not None:
         query = sa.select(*search.order).filter_by(id=reads.run(ledger, tenant, before).id)
         with ledger.connect() as connection:
@@ -78,22 +84,60 @@ class Search:
         yield from (runs.c[name] == given[name] for name in _INDEXED if name in given)
         if "waiting" in given:
             yield reads.IS_WAITING if given["waiting"] else ~reads.IS_WAITING
-        if "since" in given:
-            yield runs.c.created_at >= given["since"].timestamp()
-        if "until" in given:
-            yield runs.c.created_at < given["until"].timestamp()
+        yield from self._between(runs.c.created_at, "since", "until")
+        yield from (failed.where(journal.c.root == runs.c.id).exists() for failed in self._failed())
+        if "unfinished_at" in given:
+            moment = self._time("unfinished_at")
+            yield (runs.c.created_at < moment) & history.had_not_ended(moment)
+        if given.keys() & _CHARGED:
+            yield sa.exists().where(charges.c.root == runs.c.id, *self._between(charges.c.at, *_CHARGED))
+        if "charged_until" in given:  # this follows from the charge, and says where in the index of times to begin
+            yield runs.c.created_at < self._time("charged_until")
+
+    def _failed(self) -> list[sa.Select[int]]:
+        return [failures.runs_with(kind, self.filters[name]) for name, kind in _FAILED.items() if name in self.filters]
+
+    def _between(self, column: sa.Column[float], since: str, until: str) -> Iterator[sa.ColumnElement[bool]]:
+        if since in self.filters:
+            yield column >= self._time(since)
+        if until in self.filters:
+            yield column < self._time(until)
+
+    def _time(self, name: str) -> sa.ColumnElement[float]:
+        """It is written into the SQL, or PostgreSQL might keep one plan for an hour's runs and for a month's."""
+        return sa.literal(self.filters[name].timestamp(), literal_execute=True)
+
+    def _gather(self, connection: sa.Connection) -> AnySelect | None:
+        """The `order` of each run that may match, for the filters whose indexes lack the runs' order.
+
+        None if it is quicker to read the runs in order.
+        """
+        ours = [history.of_tenant(self.tenant, self._statuses()), *self._between(runs.c.created_at, "since", "until")]
+        if "unfinished_at" in self.filters:
+            return sa.select(history.unfinished_at(self._time("unfinished_at"), *ours))
+        if failed := self._failed():  # PostgreSQL expects too few failures, and for a join would read each one's run
+            return sa.select(sa.intersect(sa.select(runs.c.id).where(*ours), *failed).subquery())
+        if self.filters.keys() & _CHARGED:
+            charged = sa.select(charges.c.root).filter_by(tenant=self.tenant)
+            charged = charged.where(*self._between(charges.c.at, *_CHARGED))
+            if connection.scalar(charged.order_by(charges.c.at).offset(_MOST_CHARGES).limit(1)) is None:
+                return sa.select(*self.order).where(runs.c.id.in_(charged))
+        return None
 
     def _page(self, connection: sa.Connection, after: Position | None, size: int) -> AnySelect:
-        query = sa.select(*self.order, texts.ARE_MISSING.label("lacks_texts")).where(*self._conditions()).limit(size)
+        lacks_texts = texts.ARE_MISSING.label("lacks_texts")
+        query = sa.select(*self.order, lacks_texts).where(*self._conditions()).limit(size)
         if phrase := self.filters.get("text"):
             query = query.where(texts.hold(connection, phrase) | texts.ARE_MISSING)
         ours, in_status = runs.c.tenant == self.tenant, runs.c.status.in_(self._statuses())
         if (tag := self.filters.get("tag")) is not None:
             query = query.join(tags, tags.c.run == runs.c.id).where(tags.c.tenant == self.tenant)
 
+        matches = query.where(ours, in_status, sa.true() if tag is None else tags.c.tag == tag)
+        if (gathered := self._gather(connection)) is not None:
+            return self._among(gathered, matches.with_only_columns(lacks_texts), after).limit(size)
         if self.by_time:
-            query = query.where(ours, in_status, sa.true() if tag is None else tags.c.tag == tag)
-            return self._ordered(query, self.order, after)
+            return self._ordered(matches, self.order, after)
         if tag is not None:
             return self._along(query.where(ours, in_status), tags.c.tag, tag, tags.c.run, after)
         if self.filters.keys() & _INDEXED:
@@ -105,6 +149,18 @@ class Search:
         )
         merged = sa.union_all(*(sa.select(page.subquery()) for page in pages)).subquery()
         return self._ordered(sa.select(merged), [merged.c.id], None).limit(size)
+
+    def _among(self, gathered: AnySelect, matches: AnySelect, after: Position | None) -> AnySelect:
+        """Sorts what was gathered, and then reads those runs' rows only until the page is full.
+
+        Adding zero keeps PostgreSQL from walking an index for the order, and the offset from reading the rows first.
+        """
+        found = gathered.subquery().c
+        order = [(found[column.name] + constant(0)).label(column.name) for column in self.order]
+        keys = self._ordered(sa.select(*order), order, after).offset(0).subquery()
+        lacks_texts = matches.where(runs.c.id == keys.c.id).limit(None).scalar_subquery()
+        page = sa.select(keys, lacks_texts.label("lacks_texts")).where(lacks_texts.is_not(None))
+        return self._ordered(page, list(keys.c), None)
 
     def _along(
         self, query: AnySelect, column: sa.Column[str], value: str, key: sa.Column[int], after: Position | None

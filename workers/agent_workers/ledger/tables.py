@@ -84,6 +84,7 @@ runs = sa.Table(
     _partial("aw_runs_by_agent", "agent", "tenant", "id", where="root IS NULL"),
     _partial("aw_runs_by_version", "version", "tenant", "id", where="root IS NULL AND version IS NOT NULL"),
     _partial("aw_runs_by_time", "created_at", "id", where="root IS NULL"),
+    _partial("aw_runs_by_outcome", "status", "tenant", "created_at", "id", "ended_at", where="root IS NULL"),
     sqlite_autoincrement=True,
 )
 
@@ -152,6 +153,8 @@ steps = sa.Table(
     _partial("aw_steps_by_signal", "name", where=AWAITS_SIGNAL),
 )
 
+FAILED_ATTEMPT = "status IN ('failed', 'retried') AND kind IN ('tool', 'model', 'compact')"
+
 journal = sa.Table(
     "aw_journal",
     metadata,
@@ -173,6 +176,7 @@ journal = sa.Table(
     sa.Column("all_events", sa.Text, doc="All of the events, if some are of later kinds"),
     sa.Column("later_records", sa.Text, doc="The records of later kinds, which count as following the others"),
     sa.Column("undo", sa.Text, doc="How to undo the step's changes to the session state. See past_states.py"),
+    _partial("aw_journal_failures", "name", "root", "kind", where=FAILED_ATTEMPT),
 )
 HAS_RECORDS = journal.c.records.is_not(None) | journal.c.later_records.is_not(None)
 
@@ -341,6 +345,10 @@ workers = sa.Table(
     sa.Column("agents", sa.JSON, nullable=False),
     sa.Column("lease_ends", Time, nullable=False),
     sa.Column("format", sa.SmallInteger, nullable=False, server_default="1", doc="The newest format that it reads"),
+    # Earlier releases leave these empty
+    sa.Column("version", sa.Text),
+    sa.Column("slots", sa.Integer),
+    sa.Column("heard_at", Time),
 )
 
 tenants = sa.Table(

@@ -7,8 +7,10 @@ that the sweeper hasn't summed yet. It is one statement, so it sees each charge 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -19,6 +21,12 @@ from agent_workers.ledger.usage_totals import AMOUNTS, DAY, KINDS, UNSUMMED, as_
 from agent_workers.views import UsageBy, UsageRow
 
 _END_OF_TIME = 3_000_000 * DAY
+
+
+class Cost(NamedTuple):
+    dollars: float
+    unpriced: int
+    """The requests whose cost is unknown, and so not among the dollars."""
 
 
 def report(
@@ -36,6 +44,18 @@ def report(
     with ledger.connect() as connection:
         rows = [_row(_key(by, key), *amounts) for key, *amounts in connection.execute(query).all()]
     return sorted(rows, key=lambda row: (row.key is None, row.key))
+
+
+def costs(ledger: Ledger, tenant: str, starts: Sequence[float]) -> list[Cost]:
+    """What `report` would add up from each of these times until the next, and from the last on."""
+    usage_backlog.catch_up(ledger)
+    found = []
+    with ledger.connect() as connection:
+        for start, end in pairwise([*starts, _END_OF_TIME]):
+            parts = _in_period("agent", connection.dialect.name, tenant, start, end).c
+            dollars, unpriced = connection.execute(sa.select(*map(sa.func.sum, (parts.cost, parts.unpriced)))).one()
+            found.append(Cost(rounded(dollars or 0), int(unpriced or 0)))
+    return found
 
 
 def sweep(ledger: Ledger) -> bool:

@@ -76,7 +76,9 @@ class Process:
         # The heartbeat has its own connection, so that steps which wait for a lock can't starve it.
         self._heartbeat_ledger = Ledger(settings.database)
         self._lease_owner = LeaseOwner(name, settings.lease_seconds)
-        self._worker_info = fleet.WorkerInfo(id=new_id(), name=name, queues=queues, agents=list(registry.agents))
+        self._worker_info = fleet.WorkerInfo(
+            id=new_id(), name=name, queues=queues, agents=list(registry.agents), version=settings.version, slots=slots
+        )
         self.leases = Leases(self._heartbeat_ledger, self._lease_owner, self._worker_info, profiles)
         self.retry_on_outage = RetryOnOutage(self.leases, drain, self._stopped)
         self.writer = Writer(broker, broker.events_ttl)
