@@ -17,7 +17,7 @@ from agent_core.storage.session import SessionUpdate
 from agent_core.support.files import write_atomically
 from agent_core.values.effects import Persist
 from agent_core.values.memories import DEFAULT_USER
-from agent_core.values.messages import MEDIA_FIELDS
+from agent_core.values.messages import MEDIA_FIELDS, Message
 from agent_core.values.outcomes import Persisted
 from agent_core.values.records import Kept
 from agent_core.values.response import RunResponse, RunStatus
@@ -43,8 +43,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
     if state.memory_edits:
         _store_memories(scope)
     if not (state.spec.borrows_session or state.was_refused):
-        # Leave out the messages from history, which the session already holds.
-        kept: dict[str, Any] = {"messages": [message for message in response.messages if not message.from_history]}
+        kept: dict[str, Any] = {"messages": _new_to_the_session(response.messages, scope)}
         if state.resting:  # later runs see it in their history, as they do a paused run
             kept |= {"status": RunStatus.paused, "messages": pair_tool_results(kept["messages"], STILL_WAITS)}
         if not scope.snapshot:  # the ledger or the run's leader has the files, and they must go when that run does
@@ -53,6 +52,7 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
         update = SessionUpdate(
             run=response.model_copy(update=kept),
             opens_session=state.spec.new_session,
+            owner=state.spec.owner,
             revision=effect.id,
             is_current=scope.is_current,
             snapshot=snapshot,
@@ -76,6 +76,18 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
     elif state.spec.parent and not (state.resting or response.is_paused):
         outcome.response = response.to_dict()
     return outcome
+
+
+def _new_to_the_session(messages: list[Message], scope: Scope) -> list[Message]:
+    """A session already holds a run's history, unless the run is a fork, whose history is another session's."""
+    if not scope.state.spec.is_fork:
+        return [message for message in messages if not message.from_history]
+    introduction = ("assistant", scope.agent.introduction or "")  # each later run adds it anew
+    return [
+        message.model_copy(update={"from_history": False})
+        for message in messages
+        if not (message.from_history and (message.role, message.content) == introduction)
+    ]
 
 
 def _store_memories(scope: Scope) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
 from agent_core.definition.fields import Definition
 from agent_core.definition.team import TRANSFER, members
@@ -22,6 +23,7 @@ from agent_core.prompts.user import user_message
 from agent_core.storage.session import AgentSession
 from agent_core.values.effects import Prepare
 from agent_core.values.exact import is_kept
+from agent_core.values.fork import Fork
 from agent_core.values.messages import Message
 from agent_core.values.outcomes import Prepared
 from agent_core.values.request import RunInput, RunSpec, StateChanges
@@ -48,9 +50,13 @@ def _open(effect: Prepare, scope: Scope, session: AgentSession | None, given: Ru
         scope.require_storable("session_state", scope.agent.session_state)
         stored = copy.deepcopy(scope.agent.session_state or {}) | (session.state if session else {})
 
-    extra_data = session.extra_data if session else None
+    extra_data = (session.extra_data if session else None) or scope.state.extra_data
+    if given.fork:  # the context's functions have been called for this conversation already
+        scope.resolved |= {key: value for key, value in given.fork.context.items() if _is_function(scope.agent, key)}
     view = scope.view(_identity(spec).applied_to(edits.applied_to(stored)), extra_data)
-    if function := scope.agent._workflow:
+    if given.fork:
+        messages, call = _open_fork(scope, view, given.fork, edits.values), None
+    elif function := scope.agent._workflow:
         messages, call = open_workflow(scope, function, given)
     else:
         messages, call = _opening_messages(scope, view, given, session), None
@@ -84,6 +90,27 @@ def _identity(spec: RunSpec) -> StateChanges:
     return StateChanges(values={"current_session_id": spec.session_id, "current_user_id": spec.user_id})
 
 
+def _is_function(agent: Definition, context_key: str) -> bool:
+    return callable((agent.context or {}).get(context_key))
+
+
+def _open_fork(scope: Scope, view: Definition, fork: Fork, start: dict[str, Any]) -> list[Message]:
+    """Returns the system message, if there is one, and moves `view` on to the session state of the fork's moment.
+
+    The message is built from what the original's was built from, so it differs only where the agent does.
+    """
+    if scope.agent._workflow:
+        raise ValueError("A workflow has no model to go on with a conversation, so it can't take a fork.")
+    look_up = partial(_prompt_data, scope, Toolbox(view, tools_of(scope, view)), None, fork)
+    system = system_message(view, look_up, partial(scope.call, agent=view))
+    moment = StateChanges(values=fork.changed, deleted=fork.deleted).applied_to(start)
+    new_keys = {
+        key: value for key, value in (view.session_state or {}).items() if key not in start and key not in moment
+    }
+    view.session_state = _identity(scope.state.spec).applied_to(moment | new_keys)
+    return [system.loaded()] if system else []
+
+
 def _opening_messages(scope: Scope, view: Definition, given: RunInput, session: AgentSession | None) -> list[Message]:
     call = partial(scope.call, agent=view)
     toolbox = Toolbox(view, tools_of(scope, view))
@@ -105,17 +132,18 @@ def _opening_messages(scope: Scope, view: Definition, given: RunInput, session: 
     return [message.loaded() for message in messages]
 
 
-def _prompt_data(scope: Scope, toolbox: Toolbox, session: AgentSession | None) -> PromptData:
+def _prompt_data(scope: Scope, toolbox: Toolbox, session: AgentSession | None, fork: Fork | None = None) -> PromptData:
     agent, user_id = scope.agent, scope.state.spec.user_id
     remembers, summarises = agent.add_memory_references, agent.add_session_summary_references
     if remembers is None:
         remembers = agent.enable_user_memories or agent.enable_agentic_memory
     if summarises is None:
         summarises = agent.enable_session_summaries
-    return PromptData(
+    data = PromptData(
         tool_instructions=toolbox.instructions,
         roster=[roster_line(each, TRANSFER + slug, Toolbox(each).names) for slug, each in members(agent).items()],
         filter_keys=agent.knowledge.filter_keys() if agent.knowledge and agent.enable_agentic_knowledge_filters else [],
-        memories=scope.memory.get_user_memories(user_id) if remembers else [],
+        memories=scope.memory.get_user_memories(user_id) if remembers and not fork else [],
         summary=session.summary(user_id) if session and summarises else None,
     )
+    return data.as_in(fork.prompt.text, remembers=remembers, summarises=summarises) if fork and fork.prompt else data

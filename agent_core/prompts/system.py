@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from agent_core.definition.fields import Definition
-from agent_core.prompts.output import coverage_instructions, json_instructions
+from agent_core.prompts.output import coverage_instructions, json_instructions, without_instructions
 from agent_core.prompts.placeholders import fill
 from agent_core.prompts.team import LEADING
 from agent_core.values.memories import SessionSummary, UserMemory
 from agent_core.values.messages import Message
+
+_MEMORIES, _SUMMARY = "What you remember about this user", "This conversation so far"
+_TIME = re.compile(r"^The time is (\d{4}-\d\d-\d\d \d\d:\d\d \S*, \w+)\.$", re.MULTILINE)
 
 
 @dataclass(kw_only=True)
@@ -26,6 +30,19 @@ class PromptData:
     filter_keys: list[str]
     memories: list[UserMemory]
     summary: SessionSummary | None
+    time: str | None = None
+    """Unset: now."""
+
+    def as_in(self, earlier: str, *, remembers: bool, summarises: bool) -> PromptData:
+        """A copy with the time, memories and summary that an earlier system message showed."""
+        text, _, summary = f"\n\n{without_instructions(earlier)}".partition(f"\n\n{_SUMMARY}:\n")
+        text, _, memories = text.partition(f"\n\n{_MEMORIES}:\n- ")
+        return replace(
+            self,
+            memories=[UserMemory(memory=each) for each in memories.split("\n- ") if memories and remembers],
+            summary=SessionSummary(summary=summary) if summary and summarises else None,
+            time=time[1] if (time := _TIME.search(text)) else None,
+        )
 
 
 def system_message(agent: Definition, look_up: Callable[[], PromptData], call: Callable[..., Any]) -> Message | None:
@@ -56,7 +73,7 @@ def _parts(agent: Definition, data: PromptData, call: Callable[..., Any]) -> lis
         LEADING if leads else None,
         _titled("Instructions", fill(agent, instructions)),
         "Format your answers in markdown." if agent.markdown and agent.response_model is None else None,
-        f"The time is {_now(agent)}." if agent.add_datetime_to_instructions else None,
+        f"The time is {data.time or _now(agent)}." if agent.add_datetime_to_instructions else None,
         f"Your location is {_location(agent)}." if agent.add_location_to_instructions else None,
         f"Your name is {agent.name}." if agent.add_name_to_instructions and agent.name else None,
         f"Searches of the knowledge base can be filtered by these keys: {keys}." if keys else None,
@@ -65,8 +82,8 @@ def _parts(agent: Definition, data: PromptData, call: Callable[..., Any]) -> lis
         fill(agent, agent.additional_context),
         _titled("Your team", "\n".join(data.roster)) if leads else None,
         _titled("You have succeeded when", fill(agent, agent.success_criteria)),
-        _titled("What you remember about this user", _bullets(each.memory for each in data.memories)),
-        _titled("This conversation so far", data.summary.summary if data.summary else None),
+        _titled(_MEMORIES, _bullets(each.memory for each in data.memories)),
+        _titled(_SUMMARY, data.summary.summary if data.summary else None),
     ]
 
 

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 import copy
-from typing import NamedTuple, Self
+from typing import Self
 
 from agent_core.models.lenient_json import as_count
 from agent_core.values import records as r
 from agent_core.values.last_sent import LastSent
 from agent_core.values.limits import size_of
+from agent_core.values.media import Image
 from agent_core.values.messages import Message
 
 BYTES_IN_A_TOKEN = 4
 """The estimate for text that no provider has counted yet."""
 MESSAGE_OVERHEAD = 24
 BYTES_FOR_AN_IMAGE = 750 * BYTES_IN_A_TOKEN
-
-
-class Counted(NamedTuple):
-    """A request's messages by our measure, and the request by its provider's."""
-
-    size: int
-    tokens: int
-    model: str
-    reply_tokens: int
 
 
 def measure(message: Message, model_id: str | None = None) -> int:
@@ -48,7 +40,7 @@ class Conversation:
         """The sum of `measure` over the messages, without any thinking."""
         self.has_unmeasured_media = False
         """Whether any message but a tool's result has had media, which `size` leaves out."""
-        self.last_request: Counted | None = None
+        self.last_request: r.Counted | None = None
         """The latest request that the model answered."""
         self.last_reply: Message | None = None
         self.opening: list[Message] = []
@@ -70,14 +62,17 @@ class Conversation:
             case r.Asked():
                 self.asked = record.text
             case r.Said(message=message):
-                self.opening += [] if message.from_history else [message]
+                self.opening += [] if message.from_history or record.from_turn else [message]
                 self._append(message)
+                if record.answers:
+                    self.last_request, self.last_reply = record.answers, message
             case r.Spent():
                 self._spent = record
             case r.Replied():
                 assert self._spent is not None, "a reply's Spent record comes just before it"
                 usage, model_id = self._spent.usage, self._spent.model
-                self.last_request = Counted(self.size_for(model_id), usage.input_tokens, model_id, usage.output_tokens)
+                size = self.size_for(model_id)
+                self.last_request = r.Counted(size, usage.input_tokens, model_id, usage.output_tokens)
                 self._append(reply := record.message.model_copy(update={"metrics": self._spent.metrics}))
                 self.last_reply = reply
             case r.ToolDone(tool=tool):
@@ -86,10 +81,8 @@ class Conversation:
                 result = Message(role="tool", content=tool.result, tool_call_id=tool.tool_call_id, created_at=at)
                 self._put_result(tool.tool_call_id, result, record.messages or [])
             case r.Produced(call_id=str(call_id)):
-                result, extras = self._results[call_id]
-                images = [file.as_media() for file in record.files if file.can_be_seen] or None
-                self.size -= sum(map(measure, (result, *extras)))
-                self._put_result(call_id, result.model_copy(update={"images": images}), extras)
+                if images := [file.as_media() for file in record.files if file.can_be_seen]:
+                    self._add_images(call_id, images)
             case r.Cut():
                 self._apply(record)
 
@@ -122,6 +115,15 @@ class Conversation:
         self._results[call_id], self._unordered = (result, extras), True
         self.size += sum(map(measure, (result, *extras)))
         self.has_unmeasured_media |= any(extra.media for extra in extras)
+
+    def _add_images(self, call_id: str, images: list[Image]) -> None:
+        if call_id in self._results:
+            result, extras = self._results[call_id]
+            self._results[call_id], self._unordered = (result.model_copy(update={"images": images}), extras), True
+        else:  # a fork has taken the result over
+            at = next(at for at in reversed(range(len(self._messages))) if self._messages[at].tool_call_id == call_id)
+            self._messages[at] = self._messages[at].model_copy(update={"images": images})
+        self.size += BYTES_FOR_AN_IMAGE * len(images)
 
     def _order_results(self) -> None:
         """Puts the latest reply's tool results in call order. They arrive in any order, and are sorted on demand."""

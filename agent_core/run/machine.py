@@ -25,6 +25,7 @@ from agent_core.run import (
     corrections,
     deploys,
     fans,
+    forks,
     pauses,
     reasoning,
     replies,
@@ -196,6 +197,7 @@ def _prepared(decision: Decision, outcome: o.Prepared) -> None:
         decision.records.append(Asked(text=state.input.text))
     decision.records += [Said(message=message) for message in outcome.messages]
     decision.records += [Found(references=found) for found in outcome.references]
+    fork = state.input.fork
     state.input, state.context, state.extra_data = None, outcome.context, outcome.extra_data
     if outcome.call is None:
         model = answering_model(decision.agent, state)
@@ -203,6 +205,8 @@ def _prepared(decision: Decision, outcome: o.Prepared) -> None:
     decision.emit(RunEvent.run_started, model=state.model, model_provider=state.model_provider)
     if outcome.call:
         workflows.begin(decision, outcome.call)
+    elif fork:
+        forks.begin(decision, fork, outcome.messages)
     elif decision.agent.reasoning or decision.agent.reasoning_model:
         reasoning.start(decision, outcome.messages)
     else:

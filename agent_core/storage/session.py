@@ -42,6 +42,8 @@ class SessionUpdate:
     run: RunResponse
     opens_session: bool = False
     """The session was made for this run, so it is most likely not stored yet."""
+    owner: str | None = None
+    """The user to whom a new session belongs if its run names none."""
     revision: int
     """Goes up each time that the run is stored, as after each pause. A store ignores a revision that isn't newer."""
     is_current: Callable[[], bool] | None = None
@@ -69,7 +71,7 @@ class SessionUpdate:
         summaries = {self.run.user_id or DEFAULT_USER: self.summary.to_dict()} if self.summary else {}
         return AgentSession(
             session_id=old.session_id,
-            user_id=old.user_id or self.run.user_id,
+            user_id=old.user_id or self.run.user_id or self.owner,
             agent_id=self.run.agent_id,
             agent_data=_merged(old.agent_data, self.agent_data),
             user_data=_merged(old.user_data, self.user_data),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -25,11 +25,24 @@ class Asked(Shape):
     text: str
 
 
+class Counted(NamedTuple):
+    """A request's messages by our measure, and the request by its provider's."""
+
+    size: int
+    tokens: int
+    model: str
+    reply_tokens: int
+
+
 class Said(Shape):
     """A message for the model."""
 
     kind: Literal["said"] = "said"
     message: Message
+    from_turn: bool | None = None
+    """In a fork: the message is one of the original's replies, or came from one of its tools."""
+    answers: Counted | None = None
+    """On the last of those replies, the request that it answered."""
 
 
 class Replied(Shape):
@@ -120,6 +133,15 @@ class Cut(Shape):
     summary: Message | None = None
     tokens_before: int
     tokens_after: int = 0
+
+    def moved(self, by: int) -> Self:
+        """The same cut of a conversation that has `by` more messages at its start."""
+        positions = {
+            "replaced": {at + by: text for at, text in self.replaced.items()},
+            "shortened": {at + by: images for at, images in self.shortened.items()},
+            "summarised": [at + by for at in self.summarised],
+        }
+        return self.model_copy(update=positions)
 
     def __str__(self) -> str:
         amounts = [

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, Positiv
 from pydantic_core import to_json
 
 from agent_core.values.exact import Exact, UserData
+from agent_core.values.fork import Fork
 from agent_core.values.limits import Limits, size_of
 from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.messages import MEDIA_FIELDS, Message
@@ -74,6 +75,8 @@ class RunInput(Shape):
     """Applied over the stored session state."""
     data: str | None = None
     """A workflow's message as JSON text. It may be a number, or a dict with a `role`, which `message` can't hold."""
+    fork: Fork | None = None
+    """The conversation to go on from. `message` is then only the user's words, for memories and searches."""
 
     @field_validator("message", mode="plain")
     @classmethod
@@ -180,6 +183,9 @@ class RunSpec(Exact):
     tool_calls_before: int = 0
     """For a reasoner, how many tool calls its parent has made. The two share one `tool_call_limit`."""
     parent: Parent | None = None
+    is_fork: bool | None = None
+    owner: str | None = None
+    """For a fork, the user of the original's session. The new session is theirs too, even if the run has no user."""
 
     stream: bool = False
     stream_intermediate_steps: bool | None = None

@@ -24,6 +24,7 @@ AS_THE_WRONG_TENANT = {
     "POST /v1/runs/{run_id}/cancel": (404, None),
     "POST /v1/runs/{run_id}/retry": (404, None),
     "POST /v1/runs/{run_id}/messages": (404, {"message": "Hi"}),
+    "POST /v1/runs/{run_id}/fork": (404, {"at": 1}),
     "GET /v1/runs/{run_id}/waits": (404, None),
     "POST /v1/signals": (204, {"key": "k"}),
     "POST /v1/runs/settled": (200, {"run_ids": ["r"]}),

@@ -36,6 +36,12 @@ class RunInfo(RequestSummary):
     created_at: int
     version: str | None = None
     """The label of the last worker that worked on the run."""
+    forked_from: str | None = None
+    """For a fork, the original's id, until that run is deleted."""
+    forked_at: int | None = None
+    """The original's model request before which the fork started."""
+    forks: list[str] = []
+    """The ids of this run's forks, oldest first."""
 
 
 class RunResult(Shape):
@@ -69,6 +75,8 @@ class StepInfo(Shape):
     """Set while the step is open."""
     reason: str | None = None
     """Why a worker has parked the step, while it is still open."""
+    request: int | None = None
+    """For the latest attempt at a model request that `fork` can start from, the number to give as `at`."""
 
 
 UsageBy = Literal["agent", "user", "model", "tag", "day"]

@@ -93,6 +93,10 @@ class Backend(ABC):
         """Sends the request's message into a run."""
 
     @abstractmethod
+    def fork(self, run_id: str, at: int, agent: str | None, request: RunRequest) -> RunInfo:
+        """Starts a run from just before a model request of this one, adding the request's message if it has one."""
+
+    @abstractmethod
     def signal(self, key: str, value: Any) -> None: ...
 
     @abstractmethod

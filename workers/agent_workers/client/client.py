@@ -16,7 +16,7 @@ from agent_core.storage.session import AgentSession
 from agent_core.support.keywords import check_keywords, shows_keywords
 from agent_workers.client.backend import Backend
 from agent_workers.client.direct import DirectBackend
-from agent_workers.client.handle import AsyncRunHandle, Handle, RunHandle
+from agent_workers.client.handle import AsyncRunHandle, Handle, RunHandle, identify
 from agent_workers.client.remote_agent import RemoteAgent
 from agent_workers.client.request import RunRequest, SubmitOptions
 from agent_workers.client.wire import MOST_ITEMS
@@ -62,15 +62,15 @@ class _Base(Generic[H]):
 
     def agent(self, agent: str | Agent) -> RemoteAgent:
         """Returns a stand-in that is used like the `Agent`, but runs on workers."""
-        return RemoteAgent(self._backend, *_identify(agent))
+        return RemoteAgent(self._backend, *identify(agent))
 
     def _submit(self, agent: str | Agent, message: Any, options: SubmitOptions) -> H:
-        name, response_model = _identify(agent)
+        name, response_model = identify(agent)
         info = self._backend.submit(name, RunRequest.of(message, options).with_files_read())
         return self._handle(self._backend, info, response_model)
 
     def _submit_many(self, agent: str | Agent, items: Iterable[Any], options: SubmitOptions) -> builtins.list[H]:
-        name, response_model = _identify(agent)
+        name, response_model = identify(agent)
         if isinstance(items, str | dict | BaseModel):
             raise TypeError("submit_many takes a list of messages, not one.")
         requests = [_request(item, options).with_files_read() for item in items]
@@ -283,19 +283,10 @@ class AsyncClient(_Base[AsyncRunHandle]):
         await self.close()
 
 
-def _identify(agent: str | Agent) -> tuple[str, Any]:
-    """The agent's name, and its `response_model` if the caller passed the `Agent` itself."""
-    if isinstance(agent, str):
-        return agent, None
-    if not isinstance(agent, Agent) or not agent.name:
-        raise ValueError(f"Give an agent's name, or an Agent that has one, not {agent!r}.")
-    return agent.name, agent.response_model
-
-
 def _by_name(method: str, filters: RunFilters) -> tuple[dict[str, Any], Any]:
     """The filters with an `Agent` reduced to its name, and that agent's `response_model`."""
     check_keywords(method, filters, RunFilters)
-    name, response_model = (None, None) if (agent := filters.get("agent")) is None else _identify(agent)
+    name, response_model = (None, None) if (agent := filters.get("agent")) is None else identify(agent)
     return {**filters, "agent": name}, response_model
 
 

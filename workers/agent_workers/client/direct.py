@@ -23,6 +23,7 @@ from agent_core.values.memories import DEFAULT_USER
 from agent_core.values.options import LONGEST_NAME, is_name
 from agent_core.values.usage import ModelUsage
 from agent_core.values.waits import WaitInfo
+from agent_workers.client import forking
 from agent_workers.client.admission import as_correction, require_no_path, storable, submission
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.deletion import Deletion
@@ -231,6 +232,12 @@ class DirectBackend(Backend):
         require_no_path(request)
         messages = as_correction(request.input(limits))
         self._control(run, lambda run, outbox: control.send(self.ledger, run, messages, outbox, limits))
+
+    def fork(self, run_id: str, at: int, agent: str | None, request: RunRequest) -> RunInfo:
+        run = self._run(run_id)
+        profile = self.shared.profile(run.agent if agent is None else agent)
+        [fork] = self.accept([forking.submission(self.ledger, run, at, profile, request, self.check)])
+        return fork.model_copy(update={"forked_from": run.run_id, "forked_at": at})
 
     def signal(self, key: str, value: Any) -> None:
         signals.send(self.ledger, self.tenant, key, signal_value(key, value, self.settings), outbox := Outbox())

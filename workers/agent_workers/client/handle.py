@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing
+from typing import Any, Self
 
 from pydantic import BaseModel
 
-from agent_core import RunResponse, RunResponseEvent, RunStatus
+from agent_core import Agent, RunResponse, RunResponseEvent, RunStatus
 from agent_core.local.methods import Input
 from agent_core.values.response import typed
 from agent_core.values.usage import ModelUsage
@@ -16,6 +17,15 @@ from agent_core.values.waits import WaitInfo
 from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.request import RunRequest
 from agent_workers.views import RunInfo, RunResult, StepInfo
+
+
+def identify(agent: str | Agent) -> tuple[str, Any]:
+    """The agent's name, and its `response_model` if the caller passed the `Agent` itself."""
+    if isinstance(agent, str):
+        return agent, None
+    if not isinstance(agent, Agent) or not agent.name:
+        raise ValueError(f"Give an agent's name, or an Agent that has one, not {agent!r}.")
+    return agent.name, agent.response_model
 
 
 class Handle:
@@ -31,6 +41,9 @@ class Handle:
         self.created_at = info.created_at
         self.version = info.version
         """The label of the run's latest worker, as it was when `get` or `list` made this handle."""
+        self.forked_from, self.forked_at = info.forked_from, info.forked_at
+        self.forks = info.forks
+        """The ids of the run's forks, as of then too."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(run_id={self.run_id!r}, agent={self.agent!r})"
@@ -46,6 +59,11 @@ class Handle:
 
     def _send(self, message: Input) -> None:
         self._backend.send(self.run_id, RunRequest.of(message, {}).with_files_read())
+
+    def _fork(self, at: int, agent: str | Agent | None, message: Input) -> Self:
+        name, response_model = (None, self._response_model) if agent is None else identify(agent)
+        info = self._backend.fork(self.run_id, at, name, RunRequest.of(message, {}).with_files_read())
+        return type(self)(self._backend, info, response_model)
 
     def _typed(self, event: RunResponseEvent) -> RunResponseEvent:
         return event if event.parent_run_id else typed(event, self._response_model)
@@ -90,6 +108,13 @@ class RunHandle(Handle):
         self._send(message)
         return self
 
+    def fork(self, at: int, agent: str | Agent | None = None, message: Input = None) -> RunHandle:
+        """Starts a new run, in a new session, from just before this one's model request number `at`, counted from 1.
+
+        `message` is added to the conversation there, and `agent` goes on with it. Later tools really run.
+        """
+        return self._fork(at, agent, message)
+
     def waiting_for(self) -> list[WaitInfo]:
         """What the run waits for, and until when. Empty unless it is waiting."""
         return self._backend.waiting_for(self.run_id)
@@ -129,6 +154,9 @@ class AsyncRunHandle(Handle):
     async def send(self, message: Input) -> AsyncRunHandle:
         await asyncio.to_thread(self._send, message)
         return self
+
+    async def fork(self, at: int, agent: str | Agent | None = None, message: Input = None) -> AsyncRunHandle:
+        return await asyncio.to_thread(self._fork, at, agent, message)
 
     async def waiting_for(self) -> list[WaitInfo]:
         return await asyncio.to_thread(self._backend.waiting_for, self.run_id)

@@ -134,6 +134,11 @@ class HttpBackend(Backend):
             f"runs/{_segment(run_id)}/messages", {"message": _repeatable(request).get("message")}, repeatable=False
         )
 
+    def fork(self, run_id: str, at: int, agent: str | None, request: RunRequest) -> RunInfo:
+        # The gateway refuses whatever else `at` is, and gives the run's range.
+        body = {"at": at if type(at) is int else None, "agent": agent, "message": _repeatable(request).get("message")}
+        return RunInfo.from_dict(self._post(f"runs/{_segment(run_id)}/fork", body, repeatable=False))
+
     def signal(self, key: str, value: Any) -> None:
         check_name("A signal's key", key)
         self._post("signals", {"key": key, "value": as_json("A signal's value", value)})

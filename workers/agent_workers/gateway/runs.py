@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, SkipValidation
 
 from agent_core import RunStatus
 from agent_core.support.keywords import shows_keywords
@@ -22,7 +22,7 @@ from agent_workers.gateway.answers import resume_as
 from agent_workers.gateway.auth import CallerBackend
 from agent_workers.gateway.downloads import download
 from agent_workers.gateway.events import event_stream
-from agent_workers.gateway.quota import submit_within_quota
+from agent_workers.gateway.quota import require_room, submit_within_quota
 from agent_workers.gateway.roles import needs
 from agent_workers.gateway.routing import IdempotencyKey, Limit, api_router, listing, page, reply, while_connected
 from agent_workers.views import RunInfo, StepInfo
@@ -60,6 +60,13 @@ class Correction(_Body):
     message: Any = Field(description="Text, a list of content parts, or a message.")
 
 
+class NewFork(_Body):
+    # The backend checks `at`, so that every refusal gives the run's range.
+    at: SkipValidation[int] = Field(description="The model request before which to start: a step's `request`.")
+    agent: str | None = Field(None, description="The agent to go on with. Default: the original's.")
+    message: Any = Field(None, description="Added to the conversation there.")
+
+
 class Signal(_Body):
     key: str
     value: Any = Field(None, description="Any JSON.")
@@ -75,7 +82,7 @@ def submit(backend: CallerBackend, body: NewRun, idempotency_key: IdempotencyKey
     """Submits a run, and responds once it is in the ledger."""
     request = RunRequest(**{name: getattr(body, name) for name in RunRequest.model_fields})
     [run] = submit_within_quota(backend, body.agent, [_with_idempotency_key(request, idempotency_key)])
-    return reply(run, 202, {"Location": f"/v1/runs/{quote(run.run_id, safe='')}"})
+    return _accepted(run)
 
 
 @router.post("/runs/batch", status_code=202, response_model=Page[RunInfo])
@@ -207,6 +214,14 @@ def send_message(backend: CallerBackend, run_id: str, body: Correction) -> Respo
     return reply(backend.info(run_id))
 
 
+@router.post(f"{_RUN}/fork", status_code=202, response_model=RunInfo)
+@needs("admin")
+def fork(backend: CallerBackend, run_id: str, body: NewFork) -> Response:
+    """Starts a new run, in a new session, from just before one of this run's model requests. Later tools really run."""
+    require_room(backend)
+    return _accepted(backend.fork(run_id, body.at, body.agent, RunRequest.of(body.message, {})))
+
+
 @router.get(f"{_RUN}/waits", response_model=Page[WaitInfo])
 @needs("viewer")
 def list_waits(backend: CallerBackend, run_id: str) -> Response:
@@ -220,6 +235,10 @@ def send_signal(backend: CallerBackend, body: Signal) -> Response:
     """Wakes the runs that wait for the key, now or in the next seven days. 409 if the key has another value."""
     backend.signal(body.key, body.value)
     return Response(status_code=204)
+
+
+def _accepted(run: RunInfo) -> Response:
+    return reply(run, 202, {"Location": f"/v1/runs/{quote(run.run_id, safe='')}"})
 
 
 def _with_idempotency_key(request: RunRequest, key: str | None) -> RunRequest:

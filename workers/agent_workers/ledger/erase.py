@@ -13,7 +13,7 @@ from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import Profile, ResultStore
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, Outbox, Run, StepStatus, read_run
-from agent_workers.ledger.tables import NOW, journal, media, runs, signals, steps, tags
+from agent_workers.ledger.tables import NOW, forks, journal, media, runs, signals, steps, tags
 from agent_workers.ledger.tables import leftovers as leftover_rows
 from agent_workers.ledger.tree import Tree
 
@@ -92,9 +92,10 @@ def erase_session(ledger: Ledger, tenant: str, session_id: str) -> None:
 
 def sessions_of(ledger: Ledger, tenant: str, user_id: str) -> list[str]:
     with_runs = sa.select(runs.c.session_id).filter_by(tenant=tenant, user_id=user_id, root=None)
+    forked = sa.select(runs.c.session_id).filter_by(tenant=tenant, owner=user_id).join(forks, forks.c.run == runs.c.id)
     with_leftovers = sa.select(leftover_rows.c.session_id).filter_by(tenant=tenant, user_id=user_id)
     with ledger.connect() as connection:
-        return list(connection.scalars(sa.union(with_runs, with_leftovers)))
+        return list(connection.scalars(sa.union(with_runs, forked, with_leftovers)))
 
 
 def _tasks_of(run: Run, profiles: dict[str, Profile]) -> dict[str, leftovers.Task]:

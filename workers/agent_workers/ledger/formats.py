@@ -18,13 +18,18 @@ IN_PARTS = 2
 EXTENDED = 3
 """Like `WHOLE`, but the run has what a worker of 0.1.0 would ignore, such as a cut, files, a cost budget or a wait."""
 EXTENDED_IN_PARTS = 4
-NEWEST = EXTENDED_IN_PARTS
+FORKED = 5
+"""Like `EXTENDED`, for a fork. A worker that knows no forks would start it afresh."""
+FORKED_IN_PARTS = 6
+NEWEST = FORKED_IN_PARTS
 
-ALL_WHOLE = (WHOLE, EXTENDED)
+ALL_WHOLE = (WHOLE, EXTENDED, FORKED)
 
 
 def format_for(state: RunState, before: int = WHOLE, *, in_parts: bool = False) -> int:
     """The oldest format that can hold the run, whose format was `before`. A run that is extended stays so."""
+    if state.spec.is_fork:
+        return FORKED_IN_PARTS if in_parts else FORKED
     parent = state.spec.parent
     later: tuple[object, ...] = (
         state.cuts,
@@ -45,7 +50,7 @@ def format_for(state: RunState, before: int = WHOLE, *, in_parts: bool = False) 
 
 def extended(format: int) -> int:
     """The format with the same layout that workers of 0.1.0 leave alone."""
-    return EXTENDED if format in ALL_WHOLE else EXTENDED_IN_PARTS
+    return max(format, EXTENDED if format in ALL_WHOLE else EXTENDED_IN_PARTS)
 
 
 def require_known(format: int) -> None:

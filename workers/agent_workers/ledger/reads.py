@@ -16,7 +16,7 @@ from agent_core.values.state import RunState
 from agent_core.values.usage import ModelUsage, total_usage
 from agent_core.values.waits import WaitInfo
 from agent_workers.errors import Unreadable
-from agent_workers.ledger import texts
+from agent_workers.ledger import forks, model_requests, texts
 from agent_workers.ledger.codec import RUN_ID_FIELDS, Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import (
@@ -43,6 +43,7 @@ _RUN = sa.select(*RUN_COLUMNS).where(*_NAMED)
 _INFO = ("id", "tenant", "root", "run_id", "agent", "agent_name", "session_id", "user_id", "parent_run_id", "status")
 _INFOS = sa.select(*(runs.c[name] for name in _INFO), runs.c.created_at, runs.c.request, runs.c.version)
 _INFOS = _INFOS.add_columns((runs.c.root.is_(None) & runs.c.message_text.is_distinct_from("")).label("may_have_words"))
+_INFOS = _INFOS.add_columns(forks.IS_LINKED)
 _FIRST, _LAST = sa.bindparam("first", type_=sa.Integer), sa.bindparam("last", type_=sa.Integer)
 _TEXTS = (journal.c.records, journal.c.later_records)
 _WANTED = (journal.c.run == sa.bindparam("run")) & (journal.c.entry > _FIRST) & HAS_RECORDS
@@ -201,9 +202,10 @@ def step_infos(ledger: Ledger, run: Run) -> list[StepInfo]:
         )
         finished = rows.mappings().all()
     seen = {row["effect"] for row in finished} - {None}
-    return [StepInfo.model_validate(row) for row in finished] + [
-        open_step_info(step) for step in still_open if step.effect not in seen
-    ]
+    infos = [(row["effect"], StepInfo.model_validate(row)) for row in finished]
+    infos += [(step.effect, open_step_info(step)) for step in still_open if step.effect not in seen]
+    numbers = model_requests.numbers(ledger, run)
+    return [info.model_copy(update={"request": numbers.get(effect)}) for effect, info in infos]
 
 
 def open_step_info(step: Step) -> StepInfo:
@@ -281,6 +283,7 @@ def _info(connection: sa.Connection, row: Any) -> RunInfo:
         agent=row.agent if row.root is None else row.agent_name or row.agent,
         created_at=int(row.created_at),
         version=row.version,
+        **forks.links(connection, row.id) if row.is_linked else {},
     )
 
 

@@ -18,7 +18,7 @@ from agent_core.values.shape import Shape
 from agent_core.values.state import RunState
 from agent_core.values.waits import Memo
 from agent_workers.errors import SessionBusy
-from agent_workers.ledger import control, memos, session_queue, shortcuts, texts
+from agent_workers.ledger import control, forks, memos, session_queue, shortcuts, texts
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.formats import EXTENDED, WHOLE, format_for
@@ -64,6 +64,8 @@ class Submission:
     """The request has an option outside the state that a worker of 0.1.0 would ignore."""
     stored_owner: str | None = None
     """The user of the stored session. The session still has an owner after its runs have been pruned."""
+    origin: forks.Origin | None = None
+    """For a fork, the run and the request at which it starts."""
 
 
 def submit(ledger: Ledger, submissions: list[Submission], outbox: Outbox) -> list[str]:
@@ -93,7 +95,7 @@ def _submit_portably(ledger: Ledger, submissions: list[Submission], outbox: Outb
 def _submit_by_shortcut(ledger: Ledger, submission: Submission, outbox: Outbox) -> bool:
     """Accepts a run in one statement, if it starts a new session and needs no other rows. Returns whether it did."""
     spec = submission.state.spec
-    if not spec.new_session or submission.fingerprint or submission.tags or submission.start_at:
+    if not spec.new_session or submission.fingerprint or submission.tags or submission.start_at or submission.origin:
         return False
     run, more, codec = _rows(ledger, submission)
     if codec.blobs.found:
@@ -123,6 +125,8 @@ def _accept(connection: sa.Connection, submission: Submission, outbox: Outbox) -
     codec.store_media(connection)
     now = connection.execute(_NOW).scalar_one()
     insert_run(connection, run, now, **more)
+    if submission.origin:
+        forks.link(connection, run, submission.origin)
     if submission.tags:
         connection.execute(
             tags.insert(), [{"tenant": spec.tenant, "tag": tag, "run": run.id} for tag in submission.tags]
@@ -154,7 +158,7 @@ def _rows(source: sa.Connection | Ledger, submission: Submission) -> tuple[Run, 
     run.state = codec.dump(submission.state)
     keys = {"idempotency_key": submission.idempotency_key, "fingerprint": submission.fingerprint}
     asked = {"request": codec.dump(submission.summary), "message_text": texts.of_input(submission.state.input)}
-    return run, {**asked, "owner": spec.user_id, "place": 1, **keys}, codec
+    return run, {**asked, "owner": spec.user_id or spec.owner, "place": 1, **keys}, codec
 
 
 def _earlier_run(connection: sa.Connection, submission: Submission) -> str | None:
@@ -167,6 +171,12 @@ def _earlier_run(connection: sa.Connection, submission: Submission) -> str | Non
         what = f"idempotency_key {key!r}" if key else f"run_id {spec.run_id!r}"
         raise Conflict(f"The {what} was used before, for a different request.")
     return found[0].run_id if found else None
+
+
+def owner_of_session(ledger: Ledger, run: Run) -> str | None:
+    with ledger.connect() as connection:
+        owner: str | None = connection.scalar(_LATEST_OWNER, {"tenant": run.tenant, "session_id": run.session_id})
+    return owner
 
 
 def _owner(connection: sa.Connection, submission: Submission) -> str | None:
