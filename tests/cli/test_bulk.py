@@ -9,7 +9,7 @@ def test_retry_all_shows_the_count_and_acts_only_once_someone_agrees(cli, client
     run = client.submit("echo", "fail in bulk")
     list(run.events())
     agents.mended.set()
-    command = ("runs", "retry-all", "--text", "IN BULK", "--since", "2h")
+    command = ("runs", "retry-all", "--text", "IN BULK", "--since", "2h", "--failed-model", "scripted")
     assert [each["run_id"] for each in json.loads(cli("runs", "list", "--json", *command[2:]).out)] == [run.run_id]
 
     for typed in "n\n", "\n", "":

@@ -18,9 +18,11 @@ def test_runs_are_found_retried_and_cancelled_by_the_same_filters(client, stack,
 
     assert [len(client.list(**filters | change)) for change in ({}, {"until": "1h"}, {"version": "v0"})] == [3, 0, 0]
     assert stack.new_tenant().client().retry_all(**filters) == 0
-    assert client.retry_all(**filters) == 2
+    assert [len(client.list(**each)) for each in ({"unfinished_at": filters["until"]}, {"failed_tool": "x"})] == [2, 0]
+    assert client.retry_all(**filters, failed_model="scripted") == 2
     assert [run.result().content for run in failed] == ["Mended."] * 2
-    assert client.cancel_all(**filters) == 1
+    assert len(client.list(charged_since=hour, charged_until=filters["until"])) == 2
+    assert client.cancel_all(**filters, unfinished_at=filters["until"]) == 1
     assert [run.status().name for run in later] == ["cancelled", "pending"]
 
 

@@ -1,10 +1,12 @@
 """Both releases at once. The agents `old` and `new`, and the tools `on_old` and `on_new`, stay on their release."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import pytest
 
 from agent_workers import Client
+from agent_workers.ledger import fleet
 from tests.support.waiting import wait_until
 from tests.upgrade.deployment import NEW, OLD, Deployment, Raised, RemoteCaller
 
@@ -74,6 +76,21 @@ def test_the_requests_of_a_worker_of_0_1_0_are_on_the_bill(site, caller, name):
             return [(row.runs, row.input_tokens, row.cost) for row in client.usage(by="tag") if row.key == name]
 
         wait_until(lambda: billed() == [(1, tokens, None)], 60, "the sweeper to read the journal")
+
+
+@pytest.mark.parametrize("caller", ["old"], indirect=True)
+def test_the_overview_has_a_worker_of_0_1_0_with_its_failures_and_its_backlog(site, caller, name):
+    caller.submit(name, "member:flaky", agent="old")
+    with Client(database_url=site.database_url, redis_url=site.redis.url) as client:
+        wait_until(lambda: [run.run_id for run in client.list(failed_tool="flaky")] == [name])
+        meanwhile = datetime.now(UTC)
+        caller.cancel(name)
+
+        def unfinished_at(moment):
+            return name in [run.run_id for run in client.list(unfinished_at=moment)]
+
+        assert (unfinished_at(meanwhile), unfinished_at(datetime.now(UTC))) == (True, False)
+        assert sorted(each.slots is None for each in fleet.heartbeats(client._backend.ledger)) == [False, True]
 
 
 def test_a_reader_goes_on_after_any_event_that_either_release_gave(caller, other, name):
