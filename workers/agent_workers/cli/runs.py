@@ -18,6 +18,7 @@ from agent_core.support.keywords import shows_keywords
 from agent_core.tools.parameters import with_defaults
 from agent_core.values.response import CUT_SHORT, as_text
 from agent_core.values.usage import total_usage
+from agent_workers.cli.shared.fleet_check import check_fleet
 from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect, refusing_bad_values
 from agent_workers.cli.shared.output import error_fields, one_line, out, remark, runs_command, say, say_json
@@ -115,6 +116,9 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     _print_field("Session", info.session_id)
     _print_field("User", info.user_id)
     _print_field("Version", info.version)
+    _print_field("Fork of", info.forked_from and f"{info.forked_from}, at its request #{info.forked_at}")
+    for fork_id in info.forks:
+        _print_field("Fork", fork_id)
     _print_field("Created", _created(info, "%Y-%m-%d %H:%M:%S %Z"))
     _print_field("Elapsed", duration(tree.elapsed))
     _print_field("Message", one_line(message_text(info.message), 200))
@@ -210,6 +214,23 @@ def retry(run_id: RunId, tenant: Tenant = "") -> None:
     with connect(tenant) as backend:
         backend.retry(run_id)
     say(f"The run goes on. To follow it: {runs_command('watch', run_id, tenant)}")
+
+
+@app.command()
+def fork(
+    run_id: RunId,
+    at: Annotated[int, typer.Option(metavar="N", help="Start just before the request that `runs show` marks #N.")],
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Go on with this agent instead.")] = None,
+    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Add this to the conversation there.")] = None,
+    tenant: Tenant = "",
+) -> None:
+    """Start a new run from one of a run's model requests, and print its id. Later tools really run."""
+    with connect(tenant) as backend, refusing_bad_values():
+        if not (original := backend.info(run_id)).parent_run_id:  # a member's agent may be none of the fleet's
+            check_fleet(backend, original.agent if agent is None else agent)
+        forked = backend.fork(run_id, at, agent, RunRequest.of(message, {}))
+    say(forked.run_id)
+    remark(f"To follow it: {runs_command('watch', forked.run_id, tenant)}", "dim")
 
 
 @app.command()

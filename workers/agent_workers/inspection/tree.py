@@ -21,7 +21,7 @@ from agent_core.values.usage import ModelUsage
 from agent_workers.inspection import fates
 from agent_workers.inspection.fates import Fate
 from agent_workers.inspection.waiting import Circumstances, Reason
-from agent_workers.ledger import fleet, listings, outline, reads, tenants, turns
+from agent_workers.ledger import fleet, listings, model_requests, outline, reads, tenants, turns
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.outline import FinishedStep, Outline
 from agent_workers.ledger.planning import COMPACT, MEASURE
@@ -58,6 +58,8 @@ class TreeStep:
     """The tokens that a finished model call used. Set by `RunTree.add_tokens`."""
     cut: Cut | None = None
     """What a finished cut did. Set with `tokens`."""
+    request: int | None = None
+    """The number of its model request, if the run can be forked there."""
     fate: Fate | None = None
     """For a tool that the run didn't wait for: what became of it."""
     cut_short: str | None = None
@@ -124,6 +126,9 @@ class RunTree:
         """All of the steps, each followed by its `children`."""
         self.shown = [step for step in self.steps if not step.is_routine]
         self.open = [step for step in self.steps if step.open_step]
+        numbers = model_requests.numbers(ledger, self.outline.runs[run.run_id])
+        for step in self._by_run[run.id]:
+            step.request = numbers.get(step.source.effect)
         self.redis_reachable = True
         """Whether Redis answers. It is asked only if a step is open."""
         if self.open:

@@ -94,7 +94,7 @@ class TreeDrawing:
     def _step_to_dict(self, step: TreeStep) -> dict[str, Any]:
         source = step.source
         info = reads.open_step_info(source) if isinstance(source, Step) else StepInfo.model_validate(source._asdict())
-        fields = info.to_dict()
+        fields = info.model_copy(update={"request": step.request}).to_dict()
         if step.reason:
             fields["waiting"] = _why_waiting(step)
         if step.fate:
@@ -164,6 +164,7 @@ class _Row:
         if totals:
             self.label.append(f" {totals}", "dim")
         self.worker = "" if step.child_run_id or step.is_wait else one_line(step.worker or "", _LONGEST_NAME)
+        self.request = f" #{step.request}" if step.request else ""
         self.span = (step.start, max(step.end, step.start)) if step.began else None
         self.note = one_line(step.error or step.cut or _why_waiting(step), _LONGEST_NOTE)
         if step.backoff is not None:
@@ -181,12 +182,14 @@ class _Chart:
         self._workers = sorted({row.worker for row in rows} - {""})
         self._label_width = max((row.label.cell_len for row in rows), default=0)
         self._worker_width = max(map(cell_len, self._workers), default=0)
-        self._bar_width = min(width - self._label_width - self._worker_width - 21, _LONGEST_BAR)
+        self._request_width = max((len(row.request) for row in rows), default=0)
+        self._bar_width = min(width - self._label_width - self._worker_width - self._request_width - 21, _LONGEST_BAR)
 
     def line(self, row: _Row) -> Text:
         style = _WORKER_STYLES[self._workers.index(row.worker) % len(_WORKER_STYLES)] if row.worker else "dim"
         line = Text.assemble(row.label, " " * (self._label_width - row.label.cell_len + 2))
         line.append(set_cell_size(row.worker, self._worker_width), style)
+        line.append(row.request.ljust(self._request_width), "bold")
         if row.span:
             start, end = (moment - self._start for moment in row.span)
             line.append(f" {'+' + _short_duration(start):>8}", "dim").append(f" {_short_duration(end - start):>7}")
