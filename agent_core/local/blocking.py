@@ -12,7 +12,6 @@ from functools import partial
 
 from agent_core.local.permits import POLL_SECONDS, Permit
 from agent_core.local.run import ABANDONED, LocalRun
-from agent_core.perform.effect import perform
 from agent_core.perform.scope import Scope
 from agent_core.perform.threads import has_unlisted_tools
 from agent_core.perform.toolbox import Toolbox
@@ -63,7 +62,7 @@ def _await(run: LocalRun, effect: Await) -> Generator[RunResponseEvent, None, Ou
     if effect.index is None:
         return run.wake(effect)
     entry = run.entry_to_find_agent(effect)
-    outcome = perform(entry, run.scope(lambda _: None, spare_loop())) if entry else None
+    outcome = run.perform(entry, run.scope(lambda _: None, spare_loop())) if entry else None
     return run.missing_agent(effect, outcome) or (yield from _delegate(run, effect))
 
 
@@ -82,9 +81,9 @@ def _perform(run: LocalRun, effect: Effect) -> Generator[RunResponseEvent, None,
         return run.timeout()
     try:
         if run.seconds_left() is None and not _emits_events(effect, scope):
-            outcome = perform(effect, scope)
+            outcome = run.perform(effect, scope)
         else:
-            in_thread(partial(perform, effect, scope)).add_done_callback(inbox.put)
+            in_thread(partial(run.perform, effect, scope)).add_done_callback(inbox.put)
             outcome = yield from _watch(run, inbox)
         return outcome
     finally:

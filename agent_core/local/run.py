@@ -12,6 +12,7 @@ from agent_core.definition.fields import Definition
 from agent_core.errors import RunFailed
 from agent_core.local.host import LocalHost
 from agent_core.observability import telemetry
+from agent_core.perform.effect import perform
 from agent_core.perform.scope import Scope
 from agent_core.run import fans
 from agent_core.run.budget import time_allowed, timed_out
@@ -21,7 +22,7 @@ from agent_core.run.guards import accepts
 from agent_core.run.machine import advance
 from agent_core.run.transcript import Transcript
 from agent_core.support.ids import derived_id
-from agent_core.values.effects import Await, CallTool, Delegate
+from agent_core.values.effects import Await, CallTool, Delegate, Effect
 from agent_core.values.events import RESET_OF, RunEvent, RunResponseEvent
 from agent_core.values.failure import Failure
 from agent_core.values.limits import Limits
@@ -90,6 +91,10 @@ class LocalRun:
             resolved=self._resolved,
             snapshot=None if self.parent else self.snapshot,
         )
+
+    def perform(self, effect: Effect, scope: Scope) -> Outcome:
+        """Performs an effect for the blocking driver. A replay takes some outcomes from its recording instead."""
+        return perform(effect, scope)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
@@ -169,10 +174,13 @@ class LocalRun:
             agent, spec, given = self._tools_child(effect)
         start = self._saved_children.pop(spec.run_id, None) or Snapshot(state=RunState.begin(spec, given), records=[])
         start.state.spec.parallel = self.state.spec.parallel
-        child = LocalRun(agent, start, self.limits, parent=self)
         start.state.spec.user_id = start.state.spec.user_id or agent.user_id
+        child = self.new_child(agent, start, effect)
         self._open_children[effect.id] = child
         return child, Resume(answers=effect.answers or []) if start.state.status is RunStatus.paused else None
+
+    def new_child(self, agent: Definition, start: Snapshot, effect: Delegate | Await) -> LocalRun:
+        return LocalRun(agent, start, self.limits, parent=self)
 
     def close_child(self, child: LocalRun, effect: Delegate | Await) -> Delegated:
         """Returns the outcome of a child that has come to a stop. One that is paused or resting is saved for later."""

@@ -45,6 +45,12 @@ class PromptData:
         )
 
 
+def shown_in(system_message: str) -> PromptData:
+    """The time, memories and summary that a system message shows."""
+    empty = PromptData(tool_instructions=[], roster=[], filter_keys=[], memories=[], summary=None)
+    return empty.as_in(system_message, remembers=True, summarises=True)
+
+
 def system_message(agent: Definition, look_up: Callable[[], PromptData], call: Callable[..., Any]) -> Message | None:
     """Builds the system message, or returns None if it would be empty. `call` runs the agent's prompt functions."""
     given = call(agent.system_message) if callable(agent.system_message) else agent.system_message

@@ -1,4 +1,4 @@
-"""A model for tests and demonstrations, which replies from a script."""
+"""For tests and demonstrations: a model that replies from a script, and the replay of an exported run."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ from typing import Any, TypedDict, Unpack
 from agent_core.models.base import Model, ModelRequest, Reply, ToolCall
 from agent_core.models.price import Price
 from agent_core.perform.current_call import current_call
+from agent_core.testing.replay_run import ReplayError
+from agent_core.testing.replaying import replay
 from agent_core.testing.script import Script, parts
 from agent_core.testing.turn import Turn
 from agent_core.values.response import as_text
 from agent_core.values.usage import Usage
 
-__all__ = ["ScriptedModel", "call"]
+__all__ = ["ReplayError", "ScriptedModel", "call", "replay"]
 
 _REQUESTS_KEPT = 1000
 

@@ -19,6 +19,7 @@ AS_THE_WRONG_TENANT = {
     "GET /v1/runs/{run_id}/events": (404, None),
     "GET /v1/runs/{run_id}/steps": (404, None),
     "GET /v1/runs/{run_id}/usage": (404, None),
+    "GET /v1/runs/{run_id}/export": (404, None),
     "GET /v1/runs/{run_id}/files/{filename}": (404, None),
     "POST /v1/runs/{run_id}/resume": (404, {"tools": [{"confirmed": True}]}),
     "POST /v1/runs/{run_id}/cancel": (404, None),

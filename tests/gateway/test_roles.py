@@ -24,7 +24,7 @@ OPEN = """
 VIEWERS = """
     GET /v1/runs  POST /v1/runs/settled  GET /v1/runs/{run_id}  GET /v1/runs/{run_id}/info
     GET /v1/runs/{run_id}/events  GET /v1/runs/{run_id}/steps  GET /v1/runs/{run_id}/usage
-    GET /v1/runs/{run_id}/waits  GET /v1/runs/{run_id}/files/{filename}  GET /v1/usage
+    GET /v1/runs/{run_id}/waits  GET /v1/runs/{run_id}/files/{filename}  GET /v1/usage  GET /v1/runs/{run_id}/export
     GET /v1/agents  GET /v1/agents/{agent}/memories  GET /v1/models  GET /v1/models/{model}
     GET /v1/sessions  GET /v1/sessions/{session_id}  GET /v1/sessions/{session_id}/summary
     GET /ui  GET /ui/inbox  GET /ui/runs/{run_id}  GET /ui/files/{filename}  GET /ui/sessions/{session_id}

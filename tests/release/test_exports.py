@@ -24,7 +24,7 @@ PUBLIC = {
         MistralChat Nebius Nvidia Ollama OpenRouter Perplexity Sambanova Together vLLM xAI
         FileKnowledgeBase RunContext
     """,
-    "agent_core.testing": "ScriptedModel call",
+    "agent_core.testing": "ReplayError ScriptedModel call replay",
     "agent_workers": """
         AsyncClient AsyncRunHandle BudgetExceeded Client Conflict LimitExceeded RunFailed RunHandle RunRequest
         RunStatus RunTimeout SessionBusy Settings SetupError TooManyRuns ToolContext Unauthorized Unavailable

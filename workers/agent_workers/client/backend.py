@@ -76,6 +76,9 @@ class Backend(ABC):
     def usage(self, run_id: str) -> dict[str, ModelUsage]: ...
 
     @abstractmethod
+    def export(self, run_id: str) -> dict[str, Any]: ...
+
+    @abstractmethod
     def bill(self, since: datetime | None, until: datetime | None, by: UsageBy) -> list[UsageRow]: ...
 
     @abstractmethod

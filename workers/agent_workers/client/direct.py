@@ -32,6 +32,7 @@ from agent_workers.client.request import JSON_OPTIONS, RunRequest, quoted, signa
 from agent_workers.client.wire import MOST_ITEMS, Progress
 from agent_workers.errors import UnknownAgent
 from agent_workers.filters import read_filters
+from agent_workers.inspection import export
 from agent_workers.inspection.drafts import Drafts
 from agent_workers.ledger import control, erase, files, fleet, reads, search, signals, stats, tenants, usage
 from agent_workers.ledger.bulk import Action, Selection
@@ -195,6 +196,9 @@ class DirectBackend(Backend):
 
     def usage(self, run_id: str) -> dict[str, ModelUsage]:
         return reads.usage(self.ledger, self._run(run_id))
+
+    def export(self, run_id: str) -> dict[str, Any]:
+        return export.document(self.ledger, self._run(run_id))
 
     def bill(self, since: datetime | None, until: datetime | None, by: UsageBy) -> list[UsageRow]:
         return usage.report(self.ledger, self.tenant, since, until, by)

@@ -89,6 +89,10 @@ class RunHandle(Handle):
         """Requests, tokens and cost by model, members included."""
         return self._backend.usage(self.run_id)
 
+    def export(self) -> dict[str, Any]:
+        """The whole run as JSON, without credentials. Saved in a file, it is what `replay` takes."""
+        return self._backend.export(self.run_id)
+
     def resume(self, updated_tools: Answers) -> RunHandle:
         """Answers the run's pause. The run continues once earlier runs of its session are done."""
         self._backend.resume(self.run_id, updated_tools)
@@ -139,6 +143,9 @@ class AsyncRunHandle(Handle):
 
     async def usage(self) -> dict[str, ModelUsage]:
         return await asyncio.to_thread(self._backend.usage, self.run_id)
+
+    async def export(self) -> dict[str, Any]:
+        return await asyncio.to_thread(self._backend.export, self.run_id)
 
     async def resume(self, updated_tools: Answers) -> AsyncRunHandle:
         await asyncio.to_thread(self._backend.resume, self.run_id, updated_tools)

@@ -105,6 +105,9 @@ class HttpBackend(Backend):
         found = self._get(f"runs/{_segment(run_id)}/usage")
         return {model: ModelUsage.from_dict(used) for model, used in found.items()}
 
+    def export(self, run_id: str) -> dict[str, Any]:
+        return dict(self._get(f"runs/{_segment(run_id)}/export"))
+
     def bill(self, since: datetime | None, until: datetime | None, by: UsageBy) -> list[UsageRow]:
         found = self._get("usage", since=since, until=until, by=by)
         return [UsageRow.from_dict(item) for item in found["items"]]

@@ -20,7 +20,7 @@ from agent_workers.client.wire import MOST_ITEMS, Page, RunReport
 from agent_workers.filters import FILTERS, read_filters
 from agent_workers.gateway.answers import resume_as
 from agent_workers.gateway.auth import CallerBackend
-from agent_workers.gateway.downloads import download
+from agent_workers.gateway.downloads import download, download_export
 from agent_workers.gateway.events import event_stream
 from agent_workers.gateway.quota import require_room, submit_within_quota
 from agent_workers.gateway.roles import needs
@@ -168,6 +168,13 @@ def list_steps(backend: CallerBackend, run_id: str) -> Response:
 def get_usage(backend: CallerBackend, run_id: str) -> Response:
     """Requests, tokens and cost by model, members included."""
     return reply({model: used.to_dict() for model, used in backend.usage(run_id).items()})
+
+
+@router.get(f"{_RUN}/export", response_model=dict[str, Any])
+@needs("viewer")
+def export_run(backend: CallerBackend, run_id: str) -> Response:
+    """The whole run as one versioned document, with its members and children, and without credentials."""
+    return download_export(backend, run_id)
 
 
 @router.get(

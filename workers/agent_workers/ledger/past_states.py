@@ -23,7 +23,7 @@ from agent_workers.ledger.tables import journal
 
 _MAY_CHANGE = ("prepare", "tool", "reasoning")
 """The kinds of step that may change their run's session state. A member has a session of its own."""
-_IDS = ("current_session_id", "current_user_id")
+IDS = ("current_session_id", "current_user_id")
 
 
 def starting_from(state: RunState, outcome: Outcome) -> dict[str, Any]:
@@ -31,12 +31,17 @@ def starting_from(state: RunState, outcome: Outcome) -> dict[str, Any]:
     if state.input is None or not isinstance(outcome, Prepared):
         return state.session_state
     start = (state.input.state_changes or StateChanges()).applied_to(outcome.stored_state)
-    ids = {key: value for key, value in outcome.changes.values.items() if key in _IDS}
-    return StateChanges(values=ids, deleted=[key for key in outcome.changes.deleted if key in _IDS]).applied_to(start)
+    ids = {key: value for key, value in outcome.changes.values.items() if key in IDS}
+    return StateChanges(values=ids, deleted=[key for key in outcome.changes.deleted if key in IDS]).applied_to(start)
 
 
 def undo_column(step: Step, before: dict[str, Any], after: dict[str, Any]) -> str | None:
     return undo.between(before, after) or ("" if step.kind in _MAY_CHANGE else None)
+
+
+def is_unknown(kind: str, status: str, undo_text: str | None) -> bool:
+    """Whether a journal entry may have changed the state without saying how. `before` asks the same in SQL."""
+    return undo_text is None and kind in _MAY_CHANGE and status != StepStatus.cancelled
 
 
 def at_start(ledger: Ledger, run: Run) -> dict[str, Any]:

@@ -1,0 +1,89 @@
+"""An export can go into a repository."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from agent_core import AuthenticationError, Image, ToolContext, tool
+from agent_core.support.credentials import Credentials, without_echoed_keys
+from agent_core.testing import call, replay
+from tests.scenarios.scripts import make, transfer
+
+
+def test_no_credential_is_exported(stage):
+    def log_in(agent, context: ToolContext) -> str:
+        agent.session_state["login"] = {"refresh_token": "SECRET-state-edit"}
+        context.step("log in", str, "SECRET-step")
+        return "In"
+
+    def fetch() -> str:
+        raise OSError("403 for https://me:SECRET-url@files.test/a?page=2&X-Amz-Signature=SECRET-signed")
+
+    @tool(requires_user_input=True, user_input_fields=["password"])
+    def unlock(password: str) -> str:
+        return "Open"
+
+    helper = make(AuthenticationError("Incorrect API key provided: SECRET0123456789.", 401), name="helper")
+    replies = [call("log_in"), call("fetch"), call("unlock"), transfer("helper")], OSError("Bearer SECRET.header.1")
+    agent = make(*replies, tools=[log_in, fetch, unlock], team=[helper], add_context=True)
+    stage.settings.webhook_hosts = ["hooks.test"]
+    run = stage.submit(
+        agent,
+        [{"type": "image_url", "image_url": {"url": "https://files.test/b.png?sig=SECRET-part"}}],
+        images=[Image(url="https://files.test/a.png?token=SECRET-image")],
+        context={"db": "SECRET-context"},
+        metadata={"headers": {"Authorization": "Bearer SECRET-metadata"}, "page": 3},
+        session_state={
+            "dsn": "postgresql://app:SECRET-dsn@db/app",
+            "stripe_key": "SECRET-of-16-or-more",
+            "sort_key": "id",
+        },
+    )
+    stage.work()
+    [waiting] = run.result(0).tools_requiring_user_input
+    waiting.user_input_schema[0].value = "SECRET-typed"
+    run.resume([waiting])
+    stage.work()
+
+    document = run.export()
+    assert "SECRET" not in json.dumps(document)
+    exported = document["run"]
+    assert (exported["context_keys"], exported["metadata"]["page"]) == (["db"], 3)
+    assert exported["session_state"]["set"]["sort_key"] == "id"
+    assert exported["error"]["message"] == "OSError: Bearer [hidden]"
+    assert "files.test/a?page=2&X-Amz-Signature=[hidden]" in exported["replies"][0]["calls"][1]["result"]
+
+
+def test_the_conversation_is_kept_but_for_a_credential_that_the_run_was_given(record):
+    said = "My token: abc123def456ghi, see https://a.test/?key=7"
+    path = record(make("Noted", add_context=True), said, context={"api_key": "SECRET-1", "plan": "gold"})
+    run = json.loads(path.read_text())["run"]
+    assert run["message"] == said
+    assert json.loads(run["message_as_sent"].partition("Context:")[2]) == {"api_key": "[hidden]", "plan": "gold"}
+
+
+def test_a_replay_takes_what_was_left_out_from_the_agent_and_warns_without_it(record):
+    def read(agent) -> str:
+        return f"{agent.context.get('plan')} {len(agent.session_state.get('token', ''))}"
+
+    helper = make(call("read"), lambda request: request.messages[-1].text, tools=[read], name="helper")
+    agent = make([call("read"), transfer("helper")], "Done", tools=[read], team=[helper])
+    path = record(agent, context={"plan": "gold"}, session_state={"token": "abc"})
+
+    with pytest.warns(match=r"lacks context\['plan'\], session_state\['token'\]"):
+        replay(agent, path)
+    replay(replace(agent, context={"plan": "gold"}, session_state={"token": "xyz"}), path, strict=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "This model's maximum context length is 128000 tokens.",
+        "Order 8c1f5c0e-5b0a-4f0e-9d43-6f1f0c7a2b19 is unknown.",
+        "Basic authentication is off, see https://a.test/docs?page=2 or write to help@a.test.",
+        "KeyError: 'customer_address'",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert without_echoed_keys(text) == Credentials().hidden_in(text) == text
