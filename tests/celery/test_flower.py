@@ -187,3 +187,11 @@ def test_celerys_own_command_starts_it_on_loopback_and_takes_a_password(fleet):
         assert http.get("/api/tasks").status_code == 401
         assert http.get("/api/tasks", auth=("ann", "hush")).status_code == 200
         assert http.get("/healthcheck").status_code == 200
+
+
+def test_behind_a_prefix_the_addresses_that_we_print_lead_to_it(fleet):
+    home = f"http://127.0.0.1:{(port := free_port())}"
+    program = fleet.start(*CELERY, "-A", "agent_workers", "flower", f"--port={port}", "--url-prefix=ops")
+    program.wait_for(f"ready at {home}/ops")
+    for url in (home, f"{home}/ops"):
+        assert httpx.get(url, follow_redirects=True, timeout=PATIENCE).raise_for_status().url == f"{home}/ops/"

@@ -35,6 +35,8 @@ from agent_workers.celery_app.requests import (
 from agent_workers.celery_app.subclasses import Backend, Consumer, EmbeddedPool, Transport, Worker
 from agent_workers.transport.celery_formats import RUN_TASK, task_message
 from agent_workers.transport.link import connections_of
+from agent_workers.worker.endings import DONE
+from agent_workers.worker.trail import Part
 from tests.support.introspection import names_used_by, overrides, parameters
 
 Channel = Transport.Channel
@@ -277,3 +279,18 @@ def test_a_submits_request_shows_no_arguments_and_is_listed_while_in_progress(ap
     assert is_submit_in_progress("t1")
     state.task_ready(request)
     assert not is_submit_in_progress("t1")
+
+
+def test_a_request_sends_events_under_other_ids_through_its_eventer(app):
+    """For `StepRequest.show`."""
+    sent = []
+    eventer = SimpleNamespace(send=lambda kind, uuid, **_: sent.append((kind, uuid)))
+    request = StepRequest(TaskMessage(RUN_TASK, id="t1"), app=app, task=app.tasks[RUN_TASK], eventer=eventer)
+    request.show(Part("t2", "support.model", ending=DONE))
+    request.on_success((False, None, 0.1))
+    assert sent == [("task-received", "t2"), ("task-started", "t2"), ("task-succeeded", "t2")]
+
+
+def test_a_dispatchers_batch_can_be_flushed_alone(app):
+    """For `Relay.finish`."""
+    assert parameters(app.events.Dispatcher.flush) == "errors, groups"

@@ -16,7 +16,7 @@ import flower.command
 import flower.views
 from celery import Celery
 from tornado.httputil import HTTPServerRequest
-from tornado.web import ErrorHandler
+from tornado.web import ErrorHandler, RedirectHandler
 
 from agent_core.support.terminal import printable
 from agent_core.values.failure import describe
@@ -78,6 +78,9 @@ class AgentFlower(LinkedFlower):
         self.broker_uri = self.broker_uri_with_password = broker.address
         flower.views.Broker = lambda *_, **__: _QueueLengths(broker)
         super().__init__(options=options, capp=capp, **settings)
+        if self.prefix:  # so that every address which we print leads to Flower
+            home = {"url": f"{self.prefix}/", "permanent": False}
+            self.add_handlers(".*", [(path, RedirectHandler, home) for path in ("/", self.prefix)])
         self._record, self.events.on_event = self.events.on_event, self._on_event
 
     def start_http_server(self) -> int | None:

@@ -72,12 +72,12 @@ class _TaskPage(TaskView):  # type: ignore[misc]
 def _search_for_run(tasks: Any, run_id: str, task: Any) -> str | None:
     """The search that finds a run's steps and its submit. None if Flower knows no step of such a run.
 
-    A search for the run's id would also find longer ids, and another tenant's run of the same id. The ids of `task` and
-    of its neighbours say which of those runs is meant.
+    A search for the run's id would also find longer ids, and another tenant's run of the same id. So `task`, or else
+    its parent or a child, says which of those runs is meant.
     """
-    near = [task.id, task.parent_id or "", *(child.id for child in task.children)] if task else []
-    alike = [each.id for each in tasks.values() if each.root_id == run_id]
-    if not (roots := _roots(set(near).intersection(alike)) or _roots(alike)):
+    steps = {each.id for each in tasks.values() if each.root_id == run_id and root_of_task(each.id)}
+    near = [task.id, task.parent_id, *(child.id for child in task.children)] if task else []
+    if not (roots := _roots([task_id for task_id in near if task_id in steps][:1] or steps)):
         return None
     terms = [task_prefix(root) for root in sorted(roots)]
     if (submit := tasks.get(run_id)) and _roots(child.id for child in submit.children) <= roots:
