@@ -68,7 +68,7 @@ def read_answers(
         fields |= {"result": clean(result), "confirmed_at": given.confirmed_at or int(now)}
         fields |= {} if asked.external_execution_required else {"tool_call_error": None}  # see `declined`
         answers.append(ToolExecution.from_dict(fields))
-        wrong += [f"{asked.tool_name}: {each}" for each in wrong_values(asked, answers[-1]).values()]
+        wrong += wrong_values(asked, answers[-1])
     if wrong:
         raise ValueError(" ".join(wrong))
     if not answers:
@@ -76,11 +76,12 @@ def read_answers(
     return answers
 
 
-def wrong_values(asked: ToolExecution, given: ToolExecution) -> dict[str, str]:
+def wrong_values(asked: ToolExecution, given: ToolExecution) -> list[str]:
     """For each argument of the answer that the tool can't take, a sentence that names it."""
     if (arguments := _new_arguments(asked, given)) is None:
-        return {}
-    return problems(parameters_in(asked), to_jsonable_python(arguments), asked.tool_args or {})
+        return []
+    found = problems(parameters_in(asked), to_jsonable_python(arguments), asked.tool_args or {})
+    return [f"{asked.tool_name}: {sentence}" for sentence in found.values()]
 
 
 def _new_arguments(asked: ToolExecution, given: ToolExecution) -> dict[str, Any] | None:

@@ -10,7 +10,7 @@ from collections import Counter
 
 from agent_core import Agent, Price, ToolContext, tool
 from agent_core.run.calls import OUTCOME_UNKNOWN
-from agent_core.run.corrections import _DECLINED
+from agent_core.run.pauses import OVERTAKEN
 from agent_core.testing import ScriptedModel, call
 from tests.chaos import waiting_tools
 
@@ -108,7 +108,7 @@ def build(report, *, wait_seconds, seconds_per_word=0, wrap_model=lambda respond
             return [_call(word, call_name) for word, call_name in rounds[replies]]
         results = [message.text.strip() for message in messages if message.role == "tool"]
         read = [
-            {OUTCOME_UNKNOWN: "paid", _DECLINED: f"{call_name}#0"}.get(result, result)
+            {OUTCOME_UNKNOWN: "paid", OVERTAKEN: f"{call_name}#0"}.get(result, result)
             for result, (_, call_name) in zip(results, _calls(name, plan), strict=True)
         ]
         return _answer(name, read, corrections)

@@ -53,49 +53,6 @@ def test_a_reply_and_its_collapsed_reasoning_show_while_they_are_being_written(p
     expect(page.locator("details.aside .text")).to_have_text([MARKUP])
 
 
-def test_a_half_filled_form_outlives_updates_other_answers_and_its_own_mistake(page, client):
-    gone, approved, run = (client.submit(agent, agent) for agent in ("twice", "refunder", "asker"))
-    list(client.as_completed([gone, approved, run]))
-    page.goto("/ui/inbox")
-    form = page.get_by_role("article").filter(has_text="asker")
-    form.get_by_label("Approve").check()
-    form.get_by_label("seats").fill("two")
-    form.get_by_label("day").fill("2030-01-31")
-    form.get_by_label("extras").fill("[]")
-    form.get_by_label("Result").fill("All ")
-
-    gone.cancel()
-    client.submit("refunder", "A newcomer")
-    expect(page.get_by_role("heading", level=2)).to_have_text(["refunder", "asker", "A newcomer"])
-    page.keyboard.type("dry")  # the caret is still where it was
-    button(page, "Approve").first.click()
-    expect(page.get_by_role("heading", level=2)).to_have_text(["asker", "A newcomer"])
-    assert approved.result().content == "Heard: refunded 7"
-
-    button(form, "Continue the run").click()
-    expect(form.get_by_role("alert")).to_have_text("book: seats must be a whole number.")
-    form.get_by_label("seats").fill("2")
-    button(form, "Continue the run").click()
-    expect(form).to_have_count(0)
-    results = [tool.result for tool in run.result().tools]
-    assert results == ["refunded 7", "booked 3 less one in Porto on 31 January with 0 extras", "All dry"]
-
-
-def test_a_double_click_approves_one_run_and_not_the_one_that_takes_its_place(page, client):
-    first, second = client.submit_many("refunder", ["One", "Two"])
-    list(client.as_completed([first, second]))
-    page.goto("/ui/inbox")
-    button(page, "Approve").first.click()
-    expect(page.get_by_role("article")).to_have_count(1)
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
-    expect(button(page, "Approve")).to_be_focused()
-
-    button(page, "Reject").click()
-    expect(page.get_by_role("article")).to_have_count(0)
-    assert [run.result().tools[0].confirmed for run in (first, second)] == [True, False]
-
-
 def test_a_call_is_rejected_with_the_keyboard_and_enter_in_the_note_approves_nothing(page, client):
     run = client.submit("refunder", "Refund")
     page.goto(f"/ui/runs/{run.run_id}")

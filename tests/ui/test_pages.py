@@ -198,7 +198,7 @@ def test_a_mistake_in_a_form_is_named_and_answers_nothing(client, http):
         ({"refund": {}}, "Choose whether to approve or reject refund"),
         ({"book": {"1": "two"}}, "seats must be a whole number"),
         ({"book": {"3": "tea"}}, "extras must be a list in JSON"),
-        ({"survey": {}}, "set its result"),
+        ({"survey": {}}, "survey: its result is required"),
     ]:
         assert said in words(http.post("/ui/answer", data=answers(run, **good | wrong)))
         assert run.status() is RunStatus.paused

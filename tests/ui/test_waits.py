@@ -26,7 +26,7 @@ def test_a_workflow_is_tried_waits_asks_and_gives_json(client, http):
     client.signal(f"reply:{MARKUP}", 10)
     assert run.result(60).is_paused
     inbox = http.get("/ui/inbox")
-    assert re.search(rf"A question · expires at .* UTC \(in [\w ]+\) Buy {re.escape(MARKUP)}\? Approve", words(inbox))
+    assert re.search(rf"A question Buy {re.escape(MARKUP)}\? .* It expires at .* UTC \(in [\w ]+\)", words(inbox))
     assert "<textarea" not in inbox.text
     [name] = re.findall(r'name="(\w+)\.decision" value="approve"', inbox.text)
     http.post("/ui/answer", data={"run": run.run_id, name: "", f"{name}.decision": "approve"}).raise_for_status()

@@ -15,9 +15,9 @@ from agent_workers.gateway.roles import needs
 from agent_workers.inspection.drafts import Drafts
 from agent_workers.inspection.tree import RunTree
 from agent_workers.inspection.wording import describe_waits
-from agent_workers.ledger import files, listings, reads
+from agent_workers.ledger import files, listings, pause_reads, reads
 from agent_workers.ledger.rows import UNFINISHED
-from agent_workers.ui.answers import paused_calls
+from agent_workers.ui.cards import Cards, CardsShown, call_names, standings_of
 from agent_workers.ui.conversation import Conversation
 from agent_workers.ui.rendering import PostedForm, redirect, render, run_link
 from agent_workers.ui.signin import VisitorBackend, new_router
@@ -38,16 +38,23 @@ def one_run(
     steps: Position = None,
     said: Position = None,
     whole: int | None = None,
+    answered: str = "",
+    shown: CardsShown = "",
 ) -> Response:
     """The page of one run.
 
     `steps` and `said` are the positions at which the timeline and the conversation start. `whole` is a journal entry
-    whose text is shown in full.
+    whose text is shown in full. `answered` names the calls that a browser without scripts has just answered.
     """
     ledger, info = backend.ledger, backend.info(run_id)  # `info` also refuses text that can't be an id
     run = reads.run(ledger, backend.tenant, run_id)
     tree, state = RunTree(ledger, backend.broker, run), reads.whole_state(ledger, run)
     usage, profile = tree.usages()[run.run_id], backend.agents().get(run.agent)
+    below = [each for step in tree.steps if (each := tree.outline.runs.get(step.child_run_id or ""))]
+    cards = Cards(ledger, backend.tenant, shown)
+    if run.status == RunStatus.paused and run.root is None:
+        cards.add(run)
+    receipts = standings_of(ledger, backend.tenant, [(run.id, names)]) if (names := call_names(answered)) else []
     return render(
         request,
         "run.html",
@@ -62,7 +69,9 @@ def one_run(
         session_owner=next(each for each in (run, *reversed(tree.leaders)) if not each.members),
         waits=describe_waits(reads.waiting_for(ledger, run), tree.outline.now),
         takes_messages=run.root is None and run.status in UNFINISHED and not (profile and profile.is_workflow),
-        paused_calls=paused_calls(state) if run.status == RunStatus.paused else [],
+        cards=cards,
+        answered=[each for card in receipts for each in card.standings.values()],
+        rejections=pause_reads.rejections(ledger, below),
         timeline=Timeline(tree, steps),
         conversation=Conversation(ledger, tree.outline, run, state, said),
         drafts=Drafts.read(backend.broker, tree.outline.root) if tree.open and tree.redis_reachable else Drafts(),
