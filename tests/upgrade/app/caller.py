@@ -53,6 +53,9 @@ class Caller:
     def retry(self, run_id):
         self.client.get(run_id).retry()
 
+    def fork(self, run_id, at):
+        return self.client.get(run_id).fork(at).run_id
+
     def signal(self, key, value):
         self.client.signal(key, value)
 
