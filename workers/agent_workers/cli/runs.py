@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -29,6 +30,7 @@ from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
 from agent_workers.filters import FILTERS, Flag, read_filters, read_some_filters
 from agent_workers.gateway.user_input import inputs_of
+from agent_workers.inspection.export import as_file
 from agent_workers.inspection.wording import cost_in_words, describe_waits, duration, with_cost
 from agent_workers.ledger.bulk import Action
 from agent_workers.ledger.rows import UNFINISHED
@@ -142,6 +144,15 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     _print_field("Warning", response.finish_reason == "length" and CUT_SHORT)
     if (waiting or failure) and not info.parent_run_id:
         _print_field("Next", runs_command("approve" if waiting else "retry", run_id, tenant))
+
+
+@app.command()
+def export(run_id: RunId, tenant: Tenant = "") -> None:
+    """Print the whole run as one JSON document, without credentials, for `replay` in a test."""
+    with connect(tenant) as backend:
+        document = backend.export(run_id)
+    # Escapes keep the file valid JSON where standard output has another encoding, as it does on Windows.
+    sys.stdout.write(as_file(document, only_ascii=sys.stdout.encoding.lower() != "utf-8"))
 
 
 @app.command()
