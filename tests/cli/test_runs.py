@@ -1,3 +1,4 @@
+import getpass
 import json
 import re
 
@@ -102,7 +103,8 @@ def test_one_call_is_approved_and_the_rest_rejected(cli, client):
 def test_approve_takes_input_and_results(cli, client):
     mail, place = settled(client, "mailer"), settled(client, "locator")
     assert "--input address=VALUE" in cli("runs", "approve", mail.run_id).mistake
-    assert "copies must be a whole number" in cli("runs", "approve", mail.run_id, "--input", "copies=x").mistake
+    mistake = cli("runs", "approve", mail.run_id, "--input", "copies=x").mistake
+    assert "address is required" in mistake and "copies must be a whole number" in mistake
     assert "'adress=x'" in cli("runs", "approve", mail.run_id, "--input", "adress=x").mistake
     assert "--result" in cli("runs", "approve", place.run_id).mistake
 
@@ -111,6 +113,7 @@ def test_approve_takes_input_and_results(cli, client):
 
     assert cli("runs", "watch", mail.run_id).out == "Result: sent 3 to a=b\n"
     assert cli("runs", "watch", place.run_id).out == "Result: Oslo\n"
+    assert [run.result().tools[0].confirmed_by for run in (mail, place)] == [getpass.getuser()] * 2
 
 
 def test_a_failed_run_is_retried(cli, client):

@@ -182,6 +182,10 @@ def test_outside_results_and_a_persons_input_reach_the_model(client):
     run = client.submit("forms", "Go")
     measure, order = run.result().tools
     measure.result = {"metres": 3}
+    order.user_input_schema[0].value = "twelve"
+    with pytest.raises(ValueError, match="order: count must be a whole number"):
+        run.resume([measure, order])
+    assert run.status() is RunStatus.paused
     order.user_input_schema[0].value = 12
 
     content = run.resume([measure, order]).result().content

@@ -96,6 +96,18 @@ def test_an_edit_that_the_tool_refuses_is_taken_back_with_its_approval(drive):
     assert "out of stock" in again.answer_error
 
 
+def test_a_call_that_was_paused_without_its_schema_is_checked_by_its_types_and_then_by_its_tool(drive, monkeypatch):
+    agent = make(call("order"), "ok", tools=[tool(order, user_input_fields=["code"])])
+    with monkeypatch.context() as patch:  # as release 0.1.0 does
+        patch.setattr("agent_core.perform.read_calls.parameters_of", lambda *_, **__: None)
+        paused = drive(agent)
+
+    with pytest.raises(ValueError, match="count must be a whole number"):
+        drive.resume(agent, fill(paused, code="A1", count="many"))
+    [again] = drive.resume_stream(agent, fill(paused)).events[-1].tools
+    assert (again.answer_error, again.parameters["required"]) == ("Bad arguments: code: Field required", ["code"])
+
+
 def test_a_hook_may_supply_what_a_person_leaves_blank(drive):
     def supply(fc):
         fc.arguments.setdefault("code", "A1")

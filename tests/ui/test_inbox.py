@@ -1,6 +1,7 @@
 """Answering pauses in Chromium, while others answer too."""
 
 import re
+from contextlib import closing
 from datetime import date, datetime
 from typing import Annotated, Literal
 
@@ -10,6 +11,9 @@ from pydantic import AfterValidator
 
 from agent_core import RunStatus, tool
 from agent_core.testing import call
+from agent_workers.ledger import timers
+from agent_workers.ledger.database import Ledger
+from tests.support.waiting import wait_until
 from tests.ui.agents import AGENTS, MARKUP, agent, hand_to
 from tests.ui.support import button, words
 
@@ -57,6 +61,7 @@ def agents():
     return [
         *AGENTS,
         payer,
+        agent("hasty", call("refund", order_id=1), tools=[tool(refund, expires_after=3600)]),
         agent("boss", hand_to("cashier"), team=[teller]),
         agent("pair", [call("refund", order_id=1), call("refund", order_id=2)], tools=[refund]),
         agent("reserver", call("reserve", leaves="2030-01-31T09:00:00+01:00"), tools=[reserve]),
@@ -157,6 +162,19 @@ def test_a_control_that_takes_anothers_place_ignores_the_click_that_was_meant_fo
     expect(page.locator("#stray")).to_contain_text("changed under your pointer")
     click_in_place(page)
     expect(page).to_have_url(re.compile("/ui/try"))
+
+
+def test_a_new_run_waits_until_the_pointer_has_left_the_list(page, client):
+    [first] = paused(client, "refunder", "First")
+    page.goto("/ui")
+    page.get_by_role("link", name="First").hover()
+
+    paused(client, "refunder", "Second")
+    approve(first)
+    refresh(page)
+    expect(page.locator("#runs .badge")).to_have_text(["Completed"])
+    page.mouse.move(0, 0)
+    expect(page.locator("#runs .message")).to_have_text(["Second", "First"])
 
 
 def test_a_double_click_answers_once(page, client):
@@ -330,6 +348,15 @@ def test_a_card_says_that_a_message_declined_its_call_or_that_its_run_is_deleted
     assert "Declined by a new message" in standing(http, key)
     client.delete_session(run.result().session_id)
     assert "The run has been deleted." in standing(http, key)
+
+
+def test_a_card_says_that_its_call_has_expired(client, http, site):
+    [run] = paused(client, "hasty", "Refund")
+    key = key_of(http)
+    with closing(Ledger(site.urls["database_url"])) as ledger:
+        timers.bring_forward(ledger, 3600)
+    wait_until(lambda: run.status() is RunStatus.completed)
+    assert "Declined, since nobody had answered, at" in standing(http, key)
 
 
 def test_another_tenants_card_tells_nothing(client, http, site):
