@@ -194,11 +194,14 @@ def test_deleting_a_fork_leaves_the_original_whole(stage):
     assert (run.result(0).messages[0].images[0].content, stage.client.get(run.run_id).forks) == (CHART, [])
 
 
-def test_a_fork_of_a_users_session_is_theirs_even_if_the_run_named_no_user(stage):
+@pytest.mark.parametrize("pruned", [False, True])
+def test_a_fork_of_a_users_session_is_theirs_even_if_the_run_named_no_user(stage, pruned):
     finish(stage, stage.submit(answering(), session_id="s", user_id="ann"))
+    if pruned:
+        assert len(list(erase.prune(stage.ledger, older_than=-60))) == 1
     fork = finish(stage, finish(stage, stage.submit(answering(), session_id="s")).fork(1))
     assert fork.user_id is None
-    assert sorted(erase.sessions_of(stage.ledger, "", "ann")) == sorted(["s", fork.session_id])
+    assert fork.session_id in erase.sessions_of(stage.ledger, "", "ann")
     assert stage.client.get_session(fork.session_id).user_id == "ann"
 
 

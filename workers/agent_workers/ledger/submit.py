@@ -176,7 +176,9 @@ def _earlier_run(connection: sa.Connection, submission: Submission) -> str | Non
 def owner_of_session(ledger: Ledger, run: Run) -> str | None:
     with ledger.connect() as connection:
         owner: str | None = connection.scalar(_LATEST_OWNER, {"tenant": run.tenant, "session_id": run.session_id})
-    return owner
+    with ledger.translating_outages():
+        stored = ledger.sessions.for_tenant(run.tenant).head(run.session_id)  # it outlasts the user's pruned runs
+    return owner or (stored.user_id if stored else None)
 
 
 def _owner(connection: sa.Connection, submission: Submission) -> str | None:
