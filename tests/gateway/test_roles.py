@@ -34,7 +34,7 @@ APPROVERS = "POST /v1/runs/{run_id}/resume  POST /ui/answer"
 ADMINS = """
     POST /v1/runs  POST /v1/runs/batch  POST /v1/chat/completions  POST /v1/signals
     POST /v1/runs/{run_id}/cancel  POST /v1/runs/{run_id}/retry  POST /v1/runs/{run_id}/messages
-    POST /v1/runs/{run_id}/fork
+    POST /v1/runs/{run_id}/fork  GET /ui/fork  POST /ui/fork
     POST /v1/runs/cancel  POST /v1/runs/retry  DELETE /v1/sessions/{session_id}  DELETE /v1/users/{user_id}
     GET /ui/try  POST /ui/try  POST /ui/send  POST /ui/cancel  POST /ui/retry
     GET /ui/runs-to/{action}  POST /ui/runs-to/{action}

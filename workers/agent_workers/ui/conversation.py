@@ -70,6 +70,8 @@ class Conversation:
 
     def _items(self, record: r.Record) -> Iterator[Item]:
         match record:
+            case r.Said(message=message, from_turn=True):
+                yield _inherited_item(message)
             case r.Said(message=message):
                 yield _message_item(message)
             case r.Replied(message=message, reasoning=reasoning):
@@ -111,6 +113,14 @@ def _without_repeats(records: list[r.Record]) -> list[r.Record]:
         case [r.Said(message=Message(role="assistant")), r.Shown() | r.Structured() as result]:
             return [result]
     return records
+
+
+def _inherited_item(message: Message) -> Item:
+    """The item for a reply or a result that a fork has taken over."""
+    calls = [call["function"] for call in message.tool_calls or ()]
+    what = f"call of {', '.join(call['name'] for call in calls)}" if calls else f"{message.role} message"
+    text = "\n".join([message.text, *(f"{call['name']} {call['arguments']}" for call in calls)]).strip()
+    return replace(_message_item(message), kind="aside", text=text, label=f"Before the fork: {what}")
 
 
 def _message_item(message: Message) -> Item:
