@@ -65,11 +65,11 @@ def test_a_run_is_found_by_its_customer_its_day_and_a_phrase(sized_page, client,
 
     page.goto("/ui")
     for label, text in {"Phrase": "blue kettle ", "User": "ann", "Since": "Yesterday", "Until": "tonight"}.items():
-        page.get_by_role("search").get_by_label(label).fill(text)
+        page.get_by_role("search").get_by_label(re.compile(f"^{label}")).fill(text)
     button(page, "Filter").click()
     expect(page.get_by_role("alert")).to_contain_text("until must be a date")
     expect(page.get_by_label("User")).to_have_value("ann")
-    page.get_by_label("Until").fill("today")
+    page.get_by_label(re.compile("^Until")).fill("today")
     button(page, "Filter").click()
 
     expect(page.locator("#runs tr")).to_have_count(1)
@@ -85,7 +85,7 @@ def test_a_run_is_found_by_its_customer_its_day_and_a_phrase(sized_page, client,
 def test_every_filter_has_a_field_is_shown_as_applied_and_reaches_the_next_page(client, http, name):
     [run] = settled(client, "echo", "Hi")
     parameter = FILTERS[name].name.removeprefix("--").replace("-", "_")
-    value = {"status": "ERROR", "since": "2100-01-01", "waiting": "on"}.get(name, "2001-01-01")
+    value = {"status": "ERROR", "waiting": "on"}.get(name, "2100-01-01" if "since" in name else "2001-01-01")
 
     page = http.get("/ui", params={name: value, "before": run.run_id})
 
@@ -121,6 +121,19 @@ def test_a_cost_includes_members_and_says_what_is_unknown(client, http, ledger, 
         with ledger.transaction() as other:
             other.execute(uncharged.insert().values(lowest=key, highest=key))
         assert not listings.costs(ledger, tenant.name, [paid.run_id])[paid.run_id].is_whole
+
+
+def test_a_new_run_waits_to_be_listed_while_the_pointer_is_on_a_row(page, client):
+    [aimed_at] = settled(client, "echo", "Aimed at")
+    page.goto("/ui")
+    page.get_by_role("link", name="Aimed at").hover()
+
+    settled(client, "refunder", "Newer")
+    expect(page.get_by_role("link", name="Inbox 1")).to_be_visible()
+    page.mouse.down()
+    page.mouse.up()
+
+    expect(page).to_have_url(f"/ui/runs/{aimed_at.run_id}")
 
 
 def test_cancelling_takes_only_the_runs_that_were_shown(sized_page, client):

@@ -76,6 +76,20 @@ def test_pruned_failed_and_unfinished_runs_keep_their_places(client, http):
     assert all(each in words(page) for each in ("pruned", "Attached: image", "HTTP 400: The model is overloaded"))
 
 
+def test_a_cancelled_runs_call_says_what_became_of_it(client, http):
+    [run] = say(client, "refunder", "Refund")
+    run.cancel()
+    assert "It never started: it was waiting for approval." in words(http.get("/ui/sessions/s"))
+
+
+def test_a_forks_session_has_the_conversation_that_it_began_with(client, http):
+    _, original = say(client, "chat", "One", "Two")
+    fork = original.fork(at=1, message="Three")
+    fork.result()
+    assert said(http.get(f"/ui/sessions/{fork.session_id}")) == ["One", "Heard: One", "Two", "Three", "Heard: Three"]
+    assert "No text" not in http.get("/ui").text
+
+
 def test_an_agents_own_store_is_named_as_the_reason_for_what_is_missing(client, http):
     say(client, "private", "One", "Two")
     page = http.get("/ui/sessions/s")

@@ -11,6 +11,7 @@ from agent_core import Message, RunResponse, RunStatus, ToolExecution
 from agent_core.values.options import is_name
 from agent_workers.client.request import quoted
 from agent_workers.gateway.roles import needs
+from agent_workers.inspection.fates import Fate, of_calls
 from agent_workers.ledger import outline, reads, session_runs
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Run
@@ -35,6 +36,8 @@ class Exchange:
     """None if only the session store has the run."""
     problem: str | None = None
     unread: list[Message] = field(default_factory=list)
+    fates: dict[str, Fate] = field(default_factory=dict)
+    """What became of the calls that a stopped run didn't wait for, by their ids."""
 
     @classmethod
     def of(cls, ledger: Ledger, run: Run) -> Exchange:
@@ -45,7 +48,12 @@ class Exchange:
             response.messages = [Message(role="user", content=state.input.data or state.input.text)]
         error = state.error.text if state.error else None
         problems = {RunStatus.error: error, RunStatus.cancelled: state.cancel_reason}
-        return cls(response, run, problems.get(response.status), [*(state.unread or ()), *outline.mail(ledger, run)])
+        exchange = cls(
+            response, run, problems.get(response.status), [*(state.unread or ()), *outline.mail(ledger, run)]
+        )
+        if response.status in problems:
+            exchange.fates = of_calls(outline.read(ledger, run), run, reads.whole_state(ledger, run))
+        return exchange
 
     def parts(self, *, is_first: bool) -> tuple[list[Item], list[Item]]:
         """The earlier messages that came with the request, and the run's own.
@@ -69,7 +77,8 @@ class Exchange:
             for call in message.tool_calls or ():
                 tool = tools.get(call["id"]) or ToolExecution(tool_name=call["function"]["name"])
                 missing = "It awaits an answer." if tool.is_paused else "The model hasn't had its result."
-                yield Item(kind="tool", text=results.get(call["id"], missing), tool=tool)
+                fate = self.fates.get(call["id"])
+                yield Item(kind="tool", text=str(fate or results.get(call["id"], missing)), tool=tool, fate=fate)
 
 
 @router.get("/sessions/{session_id:path}")
