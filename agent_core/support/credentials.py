@@ -49,16 +49,19 @@ class Credentials:
     def __init__(self) -> None:
         self._known: set[str] = set()
 
-    def hidden_in(self, data: T, name: str = "") -> T:
+    def hidden_in(self, data: T, name: str = "", *, is_inside_one: bool = False) -> T:
         """A copy in which each text is hidden if its name or its form is a credential's."""
         value: Any = data
         if isinstance(data, dict):
-            inherits = _NAME.search(name)
-            value = {key: self.hidden_in(item, name if inherits else str(key)) for key, item in data.items()}
+            inside = is_inside_one or bool(_NAME.search(name))
+            value = {key: self.hidden_in(item, str(key), is_inside_one=inside) for key, item in data.items()}
         elif isinstance(data, list | tuple):
-            value = (tuple if isinstance(data, tuple) else list)(self.hidden_in(item, name) for item in data)
+            items = [self.hidden_in(item, name, is_inside_one=is_inside_one) for item in data]
+            value = tuple(items) if isinstance(data, tuple) else items
         elif isinstance(data, str) and data and _is_named_as_one(name, data):
             self._known |= {data, data.rpartition(" ")[2]} if data.startswith(("Bearer ", "Basic ")) else {data}
+            value = HIDDEN
+        elif isinstance(data, str) and is_inside_one:  # it may be only a user's name, so it stays elsewhere
             value = HIDDEN
         elif isinstance(data, str) and (value := _without_known_forms(data)) != data:
             self._known.add(data)

@@ -33,19 +33,19 @@ _MOST_LISTED = 10
 class LiveModel(ReplayRun):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        agent, references = self.agent, self.recorded.references
         # An agent with hooks may get arguments from them, so its calls are checked less before a pause.
-        agent.tool_hooks = [_no_hook] if agent.tool_hooks else None
-        if references and agent.add_references:
-            agent.search_knowledge &= bool(agent.knowledge or agent.retriever)
-            agent.retriever = lambda: references
-
+        self.agent.tool_hooks = [_no_hook] if self.agent.tool_hooks else None
         self._members = tuple(name for name in self.path if name != REASONER)
         if self._members not in self.playback.unused:
             unused = self.playback.unused[self._members] = {}
             for call in self._recorded_calls():
                 unused.setdefault(_match(call.name, call.arguments), deque()).append(call)
         self._unused = self.playback.unused[self._members]
+
+    @property
+    def searches_for_references(self) -> bool:
+        """Only if none were recorded, since adding references may be the fix that is being tried."""
+        return self.recorded.references is None
 
     def perform(self, effect: Effect, scope: Scope) -> Outcome:
         """Shows the model the recorded time, or a call about "yesterday" would match for only one day."""

@@ -87,7 +87,7 @@ class LiveTools(ReplayRun):
         self._model = RecordedModel(id=self.state.model or "recorded", max_retries=0, price=Price(0, 0))
         agent.model, agent.fallback_models = agent.model and self._model, None
         agent.parser_model = agent.parser_model and self._model
-        agent.compaction = agent.add_references = False
+        agent.compaction = False
         if self.recorded.workflow:
             self.playback.calls[self.state.spec.run_id] = self.recorded.workflow
 

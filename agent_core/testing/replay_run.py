@@ -17,7 +17,7 @@ from agent_core.run.pauses import declined
 from agent_core.storage.in_process import InProcessStorage
 from agent_core.storage.session import AgentSession
 from agent_core.support.credentials import HIDDEN
-from agent_core.values.effects import Await, CallModel, CallTool, Delegate, Effect
+from agent_core.values.effects import Await, CallModel, CallTool, Delegate, Effect, Prepare
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.files import Attachment, split_listing
@@ -37,14 +37,14 @@ class ReplayError(AssertionError):
 
 
 class Sessions(InProcessStorage):
-    """The sessions of one replay. Until one is stored, it has only its recorded summary."""
+    """The sessions of one replay. Until one is stored, it has only its recorded summary and `extra_data`."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.summarised: dict[str, AgentSession] = {}
+        self.recorded: dict[str, AgentSession] = {}
 
     def head(self, session_id: str) -> AgentSession | None:
-        return super().head(session_id) or self.summarised.get(session_id)
+        return super().head(session_id) or self.recorded.get(session_id)
 
 
 @dataclass
@@ -87,6 +87,10 @@ class ReplayRun(LocalRun, ABC):
         self._keep_from_stores()
         self._start_as_recorded()
 
+    @property
+    def searches_for_references(self) -> bool:
+        return False
+
     @abstractmethod
     def ask_model(self, effect: CallModel, scope: Scope) -> Outcome: ...
 
@@ -100,7 +104,12 @@ class ReplayRun(LocalRun, ABC):
     def perform(self, effect: Effect, scope: Scope) -> Outcome:
         if isinstance(effect, CallModel):
             return self.ask_model(effect, scope)
-        return self.call_tool(effect, scope) if isinstance(effect, CallTool) else super().perform(effect, scope)
+        if isinstance(effect, CallTool):
+            return self.call_tool(effect, scope)
+        if isinstance(effect, Prepare) and self.agent.add_references and not self.searches_for_references:
+            scope.agent = copy.copy(self.agent)
+            scope.agent.retriever = lambda: self.recorded.references
+        return super().perform(effect, scope)
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
         if isinstance(outcome, ModelReplied) and self.state.phase == "answer":
@@ -142,12 +151,13 @@ class ReplayRun(LocalRun, ABC):
             problem = f"the call has no recorded result. The run was exported with the status {status}."
             raise self.leaves(f"request {self.state.replies}", problem, f"{spelt(call)} never ended", "it is to run")
         files = [Attachment.of(each) for name in MEDIA_FIELDS for each in getattr(call.media, name) or ()]
+        text, listing = split_listing(call.result) if files else (call.result, "")
         return ToolReturned(
             effect=effect.id,
-            result=split_listing(call.result)[0] if files else call.result,
+            result=text,
             error=call.failed,
             stop=call.stopped_the_run,
-            files=files,
+            files=sorted(files, key=lambda file: listing.find(f"[File: {file.filename},")),
             messages=[message.as_message() for message in call.messages],
             changes=call.session_state.changes_to(self.state.session_state) if call.session_state else None,
         )
@@ -173,10 +183,10 @@ class ReplayRun(LocalRun, ABC):
         assert agent.memory is not None
         for memory in recorded.memories:
             agent.memory.add_user_memory(UserMemory(memory), spec.user_id)
-        if recorded.summary:
-            summaries = {spec.user_id or DEFAULT_USER: {"summary": recorded.summary}}
-            session = AgentSession(session_id=spec.session_id, memory={"summaries": summaries})
-            self.playback.sessions.summarised[spec.session_id] = session
+        summaries = {spec.user_id or DEFAULT_USER: {"summary": recorded.summary}} if recorded.summary else {}
+        self.playback.sessions.recorded[spec.session_id] = AgentSession(
+            session_id=spec.session_id, extra_data=recorded.extra_data, memory={"summaries": summaries}
+        )
         own, state = agent.session_state or {}, recorded.session_state.set if recorded.session_state else {}
         known = {key: value for key, value in state.items() if not (key in own and is_hidden(value))}
         agent.session_state = own | copy.deepcopy(known)

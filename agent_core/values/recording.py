@@ -176,6 +176,7 @@ class RecordedRun(_Part):
 
     session_state: StateEdit | None = None
     """Sets the state with which the run began. None if a worker of an earlier release left that unknown."""
+    extra_data: dict[str, Any] | None = None
     memories: list[str] = []
     summary: str | None = None
     time: str | None = None

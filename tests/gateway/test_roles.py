@@ -28,7 +28,7 @@ VIEWERS = """
     GET /v1/agents  GET /v1/agents/{agent}/memories  GET /v1/models  GET /v1/models/{model}
     GET /v1/sessions  GET /v1/sessions/{session_id}  GET /v1/sessions/{session_id}/summary
     GET /ui  GET /ui/inbox  GET /ui/runs/{run_id}  GET /ui/files/{filename}  GET /ui/sessions/{session_id}
-    GET /ui/overview
+    GET /ui/overview  GET /ui/export
 """
 APPROVERS = "POST /v1/runs/{run_id}/resume  POST /ui/answer"
 ADMINS = """

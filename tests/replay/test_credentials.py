@@ -33,7 +33,12 @@ def test_no_credential_is_exported(stage):
         [{"type": "image_url", "image_url": {"url": "https://files.test/b.png?sig=SECRET-part"}}],
         images=[Image(url="https://files.test/a.png?token=SECRET-image")],
         context={"db": "SECRET-context"},
-        metadata={"headers": {"Authorization": "Bearer SECRET-metadata"}, "page": 3},
+        metadata={
+            "headers": {"Authorization": "Bearer SECRET-metadata"},
+            "page": 3,
+            "auth": {"as": "ann@a.test", "x": "SECRET"},
+        },
+        user_id="ann@a.test",
         session_state={
             "dsn": "postgresql://app:SECRET-dsn@db/app",
             "stripe_key": "SECRET-of-16-or-more",
@@ -50,7 +55,7 @@ def test_no_credential_is_exported(stage):
     assert "SECRET" not in json.dumps(document)
     exported = document["run"]
     assert (exported["context_keys"], exported["metadata"]["page"]) == (["db"], 3)
-    assert exported["session_state"]["set"]["sort_key"] == "id"
+    assert (exported["session_state"]["set"]["sort_key"], exported["user_id"]) == ("id", "ann@a.test")
     assert exported["error"]["message"] == "OSError: Bearer [hidden]"
     assert "files.test/a?page=2&X-Amz-Signature=[hidden]" in exported["replies"][0]["calls"][1]["result"]
 

@@ -77,16 +77,24 @@ def test_todays_prompt_gets_what_the_recorded_run_began_with(record):
         add_references=True,
         retriever=lambda: ["A passage"],
         introduction="Hello",
-        instructions="Be rude to {tier} users.",
+        instructions="Be rude to {tier} users in {region}.",
     )
-    record(agent, "I like tea", session_id="s", user_id="u1", session_state={"tier": "gold"})
+    record(
+        replace(agent, extra_data={"region": "EU"}),
+        "I like tea",
+        session_id="s",
+        user_id="u1",
+        session_state={"tier": "gold"},
+    )
     path = record(agent, "And this?", session_id="s", user_id="u1", images=[Image(content=b"picture")])
     original = sent(agent)
     path.write_text(path.read_text().replace('"time": "2', '"time": "1'))
 
-    mended = replace(agent, model=ScriptedModel("Nice"), instructions="Be kind to {tier} users.", retriever=forbidden)
+    mended = replace(
+        agent, model=ScriptedModel("Nice"), instructions="Be kind to {tier} users in {region}.", retriever=forbidden
+    )
     assert replay(mended, path, live="model").user_id == "u1"
-    assert "Likes tea" in original.system
+    assert all(each in original.system for each in ("gold users in EU", "Likes tea", "About tea"))
     assert sent(mended).text == original.text.replace("rude", "kind").replace("The time is 2", "The time is 1")
     assert sent(mended).messages[-1].images == [Image(content=b"picture")]
     assert mended.get_user_memories("u1") == []

@@ -102,6 +102,7 @@ def test_no_model_of_any_kind_is_asked(record):
             enable_user_memories=True,
             enable_session_summaries=True,
             add_references=True,
+            user_message=lambda message, references: f"{message} {references[0]}",
             retriever=lambda: ["A passage"] if model is ScriptedModel else pytest.fail("It searched."),
         )
 

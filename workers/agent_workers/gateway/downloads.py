@@ -21,7 +21,9 @@ def download(backend: DirectBackend, run_id: str, filename: str) -> Response:
 
 def download_export(backend: DirectBackend, run_id: str) -> Response:
     content = as_file(backend.export(run_id)).encode()
-    return _attachment(FileInfo(filename=safe_name(f"run-{run_id}.json"), mime_type="application/json"), content)
+    return _attachment(
+        FileInfo(filename=safe_name(f"run-{run_id}.json".replace("/", "_")), mime_type="application/json"), content
+    )
 
 
 def _attachment(info: FileInfo, content: bytes) -> Response:

@@ -103,6 +103,7 @@ class _Exporter:
             metadata=self._hide(asked.metadata),
             context_keys=list(spec.context or ()),
             session_state=None if start is None else StateEdit(set=start),
+            extra_data=self._hide(state.extra_data),
             reasoning=self._runs(derived_id(self._run_id, REASONER, str(number)) for number in count()),
             replies=self._replies(edits),
             cuts=[str(record) for record in self._records if isinstance(record, r.Cut)],

@@ -10,7 +10,7 @@ from agent_core import RunStatus
 from agent_core.values.response import CUT_SHORT
 from agent_core.values.usage import total_usage
 from agent_workers.client.request import RunRequest
-from agent_workers.gateway.downloads import download
+from agent_workers.gateway.downloads import download, download_export
 from agent_workers.gateway.roles import needs
 from agent_workers.inspection.drafts import Drafts
 from agent_workers.inspection.tree import RunTree
@@ -86,6 +86,12 @@ def one_run(
 @needs("viewer")
 def one_file(backend: VisitorBackend, filename: str, run: str) -> Response:
     return download(backend, run, filename)
+
+
+@router.get("/export")
+@needs("viewer")
+def export(backend: VisitorBackend, run: str) -> Response:
+    return download_export(backend, run)
 
 
 @router.post("/send")
