@@ -327,6 +327,13 @@ def test_a_run_of_an_earlier_release_is_forked_only_where_its_state_is_known(sta
     assert cart(stage, finish(stage, run.fork(3))) == ["tea", "jam"]
 
 
+def test_such_a_run_is_forked_anywhere_if_it_has_no_session_state(stage):
+    run = finish(stage, stage.submit(make(call("add", a=1, b=2), "Three", tools=[add])))
+    with stage.ledger.connect() as connection:
+        connection.execute(tables.journal.update().values(undo=None))
+    assert finish(stage, run.fork(1)).result().tools[0].result == "3"
+
+
 def test_no_worker_of_an_earlier_release_takes_a_fork(stage, shop):
     fork = finish(stage, stage.submit(shop())).fork(2)
     fork.send("A message mustn't lower the format")

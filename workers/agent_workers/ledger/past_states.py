@@ -52,7 +52,8 @@ def at_start(ledger: Ledger, run: Run) -> dict[str, Any]:
 def before(ledger: Ledger, run: Run, entry: int) -> dict[str, Any]:
     """The run's session state just before that entry of its tree's journal.
 
-    Raises `Conflict` if a worker of an earlier release may have changed the state since.
+    Raises `Conflict` if a worker of an earlier release may have changed the state since. A run that such a worker has
+    left with no state is taken to have had none.
     """
     formats.require_known(run.format)
     stored = StoredState.read_latest(ledger, run)
@@ -66,12 +67,12 @@ def before(ledger: Ledger, run: Run, entry: int) -> dict[str, Any]:
     )
     with ledger.connect() as connection:
         texts = connection.scalars(query).all()
-    if None in texts:
+    state = stored.state.session_state
+    if None in texts and state.keys() - IDS:
         raise Conflict(
             f"The session state that run {run.run_id} had at that point is unknown: a worker of an earlier release "
             "did some of its later steps, and kept no record of what they changed."
         )
-    state = stored.state.session_state
-    for text in texts:
+    for text in () if None in texts else texts:
         state = undo.apply(text, state)
     return state

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 
 import sqlalchemy as sa
 
@@ -25,7 +26,7 @@ def in_order(ledger: Ledger, tenant: str, session_id: str) -> list[str]:
     """The runs' ids, in the store's order. One that only the ledger has goes before those submitted after it."""
     table, session = ledger.sessions.tables.runs, {"tenant": tenant, "session_id": session_id}
     query = sa.select(runs.c.run_id, runs.c.id, runs.c.parent_run_id, runs.c.status).filter_by(**session)
-    with ledger.connect() as connection:
+    with _reading_store(ledger) as connection:
         stored = connection.scalars(sa.select(table.c.run_id).filter_by(**session).order_by(table.c.position)).all()
         rows = {row.run_id: row for row in connection.execute(query.order_by(runs.c.id))}
     unstored = rows.keys() - stored
@@ -59,9 +60,16 @@ def in_store(ledger: Ledger, tenant: str, session_id: str, run_ids: Collection[s
     """The stored responses, with media that are empty."""
     table = ledger.sessions.tables.runs
     query = sa.select(table.c.response).filter_by(tenant=tenant, session_id=session_id)
-    with ledger.connect() as connection:
+    with _reading_store(ledger) as connection:
         texts = connection.scalars(query.where(table.c.run_id.in_(run_ids))).all()
     return [RunResponse.model_validate_json(text, context=_no_bytes()) for text in texts]
+
+
+def _reading_store(ledger: Ledger) -> AbstractContextManager[sa.Connection]:
+    """The store's tables are made on first use, so a new ledger may not have them."""
+    with ledger.translating_outages():
+        ledger.sessions.database.create_once()
+    return ledger.connect()
 
 
 def _no_bytes() -> Blobs:
