@@ -120,9 +120,7 @@ class LiveTools(ReplayRun):
         recorded, outcome = self.playback.calls.get(effect.call_id), LocalRun.perform(self, effect, scope)
         if name := self.host.named_child:
             problem = "a child run that is started by its name can't be replayed. Give the tool the Agent itself."
-            raise self.leaves(
-                self._place(effect.call_id), problem, f"a run of {name!r} on workers", "there is no such agent"
-            )
+            raise self.leaves(self._place(effect.call_id), problem, f"a run of {name!r}", "there is no such agent")
         if recorded and isinstance(outcome, ToolReturned) and outcome.bad_arguments:
             self._require_taken(recorded, outcome.result)
         if recorded and isinstance(outcome, ToolChanged) and outcome.paused:
@@ -146,16 +144,13 @@ class LiveTools(ReplayRun):
         if (wait := fans.wait_of(self.state, effect)) is None or effect.call_id is None:
             return super().wake(effect)
         if recorded := self._waits.get((effect.call_id, wait.name)):
-            return Woke(
-                effect=effect.id, signalled=wait.kind == "signal" and not recorded.timed_out, value=recorded.value
-            )
+            signalled = wait.kind == "signal" and not recorded.timed_out
+            return Woke(effect=effect.id, signalled=signalled, value=recorded.value)
         self._new_waits[effect.call_id] += 1
         if wait.kind == "sleep" and self._new_waits[effect.call_id] <= MOST_NEW_SLEEPS:
             return Woke(effect=effect.id)
         where, call = self._place(effect.call_id), self.playback.calls.get(effect.call_id)
-        now = (
-            f"it waits for the signal {wait.about!r}" if wait.about else f"it has slept {MOST_NEW_SLEEPS:,} times more"
-        )
+        now = f"it waits for {wait.about!r}" if wait.about else f"it has slept {MOST_NEW_SLEEPS:,} times more"
         if call and call.result is None and self.recorded.status is not RunStatus.completed:
             return self._end_as_recorded(where, now)
         waits = quoted([each.about or "a sleep" for each in call.waits] if call else [])
@@ -183,10 +178,8 @@ class LiveTools(ReplayRun):
     def _pair(self, call: Call, recorded: RecordedCall, toolbox: Toolbox) -> None:
         """Checks a call before any of its reply's calls has run."""
         call.tool.tool_call_id = recorded.id  # so its idempotency key and its children's ids are the recorded ones too
-        function, reads_a_cut = (
-            toolbox.functions.get(recorded.name),
-            self.recorded.cuts and recorded.name == toolbox.reader,
-        )
+        function = toolbox.functions.get(recorded.name)
+        reads_a_cut = recorded.name == toolbox.reader and bool(self.recorded.cuts)
         if recorded.refused == "before the tool":  # as for arguments that weren't JSON
             call.refusal = recorded.result
         elif reads_a_cut or (function and function.entrypoint in _NOT_REPEATABLE):
@@ -194,9 +187,10 @@ class LiveTools(ReplayRun):
             self.playback.not_run.add(recorded.id)
         else:
             self._require_taken(recorded, call.refusal)
-        if recorded.was_declined and not call.tool.is_paused:
+        if recorded.lacks_consent and not call.tool.is_paused:
             problem = "the tool would run a call that nobody approved."
-            raise self.leaves(self._place(recorded.id), problem, quoted(recorded.result), "it doesn't pause")
+            before = "it awaited an answer" if recorded.result is None else quoted(recorded.result)
+            raise self.leaves(self._place(recorded.id), problem, before, "it doesn't pause")
         self.note_call(call.tool, recorded)
 
     def _note_question(self, recorded: RecordedCall, wait: Wait) -> None:
@@ -206,14 +200,9 @@ class LiveTools(ReplayRun):
 
     def _require_taken(self, recorded: RecordedCall, refusal: str | None) -> None:
         if refusal and not recorded.refused and refusal != recorded.result:
-            problem = (
-                "the tool is gone."
-                if refusal.startswith("There is no tool")
-                else "the tool no longer takes these arguments."
-            )
-            raise self.leaves(
-                self._place(recorded.id), problem, f"{spelt(recorded)} gave {quoted(recorded.result)}", refusal
-            )
+            problem = "is gone" if refusal.startswith("There is no tool") else "no longer takes these arguments"
+            before = f"it gave {quoted(recorded.result)}"
+            raise self.leaves(self._place(recorded.id), f"the tool {problem}.", before, refusal)
 
     def _require_same_result(self, tool: ToolExecution) -> None:
         recorded = self.playback.calls[tool.tool_call_id]

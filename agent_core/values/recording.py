@@ -50,10 +50,10 @@ class RecordedMessage(_Part):
 
 
 class RecordedAnswer(_Part):
-    """How a call's pause ended."""
+    """How a call's pause was answered."""
 
-    decision: Literal["approved", "rejected", "filled in", "unanswered"] | None = None
-    """Unanswered: the pause expired, or a new message came instead."""
+    decision: Literal["approved", "rejected", "filled in", "unanswered", "awaited"] | None = None
+    """Unanswered: the pause expired, or a new message came instead. Awaited: it was still open."""
     by: str | None = None
     note: str | None = None
     arguments: dict[str, Any] | None = None
@@ -119,8 +119,8 @@ class RecordedCall(_Part):
     seconds: float | None = None
 
     @property
-    def was_declined(self) -> bool:
-        return self.answer is not None and self.answer.decision in ("rejected", "unanswered")
+    def lacks_consent(self) -> bool:
+        return self.answer is not None and self.answer.decision in ("rejected", "unanswered", "awaited")
 
 
 class RecordedReply(_Part):
@@ -176,6 +176,8 @@ class RecordedRun(_Part):
 
     session_state: StateEdit | None = None
     """Sets the state with which the run began. None if a worker of an earlier release left that unknown."""
+    last_session_state: dict[str, Any] | None = None
+    """Set only then, for people to read."""
     extra_data: dict[str, Any] | None = None
     memories: list[str] = []
     summary: str | None = None

@@ -1,6 +1,7 @@
 """An export can go into a repository."""
 
 import json
+import socket
 from dataclasses import replace
 
 import pytest
@@ -8,7 +9,10 @@ import pytest
 from agent_core import AuthenticationError, Image, ToolContext, tool
 from agent_core.support.credentials import Credentials, without_echoed_keys
 from agent_core.testing import call, replay
+from agent_workers.testing import embedded
+from tests.celery.test_webhooks import SECRETS
 from tests.scenarios.scripts import make, transfer
+from tests.support.waiting import wait_until
 
 
 def test_no_credential_is_exported(stage):
@@ -27,7 +31,6 @@ def test_no_credential_is_exported(stage):
     helper = make(AuthenticationError("Incorrect API key provided: SECRET0123456789.", 401), name="helper")
     replies = [call("log_in"), call("fetch"), call("unlock"), transfer("helper")], OSError("Bearer SECRET.header.1")
     agent = make(*replies, tools=[log_in, fetch, unlock], team=[helper], add_context=True)
-    stage.settings.webhook_hosts = ["hooks.test"]
     run = stage.submit(
         agent,
         [{"type": "image_url", "image_url": {"url": "https://files.test/b.png?sig=SECRET-part"}}],
@@ -58,6 +61,18 @@ def test_no_credential_is_exported(stage):
     assert (exported["session_state"]["set"]["sort_key"], exported["user_id"]) == ("id", "ann@a.test")
     assert exported["error"]["message"] == "OSError: Bearer [hidden]"
     assert "files.test/a?page=2&X-Amz-Signature=[hidden]" in exported["replies"][0]["calls"][1]["result"]
+
+
+def test_a_webhook_is_left_out_even_when_it_fails():
+    with socket.socket() as held:  # it doesn't listen
+        held.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{held.getsockname()[1]}"
+        with embedded(make("Done"), webhook_hosts=[host], webhook_secrets={"": SECRETS[""]}) as client:
+            run = client.submit("Ada", "Hi", webhook=f"http://{host}/SECRET")
+            wait_until(lambda: any(step.error for step in run.steps()), 60)
+            exported = run.export()
+    assert "failed_attempts" not in exported["run"]
+    assert "SECRET" not in json.dumps(exported)
 
 
 def test_the_conversation_is_kept_but_for_a_credential_that_the_run_was_given(record):

@@ -57,6 +57,7 @@ def test_the_runs_of_the_first_release_are_exported_and_replayed(url, save):  # 
     assert replay(chat, finished).content == "Noted"
     assert replay(chat, finished, live="model").messages[-2].images == [released.PICTURE]
     assert replay(refunds, paused).status is RunStatus.paused
+    assert json.loads(running.read_text())["run"]["last_session_state"]["packed"] == ["tea"]
     released.may_finish.set()
     with pytest.warns(match="lacks the session state"), pytest.raises(AssertionError, match="status was running"):
         replay(released.on_workers()[2], running)

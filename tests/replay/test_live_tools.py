@@ -1,12 +1,25 @@
 """Today's tools against the recorded replies."""
 
+import asyncio
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 from pydantic import BaseModel
 
-from agent_core import Agent, Compaction, Memory, Reply, RunStatus, StopAgentRun, ToolCall, ToolContext, tool, workflow
+from agent_core import (
+    Agent,
+    Compaction,
+    Memory,
+    Reply,
+    RunStatus,
+    SqliteStorage,
+    StopAgentRun,
+    ToolCall,
+    ToolContext,
+    tool,
+    workflow,
+)
 from agent_core.testing import ReplayError, ScriptedModel, call, replay
 from tests.scenarios.scripts import add, buy, make, outage, shopper, steps, transfer
 from tests.support.windowed import Windowed, page, reads_pages
@@ -125,12 +138,25 @@ def test_it_starts_from_the_recorded_state_and_touches_neither_the_agent_nor_its
     record(agent, "tea", session_id="s")
     path = record(agent, "jam", session_id="s")
 
-    today = replace(agent, model=None, save_response_to_file=str(tmp_path / "answer"), memory=Memory())
+    storage = SqliteStorage(table_name="sessions", db_file=str(tmp_path / "sessions.db"))
+    today = replace(agent, model=None, save_response_to_file=str(tmp_path / "answer"), storage=storage)
     before = dict(vars(today))
     assert results(replay(today, path)) == results(replay(today, path)) == ["tea, jam"]
     assert vars(today) == before
-    assert today.session_state["cart"] == today.get_messages_for_session("s") == []
+    assert today.session_state["cart"] == storage.get_all_session_ids() == []
     assert not (tmp_path / "answer").exists()
+
+
+def test_an_async_tool_is_replayed_from_an_async_test(record):
+    @tool(name="add")
+    async def slow(a: int, b: int) -> int:
+        await asyncio.sleep(0)
+        return a * b
+
+    async def in_a_loop(path):
+        return replay(Agent(tools=[slow]), path)
+
+    assert results(asyncio.run(in_a_loop(record(make(call("add", a=2, b=3), "5", tools=[add]))))) == ["6"]
 
 
 def test_a_member_keeps_todays_state_between_its_tasks(record):
@@ -179,6 +205,8 @@ def test_a_pause_with_no_recorded_answer_is_returned(record, live):
     careful = replace(plain, tools=[tool(requires_confirmation=True)(add)])
     for path in (record(plain), record(careful)):
         assert [str(each) for each in replay(careful, path, live).tools_requiring_confirmation] == ["add(a=1, b=2)"]
+    with pytest.raises(ReplayError, match="nobody approved" if live == "tools" else "never ended"):
+        replay(plain, path, live)
 
 
 @pytest.mark.parametrize("live", ["tools", "model"])
@@ -225,6 +253,7 @@ def test_a_run_that_failed_or_was_cancelled_ends_so_again(stage, record, save):
     run.cancel()
     stage.work()
     path = save(run)
+    assert run.export()["run"]["replies"][0]["calls"][0]["fate"] == "It was interrupted, and may have acted."
     assert replay(agent, path).status is RunStatus.cancelled
     with pytest.raises(ReplayError, match=r"add\(a=1, b=2\) never ended"):
         replay(agent, path, live="model")

@@ -103,6 +103,7 @@ class _Exporter:
             metadata=self._hide(asked.metadata),
             context_keys=list(spec.context or ()),
             session_state=None if start is None else StateEdit(set=start),
+            last_session_state=self._hide(state.session_state) if start is None else None,
             extra_data=self._hide(state.extra_data),
             reasoning=self._runs(derived_id(self._run_id, REASONER, str(number)) for number in count()),
             replies=self._replies(edits),
@@ -118,7 +119,7 @@ class _Exporter:
         if run.replies and run.status is RunStatus.completed:
             run.replies[-1].cut_off |= bool(state.cut_off)
             for call in run.replies[-1].calls:  # no request followed, so a tool may have raised `StopAgentRun`
-                call.stopped_the_run = call.failed and not (call.refused or call.was_declined)
+                call.stopped_the_run = call.failed and not (call.refused or call.lacks_consent)
         if self._is_workflow:
             self._add_workflow(run)
         return run
@@ -204,7 +205,8 @@ class _Exporter:
         known = fates.of_calls(self._tree.outline(), row, state) if state.calls else {}
         for each in state.calls:
             if each.status != "done" and (call := last_calls.get(each.tool.tool_call_id)):
-                call.answer = None if each.status == "waiting" else self._answer(call, each.tool)
+                is_open = each.status == "waiting" and each.tool.is_paused
+                call.answer = RecordedAnswer(decision="awaited") if is_open else self._answer(call, each.tool)
                 call.fate = without_echoed_keys(str(known[call.id])) if call.id in known else None
 
     def _reply(self, replied: r.Replied, spent: r.Spent) -> RecordedReply:
