@@ -7,6 +7,7 @@ from agent_core import Image, RunStatus, UserMemory, tool
 from agent_core.errors import UnknownRun
 from agent_core.testing import call
 from agent_core.values.memory_edits import MemoryEdit
+from agent_workers.ledger import erase, tables
 from agent_workers.testing import embedded
 from tests.control.rig import PATIENCE, Hold
 from tests.scenarios.scripts import add, make, outage, transfer
@@ -82,3 +83,17 @@ def test_redis_keeps_no_key_of_a_finished_run_past_its_expiry_and_its_events_can
         not_a_runs = (b"_kombu.binding", b"aw:counts", b"aw:bell:")
         wait_until(lambda: all(key.startswith(not_a_runs) for key in redis.scan_iter()), 30, "the keys to expire")
         assert "".join(event.content for event in run.events() if event.event == "RunResponseContent") == "It is three"
+
+
+@pytest.mark.parametrize("by", ["prune", "erase_session"])
+def test_who_answered_a_pause_and_their_note_go_with_the_run(stage, by):
+    run = stage.submit(make(call("add", a=1, b=2), "Done", tools=[tool(requires_confirmation=True)(add)]))
+    stage.work()
+    [asked] = run.result(PATIENCE).tools_requiring_confirmation
+    asked.confirmed, asked.confirmation_note = False, "a-secret"
+    run.resume([asked])
+    stage.work()
+    assert stage.rows(sa.select(tables.answers.c.note)) == [("a-secret",)]
+
+    list(erase.prune(stage.ledger, -1)) if by == "prune" else erase.erase_session(stage.ledger, "", run.session_id)
+    assert stage.rows(sa.select(tables.answers)) == []

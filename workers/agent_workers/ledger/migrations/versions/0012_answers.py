@@ -17,3 +17,9 @@ def upgrade() -> None:
         sa.Column("note", sa.Text),
         sa.Column("given_at", sa.Double, nullable=False),
     )
+    if op.get_bind().dialect.name == "sqlite":  # it follows a foreign key only on connections that ask for it
+        op.execute("""
+            CREATE TRIGGER aw_delete_answers AFTER DELETE ON aw_runs BEGIN
+                DELETE FROM aw_answers WHERE run = OLD.id;
+            END
+        """)
