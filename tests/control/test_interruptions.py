@@ -1,8 +1,10 @@
 """What is kept of an attempt that was cut off, and what erases it."""
 
 import threading
+from unittest.mock import Mock
 
 import pytest
+import redis
 import sqlalchemy as sa
 
 from agent_core import RunStatus
@@ -10,6 +12,7 @@ from agent_core.testing import call
 from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Failed
 from agent_workers.inspection import fates
+from agent_workers.inspection.drafts import Drafts
 from agent_workers.ledger import claims, erase, interruptions, outline, reads, tables
 from agent_workers.ledger.interruptions import Interruption
 from agent_workers.ledger.rows import StepStatus
@@ -116,3 +119,12 @@ def test_a_result_that_comes_before_its_worker_has_heard_of_the_cancel_is_kept(r
     [result] = wait_until(lambda: [fate.result for fate in fates_of(rig.process.ledger, run) if fate.result])
     assert (result[:4], result[-2:], len(result)) == ("paid", "!…", 100_001)
     assert run.status() is RunStatus.cancelled
+
+
+def test_a_silent_redis_is_waited_for_once_however_many_runs_were_cut_off(stage):
+    for _ in range(3):
+        stage.submit(make("Hi"))
+    cut_off = [stage.work_up_to("model").step for _ in range(3)]
+    broker = Mock(**{"redis.xrevrange.side_effect": redis.TimeoutError})
+    Drafts.keep(stage.ledger, broker, cut_off)
+    assert broker.redis.xrevrange.call_count == 1

@@ -32,27 +32,26 @@ class Drafts:
     @classmethod
     def read(cls, broker: Broker, root: Run) -> Drafts:
         """Reads the drafts from the latest messages of the run's stream. There are none if Redis can't be reached."""
-        return cls._of_stream(broker, wire.stream_key(root))
+        try:
+            return cls._of_stream(broker, wire.stream_key(root))
+        except redis.RedisError:
+            return cls()
 
     @classmethod
     def keep(cls, ledger: Ledger, broker: Broker, cut_off: list[Step]) -> None:
         """Copies into the ledger what these steps had streamed. Their workers do so too, but only if they are alive."""
-        for key, steps in groupby(cut_off, lambda step: wire.key_of(step.root, step.root_run_id)):
-            drafts = cls._of_stream(broker, key)
-            for step in steps:
-                text, reasoning = drafts._find(drafts._texts, step), drafts._find(drafts._reasonings, step)
-                if text or reasoning:
-                    with suppress(Unavailable):  # the transition that cut them off has been committed all the same
+        with suppress(redis.RedisError, Unavailable):  # the first outage ends it, since each try may take a timeout
+            for key, steps in groupby(cut_off, lambda step: wire.key_of(step.root, step.root_run_id)):
+                drafts = cls._of_stream(broker, key)
+                for step in steps:
+                    text, reasoning = drafts._find(drafts._texts, step), drafts._find(drafts._reasonings, step)
+                    if text or reasoning:
                         interruptions.note(ledger, step, Interruption(text, reasoning))
 
     @classmethod
     def _of_stream(cls, broker: Broker, key: str) -> Drafts:
         drafts = cls()
-        try:
-            recent = broker.redis.xrevrange(key, count=_RECENT_MESSAGES)
-        except redis.RedisError:
-            return drafts
-        for _, fields in reversed(recent):
+        for _, fields in reversed(broker.redis.xrevrange(key, count=_RECENT_MESSAGES)):
             if isinstance(live := wire.unpack(fields), wire.Live):
                 drafts._add(live)
         return drafts
