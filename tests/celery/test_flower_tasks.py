@@ -154,3 +154,23 @@ def test_a_step_that_ends_within_the_drain_is_not_left_as_started(fleet):
     (fleet.folder / run.run_id).touch()
     wait_until(lambda: [task["state"] for task in fleet.tasks(run)][:2] == ["SUCCESS"] * 2, PATIENCE)
     assert fleet.tasks(run)[1]["name"] == "drained.tool.hold"
+
+
+def test_a_run_is_stored_while_its_workers_events_wait_for_redis(fleet):
+    fleet.write(
+        """
+        import threading
+
+        from celery.events import EventDispatcher
+
+        from agent_core import Agent
+        from agent_core.testing import ScriptedModel
+
+        EventDispatcher.send = lambda _, kind, **__: kind == "task-succeeded" and threading.Event().wait()
+        agent = Agent(name="unheard", model=ScriptedModel("Hi"), queue="unheard")
+        """,
+        "unheard",
+    )
+    worker = fleet.worker("unheard", "--queues", "unheard", agents="unheard")
+    assert fleet.client.submit("unheard", "Hi").result(PATIENCE).content == "Hi"
+    worker.kill()

@@ -1,7 +1,8 @@
 """Carries the parts of a task from where it runs to its `StepRequest`, which tells Flower of them.
 
-Only a worker's main process sends events, so that they stay in order and in batches. On prefork the children reach it
-through a socket. Celery's `Task.send_event` would make a step wait for Redis, and overtake the task's earlier events.
+Sending an event may wait for Redis, and a task that holds a claim must not. So a task only leaves its parts here: in a
+queue, or from a prefork child in a socket. The consumer's loop delivers them, and so does a task before its own events,
+which keeps them in order.
 """
 
 from __future__ import annotations
@@ -9,6 +10,8 @@ from __future__ import annotations
 import itertools
 import json
 import socket
+import threading
+from collections import deque
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -26,7 +29,10 @@ class Relay:
     def __init__(self) -> None:
         self._requests: WeakValueDictionary[int, StepRequest] = WeakValueDictionary()
         self._tickets = itertools.count()
-        self.inbox: socket.socket | None = None
+        self._parts: deque[tuple[int, Part]] = deque()
+        self._delivering = threading.Lock()
+        self._consumer: Any = None
+        self._inbox: socket.socket | None = None
         self._outlet: socket.socket | None = None
 
     @property
@@ -36,7 +42,12 @@ class Relay:
 
     def open_socket(self) -> None:
         """Call it on prefork, before the first fork."""
-        self.inbox, self._outlet = socket.socketpair(type=socket.SOCK_DGRAM)
+        self._inbox, self._outlet = socket.socketpair(type=socket.SOCK_DGRAM)
+
+    def listen(self, consumer: Any) -> None:
+        self._consumer = consumer
+        if self._inbox and consumer.hub:
+            consumer.hub.add_reader(self._inbox, self.deliver)
 
     def add(self, request: StepRequest) -> int:
         """Returns the request's ticket. Its id won't do, since a message that is delivered twice has two requests."""
@@ -48,30 +59,35 @@ class Relay:
             with suppress(OSError):  # a full socket costs Flower an event, and must not hold up the step
                 self._outlet.send(json.dumps([ticket, vars(part)]).encode(), socket.MSG_DONTWAIT)
         else:
-            self._deliver(ticket, part)
+            self._parts.append((ticket, part))
+            self._consumer.call_soon(self.deliver)
 
-    def receive(self) -> None:
-        """Delivers all that the children have sent so far."""
-        with suppress(BlockingIOError):
-            while self.inbox:
-                ticket, fields = json.loads(self.inbox.recv(_LARGEST_PART, socket.MSG_DONTWAIT))
-                ending = fields.pop("ending")
-                self._deliver(ticket, Part(**fields, ending=ending and Ending(*ending)))
+    def deliver(self) -> None:
+        """Gives the requests all the parts that have been sent so far."""
+        with self._delivering:
+            self._read_socket()
+            while self._parts:
+                ticket, part = self._parts.popleft()
+                if request := self._requests.get(ticket):
+                    request.show(part)
 
     def finish(self, consumer: Any) -> None:
         """Sends a stopping worker's last events, or Flower would show its tasks as started for ever.
 
         Celery sends its batches from the consumer's loop, which stops when the drain begins.
         """
-        self.receive()
+        self.deliver()
         for request in self.requests:
             request.end(HANDED_BACK)
         if consumer.event_dispatcher:
             consumer.event_dispatcher.flush(errors=False)
 
-    def _deliver(self, ticket: int, part: Part) -> None:
-        if request := self._requests.get(ticket):
-            request.show(part)
+    def _read_socket(self) -> None:
+        with suppress(BlockingIOError):
+            while self._inbox:
+                ticket, fields = json.loads(self._inbox.recv(_LARGEST_PART, socket.MSG_DONTWAIT))
+                ending = fields.pop("ending")
+                self._parts.append((ticket, Part(**fields, ending=ending and Ending(*ending))))
 
 
 def attach(app: Celery, relay: Relay) -> None:
@@ -81,8 +97,7 @@ def attach(app: Celery, relay: Relay) -> None:
         requires = ("celery.worker.consumer.events:Events",)
 
         def start(self, consumer: Any) -> None:
-            if relay.inbox and consumer.hub:
-                consumer.hub.add_reader(relay.inbox, relay.receive)
+            relay.listen(consumer)
 
         def shutdown(self, consumer: Any) -> None:
             relay.finish(consumer)

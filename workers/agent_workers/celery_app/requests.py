@@ -89,13 +89,13 @@ class StepRequest(RedactedRequest):
 
     def on_failure(self, exc_info: Any, *args: Any, **options: Any) -> Any:
         """Reports a retry if a prefork child has died, since the ledger still has its step."""
-        self.task.relay.receive()
+        self.task.relay.deliver()
         if exc_info.type is WorkerLostError and not self.task.drain.has_begun:
             self.end(PROCESS_LOST)
         return super().on_failure(exc_info, *args, **options)
 
     def send_event(self, type: str, **fields: Any) -> None:
-        self.task.relay.receive()  # on prefork, the task's end may overtake its last parts
+        self.task.relay.deliver()  # or the task's end could overtake its last parts
         super().send_event(type, **fields)
 
 
