@@ -48,8 +48,9 @@ def reserve(
     window: bool = True,
     meal: str = "soup",
     voucher: Annotated[str, AfterValidator(known)] | None = None,
+    insured: bool | None = None,
 ) -> str:
-    return f"{leaves:%H:%M%z} {seats} {size} {rows} {name} {day} {window} {meal} {voucher}"
+    return f"{leaves:%H:%M%z} {seats} {size} {rows} {name} {day} {window} {meal} {voucher} {insured}"
 
 
 @pytest.fixture(scope="module")
@@ -289,12 +290,13 @@ def test_fields_come_from_the_schema_and_every_wrong_one_is_named_and_kept(sized
     for name, text in {"seats": "", "rows": "[1, 2]", "name": "007", "day": "2030-01-31", "voucher": "none"}.items():
         field(name).fill(text)
     field("size").select_option("M")
+    field("insured").select_option("No")
     button(page, "Continue the run").click()
     expect(page.get_by_role("article").get_by_role("status")).to_contain_text("there is no such voucher")
     field("voucher").fill("")
     button(page, "Continue the run").click()
     expect(page.get_by_role("article").get_by_role("status")).to_contain_text("Filled in by")
-    assert run.result().tools[0].result == "09:00+0100 None M [1, 2] 007 2030-01-31 False soup None"
+    assert run.result().tools[0].result == "09:00+0100 None M [1, 2] 007 2030-01-31 False soup None False"
 
 
 def test_three_kinds_of_call_are_answered_on_one_card_while_the_caret_stays(page, client, tenant):
@@ -374,3 +376,47 @@ def test_without_scripts_an_answer_is_confirmed_on_its_runs_page(client, http, t
 
     page = http.post("/ui/answer", data={"run": run.run_id, name: "", f"{name}.decision": "reject"})
     assert f"Rejected by {tenant.name} on the runs page at" in words(page)
+
+
+def test_without_scripts_a_refused_form_comes_back_with_its_values(page, client, site):
+    [run] = paused(client, "asker", "Go")
+    with page.context.browser.new_context(base_url=site.url, java_script_enabled=False) as context:
+        context.add_cookies(page.context.cookies())
+        plain = context.new_page()
+        plain.goto("/ui/inbox")
+        plain.get_by_label("Reject", exact=True).check()
+        plain.get_by_label("The call failed").check()
+        for name, text in {
+            "Note": "Fraud",
+            "seats": "two",
+            "day": "2030-01-31",
+            "extras": "[]",
+            "Result": "Wet",
+        }.items():
+            plain.get_by_label(name).fill(text)
+        button(plain, "Continue the run").click()
+
+        expect(plain.locator("#problem")).to_have_text("book: seats must be a whole number.")
+        expect(plain.get_by_label("seats")).to_have_value("two")
+        plain.get_by_label("seats").fill("2")
+        button(plain, "Continue the run").click()
+        expect(plain.locator("#answers")).to_contain_text("Reported as failed by")
+    assert [each.result for each in run.result().tools] == [
+        "The user declined this call. Fraud",
+        "booked 3 less one in Porto on 31 January with 0 extras",
+        "Wet",
+    ]
+
+
+def test_a_reject_button_never_answers_a_call_that_has_come_to_ask_for_input(client, http):
+    [run] = paused(client, "reserver", "Reserve")
+    name = key_of(http).partition("-")[2]
+
+    page = http.post("/ui/answer", data={"run": run.run_id, name: "", f"{name}.decision": "reject"})
+    assert "reserve no longer asks for approval" in words(page)
+
+
+def test_a_card_says_that_it_lacks_the_defaults_of_a_call_that_was_paused_without_its_schema(client, http, monkeypatch):
+    monkeypatch.setattr("agent_core.perform.read_calls.parameters_of", lambda *_, **__: None)  # as release 0.1.0 does
+    paused(client, "payer", "101")
+    assert "defaults that the tool adds aren't shown" in words(http.get("/ui/inbox"))

@@ -65,9 +65,10 @@ class InputBox:
         return "textarea"
 
     def read(self, text: str | None) -> Any:
-        """The value that the posted text stands for. Unchanged text keeps the exact value that the model gave."""
-        if self.control == "checkbox":
-            return text is not None
+        """The value that the posted text stands for. Unchanged text keeps the exact value that the model gave.
+
+        This mustn't depend on `control`: if the call has paused again, the page may have drawn another.
+        """
         if text is None or text == self.shown:
             return self.asked.field.value
         return self.asked.value_of(text) if text.strip() else None
@@ -105,7 +106,9 @@ class PausedCall:
     def answer(self, form: dict[str, str], by: str | None) -> tuple[ToolExecution, list[str]]:
         """A copy of the call with the answer from the posted form filled in, and all that is wrong with it."""
         tool, wrong = self.tool.model_copy(update={"confirmed_by": by}, deep=True), list[str]()
-        if tool.external_execution_required:
+        if f"{self.name}.decision" in form and not tool.requires_confirmation:  # a deploy has changed its tool
+            wrong = [f"{tool.tool_name} no longer asks for approval. Reload the page to see what it asks for."]
+        elif tool.external_execution_required:
             tool.result, tool.tool_call_error = form.get(f"{self.name}.result", ""), f"{self.name}.failed" in form
             wrong = [] if tool.result.strip() else [f"{tool.tool_name}: its result is required."]
         elif tool.requires_user_input:

@@ -10,6 +10,7 @@ from agent_core import RunStatus
 from agent_core.errors import Conflict
 from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.answers import resume_as
+from agent_workers.gateway.problems import explain_error
 from agent_workers.gateway.roles import needs
 from agent_workers.ledger import listings, reads
 from agent_workers.ledger.rows import Run
@@ -53,8 +54,21 @@ def inbox(request: Request, backend: VisitorBackend, after: str = "", shown: Car
 @router.post("/answer")
 @needs("approver")
 def answer(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
-    """Takes all of the form's answers, or none of them."""
+    """A refused form is drawn again with its values, for a browser without scripts."""
     run_id = backend.info(form.get("run", "")).run_id  # `info` also refuses text that can't be an id
+    try:
+        return _take_answers(request, backend, run_id, form)
+    except (Conflict, ValueError) as error:
+        status, problem = explain_error(error)
+    run, cards = reads.run(backend.ledger, backend.tenant, run_id), Cards(backend.ledger, backend.tenant, "")
+    if run.status == RunStatus.paused and run.root is None:
+        cards.add(run)
+    values = {"run": run, "cards": cards, "posted": form, "problem": problem}
+    return render(request, "refused.html", status, **top_bar(request, backend), **values)
+
+
+def _take_answers(request: Request, backend: DirectBackend, run_id: str, form: dict[str, str]) -> Response:
+    """Takes all of the form's answers, or none of them."""
     run = reads.run(backend.ledger, backend.tenant, run_id)
     names = call_names("-".join(form))
     calls = [call for call in paused_calls(reads.state(backend.ledger, run)) if call.name in names]
