@@ -48,12 +48,13 @@ def read_answers(
         raise ValueError("updated_tools is empty. Pass the paused run's tools, with their answers filled in.")
     waiting = {tool.tool_call_id: tool for tool in state.waiting}
     limits.check_count("answers beyond the run's calls", len(tools) - state.tool_calls - len(waiting))
-    was_confirmed = was_confirmed or {call.tool.tool_call_id: call.tool.confirmed for call in state.calls}.get
+    latest = {call.tool.tool_call_id: call.tool for call in state.calls}
+    was_confirmed = was_confirmed or {call_id: tool.confirmed for call_id, tool in latest.items()}.get
     answers, wrong, results, added = [], list[str](), 0, 0
     for tool in tools:
         given = _read(tool, limits)
         if (asked := waiting.pop(given.tool_call_id, None)) is None:
-            _refuse_if_overruled(given, was_confirmed)
+            _refuse_if_overruled(given, latest.get(given.tool_call_id), was_confirmed)
             continue
         if has_expired(asked, now):
             answers.append(declined(asked, EXPIRED))
@@ -95,15 +96,27 @@ def _new_arguments(asked: ToolExecution, given: ToolExecution) -> dict[str, Any]
     return given.tool_args if is_edited else None
 
 
-def _refuse_if_overruled(given: ToolExecution, was_confirmed: Callable[[str], bool | None]) -> None:
-    """A caller who rejects a call must learn that it has been approved. One with a result is only being sent back."""
-    if (
-        given.result is None
-        and given.confirmed is not None
-        and was_confirmed(given.tool_call_id) is (not given.confirmed)
-    ):
+def _refuse_if_overruled(
+    given: ToolExecution, taken: ToolExecution | None, was_confirmed: Callable[[str], bool | None]
+) -> None:
+    """A caller must learn that a call has had a different answer. `taken` is the call as it stands, if known."""
+    if given.result is not None:  # a finished call that is only being sent back
+        return
+    if given.confirmed is not None and was_confirmed(given.tool_call_id) is (not given.confirmed):
         how = "declined" if given.confirmed else "approved"
-        raise Conflict(f"Call {given.tool_call_id} has already been {how}, so none of these answers was taken.")
+    elif taken and _has_other_values(given, taken):
+        how = "answered with other values"
+    else:
+        return
+    raise Conflict(f"Call {given.tool_call_id} has already been {how}, so none of these answers was taken.")
+
+
+def _has_other_values(given: ToolExecution, taken: ToolExecution) -> bool:
+    arguments = taken.tool_args or {}
+    if taken.user_input_schema:
+        filled = {field.name: field.value for field in given.user_input_schema or () if field.value is not None}
+        return any(arguments.get(name) != value for name, value in clean(to_jsonable_python(filled)).items())
+    return given.confirmed is True and clean(to_jsonable_python(given.tool_args)) not in (None, arguments)
 
 
 def _read(tool: ToolExecution | dict[str, Any], limits: Limits) -> ToolExecution:

@@ -133,6 +133,23 @@ def test_rejecting_a_call_that_has_been_approved_is_a_conflict_and_answers_nothi
     assert [each.result for each in drive.resume(agent, paused).tools] == ["1 of A1", "2 of A1"]
 
 
+def test_other_values_for_a_call_that_has_been_answered_are_a_conflict(drive):
+    tools = [tool(order, requires_confirmation=True), tool(order, name="ask", user_input_fields=["code"])]
+    agent = make([call("order", code="A1", count=500), call("ask"), call("order", code="A1")], "ok", tools=tools)
+    paused = fill(drive(agent), code="A1")
+    approved, filled, last = paused.tools
+    approved.confirmed = last.confirmed = True
+    drive.resume(agent, paused, [approved, filled])
+
+    edited = approved.model_copy(update={"tool_args": {"code": "A1", "count": 5}})
+    refilled = filled.model_copy(deep=True)
+    refilled.user_input_schema[1].value = 2
+    for late in (edited, refilled):
+        with pytest.raises(Conflict, match="already been answered with other values"):
+            drive.resume(agent, paused, [late, last])
+    assert drive.resume(agent, paused, [approved, filled, last]).status is RunStatus.completed
+
+
 def test_input_and_an_external_result_record_who_gave_them(drive):
     tools = [tool(order, user_input_fields=["code"]), tool(order, name="outside", external_execution=True)]
     agent = make([call("order"), call("outside", code="A1")], "ok", tools=tools)
