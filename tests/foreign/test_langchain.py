@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+from decimal import Decimal
 from typing import Annotated, ClassVar
 
 import pytest
@@ -175,6 +176,29 @@ def test_bad_arguments_go_to_the_tools_handler_and_never_to_a_person():
     adding = StructuredTool.from_function(add, handle_validation_error="Numbers, please.")
     assert result(adding, "add", a="x", b=1) == "Numbers, please."
     assert not run(agent_core.tool(adding, requires_confirmation=True), "add", {"a": "x", "b": 1}).is_paused
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_answer_that_the_tools_validator_refuses_leaves_the_run_paused(is_async):
+    class Parcel(BaseModel):
+        price: Decimal
+
+    def ship(price):
+        return Parcel(price="its own mistake")
+
+    async def ship_async(price):
+        return ship(price)
+
+    code = {"coroutine": ship_async} if is_async else {"func": ship}
+    shipping = StructuredTool(name="ship", description="Ship.", args_schema=Parcel, **code)
+    agent = make(call("ship"), "ok", tools=[agent_core.tool(shipping, requires_user_input=True)])
+    paused = agent.run("Hi")
+
+    paused.tools[0].user_input_schema[0].value = "dear"
+    with pytest.raises(ValueError, match="price"):
+        agent.continue_run(paused)
+    paused.tools[0].user_input_schema[0].value = "1.10"
+    assert agent.continue_run(paused).tools[0].result.startswith("ValidationError")
 
 
 @tool

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dis
 import json
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from traceback import walk_tb
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from agent_core.errors import RetryAgentRun
@@ -19,6 +20,7 @@ from agent_core.tools.context import ToolContext
 from agent_core.tools.foreign.shapes import classes_in, has, hint_or_any
 from agent_core.tools.signature import BadArguments, schema_of
 from agent_core.values.media import Audio, File, Image, Video
+from agent_core.values.shape import explain
 
 _NEED_A_GRAPH = {"InjectedState", "InjectedStore", "ToolRuntime", "_DirectlyInjectedToolArg"}
 _NEEDS = "(require|need)s?{0}|{0}(required|needed)"
@@ -69,14 +71,29 @@ def _parameters(tool: Any) -> dict[str, Any]:
 
 def _entrypoint(tool: Any, injected: dict[str, bool]) -> Callable[..., Any]:
     def call(_tool_context: ToolContext, **arguments: Any) -> Any:
-        return _result(tool.invoke(*_request(tool, injected, _tool_context, arguments)))
+        with _naming_bad_arguments():
+            return _result(tool.invoke(*_request(tool, injected, _tool_context, arguments)))
 
     async def call_async(_tool_context: ToolContext, **arguments: Any) -> Any:
-        return _result(await tool.ainvoke(*_request(tool, injected, _tool_context, arguments)))
+        with _naming_bad_arguments():
+            return _result(await tool.ainvoke(*_request(tool, injected, _tool_context, arguments)))
 
     chosen = call_async if _is_only_async(tool) else call
     chosen.__module__ = getattr(_code_of(tool), "__module__", "")  # tools of one module and name share a rate limit
     return chosen
+
+
+@contextmanager
+def _naming_bad_arguments() -> Iterator[None]:
+    """The tool's own code may raise a validation error too, after it has acted. Only the traceback tells them apart."""
+    try:
+        yield
+    except ValueError as error:
+        if all(frame.f_code.co_name != "_parse_input" for frame, _ in walk_tb(error.__traceback__)):
+            raise
+        raise BadArguments(
+            f"Bad arguments: {explain(error) if isinstance(error, ValidationError) else error}"
+        ) from error
 
 
 def _code_of(tool: Any) -> Any:
