@@ -6,6 +6,7 @@ as a validator of the tool's own, is found when the tool is called, and the call
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -115,6 +116,14 @@ def _has_format(value: Any, format: str) -> bool:
     return False
 
 
+def _multiple_of(validator: Any, step: float, value: Any, schema: Json) -> Iterator[Any]:
+    """JSON Schema's own check divides floats exactly, so it finds that 19.99 is no multiple of 0.01."""
+    import jsonschema
+
+    if validator.is_type(value, "number") and not math.isclose(value, round(value / step) * step, rel_tol=1e-12):
+        yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
+
+
 @cache
 def _validator() -> Any:
     """JSON Schema's validator, with each keyword applied to the converted value."""
@@ -135,4 +144,5 @@ def _validator() -> Any:
 
     # A converted value may fit two alternatives, and a `set` takes a list with repeats.
     checks = base.VALIDATORS | {"oneOf": base.VALIDATORS["anyOf"], "uniqueItems": lambda *_: ()}
+    checks["multipleOf"] = _multiple_of
     return jsonschema.validators.extend(base, {keyword: lenient(keyword, check) for keyword, check in checks.items()})

@@ -26,7 +26,8 @@ def parameters_of(function: Function, *, is_hooked: bool) -> Json:
     for name in properties.keys() & signature.plain_defaults:  # a given schema may not know of the function's
         with suppress(TypeError):
             properties[name] = properties[name] | {"default": as_json(name, signature.plain_defaults[name])}
-    schema |= {"properties": properties} | ({"required": [], "additionalProperties": True} if is_hooked else {})
+    required = [name for name in required_of(schema) if name not in signature.plain_defaults and not is_hooked]
+    schema |= {"properties": properties, "required": required} | ({"additionalProperties": True} if is_hooked else {})
     return dict(as_json("A tool's schema", schema))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from enum import Enum
 from functools import cached_property
 from types import GenericAlias, UnionType
 from typing import Annotated, Any, Protocol, Union, Unpack, get_args, get_origin
@@ -20,7 +21,7 @@ from agent_core.values.shape import explain
 
 DECIMAL = {"type": "number", "format": "decimal"}
 CONVERTS = "x-converts"
-"""Marks a schema whose value first goes through a validator of the tool's own, which may take anything."""
+"""Marks a schema whose type takes more than the schema says, such as one with a validator that runs first."""
 
 
 class BadArguments(ValueError):
@@ -211,4 +212,16 @@ class _ForAnswers(_Untitled):
 
     def generate_inner(self, schema: Any) -> dict[str, Any]:
         written = super().generate_inner(schema)
-        return written | {CONVERTS: True} if schema["type"] in ("function-before", "function-wrap") else written
+        return written | {CONVERTS: True} if _takes_more(schema) else written
+
+
+def _takes_more(schema: Any) -> bool:
+    """Whether this part of Pydantic's core schema takes values that its JSON Schema refuses."""
+    if schema["type"] == "enum":  # a `Flag` has a `_missing_` too
+        return any("_missing_" in vars(kind) for kind in schema["cls"].__mro__ if kind is not Enum)
+    if schema["type"] == "str":
+        return bool(schema.get("strip_whitespace"))
+    is_lenient = any(
+        map(schema.get("config", {}).get, ("validate_by_name", "populate_by_name", "str_strip_whitespace"))
+    )
+    return is_lenient or schema["type"] in ("function-before", "function-wrap")

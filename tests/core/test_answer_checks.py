@@ -2,13 +2,13 @@
 
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import pytest
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from agent_core import Function, ToolExecution, tool
 from agent_core.tools.answer_checks import problems
@@ -18,6 +18,15 @@ from agent_core.tools.signature import BadArguments
 
 class Level(IntEnum):
     low = 1
+
+
+class Rights(IntFlag):
+    read, write, run = 1, 2, 4
+
+
+class Aliased(BaseModel):
+    model_config = ConfigDict(populate_by_name=True)
+    a: str = Field(alias="A")
 
 
 class Line(BaseModel):
@@ -49,13 +58,41 @@ def problem(kind, value):
 KINDS = [
     *(int, float, bool, str, Decimal, date, datetime, time, timedelta, UUID, Path, Any, Level, Line, Node, dict, list),
     *(int | None, int | str, date | None, list[int], set[int], tuple[int, str], dict[str, float], Literal["S", "M"]),
+    *(
+        Rights,
+        Aliased,
+        Annotated[Decimal, Field(multiple_of=Decimal("0.01"))],
+        Annotated[float, Field(multiple_of=0.01)],
+    ),
+    Annotated[str, StringConstraints(strip_whitespace=True, max_length=1)],
     Annotated[int, Field(ge=1, le=7)],
     Annotated[str, Field(max_length=3, pattern=r"^\p{L}+$")],
     Annotated[Line | Fee, Field(discriminator="kind")],
     Annotated[list[int], BeforeValidator(lambda text: str(text).split(","))],
 ]
 VALUES = [
-    *(None, True, 1, 7, 7.0, 1.5, -3, "", "7", " 7 ", "007", "1.10", "1e3", "yes", "two", "S", "1, 2", "14:30", "PT1H"),
+    *(
+        None,
+        True,
+        1,
+        7,
+        7.0,
+        1.5,
+        19.99,
+        -3,
+        "",
+        "7",
+        " 7 ",
+        "007",
+        "1.10",
+        "1e3",
+        "yes",
+        "two",
+        "S",
+        "1, 2",
+        "14:30",
+        "PT1H",
+    ),
     *("2030-01-31", "2030-01-31 14:30", "2030-01-31T00:00:00", "2030-01-31T14:30:00+01:00", str(UUID(int=7))),
     *([], [1, 1], ["1", 2], [1, "a"], {}, {"a": "1.5"}, {"kind": "line", "count": "2"}, {"children": [{}]}),
 ]
@@ -83,6 +120,7 @@ def test_what_the_tool_takes_is_never_refused_except_digits_for_a_date(kind):
         (int, 1.5, "field must be a whole number."),
         (float, "nan", "field must be a number."),
         (Decimal, "1,5", "field must be a number."),
+        (Annotated[float, Field(multiple_of=0.01)], 19.995, "field: 19.995 is not a multiple of 0.01."),
         (str, ["a"], "field must be text."),
         (bool, "perhaps", "field must be yes or no."),
         (Literal["S", "M"], "XL", "field must be one of S, M."),
@@ -124,3 +162,13 @@ def test_a_given_schema_shows_the_functions_defaults_but_none_that_it_hides():
         """Refund."""
 
     assert shown(Function("refund", None, {"properties": {"amount": {"default": 5}}}, refund)) == {"amount": 500.0}
+
+
+def test_a_field_that_a_given_schema_requires_may_be_left_to_the_functions_default():
+    def refund(order, amount=500.0):
+        """Refund."""
+
+    function = Function(
+        "refund", None, {"properties": {"order": {}, "amount": {}}, "required": ["order", "amount"]}, refund
+    )
+    assert list(problems(parameters_of(function, is_hooked=False), {}, {})) == ["order"]
