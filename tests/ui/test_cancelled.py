@@ -181,6 +181,8 @@ def test_streamed_text_stays_when_redis_has_lost_it(sized_page, site, client):
     expect(page.locator(".said.agent")).to_have_text(f"teller (cut short) Once upon {MARKUP}")
     page.get_by_text("The model's reasoning (cut short)").click()
     expect(page.get_by_text("Let me think")).to_be_visible()
+    page.get_by_role("link", name=run.session_id).click()
+    expect(page.locator(".exchange .said.agent")).to_have_text(f"teller (cut short) Once upon {MARKUP}")
 
 
 def test_streamed_text_stays_when_the_model_breaks_off(page, client):

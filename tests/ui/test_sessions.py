@@ -5,10 +5,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from agent_core import Image, Message
+from agent_core import Agent, Image, Message
 from agent_core.storage.sql import SqliteStorage
-from agent_core.testing import call
-from tests.ui.agents import AGENTS, MARKUP, agent
+from agent_core.testing import ScriptedModel, call
+from tests.support.waiting import wait_until
+from tests.ui.agents import AGENTS, MARKUP, agent, hand_to
 from tests.ui.support import words
 from tests.ui.test_pages import follow, listed
 
@@ -24,6 +25,9 @@ def agents(tmp_path_factory):
         *AGENTS,
         agent("chat", add_history_to_messages=True, instructions="Be brief"),
         agent("tracker", call("look_up", order=7), tools=[look_up]),
+        agent(
+            "router", hand_to("expert"), team=[Agent(name="expert", model=ScriptedModel("42"), respond_directly=True)]
+        ),
         agent("private", storage=store, add_history_to_messages=True),
     ]
 
@@ -65,13 +69,13 @@ def test_pruned_failed_and_unfinished_runs_keep_their_places(client, http):
     say(client, "tracker", "Where?", images=[Image(content=b"\x89PNG\r\n\x1a\n")])
     client._backend.prune(0)
     runs = [
-        *say(client, "failer", "Again"),
+        *say(client, "failer", "Sure?"),
         *(client.submit("holder", text, session_id="s") for text in ("Go", "Next")),
     ]
 
     page = http.get("/ui/sessions/s")
 
-    assert said(page)[:5] == ["Where?", "Order 7 has left", "Heard: Order 7 has left", "Again", "Go"]
+    assert said(page)[:5] == ["Where?", "Order 7 has left", "Heard: Order 7 has left", "Sure?", "Go"]
     assert (said(page)[-1], listed(page)) == ("Next", [run.run_id for run in runs])
     assert all(each in words(page) for each in ("pruned", "Attached: image", "HTTP 400: The model is overloaded"))
 
@@ -80,6 +84,20 @@ def test_a_cancelled_runs_call_says_what_became_of_it(client, http):
     [run] = say(client, "refunder", "Refund")
     run.cancel()
     assert "It never started: it was waiting for approval." in words(http.get("/ui/sessions/s"))
+
+
+def test_a_run_that_is_cancelled_in_the_queue_stays_behind_the_one_that_it_waited_for(client, http, tenant):
+    first, second = (client.submit("holder", text, session_id="s") for text in ("First", "Second"))
+    second.cancel()
+    wait_until(lambda: ("persist", "completed") in [(step.kind, step.status) for step in second.steps()])
+    tenant.release()
+    first.result()
+    assert listed(http.get("/ui/sessions/s")) == [first.run_id, second.run_id]
+
+
+def test_an_answer_that_a_member_gave_directly_is_not_folded_away(client, http):
+    say(client, "router", "How much?")
+    assert words(http.get("/ui/sessions/s")).endswith("router 42")
 
 
 def test_a_forks_session_has_the_conversation_that_it_began_with(client, http):

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from agent_core.values.response import RunStatus
+from agent_workers.ledger import listings
 from agent_workers.ledger.database import AnySelect, Ledger
 from agent_workers.ledger.endings import ENDED_AT
 from agent_workers.ledger.rows import UNFINISHED
-from agent_workers.ledger.tables import NOW, constant, runs
+from agent_workers.ledger.tables import constant, runs
 
 MEDIAN, P95 = _SHARES = (0.5, 0.95)
 
@@ -34,8 +35,7 @@ class Span(NamedTuple):
 
 def spans(ledger: Ledger, seconds: int, width: int) -> list[Span]:
     """Covers the last `seconds` with spans that start at round times in UTC. The last one ends now."""
-    with ledger.connect() as connection:
-        now = round(connection.execute(sa.select(NOW)).scalar_one() + 0.002, 3)  # a link names it in milliseconds
+    now = round(listings.now(ledger) + 0.002, 3)  # a link names it in milliseconds
     starts = range(int(now - seconds) // width * width, math.ceil(now), width)
     return [Span(start, min(start + width, now)) for start in starts]
 

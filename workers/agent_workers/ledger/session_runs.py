@@ -23,12 +23,16 @@ from agent_workers.ledger.tables import journal, runs
 
 
 def in_order(ledger: Ledger, tenant: str, session_id: str) -> list[str]:
-    """The runs' ids, in the store's order. One that only the ledger has goes before those submitted after it."""
+    """The runs' ids, in the store's order. One that only the ledger has goes before those submitted after it.
+
+    So does a cancelled one, since a run that is cancelled in the queue is stored ahead of those that it waited for.
+    """
     table, session = ledger.sessions.tables.runs, {"tenant": tenant, "session_id": session_id}
     query = sa.select(runs.c.run_id, runs.c.id, runs.c.parent_run_id, runs.c.status).filter_by(**session)
     with _reading_store(ledger) as connection:
         stored = connection.scalars(sa.select(table.c.run_id).filter_by(**session).order_by(table.c.position)).all()
         rows = {row.run_id: row for row in connection.execute(query.order_by(runs.c.id))}
+    stored = [each for each in stored if each not in rows or rows[each].status != RunStatus.cancelled]
     unstored = rows.keys() - stored
     # A round of reasoning has its parent's session id, and is a part of that run.
     own = [row for row in rows.values() if row.run_id in unstored and row.parent_run_id not in rows]

@@ -38,6 +38,13 @@ class Item:
     fate: Fate | None = None
     """What became of the tool call, if the run didn't wait for it."""
 
+    @classmethod
+    def of(cls, message: Message, label: str = "") -> Item:
+        """Its media are only listed by kind, because the operator's browser must not fetch what a caller sent."""
+        attached = ", ".join(type(item).__name__.lower() for item in message.media)
+        kind: Literal["user", "agent"] = "agent" if message.role == "assistant" else "user"
+        return cls(kind=kind, text=message.text, label=label, attached=attached)
+
 
 class Conversation:
     """What `conversation.html` draws: one page of journal entries, starting at the position `first`."""
@@ -45,7 +52,7 @@ class Conversation:
     def __init__(self, ledger: Ledger, tree: Outline, run: Run, state: RunState, first: int | None) -> None:
         self._tree, self._run = tree, run
         own = (step for step in tree.finished if step.run == run.id)
-        entries = [step for step in own if step.has_records or _cut_short(tree, step)]
+        entries = [step for step in own if step.has_records or cut_short(tree, step)]
         self.page = PageRange.at(first, _ENTRIES, len(entries))
         shown = entries[self.page.part]
         records = outline.records(ledger, tree.root, [step.entry for step in shown])
@@ -55,18 +62,17 @@ class Conversation:
         self.at_end = self.page.last == len(entries)
         ended = fates.of_calls(tree, run, state)
         self.unfinished = [
-            replace(self._call(call.tool), fate=ended.get(call.tool.tool_call_id))
+            self._unfinished(call.tool, ended.get(call.tool.tool_call_id))
             for call in state.calls
             if call.status != "done" and not call.is_workflow
         ]
-        unread = (*(state.unread or ()), *outline.mail(ledger, run))
-        self.unread = [replace(_message_item(message), label="(not read yet)") for message in unread]
+        self.unread = unread(ledger, run, state)
 
     def _items_of(self, step: FinishedStep, records: list[r.Record]) -> list[Item]:
         items = [item for record in _without_repeats(records) for item in self._items(record)]
         if own_call := next((item for item in items if item.tool), None):
             own_call.fate = fates.of_step(self._tree, step)
-        return [*_cut_short(self._tree, step), *items]
+        return [*cut_short(self._tree, step), *items]
 
     def _items(self, record: r.Record) -> Iterator[Item]:
         match record:
@@ -95,8 +101,16 @@ class Conversation:
         member = self._tree.runs.get(derived_id(self._run.run_id, tool.tool_call_id))
         return Item(kind="tool", text=tool.result or "", tool=tool, member=member)
 
+    def _unfinished(self, tool: ToolExecution, fate: Fate | None) -> Item:
+        return replace(self._call(tool), text=tool.result or ("" if fate else "No result yet"), fate=fate)
 
-def _cut_short(tree: Outline, step: FinishedStep) -> list[Item]:
+
+def unread(ledger: Ledger, run: Run, state: RunState) -> list[Item]:
+    """The messages that were sent into the run, and that no model request has had."""
+    return [Item.of(each, "(not read yet)") for each in (*(state.unread or ()), *outline.mail(ledger, run))]
+
+
+def cut_short(tree: Outline, step: FinishedStep) -> list[Item]:
     """What the step had streamed when it was cancelled or failed."""
     known = tree.interruption_of(step)
     reasoning = Item(kind="aside", text=(known.reasoning or "").strip(), label="The model's reasoning (cut short)")
@@ -124,13 +138,8 @@ def _inherited_item(message: Message) -> Item:
 
 
 def _message_item(message: Message) -> Item:
-    """The item for a message.
-
-    Its media are only listed by kind, because the operator's browser must not fetch or open what a caller sent.
-    """
-    attached = ", ".join(type(item).__name__.lower() for item in message.media)
     if message.from_history or not message.keep_in_history or message.role not in ("user", "assistant"):
         label = f"Earlier {message.role} message" if message.from_history else f"{message.role.capitalize()} message"
         text = message.text or formats.text(message.tool_calls or "")
-        return Item(kind="aside", text=text, label=label, attached=attached)
-    return Item(kind="user" if message.role == "user" else "agent", text=message.text, attached=attached)
+        return replace(Item.of(message, label), kind="aside", text=text)
+    return Item.of(message)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from agent_core import Message
+from agent_core import Message, RunStatus
 from agent_core.local.printing import message_text
 from agent_core.support.amounts import counted
 from agent_core.support.ids import short_hash
@@ -29,6 +29,10 @@ def utc(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
 
 
+def status_name(status: str) -> str:
+    return "Failed" if status.upper() == RunStatus.error else status.capitalize()
+
+
 def text(value: Any) -> str:
     """Any value as text. Control characters, which could reorder or hide what a person reads, are shown escaped."""
     if isinstance(value, Message):
@@ -37,6 +41,7 @@ def text(value: Any) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (duration, ago, until, utc, counted, cost_in_words, text, message_text, short_hash)
+    each.__name__: each
+    for each in (duration, ago, until, utc, counted, cost_in_words, status_name, text, message_text, short_hash)
 }
 FILTERS["number"] = "{:,}".format

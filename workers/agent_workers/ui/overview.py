@@ -19,6 +19,7 @@ from agent_workers.ledger import failures, fleet, history, usage
 from agent_workers.ledger.history import Span
 from agent_workers.ledger.usage_totals import DAY, rounded
 from agent_workers.ui.charts import Chart, Figure, Series, Unit, round_steps
+from agent_workers.ui.formats import status_name
 from agent_workers.ui.rendering import link, render
 from agent_workers.ui.signin import VisitorBackend, new_router
 from agent_workers.ui.top_bar import top_bar
@@ -42,14 +43,7 @@ _PERIODS = {
     "day": _Period(DAY, _HOUR, "%H:%M"),
     "month": _Period(30 * DAY, DAY, "%b %d"),
 }
-_OUTCOMES = {
-    RunStatus.completed: "Completed",
-    RunStatus.error: "Failed",
-    RunStatus.cancelled: "Cancelled",
-    RunStatus.paused: "Paused",
-    RunStatus.running: "Running",
-    RunStatus.pending: "Pending",
-}
+_OUTCOMES = [RunStatus[name] for name in ("completed", "error", "cancelled", "paused", "running", "pending")]
 _CLOCK_STEPS = [size * each for size in (1, 60) for each in (1, 2, 5, 10, 15, 30)] + [_HOUR * n for n in (1, 2, 6, 12)]
 _RUNS = Unit("runs", round_steps(0), "{:,.0f}".format)
 _TIME = Unit("per run", [*round_steps(-3)[:9], *_CLOCK_STEPS, *(DAY * days for days in round_steps(0))], duration)
@@ -100,14 +94,15 @@ class _Charts:
         return self.link(**filters, since=_iso(span.start), until=_iso(span.end))
 
     def outcomes(self, counts: list[dict[str, int]]) -> Chart:
-        def series(status: RunStatus, name: str) -> Series:
+        def series(status: RunStatus) -> Series:
             def figure(span: Span, count: int) -> Figure | None:
                 return _runs(count, self.submitted(span, status=status.value)) if count else None
 
             its = [each.get(status.value, 0) for each in counts]
-            return Series(name, status.lower(), list(map(figure, self.spans, its)), figure(self.whole, sum(its)))
+            figures = list(map(figure, self.spans, its))
+            return Series(status_name(status), status.lower(), figures, figure(self.whole, sum(its)))
 
-        return Chart("Runs by outcome", "bars", _RUNS, self._columns, [series(*each) for each in _OUTCOMES.items()])
+        return Chart("Runs by outcome", "bars", _RUNS, self._columns, list(map(series, _OUTCOMES)))
 
     def durations(self, found: list[dict[float, float]]) -> Chart:
         def series(name: str, style: str, share: float) -> Series:

@@ -9,13 +9,14 @@ from fastapi import HTTPException, Request, Response
 
 from agent_core import Message, RunResponse, RunStatus, ToolExecution
 from agent_core.values.options import is_name
+from agent_core.values.response import as_text
 from agent_workers.client.request import quoted
 from agent_workers.gateway.roles import needs
 from agent_workers.inspection.fates import Fate, of_calls
 from agent_workers.ledger import outline, reads, session_runs
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Run
-from agent_workers.ui.conversation import Item
+from agent_workers.ui.conversation import Item, cut_short, unread
 from agent_workers.ui.paging import PageRange
 from agent_workers.ui.rendering import render
 from agent_workers.ui.run_page import Position
@@ -35,7 +36,8 @@ class Exchange:
     run: Run | None = None
     """None if only the session store has the run."""
     problem: str | None = None
-    unread: list[Message] = field(default_factory=list)
+    loose_ends: list[Item] = field(default_factory=list)
+    """What its messages lack: a reply that was cut short, and what was sent into the run and not read."""
     fates: dict[str, Fate] = field(default_factory=dict)
     """What became of the calls that a stopped run didn't wait for, by their ids."""
 
@@ -48,11 +50,12 @@ class Exchange:
             response.messages = [Message(role="user", content=state.input.data or state.input.text)]
         error = state.error.text if state.error else None
         problems = {RunStatus.error: error, RunStatus.cancelled: state.cancel_reason}
-        exchange = cls(
-            response, run, problems.get(response.status), [*(state.unread or ()), *outline.mail(ledger, run)]
-        )
+        exchange = cls(response, run, problems.get(response.status), unread(ledger, run, state))
         if response.status in problems:
-            exchange.fates = of_calls(outline.read(ledger, run), run, reads.whole_state(ledger, run))
+            tree = outline.read(ledger, run)
+            exchange.fates = of_calls(tree, run, reads.whole_state(ledger, run))
+            if requests := [step for step in tree.finished if step.run == run.id and step.kind == "model"]:
+                exchange.loose_ends[:0] = cut_short(tree, requests[-1])
         return exchange
 
     def parts(self, *, is_first: bool) -> tuple[list[Item], list[Item]]:
@@ -63,22 +66,22 @@ class Exchange:
         said = [each for each in self.response.messages if each.keep_in_history and each.role != "system"]
         history, own = ([each for each in said if each.from_history is wanted] for wanted in (True, False))
         start = _start_of_request(own)
-        return [*self._items([*(history if is_first else ()), *own[:start]])], [*self._items(own[start:])]
+        items = [*self._items(own[start:])]
+        if self.response.status is RunStatus.completed and self.response.content and items and items[-1].tool:
+            items.append(Item(kind="agent", text=as_text(self.response.content)))  # a tool or a member gave the answer
+        return [*self._items([*(history if is_first else ()), *own[:start]])], [*items, *self.loose_ends]
 
     def _items(self, messages: list[Message]) -> Iterator[Item]:
         tools = {tool.tool_call_id: tool for tool in self.response.tools}
         results = {each.tool_call_id: each.text for each in messages if each.role == "tool"}
         for message in messages:
             if message.role != "tool" and (message.text or message.media):
-                attached = ", ".join(type(item).__name__.lower() for item in message.media)
-                yield Item(
-                    kind="agent" if message.role == "assistant" else "user", text=message.text, attached=attached
-                )
+                yield Item.of(message)
             for call in message.tool_calls or ():
                 tool = tools.get(call["id"]) or ToolExecution(tool_name=call["function"]["name"])
                 missing = "It awaits an answer." if tool.is_paused else "The model hasn't had its result."
                 fate = self.fates.get(call["id"])
-                yield Item(kind="tool", text=str(fate or results.get(call["id"], missing)), tool=tool, fate=fate)
+                yield Item(kind="tool", text="" if fate else results.get(call["id"], missing), tool=tool, fate=fate)
 
 
 @router.get("/sessions/{session_id:path}")
