@@ -7,7 +7,6 @@ as a validator of the tool's own, is found when the tool is called, and the call
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -106,11 +105,13 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False))
 
 
+def _would_be_1970(value: Any, schema: Json) -> bool:
+    """Pydantic reads a number as seconds since 1970, which nobody who gives 0 or 20300131 for a date means."""
+    number = converted(value, {"type": "number"})
+    return schema.get("format") in ("date", "date-time") and isinstance(number, float) and abs(number) < 1e8
+
+
 def _has_format(value: Any, format: str) -> bool:
-    """Pydantic reads digits as seconds since 1970, which nobody who types a date means."""
-    is_digits = re.fullmatch(r"[-+.\d\s]*", str(value)) and not re.match(r"\s*\d+-", str(value))
-    if is_digits and (format == "date" or (format == "date-time" and isinstance(value, str))):
-        return False
     with suppress(ValidationError):
         return _adapter(_FORMATS[format]).validate_python(value) is not None
     return False
@@ -133,9 +134,12 @@ def _validator() -> Any:
 
     def lenient(keyword: str, check: Any) -> Any:
         def apply(validator: Any, rule: Any, value: Any, schema: Json) -> Iterator[Any]:
-            if schema.get(CONVERTS):
+            kinds = [each for each in schema.get("anyOf", [schema]) if types_of(each) != ["null"]]
+            if kinds and all(_would_be_1970(value, each) for each in kinds):
+                yield from [jsonschema.ValidationError("")] if keyword in ("type", "anyOf") else ()
+            elif schema.get(CONVERTS):
                 return
-            if keyword == "type" and schema.get("format") in _FORMATS and value is not None:
+            elif keyword == "type" and schema.get("format") in _FORMATS and value is not None:
                 yield from () if _has_format(value, schema["format"]) else [jsonschema.ValidationError("")]
             else:
                 yield from check(validator, rule, converted(value, schema), schema) or ()

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from agent_core.models.lenient_json import Json, as_object
 from agent_core.models.portable_schema import alternatives, as_one_object, item_schema, portable, required_of, types_of
 from agent_core.tools.function import Function
-from agent_core.tools.signature import DECIMAL
+from agent_core.tools.signature import CONVERTS, DECIMAL
 from agent_core.values.executions import COMMON_TYPES, ToolExecution, UserInputField
 from agent_core.values.shape import as_json
 
@@ -19,13 +19,15 @@ _UNKNOWN_TYPE = {"anyOf": [{"type": "string"}, {}]}
 
 
 def parameters_of(function: Function, *, is_hooked: bool) -> Json:
-    """A hook may supply an argument or take one away, so a hooked tool's schema leaves that to the tool."""
+    """Any hook may supply an argument or take one away, and one of the tool's own may be there to mend a value."""
     signature = function.signature
     schema = as_one_object(portable(function.schema if function.parameters else signature.schema_for_answers))
     properties = dict(as_object(schema.get("properties")))
     for name in properties.keys() & signature.plain_defaults:  # a given schema may not know of the function's
         with suppress(TypeError):
             properties[name] = properties[name] | {"default": as_json(name, signature.plain_defaults[name])}
+    if is_hooked and (function.pre_hook or function.tool_hooks):
+        properties = {name: each | {CONVERTS: True} for name, each in properties.items()}
     required = [name for name in required_of(schema) if name not in signature.plain_defaults and not is_hooked]
     schema |= {"properties": properties, "required": required} | ({"additionalProperties": True} if is_hooked else {})
     return dict(as_json("A tool's schema", schema))

@@ -93,13 +93,20 @@ VALUES = [
         "14:30",
         "PT1H",
     ),
-    *("2030-01-31", "2030-01-31 14:30", "2030-01-31T00:00:00", "2030-01-31T14:30:00+01:00", str(UUID(int=7))),
+    *(
+        "2030-01-31",
+        "2030-01-31 14:30",
+        "2030-01-31T00:00:00",
+        "1895961600",
+        "2030-01-31T14:30:00+01:00",
+        str(UUID(int=7)),
+    ),
     *([], [1, 1], ["1", 2], [1, "a"], {}, {"a": "1.5"}, {"kind": "line", "count": "2"}, {"children": [{}]}),
 ]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_what_the_tool_takes_is_never_refused_except_digits_for_a_date(kind):
+def test_what_the_tool_takes_is_never_refused_except_a_small_number_for_a_date(kind):
     function = taking(kind)
     parameters = parameters_of(function, is_hooked=False)
 
@@ -110,7 +117,7 @@ def test_what_the_tool_takes_is_never_refused_except_digits_for_a_date(kind):
             return False
 
     refused = [value for value in VALUES if takes(value) and problems(parameters, {"field": value}, {})]
-    assert refused == (["7", "007", "1.10"] if kind is datetime else [])
+    assert refused == ([1, 7, 7.0, 1.5, 19.99, -3, "7", "007", "1.10"] if kind is datetime else [])
 
 
 @pytest.mark.parametrize(
@@ -130,6 +137,8 @@ def test_what_the_tool_takes_is_never_refused_except_digits_for_a_date(kind):
         (date, "0", "field must be a date, such as 2030-01-31."),
         (date | None, 0, "field must be a date, such as 2030-01-31."),
         (date, "2030-02-30", "field must be a date, such as 2030-01-31."),
+        (datetime, 0, "field must be a date and time, such as 2030-01-31 14:30."),
+        (Annotated[date | None, BeforeValidator(str.strip)], "0", "field must be a date, such as 2030-01-31."),
         (datetime, "20300131", "field must be a date and time, such as 2030-01-31 14:30."),
         (Annotated[int, Field(ge=1)] | None, "0", "field must be a whole number, at least 1."),
         (Annotated[str, Field(max_length=2)] | None, "long", "field: 'long' is too long."),

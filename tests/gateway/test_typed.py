@@ -1,9 +1,10 @@
 from datetime import date
 from decimal import Decimal
 from enum import Enum
-from typing import Any, Literal, Optional
+from typing import Annotated, Any, Literal, Optional
 
 import pytest
+from pydantic import BeforeValidator
 
 from agent_core import Agent, ToolExecution, UserInputField, tool
 from agent_core.testing import ScriptedModel, call
@@ -29,6 +30,7 @@ def input_of(kind):
         (Optional[str], "12345", "12345"),  # noqa: UP045
         (None | str, "true", "true"),
         (str, "[1]", "[1]"),
+        (Annotated[str, BeforeValidator(str.strip)], "[1]", "[1]"),
         (str, " spaced ", " spaced "),
         (Literal["1", "2"], "1", "1"),
         (Literal[1, 2], "1", 1),

@@ -108,11 +108,22 @@ def test_a_call_that_was_paused_without_its_schema_is_checked_by_its_types_and_t
     assert (again.answer_error, again.parameters["required"]) == ("Bad arguments: code: Field required", ["code"])
 
 
-def test_a_hook_may_supply_what_a_person_leaves_blank(drive):
-    def supply(fc):
-        fc.arguments.setdefault("code", "A1")
+def test_a_tools_own_hook_may_mend_a_value(drive):
+    def mend(fc):
+        fc.arguments["count"] = {"a dozen": 12}.get(count := fc.arguments["count"], count)
 
-    agent = make(call("order"), "ok", tools=[tool(order, user_input_fields=["code"], pre_hook=supply)])
+    agent = make(call("order"), "ok", tools=[tool(order, user_input_fields=["code"], pre_hook=mend)])
+    paused = drive(agent)
+    [again] = drive.resume_stream(agent, fill(paused, code="A1", count="many")).events[-1].tools
+    assert again.answer_error.startswith("Bad arguments: count: ")
+    assert drive.resume(agent, fill(paused, code="A1", count="a dozen")).tools[0].result == "12 of A1"
+
+
+def test_an_agents_hook_may_supply_what_a_person_leaves_blank(drive):
+    def supply(name, proceed, arguments):
+        return proceed(**{"code": "A1", **arguments})
+
+    agent = make(call("order"), "ok", tools=[tool(order, user_input_fields=["code"])], tool_hooks=[supply])
     paused = drive(agent)
     with pytest.raises(ValueError, match="count must be"):
         drive.resume(agent, fill(paused, count="many"))

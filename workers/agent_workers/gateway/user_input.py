@@ -44,7 +44,8 @@ class Input:
     def value_of(self, text: str) -> Any:
         """The first reading of the text that the field takes. If there is none, the check will refuse the result."""
         decoded = json_in(text)
-        nested = [each for each in decoded if isinstance(each, list | dict)]
+        is_only_text = all(types_of(each) == ["string"] for each in self.options)
+        nested = [each for each in decoded if isinstance(each, list | dict) and not is_only_text]
         # Text comes before numbers, so that "007" and a `Decimal`'s "1.10" keep their digits.
         as_text = [text for each in self.options if "string" in types_of(each) or each.get("format") == "decimal"]
         simple = [value for each in self.options if (value := converted(text.strip(), each)) != text.strip()]
