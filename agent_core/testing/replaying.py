@@ -6,6 +6,7 @@ import json
 import os
 import warnings
 from collections import deque
+from collections.abc import Iterator
 from typing import Literal
 
 from agent_core.agent import Agent
@@ -79,12 +80,22 @@ def _check(agent: Agent, live: str, strict: bool) -> None:
 
 
 def _lacking(agent: Agent, recorded: RecordedRun) -> list[str]:
-    """What the run began with that neither the export nor the agent has."""
+    """What the run had that neither the export nor the agent has."""
     lacking = [f"context[{key!r}]" for key in recorded.context_keys if key not in (agent.context or ())]
+    lacking += [f"an argument of {name}" for name in dict.fromkeys(_with_hidden_arguments(recorded))]
     if recorded.session_state is None:
         return [*lacking, "the session state, of which an earlier release kept no record"]
     hidden = (key for key, value in recorded.session_state.set.items() if is_hidden(value))
     return lacking + [f"session_state[{key!r}]" for key in hidden if key not in (agent.session_state or ())]
+
+
+def _with_hidden_arguments(recorded: RecordedRun) -> Iterator[str]:
+    """The tool's name for each call, here or below, of which the export has hidden an argument."""
+    for call in recorded.calls:
+        if is_hidden([call.arguments, call.answer and call.answer.arguments]):
+            yield call.name
+        for run in call.runs:
+            yield from _with_hidden_arguments(run)
 
 
 def _first_state(agent: Agent, recorded: RecordedRun) -> RunState:

@@ -75,9 +75,40 @@ def test_a_webhook_is_left_out_even_when_it_fails():
     assert "SECRET" not in json.dumps(exported)
 
 
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_credential_in_a_result_is_hidden_in_later_runs_and_in_forks_too(stage, fails):
+    def fetch() -> str:
+        text = 'No way to redis://:SECRET-url@r.test, host=db password=Pa$$SECRET or {"access_token": "SECRET-json"}'
+        if fails:
+            raise OSError(text)
+        return text
+
+    replies = call("fetch"), "I was given SECRET-json."
+    agent = make(*replies, tools=[fetch], instructions="Use sk-live-SECRET0123456789", add_history_to_messages=True)
+    first, second = (stage.submit(agent, "Hi", session_id="s") for _ in range(2))
+    stage.work()
+    fork = first.fork(2)
+    stage.work()
+    for run in (first, second, fork):
+        exported = json.dumps(run.export())
+        assert "redis://[hidden]@r.test, host=db password=[hidden] or" in exported
+        assert "SECRET" not in exported
+
+
+def test_a_replay_warns_of_a_hidden_argument(record):
+    def log_in(password: str) -> str:
+        return "In"
+
+    helper = make(call("log_in", password="SECRET-typed"), "Done", tools=[log_in], name="helper")
+    path = record(agent := make(transfer("helper"), "Done", team=[helper]), "It is SECRET-typed.")
+    assert "SECRET" not in path.read_text()
+    with pytest.warns(match="lacks an argument of log_in"):
+        replay(agent, path)
+
+
 def test_the_conversation_is_kept_but_for_a_credential_that_the_run_was_given(record):
     said = "My token: abc123def456ghi, see https://a.test/?key=7"
-    path = record(make("Noted", add_context=True), said, context={"api_key": "SECRET-1", "plan": "gold"})
+    path = record(make("Noted", add_context=True), said, context={"api_key": 'SECRET-"1"', "plan": "gold"})
     run = json.loads(path.read_text())["run"]
     assert run["message"] == said
     assert json.loads(run["message_as_sent"].partition("Context:")[2]) == {"api_key": "[hidden]", "plan": "gold"}
@@ -103,7 +134,20 @@ def test_a_replay_takes_what_was_left_out_from_the_agent_and_warns_without_it(re
         "Order 8c1f5c0e-5b0a-4f0e-9d43-6f1f0c7a2b19 is unknown.",
         "Basic authentication is off, see https://a.test/docs?page=2 or write to help@a.test.",
         "KeyError: 'customer_address'",
+        "duplicate key value ORDER-2026-000123",
+        "gpt-4o-2024-08-06 has used its tokens",
+        "sk-1000-blue-large-cotton on the plan Basic 2026-annual",
+        "https://a.test/?sort_key=price_descending&monkey=1",
+        '{"url":"https://a.test","email":"ann@a.test"}',
+        "connect(password=settings.DB_PASSWORD, token=get_token()) in PWD=/home/ann",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
-    assert without_echoed_keys(text) == Credentials().hidden_in(text) == text
+    assert without_echoed_keys(text) == Credentials().hidden_everywhere(text) == text
+
+
+def test_keys_and_tokens_that_name_data_are_left_alone():
+    names = ("s3_key", "idempotency_key", "cache_key", "nextPageToken")
+    state, credentials = dict.fromkeys(names, "invoices/2026/0001.pdf"), Credentials()
+    state["result"] = '{"key": "SUPPORT-1234", "next_page_token": "eyJwYWdlIjoyLCJzaXplIjo1MH0", "token": "USDC"}'
+    assert credentials.hidden_everywhere(credentials.hidden_in(state)) == state

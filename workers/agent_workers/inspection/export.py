@@ -17,7 +17,7 @@ from agent_core.definition.reasoner import REASONER
 from agent_core.prompts.system import shown_in
 from agent_core.run.pauses import EXPIRED, OVERTAKEN
 from agent_core.run.transcript import Transcript
-from agent_core.support.credentials import Credentials, without_echoed_keys, without_url_secrets
+from agent_core.support.credentials import Credentials, without_echoed_keys
 from agent_core.support.ids import derived_id
 from agent_core.support.terminal import printable
 from agent_core.values import records as r
@@ -176,7 +176,7 @@ class _Exporter:
         is_whole = isinstance(message, Message) or (isinstance(message, dict) and "role" in message)
         if own and message is not None and not (is_whole or is_fork):
             sent = _message(own.pop(0))
-            run.message, run.media = _parts(message), sent.media
+            run.message, run.media = message, sent.media
             run.message_as_sent = None if sent.content == run.message else sent.content
         run.messages = list(map(_message, own))
 
@@ -280,24 +280,8 @@ def _in_natural_order(name: str) -> list[str]:
 
 def _message(message: Message) -> RecordedMessage:
     same = {name: getattr(message, name) for name in ("role", "name", "tool_calls", "tool_call_id")}
-    return RecordedMessage(**same, content=_parts(message.content), media=_media(vars(message)))
+    return RecordedMessage(**same, content=message.content, media=_media(vars(message)))
 
 
 def _media(fields: Mapping[str, Any]) -> RecordedMedia:
-    found = {name: items for name in MEDIA_FIELDS if (items := fields.get(name))}
-    return RecordedMedia(
-        **{name: [each.model_copy(update={"url": _url(each.url)}) for each in items] for name, items in found.items()}
-    )
-
-
-def _parts(content: Any, name: str = "") -> Any:
-    """A message's content, in which the media of content parts have no signed URLs."""
-    if isinstance(content, dict):
-        return {key: _parts(value, key) for key, value in content.items()}
-    if isinstance(content, list):
-        return list(map(_parts, content))
-    return _url(content) if isinstance(content, str) and name.endswith("url") else content
-
-
-def _url(url: str | None) -> str | None:
-    return url if url is None or url.startswith("data:") else without_url_secrets(url)
+    return RecordedMedia(**{name: fields.get(name) or None for name in MEDIA_FIELDS})
