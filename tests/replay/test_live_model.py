@@ -140,3 +140,19 @@ def test_a_workflow_in_the_team_counts_as_a_tool(record):
     assert replay(leader("hi"), path, live="model").tools[0].result == "HI\n"
     with pytest.raises(ReplayError, match="Ada > shout, its function: this message has no recorded result"):
         replay(leader("ho"), path, live="model")
+
+
+@pytest.mark.parametrize("prepared", [True, False])
+@pytest.mark.parametrize(
+    "said",
+    [
+        [("system", "Be brief."), ("user", "Tea?"), ("assistant", "Yes."), ("user", "Jam?")],
+        [("user", [{"type": "text", "text": "Tea?"}, {"type": "image_url", "image_url": {"url": "https://a.test/b"}}])],
+    ],
+)
+def test_a_run_that_was_given_only_messages_sends_those_again(stage, save, said, prepared):
+    run = stage.submit(make("No."), None, messages=[{"role": role, "content": content} for role, content in said])
+    if prepared:
+        stage.work()
+    replay(agent := make("No."), save(run), live="model")
+    assert [(each.role, each.content) for each in agent.model.requests[0].messages] == said

@@ -43,7 +43,7 @@ from agent_core.values.request import StateChanges
 from agent_core.values.response import RunStatus
 from agent_core.values.waits import MESSAGE
 from agent_workers.inspection import fates
-from agent_workers.ledger import export, outline, past_states, reads, undo
+from agent_workers.ledger import export, outline, past_states, reads, texts, undo
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.export import WholeEntry, WholeRun
 from agent_workers.ledger.outline import Outline
@@ -160,7 +160,7 @@ class _Exporter:
         given, is_fork = self._whole.state.input, self._whole.state.spec.is_fork
         if given and not given.fork:  # the run never got as far as building its messages
             whole = [each for each in (given.message, *(given.messages or ())) if isinstance(each, Message)]
-            run.message = None if isinstance(given.message, Message) else message
+            run.message = None if isinstance(given.message, Message) or (whole and not given.message) else message
             run.media, run.messages = _media(given.media), list(map(_message, whole))
             return
         records = list(takewhile(lambda record: not isinstance(record, r.Replied), self._records))
@@ -174,7 +174,9 @@ class _Exporter:
         run.summary = shown.summary.summary if shown.summary else None
         run.references = next((each.references.references for each in records if isinstance(each, r.Found)), None)
         is_whole = isinstance(message, Message) or (isinstance(message, dict) and "role" in message)
-        if own and message is not None and not (is_whole or is_fork):
+        # A run that was given only `messages` is listed with its user's last words as its message.
+        stands_in = message == texts.latest_words(own) and [each.content for each in own] != [message]
+        if own and message is not None and not (is_whole or is_fork or stands_in):
             sent = _message(own.pop(0))
             run.message, run.media = message, sent.media
             run.message_as_sent = None if sent.content == run.message else sent.content
