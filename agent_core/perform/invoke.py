@@ -107,7 +107,7 @@ class Invocation:
         return self._run(call)
 
     def _cached(self, arguments: dict[str, Any]) -> Any:
-        if not self.function.cache_results:
+        if not (self.function.cache_results and self.context._entry.host.caches_results):
             return self._call(arguments)
         inputs = partial(self._inputs, json.dumps(arguments, sort_keys=True, default=repr))
         return cached(self.function, inputs, partial(self._call, arguments), self.limits)

@@ -84,7 +84,9 @@ class Credentials:
             known = re.compile("|".join(map(re.escape, sorted(self._texts, key=len, reverse=True))))
             document = _with_texts(document, lambda _, text: known.sub(HIDDEN, text))
         document = _with_texts(document, self._without_plain_ones)
-        return _with_texts(document, lambda _, text: _VALUE.sub(self._unless_known, text)) if self._words else document
+        if self._words:
+            document = _with_texts(document, lambda _, text: _VALUE.sub(self._unless_known, text))
+        return document
 
     def _without_plain_ones(self, name: str, text: str) -> str:
         if _ENDS_IN_A_WORD.search(name) and _VALUE.fullmatch(text) and self._note(name, text):

@@ -64,6 +64,7 @@ class RecordedModel(Model):
 
 class _Host(LocalHost):
     has_signals = True
+    caches_results = False  # a cached result would hide a fix to a function that the tool calls
     recorded_metadata: dict[str, Any]
     named_child: str | None = None
 
@@ -135,6 +136,9 @@ class LiveTools(ReplayRun):
         for record in self.transcript.records[before:] if self.playback.strict else ():
             if isinstance(record, ToolDone):
                 self._require_same_result(record.tool)
+        made, recorded = self.state.replies, len(self.recorded.replies)
+        if self.playback.strict and self.state.status is RunStatus.completed and made < recorded:
+            raise self.leaves(f"request {made}", "the run ends sooner.", f"{recorded} replies", f"it ends after {made}")
         return events
 
     def due(self, effect: Await) -> float:
@@ -230,6 +234,8 @@ class LiveTools(ReplayRun):
         if failure and (self.parent or isinstance(failure.exception(), ModelProviderError)):
             self.failed_as_recorded = True
             return Halt(failure=failure)
+        if not recorded.replies and recorded.status is RunStatus.completed:
+            raise self.leaves(where, "this run isn't in the recording.", "it never started", now)
         ending = f"it failed: {error.message}" if error else f"its status was {recorded.status.name.lower()}"
         count = f"{len(recorded.replies)} {'reply' if len(recorded.replies) == 1 else 'replies'}"
         raise self.leaves(where, "the recording ends before this.", f"{count}, and then {ending}", now)

@@ -36,7 +36,8 @@ def replay(
     """Runs the file from `agent-workers runs export` again, and raises `ReplayError` where the run leaves it.
 
     With `live="tools"` today's tools get the recorded replies' calls, and no model is asked. `strict` then also raises
-    for a result that has changed. With `live="model"` today's models get the recorded results, and no tool runs.
+    for a changed result or an earlier end. With `live="model"` today's models get the recorded results,
+    and no tool runs.
     """
     __tracebackhide__ = True  # pytest then shows the user's line, and not ours
     _check(agent, live, strict)

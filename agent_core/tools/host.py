@@ -28,6 +28,7 @@ class Host:
     """This base class keeps nothing, as suits a `ToolContext` that a unit test has made."""
 
     has_signals = False
+    caches_results = True
 
     def now(self) -> float:
         """The Unix time on the clock by which the driver ends waits."""

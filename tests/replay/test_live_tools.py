@@ -327,3 +327,33 @@ def test_a_fork_is_replayed_from_where_it_began(stage, save, live):
     response = replay(replace(agent, reasoning_model=never()), save(fork), live)
     assert results(response) == ["tea, jam"]
     assert [each.text for each in response.messages] == [each.text for each in fork.result(0).messages]
+
+
+PRICES = {}
+
+
+def test_a_tools_cache_is_neither_read_nor_written(record, tmp_path, monkeypatch):
+    @tool(cache_results=True, cache_dir=str(cache := tmp_path / "cache"))
+    def price() -> int:
+        return PRICES.get("tea", 1999)
+
+    path = record(agent := make(call("price"), "Done", tools=[price]))
+    [stored] = cache.glob("*/*")
+    monkeypatch.setitem(PRICES, "tea", 20)
+    assert results(replay(agent, path)) == ["20"]
+    stored.unlink()
+    replay(agent, path)
+    assert not stored.exists()
+
+
+def test_a_run_that_ends_sooner_is_returned_unless_the_replay_is_strict(record):
+    path = record(make(call("add", a=1, b=2), "It is 3", tools=[add]))
+    agent = Agent(tools=[tool(name="add", stop_after_tool_call=True)(lambda a, b: a + b)])
+    assert results(replay(agent, path)) == ["3"]
+    with pytest.raises(ReplayError, match=r"^Ada, request 1: the run ends sooner\.\n  recorded: 2 replies"):
+        replay(agent, path, strict=True)
+
+
+def test_a_reasoner_that_never_ran_is_named(record):
+    with pytest.raises(ReplayError, match=r"^Ada > reasoner, request 1: this run isn't in the recording"):
+        replay(Agent(reasoning=True), record(make("Done")))
