@@ -82,29 +82,32 @@ class MCPServerError(AgentError):
 
 
 class ModelProviderError(AgentError):
-    """A model request failed. `message` is in the provider's words."""
+    """A model request failed. `message` is in the provider's words. Without a `status_code`, that is 502."""
 
     code = "model_error"
 
-    # These three are no arguments, since a user's subclass may have a constructor of its own.
+    # These four are no arguments, since a user's subclass may have a constructor of its own.
     _should_retry: bool | None = None
     """Overrules the status, where the provider's headers or words say more than it does."""
     _blames_model = False
     """The provider's words say that the fault is this model's, whatever the status."""
+    _status_was_given = False
+    """The status isn't just the default."""
     _status_was_sent = False
     """The status is that of the provider's response, and not one that we chose."""
 
     def __init__(
         self,
         message: str,
-        status_code: int = 502,
+        status_code: int | None = None,
         model_name: str | None = None,
         model_id: str | None = None,
         *,
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
-        self.status_code = status_code
+        self.status_code = 502 if status_code is None else status_code
+        self._status_was_given = status_code is not None
         self.model_name = model_name
         self.model_id = model_id
         self.retry_after = retry_after
@@ -171,7 +174,7 @@ class StructuredOutputError(ModelProviderError):
     def __init__(
         self,
         message: str,
-        status_code: int = 502,
+        status_code: int | None = None,
         model_name: str | None = None,
         model_id: str | None = None,
         *,

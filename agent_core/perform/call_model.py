@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from agent_core.definition.models import needs_price
-from agent_core.errors import ContextLengthError, StructuredOutputError
+from agent_core.errors import ContextLengthError, ModelProviderError, StructuredOutputError
 from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.catalogue import cost_of, has_price
 from agent_core.models.failures import may_refuse_images
@@ -83,7 +83,8 @@ class ModelCall:
 
     def _failure_of(self, error: Exception) -> Failure:
         failure = Failure.of(error)
-        if not isinstance(self.model, HostedModel) and failure.details.get("status_code", 502) != 502:
+        has_status = isinstance(error, ModelProviderError) and (error._status_was_given or error.status_code != 502)
+        if has_status and not isinstance(self.model, HostedModel):
             failure.status_was_sent = True  # a model of the user's has named a status, so we take its word
         return failure
 

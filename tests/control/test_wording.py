@@ -59,3 +59,10 @@ def test_data_that_looks_like_a_message_is_shown_as_json(message, text):
 )
 def test_a_status_is_shown_only_if_a_provider_sent_it(error, text):
     assert Failure.from_dict(Failure.of(error).to_dict()).text == text
+
+
+@pytest.mark.parametrize(("status", "text"), [((), "No"), ((400,), "HTTP 400: No"), ((502,), "HTTP 502: No")])
+def test_a_model_of_the_users_is_taken_at_its_word_for_the_status(stage, status, text):
+    run = stage.submit(make(ModelProviderError("No", *status)), "Go")
+    stage.work()
+    assert [step.error for step in run.steps() if step.kind == "model"] == [text]
