@@ -18,7 +18,6 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from agent_core.support.terminal import printable
-from agent_core.tools.parameters import with_defaults
 from agent_core.values.events import RunEvent, RunResponseEvent
 from agent_core.values.executions import ToolExecution
 from agent_core.values.messages import MEDIA_FIELDS
@@ -170,8 +169,7 @@ def _markdown(text: str) -> RenderableType:
 
 
 def _pause(tool: ToolExecution) -> str:
-    call = tool.model_copy(update={"tool_args": with_defaults(tool)})
-    text = f"{call} awaits {_awaited(tool)}" if tool.question is None else f"“{tool.question}” awaits an answer"
+    text = f"{tool} awaits {_awaited(tool)}" if tool.question is None else f"“{tool.question}” awaits an answer"
     if tool.expires_at is None:
         return text
     return f"{text} until {datetime.fromtimestamp(tool.expires_at).astimezone():%Y-%m-%d %H:%M:%S %Z}"

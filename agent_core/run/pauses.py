@@ -222,6 +222,7 @@ def _answer(decision: Decision, call: Call, given: ToolExecution) -> None:
         return
     if (arguments := _new_arguments(tool, given)) is not None:
         call.edited_from, tool.tool_args = tool.tool_args or {}, arguments
+    tool.parameters = tool.answer_error = None
     if tool.requires_user_input:
         for field in tool.user_input_schema or ():
             field.value = (arguments or {}).get(field.name)

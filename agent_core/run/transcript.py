@@ -119,7 +119,8 @@ class Transcript:
     def _tools(self, state: RunState) -> list[ToolExecution]:
         # The waiting calls are copied, since the caller answers a pause by editing them.
         paused = state.status is RunStatus.paused
-        waiting = {tool.tool_call_id: tool.model_copy(deep=True) for tool in state.waiting if paused}
+        copies = [tool.model_copy(update={"parameters": None}, deep=True) for tool in state.waiting if paused]
+        waiting = {tool.tool_call_id: tool for tool in copies}
         tools = [
             self._results.get(call_id) or waiting.pop(call_id)
             for call_id in self._call_ids

@@ -56,7 +56,7 @@ class ToolExecution(Shape):
     expires_at: float | None = None
     """The Unix time at which the call is declined, if it is still unanswered."""
     parameters: dict[str, Any] | None = None
-    """While the call is paused, the JSON Schema of its arguments, with their defaults."""
+    """In a run's state, the JSON Schema of a paused call. Callers don't get it: 0.1.0 refuses an answer that has it."""
     answer_error: str | None = None
     """Set if the call is paused again because the tool refused the values of an answer."""
 

@@ -49,7 +49,7 @@ def refund(order_id: int) -> str:
 
 
 @tool(requires_user_input=True, user_input_fields=["address", "copies"])
-def send_receipt(address: str, copies: int) -> str:
+def send_receipt(address: str, copies: int, paper: str = "A4") -> str:
     return f"sent {copies + 1} to {address}"
 
 

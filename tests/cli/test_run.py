@@ -111,6 +111,7 @@ def test_a_terminal_is_asked_for_input_again_until_it_fits(client):
         terminal.answer("address:", "007")
         terminal.answer("copies:", "many")
         terminal.answer("a whole number", "2")
+        terminal.answer("paper:", "")
 
         assert terminal.finish() == 0
     assert "Result: sent 3 to 007" in terminal.output

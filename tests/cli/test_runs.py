@@ -103,6 +103,7 @@ def test_one_call_is_approved_and_the_rest_rejected(cli, client):
 def test_approve_takes_input_and_results(cli, client):
     mail, place = settled(client, "mailer"), settled(client, "locator")
     assert "--input address=VALUE" in cli("runs", "approve", mail.run_id).mistake
+    assert 'send_receipt(paper="A4") awaits address, copies (' in cli("runs", "show", mail.run_id).out
     mistake = cli("runs", "approve", mail.run_id, "--input", "copies=x").mistake
     assert "address is required" in mistake and "copies must be a whole number" in mistake
     assert "'adress=x'" in cli("runs", "approve", mail.run_id, "--input", "adress=x").mistake

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Optional
 import pytest
 from pydantic import BeforeValidator
 
-from agent_core import Agent, ToolExecution, UserInputField, tool
-from agent_core.testing import ScriptedModel, call
-from agent_workers.gateway.user_input import inputs_of
+from agent_core import ToolExecution, UserInputField, tool
+from agent_core.tools.parameters import parameters_of
+from agent_workers.gateway.user_input import Input, inputs_of
 
 
 class Size(Enum):
@@ -20,8 +20,7 @@ def input_of(kind):
         """Ask."""
 
     ask.__annotations__["field"] = kind
-    [paused] = Agent(model=ScriptedModel(call("ask")), tools=[tool(ask, user_input_fields=["field"])]).run("Hi").tools
-    return inputs_of(ToolExecution.from_dict(paused.to_dict()))[0]
+    return Input(UserInputField(name="field"), parameters_of(tool(ask), is_hooked=False))
 
 
 @pytest.mark.parametrize(

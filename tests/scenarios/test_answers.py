@@ -53,14 +53,13 @@ def test_edited_arguments_are_checked_only_if_the_call_is_approved(drive):
     agent = make(call("order", code="A1"), "ok", tools=[tool(order, requires_confirmation=True)])
     paused = drive(agent)
     [asked] = paused.tools
-    assert asked.parameters["properties"]["count"]["default"] == 1
 
     asked.confirmed, asked.tool_args = True, {"count": "many", "colour": "red"}
     with pytest.raises(ValueError, match=r"code is required.*count must be a whole number.*colour isn't one"):
         drive.resume(agent, paused)
     asked.confirmed = False
     [done] = drive.resume(agent, paused).tools
-    assert (done.confirmed, done.tool_args, done.parameters) == (False, {"code": "A1"}, None)
+    assert (done.confirmed, done.tool_args) == (False, {"code": "A1"})
 
 
 @pytest.mark.parametrize("by_a_member", [False, True])
@@ -105,7 +104,9 @@ def test_a_call_that_was_paused_without_its_schema_is_checked_by_its_types_and_t
     with pytest.raises(ValueError, match="count must be a whole number"):
         drive.resume(agent, fill(paused, code="A1", count="many"))
     [again] = drive.resume_stream(agent, fill(paused)).events[-1].tools
-    assert (again.answer_error, again.parameters["required"]) == ("Bad arguments: code: Field required", ["code"])
+    assert again.answer_error == "Bad arguments: code: Field required"
+    with pytest.raises(ValueError, match="code is required"):
+        drive.resume(agent, fill(paused))
 
 
 def test_a_tools_own_hook_may_mend_a_value(drive):

@@ -100,14 +100,16 @@ def show(run_id: RunId, as_json: AsJson = False, output_dir: OutputDir = None, t
     """Draw a run's steps, with their workers and times, and say what it waits for."""
     with connect(tenant) as backend:
         tree, result, files = TreeDrawing(backend, run_id), backend.wait(run_id, 0), backend.files(run_id)
-        waits = backend.waiting_for(run_id)
+        waits, waiting = backend.waiting_for(run_id), backend.paused_calls(run_id)
         if output_dir:
             make_folder(output_dir)
             save_files(backend, run_id, output_dir)
     info, response, failure = tree.info, result.response, result.failure
-    waiting = [tool for tool in response.tools if tool.is_paused and response.is_paused]
     if as_json:
-        ending = {"content": response.content, "awaiting": [tool.to_dict() for tool in waiting]}
+        ending = {
+            "content": response.content,
+            "awaiting": [tool.to_dict() for tool in response.tools if tool.is_paused],
+        }
         ending |= {"finish_reason": response.finish_reason, "reasoning_content": response.reasoning_content}
         ending["waiting_for"] = [wait.to_dict() for wait in waits]
         error = error_fields(failure) if failure else None
@@ -302,14 +304,11 @@ def _paused_calls(
     backend: DirectBackend, run_id: str, call: str | None, fits: Callable[[ToolExecution], bool]
 ) -> list[ToolExecution]:
     """The run's calls that `fits` accepts, narrowed to the id `call` if given. Raises if there are none."""
-    response = backend.wait(run_id, 0).response
-    if not response.is_paused:
-        raise Conflict(f"Run {run_id} isn't paused: its status is {response.status.name}.")
-    if tools := [tool for tool in response.tools if fits(tool) and call in (None, tool.tool_call_id)]:
+    if not (paused := backend.paused_calls(run_id)):
+        raise Conflict(f"Run {run_id} isn't paused: its status is {backend.info(run_id).status.name}.")
+    if tools := [tool for tool in paused if fits(tool) and call in (None, tool.tool_call_id)]:
         return tools
-    waiting = "; ".join(
-        f"{describe_pause(tool)} (call {tool.tool_call_id})" for tool in response.tools if tool.is_paused
-    )
+    waiting = "; ".join(f"{describe_pause(tool)} (call {tool.tool_call_id})" for tool in paused)
     raise Conflict(f"No such call awaits approval. In this run, {waiting}.")
 
 

@@ -18,6 +18,7 @@ from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
 from agent_core.errors import Conflict, UnknownRun
 from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
+from agent_core.values.executions import ToolExecution
 from agent_core.values.files import FileInfo
 from agent_core.values.memories import DEFAULT_USER
 from agent_core.values.options import LONGEST_NAME, is_name
@@ -250,6 +251,11 @@ class DirectBackend(Backend):
 
     def waiting_for(self, run_id: str) -> list[WaitInfo]:
         return reads.waiting_for(self.ledger, self._run(run_id))
+
+    def paused_calls(self, run_id: str) -> list[ToolExecution]:
+        """The calls for which the run is paused. Unlike those of its response, they have their schemas."""
+        run = self._run(run_id)
+        return reads.state(self.ledger, run).waiting if run.status == RunStatus.paused else []
 
     def agents(self) -> dict[str, Profile]:
         return fleet.profiles(self.ledger)

@@ -16,7 +16,7 @@ from agent_workers.ledger.rows import Outbox, Step
 from agent_workers.ledger.tables import NOW, interruptions, runs, workers
 from agent_workers.ledger.tree import Tree
 
-Ending = Literal["returned", "raised", "stopped"]
+LateEnding = Literal["returned", "raised", "stopped"]
 """How a tool ended. A stopped one was cancelled, or unwound at a step or a wait."""
 
 _STREAMED = ("text", "reasoning")
@@ -29,7 +29,7 @@ class Interruption(NamedTuple):
     text: str | None = None
     reasoning: str | None = None
     process: str | None = None
-    ending: Ending | None = None
+    ending: LateEnding | None = None
     result: str | None = None
     ended_at: float | None = None
     process_is_alive: bool = False

@@ -16,7 +16,7 @@ from agent_core.values.failure import describe
 from agent_core.values.response import as_text
 from agent_core.values.waits import Memo
 from agent_workers.ledger.commit import Committed
-from agent_workers.ledger.interruptions import Ending, Interruption
+from agent_workers.ledger.interruptions import Interruption, LateEnding
 from agent_workers.ledger.rows import Step, StepStatus
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class Witness:
         if (tool := self._tool) and not tool.ending:
             in_thread(lambda: self._write(tool))  # the heartbeat's thread aborts steps, and must not wait for a lock
 
-    def _end(self, entry: Entry, ending: Ending, result: str | None) -> None:
+    def _end(self, entry: Entry, ending: LateEnding, result: str | None) -> None:
         if result and len(result) > _LONGEST_RESULT:
             result = result[:_LONGEST_RESULT] + "…"
         self._tool = Interruption(process=self._process, ending=ending, result=result)

@@ -44,7 +44,8 @@ def follow(backend: DirectBackend, run_id: str) -> None:
             remark(CUT_SHORT, "yellow")
         if result.response.status is RunStatus.completed:
             return
-        waiting = [tool for tool in result.response.tools if tool.is_paused]
+        # If someone else has just answered, only the response still has the calls.
+        waiting = backend.paused_calls(run_id) or [tool for tool in result.response.tools if tool.is_paused]
         if sys.stdin.isatty():
             with suppress(typer.Abort):
                 for tool in waiting:

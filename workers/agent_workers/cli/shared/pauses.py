@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import typer
 
-from agent_core import ToolExecution, UserInputField
+from agent_core import ToolExecution
 from agent_core.tools.parameters import with_defaults
 from agent_core.values.shape import clean
 from agent_workers.cli.shared.output import one_line, remark
@@ -20,7 +20,7 @@ from agent_workers.inspection.wording import deadline
 def describe_pause(tool: ToolExecution) -> str:
     """The call and what it waits for. Arguments are never shortened, because someone may approve from this text."""
     if tool.requires_user_input:
-        need = ", ".join(field.name for field in empty_fields(tool)) or "input"
+        need = ", ".join(each.field.name for each in inputs_of(tool) if _has_no_value(each)) or "input"
     elif tool.question is not None:
         need = "an answer"
     else:
@@ -30,8 +30,8 @@ def describe_pause(tool: ToolExecution) -> str:
     return f"{_call(tool)} awaits {need}{until}{refused}"
 
 
-def empty_fields(tool: ToolExecution) -> list[UserInputField]:
-    return [field for field in tool.user_input_schema or () if field.value is None]
+def _has_no_value(asked: Input) -> bool:
+    return asked.field.value is None and "default" not in asked.schema
 
 
 def decide(tool: ToolExecution, confirmed: bool, note: str | None = None) -> None:
