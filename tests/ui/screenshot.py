@@ -126,7 +126,7 @@ def scene():
 
 if __name__ == "__main__":
     with chromium() as browser, scene() as (url, _, run):
-        page = browser.new_page(viewport={"width": 1280, "height": 820}, device_scale_factor=1.2)
+        page = browser.new_page(viewport={"width": 1280, "height": 860}, device_scale_factor=1.2)
         page.goto(f"{url}/ui/runs/{run.run_id}")
         columns = page.locator(".columns").bounding_box()
         shown = {"x": 0, "y": 0, "width": 1280, "height": columns["y"] + columns["height"] + 24}

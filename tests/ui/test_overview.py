@@ -75,7 +75,9 @@ def test_each_part_leads_to_its_runs(sized_page, client):
     spent = sum(row.cost or 0 for row in client.usage(by="model"))
     expect(page.locator("#cost .legend li")).to_have_text([f"Known cost {money(spent)}", "Price unknown 1 request"])
     expect(page.locator("#outcomes .legend li")).to_have_text(["Completed 2 runs", "Failed 1 run", "Paused 1 run"])
-    expect(page.locator("#workers tbody td")).to_have_text(["None", "agents", re.compile(r"^\d+$"), re.compile("ago")])
+    expect(page.locator("#workers tbody td")).to_have_text(
+        ["Not set", "agents", re.compile(r"^\d+$"), re.compile("ago")]
+    )
     page.get_by_text("Runs by outcome as a table").click()
     assert behind(page.locator("#outcomes table").get_by_role("link").last) == ["careful"]
 
