@@ -116,6 +116,7 @@ class Watched(Fleet):
 
     def tasks(self, run=None):
         found = self.flower.get("/api/tasks", params={"search": run.run_id if run else ""}).json().values()
+        found = [task for task in found if task["received"]]  # a submit's end is sent at once, and may overtake that
         return sorted(found, key=lambda task: task["received"])
 
     def expect(self, run, *expected):
