@@ -22,6 +22,8 @@ from agent_core.values.shape import clean
 from agent_core.values.state import Backoff, Call, RunState
 from agent_core.values.waits import seconds_in
 
+CALL_CUT_OFF = "Not run: the reply reached its length limit, and this call was cut off."
+
 _JSON_TYPES = {"integer": int, "number": float, "boolean": bool, "array": list, "object": dict}
 
 
@@ -38,7 +40,7 @@ def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> 
         call = Call(tool=ToolExecution(tool_call_id=call_id, tool_name=name, tool_args={}))
         try:
             if reply.cut and index == len(reply.tool_calls) - 1:
-                raise ValueError("Not run: the reply reached its length limit, and this call was cut off.")
+                raise ValueError(CALL_CUT_OFF)
             call.tool.tool_args = read_arguments(asked.arguments, toolbox.functions.get(name), scope.limits)
             apply_options(call, find_tool(toolbox, name), toolbox, scope)
         except ValueError as error:

@@ -4,32 +4,28 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import typer
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from agent_core import Conflict, RunStatus, ToolExecution
+from agent_core import Conflict, RunStatus
 from agent_core.local.printing import message_text
-from agent_core.run.pauses import has_expired
 from agent_core.support.amounts import counted
 from agent_core.support.keywords import shows_keywords
-from agent_core.tools.parameters import with_defaults
 from agent_core.values.response import CUT_SHORT, as_text
 from agent_core.values.usage import total_usage
+from agent_workers.cli.shared.answers import chosen_calls, give_inputs, give_result, send_answers
 from agent_workers.cli.shared.fleet_check import check_fleet
 from agent_workers.cli.shared.following import follow
 from agent_workers.cli.shared.options import AsJson, RunId, Tenant, connect, refusing_bad_values
 from agent_workers.cli.shared.output import error_fields, one_line, out, remark, runs_command, say, say_json
-from agent_workers.cli.shared.pauses import decide, describe_pause, fill
+from agent_workers.cli.shared.pauses import decide, describe_pause
 from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.cli.shared.tree import STATUS_STYLES, TreeDrawing
-from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
 from agent_workers.filters import FILTERS, Flag, read_filters, read_some_filters
-from agent_workers.gateway.user_input import inputs_of
 from agent_workers.inspection.export import as_file
 from agent_workers.inspection.wording import cost_in_words, describe_waits, duration, with_cost
 from agent_workers.ledger.bulk import Action
@@ -193,22 +189,22 @@ def approve(
 ) -> None:
     """Let a paused run go on."""
     with connect(tenant) as backend:
-        tools = _paused_calls(backend, run_id, call, lambda tool: tool.is_paused)
-        _give_inputs([tool for tool in tools if tool.requires_user_input], inputs or [])
-        _give_result([tool for tool in tools if tool.external_execution_required], result)
+        tools = chosen_calls(backend, run_id, call, lambda tool: tool.is_paused)
+        give_inputs([tool for tool in tools if tool.requires_user_input], inputs or [])
+        give_result([tool for tool in tools if tool.external_execution_required], result)
         for tool in tools:
             decide(tool, True, note)
-        _resume(backend, run_id, tools, "Approved")
+        send_answers(backend, run_id, tools, "Approved")
 
 
 @app.command()
 def reject(run_id: RunId, call: Call = None, note: Note = None, tenant: Tenant = "") -> None:
     """Decline the calls that await approval. The run goes on without them."""
     with connect(tenant) as backend:
-        tools = _paused_calls(backend, run_id, call, lambda tool: bool(tool.requires_confirmation))
+        tools = chosen_calls(backend, run_id, call, lambda tool: bool(tool.requires_confirmation))
         for tool in tools:
             decide(tool, False, note)
-        _resume(backend, run_id, tools, "Rejected")
+        send_answers(backend, run_id, tools, "Rejected")
 
 
 @app.command()
@@ -298,54 +294,6 @@ def _agrees(question: str) -> bool:
         return typer.confirm(question, err=True)
     except typer.Abort:
         return False
-
-
-def _paused_calls(
-    backend: DirectBackend, run_id: str, call: str | None, fits: Callable[[ToolExecution], bool]
-) -> list[ToolExecution]:
-    """The run's calls that `fits` accepts, narrowed to the id `call` if given. Raises if there are none."""
-    if not (paused := backend.paused_calls(run_id)):
-        raise Conflict(f"Run {run_id} isn't paused: its status is {backend.info(run_id).status.name}.")
-    if tools := [tool for tool in paused if fits(tool) and call in (None, tool.tool_call_id)]:
-        return tools
-    waiting = "; ".join(f"{describe_pause(tool)} (call {tool.tool_call_id})" for tool in paused)
-    raise Conflict(f"No such call awaits approval. In this run, {waiting}.")
-
-
-def _give_inputs(tools: list[ToolExecution], inputs: list[str]) -> None:
-    for each in inputs:
-        name, equals, text = each.partition("=")
-        fields = [asked for tool in tools for asked in inputs_of(tool) if asked.field.name == name]
-        if not equals or not fields:
-            raise typer.BadParameter(f"{each!r} isn't NAME=VALUE for a field that waits.", param_hint="--input")
-        for field in fields:
-            fill(field, text)
-    for tool in () if inputs else tools:
-        # A call that a worker of 0.1.0 has paused doesn't say which of its fields are required.
-        for asked in (each for each in inputs_of(tool) if each.is_required or not tool.parameters):
-            if asked.field.value is None:
-                raise typer.BadParameter(f"{describe_pause(tool)}. Pass --input {asked.field.name}=VALUE.")
-
-
-def _give_result(tools: list[ToolExecution], result: str | None) -> None:
-    if result is None and tools:
-        raise typer.BadParameter(f"{describe_pause(tools[0])}. Pass --result TEXT.")
-    if result is not None:
-        if len(tools) != 1:
-            raise typer.BadParameter(f"It is for one call, and {len(tools)} await a result.", param_hint="--result")
-        tools[0].result = result
-
-
-def _resume(backend: DirectBackend, run_id: str, tools: list[ToolExecution], verb: str) -> None:
-    with refusing_bad_values():
-        backend.resume(run_id, tools)
-    for tool in tools:
-        typed = {field.name: field.value for field in tool.user_input_schema or () if field.value is not None}
-        tool.tool_args = with_defaults(tool) | typed
-        shown = one_line(tool if tool.question is None else f"“{tool.question}”")
-        is_late = has_expired(tool, time.time())
-        say(f"Too late: {shown} had expired, and is declined." if is_late else f"{verb} {shown}.")
-    remark(f"To follow the run: {runs_command('watch', run_id, backend.tenant)}", "dim")
 
 
 def _print_field(label: str, value: object) -> None:

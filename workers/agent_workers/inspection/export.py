@@ -14,6 +14,7 @@ from itertools import count, dropwhile, takewhile
 from typing import Any, NamedTuple
 
 from agent_core.definition.reasoner import REASONER
+from agent_core.perform.read_calls import CALL_CUT_OFF
 from agent_core.prompts.system import shown_in
 from agent_core.run.pauses import EXPIRED, OVERTAKEN
 from agent_core.run.transcript import Transcript
@@ -50,8 +51,6 @@ from agent_workers.ledger.outline import Outline
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import Run, StepStatus
 from agent_workers.views import RequestSummary
-
-_CUT_OFF = "Not run: the reply reached its length limit"
 
 
 def document(ledger: Ledger, run: Run) -> dict[str, Any]:
@@ -145,8 +144,7 @@ class _Exporter:
             entries = list(dropwhile(lambda entry: not entry.records, entries))[1:]
         for entry in reversed(entries):
             if past_states.is_unknown(entry.kind, entry.status, entry.undo):
-                # A run that ends with no state of its own has most likely never had any.
-                return None if whole.state.session_state.keys() - past_states.IDS else {}, edits
+                return {} if past_states.never_had_any(whole.state.session_state) else None, edits
             after, state = state, undo.apply(entry.undo or "", state)
             done = next((record.tool for record in entry.records if isinstance(record, r.ToolDone)), None)
             if done and entry.undo and entry.kind == "tool":
@@ -194,7 +192,7 @@ class _Exporter:
                 case r.ToolDone(tool=tool):
                     self._add_result(call := calls[tool.tool_call_id], tool)
                     call.messages, call.session_state = list(map(_message, record.messages or ())), edits.get(call.id)
-                    replies[-1].cut_off |= bool(call.refused and (call.result or "").startswith(_CUT_OFF))
+                    replies[-1].cut_off |= call.result == CALL_CUT_OFF
                 case r.Produced(call_id=str(call_id)) if call_id in calls:  # a fork also has its original's
                     calls[call_id].media = _media(by_kind(record.files))
                 case r.Said() if replies:

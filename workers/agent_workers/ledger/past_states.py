@@ -40,8 +40,13 @@ def undo_column(step: Step, before: dict[str, Any], after: dict[str, Any]) -> st
 
 
 def is_unknown(kind: str, status: str, undo_text: str | None) -> bool:
-    """Whether a journal entry may have changed the state without saying how. `before` asks the same in SQL."""
+    """Whether a journal entry may have changed the state without saying how."""
     return undo_text is None and kind in _MAY_CHANGE and status != StepStatus.cancelled
+
+
+def never_had_any(latest: dict[str, Any]) -> bool:
+    """For a run whose changes are unknown. One that is left with no state of its own has most likely never had any."""
+    return not latest.keys() - IDS
 
 
 def at_start(ledger: Ledger, run: Run) -> dict[str, Any]:
@@ -52,27 +57,25 @@ def at_start(ledger: Ledger, run: Run) -> dict[str, Any]:
 def before(ledger: Ledger, run: Run, entry: int) -> dict[str, Any]:
     """The run's session state just before that entry of its tree's journal.
 
-    Raises `Conflict` if a worker of an earlier release may have changed the state since. A run that such a worker has
-    left with no state is taken to have had none.
+    Raises `Conflict` if a worker of an earlier release may have changed the state since.
     """
     formats.require_known(run.format)
     stored = StoredState.read_latest(ledger, run)
-    may_have_changed = journal.c.kind.in_(_MAY_CHANGE) & (journal.c.status != StepStatus.cancelled.value)
     query = (
-        sa.select(journal.c.undo)
+        sa.select(journal.c.kind, journal.c.status, journal.c.undo)
         .filter_by(root=run.root_id, run=run.id)
         .where(journal.c.entry.between(max(entry, run.first_entry or 0), stored.entries))
-        .where(journal.c.undo.is_not(None) | may_have_changed)
         .order_by(journal.c.entry.desc())
     )
     with ledger.connect() as connection:
-        texts = connection.scalars(query).all()
+        later = connection.execute(query).all()
     state = stored.state.session_state
-    if None in texts and state.keys() - IDS:
+    if not any(is_unknown(*each) for each in later):
+        for each in later:
+            state = undo.apply(each.undo or "", state)
+    elif not never_had_any(state):
         raise Conflict(
             f"The session state that run {run.run_id} had at that point is unknown: a worker of an earlier release "
             "did some of its later steps, and kept no record of what they changed."
         )
-    for text in () if None in texts else texts:
-        state = undo.apply(text, state)
     return state

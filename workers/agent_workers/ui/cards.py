@@ -128,6 +128,8 @@ class Cards:
 
     def add(self, run: Run) -> None:
         """Makes a card of the paused run's calls that have none yet, as far as there is room."""
+        if run.status != RunStatus.paused or run.root is not None:  # a member is answered through the run at the top
+            return
         own = [card for card in self.all if card.run_key == run.id]
         calls = [call for call in self._calls_of(run) if not any(call.name in card.standings for card in own)]
         room = _CALLS_PER_CARD - sum(card.open_calls for card in own)

@@ -61,8 +61,7 @@ def answer(request: Request, backend: VisitorBackend, form: PostedForm) -> Respo
     except (Conflict, ValueError) as error:
         status, problem = explain_error(error)
     run, cards = reads.run(backend.ledger, backend.tenant, run_id), Cards(backend.ledger, backend.tenant, "")
-    if run.status == RunStatus.paused and run.root is None:
-        cards.add(run)
+    cards.add(run)
     values = {"run": run, "cards": cards, "posted": form, "problem": problem}
     return render(request, "refused.html", status, **top_bar(request, backend), **values)
 

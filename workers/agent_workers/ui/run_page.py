@@ -6,7 +6,6 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from agent_core import RunStatus
 from agent_core.values.response import CUT_SHORT
 from agent_core.values.usage import total_usage
 from agent_workers.client.request import RunRequest
@@ -52,8 +51,7 @@ def one_run(
     usage, profile = tree.usages()[run.run_id], backend.agents().get(run.agent)
     below = [each for step in tree.steps if (each := tree.outline.runs.get(step.child_run_id or ""))]
     cards = Cards(ledger, backend.tenant, shown)
-    if run.status == RunStatus.paused and run.root is None:
-        cards.add(run)
+    cards.add(run)
     receipts = standings_of(ledger, backend.tenant, [(run.id, names)]) if (names := call_names(answered)) else []
     return render(
         request,
