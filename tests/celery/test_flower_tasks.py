@@ -82,15 +82,13 @@ def test_a_step_that_is_sent_back_to_its_gate_is_skipped(fleet):
 
 
 def test_a_request_that_a_message_supersedes_is_skipped(fleet):
+    (shut := fleet.folder / "shut").touch()  # so that no worker claims the request before the message has come
     run = fleet.client.submit("steered", "Hi")
-    fleet.first(run, "SKIPPED")
+    fleet.expect(run, "steered.prepare SUCCESS")
     run.send("hush")
-    (room := fleet.folder / "room").touch()
-    wait_until(lambda: [task["name"] for task in fleet.tasks(run) if "superseded" in str(task["result"])], PATIENCE)
-    run.result(PATIENCE)
-    room.unlink()
-    done = [task["name"] for task in fleet.tasks(run) if task["state"] != "SKIPPED"]
-    assert done == ["steered.prepare", "steered.model"]
+    shut.unlink()
+    fleet.expect(run, "steered.prepare SUCCESS", "steered.model SKIPPED", "steered.model SUCCESS")
+    assert "superseded" in fleet.first(run, "SKIPPED")["result"]
 
 
 def test_a_stale_message_is_skipped_and_counts_as_neither_success_nor_failure(fleet):

@@ -23,7 +23,8 @@ AGENTS = """
     from agent_workers.ledger import sweeps
 
     sweeps.RESEND_AFTER = 3600  # or a step whose worker is slow to claim it would show as two tasks
-    Meter.take = lambda *_: Path("room").exists()  # the gate admits a step, and then another has used up the limit
+    Meter.room = lambda *_: (0 if Path("shut").exists() else 1, 1_000_000)
+    Meter.take = lambda _, gate, __: gate.rate != "5/second"  # as if another step had used up that limit meanwhile
     is_deployed = "DEPLOYED" in os.environ
 
     def refuse(*_):
@@ -115,6 +116,7 @@ class Watched(Fleet):
             return False
 
     def tasks(self, run=None):
+        """What Flower has heard so far. It lags behind the ledger, so wait for a task even when its run has ended."""
         found = self.flower.get("/api/tasks", params={"search": run.run_id if run else ""}).json().values()
         found = [task for task in found if task["received"]]  # a submit's end is sent at once, and may overtake that
         return sorted(found, key=lambda task: task["received"])
