@@ -1,6 +1,6 @@
 # One image for workers, the gateway, Flower and migrations. From the project's folder:
 #
-#   docker build --file deploy/Dockerfile --tag agent-workers:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag agent-workers:0.2.0 .
 
 FROM python:3.11-slim AS build
 ARG EXTRAS=pgvector,mcp,otel

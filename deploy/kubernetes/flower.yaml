@@ -19,7 +19,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: flower
-          image: agent-workers:0.1.0
+          image: agent-workers:0.2.0
           command: [agent-workers, flower, --conf, config/flowerconfig.py, --host, 0.0.0.0, --port, "5555"]
           env:
             - name: AGENT_WORKERS_REDIS_URL

@@ -19,7 +19,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: gateway
-          image: agent-workers:0.1.0
+          image: agent-workers:0.2.0
           command: [agent-workers, serve, --host, 0.0.0.0, --port, "8000"]
           envFrom:
             - configMapRef: {name: agent-workers}

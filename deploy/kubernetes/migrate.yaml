@@ -20,7 +20,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: migrate
-          image: agent-workers:0.1.0
+          image: agent-workers:0.2.0
           command: [agent-workers, migrate]
           envFrom:
             - configMapRef: {name: agent-workers}

@@ -22,7 +22,7 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: worker
-          image: agent-workers:0.1.0
+          image: agent-workers:0.2.0
           command: [agent-workers, worker, --concurrency, "64"]
           envFrom:
             - configMapRef: {name: agent-workers}
