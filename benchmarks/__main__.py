@@ -12,10 +12,12 @@ from datetime import date
 import psutil
 
 from benchmarks import chart, targets, trials
-from benchmarks.table import print_targets
+from benchmarks.table import print_cpu, print_targets
 from tests.support.services import CACHE, NotInstalled
 
-FULL_ROUNDS = 3
+FULL_ROUNDS = 7
+PUBLISHED = trials.ROOT / "benchmarks/results.json", trials.ROOT / "docs/performance.svg"
+SCRATCH = CACHE / "results.json", CACHE / "performance.svg"
 
 
 def parse_options():
@@ -24,6 +26,7 @@ def parse_options():
     parser.add_argument("workloads", nargs="*", help=f"any of {' '.join(workloads)}; default: all")
     parser.add_argument("--only", type=lambda names: names.split(","), help=f"any of {','.join(contenders)}")
     parser.add_argument("--rounds", type=int, default=FULL_ROUNDS)
+    parser.add_argument("--runs", type=int, help="runs in a batch, instead of the workload's own number")
     options = parser.parse_args()
 
     for given, known in (options.workloads, workloads), (options.only or [], contenders):
@@ -31,13 +34,15 @@ def parse_options():
             parser.error(f"unknown: {', '.join(unknown)} (known: {', '.join(known)})")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.runs is not None and options.runs < 2:
+        parser.error("--runs must be at least 2")
     options.pairs = targets.pairs(options.workloads or workloads, options.only or contenders)
     if not options.pairs:
         parser.error("no target needs those contenders on those workloads")
     return options
 
 
-def run_rounds(pairs, count):
+def run_rounds(pairs, count, runs):
     """Every round runs every pair, so that a slow minute on the machine falls on all contenders alike."""
     rounds = []
     with trials.Bench() as bench:
@@ -45,12 +50,14 @@ def run_rounds(pairs, count):
             for workload, contender in pairs:
                 print(f"round {number}  {workload:2}  {contender:13}", end=" ", flush=True)
                 try:
-                    trial = bench.run(workload, contender)
+                    trial = bench.run(workload, contender, runs)
                     print(*(f"{name}={value}" for name, value in trial["figures"].items()))
                 except (trials.TrialFailed, NotInstalled) as error:
                     trial = {"error": str(error)}
                     print(f"failed: {error}")
-                rounds.append({"round": number, "workload": workload, "contender": contender, **trial})
+                rounds.append(
+                    {"date": str(date.today()), "round": number, "workload": workload, "contender": contender, **trial}
+                )
     return rounds
 
 
@@ -74,25 +81,37 @@ def describe_machine():
     }
 
 
-def main():
-    options = parse_options()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
-    rounds = run_rounds(options.pairs, options.rounds)
+def write(rounds, results_file, chart_file):
     medians = medians_of(rounds)
-    print_targets(medians)
-
-    # Only a whole, clean run may replace the published figures.
-    failed = any("error" in trial for trial in rounds)
-    if options.workloads or options.only or options.rounds < FULL_ROUNDS or failed:
-        results_file, chart_file = CACHE / "results.json", CACHE / "performance.svg"
-    else:
-        results_file, chart_file = trials.ROOT / "benchmarks/results.json", trials.ROOT / "docs/performance.svg"
-    results = {"date": str(date.today()), "machine": describe_machine(), "medians": medians, "rounds": rounds}
+    results = {"machine": describe_machine(), "medians": medians, "rounds": rounds}
     for file, text in (results_file, json.dumps(results, indent=2)), (chart_file, chart.draw(medians)):
         file.parent.mkdir(exist_ok=True)
         file.write_text(text + "\n")
         print(f"Wrote {file.relative_to(trials.ROOT)}")
-    return int(failed)
+
+
+def publish(rounds):
+    """Replaces the published trials of these workloads, and keeps those of the others."""
+    replaced = {trial["workload"] for trial in rounds}
+    kept = [trial for trial in json.loads(PUBLISHED[0].read_text())["rounds"] if trial["workload"] not in replaced]
+    write(sorted(kept + rounds, key=lambda trial: list(targets.WORKLOADS).index(trial["workload"])), *PUBLISHED)
+
+
+def main():
+    options = parse_options()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
+    rounds = run_rounds(options.pairs, options.rounds, options.runs)
+    medians = medians_of(rounds)
+    print_cpu(medians)
+    print_targets(medians)
+    write(rounds, *SCRATCH)
+
+    # A workload is published only if all its contenders ran at full size, for all the rounds, and none failed.
+    failed = {trial["workload"] for trial in rounds if "error" in trial}
+    clean = [trial for trial in rounds if trial["workload"] not in failed]
+    if clean and options.rounds >= FULL_ROUNDS and not options.only and not options.runs:
+        publish(clean)
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

@@ -1,58 +1,63 @@
 """A contender that has workers, as the workloads see it."""
 
 import contextlib
+import json
+import os
 import subprocess
 import sys
 
+from benchmarks.meters import CpuMeter
 from benchmarks.report import report
-from benchmarks.scenario import TWO_CALLS
 from benchmarks.workloads import WORKLOADS, batch
 
 
 class Fleet(contextlib.ExitStack):
-    """A driver supplies `connect()`, `submit(model, prompts)` giving handles, and `result(handle)` giving text.
+    """A driver supplies `connect()`, `submit(job, prompts)` giving handles, and `result(handle)` giving text.
 
-    Its script is also its worker, through `work(concurrency)`, unless it overrides `start_worker`.
+    Its script is also its worker, through `work()`, unless it overrides `start_worker` and `wait_until_ready`.
     """
 
     packages = ()
     """Whose versions go into the results."""
 
-    def __init__(self):
+    def __init__(self, workload):
         super().__init__()
-        self.workers = []
+        self.workload, self.workers = workload, []
 
-    def concurrency(self, workload):
-        """Runs at once in each worker; by default, room for them all."""
-        return 500
+    @classmethod
+    def main(cls):
+        match sys.argv[1:]:
+            case ["worker", workload]:
+                cls(workload).work()
+            case [workload, *runs]:
+                with cls(workload) as fleet:
+                    report(fleet.measure(*map(int, runs)), cls.packages)
 
-    def start_worker(self, concurrency):
-        command = [sys.executable, sys.argv[0], "worker", str(concurrency)]
-        worker = self.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        if "ready\n" not in worker.stdout:
+    def measure(self, runs=None):
+        plan = WORKLOADS[self.workload]
+        self.workers = [self.start_worker(number) for number in range(plan.workers)]
+        for number in range(plan.workers):
+            self.wait_until_ready(number)
+        self.connect()
+        batch(self, plan.warm_up, 40)
+        return plan.measure(self, plan.job, runs or plan.runs)
+
+    def cpu_meter(self):
+        servers = {name: [pid] for name, pid in json.loads(os.environ["SERVER_PIDS"]).items()}
+        return CpuMeter(workers=[worker.pid for worker in self.workers], caller=[os.getpid()], **servers)
+
+    def start_worker(self, number):
+        command = [sys.executable, sys.argv[0], "worker", self.workload]
+        return self.spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def wait_until_ready(self, number):
+        if "ready\n" not in self.workers[number].stdout:
             sys.exit("A worker did not start.")
-        return worker
 
     def spawn(self, command, **options):
         process = self.enter_context(subprocess.Popen(command, **options))
         self.callback(process.kill)
         return process
-
-    def main(self):
-        match sys.argv[1:]:
-            case ["worker", concurrency]:
-                self.work(int(concurrency))
-            case [workload]:
-                report(self._measure(workload), self.packages)
-
-    def _measure(self, workload):
-        measure, workers = WORKLOADS[workload]
-        with self:
-            for _ in range(workers):
-                self.workers.append(self.start_worker(self.concurrency(workload)))
-            self.connect()
-            batch(self, TWO_CALLS, 40)  # the warm-up
-            return measure(self)
 
 
 def serve_until_dismissed():

@@ -18,6 +18,7 @@ import redis
 
 from agent_core import Agent, ModelRequest, OpenAIChat, RunEvent
 from agent_core.testing import ScriptedModel, call
+from benchmarks.meters import cpu_seconds
 from benchmarks.reader import PAGES, Reader, page
 from benchmarks.scenario import TWO_CALLS, check, lookup, prompts
 from benchmarks.servers import ModelServer
@@ -167,13 +168,6 @@ def wide_replies(postgres):
             for place, (work, pid) in places.items()
             for count in (100, 1000)
         }
-
-
-def cpu_seconds(process):
-    """With its children, unless it is this process."""
-    if process.pid == os.getpid():
-        return time.process_time()
-    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children()))
 
 
 def large_state(postgres):

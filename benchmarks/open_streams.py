@@ -27,7 +27,7 @@ from agent_core.testing import ScriptedModel, call
 from agent_workers import Client
 from agent_workers.ledger import keys
 from agent_workers.ledger.database import Ledger
-from benchmarks.growth import cpu_seconds
+from benchmarks.meters import cpu_seconds
 from tests.support.fleet import Fleet
 from tests.support.services import Postgres, Redis
 

@@ -1,9 +1,10 @@
-"""One contender on one workload, with a new database and an empty Redis."""
+"""One contender on one workload, with a new database, an empty Redis and a new model server."""
 
 import contextlib
 import functools
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -19,6 +20,9 @@ from tests.support.services import Postgres, Redis
 ROOT = Path(__file__).resolve().parents[1]
 DRIVERS = ROOT / "benchmarks/drivers"
 DEADLINE_SECONDS = 240
+LONGER_DEADLINES = {"W5": 900}
+FILES_FOR_W5 = 11_000
+"""The model server has a socket for each run."""
 PEER_DRIVERS = {
     "dbos": "bare_dbos.py",
     "pydantic-dbos": "pydantic_ai_dbos.py",
@@ -46,31 +50,38 @@ class Bench(contextlib.ExitStack):
 
     def __enter__(self):
         os.environ.update(NO_TELEMETRY)
+        _, self.most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self.most_files, self.most_files))  # every child inherits it
         with contextlib.ExitStack() as stack:
             self.postgres = stack.enter_context(Postgres(fsync=True))
             self.redis = stack.enter_context(Redis())
-            self.model = stack.enter_context(ModelServer())
             self.push(stack.pop_all())
         return self
 
-    def run(self, workload, contender):
+    def run(self, workload, contender, runs=None):
         """The `figures` that the contender's driver measured, and the `versions` that it used."""
-        command = _command(workload, contender)
+        if workload == "W5" and self.most_files < FILES_FOR_W5:
+            raise TrialFailed(f"`ulimit -Hn` is {self.most_files}, and W5 needs {FILES_FOR_W5}")
+        command = _command(workload, contender) + ([str(runs)] if runs else [])
         with contextlib.ExitStack() as stack:
+            model = stack.enter_context(ModelServer())
+            servers = {"postgres": self.postgres, "redis": self.redis, "model": model}
             stack.callback(stack.enter_context(redis.from_url(self.redis.url)).flushall)
             environment = {
                 **{name: value for name, value in os.environ.items() if not name.startswith("AGENT_WORKERS_")},
                 "PYTHONPATH": str(ROOT),
                 "DATABASE_URL": stack.enter_context(self.postgres.scratch_database()),
                 "REDIS_URL": self.redis.url,
-                "OPENAI_BASE_URL": self.model.url,
+                "OPENAI_BASE_URL": model.url,
                 "OPENAI_API_KEY": "unused",
             }
             if contender == "ours-handoff":
                 environment["AGENT_WORKERS_LOCAL_HANDOFF"] = "true"
             if contender == "temporal":
-                environment["TEMPORAL_ADDRESS"] = stack.enter_context(Temporal()).address
-            return _drive(command, environment)
+                servers["temporal"] = stack.enter_context(Temporal())
+                environment["TEMPORAL_ADDRESS"] = servers["temporal"].address
+            environment["SERVER_PIDS"] = json.dumps({name: server.process.pid for name, server in servers.items()})
+            return _drive(command, environment, LONGER_DEADLINES.get(workload, DEADLINE_SECONDS))
 
 
 def _command(workload, contender):
@@ -89,16 +100,16 @@ def _python_for(driver):
     return subprocess.check_output([uv, "python", "find", "--script", driver], text=True).strip()
 
 
-def _drive(command, environment):
+def _drive(command, environment, deadline):
     # An empty folder keeps a developer's .env out. A process group lets a driver's workers be ended with it.
     with (
         tempfile.TemporaryDirectory() as folder,
         subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, process_group=0) as driver,
     ):
         try:
-            output, _ = driver.communicate(timeout=DEADLINE_SECONDS)
+            output, _ = driver.communicate(timeout=deadline)
         except subprocess.TimeoutExpired:
-            raise TrialFailed(f"not done in {DEADLINE_SECONDS} s") from None
+            raise TrialFailed(f"not done in {deadline} s") from None
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(driver.pid, signal.SIGKILL)

@@ -11,7 +11,8 @@ import psycopg
 from agent_core import Agent, ToolContext, workflow
 from agent_core.testing import ScriptedModel
 from benchmarks import growth
-from benchmarks.growth import FRESH_IDS, copy_rows, cpu_seconds, fleet_of, runs_per_second
+from benchmarks.growth import FRESH_IDS, copy_rows, fleet_of, runs_per_second
+from benchmarks.meters import cpu_seconds
 from tests.support.waiting import wait_until
 
 HERE = "benchmarks.waits"

@@ -1,63 +1,85 @@
-"""W1 to W4. A run is three model calls and two tool calls, unless said otherwise."""
+"""W1 to W6. A run is three model calls and two tool calls, unless said otherwise."""
 
+import json
 import os
-import re
 import statistics
-from pathlib import Path
+from collections.abc import Callable
+from http.client import HTTPConnection
 from time import perf_counter
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
-import psutil
-
-from benchmarks.scenario import LONG_CHAIN, TWO_CALLS, TWO_SLOW_CALLS, check, prompts
-
-
-def throughput(fleet):
-    """300 runs at once: the median of three batches, or of as many as start within 20 seconds."""
-    cpu_before, start, rates = _cpu_seconds(fleet), perf_counter(), []
-    while len(rates) < 3 and perf_counter() - start < 20:
-        rates.append(300 / batch(fleet, TWO_CALLS, 300))
-    cpu = (_cpu_seconds(fleet) - cpu_before) / (300 * len(rates))
-    return {"runs_per_s": statistics.median(rates), "worker_cpu_ms_per_run": cpu * 1e3}
+from benchmarks.meters import peak_rss_mb
+from benchmarks.scenario import LONG_CHAIN, TWO_CALLS, TWO_SLOW_CALLS, TWO_VERY_SLOW_CALLS, WORKFLOW, check, prompts
 
 
-def latency(fleet):
-    """30 runs, one after another."""
-    times = sorted(batch(fleet, TWO_CALLS, 1) * 1e3 for _ in range(30))
-    return {"median_ms": statistics.median(times), "p90_ms": times[26]}
+def throughput(fleet, job, count):
+    """All at once: the median of three batches, or of as many as start within five seconds."""
+    cpu, start, rates = fleet.cpu_meter(), perf_counter(), []
+    while len(rates) < 3 and perf_counter() - start < 5:
+        rates.append(count / batch(fleet, job, count))
+    return {"runs_per_s": statistics.median(rates), **cpu.per_run(count * len(rates))}
 
 
-def slow_crowd(fleet):
-    """500 runs at once, against a model that takes a second to reply."""
-    seconds = batch(fleet, TWO_SLOW_CALLS, 500)
-    return {"makespan_s": seconds, "peak_rss_mb": sum(_peak_rss_mb(worker.pid) for worker in fleet.workers)}
+def latency(fleet, job, count):
+    """One after another."""
+    cpu = fleet.cpu_meter()
+    times = [batch(fleet, job, 1) * 1e3 for _ in range(count)]
+    return {
+        "median_ms": statistics.median(times),
+        "p90_ms": statistics.quantiles(times, n=10)[-1],
+        **cpu.per_run(count),
+    }
 
 
-def long_chain(fleet):
-    """One run of 200 tool calls, and what it leaves in PostgreSQL."""
-    before = _stored()
-    seconds = batch(fleet, LONG_CHAIN, 1)
-    return {"total_s": seconds, **{name: size - before[name] for name, size in _stored().items()}}
+def slow_crowd(fleet, job, count):
+    """All at once, against a model that is slow to reply."""
+    cpu = fleet.cpu_meter()
+    return {
+        "makespan_s": batch(fleet, job, count),
+        **cpu.per_run(count),
+        "peak_rss_mb": sum(peak_rss_mb(worker.pid) for worker in fleet.workers),
+        "peak_open_requests": _model_server_stats()["peak_in_flight"],
+    }
 
 
-# Each with its number of worker processes.
-WORKLOADS = {"W1": (throughput, 2), "W2": (latency, 1), "W3": (slow_crowd, 2), "W4": (long_chain, 1)}
+def long_chain(fleet, job, count):
+    """The time, and what is left in PostgreSQL."""
+    before, cpu = _stored(), fleet.cpu_meter()
+    figures = {"total_s": batch(fleet, job, count), **cpu.per_run(count)}
+    return figures | {name: size - before[name] for name, size in _stored().items()}
 
 
-def batch(fleet, model, count):
+class Workload(NamedTuple):
+    measure: Callable
+    job: str
+    runs: int
+    workers: int
+    warm_up: str = TWO_CALLS
+
+
+WORKLOADS = {
+    "W1": Workload(throughput, TWO_CALLS, runs=300, workers=2),
+    "W2": Workload(latency, TWO_CALLS, runs=30, workers=1),
+    "W3": Workload(slow_crowd, TWO_SLOW_CALLS, runs=500, workers=2),
+    "W4": Workload(long_chain, LONG_CHAIN, runs=1, workers=1),
+    "W5": Workload(slow_crowd, TWO_VERY_SLOW_CALLS, runs=10_000, workers=2),
+    "W6": Workload(throughput, WORKFLOW, runs=300, workers=2, warm_up=WORKFLOW),
+}
+
+
+def batch(fleet, job, count):
     """Seconds from the first submit to the last right answer."""
     start = perf_counter()
-    for handle in fleet.submit(model, prompts(count)):
-        check(model, fleet.result(handle))
+    for handle in fleet.submit(job, prompts(count)):
+        check(job, fleet.result(handle))
     return perf_counter() - start
 
 
-def _cpu_seconds(fleet):
-    times = [psutil.Process(worker.pid).cpu_times() for worker in fleet.workers]
-    return sum(each.user + each.system for each in times)
-
-
-def _peak_rss_mb(pid):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+def _model_server_stats():
+    server = HTTPConnection(urlsplit(os.environ["OPENAI_BASE_URL"]).netloc)
+    server.request("GET", "/stats")
+    return json.load(server.getresponse())
 
 
 def _stored():

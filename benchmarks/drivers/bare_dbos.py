@@ -20,14 +20,13 @@ import time
 from dbos import DBOS, DBOSClient
 
 from benchmarks.fleet import Fleet, serve_until_dismissed
-from benchmarks.scenario import TOOLS, lookup
+from benchmarks.scenario import STEPS, TOOLS, WORKFLOW, add_one, lookup
+
+CONCURRENCY = {"W1": 16, "W2": 500, "W3": 500, "W4": 500, "W5": 5000, "W6": 16}
 
 
 class BareDbos(Fleet):
     packages = ("dbos", "openai")
-
-    def concurrency(self, workload):
-        return 16 if workload == "W1" else 500
 
     def define_workflow(self):
         from openai import OpenAI
@@ -50,7 +49,16 @@ class BareDbos(Fleet):
                     messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
             return reply["content"]
 
-    def work(self, concurrency):
+        step = DBOS.step(name="add_one")(add_one)
+
+        @DBOS.workflow(name=WORKFLOW)
+        def ten_steps(job, prompt):
+            count = 0
+            for _ in range(STEPS):
+                count = step(count)
+            return f"done {count}"
+
+    def work(self):
         DBOS(
             config={
                 "name": "peer",
@@ -63,7 +71,7 @@ class BareDbos(Fleet):
         )
         self.define_workflow()
         DBOS.launch()
-        DBOS.register_queue("runs", worker_concurrency=concurrency, polling_interval_sec=0.01)
+        DBOS.register_queue("runs", worker_concurrency=CONCURRENCY[self.workload], polling_interval_sec=0.01)
         time.sleep(1.1)  # DBOS looks for new queues once a second, and gives no sign of having found one
         serve_until_dismissed()
 
@@ -71,13 +79,13 @@ class BareDbos(Fleet):
         self.client = DBOSClient(system_database_url=os.environ["DATABASE_URL"], application_name="peer")
         self.callback(self.client.destroy)
 
-    def submit(self, model, prompts):
-        options = {"queue_name": "runs", "workflow_name": "agent"}
-        return [self.client.enqueue(options, model, prompt) for prompt in prompts]
+    def submit(self, job, prompts):
+        options = {"queue_name": "runs", "workflow_name": WORKFLOW if job == WORKFLOW else "agent"}
+        return [self.client.enqueue(options, job, prompt) for prompt in prompts]
 
     def result(self, handle):
         return handle.get_result(polling_interval_sec=0.005)
 
 
 if __name__ == "__main__":
-    BareDbos().main()
+    BareDbos.main()

@@ -10,30 +10,29 @@ from agent_workers import Client
 from benchmarks.fleet import Fleet
 from tests.support.waiting import wait_until
 
+CONCURRENCY = {"W1": 16, "W2": 16, "W3": 250, "W4": 16, "W5": 5000, "W6": 16}
+
 
 class Ours(Fleet):
     packages = ("agent-core-workers", "celery", "openai")
 
-    def concurrency(self, workload):
-        return 250 if workload == "W3" else 16
-
-    def start_worker(self, concurrency):
-        name = f"worker-{len(self.workers)}"
-        log = Path(f"{name}.log")
+    def start_worker(self, number):
         command = [sys.executable, "-m", "agent_workers", "worker", "--agents=benchmarks.agents"]
-        with log.open("w") as output:
-            options = [f"--name={name}", f"--concurrency={concurrency}"]
-            worker = self.spawn([*command, *options], stdout=output, stderr=subprocess.STDOUT)
-        wait_until(lambda: worker.poll() is not None or re.search(r"\bready\b", log.read_text()), what=name)
+        options = [f"--name=worker-{number}", f"--concurrency={CONCURRENCY[self.workload]}"]
+        with Path(f"worker-{number}.log").open("w") as log:
+            return self.spawn([*command, *options], stdout=log, stderr=subprocess.STDOUT)
+
+    def wait_until_ready(self, number):
+        worker, log = self.workers[number], Path(f"worker-{number}.log")
+        wait_until(lambda: worker.poll() is not None or re.search(r"\bready\b", log.read_text()), 90, log.stem)
         if worker.poll() is not None:
             sys.exit(log.read_text())
-        return worker
 
     def connect(self):
         self.client = self.enter_context(Client())
 
-    def submit(self, model, prompts):
-        return [self.client.submit(model, prompt) for prompt in prompts]
+    def submit(self, job, prompts):
+        return [self.client.submit(job, prompt) for prompt in prompts]
 
     def result(self, handle):
         return handle.result().content
@@ -42,4 +41,4 @@ class Ours(Fleet):
 if __name__ == "__main__":
     os.environ["AGENT_WORKERS_DATABASE_URL"] = os.environ["DATABASE_URL"]
     os.environ["AGENT_WORKERS_REDIS_URL"] = os.environ["REDIS_URL"]
-    Ours().main()
+    Ours.main()

@@ -41,4 +41,4 @@ class PydanticAiDbos(BareDbos):
 
 
 if __name__ == "__main__":
-    PydanticAiDbos().main()
+    PydanticAiDbos.main()

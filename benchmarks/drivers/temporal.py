@@ -55,7 +55,7 @@ class Agent:
 class Temporal(Fleet):
     packages = ("temporalio", "openai")
 
-    def work(self, concurrency):
+    def work(self):
         async def serve():
             async with Worker(
                 await Client.connect(os.environ["TEMPORAL_ADDRESS"]),
@@ -63,8 +63,8 @@ class Temporal(Fleet):
                 workflows=[Agent],
                 activities=[ask, tool],
                 workflow_runner=UnsandboxedWorkflowRunner(),  # the sandbox costs CPU: off, in Temporal's favour
-                max_concurrent_activities=concurrency,
-                max_concurrent_workflow_tasks=concurrency,
+                max_concurrent_activities=500,
+                max_concurrent_workflow_tasks=500,
             ):
                 await asyncio.to_thread(serve_until_dismissed)
 
@@ -88,4 +88,4 @@ class Temporal(Fleet):
 
 
 if __name__ == "__main__":
-    Temporal().main()
+    Temporal.main()
