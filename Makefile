@@ -26,7 +26,7 @@ unexport PYTHONDONTWRITEBYTECODE
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
-demo: .venv/has-core ## Watch a run cross two workers; MODEL=ID or AGENT_CORE_MODEL uses a real model
+demo: .venv/has-core ## Kill a worker mid-run, and watch another finish; MODEL=ID or AGENT_CORE_MODEL uses a real model
 	@$(BIN)/agent-workers demo $(if $(MODEL),--model '$(MODEL)')
 
 chat: .venv/has-core ## Start the chat page in examples/chat; needs Node.js with npm

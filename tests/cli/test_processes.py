@@ -2,19 +2,16 @@
 
 import os
 import re
-import signal
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
 import httpx
 import pytest
 
 from agent_workers import Client
 from agent_workers.settings import DEV_FILE
-from tests.cli.terminal import COMMAND, at_terminal
+from tests.cli.terminal import COMMAND
 from tests.support.fleet import Program, descendants, wait_until_gone
-from tests.support.mock_openai import ANSWER, mock_openai
 from tests.support.waiting import wait_until
 
 DEV = ["dev", "--agents", "shop", "--workers", "1", "--port", "0", "--flower-port", "0"]
@@ -102,51 +99,3 @@ def test_a_worker_says_what_it_serves_and_what_it_does_not_and_little_else(start
         "",
         "worker: Warm shutdown (MainProcess)",
     ]
-
-
-def test_the_demo_draws_a_run_across_two_workers_with_no_redis_installed():
-    with at_terminal("demo", PATH="", AGENT_WORKERS_MAX_MODEL_CALLS="1") as terminal:
-        terminal.wait_for("> Plan a weekend")
-        children = descendants(terminal.process)
-        assert terminal.finish() == 0
-
-    wait_until_gone(children)
-    assert "on fakeredis" in terminal.output
-    assert "The model is scripted" in terminal.output
-    assert "planner  running" in terminal.output
-    for text in ("worker-1", "worker-2", "429 Too Many Requests; backed off", "member guide", "Lisbon will be sunny"):
-        assert text in terminal.last_drawing
-
-
-@contextmanager
-def forked_child(name, *arguments, env, folder):
-    """Starts a worker of the demo without its imports. The other tests start theirs as the product does."""
-    program = Program([*COMMAND, *arguments], folder, name, env)
-    try:
-        yield SimpleNamespace(wait_for_line=program.wait_for)
-    finally:
-        program.kill()
-
-
-def test_the_demo_takes_a_real_model_and_reads_well_in_a_pipe(cli, monkeypatch):
-    monkeypatch.setattr("agent_workers.cli.demo.command.start", forked_child)
-    with mock_openai() as variables:
-        os.environ.update(variables)
-        ran = cli("demo", "--model", "some-model")
-
-    assert ran.code == 0
-    assert "The model is some-model" in ran.out
-    assert ANSWER in ran.out
-    assert re.search(r"✓ model some-model +worker-\d", ran.out)
-    assert "\x1b" not in ran.out + ran.err
-
-
-def test_ctrl_c_stops_the_demo_and_its_children():
-    with at_terminal("demo") as terminal:
-        wait_until(lambda: len(descendants(terminal.process)) >= 4, 90, "the workers to be started")
-        children = descendants(terminal.process)
-        terminal.process.send_signal(signal.SIGINT)
-
-        assert terminal.finish() == 130
-    wait_until_gone(children)
-    assert "Traceback" not in terminal.output

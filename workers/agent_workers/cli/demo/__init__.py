@@ -1,1 +1,1 @@
-"""`agent-workers demo`: one run across two workers, with nothing to set up."""
+"""`agent-workers demo`: a run outlives the worker that is killed in the middle of it."""

@@ -1,84 +1,75 @@
-"""The agents of `agent-workers demo`, which its workers import. The tools' answers are made up."""
+"""The agent of `agent-workers demo`, which its workers import. The hotel and the bank are made up."""
 
 from __future__ import annotations
 
-import asyncio
-import time
-from collections.abc import Awaitable, Callable
-from typing import Any
+import threading
+from dataclasses import dataclass
+from pathlib import Path
 
-from agent_core import Agent, Model, ModelProviderError, ModelRequest
+from agent_core import Agent, Model, ModelRequest, Reply, ToolContext, tool
+from agent_core.models.by_name import default_model
 from agent_core.models.names import chosen_id
 from agent_core.testing import ScriptedModel, call
+from agent_workers.cli.demo.evidence import Evidence
 
-GUIDE_QUEUE = "guides"
-QUESTION = "Plan a weekend in Lisbon: weather, flight, hotel, and a tip from the guide."
+QUESTION = "Get me a night in Lisbon, and charge my card."
 
-
-def weather(city: str) -> str:
-    """Give the weekend's forecast for a city."""
-    time.sleep(1.0)
-    return f"Sunny in {city}, 23 °C"
+_evidence = Evidence(Path())  # the workers run in the demo's folder
 
 
-def flights(city: str) -> str:
-    """Find the best flight to a city."""
-    time.sleep(1.4)
-    return f"Friday at 18:40 to {city}, €142 return"
+def reserve_room(city: str, context: ToolContext) -> str:
+    """Reserve a room for one night, and give its price."""
+    _evidence.add_call("tool", "reserve_room", context.idempotency_key)
+    return f"Reserved at Casa Azul in {city}, for 95 euros."
 
 
-def hotels(city: str) -> str:
-    """Find the best hotel in a city."""
-    time.sleep(1.2)
-    return f"Casa Azul in {city}'s old town, €95 a night"
+@tool(at_most_once=True)
+def charge_card(euros: float, context: ToolContext) -> str:
+    """Charge the customer's card."""
+    _evidence.add_call("tool", "charge_card", context.idempotency_key)
+    _evidence.add_charge(euros)
+    if len(_evidence.charges) == 1:
+        threading.Event().wait()  # the demo kills this worker here, however slow the machine is
+    return "Charged."
 
 
-def sights(city: str) -> str:
-    """Name what is worth seeing in a city."""
-    time.sleep(0.6)
-    return f"The castle of {city}, quiet before 10:00"
+def list_charges(context: ToolContext) -> str:
+    """List the charges on the customer's card."""
+    _evidence.add_call("tool", "list_charges", context.idempotency_key)
+    return ", ".join(f"{euros:g} euros" for euros in _evidence.charges) or "None."
 
 
-def team(*, scripted: bool) -> Agent:
-    """The planner, with its guide. Unless their replies are scripted, they have the default model."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Counted(Model):
+    """Notes each request that another model answers. A provider's error and its retry aren't a repeat."""
 
-    def model(*script: Any) -> Model | None:
-        return ScriptedModel(*map(_after_a_delay, script), seconds_per_word=0.06) if scripted else None
+    model: Model
 
-    guide = Agent(
-        name="guide",
-        role="Knows what to see in a city",
-        model=model(call("sights", city="Lisbon"), "See the castle before 10:00, while it is quiet."),
-        tools=[sights],
-        instructions="Look up the sights, then give one tip in one sentence.",
-        queue=GUIDE_QUEUE,
-    )
-    return Agent(
-        name="planner",
-        model=model(
-            [call(tool, city="Lisbon") for tool in ("weather", "flights", "hotels")],
-            ModelProviderError("429 Too Many Requests", 429),
-            call("transfer_task_to_guide", task_description="What should I see in Lisbon?", expected_output="One tip"),
-            "Lisbon will be sunny, at 23 °C. Fly out on Friday at 18:40 (€142 return) and stay at Casa Azul in the old "
-            "town (€95 a night). The guide's tip: see the castle before 10:00, while it is quiet.",
-        ),
-        tools=[weather, flights, hotels],
-        team=[guide],
-        instructions="Call the three tools at once, then ask the guide, then answer in three plain sentences.",
-        retries=3,
-        delay_between_retries=2,
-        exponential_backoff=True,
-    )
-
-
-def _after_a_delay(reply: Any) -> Callable[[ModelRequest], Awaitable[Any]]:
-    """A scripted reply that takes about as long to begin as a real one."""
-
-    async def respond(_: ModelRequest) -> Any:
-        await asyncio.sleep(0.4)
+    async def respond(self, request: ModelRequest) -> Reply:
+        reply = await self.model.respond(request)
+        name = f"request {1 + sum(message.role == 'assistant' for message in request.messages)}"
+        _evidence.add_call("model", name, key=name)
         return reply
 
-    return respond
+
+def _chosen_model() -> Model:
+    if chosen_id():
+        return default_model()
+    return ScriptedModel(
+        call("reserve_room", city="Lisbon"),
+        call("charge_card", euros=95),
+        call("list_charges"),
+        lambda request: f"You have a room at Casa Azul. Your card shows {request.messages[-1].text}.",
+    )
 
 
-AGENTS = [team(scripted=not chosen_id())]
+_model = _chosen_model()
+agent = Agent(
+    name="booking",
+    model=_Counted(id=_model.id, model=_model),
+    tools=[reserve_room, charge_card, list_charges],
+    instructions=[
+        "Call one tool at a time: reserve a room, then charge its price. Answer in two plain sentences.",
+        "If the outcome of a charge is unknown, don't charge again. List the charges to see whether it went through.",
+    ],
+)
