@@ -8,7 +8,7 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from agent_core.definition.fields import Definition, apply_older_names, is_workflow
-from agent_core.definition.models import read_names
+from agent_core.definition.models import resolve_model_names
 from agent_core.definition.reasoner import REASONER, reasoner_of
 from agent_core.definition.team import members
 from agent_core.errors import AgentError
@@ -41,7 +41,7 @@ def bind(agent: D, agent_id: str, storage: Storage, memories: MemoryDb | None = 
     bound.memory = replace(memory, db=(memory.db or memories or memory.store).for_tenant(tenant))
     bound.session_state = agent._initial_state()
     bound.memory.read_sessions_from(bound.storage)
-    read_names(bound)
+    resolve_model_names(bound)
     apply_older_names(bound)
     return bound
 

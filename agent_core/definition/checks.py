@@ -8,7 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from agent_core.definition.fields import Definition, Tool, ToolsFunction
-from agent_core.definition.models import needs_price, read_names, unpriced_model
+from agent_core.definition.models import needs_price, resolve_model_names, unpriced_model
 from agent_core.definition.team import members
 from agent_core.definition.tools import parts_of
 from agent_core.support.type_checks import check_types, kind_of
@@ -32,7 +32,7 @@ def check_agent(agent: Definition) -> None:
     check_types(agent, "Agent's")
     if agent.memory:  # a run only logs errors from memory, so a wrong type must be caught here
         check_types(agent.memory, "Memory's")
-    read_names(agent)
+    resolve_model_names(agent)
     for name, minimum in _MINIMUMS.items():
         if (value := getattr(agent, name)) is not None and value < minimum:
             raise ValueError(f"Agent's {name} must be at least {minimum}, not {value}.")

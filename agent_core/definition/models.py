@@ -20,7 +20,7 @@ def models_of(agent: Definition) -> list[Model]:
     return [as_model(each) for each in given]
 
 
-def read_names(agent: Definition) -> None:
+def resolve_model_names(agent: Definition) -> None:
     """Replaces each "provider:id" by its model."""
     for name in ("model", "reasoning_model", "parser_model"):
         setattr(agent, name, as_model(getattr(agent, name), f"Agent's {name}"))

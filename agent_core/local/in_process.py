@@ -22,7 +22,7 @@ from agent_core.local.remembered import LocalAgent
 from agent_core.local.run import LocalRun
 from agent_core.local.sessions import require_owner
 from agent_core.observability import monitoring
-from agent_core.run.pauses import read_answers
+from agent_core.run.answers import read_answers
 from agent_core.support.ids import new_id
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.exact import require_storable

@@ -17,7 +17,7 @@ from agent_core.observability import debug, monitoring
 from agent_core.perform.agent_copy import private_copy, unsaved_edits
 from agent_core.perform.invoke import Invocation
 from agent_core.perform.live_text import LiveText
-from agent_core.perform.read_calls import describe_parameters, find_tool, with_pause
+from agent_core.perform.pausing import describe_parameters, with_pause
 from agent_core.perform.scope import Scope
 from agent_core.perform.toolbox import Toolbox
 from agent_core.run import deploys
@@ -50,7 +50,7 @@ ToolEnding = ToolReturned | Suspended
 def call_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged:
     tool = scope.state.call(effect.call_id).tool
     try:
-        function = find_tool(Toolbox.of(scope), tool.tool_name)
+        function = Toolbox.of(scope).find(tool.tool_name)
     except BadArguments as error:  # a deploy has removed the tool since the model called it
         return ToolReturned(effect=effect.id, result=str(error), error=True)
     if changed := _changed_by_deploy(effect, scope, function):
@@ -71,7 +71,7 @@ async def await_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged
     The tool runs in a separate task, so that a run can end without waiting for it.
     """
     tool = scope.state.call(effect.call_id).tool
-    function = find_tool(Toolbox.of(scope), tool.tool_name)
+    function = Toolbox.of(scope).find(tool.tool_name)
     if changed := _changed_by_deploy(effect, scope, function):
         return changed
     with monitoring.tool_span(scope.agent, scope.state, effect) as record_outcome:

@@ -11,8 +11,8 @@ from agent_core.definition.fields import Definition
 from agent_core.definition.team import TRANSFER, members
 from agent_core.errors import Conflict
 from agent_core.observability import monitoring
+from agent_core.perform.choose_tools import tools_of
 from agent_core.perform.open_workflow import open_workflow
-from agent_core.perform.run_tools import tools_of
 from agent_core.perform.scope import Scope
 from agent_core.perform.search import search
 from agent_core.perform.toolbox import Toolbox

@@ -11,11 +11,12 @@ from agent_core.definition.fields import Definition, Tool
 from agent_core.definition.team import TRANSFER, members
 from agent_core.definition.tools import fixed_tools
 from agent_core.perform import builtin_tools
+from agent_core.perform.choose_tools import tools_of
 from agent_core.perform.read_result import reader_named
-from agent_core.perform.run_tools import tools_of
 from agent_core.perform.scope import Scope
 from agent_core.tools.adoption import as_ours
 from agent_core.tools.function import Function, as_function
+from agent_core.tools.signature import BadArguments
 from agent_core.tools.toolkit import Toolkit
 
 
@@ -46,7 +47,7 @@ class Toolbox:
             self.members[function] = slug, member
             self._add(function)
         self.reader = "read_cleared_result" if "read_result" in self._definitions else "read_result"
-        """The name of that tool, which gives way to a tool of the user's."""
+        """The name of the tool that reads back what a cut has hidden. It gives way to a tool of the user's."""
         if reads_results:
             self._add(reader_named(self.reader))
 
@@ -62,6 +63,11 @@ class Toolbox:
     @property
     def names(self) -> list[str]:
         return [name for name in self._definitions if isinstance(name, str)]
+
+    def find(self, name: str) -> Function:
+        if name not in self.functions:
+            raise BadArguments(f"There is no tool {name!r}. The tools are: {', '.join(self.functions) or 'none'}.")
+        return self.functions[name]
 
     def _add(self, function: Function) -> None:
         if function.name not in self._definitions:

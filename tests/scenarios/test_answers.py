@@ -98,7 +98,7 @@ def test_an_edit_that_the_tool_refuses_is_taken_back_with_its_approval(drive):
 def test_a_call_that_was_paused_without_its_schema_is_checked_by_its_types_and_then_by_its_tool(drive, monkeypatch):
     agent = make(call("order"), "ok", tools=[tool(order, user_input_fields=["code"])])
     with monkeypatch.context() as patch:  # as release 0.1.0 does
-        patch.setattr("agent_core.perform.read_calls.parameters_of", lambda *_, **__: None)
+        patch.setattr("agent_core.perform.pausing.parameters_of", lambda *_, **__: None)
         paused = drive(agent)
 
     with pytest.raises(ValueError, match="count must be a whole number"):

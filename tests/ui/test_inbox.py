@@ -417,6 +417,6 @@ def test_a_reject_button_never_answers_a_call_that_has_come_to_ask_for_input(cli
 
 
 def test_a_card_says_that_it_lacks_the_defaults_of_a_call_that_was_paused_without_its_schema(client, http, monkeypatch):
-    monkeypatch.setattr("agent_core.perform.read_calls.parameters_of", lambda *_, **__: None)  # as release 0.1.0 does
+    monkeypatch.setattr("agent_core.perform.pausing.parameters_of", lambda *_, **__: None)  # as release 0.1.0 does
     paused(client, "payer", "101")
     assert "defaults that the tool adds aren't shown" in words(http.get("/ui/inbox"))

@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 
 from agent_core.errors import Conflict, UnknownRun
+from agent_core.run.answers import read_answers
 from agent_core.run.guards import CAN_CANCEL, CAN_RESUME, CAN_RETRY
-from agent_core.run.pauses import OVERTAKEN, declined, read_answers
+from agent_core.run.pauses import OVERTAKEN, declined
 from agent_core.values.executions import ToolExecution
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
 from agent_core.values.messages import Message

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from agent_core import ToolExecution
 from agent_core.models.portable_schema import choices_of, types_of
-from agent_core.run.pauses import wrong_values
+from agent_core.run.answers import wrong_values
 from agent_core.support.ids import short_hash
 from agent_core.tools.answer_checks import converted
 from agent_core.tools.parameters import with_defaults
