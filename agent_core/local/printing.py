@@ -11,7 +11,6 @@ from typing import Any
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.json import JSON
 from rich.live import Live
-from rich.markdown import Markdown
 from rich.panel import Panel
 from rich.segment import SegmentLines
 from rich.spinner import Spinner
@@ -160,6 +159,8 @@ def is_workflows_call(event: RunResponseEvent) -> bool:
 
 def _markdown(text: str) -> RenderableType:
     """Renders Markdown, keeping what looks like HTML as text. rich would drop the `<int>` of `List<int>`."""
+    from rich.markdown import Markdown  # its parser and lexers take as long to import as the rest of rich
+
     markdown = Markdown(printable(text), hyperlinks=False)
     for block in markdown.parsed:
         for token in (block, *(block.children or ())):

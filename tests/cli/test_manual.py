@@ -16,12 +16,16 @@ def rows(first_cell):
     return {name: cell.strip() for name, cell in re.findall(rf"^\| `({first_cell})` \|([^|]*)\|", PAGE, re.MULTILINE)}
 
 
+def shown(argument):
+    return argument.metavar if argument.required else f"[{argument.metavar}]"
+
+
 def commands(group, *words):
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, *words, name)
         else:
-            arguments = [each.metavar for each in command.params if each.param_type_name == "argument"]
+            arguments = [shown(each) for each in command.params if each.param_type_name == "argument"]
             options = [f"`{each.opts[0]}`" for each in command.params if each.param_type_name == "option"]
             yield " ".join([*words, name, *arguments]), " ".join(options)
 

@@ -30,7 +30,9 @@ from pathlib import Path
 WORKERS = (
     "agent_core.testing",
     "agent_workers.celery_app.app",
-    "agent_workers.cli",
+    "agent_workers.cli.runs",
+    "agent_workers.cli.worker",
+    "agent_workers.client.client",
     "alembic.command",
     "alembic.config",
     "celery.bin.celery",

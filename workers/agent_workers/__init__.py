@@ -1,28 +1,28 @@
 """Runs agents as durable work on a Celery fleet."""
 
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from agent_core.errors import BudgetExceeded, Conflict, LimitExceeded, RunFailed, RunTimeout, UnknownRun
-from agent_core.tools.context import ToolContext
-from agent_core.values.response import RunStatus
-from agent_workers.client.client import AsyncClient, Client
-from agent_workers.client.handle import AsyncRunHandle, RunHandle
-from agent_workers.client.request import RunRequest
-from agent_workers.errors import (
-    SessionBusy,
-    SetupError,
-    TooManyRuns,
-    Unauthorized,
-    Unavailable,
-    UnknownAgent,
-    WorkerLost,
-)
-from agent_workers.settings import Settings
-
 if TYPE_CHECKING:
+    from agent_core.errors import BudgetExceeded, Conflict, LimitExceeded, RunFailed, RunTimeout, UnknownRun
+    from agent_core.tools.context import ToolContext
+    from agent_core.values.response import RunStatus
     from agent_workers.celery_app.app import install
     from agent_workers.celery_app.task_tools import celery_tool
+    from agent_workers.client.client import AsyncClient, Client
+    from agent_workers.client.handle import AsyncRunHandle, RunHandle
+    from agent_workers.client.request import RunRequest
+    from agent_workers.errors import (
+        SessionBusy,
+        SetupError,
+        TooManyRuns,
+        Unauthorized,
+        Unavailable,
+        UnknownAgent,
+        WorkerLost,
+    )
+    from agent_workers.settings import Settings
 
 __all__ = [
     "AsyncClient",
@@ -50,21 +50,42 @@ __all__ = [
     "install",
 ]
 
+# Each name is imported when it is first used. So a client loads no Celery, and `agent-workers --help` no client.
+_MODULES = {
+    "agent_core.errors": "BudgetExceeded Conflict LimitExceeded RunFailed RunTimeout UnknownRun",
+    "agent_core.tools.context": "ToolContext",
+    "agent_core.values.response": "RunStatus",
+    "agent_workers.celery_app.app": "install",
+    "agent_workers.celery_app.task_tools": "celery_tool",
+    "agent_workers.client.client": "AsyncClient Client",
+    "agent_workers.client.handle": "AsyncRunHandle RunHandle",
+    "agent_workers.client.request": "RunRequest",
+    "agent_workers.errors": "SessionBusy SetupError TooManyRuns Unauthorized Unavailable UnknownAgent WorkerLost",
+    "agent_workers.settings": "Settings",
+}
 
-if not TYPE_CHECKING:  # a checker that saw this function would accept any misspelt import
+
+def _own_app() -> object:
+    from agent_workers.celery_app.app import create_node
+    from agent_workers.errors import SetupError
+    from agent_workers.settings import Settings
+
+    try:
+        return create_node(Settings()).app
+    except SetupError as error:
+        raise SystemExit(str(error)) from None
+
+
+if not TYPE_CHECKING:  # a checker that saw `__getattr__` would accept any misspelt import
 
     @cache
     def __getattr__(name: str) -> object:
-        """Loads Celery late, since clients don't need it. `celery -A agent_workers` asks for the name `celery`."""
-        if name == "celery_tool":
-            from agent_workers.celery_app.task_tools import celery_tool
+        if name == "celery":  # the name that `celery -A agent_workers` asks for
+            return _own_app()
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'agent_workers' has no attribute {name!r}")
 
-            return celery_tool
-        if name not in ("install", "celery"):
-            raise AttributeError(f"module 'agent_workers' has no attribute {name!r}")
-        from agent_workers.celery_app.app import create_node, install
-
-        try:
-            return install if name == "install" else create_node(Settings()).app
-        except SetupError as error:
-            raise SystemExit(str(error)) from None
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from agent_workers.celery_app.app import create_node
+from agent_workers.celery_app.flower import run
 from agent_workers.cli.shared.dev_file import load_settings
 
 
@@ -20,7 +22,4 @@ def flower(
     ] = None,
 ) -> None:
     """Watch the workers and their tasks in Flower."""
-    from agent_workers.celery_app.app import create_node
-    from agent_workers.celery_app.flower import run
-
     run(create_node(load_settings()).app, {"address": host, "port": port, "conf": conf})

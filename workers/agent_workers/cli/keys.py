@@ -16,7 +16,7 @@ from agent_workers.ledger import keys
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.keys import Role
 
-app = typer.Typer(help="Create, list and revoke the gateway's API keys.")
+app = typer.Typer()
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose key it is. Its answers to pauses record this.")]
 

@@ -9,13 +9,12 @@ import typer
 from agent_core.support.amounts import counted
 from agent_core.support.terminal import printable
 from agent_workers.cli.shared.dev_file import load_settings
+from agent_workers.ledger import history, indexes, texts
+from agent_workers.ledger.database import Ledger
 
 
 def migrate() -> None:
     """Create or upgrade the ledger's tables ahead of a deploy. It is safe to repeat, even while workers run."""
-    from agent_workers.ledger import history, indexes, texts
-    from agent_workers.ledger.database import Ledger
-
     with closing(Ledger(load_settings().database)) as ledger:
         before = ledger.revision()
         ledger.migrate()

@@ -33,7 +33,7 @@ from agent_workers.ledger.rows import UNFINISHED
 from agent_workers.times import read_age
 from agent_workers.views import RunInfo
 
-app = typer.Typer(help="Find runs, and steer them.")
+app = typer.Typer()
 
 Status = Literal["pending", "running", "paused", "completed", "cancelled", "error"]
 Call = Annotated[str | None, typer.Option(metavar="ID", help="Answer only this tool call. Default: all that wait.")]

@@ -11,13 +11,16 @@ from functools import partial
 from typing import Annotated
 
 import typer
+import uvicorn
 
 from agent_core.support.concurrency import in_thread
-from agent_workers import os_tuning
+from agent_workers import logs, os_tuning
+from agent_workers.addresses import is_loopback
 from agent_workers.cli.shared.dev_file import load_settings
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.gateway.stored_keys import StoredKeys
 from agent_workers.settings import PREFIX
+from agent_workers.ui.app import create_app
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +35,6 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
 ) -> None:
     """Run the HTTP gateway, with its web pages."""
-    import uvicorn
-
-    from agent_workers import logs
-    from agent_workers.addresses import is_loopback
-    from agent_workers.ui.app import create_app
-
     os_tuning.share_one_heap()
     settings = load_settings()
     app = create_app(settings)

@@ -14,7 +14,7 @@ from agent_workers.gateway.user_input import json_in
 
 def signal(
     key: Annotated[str, typer.Argument(metavar="KEY", help="What the runs gave to wait_for.")],
-    value: Annotated[str | None, typer.Argument(metavar="[VALUE]", help="JSON, or else text. Default: null.")] = None,
+    value: Annotated[str | None, typer.Argument(metavar="VALUE", help="JSON, or else text. Default: null.")] = None,
     tenant: Tenant = "",
 ) -> None:
     """Wake the runs that wait for a key, now or in the next seven days."""

@@ -14,7 +14,7 @@ from agent_workers.ledger import stats, tenants
 from agent_workers.ledger.rows import StepStatus
 from agent_workers.ledger.tenants import NO_LIMITS, LimitChanges, TenantLimits
 
-app = typer.Typer(help="Set tenants' shares and caps.")
+app = typer.Typer()
 
 _HEADS = ["TENANT", "SHARE", "MAX RUNNING", "MAX PRIORITY", "MONTHLY COST"]
 
@@ -25,7 +25,7 @@ def _option(metavar: str, meaning: str) -> Any:
 
 @app.command("set")
 def set_limits(
-    name: Annotated[str, typer.Argument(metavar="[TENANT]", help="The same as --tenant.", show_default=False)] = "",
+    name: Annotated[str, typer.Argument(metavar="TENANT", help="The same as --tenant.", show_default=False)] = "",
     share: Annotated[str | None, _option("WEIGHT", "Its weight under a backlog. Default: 1.")] = None,
     max_running: Annotated[str | None, _option("N", "The most steps that it may run at once.")] = None,
     max_priority: Annotated[str | None, _option("high|normal|low", "A run that asks for more gets this.")] = None,

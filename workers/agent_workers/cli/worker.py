@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 import typer
 
 from agent_core.support.terminal import printable
+from agent_workers.celery_app.app import create_node
+from agent_workers.celery_app.launch import run_worker
 from agent_workers.cli.shared.dev_file import load_settings
 from agent_workers.cli.shared.options import Agents
 
@@ -33,9 +35,6 @@ def worker(
     ] = None,
 ) -> None:
     """Run one worker process. SIGTERM drains it."""
-    from agent_workers.celery_app.app import create_node
-    from agent_workers.celery_app.launch import run_worker
-
     node = create_node(load_settings(agents=agents, version=version, log_level=log_level))
     registry = node.registry
     name = name or f"{socket.gethostname()}-{os.getpid()}"

@@ -2,6 +2,8 @@
 
 A token is a JWT behind a prefix. It is signed with both the ledger's secret and the key that made it. So it dies with
 either, and its holder can't use it to test guesses at a weak key.
+
+`jwt` is imported late: it loads `cryptography`, which takes 8 MB, and most processes never meet a token.
 """
 
 from __future__ import annotations
@@ -15,7 +17,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-import jwt
 from pydantic import ConfigDict, Field, field_validator
 
 from agent_core.errors import LimitExceeded
@@ -80,6 +81,8 @@ class Signer:
         return self._derive("id").hex()[:24]
 
     def sign(self, asked: TokenRequest) -> Token:
+        import jwt
+
         expires_at = math.ceil(time.time() + asked.seconds)
         claims = {"sub": asked.user_id, "agents": asked.agents, "can_approve": asked.can_approve, "exp": expires_at}
         header = {"kid": self.id, "tenant": self.tenant}
@@ -89,6 +92,8 @@ class Signer:
         return Token(token=token, expires_at=expires_at)
 
     def verify(self, token: str) -> Grant:
+        import jwt
+
         try:
             claims = jwt.decode(token.removeprefix(_PREFIX), self._derive("signature"), ["HS256"])
         except jwt.PyJWTError as error:
@@ -106,6 +111,8 @@ def is_token(text: str) -> bool:
 
 def claimed_signer(token: str) -> tuple[str, str]:
     """The tenant and the id of the signer that the token names. Nothing is verified yet."""
+    import jwt
+
     header: Mapping[str, Any] = {}
     if len(token) <= _MOST_BYTES:
         with suppress(jwt.PyJWTError):

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from agent_core.support.amounts import counted
 from agent_core.values.options import check_name
+from agent_workers.cli.import_agno.copying import Tally, copy_table
+from agent_workers.cli.import_agno.plan import Destination, Source, plan
 from agent_workers.cli.shared.options import Tenant, refusing_bad_values
 from agent_workers.cli.shared.output import one_line, remark, say
 from agent_workers.cli.shared.table import say_table
-
-if TYPE_CHECKING:
-    from agent_workers.cli.import_agno.copying import Tally
 
 _LEFT_SOMETHING = 3
 _LONGEST_LINE = 600
@@ -27,7 +26,7 @@ def import_agno(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="Agno's SQLite file or PostgreSQL URL.")],
     destination: Annotated[
         str | None,
-        typer.Argument(metavar="[DESTINATION]", help="The file or URL of your agents' stores. Default: the ledger."),
+        typer.Argument(metavar="DESTINATION", help="The file or URL of your agents' stores. Default: the ledger."),
     ] = None,
     tables: Annotated[
         list[str] | None,
@@ -42,9 +41,6 @@ def import_agno(
 
     It names all that it leaves, and then exits with 3.
     """
-    from agent_workers.cli.import_agno.copying import copy_table
-    from agent_workers.cli.import_agno.plan import Destination, Source, plan
-
     with refusing_bad_values():
         if tenant:
             check_name("The tenant", tenant)
