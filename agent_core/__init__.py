@@ -1,6 +1,7 @@
 """Agents, tools, models and their stores. Nothing here needs Celery."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from agent_core.agent import Agent
@@ -223,9 +224,12 @@ _LAZY = {
     "SqliteStorage": "storage.sql",
     "MCPTools": "tools.mcp",
 }
+_NEEDS = {"LanceDb": "lancedb", "MCPTools": "mcp", "PgVector": "pgvector"}
 
 
 if not TYPE_CHECKING:  # a checker that saw this function would accept any misspelt import
+    # `import *` leaves out the names whose extra isn't installed.
+    __all__ = [name for name in __all__ if name not in _NEEDS or find_spec(_NEEDS[name])]
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:

@@ -48,7 +48,7 @@ def test_every_library_that_the_source_imports_is_declared(distributions):
     assert {name for name in imported if not distributions[name] & declared} == ONLY_IF_THE_APP_HAS_THEM
 
 
-def test_every_command_loads_with_no_extra_installed(distributions):
+def test_every_command_and_import_star_work_with_no_extra_installed(distributions):
     plain = brought_by(PROJECT["dependencies"]) | {PROJECT["name"]}
     absent = [module for module, providers in distributions.items() if not providers & plain]
     assert {"psycopg", "mcp", "django"} <= set(absent)
@@ -58,5 +58,8 @@ def test_every_command_loads_with_no_extra_installed(distributions):
         import agent_workers.celery_app.app, agent_workers.celery_app.flower, agent_workers.testing
         import agent_core.models.exchange, agent_workers.cli, agent_workers.client.http, agent_workers.ui.app
         agent_workers.cli.create_app()
+        from agent_core import *
+        from agent_workers import *
+        Agent, Claude, Client
     """
     subprocess.run([sys.executable, "-c", program], check=True)
