@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 _FENCE = re.compile(r"^ *```(?P<language>\w*)\n(?P<code>.*?)^ *```$", re.MULTILINE | re.DOTALL)
 _FILE_NAME = re.compile(r"# (\w+\.py)\n")
+_COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 _LINK = re.compile(r'\]\(([^)\s]+)[^)]*\)|(?:src|href)="([^"]+)"')
 
 
@@ -43,6 +44,12 @@ class Page:
             if not _FILE_NAME.match(code):
                 program += "\n" * (above - program.count("\n")) + code
         return program
+
+    @property
+    def commands(self):
+        """Each `$ command` of the console blocks, with the output that is shown for it."""
+        shown = "".join(fence["code"] for fence in _FENCE.finditer(self.text) if fence["language"] == "console")
+        return _COMMAND.findall(shown)
 
     def uses(self, pattern):
         return any(re.search(pattern, code) for code in self.blocks.values())

@@ -15,7 +15,10 @@ from tests.support import forkserver
 from tests.support.fleet import Program
 from tests.support.mock_openai import mock_openai
 
-TESTED_ELSEWHERE: dict[str, str] = {"docs/http.md": "tests/gateway/test_serve.py"}
+TESTED_ELSEWHERE: dict[str, str] = {
+    "docs/http.md": "tests/gateway/test_serve.py",
+    "docs/tutorial.md": "tests/docs/test_tutorial.py",
+}
 """Pages whose code needs more than this set-up, such as "docs/x.md", each with the test file that runs it."""
 
 PRELOAD = forkserver.WORKERS_AND_OPENAI
