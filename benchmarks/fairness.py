@@ -62,7 +62,7 @@ def behind_a_backlog(postgres):
             alone = statistics.median(seconds_for_a_run(small, ours) for _ in range(9))
             large.submit_many(theirs, prompts(BACKLOG), priority="high")
             first, *later = [seconds_for_a_run(small, ours) for _ in range(10)]
-            lengths = "SELECT finished_at - started_at FROM aw_journal JOIN aw_runs ON id = run"
+            lengths = "SELECT finished_at - started_at FROM aw_journal_entries JOIN aw_runs ON id = run"
             their_steps = query(fleet, f"{lengths} WHERE tenant = 'large' AND kind = 'model'")
         their_step = statistics.median(length for (length,) in their_steps)
         seconds = {"alone": alone, "first": first, "median": statistics.median(later), "most": max(later)}
@@ -82,7 +82,9 @@ def three_to_one(postgres):
             with suspended(fleet):
                 for client in reversed(clients):
                     client.submit_many(model, prompts(500))
-            done = "SELECT tenant FROM aw_journal JOIN aw_runs ON id = run WHERE tenant != '' ORDER BY finished_at"
+            done = (
+                "SELECT tenant FROM aw_journal_entries JOIN aw_runs ON id = run WHERE tenant != '' ORDER BY finished_at"
+            )
             while len(steps := query(fleet, f"{done} LIMIT %s", count)) < count:
                 time.sleep(1)
         figures[f"{case}_percent"] = 100 * steps.count(("three",)) / count

@@ -210,7 +210,7 @@ def add_finished(fleet, database):
     key, entries = database.execute("SELECT id, entries FROM aw_runs LIMIT 1").fetchone()
     copies = -(-1_000_000 // entries)
     copy_rows(database, "aw_runs", f"id = {key}", copies, id="-n", **FRESH_IDS)
-    copy_rows(database, "aw_journal", f"root = {key}", copies, root="-n", run="-n")
+    copy_rows(database, "aw_journal_entries", f"root = {key}", copies, root="-n", run="-n")
     first = f"session_id = (SELECT session_id FROM aw_runs WHERE id = {key})"
     copy_rows(database, "aw_sessions", first, copies, **FRESH_IDS)
     copy_rows(database, "aw_sessions_runs", first, copies, position="-n", **FRESH_IDS)

@@ -41,9 +41,11 @@ def add_journals(database, key, count):
         SELECT id, created_at, status = 'ERROR' AS has_failed, row_number() OVER (ORDER BY id) AS n
         FROM aw_runs WHERE version = 'v1'
     """)
-    insert = "INSERT INTO aw_journal (root, run, finished_at, attempt, entry, kind, name, status) "
+    insert = "INSERT INTO aw_journal_entries (root, run, finished_at, attempt, entry, kind, name, status) "
     insert += "SELECT id, id, created_at, 1,"
-    database.execute(f"{insert} entry, kind, name, status FROM numbered, aw_journal WHERE root = {key} ORDER BY id")
+    database.execute(
+        f"{insert} entry, kind, name, status FROM numbered, aw_journal_entries WHERE root = {key} ORDER BY id"
+    )
     failures = [
         ("has_failed", 3, "'model', 'model-' || n % 3, 'retried'"),
         (f"n BETWEEN {count // 10} AND {count // 10 + count // 20}", 2, "'model', 'had-an-outage', 'retried'"),

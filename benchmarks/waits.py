@@ -90,7 +90,7 @@ def add_sleepers(fleet):
         copy_rows(database, "aw_runs", f"id = {key}", ASLEEP, id="-n", **FRESH_IDS)
         own = {"run": "-n", "root": "-n"}
         copy_rows(database, "aw_steps", f"root = {key}", ASLEEP, id="md5(n::text)", until="until + n", **own)
-        copy_rows(database, "aw_journal", f"root = {key}", ASLEEP, **own)
+        copy_rows(database, "aw_journal_entries", f"root = {key}", ASLEEP, **own)
         copy_rows(database, "aw_memos", f"run = {key}", ASLEEP, **own)
         first = f"session_id = (SELECT session_id FROM aw_runs WHERE id = {key})"
         copy_rows(database, "aw_sessions", first, ASLEEP, **FRESH_IDS)

@@ -16,7 +16,10 @@ _TEXTS = {
     "aw_sessions_runs": ("response", "tenant"),
     "aw_memos": ("content", "(select tenant from aw_runs where id = aw_memos.run)"),
     "aw_signals": ("value", "tenant"),
-    "aw_journal": ("concat(records, events)", "(select tenant from aw_runs where id = aw_journal.root)"),
+    "aw_journal_entries": (
+        "concat(records, events)",
+        "(select tenant from aw_runs where id = aw_journal_entries.root)",
+    ),
 }
 """For each table that holds text: that text, and whose it should be."""
 _BILLED = ("runs", "input_tokens", "output_tokens", "cost")
@@ -64,14 +67,14 @@ class Judge:
         self._entries = defaultdict(list)
         journal = """
             select tenant || '-' || run_id, run, effect, attempt, kind, entry.status, name, finished_at
-            from aw_journal entry join aw_runs on id = entry.root
+            from aw_journal_entries entry join aw_runs on id = entry.root
         """
         for name, *entry in cluster.execute(journal):
             self._entries[name].append(Entry(*entry))
 
         replies = """
             select run, effect, started_at, tenant, root.id
-            from aw_journal entry join aw_runs root on root.id = entry.root
+            from aw_journal_entries entry join aw_runs root on root.id = entry.root
             where kind = 'model' and entry.status = 'completed'
         """
         counted = {(each.run, each.effect, each.claimed_at): each.tokens for each in self._executions if each.tokens}

@@ -23,14 +23,14 @@ class Contents:
     @classmethod
     def read(cls, url):
         claims = """
-            select run, effect, attempt from aw_journal
+            select run, effect, attempt from aw_journal_entries
             union all select run, effect, failures + attempt from aw_steps
         """
         with psycopg.connect(url) as database:
             return cls(
                 tenants=dict(database.execute("select id, tenant from aw_runs").fetchall()),
                 runs=set(database.execute("select tenant, run_id from aw_runs where root is null")),
-                entries=set(database.execute("select root, entry from aw_journal")),
+                entries=set(database.execute("select root, entry from aw_journal_entries")),
                 claims={(run, effect): number for run, effect, number in database.execute(claims)},
             )
 

@@ -51,7 +51,7 @@ def test_deleting_a_session_stops_its_team_and_leaves_no_word_of_it(rig):
     run = rig.submit(leader, "a-secret", images=[Image(content=b"a-secret")], session_id="doomed")
     rig.submit(leader, "a-secret too", session_id="doomed")
     hold.entered()
-    assert {"aw_journal", "aw_media"} < traces_of(rig, "a-secret")
+    assert {"aw_journal_entries", "aw_media"} < traces_of(rig, "a-secret")
 
     rig.client.delete_session("doomed")
     hold.abandoned()

@@ -103,7 +103,7 @@ def test_the_files_of_tools_are_stored_once_and_go_with_their_runs(stage, erase)
     stage.work()
     assert [file.content for run in runs for file in run.result(0).files] == [PHOTO] * 4
     assert copies(stage) == 1
-    assert max(stage.rows(sa.text("SELECT max(length(later_records)) FROM aw_journal"))[0]) < 2000
+    assert max(stage.rows(sa.text("SELECT max(length(later_records)) FROM aw_journal_entries"))[0]) < 2000
 
     erase(stage)
     assert (copies(stage), stage.rows(sa.text("SELECT * FROM aw_files"))) == (0, [])

@@ -26,7 +26,8 @@ _ROWS = """
     SELECT json_build_object(
         'runs', (SELECT json_agg(r ORDER BY id) FROM aw_runs r WHERE id = %(root)s OR root = %(root)s),
         'steps', (SELECT json_agg(r ORDER BY run, effect, name, payload) FROM aw_steps r WHERE root = %(root)s),
-        'journal', (SELECT json_agg(r ORDER BY entry) FROM aw_journal r WHERE root = %(root)s AND entry > %(after)s),
+        'journal', (SELECT json_agg(r ORDER BY entry) FROM aw_journal_entries r
+                    WHERE root = %(root)s AND entry > %(after)s),
         'charges', (SELECT json_agg(to_jsonb(r) - 'batch' ORDER BY entry) FROM aw_charges r
                     WHERE root = %(root)s AND entry > %(after)s),
         'parts', (SELECT json_agg(r ORDER BY kind, position) FROM aw_state_parts r WHERE run = %(root)s),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar, get_args
 
 import sqlalchemy as sa
@@ -18,12 +18,12 @@ from agent_core.values.events import RunResponseEvent
 from agent_core.values.media import Blobs
 from agent_core.values.messages import Message
 from agent_core.values.outcomes import Delegated, Outcome
-from agent_core.values.records import Cut, Produced, Record
+from agent_core.values.records import Cut, Produced, Record, Replied, Spent
 from agent_core.values.shape import Shape, explain
 from agent_core.values.state import RunState
 from agent_workers.errors import Unreadable
 from agent_workers.event_kinds import KINDS_OF_0_1_0, is_known
-from agent_workers.ledger import files, media
+from agent_workers.ledger import files, implied_events, media
 from agent_workers.ledger.database import Ledger
 
 RUN_ID_FIELDS = ("run_id", "parent_run_id", "session_id", "agent_id", "agent_name")
@@ -47,14 +47,19 @@ class Codec:
         A caller that holds a connection must pass it as `source`, so that loading media doesn't need a second one.
         """
         self._run = run
-        self.blobs = Blobs(cache(partial(_load_medium, source, run, "")))
-        self._files = Blobs(cache(partial(_load_medium, source, run, files.PREFIX)))
+        self.blobs = Blobs(partial(_load_medium, {}, source, run, ""))
+        self._files = Blobs(partial(_load_medium, {}, source, run, files.PREFIX))
         """For tools' files, whose bytes `files.store` stores."""
 
     def dump(self, value: Shape) -> str:
         return value.model_dump_json(exclude_none=True, context=self.blobs)
 
-    def record_columns(self, records: list[Record]) -> dict[str, str | None]:
+    def entry_columns(self, records: list[Record], events: list[RunResponseEvent]) -> dict[str, Any]:
+        """The columns of a journal entry that hold its records and events."""
+        columns = self._record_columns(records)
+        return columns | _event_columns(events, columns["records"])
+
+    def _record_columns(self, records: list[Record]) -> dict[str, Any]:
         """The journal's two columns of records. Clients of 0.1.0 raise on a kind that they don't know."""
         oldest: list[Record] = [record for record in records if not isinstance(record, _LATER_RECORDS)]
         later: list[Record] = [record for record in records if isinstance(record, _LATER_RECORDS)]
@@ -103,13 +108,28 @@ class Codec:
         media.store(connection, self._run, self.blobs)
 
 
-def _load_medium(source: sa.Connection | Ledger, run: Any, prefix: str, digest: str) -> bytes:
-    with nullcontext(source) if isinstance(source, sa.Connection) else source.connect() as connection:
-        return media.load(connection, run, prefix + digest)
+def _load_medium(loaded: dict[str, bytes], source: sa.Connection | Ledger, run: Any, prefix: str, digest: str) -> bytes:
+    """Keeps the bytes in `loaded`. Each step makes several codecs, and `functools.cache` is slow to set up."""
+    if digest not in loaded:
+        with nullcontext(source) if isinstance(source, sa.Connection) else source.connect() as connection:
+            loaded[digest] = media.load(connection, run, prefix + digest)
+    return loaded[digest]
 
 
 def _dump_records(records: list[Record], blobs: Blobs) -> str | None:
-    return _RECORDS.dump_json(records, exclude_none=True, context=blobs).decode() if records else None
+    if not records:
+        return None
+    defaults = {index: fields for index, record in enumerate(records) if (fields := _defaults_in(record))}
+    return _RECORDS.dump_json(records, exclude=defaults or None, exclude_none=True, context=blobs).decode()
+
+
+def _defaults_in(record: Record) -> Any:
+    """The fields of the commonest records that needn't be written. `exclude_defaults` would drop kinds and times."""
+    if type(record) is Spent:
+        return {"usage": {name for name, count in vars(record.usage).items() if not count}}
+    if type(record) is Replied and record.message.keep_in_history and not record.message.from_history:
+        return {"message": {"keep_in_history", "from_history"}}
+    return None
 
 
 def _load_records(text: str | None, blobs: Blobs) -> list[Record]:
@@ -145,13 +165,18 @@ def dump_events(events: list[RunResponseEvent]) -> str | None:
     )
 
 
-def event_columns(events: list[RunResponseEvent]) -> dict[str, str | None]:
-    """The journal's two columns of events.
+def _event_columns(events: list[RunResponseEvent], records: str | None) -> dict[str, Any]:
+    """The journal's columns of events, given the entry's column `records`.
 
     Clients of 0.1.0 raise on a kind of event that they don't know, so later kinds go only into `all_events`.
     """
     oldest = [event for event in events if event.event in KINDS_OF_0_1_0]
-    return {"events": dump_events(oldest), "all_events": dump_events(events) if len(oldest) < len(events) else None}
+    text = dump_events(oldest)
+    if len(oldest) < len(events):
+        return {"events": text, "all_events": dump_events(events)}
+    if text and records and events[0].tool and implied_events.can_replace(text, records, events[0].created_at):
+        return {"implied_at": events[0].created_at}
+    return {"events": text}
 
 
 def load_events(text: str | None, run_ids: Mapping[str, str | None]) -> dict[int, RunResponseEvent]:

@@ -26,7 +26,7 @@ from agent_core.values.outcomes import (
 from agent_core.values.response import RunStatus
 from agent_workers.ledger import formats, past_states, texts
 from agent_workers.ledger.claims import LeaseOwner
-from agent_workers.ledger.codec import Codec, event_columns
+from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.planning import MEASURE, step_for, step_for_wait
 from agent_workers.ledger.rows import LONGEST_ERROR, SIGNAL, WAIT_KINDS, Run, Step, StepStatus
 from agent_workers.ledger.states import StoredState
@@ -84,8 +84,7 @@ class CommitPlan:
         if step.kind == SIGNAL and isinstance(outcome, Woke) and not outcome.signalled:
             problem = "The signal didn't come in time."  # shown with the step, although it hasn't failed
         self.content = {
-            **codec.record_columns(decision.records),
-            **event_columns(decision.events),
+            **codec.entry_columns(decision.records, decision.events),
             "error": problem and problem[:LONGEST_ERROR],
             "undo": past_states.undo_column(step, state_before, state.session_state),
         }

@@ -9,7 +9,7 @@ from agent_workers.ledger.tables import journal, runs
 
 _VALID = sa.text("""
     SELECT relname FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
-    WHERE indrelid IN ('aw_runs'::regclass, 'aw_journal'::regclass) AND indisvalid
+    WHERE indrelid IN ('aw_runs'::regclass, 'aw_journal_entries'::regclass) AND indisvalid
 """)
 
 

@@ -16,7 +16,7 @@ from agent_core.values.state import RunState
 from agent_core.values.usage import ModelUsage, total_usage
 from agent_core.values.waits import WaitInfo
 from agent_workers.errors import Unreadable
-from agent_workers.ledger import forks, model_requests, texts
+from agent_workers.ledger import forks, implied_events, model_requests, texts
 from agent_workers.ledger.codec import RUN_ID_FIELDS, Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import (
@@ -53,10 +53,10 @@ _RECORDS = (
     .where(_WANTED | (journal.c.entry == _FIRST) | (journal.c.entry == _LAST))
     .order_by(journal.c.entry)
 )
+_IMPLYING = sa.case((journal.c.implied_at.is_not(None), journal.c.records))
 _ENTRIES = (
-    sa.select(
-        journal.c.entry, journal.c.effect, journal.c.attempt, sa.func.coalesce(journal.c.all_events, journal.c.events)
-    )
+    sa.select(journal.c.entry, journal.c.effect, journal.c.attempt)
+    .add_columns(sa.func.coalesce(journal.c.all_events, journal.c.events), _IMPLYING, journal.c.implied_at)
     .add_columns(journal.c.started_at, journal.c.finished_at, *(runs.c[name] for name in RUN_ID_FIELDS))
     .join(runs, runs.c.id == journal.c.run)
     .where(journal.c.root == sa.bindparam("root"), journal.c.entry > sa.bindparam("after"))
@@ -181,11 +181,13 @@ def result(ledger: Ledger, run: Run) -> RunResult:
 
 def entries(ledger: Ledger, root: Run, after: int) -> list[Entry]:
     """The journal entries of a top-level run and its members that follow the entry `after`."""
-    rows = ledger.fetch(_ENTRIES, {"root": root.id, "after": after})
-    return [
-        Entry(number, effect, attempt, events, dict(zip(RUN_ID_FIELDS, ids, strict=True)), started_at=began, time=time)
-        for number, effect, attempt, events, began, time, *ids in rows
-    ]
+    return [_entry(row) for row in ledger.fetch(_ENTRIES, {"root": root.id, "after": after})]
+
+
+def _entry(row: Any) -> Entry:
+    number, effect, attempt, stored, records, implied_at, began, time, *ids = row
+    events, run_ids = implied_events.written_out(stored, records, implied_at), zip(RUN_ID_FIELDS, ids, strict=True)
+    return Entry(number, effect, attempt, events, dict(run_ids), started_at=began, time=time)
 
 
 def step_infos(ledger: Ledger, run: Run) -> list[StepInfo]:

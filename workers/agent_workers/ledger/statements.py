@@ -46,7 +46,7 @@ FINISH_STEP = steps.delete().where(_THIS_STEP, _OUR_TOKEN)
 
 UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("run_key"))
 
-_NO_CONTENT = dict.fromkeys(("error", "records", "later_records", "events", "all_events", "undo"))
+_NO_CONTENT = dict.fromkeys(("error", "records", "later_records", "events", "all_events", "implied_at", "undo"))
 
 
 def run_row(run: Run, now: float, **more: Any) -> dict[str, Any]:

@@ -159,7 +159,7 @@ steps = sa.Table(
 FAILED_ATTEMPT = "status IN ('failed', 'retried') AND kind IN ('tool', 'model', 'compact')"
 
 journal = sa.Table(
-    "aw_journal",
+    "aw_journal_entries",  # aw_journal is the view of it that release 0.1.0 uses
     metadata,
     sa.Column("root", sa.BigInteger, primary_key=True),
     sa.Column("run", sa.BigInteger, nullable=False),
@@ -179,6 +179,7 @@ journal = sa.Table(
     sa.Column("all_events", sa.Text, doc="All of the events, if some are of later kinds"),
     sa.Column("later_records", sa.Text, doc="The records of later kinds, which count as following the others"),
     sa.Column("undo", sa.Text, doc="How to undo the step's changes to the session state. See past_states.py"),
+    sa.Column("implied_at", sa.BigInteger, doc="Stands in for the events. See implied_events.py"),
     _partial("aw_journal_failures", "name", "root", "kind", where=FAILED_ATTEMPT),
 )
 HAS_RECORDS = journal.c.records.is_not(None) | journal.c.later_records.is_not(None)

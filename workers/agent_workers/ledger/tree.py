@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from agent_core.run.guards import CAN_CANCEL
 from agent_core.values.outcomes import Halt, Outcome, Resume
 from agent_core.values.response import RunStatus
+from agent_workers.ledger import implied_events
 from agent_workers.ledger.codec import RUN_ID_FIELDS
 from agent_workers.ledger.planning import NOTIFICATION, new_step
 from agent_workers.ledger.rows import RUN_COLUMNS, WAIT_KINDS, Entry, Outbox, Run, Step, StepStatus, columns, read_run
@@ -155,4 +156,5 @@ def announce(outbox: Outbox, *new: Step) -> None:
 
 def entry_of(run: Run, row: dict[str, Any], *, closes: bool = False) -> Entry:
     run_ids = {name: getattr(run, name) for name in RUN_ID_FIELDS}
-    return Entry(row["entry"], row["effect"], row["attempt"], row["events"], run_ids, closes)
+    events = implied_events.written_out(row["events"], row["records"], row["implied_at"])
+    return Entry(row["entry"], row["effect"], row["attempt"], events, run_ids, closes)
