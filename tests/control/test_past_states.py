@@ -50,6 +50,19 @@ def test_undoing_a_change_gives_exactly_the_earlier_state(before, after):
     assert is_same(undo.apply(undo.between(before, after), after), before)
 
 
+@given(*[st.lists(st.integers(0, 2), max_size=7)] * 2)
+def test_undoing_a_change_to_a_list_of_repeated_items(before, after):
+    assert undo.apply(undo.between({"a": before}, {"a": after}), {"a": after}) == {"a": before}
+
+
+@pytest.mark.parametrize("kept", [range(1, 101), range(3, 101), range(-2, 98), [0, *range(3, 102)]])
+def test_items_that_only_move_are_not_stored(kept):
+    before, after = ({"recent": [f"<{number}>" for number in numbers]} for numbers in (range(100), kept))
+    patch = undo.between(before, after)
+    assert undo.apply(patch, after) == before
+    assert patch.count("<") == len(set(range(100)) - set(kept))
+
+
 def test_the_state_is_known_at_the_start_and_at_each_request(stage):
     def instructions(agent):
         agent.session_state["greeted"] = True

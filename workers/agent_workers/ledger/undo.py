@@ -6,8 +6,8 @@ A patch is a list that starts with its kind:
     ["new"]                           the dict lacked this key
     ["keys", {key: patch}, order]     some of a dict's keys differed, and their order too if one is given
     ["items", {index: patch}]         some of a list's items differed
-    ["between", head, tail, items]    the list had these items between its first `head` and its last `tail`
-    ["part", start, end]              the text was this part of what it is now
+    ["part", start, end]              the text or list was this part of what it is now
+    ["joined", patch, ...]            the list was what these patches give, end to end
 """
 
 from __future__ import annotations
@@ -15,11 +15,14 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Iterable
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from agent_core.values.python_types import rebuilt, spelt
 from agent_core.values.request import is_same
+
+_MOST_SHIFTS_TRIED = 8
+"""Trying every shift of a list of repeated items would take quadratic time."""
 
 
 def between(before: dict[str, Any], after: dict[str, Any]) -> str:
@@ -39,15 +42,34 @@ def _patch(old: Any, new: Any) -> list[Any]:
         order = [*(key for key in new if key in old), *(key for key in old if key not in new)]
         return ["keys", patches, None if is_same(order, list(old)) else list(old)]
     if type(old) is type(new) and type(old) in (list, tuple):
-        head = _count_same(old, new)
-        tail = _count_same(reversed(old[head:]), reversed(new[head:]))
-        if len(old) != len(new):
-            return ["between", head, tail, old[head : len(old) - tail]]
-        differing = (at for at in range(head, len(old) - tail) if not is_same(old[at], new[at]))
-        return ["items", {at: _patch(old[at], new[at]) for at in differing}]
+        return _list_patch(old, new)
     if type(old) is type(new) is str and (start := new.find(old)) >= 0:
         return ["part", start, start + len(old)]
     return ["was", old]
+
+
+def _list_patch(old: Any, new: Any) -> list[Any]:
+    """Leaves out the ends that are the same, and what has only moved between them, as in a window of recent items."""
+    head = _count_same(old, new)
+    tail = _count_same(reversed(old[head:]), reversed(new[head:]))
+    gone, come = old[head : len(old) - tail], new[head : len(new) - tail]
+    if shift := _shift(gone, come):
+        middle = [["was", gone[:shift]], ["part", head, head + len(gone) - shift]]
+    elif shift := _shift(come, gone):
+        middle = [["part", head + shift, head + len(come)], ["was", gone[len(come) - shift :]]]
+    elif len(old) != len(new):
+        middle = [["was", gone]]
+    else:
+        differing = (at for at in range(head, len(old) - tail) if not is_same(old[at], new[at]))
+        return ["items", {at: _patch(old[at], new[at]) for at in differing}]
+    return ["joined", ["part", 0, head], *middle, ["part", len(new) - tail, len(new)]]
+
+
+def _shift(first: Any, second: Any) -> int | None:
+    """How many items, up to half, to drop from the start of `first` so that `second` starts with the rest."""
+    shifts = (at for at in range(1, len(first) // 2 + 1) if len(first) - at <= len(second))
+    likely = islice((at for at in shifts if is_same(first[at], second[0])), _MOST_SHIFTS_TRIED)
+    return next((at for at in likely if all(map(is_same, first[at:], second))), None)
 
 
 def _count_same(old: Iterable[Any], new: Iterable[Any]) -> int:
@@ -65,8 +87,8 @@ def _patched(patch: list[Any], new: Any) -> Any:
             return old
         case ["items", patches]:
             return type(new)(_patched(patches[at], item) if at in patches else item for at, item in enumerate(new))
-        case ["between", head, tail, items]:
-            return new[:head] + items + new[len(new) - tail :]
+        case ["joined", *patches]:
+            return type(new)(chain.from_iterable(_patched(each, new) for each in patches))
         case ["part", start, end]:
             return new[start:end]
     return patch[1]
