@@ -3,9 +3,8 @@
 Addresses and credentials go with each request, so every model shares the client and its connections. It keeps no
 cookies, since one that answered one tenant's key would be sent with another's.
 
-The client is the aiohttp-backed one that `openai` exports. We don't wrap it in `AsyncOpenAI`: we build each request
-and parse each reply ourselves, so that class would only cost CPU, and add headers meant for OpenAI alone. The SDKs of
-Anthropic and Google are handed this client too.
+We build each request to OpenAI's APIs and parse each reply ourselves. The SDKs of Anthropic and Google are handed
+this client.
 """
 
 from __future__ import annotations
@@ -20,9 +19,9 @@ from contextlib import suppress
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
-import aiohttp
 import httpx2
-from openai import DefaultAioHttpClient
+
+from agent_core.models.aiohttp_client import AiohttpClient
 
 _TIMEOUT = httpx2.Timeout(None, connect=10)  # once connected, `exchange` enforces the model's timeout
 
@@ -43,22 +42,12 @@ async def client() -> httpx2.AsyncClient:
 
 
 def _new_client() -> httpx2.AsyncClient:
-    # aiohttp takes half the CPU of the default transport, and its pool stays cheap with hundreds of connections.
-    http = DefaultAioHttpClient(
+    return AiohttpClient(
         timeout=_TIMEOUT,
         verify=ssl_context(),
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         follow_redirects=False,  # a redirect would carry Azure's key header to another host
     )
-    # There is no public way to turn off aiohttp's cookies. Each proxy has a transport of its own.
-    for transport in filter(None, (http._transport, *http._mounts.values())):
-        transport.client = _new_session  # type: ignore[attr-defined]
-    return http
-
-
-def _new_session() -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=15, ssl=ssl_context())  # 0 is no limit
-    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 
 @cache

@@ -6,10 +6,9 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import aclosing, asynccontextmanager
+from importlib.metadata import version
 
-import aiohttp
 import httpx2
-import openai
 
 from agent_core.errors import ModelProviderError
 from agent_core.models.assembly import Assembler
@@ -22,12 +21,12 @@ from agent_core.models.lenient_json import as_objects
 # Seconds to wait for the end of the body after a stream's last event. Only then can the connection be reused.
 _LINGER = 0.25
 
-_CONNECTION_ERRORS = (httpx2.HTTPError, httpx2.InvalidURL, aiohttp.ClientError, ssl.SSLError)
+_CONNECTION_ERRORS = (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError)
 _HEADERS = {
     "accept-encoding": "gzip, deflate",
     "accept": "application/json",
     "content-type": "application/json",
-    "user-agent": f"_Client/Python {openai.__version__}",  # as release 0.1.0 sends it, since a gateway may match on it
+    "user-agent": f"_Client/Python {version('openai')}",  # as release 0.1.0 sends it, since a gateway may match on it
 }
 
 Extend = Callable[[bool], None]

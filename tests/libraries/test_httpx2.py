@@ -1,4 +1,4 @@
-"""What agent_core/models/clients.py assumes of `openai.DefaultAioHttpClient`."""
+"""What agent_core/models/aiohttp_client.py assumes of `httpx2.AsyncClient`."""
 
 import asyncio
 
@@ -21,8 +21,7 @@ def test_requests_go_through_aiohttp_with_only_the_connecting_timed(monkeypatch)
     with Wire() as wire:
         asyncio.run(OpenAIChat(base_url=wire.url, api_key="key").respond(request()))
     assert timeouts == [(10, None, 0)], (
-        "DefaultAioHttpClient no longer hands our timeout and connection limit to aiohttp. "
-        "Adapt `_new_client` in agent_core/models/clients.py, or cap openai in pyproject.toml."
+        "httpx2 no longer gets its transport from `_init_transport`. Adapt agent_core/models/aiohttp_client.py."
     )
 
 
@@ -42,8 +41,25 @@ def test_a_cookie_that_answers_one_key_is_not_sent_with_another(monkeypatch, is_
         asyncio.run(ask_twice())
     seen = [(each.path.startswith("http:"), each.headers["Cookie"]) for each in wire.requests]
     assert seen == [(is_proxied, None)] * 2, (
-        "The transports no longer take our aiohttp session. Adapt `_new_client` in agent_core/models/clients.py."
+        "httpx2 no longer makes its transports as it did. Adapt agent_core/models/aiohttp_client.py."
     )
+
+
+def test_a_proxy_is_reached_through_aiohttp_and_gets_its_password(monkeypatch):
+    proxies, send = [], aiohttp.ClientSession.request
+
+    def noting(session, *arguments, **options):
+        proxies.append(options["proxy"])
+        return send(session, *arguments, **options)
+
+    monkeypatch.setattr(aiohttp.ClientSession, "request", noting)
+    with Wire() as wire:
+        proxy = wire.url.removesuffix("/v1")
+        monkeypatch.setenv("http_proxy", proxy.replace("://", "://ann:secret@"))
+        monkeypatch.setenv("no_proxy", "")
+        asyncio.run(OpenAIChat(base_url=wire.url, api_key="key").respond(request()))
+    assert proxies == [proxy], "httpx2 no longer calls `_init_proxy_transport`."
+    assert wire.requests[0].headers["Proxy-Authorization"] == "Basic YW5uOnNlY3JldA=="
 
 
 def test_the_client_adds_no_header_of_its_own(monkeypatch):
