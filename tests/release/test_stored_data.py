@@ -1,31 +1,24 @@
 """What any release has stored opens whole in this one."""
 
-import sqlite3
 from contextlib import closing
 
-import psycopg
 import pytest
+import sqlalchemy as sa
 
 from agent_core import RunResponse
+from agent_workers.ledger.database import Ledger
 from agent_workers.testing import embedded
 from tests.release import agents
-from tests.release.record import STORED, own_storage
+from tests.release.record import own_storage
+from tests.release.restore import LEDGERS, restored
 from tests.support.waiting import wait_until
 
 RECEIPT = "Refunded order 7 in EUR\n"
 
 
-@pytest.fixture(params=sorted(STORED.glob("*.sql")), ids=lambda path: path.stem)
+@pytest.fixture(params=LEDGERS, ids=lambda path: path.stem)
 def url(request, tmp_path):
-    script = request.param.read_text()
-    if request.param.stem.endswith("sqlite"):
-        with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
-            database.executescript(script)
-        return f"sqlite:///{tmp_path}/ledger.db"
-    url = request.getfixturevalue("unmigrated_url")
-    with psycopg.connect(url) as database:
-        database.execute(script)
-    return url
+    return restored(request.param, request, tmp_path)
 
 
 def test_its_runs_can_be_read_and_finished_on_workers(url, prompt_sweeper):
@@ -68,3 +61,27 @@ def test_a_run_that_paused_in_one_process_can_be_continued(url):
     paused = RunResponse.from_dict(storage.read("local").memory["runs"][0])
     paused.tools_requiring_confirmation[0].confirmed = True
     assert agents.refunds(storage=storage).continue_run(paused).content == RECEIPT
+
+
+@pytest.mark.filterwarnings("ignore:Skipped unsupported reflection")
+def test_migrating_it_gives_the_schema_of_a_new_ledger(url, request, tmp_path):
+    """This fails if a migration is edited after its release."""
+
+    def schema(url):
+        with closing(Ledger(url)) as ledger:
+            ledger.migrate()
+            with ledger.connect() as connection:
+                found = sa.MetaData()
+                found.reflect(connection, only=lambda name, _: name.startswith("aw_") and not is_a_store(name))
+        columns = {
+            (table.name, each.name, str(each.type), each.nullable)
+            for table in found.tables.values()
+            for each in table.c
+        }
+        return columns | {index.name for table in found.tables.values() for index in table.indexes}
+
+    def is_a_store(name):  # it makes its tables when it is first used
+        return name.startswith(("aw_sessions", "aw_memories"))
+
+    new = f"sqlite:///{tmp_path}/new.db" if url.startswith("sqlite") else request.getfixturevalue("postgres_url")
+    assert schema(url) == schema(new)

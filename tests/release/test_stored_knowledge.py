@@ -1,5 +1,6 @@
-"""Vector stores as release 0.1.0 wrote them. It refuses a table whose columns have changed, so they must not."""
+"""Vector stores as each release wrote them. 0.1.0 refuses a table whose columns have changed, so they must not."""
 
+import zipfile
 from functools import partial
 
 import lancedb
@@ -11,7 +12,10 @@ from semantic_text_splitter import TextSplitter
 from agent_core import Document, LanceDb, PgVector, TextKnowledgeBase
 from agent_core.knowledge.splitting import WINDOW
 from tests.knowledge.fakes import ListDb, WordEmbedder
+from tests.release import vectors
+from tests.release.record import STORED
 
+RECORDED = sorted([*STORED.glob("*-lancedb.zip"), *STORED.glob("*-pgvector.sql")])
 PART = Document("Part XK-4500-A costs 0 euros.", meta_data={"t": 0})
 EMBEDDER = WordEmbedder(id="blind", dimensions=2)
 ROW = {
@@ -67,6 +71,31 @@ def test_an_old_store_is_searched_in_every_way_and_keeps_its_rows_and_columns(re
 
     store.upsert([PART])  # this replaces a row that the new index holds
     assert open_store(table_name="parts", embedder=EMBEDDER, search_type="keyword").search("Euro") == [PART]
+
+
+@pytest.fixture(params=RECORDED, ids=lambda path: path.stem)
+def open_recorded(request, tmp_path):
+    if request.param.suffix == ".zip":
+        with zipfile.ZipFile(request.param) as archive:
+            archive.extractall(tmp_path)
+        return partial(LanceDb, uri=tmp_path)
+    url = request.getfixturevalue("pgvector_url")
+    with psycopg.connect(url) as database:
+        database.execute(request.param.read_text())
+    return partial(PgVector, db_url=url)
+
+
+def test_a_recorded_store_keeps_its_prefixes_and_is_searched_and_added_to(open_recorded):
+    embedder, jam = vectors.PrefixedEmbedder(), Document("Jam is dear.")
+    for search_type in ("vector", "keyword", "hybrid"):
+        store = open_recorded(table_name="parts", embedder=embedder, search_type=search_type)
+        assert [store.search(part.content, 1) for part in vectors.PARTS] == [[part] for part in vectors.PARTS]
+        assert store.search("tea or euros", filters={"t": 1}) == vectors.PARTS[1:]
+        assert all(map(store.doc_exists, vectors.PARTS))
+
+    store.insert([jam])
+    assert store.search("jam", 1) == [jam]
+    assert embedder.words.embedded[-2:] == ["told: Jam is dear.", "asked: jam"]
 
 
 def test_a_long_text_is_cut_as_it_was_so_that_a_store_which_only_adds_gets_no_second_copy(tmp_path):
