@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+import subprocess
 import sys
 import threading
 from contextlib import ExitStack, closing
@@ -165,6 +166,12 @@ class Deployment(ExitStack):
     def migrate(self):
         program = self._start(NEW, self._name(NEW), "migrate")
         assert program.process.wait(PATIENCE) == 0, program.output
+
+    def shell(self, script, path):
+        """Runs the script with the fleet's settings and today's code, and gives its output."""
+        code = os.pathsep.join(str(package.parent) for package in NEW.packages)
+        env = self._env(NEW) | {"PATH": path, "PYTHONPATH": code}
+        return subprocess.check_output(["sh", "-ec", script], cwd=self.folder, env=env, text=True)
 
     def executions(self, run_id):
         """The calls of tools that began in the run and its members, such as `work@old`."""
