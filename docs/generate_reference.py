@@ -143,7 +143,7 @@ def fields(source: str) -> dict[str, list[tuple[str, ...]]]:
         if hint == "_Key":  # a descriptor that holds text
             hint, default = "str", "''"
         default = re.sub(r"field\(default_factory=(\w+).*", r"\1()", default)
-        default = default.replace("_NOT_GIVEN", "None")
+        default = default.replace("NOT_GIVEN", "None")
         meaning = ast.literal_eval(below.value) if isinstance(below, ast.Expr) else ""
         topics.setdefault(topic, []).append((code(name), code(hint), code(default) or "required", meaning))
     return topics

@@ -7,17 +7,17 @@ import unicodedata
 from collections.abc import Iterable
 
 from agent_core.definition.fields import Definition
+from agent_core.models.portable_schema import LONGEST_TOOL_NAME
 from agent_core.values.limits import Limits
 
 TRANSFER = "transfer_task_to_"
-_LONGEST_TOOL_NAME = 64
 
 
 def members(agent: Definition) -> dict[str, Definition]:
     found: dict[str, Definition] = {}
     for index, member in enumerate(agent.team or ()):
         unaccented = unicodedata.normalize("NFKD", member.name or "").strip().lower().replace(" ", "_")
-        slug = re.sub(r"[^a-z0-9_]", "", unaccented)[: _LONGEST_TOOL_NAME - len(TRANSFER)]
+        slug = re.sub(r"[^a-z0-9_]", "", unaccented)[: LONGEST_TOOL_NAME - len(TRANSFER)]
         slug = slug if slug.strip("_") else f"agent_{index}"
         if slug in found:
             raise ValueError(f"Two members of {_label(agent)} would both have the tool {TRANSFER}{slug}. Rename one.")

@@ -6,12 +6,15 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from agent_core.errors import ModelProviderError, RefusalError
+from agent_core.errors import ContentFilterError, ModelProviderError, RefusalError
 from agent_core.models.base import Reply
 from agent_core.models.lenient_json import Json, as_count, as_object
 from agent_core.values.usage import Usage
 
 Listener = Callable[[str], None]
+
+UNFINISHED = "The reply ended before the answer was complete."
+EMPTY = "The provider's reply held no answer."
 
 
 class _StreamedText:
@@ -84,7 +87,7 @@ class Assembler(ABC):
         if self._refusal:
             raise RefusalError(join_pairs(self._refusal), 400)
         if not self.finished:
-            raise ModelProviderError("The reply ended before the answer was complete.")
+            raise ModelProviderError(UNFINISHED)
         reply = self._build()
         reply.reasoning = self._reasoning.whole()
         return reply
@@ -106,6 +109,14 @@ class Assembler(ABC):
 
     def _content(self) -> str:
         return self._text.whole()
+
+
+def filtered(reason: str) -> ContentFilterError:
+    return ContentFilterError(f"The provider's filter stopped the answer ({reason}).", 400)
+
+
+def given_up(reason: str) -> ModelProviderError:
+    return ModelProviderError(f"The provider gave up on the answer ({reason}).")
 
 
 def join_pairs(text: str) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import os
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,13 +12,13 @@ from urllib.parse import parse_qs, quote
 
 from agent_core.errors import AuthenticationError, ModelProviderError
 from agent_core.models.agno_arguments import takes_agno_arguments
-from agent_core.models.base import _NOT_GIVEN, ModelRequest
+from agent_core.models.base import NOT_GIVEN, ModelRequest
 from agent_core.models.headers import checked_headers
 from agent_core.models.key_function import KeyFunction
 from agent_core.models.lenient_json import Json
 from agent_core.models.names import ORIGINAL
 from agent_core.models.openai_chat import AGNO_BODY_FIELDS, OpenAIChat
-from agent_core.models.providers import AZURE
+from agent_core.models.providers import AZURE, first_variable
 
 _DEFAULT_VERSION = "2025-04-01-preview"
 
@@ -34,9 +33,9 @@ class AzureOpenAI(OpenAIChat):
 
     api_key: str | KeyFunction | None = None
     """The key, or [a function of the request](models.md#a-key-for-each-tenant). Unset: `AZURE_OPENAI_API_KEY`."""
-    azure_ad_token: str | None = _NOT_GIVEN
+    azure_ad_token: str | None = NOT_GIVEN
     """An Entra token, sent instead of the key."""
-    azure_ad_token_provider: Callable[[], str | Awaitable[str]] | None = _NOT_GIVEN
+    azure_ad_token_provider: Callable[[], str | Awaitable[str]] | None = NOT_GIVEN
     """Called before each request, for an Entra token."""
     azure_endpoint: str | None = None
     """The resource's address, with or without `/openai/v1`. Unset: `AZURE_OPENAI_ENDPOINT`."""
@@ -74,7 +73,7 @@ class AzureOpenAI(OpenAIChat):
         return body
 
     def _resource(self) -> str:
-        return (self.azure_endpoint or os.environ.get("AZURE_OPENAI_ENDPOINT", "")).strip()
+        return (self.azure_endpoint or first_variable("AZURE_OPENAI_ENDPOINT")).strip()
 
     def _base_url(self) -> str:
         address, mark, query = (self.base_url or self._resource()).partition("?")
@@ -92,7 +91,7 @@ class AzureOpenAI(OpenAIChat):
         return self.endpoint.endswith("/openai/v1")
 
     def _added_query(self) -> Json:
-        version = (self.api_version or os.environ.get("OPENAI_API_VERSION", "")).strip() or _DEFAULT_VERSION
+        version = (self.api_version or first_variable("OPENAI_API_VERSION")).strip() or _DEFAULT_VERSION
         in_address = "api-version" in parse_qs(self._base_url().partition("?")[2])
         # The v1 API refuses a dated version, but takes "preview".
         unwanted = in_address or (self._on_v1() and version[0].isdigit())

@@ -12,7 +12,7 @@ from agent_core.values.last_sent import LastSent
 from agent_core.values.messages import Message
 from agent_core.values.usage import Usage
 
-_NOT_GIVEN: Any = object()
+NOT_GIVEN: Any = object()
 """The default of the fields that release 0.1.0 lacked, which read as None, and of a built-in model's `id`.
 
 A subclass may have its own attribute of such a name, which the constructor must not overwrite with a default.
@@ -76,13 +76,13 @@ class Model(ABC):
     """A rate limit, shared by every model with this `endpoint` and `id`."""
     tokens_per_minute: int | None = None
     """Shared in the same way as `requests_per_minute`."""
-    price: Price | None = _NOT_GIVEN
+    price: Price | None = NOT_GIVEN
     """Unset: the price that `genai-prices` lists, if it knows the model."""
-    context_window: int | None = _NOT_GIVEN
+    context_window: int | None = NOT_GIVEN
     """The most tokens that a request may have. Unset: what `genai-prices` lists, or else a refusal shows it."""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if value is _NOT_GIVEN:
+        if value is NOT_GIVEN:
             return
         if value is not None and type(self).__module__.startswith("agent_core."):
             _check_field(name, value)

@@ -5,8 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from agent_core.errors import ContentFilterError, ModelProviderError
-from agent_core.models.assembly import Assembler, Listener, join_pairs, read_usage
+from agent_core.errors import ModelProviderError
+from agent_core.models.assembly import (
+    EMPTY,
+    Assembler,
+    Listener,
+    filtered,
+    given_up,
+    join_pairs,
+    read_usage,
+)
 from agent_core.models.base import Reply, ToolCall
 from agent_core.models.chat_calls import CallCollector
 from agent_core.models.failures import provider_error
@@ -109,12 +117,12 @@ class ChatAssembler(Assembler):
     def _build(self) -> Reply:
         reason = self._reason.lower()
         if _FILTERED.search(reason):
-            raise ContentFilterError(f"The provider's filter stopped the answer ({self._reason}).", 400)
+            raise filtered(self._reason)
         if _BROKEN.search(reason):
-            raise ModelProviderError(f"The provider gave up on the answer ({self._reason}).")
+            raise given_up(self._reason)
         content, calls = self._content(), self._collector.calls
         if not (content or calls or (self._has_message and reason)):
-            raise ModelProviderError("The provider's reply held no answer.")
+            raise ModelProviderError(EMPTY)
 
         message: Json = {key: join_pairs("".join(pieces)) for key, pieces in self._thoughts.items()}
         if self._details:

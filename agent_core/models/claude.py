@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 from agent_core.models import claude_messages
 from agent_core.models.agno_arguments import takes_agno_arguments
 from agent_core.models.base import ModelRequest
-from agent_core.models.hosted import without_none
-from agent_core.models.lenient_json import Json, as_count, as_object
+from agent_core.models.lenient_json import Json, as_count, as_object, without_none
 from agent_core.models.portable_schema import count_unions, is_recursive
 from agent_core.models.schema import wanted_by
 from agent_core.models.sdk_model import SdkModel, instructions_of
@@ -33,7 +32,7 @@ class Claude(SdkModel):
     _sdk: ClassVar[str] = "anthropic"
     _sender: ClassVar[str] = "agent_core.models.claude_sdk"
     _key_variables: ClassVar[tuple[str, ...]] = ("ANTHROPIC_API_KEY",)
-    _address: ClassVar[str] = "https://api.anthropic.com"
+    _usual_address: ClassVar[str] = "https://api.anthropic.com"
     _address_variable: ClassVar[str] = "ANTHROPIC_BASE_URL"
     _version: ClassVar[str] = "/v1"
     _path: ClassVar[str] = "/v1/messages"

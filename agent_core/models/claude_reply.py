@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from agent_core.errors import ModelProviderError, RefusalError
+from agent_core.errors import RefusalError
 from agent_core.models import outline
-from agent_core.models.assembly import Assembler, Listener, argument_text, join_pairs, read_usage
+from agent_core.models.assembly import (
+    Assembler,
+    Listener,
+    argument_text,
+    given_up,
+    join_pairs,
+    read_usage,
+)
 from agent_core.models.base import Reply, ToolCall
 from agent_core.models.failures import provider_error
 from agent_core.models.framing import parse
@@ -84,7 +91,7 @@ class ClaudeAssembler(Assembler):
             explanation = as_text(as_object(self._ending.get("stop_details")).get("explanation"))
             raise RefusalError(explanation or content or "Claude declined to answer.", 400)
         if reason == "schema_enforcement_failed":
-            raise ModelProviderError(f"The provider gave up on the answer ({reason}).")
+            raise given_up(reason)
 
         reply, places = Reply(content=content, usage=read_usage(self._usage), cut=reason in _CUT), []
         for block in (each.whole() for each in self._blocks.values()):

@@ -44,6 +44,13 @@ def provider_error(body: object, status: int | None = None) -> ModelProviderErro
     return error
 
 
+def unsendable(message: str) -> ModelProviderError:
+    """The error for a request that this API has no form for. It wasn't sent, and a fallback model may take it."""
+    error = ModelProviderError(message, 400)
+    error._blames_model = True
+    return error
+
+
 def heed_headers(error: ModelProviderError, headers: Mapping[str, str]) -> None:
     """Notes on the error what its response's headers say about a retry. A "no" from either wins."""
     error.retry_after = retry_after(headers) or error.retry_after

@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 from agent_core.models import gemini_contents
 from agent_core.models.agno_arguments import takes_agno_arguments
 from agent_core.models.base import ModelRequest
-from agent_core.models.hosted import without_none
-from agent_core.models.lenient_json import Json
+from agent_core.models.lenient_json import Json, without_none
 from agent_core.models.portable_schema import is_recursive
 from agent_core.models.schema import wanted_by
 from agent_core.models.sdk_model import SdkModel, instructions_of
@@ -44,7 +43,7 @@ class Gemini(SdkModel):
     _sdk: ClassVar[str] = "google.genai"
     _sender: ClassVar[str] = "agent_core.models.gemini_sdk"
     _key_variables: ClassVar[tuple[str, ...]] = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
-    _address: ClassVar[str] = "https://generativelanguage.googleapis.com"
+    _usual_address: ClassVar[str] = "https://generativelanguage.googleapis.com"
     _address_variable: ClassVar[str] = "GOOGLE_GEMINI_BASE_URL"
     _version: ClassVar[str] = "/v1beta"
     _path: ClassVar[str] = "/v1beta/models"

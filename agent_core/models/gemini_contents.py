@@ -6,8 +6,7 @@ import json
 from collections.abc import Callable
 
 from agent_core.models import parts
-from agent_core.models.hosted import without_none
-from agent_core.models.lenient_json import Json
+from agent_core.models.lenient_json import Json, without_none
 from agent_core.models.outline import replay
 from agent_core.models.providers import UNSIGNED
 from agent_core.models.roles import GO_ON, NO_TEXT, without_instructions

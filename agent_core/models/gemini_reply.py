@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from itertools import groupby
 
-from agent_core.errors import ContentFilterError, ModelProviderError
+from agent_core.errors import ContentFilterError
 from agent_core.models import outline
-from agent_core.models.assembly import Assembler, Listener, argument_text
+from agent_core.models.assembly import Assembler, Listener, argument_text, filtered, given_up
 from agent_core.models.base import Reply, ToolCall
 from agent_core.models.lenient_json import Json, as_count, as_object, as_objects
 from agent_core.values.usage import Usage
@@ -43,9 +43,9 @@ class GeminiAssembler(Assembler):
     def _build(self) -> Reply:
         reason = self._ending["finishReason"]
         if _FILTERED.search(reason):
-            raise ContentFilterError(f"The provider's filter stopped the answer ({reason}).", 400)
+            raise filtered(reason)
         if reason not in ("STOP", *_CUT):  # such as a malformed call, which asking again usually cures
-            raise ModelProviderError(f"The provider gave up on the answer ({reason}).")
+            raise given_up(reason)
 
         reply, places = Reply(content=self._content(), usage=self._read_usage(), cut=reason in _CUT), []
         for part in _joined(self._parts):

@@ -17,7 +17,7 @@ from agent_core.errors import ModelProviderError
 from agent_core.models.base import ModelRequest, Reply
 from agent_core.models.clients import client, ssl_context
 from agent_core.models.exchange import deadline_on_progress
-from agent_core.models.failures import heed_headers, provider_error
+from agent_core.models.failures import heed_headers, provider_error, unsendable
 from agent_core.models.gemini_reply import GeminiAssembler
 from agent_core.models.lenient_json import Json
 from agent_core.models.relay import Relay
@@ -51,7 +51,7 @@ async def _responses(
 
 def _arguments(body: Json) -> Json:
     if "http_options" in body:
-        raise _unsendable("http_options: Give Gemini base_url, default_headers or timeout instead.")
+        raise _refused_by_sdk("http_options: Give Gemini base_url, default_headers or timeout instead.")
     config = body | {"automatic_function_calling": {"disable": True}}  # the runtime calls the tools
     del config["contents"]
     model = config.pop("model")
@@ -59,13 +59,11 @@ def _arguments(body: Json) -> Json:
         return {"model": model, "contents": "replaced", "config": types.GenerateContentConfig.model_validate(config)}
     except ValidationError as error:
         first = error.errors()[0]
-        raise _unsendable(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise _refused_by_sdk(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
 
-def _unsendable(why: str) -> ModelProviderError:
-    error = ModelProviderError(f"Google's SDK refused the request. {why}", 400)
-    error._blames_model = True
-    return error
+def _refused_by_sdk(why: str) -> ModelProviderError:
+    return unsendable(f"Google's SDK refused the request. {why}")
 
 
 @contextmanager
@@ -80,7 +78,7 @@ def _our_errors() -> Iterator[None]:
     except (errors.UnknownApiResponseError, json.JSONDecodeError, UnicodeError, ValidationError) as error:
         raise ModelProviderError(f"The reply isn't Gemini's JSON: {str(error)[:1000]}") from None
     except ValueError as error:  # such as for a setting that only Vertex AI has
-        raise _unsendable(str(error)) from None
+        raise _refused_by_sdk(str(error)) from None
 
 
 def _sdk(http: httpx2.AsyncClient, address: str, contents: list[Json]) -> genai.Client:

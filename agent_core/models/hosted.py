@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import abstractmethod
 from base64 import b64encode
 from dataclasses import dataclass, replace
@@ -11,19 +10,22 @@ from typing import Any, ClassVar
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from agent_core.errors import AuthenticationError, ModelProviderError
-from agent_core.models.base import _NOT_GIVEN, Model, ModelRequest, Reply
+from agent_core.models.base import NOT_GIVEN, Model, ModelRequest, Reply
 from agent_core.models.cures import Refused, may_have_cure
 from agent_core.models.headers import checked_headers, without_secrets, without_values
 from agent_core.models.key_function import KeyFunction, key_for
-from agent_core.models.lenient_json import Json
+from agent_core.models.lenient_json import Json, without_none
 from agent_core.models.names import ORIGINAL, is_reasoner
-from agent_core.models.providers import AZURE, provider_at
+from agent_core.models.providers import AZURE, first_variable, provider_at
 from agent_core.values.messages import Message
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class HostedModel(Model):
     _key_variables: ClassVar[tuple[str, ...]]
+    _usual_address: ClassVar[str]
+    _address_variable: ClassVar[str] = ""
+    """Names another address, for a model that is given no `base_url`."""
     _path: ClassVar[str]
     _sender: ClassVar[str]
     """The module that sends the requests. Its library takes a second to load, which a client never needs."""
@@ -33,7 +35,7 @@ class HostedModel(Model):
     _constructed_with: ClassVar[dict[str, Any] | None] = None
     """On an instance of a user's subclass, the keywords that it passed to our constructor."""
 
-    id: str = _NOT_GIVEN
+    id: str = NOT_GIVEN
     """The provider's name for the model. Unset: [a default](models.md#the-default-model)."""
 
     # Connection
@@ -101,13 +103,13 @@ class HostedModel(Model):
     def _default_id(self) -> str: ...
 
     @abstractmethod
-    def _base_url(self) -> str: ...
-
-    @abstractmethod
     def _body(self, request: ModelRequest) -> Json: ...
 
     @abstractmethod
     async def _send(self, request: ModelRequest, headers: dict[str, str]) -> Reply: ...
+
+    def _base_url(self) -> str:
+        return self.base_url or first_variable(self._address_variable) or self._usual_address
 
     def _known_as(self) -> str:
         """The name that says most about which model this is."""
@@ -128,7 +130,7 @@ class HostedModel(Model):
 
     def _key(self) -> str:
         """The key of every request. It is blank if each has its own."""
-        key = from_environment(*self._key_variables) if self._reads_key_variable() else self.api_key
+        key = first_variable(*self._key_variables) if self._reads_key_variable() else self.api_key
         return "" if callable(key) else (key or "").strip()
 
     def _reads_key_variable(self) -> bool:
@@ -235,12 +237,3 @@ def load_library(model: Model) -> None:
     """Does now the slow import that the model's first request would do on the event loop."""
     if isinstance(model, HostedModel):
         import_module(model._sender)
-
-
-def from_environment(*names: str) -> str:
-    """The value of the first of these variables that isn't blank, or ""."""
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
-
-
-def without_none(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if value is not None}

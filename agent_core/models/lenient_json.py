@@ -1,4 +1,4 @@
-"""Reads JSON from a provider, where any field may be absent, null or of another type."""
+"""The JSON that passes to and from a provider, where any field may be absent, null or of another type."""
 
 from __future__ import annotations
 
@@ -26,3 +26,7 @@ def as_count(value: Any) -> int:
         return max(0, int(value or 0))
     except (TypeError, ValueError, OverflowError):
         return 0
+
+
+def without_none(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -10,25 +10,27 @@ from urllib.parse import parse_qsl, urlencode
 from pydantic_core import to_json
 
 from agent_core.models.assembly import Assembler
-from agent_core.models.base import _NOT_GIVEN, ModelRequest, Reply
+from agent_core.models.base import NOT_GIVEN, ModelRequest, Reply
 from agent_core.models.headers import account_headers
-from agent_core.models.hosted import HostedModel, without_none
-from agent_core.models.lenient_json import Json
+from agent_core.models.hosted import HostedModel
+from agent_core.models.lenient_json import Json, without_none
 from agent_core.models.names import ORIGINAL, chosen_openai_id
-from agent_core.models.providers import configured_address
+from agent_core.models.providers import OPENAI_ADDRESS, OPENAI_ADDRESS_VARIABLE
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class OpenAIModel(HostedModel):
     provider: ClassVar[str] = "OpenAI"
     _key_variables: ClassVar[tuple[str, ...]] = ("OPENAI_API_KEY",)
+    _usual_address: ClassVar[str] = OPENAI_ADDRESS
+    _address_variable: ClassVar[str] = OPENAI_ADDRESS_VARIABLE
     _sender: ClassVar[str] = "agent_core.models.exchange"
     _messages_key: ClassVar[str]
     _assembler: ClassVar[type[Assembler]]
 
     organization: str | None = None
     """Sent as the `OpenAI-Organization` header. If this and `base_url` are unset: `OPENAI_ORG_ID`."""
-    default_query: dict[str, Any] | None = _NOT_GIVEN
+    default_query: dict[str, Any] | None = NOT_GIVEN
     """Added to the address of every request."""
     user: str | None = None
     """Identifies the end user to the provider."""
@@ -54,9 +56,6 @@ class OpenAIModel(HostedModel):
         last.add(unsent, to_json(body.pop(key)))
         return b"%b%b]}" % (to_json(body | {key: []}).removesuffix(b"]}"), last.json)
 
-    def _base_url(self) -> str:
-        return self.base_url or configured_address() or "https://api.openai.com/v1"
-
     def _url(self) -> str:
         _, mark, query = self._base_url().partition("?")
         if added := self._added_query():
@@ -69,7 +68,7 @@ class OpenAIModel(HostedModel):
 
     def _given(self, name: str, kind: Any) -> Any:
         """A setting that release 0.1.0 lacked, or None. A subclass's own attribute of that name isn't the setting."""
-        is_our_field = self.__dataclass_fields__[name].default is _NOT_GIVEN
+        is_our_field = self.__dataclass_fields__[name].default is NOT_GIVEN
         settings = self._constructed_with if self._constructed_with is not None else vars(self) if is_our_field else {}
         return value if isinstance(value := settings.get(name), kind) else None
 

@@ -10,8 +10,7 @@ from agent_core.models.agno_arguments import takes_agno_arguments
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import ModelRequest
 from agent_core.models.call_ids import fitting
-from agent_core.models.hosted import without_none
-from agent_core.models.lenient_json import Json, as_object
+from agent_core.models.lenient_json import Json, as_object, without_none
 from agent_core.models.names import CURRENT, ORIGINAL, chosen_openai_id
 from agent_core.models.openai_base import OpenAIModel
 from agent_core.models.providers import configured_address

@@ -12,21 +12,18 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import urlsplit
 
-from agent_core.errors import ModelProviderError
+from agent_core.models.failures import unsendable
 from agent_core.models.lenient_json import Json, as_object, as_text
 from agent_core.values.media import Audio, File, Image, Video, sniff
 from agent_core.values.messages import Message
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _KINDS = {"image_url": "image", "input_audio": "audio", "video_url": "video", "file": "file"}
 
 
-class Unsendable(ModelProviderError):
+class Unsendable(Exception):
     """The API has no way to take this part."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(message, 400)
 
 
 def with_images_after_results(messages: list[Message]) -> Iterator[Message]:
@@ -47,7 +44,7 @@ def with_images_after_results(messages: list[Message]) -> Iterator[Message]:
 def content(message: Message, adapt: Callable[[Json], Json], *, takes_video: bool = False) -> str | list[Any]:
     """The message's text if that is all it has, else its parts, each passed through `adapt`."""
     if message.videos and not takes_video and not message.from_history:
-        logger.warning("This model takes no video: %d left out of the request.", len(message.videos))
+        log.warning("This model takes no video: %d left out of the request.", len(message.videos))
     has_video = takes_video and message.videos
     if not (message.images or message.audio or message.files or has_video or isinstance(message.content, list)):
         return message.content or ""
@@ -69,10 +66,8 @@ def content(message: Message, adapt: Callable[[Json], Json], *, takes_video: boo
             # An earlier message may have gone to an API that accepts this part. Failing on it would fail every later
             # run of the session.
             if not message.from_history:
-                refusal = ModelProviderError(error.message, error.status_code)
-                refusal._blames_model = True
-                raise refusal from None
-            logger.warning("Part of an earlier message is left out of the request. %s", error)
+                raise unsendable(str(error)) from None
+            log.warning("Part of an earlier message is left out of the request. %s", error)
     return sendable or ""
 
 

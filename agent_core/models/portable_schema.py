@@ -5,6 +5,7 @@ The form may allow more than the original does. Arguments and answers are still 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -12,11 +13,18 @@ from typing import Any
 from agent_core.models.lenient_json import Json, as_object
 from agent_core.values.shape import is_json
 
+LONGEST_TOOL_NAME = 64
+
 _COMBINATIONS = ("anyOf", "oneOf", "allOf")
 _NOT_AT_THE_TOP = (*_COMBINATIONS, "enum", "const", "not", "if", "then", "else")
 _HOLD_ONE = ("items", "additionalProperties", "contains", "not", "if", "then", "else")
 _HOLD_A_LIST = (*_COMBINATIONS, "prefixItems")
 _HOLD_NAMED = ("properties", "patternProperties", "$defs", "definitions")
+
+
+def portable_name(name: str) -> str:
+    """The name of a tool or a schema, with `_` for each character that a provider would refuse."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:LONGEST_TOOL_NAME]
 
 
 def portable_parameters(schema: Json) -> Json:

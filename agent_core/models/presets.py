@@ -7,7 +7,7 @@ from typing import ClassVar
 from urllib.parse import urlsplit
 
 from agent_core.models.agno_arguments import takes_agno_arguments
-from agent_core.models.hosted import HostedModel, from_environment
+from agent_core.models.hosted import HostedModel
 from agent_core.models.openai_chat import AGNO_BODY_FIELDS, OpenAILike
 
 
@@ -16,15 +16,13 @@ from agent_core.models.openai_chat import AGNO_BODY_FIELDS, OpenAILike
 class Preset(OpenAILike):
     """An `OpenAILike` that knows its provider. It reads none of OpenAI's variables."""
 
-    _address: ClassVar[str]
-    _address_variable: ClassVar[str] = ""
     _usual_id: ClassVar[str] = ""
 
     def __init_subclass__(
         cls, *, at: str = "", key: str = "", id: str = "", provider: str = "", address_variable: str = ""
     ) -> None:
         if at:  # a user's subclass of a row keeps that row
-            cls.provider, cls._address, cls._key_variables = provider or cls.__name__, at, (key,)
+            cls.provider, cls._usual_address, cls._key_variables = provider or cls.__name__, at, (key,)
             cls._usual_id, cls._address_variable = id, address_variable
             cls.__doc__ = f"An `OpenAILike` at `{at}`, with the key in `{key}`."
 
@@ -33,17 +31,17 @@ class Preset(OpenAILike):
             raise TypeError(f"{type(self).__name__} needs the id of a model.")
 
     def _base_url(self) -> str:
-        address = self.base_url or from_environment(self._address_variable) or self._address
-        return _completed(address, self._address) if self._is_self_hosted() else address
+        address = super()._base_url()
+        return _completed(address, self._usual_address) if self._is_self_hosted() else address
 
     def _default_id(self) -> str:
         return self._usual_id
 
     def _home(self) -> str:
-        return self._address
+        return self._usual_address
 
     def _is_self_hosted(self) -> bool:
-        return urlsplit(self._address).hostname == "localhost"
+        return urlsplit(self._usual_address).hostname == "localhost"
 
     def _reads_key_variable(self) -> bool:
         return HostedModel._reads_key_variable(self)

@@ -1,4 +1,4 @@
-"""Which provider is at an address, under the names of OpenTelemetry's GenAI conventions."""
+"""Providers' addresses. Each provider goes by its name in OpenTelemetry's GenAI conventions."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ GEMINI = "gcp.gemini"
 GROQ = "groq"
 MISTRAL = "mistral_ai"
 MOONSHOT = "moonshot"
+
+OPENAI_ADDRESS, OPENAI_ADDRESS_VARIABLE = "https://api.openai.com/v1", "OPENAI_BASE_URL"
 
 UNSIGNED = "skip_thought_signature_validator"
 """What Gemini takes as the signature of a call that it didn't make."""
@@ -55,4 +57,9 @@ def provider_at(address: str) -> str | None:
 
 def configured_address() -> str:
     """The address in `OPENAI_BASE_URL`, or "" if there is none."""
-    return os.environ.get("OPENAI_BASE_URL", "").strip()
+    return first_variable(OPENAI_ADDRESS_VARIABLE)
+
+
+def first_variable(*names: str) -> str:
+    """The value of the first of these environment variables that isn't blank, or "". A file's newline is stripped."""
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")

@@ -2,8 +2,18 @@
 
 from __future__ import annotations
 
-from agent_core.errors import ContentFilterError, ModelProviderError
-from agent_core.models.assembly import Assembler, Listener, argument_text, join_pairs, read_usage
+from agent_core.errors import ModelProviderError
+from agent_core.models.assembly import (
+    EMPTY,
+    UNFINISHED,
+    Assembler,
+    Listener,
+    argument_text,
+    filtered,
+    given_up,
+    join_pairs,
+    read_usage,
+)
 from agent_core.models.base import Reply, ToolCall
 from agent_core.models.failures import provider_error
 from agent_core.models.lenient_json import Json, as_object, as_objects, as_text
@@ -59,16 +69,16 @@ class ResponsesAssembler(Assembler):
     def _build(self) -> Reply:
         status = self._response.get("status") or "completed"
         if not self._response:
-            raise ModelProviderError("The reply ended before the answer was complete.")
+            raise ModelProviderError(UNFINISHED)
         if as_object(self._response.get("incomplete_details")).get("reason") == "content_filter":
-            raise ContentFilterError("The provider's filter stopped the answer (content_filter).", 400)
+            raise filtered("content_filter")
         if status not in ("completed", "incomplete"):
-            raise ModelProviderError(f"The provider gave up on the answer ({status}).")
+            raise given_up(status)
 
         self._text.catch_up(join_pairs("".join(_message_field(item, "text") for item in self._items)))
         content = self._content()
         if status == "completed" and not (content or self._items):
-            raise ModelProviderError("The provider's reply held no answer.")
+            raise ModelProviderError(EMPTY)
 
         outline = [entry for item in self._items if (entry := _outline(item))]
         worth_keeping = any(entry["type"] == "reasoning" or "phase" in entry for entry in outline)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
 
 from agent_core.models.lenient_json import Json, as_object
-from agent_core.models.portable_schema import portable, resolve, types_of
+from agent_core.models.portable_schema import portable, portable_name, resolve, types_of
 
 _WRAPPED = "root"
 _ENFORCEABLE_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
@@ -28,7 +27,7 @@ class _NotStrict(Exception):
 def strict_schema(schema: dict[str, Any]) -> dict[str, Any] | None:
     """A copy with every object closed and every property required, or None if that would change its meaning."""
     try:
-        top = _resolve(schema["$ref"], schema) | _without(schema, "$ref") if "$ref" in schema else schema
+        top = _resolve(schema["$ref"], schema) | _without_keys(schema, "$ref") if "$ref" in schema else schema
         return _strict(top, schema, ()) if top.get("type") == "object" else None
     except _NotStrict:
         return None
@@ -42,7 +41,7 @@ def response_format(cls: type[BaseModel], *, may_wrap: bool = True) -> dict[str,
         definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
         schema = {"type": "object", "properties": {_WRAPPED: schema}, "required": [_WRAPPED], **definitions}
     strict = strict_schema(schema)
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", cls.__name__)[:64]
+    name = portable_name(cls.__name__)
     return {"type": "json_schema", "json_schema": {"name": name, "schema": strict or schema, "strict": bool(strict)}}
 
 
@@ -67,9 +66,9 @@ def _needs_wrapping(cls: type[BaseModel]) -> bool:
 def _strict(schema: object, root: dict[str, Any], inlining: tuple[str, ...]) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise _NotStrict
-    node = _without(schema, *_LEFT_TO_VALIDATION)
+    node = _without_keys(schema, *_LEFT_TO_VALIDATION)
     if len(node.get("allOf", ())) == 1:
-        return _strict(node["allOf"][0] | _without(node, "allOf"), root, inlining)
+        return _strict(node["allOf"][0] | _without_keys(node, "allOf"), root, inlining)
     if "$ref" in node:
         ref = node["$ref"]
         target = _resolve(ref, root)
@@ -77,7 +76,9 @@ def _strict(schema: object, root: dict[str, Any], inlining: tuple[str, ...]) -> 
         # inlined, and loses those keys instead.
         if len(node) == 1 or ref in inlining:
             return {"$ref": ref}
-        return _strict(_without(target, "$defs", "definitions") | _without(node, "$ref"), root, (*inlining, ref))
+        return _strict(
+            _without_keys(target, "$defs", "definitions") | _without_keys(node, "$ref"), root, (*inlining, ref)
+        )
 
     if "oneOf" in node:
         node["anyOf"] = node.pop("oneOf")
@@ -105,5 +106,5 @@ def _resolve(ref: str, root: dict[str, Any]) -> dict[str, Any]:
     return node
 
 
-def _without(node: dict[str, Any], *keys: str) -> dict[str, Any]:
+def _without_keys(node: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in node.items() if key not in keys}

@@ -9,8 +9,8 @@ from typing import ClassVar
 
 from agent_core.errors import ModelProviderError
 from agent_core.models.base import ModelRequest, Reply
-from agent_core.models.hosted import HostedModel, from_environment, without_none
-from agent_core.models.lenient_json import Json
+from agent_core.models.hosted import HostedModel
+from agent_core.models.lenient_json import Json, without_none
 from agent_core.models.roles import INSTRUCTING, schema_in_words
 from agent_core.support.extras import check_extra
 from agent_core.values.messages import Message
@@ -27,8 +27,6 @@ _AFRESH = "starts_afresh"
 class SdkModel(HostedModel):
     _extra: ClassVar[str]
     _sdk: ClassVar[str]
-    _address: ClassVar[str]
-    _address_variable: ClassVar[str]
     _version: ClassVar[str]
     """The start of the path, which the SDK adds itself."""
 
@@ -64,12 +62,11 @@ class SdkModel(HostedModel):
         return reply
 
     def _base_url(self) -> str:
-        address = self.base_url or from_environment(self._address_variable) or self._address
-        path, mark, query = address.partition("?")
+        path, mark, query = super()._base_url().partition("?")
         return path.rstrip("/").removesuffix(self._version) + mark + query
 
     def _home(self) -> str:
-        return self._address
+        return self._usual_address
 
     def _outline(self, message: Message) -> list[Json]:
         outline: list[Json] = self._own_provider_data(message).get("outline", [])

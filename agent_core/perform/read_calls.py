@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import Any
 
 from agent_core.models.base import Reply
 from agent_core.models.call_ids import id_from
+from agent_core.models.portable_schema import portable_name
 from agent_core.perform.attachments import attachments_of
 from agent_core.perform.pausing import with_pause
 from agent_core.perform.scope import Scope
@@ -32,7 +32,7 @@ def read_calls(reply: Reply, effect_id: int, toolbox: Toolbox, scope: Scope) -> 
         if not call_id or call_id in used or call_id in fresh or spec.parent:
             call_id = id_from(f"{spec.run_id}/{effect_id}/{index}")
         fresh.add(call_id)
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", asked.name)[:64] or "unnamed"
+        name = portable_name(asked.name) or "unnamed"
         call = Call(tool=ToolExecution(tool_call_id=call_id, tool_name=name, tool_args={}))
         try:
             if reply.cut and index == len(reply.tool_calls) - 1:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import logging
-import re
 from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from datetime import timedelta
@@ -12,7 +11,12 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
-from agent_core.models.portable_schema import as_one_object, portable_parameters, without
+from agent_core.models.portable_schema import (
+    as_one_object,
+    portable_name,
+    portable_parameters,
+    without,
+)
 from agent_core.models.schema import strict_schema
 from agent_core.support.type_checks import check_types, kind_of
 from agent_core.tools import foreign
@@ -98,7 +102,7 @@ class Function:
 
     def __post_init__(self) -> None:
         check_types(self, f"Tool {self.name!r}:")
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+        if not self.name or self.name != portable_name(self.name):
             raise ValueError(f"Tool name {self.name!r} must be 1 to 64 letters, digits, _ or -. Use @tool(name=...).")
         self.requires_user_input = self.requires_user_input or bool(self.user_input_fields)
         if len(pauses := [option for option in PAUSES if getattr(self, option)]) > 1:

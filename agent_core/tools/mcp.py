@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import copy
 import logging
-import re
 import time
 import zlib
 from collections import Counter
@@ -16,6 +15,7 @@ from typing import Any, Self, Unpack
 from weakref import WeakSet
 
 from agent_core.errors import MCPServerError
+from agent_core.models.portable_schema import LONGEST_TOOL_NAME, portable_name
 from agent_core.support.extras import needs_extra
 from agent_core.tools.digest import digest
 from agent_core.tools.function import Function
@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 
 HeadersFunction = Callable[..., Mapping[str, str] | Awaitable[Mapping[str, str]]]
 
-_LONGEST_NAME = 64
 _SECONDS_FOR_A_NEW_LIST = 5
 _PAUSE_PER_SECOND_LOST = 10
 """After a new list hasn't come, runs go on with the old one for this many times as long as they waited."""
@@ -265,13 +264,13 @@ def _names_for_models(names: list[str]) -> dict[str, str]:
 
     The result doesn't depend on the order of the list, so every process chooses the same names.
     """
-    plain = {name: re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME] or "_" for name in names}
+    plain = {name: portable_name(name) or "_" for name in names}
     uses = Counter(plain.values())
 
     def distinct(name: str) -> str:
         if plain[name] == name or uses[plain[name]] == 1:
             return plain[name]
         suffix = f"_{zlib.crc32(name.encode()):08x}"
-        return plain[name][: _LONGEST_NAME - len(suffix)] + suffix
+        return plain[name][: LONGEST_TOOL_NAME - len(suffix)] + suffix
 
     return {name: distinct(name) for name in names}

@@ -72,7 +72,7 @@ def test_a_preset_has_a_priced_id_of_its_own_or_asks_for_one(monkeypatch):
     monkeypatch.setenv("AGENT_CORE_MODEL", "gpt-6.2-sol")
     with pytest.raises(TypeError, match="Together needs the id of a model"):
         Together()
-    with_ids = [kind() for kind in PRESETS if kind._usual_id and "localhost" not in kind._address]
+    with_ids = [kind() for kind in PRESETS if kind._usual_id and "localhost" not in kind._usual_address]
     assert [model for model in [*with_ids, Claude(), Gemini()] if not has_price(model)] == []
     assert Groq().id == "openai/gpt-oss-120b"
 
