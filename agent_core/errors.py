@@ -86,13 +86,13 @@ class ModelProviderError(AgentError):
 
     code = "model_error"
 
-    # These four are no arguments, since a user's subclass may have a constructor of its own.
+    # These four aren't set through the constructor, since a user's subclass may have one of its own.
     _should_retry: bool | None = None
     """Overrules the status, where the provider's headers or words say more than it does."""
     _blames_model = False
     """The provider's words say that the fault is this model's, whatever the status."""
     _status_was_given = False
-    """The status isn't just the default."""
+    """The constructor was given a status. Only that tells a custom model's 502 from the default."""
     _status_was_sent = False
     """The status is that of the provider's response, and not one that we chose."""
 

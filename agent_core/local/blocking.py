@@ -16,7 +16,6 @@ from agent_core.perform.scope import Scope
 from agent_core.perform.threads import has_unlisted_tools
 from agent_core.perform.toolbox import Toolbox
 from agent_core.support.concurrency import in_thread, spare_loop
-from agent_core.tools.context import ToolContext
 from agent_core.values.effects import Await, CallModel, CallTool, Delegate, Effect, Prepare
 from agent_core.values.events import RunResponseEvent
 from agent_core.values.outcomes import Outcome
@@ -130,5 +129,5 @@ def _emits_events(effect: Effect, scope: Scope) -> bool:
         if (call := scope.state.call(effect.call_id)).live or has_unlisted_tools(scope):  # listing them may fail
             return True
         function = Toolbox(scope.agent).functions.get(call.tool.tool_name)
-        return function is not None and ToolContext in function.signature.injected.values()
+        return function is not None and function.signature.takes_context
     return isinstance(effect, CallModel) and scope.state.spec.stream

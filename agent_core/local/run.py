@@ -59,7 +59,7 @@ class LocalRun:
             self._drafts[RunEvent.run_response_content].set_committed(self.transcript.content)
 
     def feed(self, outcome: Outcome) -> list[RunResponseEvent]:
-        """Advances the machine, and returns the events for the caller. The effects to do are in `state.pending`."""
+        """Advances the machine, and returns the events for the caller. The work to do is then in the state."""
         if isinstance(outcome, Delegated) and accepts(self.state, outcome):
             self._open_children.pop(outcome.effect, None)
         self._stored = outcome if isinstance(outcome, Persisted) else self._stored

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agent_core.memory.sql import define_table, stored_columns
+from agent_core.memory.sql import MEMORIES_LOCK, define_table, stored_columns
 from agent_core.storage.database import Database
 from agent_core.storage.imports import Imports, Origin, Verdict
 from agent_core.values.memories import UserMemory
@@ -15,5 +15,5 @@ class MemoryImports(Imports):
     def put(self, user_id: str, memory: UserMemory, origin: Origin) -> Verdict:
         assert memory.memory_id
         key = {"tenant": self._tenant, "user_id": user_id, "memory_id": memory.memory_id}
-        with self._locked("memories", user_id) as connection:
+        with self._locked(MEMORIES_LOCK, user_id) as connection:
             return self._copy(connection, key, stored_columns(memory), origin)

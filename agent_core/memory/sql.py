@@ -14,6 +14,9 @@ from agent_core.values.memories import UserMemory
 from agent_core.values.memory_edits import MemoryEdit
 from agent_core.values.shape import clean
 
+MEMORIES_LOCK = "memories"
+"""Like `SESSION_LOCK`, for one user's memories."""
+
 
 class SqlMemoryDb(MemoryDb):
     def __init__(self, database: Database, table_name: str) -> None:
@@ -32,7 +35,7 @@ class SqlMemoryDb(MemoryDb):
     def apply(self, user_id: str, edits: list[MemoryEdit]) -> None:
         table = self._table
         with self._database.writing() as connection:
-            lock_name(connection, "memories", self.tenant, user_id)
+            lock_name(connection, MEMORIES_LOCK, self.tenant, user_id)
             for edit in edits:
                 if edit.memory is None:
                     connection.execute(table.delete().where(self._of(user_id), table.c.memory_id == edit.memory_id))

@@ -11,8 +11,6 @@ from __future__ import annotations
 
 import asyncio
 import atexit
-import ctypes
-import os
 import ssl
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -22,6 +20,9 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 
 from agent_core.models.aiohttp_client import AiohttpClient
+
+from agent_core.support.forks import after_fork
+from agent_core.support.per_process import leak
 
 _TIMEOUT = httpx2.Timeout(None, connect=10)  # once connected, `exchange` enforces the model's timeout
 
@@ -87,11 +88,8 @@ def _leak_after_fork() -> None:
 
     The child shares its parent's epoll set, so closing them would stop the parent from getting events on those sockets.
     """
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((_clients.copy(), _lifetimes.copy())))
-    _clients.clear()
-    _lifetimes.clear()
+    leak(_clients, _lifetimes)
 
 
 atexit.register(_close_all)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leak_after_fork)
+after_fork(_leak_after_fork)

@@ -61,8 +61,7 @@ def call_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged:
         else:
             outcome = _call_with_timeout(effect, scope, function)
         record_outcome(outcome)
-    debug.tool_call(scope.agent, tool, outcome.result if isinstance(outcome, ToolReturned) else "(waits)")
-    return _asked_again(outcome, effect, scope, function) or outcome
+    return _concluded(outcome, effect, scope, function)
 
 
 async def await_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged:
@@ -80,8 +79,7 @@ async def await_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged
         scope.abort.then(task.cancel)
         await asyncio.wait([task])
         record_outcome(outcome := call.outcome(task.result))
-    debug.tool_call(scope.agent, tool, outcome.result if isinstance(outcome, ToolReturned) else "(waits)")
-    return _asked_again(outcome, effect, scope, function) or outcome
+    return _concluded(outcome, effect, scope, function)
 
 
 def _changed_by_deploy(effect: CallTool, scope: Scope, function: Function) -> ToolChanged | ToolReturned | None:
@@ -99,11 +97,12 @@ def _changed_by_deploy(effect: CallTool, scope: Scope, function: Function) -> To
     )
 
 
-def _asked_again(outcome: ToolEnding, effect: CallTool, scope: Scope, function: Function) -> ToolChanged | None:
-    """If the tool has refused a person's values, the call pauses again, since only that person can mend them."""
+def _concluded(outcome: ToolEnding, effect: CallTool, scope: Scope, function: Function) -> ToolEnding | ToolChanged:
+    """Logs the call. If the tool has refused a person's values, it pauses again, since only they can mend them."""
     call = scope.state.call(effect.call_id)
+    debug.tool_call(scope.agent, call.tool, outcome.result if isinstance(outcome, ToolReturned) else "(waits)")
     if not (isinstance(outcome, ToolReturned) and outcome.bad_arguments and call.edited_from is not None):
-        return None
+        return outcome
     unanswered = dict.fromkeys(("confirmed", "confirmation_note", "confirmed_by", "confirmed_at"))
     paused = call.tool.model_copy(update=unanswered | {"tool_args": call.edited_from, "answer_error": outcome.result})
     describe_parameters(paused, function, scope)
@@ -137,7 +136,7 @@ class _Call:
         call = scope.state.call(effect.call_id)
         self._effect, self._scope, self._name = effect, scope, function.name
         sees_agent = function.sees_agent(scope.agent.tool_hooks)
-        has_context = ToolContext in function.signature.injected.values()
+        has_context = function.signature.takes_context
         self._is_workflow = call.is_workflow
         self._view = view = scope.view() if sees_agent or has_context else None
         self._before = private_copy(view) if view and sees_agent else None

@@ -17,7 +17,7 @@ from agent_core.perform.scope import Scope
 from agent_core.perform.search import search
 from agent_core.perform.toolbox import Toolbox
 from agent_core.prompts.history import history, pair_tool_results
-from agent_core.prompts.system import PromptData, system_message
+from agent_core.prompts.system import PromptData, shows_memories, shows_summary, system_message
 from agent_core.prompts.team import roster_line
 from agent_core.prompts.user import user_message
 from agent_core.storage.session import AgentSession
@@ -134,11 +134,7 @@ def _opening_messages(scope: Scope, view: Definition, given: RunInput, session: 
 
 def _prompt_data(scope: Scope, toolbox: Toolbox, session: AgentSession | None, fork: Fork | None = None) -> PromptData:
     agent, user_id = scope.agent, scope.state.spec.user_id
-    remembers, summarises = agent.add_memory_references, agent.add_session_summary_references
-    if remembers is None:
-        remembers = agent.enable_user_memories or agent.enable_agentic_memory
-    if summarises is None:
-        summarises = agent.enable_session_summaries
+    remembers, summarises = shows_memories(agent), shows_summary(agent)
     data = PromptData(
         tool_instructions=toolbox.instructions,
         roster=[roster_line(each, TRANSFER + slug, Toolbox(each).names) for slug, each in members(agent).items()],

@@ -45,6 +45,16 @@ class PromptData:
         )
 
 
+def shows_memories(agent: Definition) -> bool:
+    asked = agent.add_memory_references
+    return agent.enable_user_memories or agent.enable_agentic_memory if asked is None else asked
+
+
+def shows_summary(agent: Definition) -> bool:
+    asked = agent.add_session_summary_references
+    return agent.enable_session_summaries if asked is None else asked
+
+
 def shown_in(system_message: str) -> PromptData:
     """The time, memories and summary that a system message shows."""
     empty = PromptData(tool_instructions=[], roster=[], filter_keys=[], memories=[], summary=None)

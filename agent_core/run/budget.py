@@ -1,11 +1,12 @@
-"""How many tokens, dollars and seconds a run may use. A caller can only tighten the agent's own bounds."""
+"""How many tokens, dollars, model calls and seconds a run may use. A caller can only tighten the agent's bounds."""
 
 from __future__ import annotations
 
 from agent_core.definition.fields import Definition
-from agent_core.errors import BudgetExceeded, RunTimeout
+from agent_core.errors import BudgetExceeded, LimitExceeded, RunTimeout
 from agent_core.support.amounts import money
 from agent_core.values.failure import Failure
+from agent_core.values.limits import Limits
 from agent_core.values.outcomes import Halt
 from agent_core.values.state import RunState
 
@@ -30,6 +31,16 @@ def overspent(agent: Definition, state: RunState) -> Failure | None:
     if (dollars := dollars_left(agent, state)) is not None and dollars < 0:
         cost = _dollars_used(state)
         return Failure.of(BudgetExceeded(f"The run cost {money(cost)}; its budget is {money(cost + dollars)}."))
+    return None
+
+
+def too_many_model_calls(state: RunState, limits: Limits) -> Failure | None:
+    """The failure of a run that may make no further model call."""
+    made = state.model_calls - state.allowance_from[1]
+    try:
+        limits.check("max_model_calls", "The run's number of model calls", made + 1)
+    except LimitExceeded as error:
+        return Failure.of(error)
     return None
 
 

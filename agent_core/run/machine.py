@@ -16,7 +16,6 @@ to Persist, from any phase.
 from __future__ import annotations
 
 from agent_core.definition.fields import Definition
-from agent_core.errors import LimitExceeded
 from agent_core.run import (
     budget,
     calls,
@@ -40,7 +39,6 @@ from agent_core.run.phases import answering_model, enter
 from agent_core.values import outcomes as o
 from agent_core.values.effects import Await, CallModel, CallTool, Delegate, Effect, Persist, Prepare, call_of
 from agent_core.values.events import RunEvent
-from agent_core.values.failure import Failure
 from agent_core.values.limits import DEFAULT_LIMITS, Limits
 from agent_core.values.records import Asked, Found, Said
 from agent_core.values.response import RunStatus
@@ -143,21 +141,29 @@ def _proceed(decision: Decision, answered_call: str | None) -> None:
     """Issues the next effects, going by the state alone."""
     state = decision.state
     if state.status is not RunStatus.running:
-        return None
+        return
     if failure := budget.overspent(decision.agent, state):
-        return decision.fail(failure)
+        decision.fail(failure)
+        return
     if state.resting:
         rests.wake_if_needed(decision)
     if state.resting:
-        return None
+        return
     if state.input is not None or state.stale:
-        return None if state.pending else decision.issue(Prepare())
+        if not state.pending:
+            decision.issue(Prepare())
+        return
     if state.phase == "tools":
         calls.proceed(decision, answered_call)
     if state.phase == "reason" and not state.pending:
         reasoning.proceed(decision)
-    if state.pending:
-        return None
+    if not state.pending:
+        _move_on(decision)
+
+
+def _move_on(decision: Decision) -> None:
+    """With no effect under way, the run pauses, rests, ends or asks its model."""
+    state = decision.state
     corrections.answer_again(decision)
     if corrections.decline_open_calls(decision):
         _proceed(decision, None)
@@ -167,19 +173,10 @@ def _proceed(decision: Decision, answered_call: str | None) -> None:
         rests.begin(decision)
     elif state.phase == "done":
         decision.close(RunStatus.completed)
+    elif failure := budget.too_many_model_calls(state, decision.limits):
+        decision.fail(failure)
     else:
-        _call_model(decision, CallModel(purpose=state.phase, compacts=compaction.is_due(state) or None))
-    return None
-
-
-def _call_model(decision: Decision, effect: CallModel) -> None:
-    made = decision.state.model_calls - decision.state.allowance_from[1]
-    try:
-        decision.limits.check("max_model_calls", "The run's number of model calls", made + 1)
-    except LimitExceeded as error:
-        return decision.fail(Failure.of(error))
-    decision.issue(effect)
-    return None
+        decision.issue(CallModel(purpose=state.phase, compacts=compaction.is_due(state) or None))
 
 
 def _prepared(decision: Decision, outcome: o.Prepared) -> None:
@@ -243,7 +240,7 @@ def _halt(decision: Decision, halt: o.Halt) -> None:
         if isinstance(effect, CallTool):
             decision.state.call(effect.call_id).status = "new"
     if halt.failure:
-        return decision.fail(halt.failure)
-    decision.state.error, decision.state.cancel_reason = None, halt.reason
-    decision.close(RunStatus.cancelled)
-    return None
+        decision.fail(halt.failure)
+    else:
+        decision.state.error, decision.state.cancel_reason = None, halt.reason
+        decision.close(RunStatus.cancelled)

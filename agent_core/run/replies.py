@@ -6,12 +6,20 @@ from agent_core.run import calls, compaction, content
 from agent_core.run.decision import Decision
 from agent_core.run.phases import answering_model, enter, shows_text
 from agent_core.run.retry import retry_model, retry_reshaped, with_time_to_retry
-from agent_core.values.effects import CallModel
+from agent_core.values.effects import CallModel, Purpose
 from agent_core.values.events import RunEvent
 from agent_core.values.memory_edits import describe
 from agent_core.values.outcomes import Compacted, ModelFailed, ModelReplied
 from agent_core.values.records import Replied, Spent
+from agent_core.values.state import Phase
 from agent_core.values.usage import Bill, ModelUsage
+
+_PHASE_AFTER: dict[Purpose, Phase] = {
+    "answer": "parse",
+    "parse": "remember",
+    "remember": "summarise",
+    "summarise": "done",
+}
 
 
 def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> None:
@@ -20,7 +28,8 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
     state.memory_edits += outcome.memory_edits
     state.summary = outcome.summary or state.summary
     if effect.call_id:
-        return calls.finish(decision, state.call(effect.call_id), describe(outcome.memory_edits))
+        calls.finish(decision, state.call(effect.call_id), describe(outcome.memory_edits))
+        return
 
     # An answer that was written before a correction came is no part of the content. The model is asked again.
     is_outdated = effect.purpose == "answer" and bool(state.unread) and not outcome.calls
@@ -35,7 +44,7 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
     elif shown:
         content.show(decision, outcome.message.text, outcome.pieces, ends_reply=True)
     if is_outdated:
-        return None
+        return
     if effect.purpose in ("answer", "parse"):
         was_cut = outcome.finish_reason == "length" and not outcome.calls
         state.cut_off = was_cut or (state.cut_off if effect.purpose == "parse" else None)
@@ -46,8 +55,7 @@ def replied(decision: Decision, effect: CallModel, outcome: ModelReplied) -> Non
     if outcome.calls:
         calls.begin(decision, outcome.calls)
     else:
-        _enter_next_phase(decision, effect)
-    return None
+        enter(decision, _PHASE_AFTER[effect.purpose])
 
 
 def failed(decision: Decision, effect: CallModel, outcome: ModelFailed) -> None:
@@ -77,21 +85,9 @@ def _give_up(decision: Decision, effect: CallModel, outcome: ModelFailed) -> Non
         problem = f"The memories weren't updated: {outcome.failure.message}"
         calls.finish(decision, decision.state.call(effect.call_id), problem, error=True)
     elif follows_answer(effect):
-        _enter_next_phase(decision, effect)
+        enter(decision, _PHASE_AFTER[effect.purpose])
     else:
         decision.fail(with_time_to_retry(outcome.failure, decision.now))
-
-
-def _enter_next_phase(decision: Decision, effect: CallModel) -> None:
-    match effect.purpose:
-        case "answer":
-            enter(decision, "parse")
-        case "parse":
-            enter(decision, "remember")
-        case "remember":
-            enter(decision, "summarise")
-        case "summarise":
-            enter(decision, "done")
 
 
 def _count(decision: Decision, spent: Spent) -> None:

@@ -21,7 +21,7 @@ from agent_core.storage.content import write_bytes
 from agent_core.storage.database import Database
 from agent_core.storage.layout import check_tables
 from agent_core.storage.session import AgentSession
-from agent_core.storage.tables import SessionTables
+from agent_core.storage.tables import SESSION_LOCK, SessionTables
 from agent_core.support.engine import connected, lock_name
 from agent_core.values.media import Blobs
 from agent_core.values.response import RunResponse
@@ -123,7 +123,7 @@ class SessionImports(Imports):
             | {"response": run.model_dump_json(exclude_none=True, context=blobs), **key}
             for run in runs
         ]
-        with self._locked("stored session", session.session_id) as connection:
+        with self._locked(SESSION_LOCK, session.session_id) as connection:
             verdict = self._copy(connection, key, values, origin)
             if verdict is Verdict.updated:
                 copied = connection.scalars(sa.select(tables.runs.c.run_id).filter_by(**key))

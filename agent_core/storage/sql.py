@@ -15,7 +15,7 @@ from agent_core.storage.base import IN_HISTORY, Storage
 from agent_core.storage.content import read_bytes, write_bytes
 from agent_core.storage.database import Database
 from agent_core.storage.session import AgentSession, SessionUpdate
-from agent_core.storage.tables import SessionTables
+from agent_core.storage.tables import SESSION_LOCK, SessionTables
 from agent_core.support.engine import lock_key, lock_name
 from agent_core.values.media import Blobs
 from agent_core.values.response import RunResponse
@@ -57,7 +57,7 @@ class SqlStorage(Storage):
             sessions.c.tenant == self.tenant, sessions.c.leader_session_id == session_id
         )
         with self.database.writing() as connection:
-            lock_name(connection, "stored session", self.tenant, session_id)
+            lock_name(connection, SESSION_LOCK, self.tenant, session_id)
             ids = [session_id, *connection.scalars(members)]
             for table in (self.tables.media, self.tables.runs, sessions):
                 connection.execute(table.delete().where(table.c.tenant == self.tenant, table.c.session_id.in_(ids)))
@@ -78,7 +78,7 @@ class SqlStorage(Storage):
 
     def save(self, update: SessionUpdate) -> None:
         session_id, tables = update.run.session_id, self.tables
-        lock, blobs = ("stored session", self.tenant, session_id), Blobs()
+        lock, blobs = (SESSION_LOCK, self.tenant, session_id), Blobs()
         run = self._key(session_id) | {
             "run_id": update.run.run_id,
             "status": update.run.status.value,
@@ -105,7 +105,7 @@ class SqlStorage(Storage):
         """Stores the run, its session and its media in one transaction. Returns False if the revision isn't newer."""
         session_id, tables = update.run.session_id, self.tables
         with self.database.writing() as connection:
-            lock_name(connection, "stored session", self.tenant, session_id)
+            lock_name(connection, SESSION_LOCK, self.tenant, session_id)
             if not connection.execute(tables.put_run, run | {"replaces": replaces}).first():
                 return False
             connection.execute(tables.put_session, self._session_row(update, self._head(connection, session_id)))

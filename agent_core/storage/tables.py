@@ -8,6 +8,9 @@ from sqlalchemy.dialects import postgresql
 from agent_core.storage.database import Database
 from agent_core.support.engine import Serial, upsert
 
+SESSION_LOCK = "stored session"
+"""The kind of lock that each writer of a session takes. Other releases take it too, so it must never change."""
+
 
 class SessionTables:
     def __init__(self, database: Database, name: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sqlite3
 import threading
@@ -19,6 +18,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.pool.base import _ConnectionRecord
 
 from agent_core.support.extras import needs_extra
+from agent_core.support.forks import after_fork
 from agent_core.support.outages import needs_new_connection
 
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -74,8 +74,7 @@ def _forget_connections() -> None:
         engine.dispose(close=False)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_connections)
+after_fork(_forget_connections)
 
 
 class _Pool(sa.QueuePool):

@@ -12,6 +12,7 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import NoReturn
@@ -52,6 +53,12 @@ def detach_every_child() -> None:
 
 def in_a_worker() -> bool:
     return os.getpid() in _detaches_all
+
+
+def after_fork(reset: Callable[[], object]) -> None:
+    """Has each forked child call `reset`, on the systems that can fork."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=reset)
 
 
 def _exit(error: BaseException | None) -> NoReturn:

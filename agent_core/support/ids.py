@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 import random
 import uuid
+
+from agent_core.support.forks import after_fork
 
 _NAMESPACE = uuid.UUID("8c1f5c0e-5b0a-4f0e-9d43-6f1f0c7a2b19")
 
 _random = random.Random()  # a separate generator, so that a tool that calls `random.seed` can't make ids repeat
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_random.seed)
+after_fork(_random.seed)
 
 
 def new_id() -> str:

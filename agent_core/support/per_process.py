@@ -1,12 +1,13 @@
-"""A cache for what is costly to make and can't cross a fork: connection pools, threads, loaded models."""
+"""Keeps what is costly to make and can't cross a fork: connection pools, threads, loaded models."""
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 import threading
 from collections.abc import Callable, Hashable
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -28,3 +29,10 @@ def per_process(make: Callable[[*Arguments], T]) -> Callable[[*Arguments], T]:
             return values[key]
 
     return get
+
+
+def leak(*containers: list[Any] | dict[Any, Any]) -> None:
+    """For a forked child: empties the containers, and keeps their items from being finalized, even at exit."""
+    for container in containers:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(container.copy()))
+        container.clear()

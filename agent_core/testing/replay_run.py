@@ -13,6 +13,7 @@ from agent_core.definition.fields import Definition
 from agent_core.local.run import LocalRun
 from agent_core.memory.db import InProcessMemoryDb
 from agent_core.perform.scope import Scope
+from agent_core.prompts.system import shows_memories, shows_summary
 from agent_core.run.pauses import declined
 from agent_core.storage.in_process import InProcessStorage
 from agent_core.storage.session import AgentSession
@@ -169,10 +170,7 @@ class ReplayRun(LocalRun, ABC):
         agent.storage = self.playback.sessions.for_tenant(self.state.spec.tenant)
         agent.memory = replace(agent.memory, db=InProcessMemoryDb())
         agent.memory.read_sessions_from(agent.storage)
-        if agent.add_memory_references is None:
-            agent.add_memory_references = agent.enable_user_memories or agent.enable_agentic_memory
-        if agent.add_session_summary_references is None:
-            agent.add_session_summary_references = agent.enable_session_summaries
+        agent.add_memory_references, agent.add_session_summary_references = shows_memories(agent), shows_summary(agent)
         agent.enable_user_memories = agent.enable_session_summaries = agent.monitoring = agent.telemetry = False
         agent.save_response_to_file = None
 

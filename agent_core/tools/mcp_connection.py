@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
-import ctypes
 import itertools
-import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from concurrent import futures
@@ -17,7 +15,8 @@ from weakref import WeakValueDictionary
 from agent_core.errors import MCPServerError
 from agent_core.support.concurrency import on_loop
 from agent_core.support.extras import needs_extra
-from agent_core.support.per_process import per_process
+from agent_core.support.forks import after_fork
+from agent_core.support.per_process import leak, per_process
 from agent_core.tools.mcp_servers import HttpServer, StdioServer, Streams
 
 with needs_extra("mcp"):
@@ -286,10 +285,8 @@ def _close_all() -> None:
 
 def _leak_after_fork() -> None:
     """Leaks the parent's links in a forked child. Finalizing them, even at exit, would kill the parent's servers."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_links.copy()))
-    _links.clear()
+    leak(_links)
 
 
 atexit.register(_close_all)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leak_after_fork)
+after_fork(_leak_after_fork)

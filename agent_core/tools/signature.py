@@ -16,7 +16,7 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 
 from agent_core.tools.callables import bound_keywords, doc_of, hint_of, name_of, open_parameters
-from agent_core.tools.context import Injected
+from agent_core.tools.context import Injected, ToolContext
 from agent_core.values.shape import explain
 
 DECIMAL = {"type": "number", "format": "decimal"}
@@ -49,6 +49,10 @@ class Signature:
     @property
     def takes_others(self) -> bool:
         return self._others is not None
+
+    @property
+    def takes_context(self) -> bool:
+        return ToolContext in self.injected.values()
 
     @cached_property
     def schema(self) -> dict[str, Any]:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import PrivateAttr
 
 from agent_core.errors import AgentError, MCPServerError, ModelProviderError, RunFailed, StructuredOutputError
+from agent_core.values.python_types import with_subclasses
 from agent_core.values.shape import Shape, clean
 
 _DETAILS = ("status_code", "model_name", "model_id", "retry_after")
 _CHOSEN_STATUSES = (400, 401, 502)
-"""We also give these to errors that no provider sent, such as a missing key or a broken connection."""
+"""We also give these to errors that no provider sent, such as a missing key or a broken connection.
+
+Any other status is the provider's, also in a failure that release 0.1.0 stored without `status_was_sent`.
+"""
 
 
 class Failure(Shape):
@@ -68,7 +71,8 @@ class Failure(Shape):
         """
         if self._original is not None:
             return self._original
-        kind = next((kind for kind in _with_subclasses(AgentError) if kind.code == self.code), RunFailed)
+        # Parents come first, so our class is found before a user's subclass that inherits its code.
+        kind = next((kind for kind in with_subclasses(AgentError) if kind.code == self.code), RunFailed)
         if kind is MCPServerError:
             return MCPServerError(self.message, retryable=self.retryable, retry_after=self.details.get("retry_after"))
         if not issubclass(kind, ModelProviderError):
@@ -94,10 +98,3 @@ def with_status(message: str, http_status: int | None) -> str:
 
 def describe(error: BaseException) -> str:
     return clean(f"{type(error).__name__}: {error}".removesuffix(": "))
-
-
-def _with_subclasses(base: type[AgentError]) -> Iterator[type[AgentError]]:
-    """Yields the class and all its subclasses, parents first, so our class is found before a user's subclass."""
-    yield base
-    for subclass in base.__subclasses__():
-        yield from _with_subclasses(subclass)

@@ -12,10 +12,12 @@ from collections.abc import Iterator
 from enum import Enum, Flag
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _DICTS: dict[str, Any] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
 _FACTORIES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, int, float, str, bool)} | _DICTS
@@ -79,19 +81,19 @@ def _name(kind: type) -> str:
     return name
 
 
-def _find(name: str, base: type) -> Any:
+def _find(name: str, base: type[object]) -> Any:
     if name not in _classes:
-        for kind in _subclasses(base):
+        for kind in with_subclasses(base):
             if f"{kind.__module__}:{kind.__qualname__}" == name:
                 _classes[name] = kind
     return _classes.get(name)
 
 
-def _subclasses(base: type) -> Iterator[type]:
-    below: list[type] = base.__subclasses__()
-    for kind in below:
-        yield kind
-        yield from _subclasses(kind)
+def with_subclasses(base: type[T]) -> Iterator[type[T]]:
+    """Yields the class and all its subclasses, parents first."""
+    yield base
+    for subclass in base.__subclasses__():
+        yield from with_subclasses(subclass)
 
 
 def _without_class(name: str, value: Any) -> Any:

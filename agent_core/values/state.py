@@ -36,7 +36,7 @@ class Backoff(Shape):
 
 
 class Child(Shape):
-    """A run that this one waits for."""
+    """A member, a reasoner or a tool's child, with what it has reported so far."""
 
     run_id: str
     tokens: int = 0
