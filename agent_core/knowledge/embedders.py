@@ -20,6 +20,7 @@ from agent_core.knowledge.prefixes import NO_PREFIXES, Prefixes
 from agent_core.models.failures import heed_headers, provider_error
 from agent_core.models.framing import parse
 from agent_core.models.headers import account_headers, checked_headers, without_secrets
+from agent_core.models.providers import OPENAI_ADDRESS, configured_address
 from agent_core.support.extras import needs_extra
 from agent_core.support.per_process import per_process
 from agent_core.values.shape import clean
@@ -148,7 +149,7 @@ class OpenAIEmbedder(Embedder):
 
     def _address(self) -> tuple[str, dict[str, str]]:
         api_key = (self.api_key or os.environ.get("OPENAI_API_KEY", "")).strip()
-        base_url = self.base_url or os.environ.get("OPENAI_BASE_URL")
+        base_url = self.base_url or configured_address()
         if not api_key and not base_url:
             raise AuthenticationError(
                 "OpenAIEmbedder has no API key. Set OPENAI_API_KEY, pass api_key, or use FastEmbedEmbedder.",
@@ -158,7 +159,7 @@ class OpenAIEmbedder(Embedder):
         headers = {} if self.base_url else account_headers()
         if api_key:
             headers["Authorization"] = f"Bearer {api_key}"
-        base, mark, query = (base_url or "https://api.openai.com/v1").partition("?")
+        base, mark, query = (base_url or OPENAI_ADDRESS).partition("?")
         return f"{base.rstrip('/')}/embeddings{mark}{query}", checked_headers(headers)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
+
+from agent_core.models.providers import first_variable
 
 _SECRET_HEADER = re.compile("auth|key|token|secret", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # replacing a dummy key such as "x" would garble the message
@@ -25,7 +26,7 @@ def checked_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
 
 def account_headers() -> dict[str, str]:
     """The headers that tell OpenAI which organization and project to bill, from the environment."""
-    return {name: value for name, variable in _ACCOUNT_VARIABLES.items() if (value := os.environ.get(variable))}
+    return {name: value for name, variable in _ACCOUNT_VARIABLES.items() if (value := first_variable(variable))}
 
 
 def without_secrets(message: str, headers: Mapping[str, str]) -> str:

@@ -40,6 +40,11 @@ def test_vectors_come_in_the_order_of_the_texts(api):
     assert (api.requests[0]["model"], api.requests[0]["dimensions"]) == ("text-embedding-3-small", 1)
 
 
+def test_the_address_may_end_in_the_newline_of_the_file_that_it_came_from(api, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{api.server_port}/v1\n")
+    assert OpenAIEmbedder().get_embedding("tea") == [3]
+
+
 def test_dimensions_can_be_left_unsent(api):
     OpenAIEmbedder(send_dimensions=False).get_embedding("tea")
     assert "dimensions" not in api.requests[0]
