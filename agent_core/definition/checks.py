@@ -19,9 +19,10 @@ from agent_core.tools.run_functions import check_takes_run
 from agent_core.tools.toolkit import Toolkit
 from agent_core.values.limits import Limits, check_overrides
 from agent_core.values.shape import require_json
+from agent_core.values.waits import seconds_in
 
 _MINIMUMS = {
-    **dict.fromkeys(("retries", "delay_between_retries", "num_history_runs", "num_history_sessions"), 0),
+    **dict.fromkeys(("retries", "num_history_runs", "num_history_sessions"), 0),
     **dict.fromkeys(("num_history_responses", "tool_call_limit", "reasoning_min_steps"), 0),
     **dict.fromkeys(("reasoning_max_steps", "token_budget"), 1),
     "run_timeout": 0.001,
@@ -34,8 +35,9 @@ def check_agent(agent: Definition) -> None:
         check_types(agent.memory, "Memory's")
     resolve_model_names(agent)
     for name, minimum in _MINIMUMS.items():
-        if (value := getattr(agent, name)) is not None and value < minimum:
+        if (value := getattr(agent, name)) is not None and not value >= minimum:  # NaN fails too
             raise ValueError(f"Agent's {name} must be at least {minimum}, not {value}.")
+    seconds_in("Agent's delay_between_retries", agent.delay_between_retries)
     check_tools(agent.tools)
     members(agent)
     if agent.cost_budget is not None:

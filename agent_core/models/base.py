@@ -113,9 +113,19 @@ Model.price = Model.context_window = None
 
 
 def _check_field(name: str, value: object) -> None:
+    if name in ("requests_per_minute", "tokens_per_minute") and not _is_count(value):
+        raise ValueError(f"A model's {name} must be a whole number, 0 or more, not {value!r}.")
     if name == "price" and not isinstance(value, Price):
         raise TypeError(f"A model's price must be a Price(input, output), not {type(value).__name__}.")
     if name == "context_window" and type(value) is not int:
         raise TypeError(f"A model's context_window must be a whole number of tokens, not {type(value).__name__}.")
     if name == "context_window" and isinstance(value, int) and value < 1:
         raise ValueError(f"A model's context_window must be at least 1, not {value}.")
+
+
+def _is_count(value: Any) -> bool:
+    """True also for 2e6, and for the "60" of an environment variable."""
+    try:
+        return float(value) >= 0 and float(value).is_integer()
+    except (TypeError, ValueError):
+        return False

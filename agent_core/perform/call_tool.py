@@ -40,7 +40,7 @@ from agent_core.values.limits import Limits
 from agent_core.values.messages import Message
 from agent_core.values.outcomes import Suspended, ToolChanged, ToolReturned
 from agent_core.values.shape import clean
-from agent_core.values.waits import MESSAGE
+from agent_core.values.waits import MESSAGE, as_limit
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def call_tool(effect: CallTool, scope: Scope) -> ToolEnding | ToolChanged:
     if changed := _changed_by_deploy(effect, scope, function):
         return changed
     with monitoring.tool_span(scope.agent, scope.state, effect) as record_outcome:
-        if function.timeout is None:
+        if as_limit(function.timeout) is None:
             outcome = _call(effect, scope, function, _context(effect, scope))
         else:
             outcome = _call_with_timeout(effect, scope, function)

@@ -9,6 +9,7 @@ from agent_core.values.failure import Failure
 from agent_core.values.limits import Limits
 from agent_core.values.outcomes import Halt
 from agent_core.values.state import RunState
+from agent_core.values.waits import as_limit
 
 
 def tokens_left(agent: Definition, state: RunState) -> int | None:
@@ -54,7 +55,8 @@ def _dollars_used(state: RunState) -> float:
 
 
 def time_allowed(agent: Definition, state: RunState) -> float | None:
-    return min((timeout for timeout in (agent.run_timeout, state.spec.timeout) if timeout is not None), default=None)
+    timeouts = map(as_limit, (agent.run_timeout, state.spec.timeout))
+    return min((timeout for timeout in timeouts if timeout is not None), default=None)
 
 
 def timed_out(seconds: float) -> Halt:

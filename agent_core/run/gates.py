@@ -18,5 +18,5 @@ def tool_gate(function: Function) -> Gate | None:
 def model_gate(model: Model) -> Gate | None:
     if not model.requests_per_minute and not model.tokens_per_minute:
         return None
-    rate = f"{model.requests_per_minute}/minute" if model.requests_per_minute else None
+    rate = f"{int(model.requests_per_minute)}/minute" if model.requests_per_minute else None
     return Gate(key=f"model:{model.id}@{model.endpoint}", rate=rate, tokens_per_minute=model.tokens_per_minute)

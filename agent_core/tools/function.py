@@ -107,10 +107,11 @@ class Function:
         self.requires_user_input = self.requires_user_input or bool(self.user_input_fields)
         if len(pauses := [option for option in PAUSES if getattr(self, option)]) > 1:
             raise ValueError(f"Tool {self.name!r} can pause in one way only, not {' and '.join(pauses)}.")
-        if self.retries < 0 or self.delay_between_retries < 0:
-            raise ValueError(f"Tool {self.name!r}: retries and delay_between_retries can't be negative.")
+        if self.retries < 0:
+            raise ValueError(f"Tool {self.name!r}: retries can't be negative.")
+        seconds_in(f"Tool {self.name!r}: delay_between_retries", self.delay_between_retries)
         for option in ("timeout", "max_concurrency"):
-            if (value := getattr(self, option)) is not None and value <= 0:
+            if (value := getattr(self, option)) is not None and not value > 0:  # NaN fails too
                 raise ValueError(f"Tool {self.name!r}: {option} must be above zero.")
         if self.rate_limit is not None:
             self._check_rate_limit(self.rate_limit)

@@ -68,7 +68,7 @@ class MCPTools(Toolkit):
         name: str = "mcp",
         **options: Unpack[ToolkitOptions],
     ) -> None:
-        if timeout <= 0:
+        if not timeout > 0:
             raise ValueError("MCPTools' timeout must be above zero.")
         if type(max_retries) is not int or max_retries < 0:
             raise ValueError("MCPTools' max_retries must be a whole number, 0 or more.")

@@ -52,3 +52,8 @@ def seconds_in(what: str, duration: Duration) -> float:
     if not 0 <= seconds <= LONGEST_WAIT:
         raise ValueError(f"{what} must be from 0 seconds to 100 years, not {seconds:g} seconds.")
     return float(seconds)
+
+
+def as_limit(timeout: float | None) -> float | None:
+    """None for a timeout that can never pass, such as infinity. Neither a lock nor a date can hold one that long."""
+    return None if timeout is None or timeout > LONGEST_WAIT else timeout

@@ -1,5 +1,6 @@
 """Mistakes that are caught before anything runs."""
 
+import math
 import subprocess
 import sys
 import threading
@@ -26,6 +27,8 @@ from tests.scenarios.scripts import add, make
         ({"tools": [Toolkit(tools=[add], requires_confirmation_tools=["ad"])]}, ValueError, "no tool 'ad'"),
         ({"retries": -1}, ValueError, "retries must be at least 0"),
         ({"run_timeout": 0}, ValueError, "run_timeout"),
+        ({"run_timeout": math.nan}, ValueError, "run_timeout .* not nan"),
+        ({"delay_between_retries": math.inf}, ValueError, "delay_between_retries .* 100 years"),
         ({"timezone_identifier": "Europe"}, ValueError, "timezone_identifier 'Europe'"),
         ({"team": [Agent(name="Bo!"), Agent(name="bo")]}, ValueError, "transfer_task_to_bo"),
     ],
@@ -44,12 +47,21 @@ def test_a_bad_parameter_is_named(options, error, words):
         ({"user_input_fields": ["c"]}, "no parameter 'c'"),
         ({"rate_limit": "often"}, "rate_limit 'often'"),
         ({"timeout": 0}, "timeout"),
+        ({"timeout": math.nan}, "timeout"),
+        ({"delay_between_retries": math.nan}, "delay_between_retries"),
         ({"retries": -1}, "retries"),
     ],
 )
 def test_a_bad_tool_option_is_named(options, words):
     with pytest.raises(ValueError, match=words):
         tool(**options)(add)
+
+
+@pytest.mark.parametrize("name", ["requests_per_minute", "tokens_per_minute"])
+@pytest.mark.parametrize("value", [-1, 0.5, math.inf, "many"])
+def test_a_models_bad_rate_is_named(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be a whole number"):
+        OpenAIChat(**{name: value})
 
 
 @pytest.mark.parametrize("options", [{"tool_hooks": print}, {"timeout": "5"}, {"user_input_fields": "a"}])

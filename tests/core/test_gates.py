@@ -11,7 +11,9 @@ from agent_core.values.limits import DEFAULT_LIMITS
 from tests.scenarios.scripts import add, make
 
 
-@pytest.mark.parametrize("limit", [{"requests_per_minute": 2}, {"tokens_per_minute": 1000}])
+@pytest.mark.parametrize(
+    "limit", [{"requests_per_minute": 2}, {"requests_per_minute": 4 / 2}, {"tokens_per_minute": 1000}]
+)
 def test_models_with_one_id_share_their_limit(limit):
     def agent(model_id, **options):
         costly = Reply("ok", usage=Usage(input_tokens=900))

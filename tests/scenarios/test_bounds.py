@@ -1,5 +1,6 @@
 """What a run must not do more of than it was asked."""
 
+import math
 import threading
 
 from agent_core import ToolContext, tool
@@ -20,6 +21,16 @@ def test_a_sync_tool_that_timed_out_isnt_started_again_beside_itself(drive):
     over.set()
     assert "RunRetrying" not in streamed.kinds
     assert "timed out" in sent(agent).results[0]
+
+
+def test_an_endless_timeout_is_no_limit(drive):
+    @tool(timeout=math.inf)
+    def refund() -> str:
+        return "paid"
+
+    agent = make(call("refund"), "Done", tools=[refund], run_timeout=math.inf)
+    assert drive(agent, "Refund me").content == "Done"
+    assert sent(agent).results == ["paid"]
 
 
 def test_a_stored_run_holds_no_copy_of_its_history(drive):
