@@ -20,7 +20,6 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import httpx2
 
 from agent_core.models.aiohttp_client import AiohttpClient
-
 from agent_core.support.forks import after_fork
 from agent_core.support.per_process import leak
 
