@@ -48,11 +48,9 @@ class Selection:
 
     def apply(self, key: int, outbox: Outbox) -> Run | None:
         """Acts on a key that `find` has given, and returns its run. None if the run has changed since it was found."""
+        lock = session_queue.lock_with_session if self._action == "retry" else Tree.lock
         with self._ledger.transaction() as connection:
-            if self._action == "retry":
-                for session in connection.execute(sa.select(runs.c.tenant, runs.c.session_id).filter_by(id=key)).all():
-                    session_queue.lock_session(connection, *session)
-            if not ((tree := Tree.lock(connection, key, outbox)) and self._search.still_matches(connection, key)):
+            if not ((tree := lock(connection, key, outbox)) and self._search.still_matches(connection, key)):
                 return None
             if self._action == "retry":
                 control.retry_locked(tree)

@@ -64,7 +64,7 @@ def resume(
 def answer(tree: Tree, waiting: list[ToolExecution], given: list[ToolExecution], **options: Any) -> None:
     """The caller must also hold the session's lock."""
     answers.note(tree, waiting, given)
-    reopen(tree, Resume(answers=given, **options))
+    _reopen(tree, Resume(answers=given, **options))
 
 
 def retry(ledger: Ledger, run: Run, outbox: Outbox, user_limit: UserLimit | None = None) -> None:
@@ -75,7 +75,7 @@ def retry(ledger: Ledger, run: Run, outbox: Outbox, user_limit: UserLimit | None
 
 def retry_locked(tree: Tree) -> None:
     """The caller must also hold the session's lock."""
-    reopen(tree, Retry(), seconds_left=None)
+    _reopen(tree, Retry(), seconds_left=None)
 
 
 def send(
@@ -109,7 +109,7 @@ def post(tree: Tree, messages: list[Message], limits: Limits, user_limit: UserLi
     if run.status == RunStatus.paused:
         _require_room(tree, user_limit)
         answers.note(tree, state.waiting, [declined(tool, OVERTAKEN) for tool in state.waiting])
-        reopen(tree, Resume(answers=[]))  # the machine declines the calls, as it reads the message
+        _reopen(tree, Resume(answers=[]))  # the machine declines the calls, as it reads the message
     return True
 
 
@@ -137,7 +137,7 @@ def _require_room(tree: Tree, user_limit: UserLimit | None) -> None:
         user_limit.require_room(tree.connection)
 
 
-def reopen(tree: Tree, outcome: Outcome, **values: Any) -> None:
+def _reopen(tree: Tree, outcome: Outcome, **values: Any) -> None:
     """Puts the run at the end of its session queue, with a step that carries the outcome."""
     status = session_queue.join(tree, status=RunStatus.pending.value, closing_entry=None, **values)
     tree.command(tree.root, outcome, status)

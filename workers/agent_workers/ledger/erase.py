@@ -26,7 +26,7 @@ def prune(
     """Deletes, and yields, the runs that ended over `older_than` seconds ago. Their sessions stay."""
     # A failed run keeps its paused children's waits for a retry, and those may never end.
     busy = sa.select(steps.c.id).where(steps.c.root == runs.c.id, steps.c.status != StepStatus.waiting.value).exists()
-    old = [runs.c.root.is_(None), runs.c.status.not_in(UNFINISHED), runs.c.updated_at < NOW - older_than, ~busy]
+    old = [_ended_before(older_than), ~busy]
     old += [] if tenant is None else [runs.c.tenant == tenant]
     old += [] if among is None else [runs.c.id.in_(among)]
     leftovers.drop_expired(ledger)
@@ -45,6 +45,23 @@ def prune(
                     if tasks := _tasks_of(run, profiles):
                         leftovers.note(connection, run, tasks)
             yield from gone
+
+
+def ended_among_oldest(ledger: Ledger, age: float, after: int | None, count: int) -> tuple[list[int], int | None]:
+    """Reads the next `count` runs of all tenants, and returns the keys of those that ended over `age` seconds ago.
+
+    It also returns the key to go on after, or None if the later runs were all created too recently.
+    """
+    query = sa.select(runs.c.id, _ended_before(age).label("is_due"), (runs.c.created_at < NOW - age).label("is_old"))
+    query = query if after is None else query.where(runs.c.id > after)
+    with ledger.connect() as connection:
+        rows = connection.execute(query.order_by(runs.c.id).limit(count)).all()
+    goes_on = len(rows) == count and any(row.is_old for row in rows)
+    return [row.id for row in rows if row.is_due], rows[-1].id if goes_on else None
+
+
+def _ended_before(seconds_ago: float) -> sa.ColumnElement[bool]:
+    return runs.c.root.is_(None) & runs.c.status.not_in(UNFINISHED) & (runs.c.updated_at < NOW - seconds_ago)
 
 
 def unfinished_in(ledger: Ledger, tenant: str, session_id: str) -> list[Run]:

@@ -15,7 +15,7 @@ from agent_core.values.waits import Memo
 from agent_workers.ledger import formats
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import RUN_COLUMNS, Run, read_run
+from agent_workers.ledger.rows import RUN_COLUMNS, Run, in_tree, read_run
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import journal, memos, runs
 
@@ -41,9 +41,9 @@ class WholeRun:
 
 def read(ledger: Ledger, run: Run) -> dict[str, WholeRun]:
     """The run and those below it, by run id. Each has the journal entries that led to its state, and no later ones."""
-    in_tree = (runs.c.id == run.root_id) | (runs.c.root == run.root_id)
+    tree = in_tree(run.root_id)
     with ledger.connect() as connection:
-        rows = connection.execute(sa.select(*RUN_COLUMNS, runs.c.created_at).where(in_tree).order_by(runs.c.id)).all()
+        rows = connection.execute(sa.select(*RUN_COLUMNS, runs.c.created_at).where(tree).order_by(runs.c.id)).all()
     if not rows:
         raise UnknownRun(f"Run {run.run_id} has been deleted.")
     root, found = read_run(rows[0]), dict[str, WholeRun]()
@@ -60,7 +60,7 @@ def read(ledger: Ledger, run: Run) -> dict[str, WholeRun]:
     entries = sa.select(journal.c.run, journal.c.entry, journal.c.records, journal.c.later_records, *about)
     with ledger.connect() as connection:
         finished: Any = connection.execute(entries.filter_by(root=root.id).order_by(journal.c.entry)).all()
-        kept = connection.execute(sa.select(memos.c.run, memos.c.content).join(runs).where(in_tree)).all()
+        kept = connection.execute(sa.select(memos.c.run, memos.c.content).join(runs).where(tree)).all()
     for key, entry, oldest, later, *columns in finished:
         if entry <= last_entries.get(key, 0):
             by_key[key].entries.append(WholeEntry._make([*columns, codec.records(oldest, later)]))

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from agent_core.support.engine import lock_name
 from agent_core.values.gate import Gate
-from agent_workers.ledger import fleet, turns
+from agent_workers.ledger import fleet, skip_scan, turns
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox, Step, StepStatus
 from agent_workers.ledger.shares import Shares
@@ -30,7 +30,8 @@ _SERVED = steps.c.queue.in_(sa.bindparam("served", expanding=True))
 _WAITING = (*GATED, _AT_GATE, _SERVED | sa.bindparam("any_queue", type_=sa.Boolean))
 _IN_ORDER = sa.select(steps.c.id, steps.c.tenant, steps.c.cost).where(*_WAITING).order_by(steps.c.rank, steps.c.due)
 _FIRST = _IN_ORDER.add_columns(steps.c.gate).limit(1)
-_TENANTS = turns.tenants_of(*_WAITING)
+_KEYS = skip_scan.distinct(steps.c.gate_key, *GATED)
+_TENANTS = skip_scan.distinct(steps.c.tenant, *_WAITING)
 _NEXT_OF_TENANT = (
     _IN_ORDER.where(steps.c.tenant == sa.bindparam("of_tenant"))
     .limit(sa.bindparam("count"))
@@ -60,12 +61,9 @@ _REVOKE_THESE = _revoke(steps.c.id.in_(sa.bindparam("these"))).returning(steps.c
 
 
 def with_waiting_steps(ledger: Ledger) -> list[str]:
-    """The keys of the gates at which steps wait. It costs one index lookup for each gate, however many steps wait."""
-    keys: list[str] = []
+    """The keys of the gates at which steps wait."""
     with ledger.connect() as connection:
-        while key := connection.scalar(sa.select(sa.func.min(steps.c.gate_key)).where(*GATED, _after(keys))):
-            keys.append(key)
-    return keys
+        return list(connection.scalars(_KEYS))
 
 
 class Gates:
@@ -199,7 +197,3 @@ def _lock_gate(connection: sa.Connection, key: str) -> bool:
             raise
         return False
     return True
-
-
-def _after(keys: list[str]) -> sa.ColumnElement[bool]:
-    return steps.c.gate_key > keys[-1] if keys else sa.true()

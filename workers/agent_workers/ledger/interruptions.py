@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from agent_core.support.engine import upsert
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import Outbox, Step
+from agent_workers.ledger.rows import Outbox, Step, in_tree
 from agent_workers.ledger.tables import NOW, interruptions, runs, workers
 from agent_workers.ledger.tree import Tree
 
@@ -48,7 +48,7 @@ def read(connection: sa.Connection, root: int) -> dict[tuple[int, int | None], I
     """Of each step in a tree, the latest attempt that was cut off, by the run's key and the effect's id."""
     is_alive = sa.exists().where(workers.c.id == interruptions.c.process, workers.c.lease_ends > NOW)
     query = sa.select(*interruptions.c["run", "effect", *_STREAMED, *_OF_TOOL], is_alive).join(runs)
-    rows = connection.execute(query.where((runs.c.id == root) | (runs.c.root == root)).order_by("attempt"))
+    rows = connection.execute(query.where(in_tree(root)).order_by("attempt"))
     return {(run, effect): Interruption(*known) for run, effect, *known in rows}
 
 

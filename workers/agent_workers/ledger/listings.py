@@ -1,4 +1,4 @@
-"""Reads across runs, for the pages, the gateway's quota and retention. The filtered search is `search.py`."""
+"""Reads across runs, for the pages and the gateway's quota. The filtered search is `search.py`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from agent_core.values.response import RunStatus
 from agent_workers.ledger import reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.endings import ENDED_AT
-from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, UNFINISHED, Run, read_run
+from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Run, read_run
 from agent_workers.ledger.tables import NOW, charges, runs, uncharged
 
 _COUNT = sa.select(sa.func.count()).select_from(runs).where(runs.c.tenant == sa.bindparam("tenant"))
@@ -98,20 +98,6 @@ def count_existing(ledger: Ledger, tenant: str, run_ids: Collection[str], idempo
     query = _COUNT.where(runs.c.run_id.in_(run_ids) | runs.c.idempotency_key.in_(idempotency_keys))
     with ledger.connect() as connection:
         return connection.execute(query, {"tenant": tenant}).scalar_one()
-
-
-def ended_among_oldest(ledger: Ledger, age: float, after: int | None, count: int) -> tuple[list[int], int | None]:
-    """Reads the next `count` runs of all tenants, and returns the keys of those that ended over `age` seconds ago.
-
-    It also returns the key to go on after, or None if the later runs were all created too recently.
-    """
-    has_ended = runs.c.root.is_(None) & runs.c.status.not_in(UNFINISHED) & (runs.c.updated_at < NOW - age)
-    query = sa.select(runs.c.id, has_ended.label("is_due"), (runs.c.created_at < NOW - age).label("is_old"))
-    query = query if after is None else query.where(runs.c.id > after)
-    with ledger.connect() as connection:
-        rows = connection.execute(query.order_by(runs.c.id).limit(count)).all()
-    goes_on = len(rows) == count and any(row.is_old for row in rows)
-    return [row.id for row in rows if row.is_due], rows[-1].id if goes_on else None
 
 
 def _paused(tenant: str) -> sa.Select[Any]:

@@ -19,7 +19,7 @@ from agent_workers.ledger.codec import Codec, load_events
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.interruptions import Interruption
 from agent_workers.ledger.planning import COMPACT
-from agent_workers.ledger.rows import RUN_COLUMNS, Run, Step, StepStatus, read_run
+from agent_workers.ledger.rows import RUN_COLUMNS, Run, Step, StepStatus, in_tree, read_run
 from agent_workers.ledger.tables import HAS_RECORDS, NOW, journal, runs, steps
 
 
@@ -70,7 +70,7 @@ def read(ledger: Ledger, run: Run) -> Outline:
     """The outline of the whole tree that `run` belongs to."""
     root = run.root_id
     entries = _FINISHED.where(journal.c.root == root).order_by(journal.c.entry)
-    tree = sa.select(*RUN_COLUMNS).where((runs.c.id == root) | (runs.c.root == root)).order_by(runs.c.id)
+    tree = sa.select(*RUN_COLUMNS).where(in_tree(root)).order_by(runs.c.id)
     with ledger.connect() as connection:
         # Open steps are read first. A step that is committed between the two reads then shows up in both, and is
         # filtered out below. In the other order it would show up in neither.

@@ -6,20 +6,20 @@ message and costs nothing while no such worker is alive. Workers of 0.1.0 wake i
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import sqlalchemy as sa
 
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import claims, fleet, formats, session_queue
+from agent_workers.ledger import claims, fleet, formats, session_queue, skip_scan
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import Outbox, Run, StepStatus
 from agent_workers.ledger.tables import UNCLAIMED_ENDING, equals, runs, steps
-from agent_workers.ledger.tree import Tree
 
 _DELAYED = equals(steps.c.status, StepStatus.delayed)
+_ALL_NEEDS = skip_scan.distinct(steps.c.needs, _DELAYED)
 
 
 def needs_met_by(agents: Collection[str]) -> list[str]:
@@ -43,7 +43,7 @@ def free_session(ledger: Ledger, run: Run, outbox: Outbox) -> None:
         return
     if run.format > formats.NEWEST and any(worker.format >= run.format for worker in fleet.alive(ledger)):
         return
-    _leave_queue(ledger, run.id, run.tenant, run.session_id, outbox)
+    _leave_queue(ledger, run.id, outbox)
 
 
 def unblock_sessions(ledger: Ledger, outbox: Outbox) -> None:
@@ -64,15 +64,14 @@ def unblock_sessions(ledger: Ledger, outbox: Outbox) -> None:
     unstored = runs.c.id.in_(sa.select(steps.c.run).where(sa.text(UNCLAIMED_ENDING)))
     blocking = (unstored, runs.c.status == RunStatus.cancelled.value, runs.c.agent.in_(absent), blocks_another_agent)
     with ledger.connect() as connection:
-        found = connection.execute(sa.select(runs.c.id, runs.c.tenant, runs.c.session_id).where(*blocking)).all()
-    for key, tenant, session_id in found:
-        _leave_queue(ledger, key, tenant, session_id, outbox)
+        found = connection.scalars(sa.select(runs.c.id).where(*blocking)).all()
+    for key in found:
+        _leave_queue(ledger, key, outbox)
 
 
-def _leave_queue(ledger: Ledger, key: int, tenant: str, session_id: str, outbox: Outbox) -> None:
+def _leave_queue(ledger: Ledger, key: int, outbox: Outbox) -> None:
     with ledger.transaction() as connection:
-        session_queue.lock_session(connection, tenant, session_id)
-        if tree := Tree.lock(connection, key, outbox):
+        if tree := session_queue.lock_with_session(connection, key, outbox):
             connection.execute(runs.update().filter_by(id=key).values(place=None))
             session_queue.start_next(tree)
 
@@ -80,7 +79,7 @@ def _leave_queue(ledger: Ledger, key: int, tenant: str, session_id: str, outbox:
 def unpark_unknown(ledger: Ledger) -> None:
     """Unparks the steps of agents that no worker has ever registered, so that a worker can fail their runs."""
     with ledger.connect() as connection:
-        wanted = [needs for needs in _all_needs(connection) if needs.startswith(_needs(formats.WHOLE, ""))]
+        wanted = [needs for needs in connection.scalars(_ALL_NEEDS) if needs.startswith(_needs(formats.WHOLE, ""))]
     if wanted and (unknown := set(wanted) - set(needs_met_by(fleet.profiles(ledger)))):
         parked = sa.select(steps.c.id).where(_DELAYED, steps.c.needs.in_(unknown)).with_for_update(skip_locked=True)
         with ledger.connect() as connection:
@@ -89,10 +88,3 @@ def unpark_unknown(ledger: Ledger) -> None:
 
 def _needs(format: int, agent: str) -> str:
     return f"{format}:{agent}"
-
-
-def _all_needs(connection: sa.Connection) -> Iterator[str]:
-    """Yields the distinct values of `needs`. It costs one index lookup for each, however many steps are parked."""
-    last: str | None = ""
-    while last := connection.scalar(sa.select(sa.func.min(steps.c.needs)).where(_DELAYED, steps.c.needs > last)):
-        yield last

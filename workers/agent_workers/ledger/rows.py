@@ -8,6 +8,8 @@ from enum import StrEnum
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self
 
+import sqlalchemy as sa
+
 from agent_core.values.response import RunStatus
 from agent_workers.ledger.formats import WHOLE
 from agent_workers.ledger.tables import runs
@@ -89,6 +91,11 @@ class Run:
 
 RUN_FIELDS = [each.name for each in fields(Run)]
 RUN_COLUMNS = [runs.c[name] for name in RUN_FIELDS]
+
+
+def in_tree(root_id: int) -> sa.ColumnElement[bool]:
+    """Selects a top-level run and all the runs below it."""
+    return (runs.c.id == root_id) | (runs.c.root == root_id)
 
 
 def read_run(row: Any) -> Run:

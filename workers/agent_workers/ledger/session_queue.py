@@ -8,13 +8,14 @@ import sqlalchemy as sa
 
 from agent_core.support.engine import lock_name
 from agent_core.values.response import RunStatus
-from agent_workers.ledger.rows import Step, StepStatus
+from agent_workers.ledger.rows import Outbox, Step, StepStatus
 from agent_workers.ledger.tables import NOW, runs, steps
 from agent_workers.ledger.tree import Tree
 
 IS_SCHEDULED = sa.and_(runs.c.status == RunStatus.pending.value, runs.c.root.is_(None), runs.c.place.is_(None))
 """A run that waits for its `start_at` has no place in its session's queue yet."""
 
+_SESSION_OF_RUN = sa.select(runs.c.tenant, runs.c.session_id).where(runs.c.id == sa.bindparam("root_id"))
 _IN_QUEUE = (
     runs.c.tenant == sa.bindparam("of_tenant"),
     runs.c.session_id == sa.bindparam("of_session"),
@@ -33,6 +34,13 @@ _START_NEXT = (
 
 def lock_session(connection: sa.Connection, tenant: str, session_id: str) -> None:
     lock_name(connection, "session", tenant, session_id)
+
+
+def lock_with_session(connection: sa.Connection, root_id: int, outbox: Outbox) -> Tree | None:
+    """Locks a top-level run's session, and then the run. Returns None if the run has been deleted."""
+    if session := connection.execute(_SESSION_OF_RUN, {"root_id": root_id}).first():
+        lock_session(connection, *session)
+    return Tree.lock(connection, root_id, outbox)
 
 
 def next_place(connection: sa.Connection, tenant: str, session_id: str) -> tuple[int, StepStatus]:
@@ -54,7 +62,8 @@ def join(tree: Tree, **values: Any) -> StepStatus:
 
 def busy_runs(connection: sa.Connection, tenant: str, session_id: str) -> list[int]:
     """The keys of the runs in the queue, in order, and then of those that have left it to rest, newest first."""
-    return queued_runs(connection, tenant, session_id) + outside(connection, tenant, session_id, RunStatus.running)
+    queued = connection.scalars(_QUEUED_RUNS, {"of_tenant": tenant, "of_session": session_id}).all()
+    return [*queued, *outside(connection, tenant, session_id, RunStatus.running)]
 
 
 def outside(connection: sa.Connection, tenant: str, session_id: str, status: RunStatus) -> list[int]:
@@ -63,11 +72,6 @@ def outside(connection: sa.Connection, tenant: str, session_id: str, status: Run
         tenant=tenant, session_id=session_id, root=None, place=None, status=status.value
     )
     return list(connection.scalars(query.order_by(runs.c.id.desc())))
-
-
-def queued_runs(connection: sa.Connection, tenant: str, session_id: str) -> list[int]:
-    """The keys of the runs in the queue, in order."""
-    return list(connection.scalars(_QUEUED_RUNS, {"of_tenant": tenant, "of_session": session_id}))
 
 
 def start_next(tree: Tree) -> None:

@@ -6,13 +6,13 @@ has a store of its own. An imported run is only in the store.
 
 from __future__ import annotations
 
-import json
 from collections import deque
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from agent_core.run.transcript import Transcript
 from agent_core.values.media import Blobs
@@ -22,19 +22,18 @@ from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import RUN_COLUMNS, Run, read_run
 from agent_workers.ledger.session_queue import IS_SCHEDULED
-from agent_workers.ledger.tables import journal, runs
+from agent_workers.ledger.tables import journal, position, runs
 
 _HEAD = ("run_id", "session_id", "user_id", "agent_name", "created_at", "status")
 
 
-def in_order(ledger: Ledger, tenant: str, session_id: str, *, with_scheduled: bool = True) -> list[str]:
+def in_order(ledger: Ledger, tenant: str, session_id: str) -> list[str]:
     """The runs' ids, in the store's order. One that only the ledger has goes before those submitted after it.
 
     So does a cancelled one, since a run that is cancelled in the queue is stored ahead of those that it waited for.
     """
     table, session = ledger.sessions.tables.runs, {"tenant": tenant, "session_id": session_id}
     query = sa.select(runs.c.run_id, runs.c.id, runs.c.parent_run_id, runs.c.status).filter_by(**session)
-    query = query if with_scheduled else query.where(~IS_SCHEDULED)
     with _reading_store(ledger) as connection:
         stored = connection.scalars(sa.select(table.c.run_id).filter_by(**session).order_by(table.c.position)).all()
         rows = {row.run_id: row for row in connection.execute(query.order_by(runs.c.id))}
@@ -48,6 +47,13 @@ def in_order(ledger: Ledger, tenant: str, session_id: str, *, with_scheduled: bo
             ordered.append(begun.popleft().run_id)
         ordered.append(run_id)
     return [*ordered, *(row.run_id for row in begun), *(row.run_id for row in own if row.status == RunStatus.pending)]
+
+
+def scheduled(ledger: Ledger, tenant: str, session_id: str) -> set[str]:
+    """The ids of the runs that wait for their `start_at`."""
+    query = sa.select(runs.c.run_id).filter_by(tenant=tenant, session_id=session_id).where(IS_SCHEDULED)
+    with ledger.connect() as connection:
+        return set(connection.scalars(query))
 
 
 def authors(ledger: Ledger, tenant: str, session_id: str) -> set[tuple[str | None, str | None]]:
@@ -65,13 +71,22 @@ def authors(ledger: Ledger, tenant: str, session_id: str) -> set[tuple[str | Non
 
 
 def pruned(ledger: Ledger, tenant: str, session_id: str) -> list[dict[str, Any]]:
-    """The `_HEAD` fields of each run that the stored session has but the ledger has pruned."""
+    """The `_HEAD` fields of each run that the stored session has but the ledger has pruned.
+
+    Every request with a token needs them, so a response is read only up to its messages, which follow those fields.
+    """
     sessions, key = ledger.sessions, {"tenant": tenant, "session_id": session_id}
     stored = sessions.tables.runs
-    query = sa.select(stored.c.response).filter_by(**key)
-    query = query.where(stored.c.run_id.not_in(sa.select(runs.c.run_id).filter_by(**key)))
+    whole = sa.select(stored.c.response).filter_by(**key)
+    whole = whole.where(stored.c.run_id.not_in(sa.select(runs.c.run_id).filter_by(**key)))
     with ledger.translating_outages(), sessions.database.reading() as connection:
-        return [{name: each.get(name) for name in _HEAD} for each in map(json.loads, connection.scalars(query))]
+        start = sa.func.substr(stored.c.response, 1, position(connection, stored.c.response, ',"messages":'))
+        starts = connection.scalars(whole.with_only_columns(start)).all()
+        try:
+            found = [from_json(text.removesuffix(",") + "}") for text in starts]
+        except ValueError:  # some structured content has a key of the same name
+            found = [from_json(text) for text in connection.scalars(whole)]
+    return [{name: each.get(name) for name in _HEAD} for each in found]
 
 
 def in_ledger(ledger: Ledger, tenant: str, session_id: str, run_ids: Collection[str]) -> list[Run]:

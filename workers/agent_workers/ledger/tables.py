@@ -412,5 +412,11 @@ def equals(column: sa.Column[str], value: str) -> sa.ColumnElement[bool]:
     return column == constant(value)
 
 
+def position(connection: sa.Connection, text: sa.Column[str], part: str) -> sa.ColumnElement[int]:
+    """Where the part first stands in the text, from 1, or else 0. Unlike in LIKE, no character has a meaning."""
+    find = sa.func.strpos if connection.dialect.name == "postgresql" else sa.func.instr
+    return find(text, part, type_=sa.Integer)
+
+
 def is_time(column: sa.ColumnElement[Any]) -> bool:
     return isinstance(column.type, Time)

@@ -22,7 +22,7 @@ from agent_core.values.request import RunInput
 from agent_core.values.response import RunStatus
 from agent_core.values.shape import clean
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.tables import equals, journal, runs
+from agent_workers.ledger.tables import equals, journal, position, runs
 
 _APART = "\x1f"
 """Stands between two values, so that no phrase runs from one into the next."""
@@ -54,11 +54,6 @@ class _Texts(NamedTuple):
     answer: str | None
 
 
-def fold(text: str) -> str:
-    """The text in one letter case and one Unicode form. The Turkish İ would otherwise keep a dot of its own."""
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", clean(text)).casefold().replace("i\u0307", "i"))
-
-
 def of_input(given: RunInput | None) -> str:
     if given is None:
         return ""
@@ -86,14 +81,14 @@ def of_answer(content: Any) -> str:
 
 
 def hold(connection: sa.Connection, phrase: str) -> sa.ColumnElement[bool]:
-    """Whether a run's stored texts have the phrase. Unlike LIKE, these functions give no character a meaning."""
-    position = sa.func.strpos if connection.dialect.name == "postgresql" else sa.func.instr
-    return sa.or_(*(position(column, fold(phrase)) > 0 for column in (runs.c.message_text, runs.c.answer_text)))
+    """Whether a run's stored texts have the phrase."""
+    texts = (runs.c.message_text, runs.c.answer_text)
+    return sa.or_(*(position(connection, text, _fold(phrase)) > 0 for text in texts))
 
 
 def holding(connection: sa.Connection, keys: Collection[int], phrase: str) -> set[int]:
     """Those of the runs that have the phrase, for runs whose texts are missing."""
-    phrase = fold(phrase)
+    phrase = _fold(phrase)
     return {key for key, its in _work_out(connection, keys).items() if any(phrase in text for text in its if text)}
 
 
@@ -167,4 +162,9 @@ def _values(value: Any) -> Iterator[str]:
 
 
 def _joined(values: Iterator[str]) -> str:
-    return fold(_APART.join(values))
+    return _fold(_APART.join(values))
+
+
+def _fold(text: str) -> str:
+    """The text in one letter case and one Unicode form. The Turkish İ would otherwise keep a dot of its own."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", clean(text)).casefold().replace("i\u0307", "i"))

@@ -15,11 +15,12 @@ from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import new_step
 from agent_workers.ledger.rows import EXPIRY, SIGNAL, SLEEP, Outbox, Step, StepStatus
-from agent_workers.ledger.tables import NOW, TIMER, runs, signals, steps
+from agent_workers.ledger.tables import NOW, TIMER, signals, steps
 from agent_workers.ledger.tree import Tree, announce
 
 DUE = (sa.text(TIMER), steps.c.until <= NOW)
 
+_NEEDS_NO_LOCK = steps.c.kind.in_((SLEEP, SIGNAL))
 _BATCH = 1000
 _LOCKED_BATCH = 100
 """For the timers that each need a transaction, so that a sweep stays short."""
@@ -27,16 +28,19 @@ _LOCKED_BATCH = 100
 
 def fire(ledger: Ledger, outbox: Outbox) -> None:
     """Ends the waits whose time is up. Any number of workers may do this at once."""
-    plain = steps.c.kind.in_((SLEEP, SIGNAL))
     due = sa.select(steps.c.id).where(*DUE).order_by(steps.c.until)
-    wake = steps.update().where(steps.c.id.in_(due.where(plain).limit(_BATCH).with_for_update(skip_locked=True)))
+    wake = steps.update().where(
+        steps.c.id.in_(due.where(_NEEDS_NO_LOCK).limit(_BATCH).with_for_update(skip_locked=True))
+    )
     with ledger.connect() as connection:
         woken = connection.execute(wake.values(status=StepStatus.ready.value, due=NOW).returning(steps)).all()
         announce(outbox, *map(Step.of, woken))
-        roots = connection.scalars(due.with_only_columns(steps.c.root).where(~plain).limit(_LOCKED_BATCH)).all()
+        roots = connection.scalars(
+            due.with_only_columns(steps.c.root).where(~_NEEDS_NO_LOCK).limit(_LOCKED_BATCH)
+        ).all()
     for root in dict.fromkeys(roots):
         with ledger.transaction() as connection:
-            _fire_in_session(connection, root, ~plain, outbox)
+            _fire_in_session(connection, root, outbox)
 
 
 def set_expiries(tree: Tree, state: RunState) -> None:
@@ -73,16 +77,12 @@ def bring_forward(ledger: Ledger, seconds: float) -> None:
         connection.execute(signals.update().values(expires_at=signals.c.expires_at - seconds))
 
 
-def _fire_in_session(connection: sa.Connection, root: int, which: sa.ColumnElement[bool], outbox: Outbox) -> None:
+def _fire_in_session(connection: sa.Connection, root: int, outbox: Outbox) -> None:
     """Starts a run, or declines its expired calls. Either way the run joins its session's queue."""
-    if session := connection.execute(sa.select(runs.c.tenant, runs.c.session_id).filter_by(id=root)).first():
-        session_queue.lock_session(connection, *session)
-    if (tree := Tree.lock(connection, root, outbox)) is None:
+    if (tree := session_queue.lock_with_session(connection, root, outbox)) is None:
         return
-    due = [
-        Step.of(row)
-        for row in connection.execute(steps.delete().where(steps.c.root == root, *DUE, which).returning(steps))
-    ]
+    take = steps.delete().where(steps.c.root == root, *DUE, ~_NEEDS_NO_LOCK).returning(steps)
+    due = [Step.of(row) for row in connection.execute(take)]
     for step in due:
         if step.kind != EXPIRY:
             step.status, step.due, step.until = session_queue.join(tree).value, tree.now, None

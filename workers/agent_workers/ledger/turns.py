@@ -13,9 +13,10 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-from agent_workers.ledger.database import AnySelect, Ledger
+from agent_workers.ledger import skip_scan
+from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Step, StepStatus
-from agent_workers.ledger.tables import NOW, constant, equals, steps
+from agent_workers.ledger.tables import NOW, equals, steps
 from agent_workers.ledger.tenants import TenantLimits
 
 _OFFER_SECONDS = 5
@@ -28,15 +29,6 @@ _HELD = (_READY, _IS_ON_OFFER.is_not(True))
 _IN_QUEUE = steps.c.queue == sa.bindparam("in_queue")
 _IN_ORDER = (steps.c.gate_key.is_(None), steps.c.rank, steps.c.due)
 """A tenant's steps go by priority and age. Those that a gate has admitted go first, since others need their permits."""
-
-
-def tenants_of(*conditions: sa.ColumnElement[bool]) -> AnySelect:
-    """A query for the tenants of these steps. It costs one index lookup for each tenant, however many steps it has."""
-    first = sa.select(steps.c.tenant).where(*conditions).order_by(steps.c.tenant).limit(constant(1))
-    found = sa.select(first.scalar_subquery().label("tenant")).cte("found", recursive=True)
-    following = first.where(steps.c.tenant > found.c.tenant).scalar_subquery()
-    found = found.union_all(sa.select(following).where(found.c.tenant.is_not(None)))
-    return sa.select(found.c.tenant).where(found.c.tenant.is_not(None))
 
 
 def _next_steps(queue: Any, tenant: Any, count: Any) -> sa.Select[str]:
@@ -54,7 +46,7 @@ _OFFER_AT_ONCE = _OFFER.where(
     == sa.any_(sa.func.array(sa.select(_NEXT.c.id).select_from(_WANTED.join(_NEXT, sa.true())).scalar_subquery()))
 )
 _OFFERS = sa.select(steps.c.id, _READY & _IS_ON_OFFER).where(steps.c.id.in_(sa.bindparam("offered")))
-_WAITING = tenants_of(*_HELD, _IN_QUEUE)
+_WAITING = skip_scan.distinct(steps.c.tenant, *_HELD, _IN_QUEUE)
 _RUNNING = sa.select(steps.c.tenant, sa.func.count()).where(equals(steps.c.status, StepStatus.running))
 _RUNNING = _RUNNING.group_by(steps.c.tenant)
 

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from datetime import timedelta
 
 from agent_core.support.concurrency import in_thread
-from agent_workers.ledger import erase, listings
+from agent_workers.ledger import erase
 from agent_workers.ledger.database import Ledger
 from agent_workers.transport.broker import Broker
 
@@ -38,7 +38,7 @@ class Retention:
 
     def prune_part(self) -> bool:
         """Returns whether more of the runs may be due."""
-        due, after = listings.ended_among_oldest(self._ledger, self._seconds, self._after, PART)
+        due, after = erase.ended_among_oldest(self._ledger, self._seconds, self._after, PART)
         for run in erase.prune(self._ledger, self._seconds, among=due) if due else ():
             self._broker.delete_streams([run])
         self._after = after

@@ -95,7 +95,8 @@ class Chat:
 
         The last answer is left out while it is under way, since resuming gives it whole.
         """
-        run_ids = session_runs.in_order(*self._session, with_scheduled=False)
+        in_order, scheduled = session_runs.in_order(*self._session), session_runs.scheduled(*self._session)
+        run_ids = [run_id for run_id in in_order if run_id not in scheduled]
         if before is not None:
             at = (at for at, run_id in enumerate(run_ids) if before in (run_id, self._question_id(run_id)))
             if (end := next(at, None)) is None:
