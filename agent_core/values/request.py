@@ -204,7 +204,7 @@ class RunSpec(Exact):
     @classmethod
     def of(cls, options: Mapping[str, Any], **decided: Any) -> Self:
         """Builds a spec from the caller's options that are fields of this class. Values in `decided` override them."""
-        return cls(**{name: value for name, value in options.items() if name in cls.model_fields} | decided)
+        return cls(**{name: options[name] for name in options.keys() & cls.model_fields} | decided)
 
     @property
     def root_run_id(self) -> str:

@@ -19,7 +19,7 @@ from agent_workers import Client, Unavailable
 from agent_workers.ledger import progress, reads
 from agent_workers.testing import embedded
 from agent_workers.transport.broker import Broker
-from agent_workers.transport.streams import hub, poller, reader
+from agent_workers.transport.streams import hub, poller, reader, wire
 from agent_workers.transport.streams.hub import Hub, Watch
 from tests.support.waiting import wait_until
 
@@ -208,3 +208,34 @@ def test_the_hub_leaves_a_small_pool_a_connection_for_writes(redis_url, monkeypa
         for watch in watches:
             small.remove(watch)
         wait_until(lambda: not small._reads_lively)
+
+
+def test_a_caller_who_awaits_endings_in_turn_is_woken_only_by_those_and_rings_no_bell(redis_url, monkeypatch):
+    monkeypatch.setattr(hub, "_LINGER_SECONDS", PATIENCE)
+    with closing(Broker(redis_url, 1)) as broker:
+        shared, inbox, rung = Hub(broker), queue.SimpleQueue(), spy(monkeypatch, broker, "send")
+        shared.add(watch := Watch("stream", inbox.put, until=wire.closes))
+        for _ in range(2):
+            token = broker.redis.xadd("stream", {"token": "text"})
+            wait_until(lambda token=token: watch.seen == hub.position(token))
+            assert [broker.redis.xadd("stream", {"closes": 1})] == ids(inbox)
+            wait_until(lambda: not shared._watches)
+            assert watch.is_over
+            shared.add(watch)
+        monkeypatch.setattr(hub, "_LINGER_SECONDS", 0)
+        shared.remove(watch)
+        wait_until(lambda: not shared._reads_lively)
+        assert not rung
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_the_stream_tells_of_an_ending_that_follows_an_answered_pause(client, monkeypatch, is_async):
+    monkeypatch.setattr(poller, "_FIRST_POLL_SECONDS", 10 * PATIENCE)
+    backend, run_id = client._backend, client.submit("agent", "Hello").run_id
+    stream, added = wire.stream_key(backend._run(run_id)), spy(monkeypatch, backend.shared.hub, "add")
+    backend.broker.redis.xadd(stream, {"closes": 1})
+    waited = in_thread(lambda: asyncio.run(backend.await_(run_id, None)) if is_async else backend.wait(run_id, None))
+    wait_until(lambda: len(added) == 2)
+    backend.cancel(run_id)
+    backend.broker.redis.xadd(stream, {"closes": 1})
+    assert waited.result(PATIENCE).response.status is RunStatus.cancelled

@@ -192,14 +192,14 @@ class DirectBackend(Backend):
         ending = self._ending(run_id)
         if timeout != 0:
             deque(follow(self.shared.hub, ending, timeout), maxlen=0)
-        return ending.result()
+        return ending.final or ending.so_far()
 
     async def await_(self, run_id: str, timeout: float | None) -> RunResult:
         ending = await in_turn(lambda: self._ending(run_id))
         if timeout != 0:
             async for _ in afollow(self.shared.hub, ending, timeout):
                 pass
-        return await asyncio.to_thread(ending.result)
+        return ending.final or await asyncio.to_thread(ending.so_far)
 
     def events(self, run_id: str, after: str | None) -> Generator[RunResponseEvent]:
         return follow(self.shared.hub, self._events(run_id, after))
@@ -388,4 +388,4 @@ def _read_place(after: str) -> tuple[float, int | None]:
 
 def _pending(checked: Submission) -> RunInfo:
     about = {name: getattr(checked.state.spec, name) for name in ("run_id", "session_id", "user_id", "created_at")}
-    return RunInfo(**dict(checked.summary), **about, agent=checked.agent, status=RunStatus.pending)
+    return RunInfo(**vars(checked.summary), **about, agent=checked.agent, status=RunStatus.pending)

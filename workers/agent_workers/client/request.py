@@ -138,7 +138,7 @@ class RunRequest(_Options):
 
     def _whole_messages(self) -> list[Message]:
         try:
-            message = RunInput(message=self.message).message
+            message = RunInput(message=self.message).message if isinstance(self.message, dict) else self.message
         except ValidationError as error:
             raise ValueError(explain(error)) from None
         return [each for each in (message, *(self.messages or ())) if isinstance(each, Message)]

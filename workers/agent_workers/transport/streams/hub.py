@@ -26,6 +26,8 @@ _Since = dict[str, bytes]
 
 _BLOCK_SECONDS = 2
 _PAUSE_SECONDS = 0.5
+_LINGER_SECONDS = 0.25
+"""How long a thread with no stream left waits for another, since a caller often awaits many runs in turn."""
 _PAGE = 500
 _START = b"0-0"
 _FEW = 50
@@ -40,6 +42,10 @@ class Watch:
     key: str
     deliver: Callable[[Messages], None]
     """Called from a thread of the hub, so it must not block."""
+    until: Callable[[Fields], bool] | None = None
+    """Picks the one message that is awaited. Only its batch is delivered, and the watch is then removed."""
+    is_over: bool = False
+    """That message has come."""
     seen: tuple[int, ...] = (0, 0)
 
 
@@ -49,6 +55,7 @@ class Hub:
     def __init__(self, pool: RedisPool) -> None:
         self._pool = pool
         self._lock = threading.Lock()
+        self._added = threading.Condition(self._lock)
         self._watches: dict[str, set[Watch]] = {}
         self._removed: list[Watch] = []
         self._since: _Since = {}
@@ -59,12 +66,18 @@ class Hub:
         """A private stream. Writing to it ends the read of the lively streams, so that the next includes new ones."""
 
     def add(self, watch: Watch) -> None:
+        """A watch that is added again goes on after the messages that it has seen."""
         with self._lock:
+            self._drop_removed()
+            watch.is_over = False
             self._watches.setdefault(watch.key, set()).add(watch)
             self._since[watch.key], self._lively[watch.key] = _START, time.monotonic()
             if not self._reads_lively:
                 self._start(self._lively_streams)
                 self._reads_lively = True
+                return
+            self._added.notify()
+            if self._has_rung:  # asked here, since a thread that was lingering clears it as soon as it wakes
                 return
         self._ring()
 
@@ -80,8 +93,10 @@ class Hub:
     def _drop_removed(self) -> None:
         while self._removed:
             watch = self._removed.pop()
-            self._watches[watch.key].remove(watch)
-            if not self._watches[watch.key]:
+            if (watches := self._watches.get(watch.key)) is None:
+                continue
+            watches.discard(watch)
+            if not watches:
                 del self._watches[watch.key], self._since[watch.key]
                 self._lively.pop(watch.key, None)
 
@@ -94,6 +109,9 @@ class Hub:
     def _lively_streams(self) -> _Since | None:
         with self._lock:
             self._drop_removed()
+            if not self._watches:
+                self._has_rung = True  # no read is under way, so `add` needs no bell
+                self._added.wait(_LINGER_SECONDS)
             self._reads_lively, self._has_rung = bool(self._watches), False
             has_room = self._pool.redis.connection_pool.max_connections > 2  # one for each thread, and one for writes
             if len(self._lively) > _FEW and has_room and not self._reads_quiet:
@@ -157,12 +175,21 @@ class Hub:
             if self._since.get(key) != since:  # a new watch needs earlier messages, or the other thread was first
                 return False
             for watch in self._watches[key]:
-                if unseen := [message for message in messages if position(message[0]) > watch.seen]:
-                    watch.seen = position(unseen[-1][0])
-                    watch.deliver(unseen)
+                self._pass_on(watch, messages)
             was_quiet = key not in self._lively
             self._since[key], self._lively[key] = messages[-1][0], time.monotonic()
             return was_quiet
+
+    def _pass_on(self, watch: Watch, messages: Messages) -> None:
+        if not (unseen := [message for message in messages if position(message[0]) > watch.seen]):
+            return
+        watch.seen = position(unseen[-1][0])
+        if watch.until is None:
+            watch.deliver(unseen)
+        elif any(watch.until(fields) for _, fields in unseen):
+            watch.is_over = True
+            self._removed.append(watch)
+            watch.deliver(unseen)
 
     def _start_over(self) -> None:
         """Has every stream read from its start again. Readers drop what they have seen.

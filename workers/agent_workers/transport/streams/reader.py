@@ -50,6 +50,9 @@ class Follower(ABC):
         self.done = False
         self._cancelled_at: float | None = None
 
+    def watch(self, deliver: Callable[[Messages], None]) -> Watch:
+        return Watch(wire.stream_key(self.root), deliver)
+
     def poll(self, wake: Callable[[], None]) -> Poll:
         """Prepares for a wait. The runs' states are let go, since they may be large and the wait long."""
         self.run.state = self.root.state = ""
@@ -90,18 +93,21 @@ class ResultFollower(Follower):
     def __init__(self, ledger: Ledger, run: Run) -> None:
         super().__init__(ledger, run)
         self.done = run.closing_entry is not None
-        self._result: RunResult | None = None
+        self.final = reads.result(ledger, run) if self.done else None
+        """The result, once the follower is `done`."""
 
-    def result(self) -> RunResult:
-        """The run's result. Before the follower is `done`, that is the run as it stands now."""
-        if not (self._result or self.run.state):
+    def watch(self, deliver: Callable[[Messages], None]) -> Watch:
+        """Only a top-level run's ending is marked in the stream, so a member's follower wakes at every message."""
+        return Watch(wire.stream_key(self.root), deliver, wire.closes if self.run.root is None else None)
+
+    def so_far(self) -> RunResult:
+        if not self.run.state:
             self._refresh()
-        return self._result or reads.result(self._ledger, self.run)
+        return reads.result(self._ledger, self.run)
 
     def _take(self, messages: Messages, events: list[RunResponseEvent]) -> None:
-        may_have_ended = not messages or self.run.root is not None or any(wire.closes(each) for _, each in messages)
-        if may_have_ended and self._refresh():
-            self._result, self.done = self.result(), True  # read here, so that an outage leads to a retry
+        if self._refresh():
+            self.final, self.done = self.so_far(), True  # read here, so that an outage leads to a retry
 
 
 class EventFollower(Follower):
@@ -208,7 +214,7 @@ def _entry_of(item: Entry | wire.Live) -> int:
 def follow(hub: Hub, follower: Follower, timeout: float | None = None) -> Generator[RunResponseEvent]:
     """Yields the follower's events until it is done, or the time is up."""
     inbox: queue.SimpleQueue[Messages] = queue.SimpleQueue()
-    watch, deadline = Watch(wire.stream_key(follower.root), inbox.put), _deadline(timeout)
+    watch, deadline = follower.watch(inbox.put), _deadline(timeout)
 
     def receive() -> Messages:
         with suppress(queue.Empty), follower.poll(lambda: inbox.put([])):
@@ -224,6 +230,8 @@ def follow(hub: Hub, follower: Follower, timeout: float | None = None) -> Genera
             yield from follower.take(receive())
             if last_round:
                 return
+            if watch.is_over and not follower.done:  # as after a pause that has since been answered
+                hub.add(watch)
     finally:
         hub.remove(watch)
 
@@ -279,7 +287,7 @@ async def afollow(hub: Hub, follower: Follower, timeout: float | None = None) ->
     An event takes several KB, or far more with a tool's result. So each loop that passes these on deletes its own too.
     """
     inbox = _Inbox()
-    watch, deadline = Watch(wire.stream_key(follower.root), inbox.put), _deadline(timeout)
+    watch, deadline = follower.watch(inbox.put), _deadline(timeout)
     if follower.done:
         return
     adding = asyncio.get_running_loop().run_in_executor(None, hub.add, watch)
@@ -293,6 +301,8 @@ async def afollow(hub: Hub, follower: Follower, timeout: float | None = None) ->
                 del event
             if last_round:
                 return
+            if watch.is_over and not follower.done:
+                adding = asyncio.get_running_loop().run_in_executor(None, hub.add, watch)
     finally:
         adding.add_done_callback(lambda _: hub.remove(watch))
 
