@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import httpx
@@ -64,7 +65,11 @@ def test_dev_serves_and_reloads_and_survives_a_broken_edit_and_stops_it_all(star
     wait_until(lambda: cli("run", "shop", "Hi").out == "v2 hello\n", 60)
 
     children = descendants(dev.process)
-    dev.process.terminate()
+    with closing(Client(url=gateway)) as client:
+        later = client.submit("shop", "Hi", start_at=timedelta(days=1))
+    with httpx.stream("GET", f"{gateway}/v1/runs/{later.run_id}/events", trust_env=False, timeout=60) as stream:
+        dev.process.terminate()
+        stream.read()  # raises if the gateway is killed in the middle of the body
     assert dev.process.wait(60) == 0
     wait_until_gone(children)
     assert not DEV_FILE.exists()

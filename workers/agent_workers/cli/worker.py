@@ -11,11 +11,9 @@ import typer
 from agent_core.support.terminal import printable
 from agent_workers.celery_app.app import create_node
 from agent_workers.celery_app.launch import run_worker
+from agent_workers.cli.shared.children import READY
 from agent_workers.cli.shared.dev_file import load_settings
 from agent_workers.cli.shared.options import Agents
-
-READY = " is ready with "
-"""Part of the line that a worker prints once it takes work. `dev` waits for it."""
 
 
 def worker(

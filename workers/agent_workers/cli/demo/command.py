@@ -16,10 +16,9 @@ from agent_core.models.by_name import default_model
 from agent_core.models.names import MODEL_VARIABLE, chosen_id
 from agent_workers.child import Child
 from agent_workers.cli.demo.evidence import WORKER_VARIABLE, DemoFailed, Evidence
-from agent_workers.cli.shared.children import server_variables, start
+from agent_workers.cli.shared.children import READY, server_variables, start
 from agent_workers.cli.shared.output import one_line, say
 from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
-from agent_workers.cli.worker import READY
 from agent_workers.client.client import Client
 from agent_workers.client.handle import RunHandle
 from agent_workers.registry import export_dotenv

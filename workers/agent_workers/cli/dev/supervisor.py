@@ -8,12 +8,13 @@ from rich.text import Text
 
 from agent_core.support.terminal import printable
 from agent_workers.child import LOOPBACK, Child
-from agent_workers.cli.shared.children import start
+from agent_workers.cli.shared.children import READY, start
 from agent_workers.cli.shared.output import one_line, out, say
-from agent_workers.cli.worker import READY
 from agent_workers.errors import SetupError
 
 _LISTENING = f" is ready at http://{LOOPBACK}:"
+_SERVER_STOP_SECONDS = 10
+"""Longer than the gateway waits for its open requests."""
 
 
 class Supervisor:
@@ -22,14 +23,16 @@ class Supervisor:
     def __init__(self, env: dict[str, str], size: int) -> None:
         self._env, self._size = env, size
         self._children: list[Child] = []
+        self._servers: list[Child] = []
         self._workers: list[Child] = []
         self._stopping: list[Child] = []
         self._started = 0
 
     def open(self, ports: dict[str, int]) -> str:
-        """Starts the workers, then the servers on these ports. Returns the workers' agents and queues, as text."""
-        offered = self._replace_workers()  # before the servers, since the user's module is the likeliest to fail
-        for server in [self._start(name, name, "--host", LOOPBACK, "--port", str(ports[name])) for name in ports]:
+        """Starts the servers on these ports beside the workers. Returns the workers' agents and queues, as text."""
+        self._servers = [self._start(name, name, "--host", LOOPBACK, "--port", str(ports[name])) for name in ports]
+        offered = self._replace_workers()  # waited for first, since the user's module is the likeliest to fail
+        for server in self._servers:
             server.wait_for_line(_LISTENING)
         return offered
 
@@ -56,10 +59,12 @@ class Supervisor:
                 say(f"{ending}.", "red")
 
     def drain(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+        """Gives the workers this long to finish their steps. The servers stop after them, so readers get it all."""
         self._stop_workers()
-        for worker in self._stopping:
-            worker.wait(max(deadline - time.monotonic(), 0))
+        _wait_for_exits(self._stopping, seconds)
+        for server in self._servers:
+            server.terminate()
+        _wait_for_exits(self._servers, _SERVER_STOP_SECONDS)
 
     def close(self) -> None:
         for child in self._children:
@@ -98,3 +103,9 @@ class Supervisor:
         for line in child.take_lines():
             if not (line.startswith((f"Worker {child.name}{READY}", "worker: Warm shutdown")) or _LISTENING in line):
                 out.print(Text.assemble((f"{child.name} │ ", "dim"), printable(line)), soft_wrap=True)
+
+
+def _wait_for_exits(children: list[Child], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for child in children:
+        child.wait(max(deadline - time.monotonic(), 0))

@@ -10,6 +10,9 @@ from agent_workers.child import Child
 from agent_workers.ledger.urls import sqlite_url
 from agent_workers.settings import PREFIX
 
+READY = " is ready with "
+"""Part of the line that a worker prints once it takes work."""
+
 
 def server_variables(folder: Path, redis_url: str) -> dict[str, str]:
     """The environment variables that point a command at this Redis, and at a SQLite ledger in this folder."""
