@@ -61,6 +61,7 @@ bench: .venv/has-bench ## Measure against the peers; ARGS="W1 --rounds 1" narrow
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.fairness)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.million)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.open_streams)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.startup)
 
 test-live: .venv/has-live ## Test with a real local model; the first run downloads 3.4 GB
 	$(BIN)/python -m tests.live.local_model --build-only
