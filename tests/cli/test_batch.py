@@ -88,6 +88,20 @@ def test_killed_in_the_middle_it_pays_for_no_line_twice(batch):
     assert agents.asked == dict.fromkeys(messages, 1)
 
 
+def test_a_second_batch_on_the_same_output_is_refused_while_the_first_runs(batch):
+    write("Hi")
+    first = Program([*COMMAND, "batch", "holder", INPUT, "-o", OUTPUT], Path(), "batch", os.environ)
+    try:
+        wait_until(OUTPUT.exists, 90, "the batch to be under way")
+        assert "Another batch is writing" in batch(agent="holder").mistake
+        agents.released.set()
+        assert first.process.wait(90) == 0
+    finally:
+        first.kill()
+    assert [each["status"] for each in results()] == ["COMPLETED"]
+    assert not list(Path().glob(".*.lock"))
+
+
 def test_another_output_file_is_another_batch(batch):
     write("hello")
 

@@ -72,7 +72,7 @@ def test_a_batch_gives_a_workflow_any_json(cli, client):
 
 
 def test_show_draws_the_children_that_need_a_look_and_counts_the_rest(cli, client, monkeypatch):
-    monkeypatch.setattr("agent_workers.cli.shared.tree._MOST_CHILDREN", 2)
+    monkeypatch.setattr("agent_workers.cli.runs.tree._MOST_CHILDREN", 2)
     run = client.submit("invert_all", [1, 2, 4, 0])
     run.result(60)
 

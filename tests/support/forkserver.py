@@ -30,7 +30,6 @@ from pathlib import Path
 WORKERS = (
     "agent_core.testing",
     "agent_workers.celery_app.app",
-    "agent_workers.cli.runs",
     "agent_workers.cli.worker",
     "agent_workers.client.client",
     "alembic.command",
@@ -45,7 +44,10 @@ WORKERS = (
     "rich.progress",
     "sqlalchemy.dialects.postgresql.psycopg",
 )
-"""What most programs of the tests import. Each such tuple of modules gets a server of its own."""
+"""What most programs of the tests import. Each such tuple of modules gets a server of its own.
+
+None may import `cli/shared/output.py`, whose consoles find out at import whether they are on a terminal.
+"""
 WORKERS_AND_OPENAI = (*WORKERS, "agent_core.models.exchange")
 
 GC_THRESHOLD = 50_000

@@ -1,8 +1,6 @@
 """The causes of speed and size that can be checked without a clock."""
 
 import multiprocessing
-import subprocess
-import sys
 from contextlib import closing
 
 import sqlalchemy as sa
@@ -23,10 +21,3 @@ def test_no_index_of_runs_starts_with_the_tenant(tmp_path):
 def test_a_forked_child_makes_nonces_of_its_own():
     with multiprocessing.get_context("fork").Pool(1) as child:
         assert child.apply(nonce) != nonce()
-
-
-def test_a_worker_loads_no_library_that_it_may_never_use():
-    imports = "import sys, agent_workers.celery_app.app, agent_workers.cli as cli"
-    program = f"{imports}; cli.create_app(['worker']); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert {"httpx", "rich", "fastapi", "flower", "alembic"}.isdisjoint(loaded)

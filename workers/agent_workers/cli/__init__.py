@@ -30,7 +30,7 @@ _COMMANDS = {
     "doctor": ("doctor.command:doctor", "Check the settings, servers, workers, queues and models."),
     "migrate": ("migrate:migrate", "Create or upgrade the ledger's tables."),
     "import-agno": ("import_agno.command:import_agno", "Copy Agno 1.7's sessions and memories."),
-    "runs": ("runs:app", "Find runs, and steer them."),
+    "runs": ("runs.command:app", "Find runs, and steer them."),
     "tenants": ("tenants:app", "Set tenants' shares and caps."),
     "keys": ("keys:app", "Create, list and revoke the gateway's API keys."),
 }

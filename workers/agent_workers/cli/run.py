@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from agent_workers.cli.shared.fleet_check import check_fleet
+from agent_workers.cli.shared.connection import check_fleet, connect
 from agent_workers.cli.shared.following import follow
-from agent_workers.cli.shared.options import AgentName, Tenant, connect, refusing_bad_values
+from agent_workers.cli.shared.options import AgentName, Tenant, refusing_bad_values
 from agent_workers.cli.shared.output import remark, say
 from agent_workers.cli.shared.saving import OutputDir, make_folder, save_files
 from agent_workers.client.request import RunRequest

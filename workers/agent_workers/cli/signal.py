@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from agent_core.values.shape import clean
-from agent_workers.cli.shared.options import Tenant, connect, refusing_bad_values
+from agent_workers.cli.shared.connection import connect
+from agent_workers.cli.shared.options import Tenant, refusing_bad_values
 from agent_workers.cli.shared.output import say
 from agent_workers.gateway.user_input import json_in
 

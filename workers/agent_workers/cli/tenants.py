@@ -7,7 +7,8 @@ from typing import Annotated, Any, cast
 import typer
 
 from agent_core.support.amounts import money
-from agent_workers.cli.shared.options import AsJson, Tenant, connect, refusing_bad_values
+from agent_workers.cli.shared.connection import connect
+from agent_workers.cli.shared.options import AsJson, Tenant, refusing_bad_values
 from agent_workers.cli.shared.output import remark, say_json
 from agent_workers.cli.shared.table import say_table
 from agent_workers.ledger import stats, tenants

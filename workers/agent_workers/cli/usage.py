@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from agent_core.support.amounts import money
+from agent_workers.cli.shared.connection import connect
 from agent_workers.cli.shared.csv_rows import csv_row
-from agent_workers.cli.shared.options import AsJson, connect, refusing_bad_values
+from agent_workers.cli.shared.options import AsJson, refusing_bad_values
 from agent_workers.cli.shared.output import remark, say_json
 from agent_workers.cli.shared.table import say_table
 from agent_workers.inspection.wording import cost_in_words

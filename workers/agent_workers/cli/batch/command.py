@@ -7,11 +7,13 @@ line is submitted with an idempotency key, so it gets the same run as before. If
 from __future__ import annotations
 
 import os
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from filelock import FileLock, Timeout
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from agent_core import AgentError
@@ -21,8 +23,8 @@ from agent_workers.cli.batch.lines import BadLine, Lines, blaming, request_of
 from agent_workers.cli.batch.results import ResultFile
 from agent_workers.cli.batch.runner import Runner
 from agent_workers.cli.batch.tally import Tally
-from agent_workers.cli.shared.fleet_check import check_fleet
-from agent_workers.cli.shared.options import AgentName, Tenant, connect
+from agent_workers.cli.shared.connection import check_fleet, connect
+from agent_workers.cli.shared.options import AgentName, Tenant
 from agent_workers.cli.shared.output import err, remark, say
 from agent_workers.cli.shared.signals import treat_signals_as_ctrl_c
 from agent_workers.client.direct import DirectBackend
@@ -68,7 +70,7 @@ def batch(
     _check_output(file, output)
     check_formats(file, output, message, semicolons)
     output_path = output.resolve()
-    with connect(tenant) as backend, closing(Lines(agent)) as lines:
+    with _sole_writer(output_path), connect(tenant) as backend, closing(Lines(agent)) as lines:
         check_fleet(backend, agent)
         source = input_of(file, message, for_workflow=backend.shared.profile(agent).is_workflow)
         total = _read_input(backend, agent, file, source, lines)
@@ -113,6 +115,21 @@ def _check_output(file: Path, output: Path) -> None:
         raise BadBatch(f"The output, {output}, must be an ordinary file other than the input.")
     if not os.access(output.resolve().parent, os.W_OK):
         raise BadBatch(f"Can't write {output}: its folder is missing or read-only.")
+
+
+@contextmanager
+def _sole_writer(output: Path) -> Iterator[None]:
+    """The lock is a file of its own, since each rewrite replaces the output. The system frees a killed batch's lock."""
+    path = output.with_name(f".{output.name}.lock")
+    try:
+        held = FileLock(path).acquire(blocking=False)
+    except Timeout:
+        raise BadBatch(f"Another batch is writing {output}. Wait for it, or stop it.") from None
+    with held:
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
 
 
 def _read_input(backend: DirectBackend, agent: str, file: Path, source: Input, lines: Lines) -> int:

@@ -1,28 +1,20 @@
-"""The arguments that several commands share, and connecting to the ledger and Redis."""
+"""The arguments that several commands share."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
 from agent_core import AgentError
-from agent_workers.cli.shared.dev_file import load_settings
-from agent_workers.client.direct import DirectBackend
 
 AgentName = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's name.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN_ID")]
 Agents = Annotated[str | None, typer.Option(metavar="MODULES", help="Modules or .py files, separated by commas.")]
 Tenant = Annotated[str, typer.Option(metavar="NAME", help="Act for this tenant.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-@contextmanager
-def connect(tenant: str) -> Iterator[DirectBackend]:
-    with closing(DirectBackend(load_settings(), tenant)) as backend:
-        yield backend
 
 
 @contextmanager

@@ -80,7 +80,7 @@ def _ask_for(asked: Input) -> None:
             problem = f"{field.name} is required." if asked.is_required and before is None else None
         if problem is None:
             return
-        remark(one_line(problem), "red")
+        remark(problem, "red")
 
 
 def _optional(question: str) -> str | None:

@@ -1,12 +1,19 @@
-"""The check that `run` and `batch` make before they submit."""
+"""Connecting to the ledger and Redis, and checking the fleet before a submit."""
 
 from __future__ import annotations
 
+from contextlib import closing
+
+from agent_workers.cli.shared.dev_file import load_settings
 from agent_workers.cli.shared.output import remark
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import UnknownAgent
 from agent_workers.inspection.waiting import missing_worker
 from agent_workers.ledger import fleet
+
+
+def connect(tenant: str) -> closing[DirectBackend]:
+    return closing(DirectBackend(load_settings(), tenant))
 
 
 def check_fleet(backend: DirectBackend, agent: str) -> None:

@@ -1,0 +1,1 @@
+"""`agent-workers runs`: finding runs, and steering them."""
