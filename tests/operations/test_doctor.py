@@ -3,6 +3,7 @@ import os
 import re
 import sys
 from contextlib import closing
+from datetime import timedelta
 from unittest.mock import patch
 
 import pytest
@@ -14,7 +15,7 @@ from agent_core.testing import ScriptedModel
 from agent_workers import Client
 from agent_workers.cli import create_app
 from agent_workers.cli.doctor.checks import OLDEST_VERSIONS
-from agent_workers.ledger import keys
+from agent_workers.ledger import formats, keys, tables
 from agent_workers.ledger.database import Ledger
 from agent_workers.testing import embedded
 from agent_workers.transport.embedded_redis import fake_redis
@@ -77,6 +78,20 @@ def test_steps_that_no_worker_can_take_are_named_with_the_remedy(urls):
         "runs: 2 waiting for agent 'artist', which no live worker offers. Add it to a worker's --agents.",
     ]
     assert cli("doctor").exit_code == 1
+
+
+def test_runs_that_a_rollback_has_left_behind_are_counted(urls):
+    with (
+        embedded(Agent(name="artist", model=ScriptedModel("Drawn")), **urls) as client,
+        closing(Ledger(urls["database_url"])) as ledger,
+    ):
+        client.submit("artist", "Ended").result(60)
+        client.submit("artist", "Unfinished", start_at=timedelta(days=1))
+        assert told("fail") == ""
+        with ledger.transaction() as connection:
+            connection.execute(tables.runs.update().values(format=formats.NEWEST + 1))
+
+        assert told("fail").startswith("runs: 1 in a format that no live worker reads.")
 
 
 def test_every_fault_is_told_at_once_and_no_password_with_it(tmp_path):

@@ -51,6 +51,14 @@ def unfinished_runs(ledger: Ledger) -> dict[tuple[str, str], int]:
         return {(agent, status): count for agent, status, count in found}
 
 
+def unfinished_beyond(ledger: Ledger, format: int) -> int:
+    """The number of top-level runs that are unfinished in a later format than this, or have a member that is."""
+    later = (runs.c.status.in_(UNFINISHED), runs.c.format > format)
+    trees = sa.func.count(sa.func.coalesce(runs.c.root, runs.c.id).distinct())
+    with ledger.connect() as connection:
+        return connection.execute(sa.select(trees).where(*later)).scalar_one()
+
+
 def agents_of(ledger: Ledger, run_keys: Collection[int]) -> dict[int, str]:
     """The registered agent of each run, by the run's key."""
     with ledger.connect() as connection:

@@ -134,6 +134,9 @@ def _database(settings: Settings) -> Iterator[Finding]:
             yield Finding("warn", "workers", "None is alive. Start one with `agent-workers worker --agents MODULE`.")
         yield from _queues(stats.step_counts(ledger), alive)
         yield from _runs(stats.unfinished_runs(ledger), alive)
+        if alive and (count := stats.unfinished_beyond(ledger, max(worker.format for worker in alive))):
+            fix = "Start a worker of the release that stored them."
+            yield Finding("fail", "runs", f"{count:,} in a format that no live worker reads. {fix}")
 
 
 def _keys(settings: Settings, ledger: Ledger) -> Finding:
