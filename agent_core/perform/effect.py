@@ -30,18 +30,18 @@ def perform(effect: Effect, scope: Scope) -> Outcome:
     except BaseException as error:
         if must_propagate(error):
             raise
-        return _failed(effect, error)
+        return failed(effect, error)
 
 
 async def aperform(effect: Effect, scope: Scope) -> Outcome:
     try:
         return await guarded(_aperform(effect, scope))
     except Exception as error:
-        return _failed(effect, error)
+        return failed(effect, error)
     except asyncio.CancelledError as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
-        return _failed(effect, error)  # the task wasn't cancelled: a model raised this itself
+        return failed(effect, error)  # the task wasn't cancelled: a model raised this itself
 
 
 def _perform(effect: Effect, scope: Scope) -> Outcome:
@@ -51,7 +51,7 @@ def _perform(effect: Effect, scope: Scope) -> Outcome:
         case CallModel() if scope.has_mail and reads_mail(effect):
             return Superseded(effect=effect.id)
         case CallModel():
-            outcome: Outcome = scope.wait(_model_call(effect, scope).make())
+            outcome: Outcome = scope.wait(model_call(effect, scope).make())
             return outcome
         case CallTool():
             return call_tool(effect, scope)
@@ -65,17 +65,17 @@ async def _aperform(effect: Effect, scope: Scope) -> Outcome:
         return await asyncio.wrap_future(in_thread(partial(perform, effect, scope)))
     match effect:
         case CallModel():
-            return await _model_call(effect, scope).make()
+            return await model_call(effect, scope).make()
         case CallTool():
             return await await_tool(effect, scope)
     return perform(effect, scope)
 
 
-def _model_call(effect: CallModel, scope: Scope) -> ModelCall:
+def model_call(effect: CallModel, scope: Scope) -> ModelCall:
     return (CutCall if effect.compacts else ModelCall)(effect, scope)
 
 
-def _failed(effect: Effect, error: BaseException) -> Failed:
+def failed(effect: Effect, error: BaseException) -> Failed:
     """The `Failed` outcome for an error.
 
     A local run raises the original exception to its caller, so one that `except Exception` would miss is wrapped in

@@ -6,7 +6,7 @@ import asyncio
 import copy
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -100,11 +100,13 @@ class Scope(Injected):
 
     def wait(self, value: Any) -> Any:
         """Blocks for an awaitable's result. Returns any other value unchanged."""
-        if not inspect.isawaitable(value):
-            return value
-        future = on_loop(value, self.loop, self.wrap_thread)
+        return self.start(value).result() if inspect.isawaitable(value) else value
+
+    def start(self, awaitable: Awaitable[Any]) -> Future[Any]:
+        """Starts the awaitable on the loop. An abort cancels it."""
+        future = on_loop(awaitable, self.loop, self.wrap_thread)
         self.abort.then(future.cancel)
-        return future.result()
+        return future
 
     def call(self, function: Callable[..., Any], **offered: Any) -> Any:
         """Calls a user's function, sync or async, with the arguments in `offered` that it accepts."""

@@ -150,19 +150,26 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     """Starts `work` in a new thread. A pool would run out of threads when calls nest or are abandoned."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
-    threading.Thread(target=contextvars.copy_context().run, args=(run_into, future, work), daemon=True).start()
+
+    def run() -> None:
+        run_into(future, work)
+        clean_up_thread()
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return future
 
 
 def run_into(future: Future[T], work: Callable[[], T]) -> None:
-    """Calls `work` in this thread, puts its result or error in `future`, and runs the `thread_cleanups`."""
+    """Calls `work` in this thread, and puts its result or error in `future`."""
     try:
         future.set_result(work())
     except BaseException as error:
         future.set_exception(error)
-    finally:
-        for cleanup in tuple(thread_cleanups):
-            cleanup()
+
+
+def clean_up_thread() -> None:
+    for cleanup in tuple(thread_cleanups):
+        cleanup()
 
 
 class Abort:

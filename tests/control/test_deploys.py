@@ -52,16 +52,16 @@ def test_sigterm_commits_what_ends_in_time_and_hands_the_rest_to_a_worker_of_the
 def test_a_draining_worker_claims_nothing_and_puts_back_what_it_has_not_begun(
     rig, monkeypatch, claims_before_the_drain
 ):
-    agent, claimed, claim = make(name="Latecomer"), [], claims.claim
+    agent, claimed, claim = make(name="Latecomer"), [], claims._read_claim
 
     def counted(*arguments):
-        if (taken := claim(*arguments)) and taken.run.agent == agent.name:
+        if (taken := claim(*arguments)).run.agent == agent.name:
             claimed.append(taken)
         return taken
 
     with monkeypatch.context() as patch:
-        patch.setattr(claims, "claim", counted)
-        patch.setattr(type(rig.process), "draining", property(lambda _: len(claimed) >= claims_before_the_drain))
+        patch.setattr(claims, "_read_claim", counted)
+        patch.setattr(type(rig.process.tasks), "draining", property(lambda _: len(claimed) >= claims_before_the_drain))
         run = rig.submit(agent)
         wait_until(lambda: statuses(run, "prepare") == ["delayed"], PATIENCE)
         assert (len(claimed), agent.model.requests) == (claims_before_the_drain, [])

@@ -17,7 +17,7 @@ from tests.support.waiting import wait_until
 
 @pytest.fixture(autouse=True)
 def quick_rereads(monkeypatch):
-    monkeypatch.setattr("agent_workers.worker.process._REREAD_SECONDS", 0.2)
+    monkeypatch.setattr("agent_workers.worker.tasks._REREAD_SECONDS", 0.2)
 
 
 def change(rig, run, **columns):
@@ -51,17 +51,17 @@ def stranded(rig, agent, count=1, **options):
 
 
 def test_the_runs_of_an_agent_that_is_gone_send_no_messages_until_it_is_back(rig, monkeypatch):
-    gone, claimed, claim = make("Back", name="Gone"), [], claims.claim
+    gone, claimed, claim = make("Back", name="Gone"), [], claims._read_claim
     waiting = stranded(rig, gone, 10)
     for run in waiting:
         passed_up(run, "doesn't have the agent Gone")
-    monkeypatch.setattr(claims, "claim", lambda *arguments: claimed.append(found := claim(*arguments)) or found)
+    monkeypatch.setattr(claims, "_read_claim", lambda row: claimed.append(found := claim(row)) or found)
     with rig.process.ledger.connect() as connection:  # as if an hour had passed
         connection.execute(steps.update().values(due=steps.c.due - 3600))
     rig.process.sweeper.sweep()
 
     assert rig.submit(make("Served"), priority="low").result(PATIENCE).content == "Served"
-    assert {each.run.agent for each in claimed if each} == {"Ada"}
+    assert {each.run.agent for each in claimed} == {"Ada"}
     rig.offer(gone)
     assert [run.result(PATIENCE).content for run in waiting] == ["Back"] * 10
     assert {step.attempt for step in waiting[0].steps()} == {1}

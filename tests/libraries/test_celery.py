@@ -25,6 +25,7 @@ from kombu.exceptions import OperationalError
 from agent_workers import Settings, celery_app
 from agent_workers.celery_app import internals, subclasses
 from agent_workers.celery_app.app import create_node
+from agent_workers.celery_app.pool import EmbeddedPool, Pool
 from agent_workers.celery_app.requests import (
     SUBMIT_TASK,
     RedactedRequest,
@@ -32,7 +33,7 @@ from agent_workers.celery_app.requests import (
     SubmitRequest,
     is_submit_in_progress,
 )
-from agent_workers.celery_app.subclasses import Backend, Consumer, EmbeddedPool, Transport, Worker
+from agent_workers.celery_app.subclasses import Backend, Consumer, Transport, Worker
 from agent_workers.transport.celery_formats import RUN_TASK, task_message
 from agent_workers.transport.link import connections_of
 from agent_workers.worker.endings import DONE
@@ -42,7 +43,7 @@ from tests.support.introspection import names_used_by, overrides, parameters
 Channel = Transport.Channel
 KOMBU, VIRTUAL = "kombu.transport.redis:", "kombu.transport.virtual.base:"
 CONSUMER, WORKER = "celery.worker.consumer.consumer:Consumer.", "celery.worker.worker:WorkController."
-REQUEST = "celery.worker.request:"
+REQUEST, BASE_POOL = "celery.worker.request:", "celery.concurrency.base:BasePool."
 
 # Our class, what it overrides, the parameters that the library's method begins with, and where the library uses it.
 OVERRIDES = [
@@ -50,6 +51,7 @@ OVERRIDES = [
     (Channel.QoS, "ack", "delivery_tag", VIRTUAL + "Channel.basic_ack"),
     (Channel, "QoS", None, VIRTUAL + "Channel.qos"),
     (Channel, "_connparams", "asynchronous", KOMBU + "Channel._get_pool"),
+    (Channel, "_brpop_read", "**options", KOMBU + "Channel.__init__"),
     (Channel, "close", "", VIRTUAL + "Transport.close_connection"),
     (Transport, "Channel", None, VIRTUAL + "Transport.create_channel"),
     (Transport, "establish_connection", "", "kombu.connection:Connection._establish_connection"),
@@ -61,6 +63,8 @@ OVERRIDES = [
     (Consumer, "on_close", "", CONSUMER + "start"),
     (Worker, "on_before_init", "quiet, **kwargs", WORKER + "__init__"),
     (Worker, "setup_defaults", "concurrency, ..., pool, ..., pool_cls, ...", WORKER + "__init__"),
+    (Pool, "on_apply", "target, args, kwargs, callback, accept_callback, ...", BASE_POOL + "apply_async"),
+    (Pool, "on_stop", "", BASE_POOL + "stop"),
     (EmbeddedPool, "task_join_will_block", None, "celery.worker.components:Pool.create"),
     (RedactedRequest, "info", "safe", "celery.worker.control:active"),
     (RedactedRequest, "terminate", "pool, signal", "celery.worker.control:_revoke"),
@@ -117,7 +121,8 @@ def test_what_we_override_has_the_same_parameters_and_is_still_used(cls, name, e
 
 def test_the_table_lists_every_override():
     classes = [each for each in vars(subclasses).values() if inspect.isclass(each)]
-    ours = [each for each in classes if each.__module__ == subclasses.__name__] + [RedactedRequest, StepRequest]
+    ours = [each for each in classes if each.__module__ == subclasses.__name__]
+    ours += [Pool, EmbeddedPool, RedactedRequest, StepRequest]
     found = {(cls, name) for cls in ours for name in overrides(cls)} | {(SubmitRequest, "root_id")}
     assert found == {(cls, name) for cls, name, *_ in OVERRIDES}
 
@@ -223,6 +228,22 @@ def test_a_message_that_is_popped_after_the_consumer_has_stopped_goes_back(consu
     assert (server.llen("q"), consumer.received) == (1, [])
 
 
+def test_steps_that_wait_are_popped_together_by_priority_up_to_the_free_slots_and_any_other_task(consumer, server):
+    """For `subclasses._Channel._brpop_read`."""
+    consumer.qos(prefetch_count=5)
+    low = "q" + consumer.channel.sep + "9"
+    for queue, task_id in (low, "aw-1-e"), (low, "aw-1-f"), (low, "aw-1-g"), ("q", "aw-1-a"), ("q", "aw-1-b"):
+        server.lpush(queue, task_message(RUN_TASK, task_id, [], "q", 0))
+    server.lpush("q", task_message(SUBMIT_TASK, "a-submit", [], "q", 0))
+    popped = []
+    for _ in range(2):
+        consumer.connection.drain_events(timeout=30)
+        popped.append([message.headers["id"] for message in consumer.received])
+        consumer.received.clear()
+    assert popped == [["aw-1-a", "aw-1-b"], ["a-submit", "aw-1-e", "aw-1-f"]]
+    assert server.llen(low) == 1
+
+
 def test_a_channel_can_be_told_not_to_restore_its_messages():
     """For `subclasses._Channel.close`."""
     assert "restore_unacked_once" in names_used_by(VIRTUAL + "Channel.close")
@@ -261,9 +282,9 @@ def test_the_pools_of_a_users_app_are_tracked(redis_url):
 
 
 def test_the_embedded_pool_runs_tasks_on_our_executor():
-    """For `subclasses.EmbeddedPool`."""
+    """For `pool.EmbeddedPool`."""
     pool, seen = EmbeddedPool(1, app=Celery("embedded", set_as_current=False)), []
-    pool.apply_async(lambda: current_app.main, callback=seen.append).wait(30)
+    pool.apply_async(lambda *_: current_app.main, ("a task", "t1", {}), callback=seen.append).wait(30)
     pool.stop()
     assert seen == ["embedded"]
 

@@ -14,9 +14,8 @@ from agent_core.support.ids import derived_id
 from agent_core.values.limits import Limits
 from agent_workers import Client, Settings
 from agent_workers.client.direct import Connections, DirectBackend
-from agent_workers.ledger import claims, fleet, formats, gates, reads, sweeps, tables, timers
+from agent_workers.ledger import claims, commit, fleet, formats, gates, memos, reads, sweeps, tables, timers
 from agent_workers.ledger.codec import Codec
-from agent_workers.ledger.commit import commit
 from agent_workers.ledger.commit_plan import Committer
 from agent_workers.ledger.database import VERSION_TABLE
 from agent_workers.ledger.rows import Outbox, Step
@@ -81,7 +80,14 @@ class Stage:
         self.messages += [step.id for step in outbox.steps]
 
     def claim(self, step_id):
-        return claims.claim(self.ledger, claims.ClaimRequest(step_id, may_be_suspect=True), LEASE_OWNER)
+        request = claims.ClaimRequest(step_id, may_be_suspect=True)
+        [claim] = claims.claim_by_shortcut(self.ledger, [request], LEASE_OWNER)
+        return claim or claims.claim(self.ledger, request, LEASE_OWNER)
+
+    def keep(self, done):
+        if outbox := memos.keep_by_shortcut(self.ledger, [done])[0] or memos.keep_step(self.ledger, done):
+            self.publish(outbox)
+        return outbox is not None
 
     def perform(self, claim):
         if claim.step.payload is not None:
@@ -94,13 +100,17 @@ class Stage:
             state=state,
             transcript=lambda: Transcript(reads.records(self.ledger, claim.run, until=claim.entries)),
             emit=lambda event: None,
-            host=LedgerHost(self.ledger, claim, operator.call, self.publish),
+            host=LedgerHost(self.ledger, claim, operator.call, self.keep),
             has_mail=bool(claim.run.mail),
             repeats=claim.step.attempt - 1,
         )
         return perform(state.pending[claim.step.effect], scope)
 
-    def commit(self, claim, outcome, *, claims_successor=False):
+    def commit(self, claim, outcome, **options):
+        finished = self.finished(claim, outcome, **options)
+        return commit.commit_by_shortcut(self.ledger, [finished])[0] or commit.commit(self.ledger, *finished)
+
+    def finished(self, claim, outcome, *, claims_successor=False):
         by = Committer(
             agent=self._agent_of(claim.run),
             limits=self.settings,
@@ -109,7 +119,7 @@ class Stage:
             claims_successor=lambda done, successor: claims_successor,
             shared_format=self.shared_format,
         )
-        return commit(self.ledger, claim, outcome, by)
+        return commit.Finished(claim, outcome, by)
 
     def work(self):
         """Acts as one worker with one slot, until no message is left."""

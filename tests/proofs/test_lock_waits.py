@@ -7,7 +7,6 @@ import pytest
 import sqlalchemy as sa
 
 from agent_core.testing import call
-from agent_workers.ledger import shortcuts
 from agent_workers.ledger.tables import NOW, runs
 from agent_workers.ledger.tree import Tree
 from tests.proofs.stage import LEASE_OWNER, Stage
@@ -31,12 +30,9 @@ def runs_locked(stage):
         yield
 
 
-@pytest.mark.parametrize("in_one_statement", [True, False])
-def test_the_next_steps_lease_counts_from_the_end_of_the_wait(stage, monkeypatch, in_one_statement):
+def test_the_next_steps_lease_counts_from_the_end_of_the_wait(stage):
     stage.submit(make(call("add", a=1, b=2), "Done", tools=[add]))
     claim = stage.work_up_to("model")
-    if not in_one_statement:
-        monkeypatch.setattr(shortcuts, "commit", lambda *_: None)
     with ThreadPoolExecutor() as pool, runs_locked(stage):
         committing = pool.submit(stage.commit, claim, stage.perform(claim), claims_successor=True)
         wait_until(lambda: stage.rows(WAITERS))
@@ -57,7 +53,6 @@ def test_a_process_queues_for_a_runs_lock_only_once_since_each_place_would_be_fr
         asking.pop()
         return tree
 
-    monkeypatch.setattr(shortcuts, "commit", lambda *_: None)
     monkeypatch.setattr(Tree, "lock", counted)
     with ThreadPoolExecutor(6) as pool, runs_locked(stage):
         committed = pool.map(stage.commit, claims, outcomes)

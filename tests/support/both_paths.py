@@ -12,9 +12,10 @@ from dataclasses import fields, is_dataclass, replace
 
 import sqlalchemy as sa
 
-from agent_workers.ledger import claims, commit, session_queue, shortcuts, submit, tables
+from agent_workers.ledger import claims, commit, memos, session_queue, submit, tables
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import Outbox, Step
+from agent_workers.ledger.rows import Outbox
+from agent_workers.worker import commits
 
 _LOCK = """
     SET LOCAL idle_in_transaction_session_timeout = 0;
@@ -30,6 +31,7 @@ _ROWS = """
                     WHERE root = %(root)s AND entry > %(after)s),
         'charges', (SELECT json_agg(to_jsonb(r) - 'batch' ORDER BY entry) FROM aw_charges r
                     WHERE root = %(root)s AND entry > %(after)s),
+        'memos', (SELECT json_agg(r ORDER BY call, name) FROM aw_memos r WHERE run = %(root)s),
         'parts', (SELECT json_agg(r ORDER BY kind, position) FROM aw_state_parts r WHERE run = %(root)s),
         'tags', (SELECT json_agg(r ORDER BY tag) FROM aw_tags r WHERE run = %(root)s),
         'media', (SELECT json_agg(digest ORDER BY digest) FROM aw_media JOIN aw_runs USING (tenant, session_id)
@@ -46,14 +48,20 @@ class BothPaths:
         self.compared = Counter()
         self.differences = []
         """Collected instead of raised, since a worker would turn an exception into the run's failure."""
-        self._shortcuts = submit._submit_by_shortcut, shortcuts.claim, commit._commit_by_shortcut
-        patch.setattr(submit, "_submit_by_shortcut", self._submit)
-        patch.setattr(shortcuts, "claim", self._claim)
-        patch.setattr(commit, "_commit_by_shortcut", self._commit)
+        self._shortcuts = {}
+        self._wrap(patch, submit, "_submit_by_shortcut", self._submit)
+        self._wrap(patch, claims, "claim_by_shortcut", _one_at_a_time(self._claim))
+        self._wrap(patch, commit, "commit_by_shortcut", _one_at_a_time(self._commit))
+        self._wrap(patch, memos, "keep_by_shortcut", _one_at_a_time(self._keep))
+        patch.setattr(commits, "commit_by_shortcut", commit.commit_by_shortcut)
+
+    def _wrap(self, patch, module, name, comparing):
+        self._shortcuts[module] = getattr(module, name)
+        patch.setattr(module, name, comparing)
 
     def _submit(self, ledger, submission, outbox):
         """Most scenarios name their session, which rules the shortcut out. So both paths get a copy in a new one."""
-        shortcut, trial = self._shortcuts[0], replace(submission, state=submission.state.model_copy(deep=True))
+        shortcut, trial = self._shortcuts[submit], replace(submission, state=submission.state.model_copy(deep=True))
         trial.state.spec.new_session, trial.state.spec.session_id = True, "only for the comparison"
         with _Trial.of(ledger, root=0) as held:
             submit._submit_portably(held, [trial], portable := Outbox())
@@ -64,21 +72,21 @@ class BothPaths:
             held.roll_back()
         return shortcut(ledger, submission, outbox)
 
-    def _claim(self, ledger, values):
-        [(root,)] = ledger.fetch("SELECT coalesce((SELECT root FROM aw_steps WHERE id = %(step_id)s), 0)", values)
+    def _claim(self, ledger, request, owner):
+        of_step = "SELECT coalesce((SELECT root FROM aw_steps WHERE id = %(id)s), 0)"
+        [(root,)] = ledger.fetch(of_step, {"id": request.step_id})
         with _Trial.of(ledger, root) as held:
-
-            def result(row):
-                return held.result(row and [Step.of(row), *row[len(Step.__slots__) :]], root)
-
-            expected = result(claims._claim_portably(held, values))
+            expected = held.result(claims.claim(held, replace(request, may_be_suspect=False), owner), root)
             held.roll_back()
-            row = self._shortcuts[1](held, values)
-            self._compare("claim", held, expected, result(row))
-        return row
+            [claim] = self._shortcuts[claims](held, [request], owner)
+            self._compare("claim", held, expected, held.result(claim, root))
+        return claim
 
-    def _commit(self, ledger, claim, outcome, by):
+    def _commit(self, ledger, finished):
+        claim, outcome, by = finished
         run = claim.run
+        if run.root is not None:
+            return self._shortcuts[commit](ledger, [finished])[0]
         with _Trial.of(ledger, run.id, session=(run.tenant, run.session_id)) as held:
 
             def result(done):
@@ -86,15 +94,38 @@ class BothPaths:
                 return held.result(returned, run.id, after=claim.entries)
 
             fresh = replace(claim, run=copy.copy(run), stored=None)
-            expected = result(commit._commit_portably(held, fresh, outcome, by))
+            expected = result(commit.commit(held, fresh, outcome, by))
             held.roll_back()
-            if committed := self._shortcuts[2](held, claim, outcome, by):
+            [committed] = self._shortcuts[commit](held, [finished])
+            if committed:
                 self._compare("commit", held, expected, result(committed))
         return committed
+
+    def _keep(self, ledger, done):
+        root, after = done.claim.step.root, done.claim.entries
+        with _Trial.of(ledger, root) as held:
+
+            def result(outbox):
+                return held.result(outbox and [entry for _, entry in outbox.entries], root, after)
+
+            fresh = replace(done.claim, run=copy.copy(done.claim.run))
+            expected = result(memos.keep_step(held, done._replace(claim=fresh)))
+            held.roll_back()
+            [outbox] = self._shortcuts[memos](held, [done])
+            if outbox:
+                self._compare("keep", held, expected, result(outbox))
+        return outbox
 
     def _compare(self, transition, held, portable, short):
         self.compared[transition] += 1
         self.differences += _differences(transition, portable, short, time.time() - held.began + 0.001)
+
+
+def _one_at_a_time(compare):
+    def shortcut(ledger, items, *more):
+        return [compare(ledger, item, *more) if ledger.is_postgresql else None for item in items]
+
+    return shortcut
 
 
 class _Trial(Ledger):
@@ -136,7 +167,7 @@ class _Trial(Ledger):
 def _plain(value, root, name=""):
     """Dicts and lists, without what each path makes anew: tokens, the ids of steps and the key of the run."""
     if isinstance(value, claims.Claim):
-        value = vars(value) | {"stored": value.stored.state.to_json()}
+        value = vars(value) | {"stored": value.stored and value.stored.state.to_json()}
     elif is_dataclass(value):
         value = {each.name: getattr(value, each.name) for each in fields(value)}
     if isinstance(value, dict):

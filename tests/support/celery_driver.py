@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager, nullcontext
 
 import pytest
-from celery.signals import task_prerun
+from celery.signals import task_received
 
 from agent_core import Agent, RunStatus
 from agent_core.errors import RunFailed
@@ -69,7 +69,7 @@ class Celery:
         self.queues = set()
         # A reader that tires of a quiet stream turns to the ledger, which has no drafts and no progress.
         self._stack.enter_context(pytest.MonkeyPatch.context()).setattr(poller, "_FIRST_POLL_SECONDS", 10)
-        task_prerun.connect(self._note_queue)
+        task_received.connect(self._note_queue)
 
     def __call__(self, agent, message="Hi", **options):
         return self._submit(agent, message, **options).result(PATIENCE)
@@ -107,7 +107,7 @@ class Celery:
 
     def close(self):
         """Leaves the worker's ledger empty for the next test."""
-        task_prerun.disconnect(self._note_queue)
+        task_received.disconnect(self._note_queue)
         with self._stack:
             handles = list(self._client.list()) if self._client else []
             for handle in handles:
@@ -122,8 +122,8 @@ class Celery:
             self._agent, self._client = agent, self._stack.enter_context(self._worker.serving(agent))
         return self._client
 
-    def _note_queue(self, task, **_):
-        self.queues.add(task.request.delivery_info["routing_key"])
+    def _note_queue(self, request, **_):
+        self.queues.add(request.delivery_info["routing_key"])
 
     def _submit(self, agent, message, **options):
         handle = self.client(agent).submit(agent, message, **{"session_id": SESSION, **options})

@@ -5,17 +5,16 @@ from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
-from psycopg._queries import MAX_CACHED_STATEMENT_LENGTH
 
-from agent_core import Agent, ModelProviderError
+from agent_core import Agent, ModelProviderError, ToolContext
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Unavailable
-from agent_workers.ledger import commit, shortcuts
+from agent_workers.ledger import claims, commit, shortcuts
 from agent_workers.ledger.commit_plan import CommitPlan
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.tables import runs
+from agent_workers.ledger.tables import runs, steps
 from agent_workers.testing import embedded
-from tests.proofs.stage import Stage
+from tests.proofs.stage import LEASE_OWNER, Stage
 from tests.scenarios.scripts import add, make
 from tests.support.both_paths import BothPaths
 from tests.support.services import Postgres
@@ -48,26 +47,32 @@ def what_a_run_leaves(database_url):
 
 def test_a_run_leaves_the_same_rows_on_postgresql_as_on_sqlite(postgres_url, tmp_path, monkeypatch):
     taken, real = [], shortcuts.commit
-    monkeypatch.setattr(shortcuts, "commit", lambda *arguments: taken.append(now := real(*arguments)) or now)
+    monkeypatch.setattr(shortcuts, "commit", lambda *arguments: taken.extend(rows := real(*arguments)) or rows)
 
     assert what_a_run_leaves(postgres_url) == what_a_run_leaves(f"sqlite:///{tmp_path}/ledger.db")
     assert len(taken) == 6
-    assert None not in taken
 
 
-def test_the_comparison_covers_all_three_shortcuts(stage, both_paths):
+def twice(a: int, ctx: ToolContext) -> int:
+    return ctx.step("again", add, ctx.step("once", add, a, 0), a)
+
+
+def test_the_comparison_covers_all_the_shortcuts(stage, both_paths):
     stage.submit(make(call("add", a=1, b=2), "Three", tools=[add]), session_id="named")
     stage.work()
     assert both_paths.compared == {"submit": 1, "claim": 5, "commit": 5}
+    stage.submit(make(call("twice", a=1), "Two", tools=[twice]))
+    stage.work()
+    assert both_paths.compared["keep"] == 1  # the first step of a run changes its format
 
 
 @pytest.mark.parametrize(
     ("shortcut", "spoil", "noticed"),
     [
         ("submit", lambda ledger, run, row, step: row.pop("owner"), "submit.runs.owner"),
-        ("claim", lambda ledger, values: values.update(lease=1.0), "claim.steps.due"),
-        ("commit", lambda ledger, step, changes, *_: changes.pop("agent_id"), "commit.runs.agent_id"),
-        ("commit", lambda ledger, step, changes, entry, *_: entry.pop("records"), "commit.journal.records"),
+        ("claim", lambda ledger, wanted, terms: terms.update(lease=1.0), "claim.steps.due"),
+        ("commit", lambda ledger, commits: commits[0].changes.pop("agent_id"), "commit.runs.agent_id"),
+        ("commit", lambda ledger, commits: commits[0].entry.update(records=None), "commit.journal.records"),
     ],
 )
 def test_the_comparison_notices_a_shortcut_that_stores_something_else(stage, monkeypatch, shortcut, spoil, noticed):
@@ -79,47 +84,75 @@ def test_the_comparison_notices_a_shortcut_that_stores_something_else(stage, mon
     assert noticed in [difference.partition(":")[0] for difference in check.differences]
 
 
-@pytest.mark.parametrize("by_shortcut", [True, False])
-def test_a_new_key_of_a_commits_columns_reaches_the_database(stage, monkeypatch, by_shortcut):
+def test_a_new_key_of_a_commits_columns_reaches_the_database(stage, monkeypatch):
     class WithMoreColumns(CommitPlan):
         def __init__(self, run, step, codec, stored, outcome, by, now):
             super().__init__(run, step, codec, stored, outcome, by, now)
             self.columns |= {"fingerprint": "new", "created_at": now + 500}
 
     monkeypatch.setattr(commit, "CommitPlan", WithMoreColumns)
-    monkeypatch.setattr(commit, "_commit_portably" if by_shortcut else "_commit_by_shortcut", lambda *_: None)
     stage.submit(make("Hello"))
     stage.work_up_to("model")
     [run] = stage.rows(sa.select(runs))
     assert (run.entries, run.fingerprint, run.created_at - run.updated_at) == (1, "new", pytest.approx(500))
 
 
-def test_a_commit_finds_its_runs_earlier_charges_by_their_key(stage):
+def at_their_models(stage, count, reply=lambda request: request.messages[-1].content.upper()):
+    agent = make(reply)
+    runs = [stage.submit(agent, f"run {number}") for number in range(count)]
+    claimed = [stage.work_up_to("model") for _ in runs]
+    return runs, [stage.finished(claim, stage.perform(claim)) for claim in claimed]
+
+
+def test_one_statement_commits_many_runs_and_passes_over_those_that_are_locked_or_have_moved(stage):
+    handles, finished = at_their_models(stage, 5)
+    handles[1].cancel()
+    with stage.ledger.transaction() as connection:
+        connection.execute(sa.select(runs).filter_by(run_id=handles[3].run_id).with_for_update())
+        committed = commit.commit_by_shortcut(stage.ledger, finished)
+    assert [bool(each) for each in committed] == [True, False, True, False, True]
+
+    for each, done in zip(finished, committed, strict=True):
+        if done := done or commit.commit(stage.ledger, *each):
+            stage.publish(done.outbox)
+    stage.work()
+    assert handles.pop(1).status() == "CANCELLED"
+    assert [run.result(0).content for run in handles] == ["RUN 0", "RUN 2", "RUN 3", "RUN 4"]
+
+
+def test_of_two_steps_of_one_run_a_statement_commits_only_the_first(stage):
+    run = stage.submit(make([call("add", a=1, b=2), call("add", a=3, b=4)], "Done", tools=[add]))
+    finished = [stage.finished(claim := stage.work_up_to("tool"), stage.perform(claim)) for _ in range(2)]
+    assert [bool(each) for each in commit.commit_by_shortcut(stage.ledger, finished)] == [True, False]
+    stage.publish(commit.commit(stage.ledger, *finished[1]).outbox)
+    stage.work()
+    assert [tool.result for tool in run.result(0).tools] == ["3", "7"]
+
+
+def test_one_statement_claims_many_steps_and_a_step_whose_message_came_twice_only_once(stage):
+    for _ in range(3):
+        stage.submit(make("Hello"))
+    first, locked, last = stage.messages
+    requests = [claims.ClaimRequest(each) for each in (first, first, locked, "unknown", last)]
+    with stage.ledger.transaction() as connection:
+        connection.execute(sa.select(steps).filter_by(id=locked).with_for_update())
+        claimed = claims.claim_by_shortcut(stage.ledger, requests, LEASE_OWNER)
+    assert [claim.step.id for claim in claimed if claim] == [first, last]
+    assert all(claim.step.token == asked.token for claim, asked in zip(claimed, requests, strict=True) if claim)
+
+
+def test_each_shortcut_is_one_prepared_statement_that_finds_its_rows_by_their_keys(stage):
     """A plan that is made for an empty table stays in use while the table grows."""
-    agent = make(lambda request: "Hello")
-    for _ in range(8):
+    agent = make(lambda request: "Two" if request.messages[-1].role == "tool" else call("twice", a=1), tools=[twice])
+    for _ in range(12):
         stage.submit(agent)
         stage.work()
-    prepared = stage.ledger.fetch(
-        "SELECT name, statement, cardinality(parameter_types) FROM pg_prepared_statements", {}
-    )
-    [(name, count)] = [(name, count) for name, sql, count in prepared if "INSERT INTO aw_charges" in sql]
-    plan = str(stage.ledger.fetch(f"EXPLAIN EXECUTE {name}({', '.join(['NULL'] * count)})", {}))
-    assert "aw_charges_pkey" in plan
-    assert "Seq Scan on aw_charges" not in plan
-
-
-def test_each_shortcut_is_one_statement_that_is_compiled_once_and_prepared(stage):
-    agent = make(lambda request: "Hello")
-    for _ in range(8):
-        stage.submit(agent)
-        stage.work()
-    prepared = [sql for (sql,) in stage.ledger.fetch("SELECT statement FROM pg_prepared_statements", {})]
-    compiled = [sql for sql, _ in stage.ledger._compiled.values()]
-    for statements in (prepared, compiled):
-        starts = [sql[:8] for sql in statements if "json_populate_recordset" in sql or "root_run.entries" in sql]
-        assert sorted(starts) == ["UPDATE a", "WITH run", *["WITH unc"] * 3]  # a plain commit, a charged and a closing
-    assert max(map(len, compiled)) <= MAX_CACHED_STATEMENT_LENGTH, "psycopg would parse a longer one at every use"
+    query = "SELECT name, cardinality(parameter_types) FROM pg_prepared_statements WHERE statement ~ 'json_.*recordset'"
+    prepared = stage.ledger.fetch(query, {})
+    assert len(prepared) == 4
+    for name, count in prepared:
+        plan = stage.ledger.fetch(f"EXPLAIN EXECUTE {name}({', '.join(['NULL'] * count)})", {})
+        assert "Seq Scan" not in str(plan), "\n".join(line for (line,) in plan)
 
 
 @pytest.mark.parametrize("local_handoff", [False, True])
@@ -150,7 +183,7 @@ def test_while_postgresql_is_down_every_read_says_so_and_afterwards_it_works_aga
 
 def test_no_commit_uses_a_pipeline_in_which_a_frozen_worker_would_keep_its_locks(postgres_url, monkeypatch):
     monkeypatch.delattr("psycopg.Cursor.executemany")
-    monkeypatch.setattr(shortcuts, "commit", lambda *_: None)
+    monkeypatch.setattr(shortcuts, "commit", lambda *_: [])
     model = ScriptedModel([call("add", a=1, b=2), call("add", a=3, b=4)], "Done")
     with embedded(Agent(name="sums", model=model, tools=[add]), database_url=postgres_url) as client:
         run = client.submit("sums", "Both", tags=["one", "two"])

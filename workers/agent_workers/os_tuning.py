@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import resource
 from contextlib import suppress
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
@@ -29,6 +30,16 @@ def release_large_buffers() -> None:
     if platform.libc_ver()[0] == "glibc" and "MALLOC_MMAP_THRESHOLD_" not in os.environ:
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BUFFER)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BUFFER)  # the ratio that glibc itself keeps
+
+
+def allow_open_files(needed: int) -> int:
+    """Raises the limit on open files, which is usually 1,024. Returns how many of those needed it now allows."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (max(allowed, needed), most):  # macOS takes the first, and refuses its own hard limit
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+            allowed = wanted
+    return needed if allowed == resource.RLIM_INFINITY else min(allowed, needed)
 
 
 def schedule_as_batch() -> None:

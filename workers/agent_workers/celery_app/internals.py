@@ -7,11 +7,13 @@ of this package uses none. `tests/libraries/test_celery.py` fails when a release
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from celery import Celery, _state
+from celery.app.task import Context
 from celery.backends.redis import RedisBackend, SentinelBackend
 from celery.worker.control import Panel
 from kombu.transport.redis import Channel, SentinelChannel
@@ -20,6 +22,9 @@ from kombu.utils.functional import maybe_list
 T = TypeVar("T")
 
 _pools: WeakValueDictionary[int, Any] = WeakValueDictionary()
+
+scheduled_task: ContextVar[tuple[Any, dict[str, Any]]] = ContextVar("scheduled_task")
+"""The task and the request's fields of a step that the scheduler runs. Its thread has no current task."""
 
 
 def broker_url_so_far(app: Celery) -> str | list[str] | None:
@@ -41,10 +46,13 @@ def in_current_task(work: Callable[[], T]) -> Callable[[], T]:
 
     Celery keeps them in thread-local stacks. It has no public way to make a task current, other than to call it.
     """
-    app, task = _state.get_current_app(), _state.get_current_task()
-    if task is None:
+    if scheduled := scheduled_task.get(None):
+        task, fields = scheduled
+        app, request = task.app, Context(fields, called_directly=False)
+    elif task := _state.get_current_task():
+        app, request = _state.get_current_app(), task.request
+    else:
         return work
-    request = task.request
 
     def run() -> T:
         app.set_current()
@@ -90,6 +98,11 @@ def on_poll_reply(task_consumer: Any, callback: Callable[[], None]) -> None:
         return read_reply()
 
     handlers["BRPOP"] = handle
+
+
+def deliver(channel: Channel, queue: str, message: dict[str, Any]) -> None:
+    """Gives a popped message to the queue's consumer, or puts it back if there is none."""
+    channel.connection._deliver(message, queue)
 
 
 def has_free_slot(task_consumer: Any) -> bool:

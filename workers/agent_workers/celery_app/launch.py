@@ -11,7 +11,7 @@ from celery.exceptions import WorkerShutdown
 from kombu.asynchronous import set_event_loop
 
 from agent_workers.celery_app.node import Node
-from agent_workers.celery_app.subclasses import EmbeddedPool
+from agent_workers.celery_app.pool import EmbeddedPool
 
 _STOP_SECONDS = 5
 

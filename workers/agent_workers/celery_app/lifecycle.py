@@ -22,6 +22,10 @@ from agent_workers.celery_app.node import Node
 
 log = logging.getLogger(__name__)
 
+_OTHER_FILES = 128
+_YOUNG_OBJECTS = 20_000
+"""New objects between two collections. At Python's own 700, most of a step's would still be alive."""
+
 
 def attach(node: Node) -> None:
     """Adds our bootstep to the app.
@@ -55,6 +59,7 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
             os_tuning.schedule_as_batch()
             os_tuning.share_one_heap()
             os_tuning.release_large_buffers()
+            _allow_a_socket_for_each(node.slots)
         for warning in node.warnings:
             log.warning(warning)
         if self.forks:
@@ -87,6 +92,7 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         if self.node.owns_process:
             gc.collect()
             gc.freeze()  # objects from start-up live for ever, so collections needn't walk them
+            gc.set_threshold(_YOUNG_OBJECTS)
 
     def on_child_stop(self, **_: Any) -> None:
         self.node.close()
@@ -101,6 +107,13 @@ class _Lifecycle(bootsteps.StartStopStep):  # type: ignore[misc]
         # Python's own exit would wait for the threads and child processes that tools have left running.
         if node.runner.worker and self.is_program and _tools_are_running(node):
             node.drain.force_exit_soon(sender.exitcode or 0)
+
+
+def _allow_a_socket_for_each(slots: int) -> None:
+    """Leaves a small worker's limit alone, since the programs that its tools start would inherit a raised one."""
+    needed = slots + _OTHER_FILES
+    if needed > 2 * _OTHER_FILES and (allowed := os_tuning.allow_open_files(needed)) < needed:
+        log.warning("This worker may open only %d files, and each request takes one. Raise `ulimit -Hn`.", allowed)
 
 
 def _tools_are_running(node: Node) -> bool:

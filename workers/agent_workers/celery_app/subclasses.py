@@ -7,9 +7,10 @@ library has a setting or a signal for these things, so most of the methods here 
 
 from __future__ import annotations
 
+import json
+import math
 import threading
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from queue import Empty
@@ -19,18 +20,36 @@ import click
 from celery import Celery
 from celery.apps import worker
 from celery.backends.redis import RedisBackend
-from celery.concurrency import get_implementation, thread
+from celery.concurrency import get_implementation
 from celery.exceptions import SecurityWarning
 from celery.worker import consumer, state
 from kombu.common import ignore_errors
 from kombu.exceptions import OperationalError
 from kombu.transport import redis, virtual
 
-from agent_workers.transport.celery_formats import root_of_task
+from agent_workers.celery_app import internals
+from agent_workers.celery_app.pool import Pool
+from agent_workers.transport.celery_formats import STEP_MARK, root_of_task
 from agent_workers.transport.link import Link
 
-DEFAULT_THREADS = 64
+DEFAULT_SLOTS = 64
 _GATHER_SECONDS = 0.1
+_MOST_POPPED = 16
+
+# Returns the index of the list and the message for each step that it pops. It stops at any other task, whose message is
+# the only copy, so that no more of those are at risk than with kombu alone.
+_POP_STEPS = """
+local popped = {}
+for index, list in ipairs(KEYS) do
+    while #popped < tonumber(ARGV[1]) do
+        local message = redis.call('LINDEX', list, -1)
+        if not message then break end
+        if not string.find(message, ARGV[2], 1, true) then return popped end
+        table.insert(popped, {index - 1, redis.call('RPOP', list)})
+    end
+end
+return popped
+"""
 
 
 def settings(link: Link) -> dict[str, Any]:
@@ -87,11 +106,24 @@ class _Channel(redis.Channel):
         theirs = super()._connparams(asynchronous)  # type: ignore[no-untyped-call]
         return {name: theirs[name] for name in ("connection_class", "max_connections", "health_check_interval")} | ours
 
+    def _brpop_read(self, **options: Any) -> bool:
+        """After a message, takes more steps for the free slots in one round trip, so that they are claimed together."""
+        super()._brpop_read(**options)  # type: ignore[no-untyped-call]
+        queues = self._queue_cycle.consume(len(self.active_queues))
+        if queues and (room := min(self.qos.can_consume_max_estimate() or 0, _MOST_POPPED)):
+            name_of: Any = self._q_for_pri
+            lists = [self.global_keyprefix + name_of(queue, rank) for rank in self.priority_steps for queue in queues]
+            self.client.connection.send_command("EVAL", _POP_STEPS, len(lists), *lists, room, STEP_MARK)
+            for index, message in self.client.connection.read_response():
+                self._queue_cycle.rotate(queue := queues[index % len(queues)])
+                internals.deliver(self, queue, json.loads(message))
+        return True
+
     def finish_pop(self) -> None:
         """Reads the reply to the BRPOP in flight. As no consumer is left, kombu puts any message in it back."""
         if self._in_poll:
             with suppress(Empty):
-                self._brpop_read()  # type: ignore[no-untyped-call]
+                self._brpop_read()
 
     def close(self) -> None:
         """Skips restoring messages if kombu has already discarded the connection. Trying would crash the worker."""
@@ -155,9 +187,12 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
             raise
 
     def on_send_event_buffered(self) -> None:
-        """Sends Flower's events in batches. Celery would send them on each iteration of its loop."""
-        if not self._flush_due:
-            self._flush_due = True
+        """Sends Flower's events in batches. Celery would send them on each iteration of its loop.
+
+        Celery would also send a full buffer at once, from the scheduler's thread, which must not wait for Redis.
+        """
+        if not self._flush_due and self.event_dispatcher:
+            self._flush_due, self.event_dispatcher.buffer_limit = True, math.inf
             self.hub.call_soon(lambda: self.hub.call_later(_GATHER_SECONDS, self._flush))
 
     def _flush(self) -> None:
@@ -187,16 +222,5 @@ class Worker(worker.Worker):  # type: ignore[misc]
         is_default = command and command.get_parameter_source("pool") is click.core.ParameterSource.DEFAULT
         chosen = get_implementation((None if is_default else pool) or pool_cls or "threads")
         if chosen is get_implementation("threads"):
-            concurrency = concurrency or DEFAULT_THREADS
+            chosen, concurrency = Pool, concurrency or DEFAULT_SLOTS
         super().setup_defaults(pool=chosen, concurrency=concurrency, **options)
-
-
-class EmbeddedPool(thread.TaskPool):  # type: ignore[misc]
-    """The threads pool of a worker inside a test. It leaves the test's own use of Celery alone."""
-
-    task_join_will_block = False  # Celery makes this flag global, and True would forbid the test's `AsyncResult.get`
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        # A thread looks its task up in the current app, so we make the worker's app current in these threads only.
-        self.executor = ThreadPoolExecutor(self.limit, initializer=self.app.set_current)

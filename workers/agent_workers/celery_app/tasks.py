@@ -26,7 +26,8 @@ from agent_workers.errors import Unavailable
 from agent_workers.transport.celery_formats import RUN_TASK, TOOL_TASK
 from agent_workers.worker.endings import NO_DATABASE, Ending
 from agent_workers.worker.process import Process
-from agent_workers.worker.trail import Trail
+from agent_workers.worker.scheduler import run_here
+from agent_workers.worker.trail import Part, Trail
 
 _EVERY_TASK = {
     "bind": True,
@@ -66,17 +67,23 @@ def add_tasks(node: Node) -> None:
     add(TASK_ENDED, _task_ended, **sent)
 
 
-def _run_step(task: Any, step_id: str) -> None:
-    """Flower hears of each part from the trail. The task ends like its last part, for Celery's log and signals."""
-    trail = Trail(task.request.id, partial(task.relay.send, task.request.get("ticket")))
+async def run_step(task: Any, task_id: str, ticket: Any, step_id: str) -> Part:
+    """Flower hears of each part from the trail. Returns the last."""
+    trail = Trail(task_id, partial(task.relay.send, ticket))
     try:
-        task.node.process.run_step(step_id, trail)
+        await task.node.process.tasks.run(step_id, trail)
     except Unavailable:
         trail.end(NO_DATABASE)
     else:
         django_connections.close_after_async_tools()
-    task.request.shadow = trail.last.name or task.request.shadow
-    match trail.last.ending:
+    return trail.last
+
+
+def _run_step(task: Any, step_id: str) -> None:
+    """Runs the step in the task's own thread. The task ends like its last part, for Celery's log and signals."""
+    last = run_here(run_step(task, task.request.id, task.request.get("ticket"), step_id))
+    task.request.shadow = last.name or task.request.shadow
+    match last.ending:
         case Ending("succeeded"):
             return
         case Ending("retried", reason):

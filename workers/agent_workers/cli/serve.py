@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import resource
 import socket
 import threading
 from contextlib import suppress
@@ -43,7 +42,8 @@ def serve(
     app.state.backend.broker.check_once()
     with _listen(host, port) as listener:
         logs.configure(settings)
-        _allow_many_sockets()
+        if (allowed := os_tuning.allow_open_files(_MANY_FILES)) < _MANY_FILES:
+            log.warning("The gateway may open only %d files, and each stream takes one. Raise `ulimit -Hn`.", allowed)
         shown = f"[{host}]" if ":" in host else host
         print(f"The gateway is ready at http://{shown}:{listener.getsockname()[1]}", flush=True)
         config = uvicorn.Config(
@@ -78,14 +78,3 @@ def _listen(host: str, port: int) -> socket.socket:
         raise SetupError(f"Can't listen on {host}, port {port}: {error.strerror}. Try another --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # sends each token without waiting for an ACK
     return listener
-
-
-def _allow_many_sockets() -> None:
-    """Raises the limit on open files. The usual soft limit of 1,024 would allow only about a thousand streams."""
-    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in (max(allowed, _MANY_FILES), most):  # macOS takes the first, and refuses its own hard limit
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
-            allowed = wanted
-    if 0 <= allowed < _MANY_FILES:
-        log.warning("The gateway may open only %d files, and each stream takes one. Raise `ulimit -Hn`.", allowed)

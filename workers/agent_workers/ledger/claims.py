@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,7 @@ from agent_workers.errors import WorkerLost
 from agent_workers.ledger import formats, shortcuts
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, Outbox, Run, Step, StepStatus, read_run
-from agent_workers.ledger.statements import CLAIM_STEP, CLAIMED_RUN_COLUMNS, RUNS_OF_STEP
+from agent_workers.ledger.statements import CLAIMED_RUN_COLUMNS, RUNS_OF_STEP, claim_step
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tables import NOW, equals, runs, steps
 from agent_workers.ledger.tree import Tree
@@ -55,7 +55,7 @@ class ClaimRequest:
     token: str = field(default_factory=formats.new_token)
 
 
-_CLAIM_STEP = CLAIM_STEP.returning(steps)
+_CLAIM_STEP = claim_step(sa.bindparam("step_id"), sa.bindparam("our_token")).returning(steps)
 _READ_RUN = sa.select(*CLAIMED_RUN_COLUMNS).where(steps.c.id == sa.bindparam("step_id"), *RUNS_OF_STEP)
 
 
@@ -65,22 +65,28 @@ def claim(ledger: Ledger, request: ClaimRequest, lease_owner: LeaseOwner) -> Cla
     Returns None if the step isn't ready, as when another worker holds it or has finished it. It also returns None for a
     step that is suspected of killing workers, unless the request allows such steps.
     """
-    values = {
-        "step_id": request.step_id,
-        "our_token": request.token,
-        "lease_owner": lease_owner.name,
-        "lease": float(lease_owner.lease_seconds),
-        "lost_under": 2**31 - 1 if request.may_be_suspect else _SUSPECT_AFTER,
-    }
-    row = shortcuts.claim(ledger, values) if ledger.is_postgresql else _claim_portably(ledger, values)
-    return Claim(Step.of(row), read_run(row[len(Step.__slots__) :]), *row[-2:]) if row else None
-
-
-def _claim_portably(ledger: Ledger, values: dict[str, Any]) -> tuple[Any, ...] | None:
+    values = {"step_id": request.step_id, "our_token": request.token} | _terms(lease_owner, request.may_be_suspect)
     with ledger.connect() as connection:
         step = connection.execute(_CLAIM_STEP, values).one_or_none()
         run = connection.execute(_READ_RUN, {"step_id": step.id}).first() if step else None
-    return (*step, *run) if step and run else None
+    return _read_claim((*step, *run)) if step and run else None
+
+
+def claim_by_shortcut(ledger: Ledger, requests: list[ClaimRequest], lease_owner: LeaseOwner) -> list[Claim | None]:
+    """Claims the steps in one statement. It leaves to `claim` a step that is locked, and any suspect."""
+    wanted = {request.token: request.step_id for request in requests}
+    rows = shortcuts.claim(ledger, wanted, _terms(lease_owner, may_be_suspect=False)) if ledger.is_postgresql else []
+    claimed = {each.step.token: each for each in map(_read_claim, rows)}
+    return [claimed.get(request.token) for request in requests]
+
+
+def _terms(lease_owner: LeaseOwner, may_be_suspect: bool) -> dict[str, Any]:
+    lost_under = 2**31 - 1 if may_be_suspect else _SUSPECT_AFTER
+    return {"lease_owner": lease_owner.name, "lease": float(lease_owner.lease_seconds), "lost_under": lost_under}
+
+
+def _read_claim(row: Sequence[Any]) -> Claim:
+    return Claim(Step.of(row), read_run(row[len(Step.__slots__) :]), *row[-2:])
 
 
 def start_clock(ledger: Ledger, run: Run, seconds: float) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent_core.run.decision import Decision
 from agent_core.values.effects import Delegate
@@ -41,53 +41,64 @@ class Committed:
     next: Claim | None = None
 
 
+class Finished(NamedTuple):
+    claim: Claim
+    outcome: Outcome
+    by: Committer
+
+
+def commit_by_shortcut(ledger: Ledger, finished: list[Finished]) -> list[Committed | None]:
+    """Commits the steps in one statement, assuming that their runs haven't changed since the claims.
+
+    It leaves a step to `commit`, with nothing written, if its run has changed or is locked, or if it needs more than
+    the shortcut can do.
+    """
+    planned: dict[int, tuple[Claim, CommitPlan, shortcuts.Commit]] = {}
+    for claim, outcome, by in finished if ledger.is_postgresql else ():
+        if claim.run.id not in planned and (plan := _plan_shortcut(ledger, claim, outcome, by)):
+            step, number = claim.step, claim.run.entries + 1
+            row = journal_row(step, number, plan.status, 0, **plan.content)
+            charge = usage_charges.charge_for(claim.run, step, plan.decision, number, now=0)
+            rows = shortcuts.Commit(step, plan.columns, row, charge, plan.successors, plan.closes)
+            planned[claim.run.id] = claim, plan, rows
+
+    committed = {}
+    for key, now in shortcuts.commit(ledger, [rows for *_, rows in planned.values()]) if planned else ():
+        claim, plan, rows = planned[key]
+        (run := claim.run).apply(plan.columns)
+        gates = {claim.step.gate_key} if claim.step.gate_key else set()
+        outbox = Outbox(entries=[(run, entry_of(run, rows.entry, closes=plan.closes))], gates=gates)
+        announce(outbox, *plan.successors)
+        next_claim = Claim(plan.claimed, run, run.entries, now, plan.stored) if plan.claimed else None
+        committed[claim.step.token] = Committed(
+            plan.decision, plan.status, EntryId(run.entries, now), outbox, next_claim
+        )
+    return [committed.get(each.claim.step.token) for each in finished]
+
+
+def _plan_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> CommitPlan | None:
+    step, run, codec = claim.step, claim.run, Codec(ledger, claim.run)
+    is_plain = step.kind not in ("halt", *WAIT_KINDS) and not isinstance(outcome, Suspended) and not run.mail
+    if not (is_plain and run.root is None and run.format in formats.ALL_WHOLE):
+        return None
+    stored, claim.stored = claim.stored or StoredState.read(ledger, run), None
+    plan = CommitPlan(run, step, codec, stored, outcome, by, now=0)
+    plan.plan_state(run, codec, by)
+    decision, state = plan.decision, plan.decision.state
+    has_children = decision.given_up or any(successor.child_run_id for successor in plan.successors)
+    touches_others = decision.abandoned or (decision.settled and run.errands) or has_children
+    has_bytes = codec.blobs.found or any(isinstance(record, Produced) for record in decision.records)
+    may_wait = state.waits is not None and not state.pending and state.status is not RunStatus.completed
+    waits = decision.memos or decision.forgotten or decision.awaits or may_wait
+    return None if touches_others or has_bytes or waits or plan.columns.keys() - shortcuts.RUN_CHANGES else plan
+
+
 def commit(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
     """Advances the machine with the step's outcome, and stores the result atomically.
 
     Returns None, and drops the outcome, if the step is no longer this worker's. A crash before the commit leaves a step
     whose lease runs out. If the worker crashes just after the commit, the sweeper sends the successors.
     """
-    run = claim.run
-    is_plain = claim.step.kind not in ("halt", *WAIT_KINDS) and not isinstance(outcome, Suspended) and not run.mail
-    simple = ledger.is_postgresql and run.root is None and run.format in formats.ALL_WHOLE and is_plain
-    return (_commit_by_shortcut(ledger, claim, outcome, by) if simple else None) or _commit_portably(
-        ledger, claim, outcome, by
-    )
-
-
-def _commit_by_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
-    """Commits in one statement, assuming that the run hasn't changed since the claim.
-
-    Returns None, with nothing written, if the run has changed or the commit needs more than the shortcut can do.
-    """
-    step, run, codec = claim.step, claim.run, Codec(ledger, claim.run)
-    stored, claim.stored = claim.stored or StoredState.read(ledger, run), None
-    plan = CommitPlan(run, step, codec, stored, outcome, by, now=0)
-    plan.plan_state(run, codec, by)
-    decision, number = plan.decision, run.entries + 1
-    has_children = decision.given_up or any(successor.child_run_id for successor in plan.successors)
-    touches_others = decision.abandoned or (decision.settled and run.errands) or has_children
-    # `seconds_left` can't be worked out without the database's clock, and a new format needs rows for the parts.
-    has_bytes = codec.blobs.found or any(isinstance(record, Produced) for record in decision.records)
-    state = decision.state
-    waits = decision.memos or decision.forgotten or decision.awaits or (state.waits is not None and not state.pending)
-    if touches_others or has_bytes or waits or plan.columns.keys() & {"seconds_left", "format"}:
-        return None
-    row = journal_row(step, number, plan.status, 0, **plan.content)
-    charge = usage_charges.charge_for(run, step, decision, number, now=0)
-    if (now := shortcuts.commit(ledger, step, plan.columns, row, charge, plan.successors, plan.closes)) is None:
-        return None
-
-    run.apply(plan.columns)
-    outbox = Outbox(
-        entries=[(run, entry_of(run, row, closes=plan.closes))], gates={step.gate_key} if step.gate_key else set()
-    )
-    announce(outbox, *plan.successors)
-    next_claim = Claim(plan.claimed, run, number, now, stored) if plan.claimed else None
-    return Committed(decision, plan.status, EntryId(number, now), outbox, next_claim)
-
-
-def _commit_portably(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> Committed | None:
     step, outbox = claim.step, Outbox()
     with ledger.commit_lock(step.root), ledger.transaction() as connection:
         if step.kind in ("persist", *WAIT_KINDS) and claim.run.root is None:

@@ -95,7 +95,7 @@ class CommitPlan:
             "agent_id": state.agent_id,
             "agent_name": state.agent_name,
         }
-        """The changes to the run's row. The portable commit and the shortcut both write every key."""
+        """The changes to the run's row. The shortcut declines a commit with a key that it doesn't write."""
         if step.kind in WAIT_KINDS and not decision.effects:
             del self.columns["status"]  # it hasn't changed, and a resume or a retry may have been accepted meanwhile
         if step.kind not in ("halt", "persist"):  # any worker may end a run, which says nothing of whose code it ran

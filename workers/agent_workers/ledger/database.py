@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary, finalize
 
 import sqlalchemy as sa
 
+from agent_core.definition.fields import Definition
 from agent_core.memory.sql import SqlMemoryDb
 from agent_core.support.engine import lock_name, new_engine, parse_url, writing
 from agent_core.support.outages import driver_error, is_lock_conflict, is_transient, lacks_schema
@@ -207,6 +208,13 @@ def _one_by_one(cursor: Any, statement: str, rows: list[Any], _: object) -> bool
     for row in rows:
         cursor.execute(statement, row)
     return True
+
+
+def has_only_ledger_stores(agent: Definition) -> bool:
+    """Whether a bound agent's sessions and memories are both in the ledger."""
+    memories = agent.memory and agent.memory.db
+    is_ours = isinstance(memories, SqlMemoryDb) and isinstance(memories._database, FencedDatabase)
+    return is_ours and isinstance(agent.storage, LedgerSessions)
 
 
 def is_outage(error: BaseException) -> bool:

@@ -1,32 +1,52 @@
 """The common case of submit, claim and commit, each as one PostgreSQL statement instead of several.
 
-A shortcut names no columns of its own. It is built from the portable statements (`statements.py`) and from the keys of
-the rows that its caller has worked out, and is compiled once for each set of keys. The caller counts new times from
-zero, and the statement adds the database's clock. A shortcut whose assumption fails changes nothing and returns None.
+A worker's statement serves many steps. It passes over a row that is locked, so that no step waits for another's run,
+and two such statements can't deadlock. Whatever a shortcut has passed over is left to the portable transition.
+
+Rows are sent as JSON, so that one prepared statement serves any number. The caller counts new times from zero, and the
+statement adds the database's clock.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from pydantic_core import to_json
+from sqlalchemy.dialects import postgresql
 
 from agent_workers.ledger import usage_charges
 from agent_workers.ledger.database import Ledger, Query
-from agent_workers.ledger.rows import Run, Step, columns
-from agent_workers.ledger.statements import CLAIM_STEP, CLAIMED_RUN_COLUMNS, FINISH_STEP, RUNS_OF_STEP, UPDATE_RUN
-from agent_workers.ledger.tables import NOW, charges, is_time, journal, runs, steps
+from agent_workers.ledger.rows import EXPIRY, Run, Step, columns
+from agent_workers.ledger.statements import CLAIMED_RUN_COLUMNS, RUNS_OF_STEP, claim_step
+from agent_workers.ledger.tables import NOW, charges, constant, equals, is_time, journal, memos, runs, steps
 
 _Value = sa.ColumnElement[Any]
 
-_CLAIM = CLAIM_STEP.where(*RUNS_OF_STEP).returning(steps, *CLAIMED_RUN_COLUMNS)
+RUN_CHANGES = (
+    *("status", "state", "entries", "closing_entry", "place", "queue", "owner", "version"),
+    *("user_id", "agent_id", "agent_name", "answer_text"),
+)
+"""The columns of a run that a commit may change by the shortcut."""
 
 _STEP_TIMES = [column.name for column in steps.c if is_time(column)]
-_AFTER_LOCK_WAIT = sa.literal_column("date_part('epoch', clock_timestamp())", sa.Double)
-"""The database's clock. Unlike NOW, it is read after any wait for the run's lock, so the wait shortens no lease."""
+
+
+class Commit(NamedTuple):
+    step: Step
+    changes: dict[str, Any]
+    entry: dict[str, Any]
+    charge: dict[str, Any] | None
+    successors: list[Step]
+    closes: bool
+
+
+class Keep(NamedTuple):
+    call: Step
+    memo: dict[str, Any]
+    entry: dict[str, Any]
 
 
 def submit(ledger: Ledger, run: Run, row: dict[str, Any], step: Step) -> None:
@@ -36,94 +56,154 @@ def submit(ledger: Ledger, run: Run, row: dict[str, Any], step: Step) -> None:
     _add_clock([step], now)
 
 
-def claim(ledger: Ledger, values: dict[str, Any]) -> tuple[Any, ...] | None:
-    """Takes the parameters of `CLAIM_STEP`. Returns the step's columns, followed by `CLAIMED_RUN_COLUMNS`."""
-    rows = ledger.fetch(_CLAIM, values)
-    return rows[0] if rows else None
+def claim(ledger: Ledger, wanted: dict[str, str], terms: dict[str, Any]) -> list[Any]:
+    """Takes a step's id for each token, and the parameters of `claim_step`.
 
-
-def commit(
-    ledger: Ledger,
-    step: Step,
-    changes: dict[str, Any],
-    entry: dict[str, Any],
-    charge: dict[str, Any] | None,
-    successors: list[Step],
-    closes: bool,
-) -> float | None:
-    """Commits a step of a top-level run, and returns the time of the commit.
-
-    It assumes that the run has had no other commit since it was read and has no mail, and, if the run ends or pauses,
-    that no other run waits behind it in the session queue.
+    Each row has a step's columns, followed by `CLAIMED_RUN_COLUMNS`.
     """
-    values = {"run_key": step.run, "step_id": step.id, "our_token": step.token, "entries_read": entry["entry"] - 1}
-    values |= {journal.name: _json(entry), steps.name: _json(*map(columns, successors)), **changes}
-    values |= {charges.name: _json(charge)} if charge else {}
-    rows = ledger.fetch(_commit(tuple(changes), tuple(entry), tuple(charge or ()), closes), values)
-    return _add_clock(successors, rows[0][0]) if rows else None
+    given = _json(*({"step_id": step_id, "token": token} for token, step_id in wanted.items()))
+    return ledger.fetch(_claim(), {"given": given, **terms})
+
+
+def commit(ledger: Ledger, commits: list[Commit]) -> list[tuple[int, float]]:
+    """Commits steps of different top-level runs. Returns the key of each run that it has written, with the time.
+
+    It assumes that a run has had no other commit since it was read and has no mail, and, if the run ends or pauses,
+    that it has no timer, and that no other run waits behind it in the session queue.
+    """
+    given = (
+        _held_as(each.step) | {"entries": each.entry["entry"] - 1, "closes": each.closes, "changes": each.changes}
+        for each in commits
+    )
+    values = {
+        "given": _json(*given),
+        journal.name: _json(*(each.entry for each in commits)),
+        steps.name: _json(*(columns(step) for each in commits for step in each.successors)),
+        charges.name: _json(*(each.charge for each in commits if each.charge)),
+    }
+    written = ledger.fetch(_commit(tuple(commits[0].entry)), values)
+    successors = {each.step.run: each.successors for each in commits}
+    for key, now in written:
+        _add_clock(successors[key], now)
+    return written
+
+
+def keep(ledger: Ledger, keeps: list[Keep]) -> list[tuple[int, int, float]]:
+    """Stores a new memo and its journal entry for each of several top-level runs.
+
+    Returns the key of each run that it has written, with the entry's number and time.
+    """
+    values = {
+        "given": _json(*(_held_as(each.call) for each in keeps)),
+        memos.name: _json(*(each.memo for each in keeps)),
+        journal.name: _json(*(each.entry for each in keeps)),
+    }
+    return ledger.fetch(_keep(tuple(keeps[0].entry)), values)
+
+
+def _held_as(step: Step) -> dict[str, Any]:
+    return {"run": step.run, "step_id": step.id, "token": step.token}
 
 
 @cache
 def _submit(run_columns: tuple[str, ...]) -> Query:
-    run = _insert(runs, run_columns, NOW).returning(runs.c.id).cte("run")
-    step = _insert(steps, Step.__slots__, NOW, run=run.c.id, root=run.c.id).cte("step")
+    run = _insert(runs, _rows(runs, run_columns)).returning(runs.c.id).cte("run")
+    step = _insert(steps, _rows(steps, Step.__slots__) | {"run": run.c.id, "root": run.c.id}).cte("step")
     return sa.select(run.c.id, NOW).add_cte(step)
 
 
 @cache
-def _commit(
-    run_columns: tuple[str, ...], entry_columns: tuple[str, ...], charge_columns: tuple[str, ...], closes: bool
-) -> Query:
-    """Builds the commit's statement.
+def _claim() -> Query:
+    given = _given(step_id=sa.Text, token=sa.Text)
+    step = _locked(steps, given.c.step_id)
+    free = sa.select(given.c.step_id, given.c.token).join(step, step.c.id == given.c.step_id).cte("free")
+    return claim_step(free.c.step_id, free.c.token).where(*RUNS_OF_STEP).returning(steps, *CLAIMED_RUN_COLUMNS)
 
-    Each CTE reads from an earlier one, so nothing is written unless both guards pass.
-    """
-    as_read = [runs.c.id == sa.bindparam("run_key"), runs.c.entries == sa.bindparam("entries_read")]
-    as_read += [runs.c.mail.is_(None)]
-    as_read += [runs.c.followed.is_not(True)] if closes else []
-    unchanged = sa.select(runs.c.id).where(*as_read).with_for_update().cte("unchanged")
-    held = FINISH_STEP.where(steps.c.run == unchanged.c.id).returning(steps.c.run, _AFTER_LOCK_WAIT.label("now"))
-    key, now = held.cte("held").c
+
+@cache
+def _commit(entry_columns: tuple[str, ...]) -> Query:
+    """Every write is joined to `held`, so nothing is written for a run unless all of its guards pass."""
+    given = _given(
+        run=sa.BigInteger, step_id=sa.Text, token=sa.Text, entries=sa.Integer, closes=sa.Boolean, changes=sa.JSON
+    )
+    # For an EXISTS, PostgreSQL would read all steps.
+    timers = sa.select(sa.func.count()).where(steps.c.root == runs.c.id, equals(steps.c.kind, EXPIRY)).scalar_subquery()
+    may_close = runs.c.followed.is_not(True) & (timers == constant(0))
+    held = _held(given, runs.c.entries == given.c.entries, runs.c.mail.is_(None), ~given.c.closes | may_close)
 
     # `started_at` is the time of the claim, so it is absolute already.
-    inserts = [_insert(journal, entry_columns, now, absolute="started_at").cte("entry")]
-    inserts += [_insert(steps, Step.__slots__, now).cte("successors")]
-    if charge_columns:
-        inserts += [usage_charges.insert_from(_given(charges, charge_columns, now), "postgresql").cte("charge")]
-    changes = {name: _dated(runs.c[name], sa.bindparam(name, type_=runs.c[name].type), now) for name in run_columns}
-    update = UPDATE_RUN.where(runs.c.id == key).values({"updated_at": now} | changes)
-    return update.returning(now).add_cte(*inserts)
+    entry, successor = _rows(journal, entry_columns, absolute="started_at"), _rows(steps, Step.__slots__)
+    charge = _rows(charges, usage_charges.GIVEN_COLUMNS)
+    writes = (
+        steps.delete().where(steps.c.id == held.c.step_id).cte("finished"),
+        _insert(journal, entry, entry["root"] == held.c.run).cte("entry"),
+        _insert(steps, successor, successor["root"] == held.c.run).cte("successors"),
+        usage_charges.insert_from(charge, "postgresql", charge["root"] == held.c.run).cte("charge"),
+    )
+    # A column that `changes` lacks keeps the value of the row.
+    changed = sa.func.json_populate_record(held.c.old, held.c.changes).table_valued(*RUN_CHANGES, name="n")
+    update = runs.update().where(runs.c.id == held.c.run).values({"updated_at": NOW, **changed.c})
+    return update.returning(runs.c.id, NOW).add_cte(*writes)
 
 
-def _insert(table: sa.Table, names: Iterable[str], now: _Value, absolute: str = "", **fixed: _Value) -> sa.Insert:
-    """Inserts the `_given` rows. The `fixed` columns get their values from SQL instead."""
-    values = _given(table, names, now, absolute) | fixed
-    return table.insert().from_select(list(values), sa.select(*values.values()))
+@cache
+def _keep(entry_columns: tuple[str, ...]) -> Query:
+    held = _held(_given(run=sa.BigInteger, step_id=sa.Text, token=sa.Text))
+    memo, entry = _rows(memos, memos.c.keys()), _rows(journal, entry_columns)
+    kept = _insert(memos, memo, memo["run"] == held.c.run).on_conflict_do_nothing().returning(memos.c.run).cte("kept")
+    update = runs.update().where(runs.c.id == kept.c.run).values(entries=runs.c.entries + constant(1), updated_at=NOW)
+    counted = update.returning(runs.c.id, runs.c.entries).cte("counted")
+    insert = _insert(journal, entry | {"entry": counted.c.entries}, entry["root"] == counted.c.id)
+    return sa.select(counted.c.id, counted.c.entries, NOW).add_cte(insert.cte("entry"))
 
 
-def _given(table: sa.Table, names: Iterable[str], now: _Value, absolute: str = "") -> dict[str, _Value]:
-    """The rows of a JSON parameter that is named after the table, so that one statement serves any number of rows.
+def _given(**types: Any) -> sa.TableValuedAlias:
+    """The rows of the parameter `given`."""
+    rows = sa.func.json_to_recordset(_parameter("given"))
+    return rows.table_valued(*map(sa.column, types, types.values())).render_derived("given", with_types=True)
 
-    `now` is added to every time except the column `absolute`.
+
+def _held(given: sa.TableValuedAlias, *of_run: _Value) -> sa.CTE:
+    """Locks each given run and then its step. It has those whose claims hold, with the run's row as `old`."""
+    run = _locked(runs, given.c.run, *of_run)
+    step = _locked(steps, given.c.step_id, steps.c.token == given.c.token, steps.c.run == run.c.id)
+    both = given.join(run, run.c.id == given.c.run).join(step, step.c.id == given.c.step_id)
+    return sa.select(given, run.c.old).select_from(both).cte("held")
+
+
+def _locked(table: sa.Table, key: _Value, *conditions: _Value) -> sa.FromClause:
+    """Locks the row with that key, unless it is locked already.
+
+    Join on the key again. PostgreSQL then expects one row in all and not a hundred, for which it would plan to read
+    whole tables while they are small, and keep that plan.
     """
-    given = sa.cast(sa.bindparam(table.name, type_=sa.types.NULLTYPE), sa.JSON)
-    rows = sa.func.json_populate_recordset(sa.literal_column(f"NULL::{table.name}"), given)
+    whole: _Value = sa.literal_column(table.name)
+    row = sa.select(table.c.id, whole.label("old")).where(table.c.id == key, *conditions)
+    return row.with_for_update(skip_locked=True).correlate_except(table).lateral(f"locked_{table.name}")
+
+
+def _insert(table: sa.Table, values: dict[str, _Value], *conditions: _Value) -> postgresql.Insert:
+    return postgresql.insert(table).from_select(list(values), sa.select(*values.values()).where(*conditions))
+
+
+def _rows(table: sa.Table, names: Iterable[str], absolute: str = "") -> dict[str, _Value]:
+    """The rows of the parameter that is named after the table. The clock is added to each time but `absolute`."""
+    rows = sa.func.json_populate_recordset(sa.literal_column(f"NULL::{table.name}"), _parameter(table.name))
     new = rows.table_valued(*table.c.keys(), name="r").c
-    return {name: new[name] if name == absolute else _dated(table.c[name], new[name], now) for name in names}
+    return {name: new[name] + NOW if is_time(table.c[name]) and name != absolute else new[name] for name in names}
 
 
-def _dated(column: _Value, value: _Value, now: _Value) -> _Value:
-    return value + now if is_time(column) else value
+def _parameter(name: str) -> _Value:
+    return sa.cast(sa.bindparam(name, type_=sa.types.NULLTYPE), sa.JSON)
 
 
 def _json(*rows: dict[str, Any]) -> str:
     return to_json(rows).decode()
 
 
-def _add_clock(new: list[Step], now: float) -> float:
-    """Gives the steps in memory the times that the statement has stored. Returns `now`."""
+def _add_clock(new: list[Step], now: float) -> None:
+    """Gives the steps in memory the times that the statement has stored."""
     for step in new:
         for name in _STEP_TIMES:
             if (time := getattr(step, name)) is not None:
                 setattr(step, name, time + now)
-    return now

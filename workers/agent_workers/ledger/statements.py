@@ -13,35 +13,39 @@ import sqlalchemy as sa
 from agent_workers.ledger.rows import RUN_COLUMNS, SIGNAL, SLEEP, Run, Step, StepStatus, columns
 from agent_workers.ledger.tables import NOW, constant, equals, runs, steps
 
-_THIS_STEP = steps.c.id == sa.bindparam("step_id")
-_OUR_TOKEN = steps.c.token == sa.bindparam("our_token")
+_Value = sa.ColumnElement[Any]
+
 _HAS_WAITED = steps.c.child_run_id.is_not(None) | equals(steps.c.kind, SLEEP) | equals(steps.c.kind, SIGNAL)
 
-CLAIM_STEP = (
-    steps.update()
-    .where(_THIS_STEP, equals(steps.c.status, StepStatus.ready) | _OUR_TOKEN)
-    .where((steps.c.lost < sa.bindparam("lost_under")) | steps.c.payload.is_not(None))
-    .values(
-        status=constant(StepStatus.running),
-        attempt=steps.c.attempt + sa.case((_OUR_TOKEN, constant(0)), else_=constant(1)),
-        token=sa.bindparam("our_token"),
-        worker=sa.bindparam("lease_owner"),
-        started_at=sa.case((_HAS_WAITED, steps.c.started_at), else_=NOW),
-        due=NOW + sa.bindparam("lease", type_=sa.Double),
-        resends=constant(0),
-    )
-)
-"""Claims a ready step.
 
-It also matches one that has our token already, so a claim can be repeated if its reply is lost.
-"""
+def claim_step(step_id: _Value, token: _Value) -> sa.Update:
+    """Claims a ready step.
+
+    It also matches one that has our token already, so a claim can be repeated if its reply is lost.
+    """
+    is_ours = steps.c.token == token
+    return (
+        steps.update()
+        .where(steps.c.id == step_id, equals(steps.c.status, StepStatus.ready) | is_ours)
+        .where((steps.c.lost < sa.bindparam("lost_under")) | steps.c.payload.is_not(None))
+        .values(
+            status=constant(StepStatus.running),
+            attempt=steps.c.attempt + sa.case((is_ours, constant(0)), else_=constant(1)),
+            token=token,
+            worker=sa.bindparam("lease_owner"),
+            started_at=sa.case((_HAS_WAITED, steps.c.started_at), else_=NOW),
+            due=NOW + sa.bindparam("lease", type_=sa.Double),
+            resends=constant(0),
+        )
+    )
+
 
 _root = runs.alias("root_run")
 CLAIMED_RUN_COLUMNS = (*RUN_COLUMNS, _root.c.entries, _root.c.updated_at)
 """What a claim reads besides the step: its run, and two columns of the top-level run."""
 RUNS_OF_STEP = (runs.c.id == steps.c.run, _root.c.id == steps.c.root)
 
-FINISH_STEP = steps.delete().where(_THIS_STEP, _OUR_TOKEN)
+FINISH_STEP = steps.delete().where(steps.c.id == sa.bindparam("step_id"), steps.c.token == sa.bindparam("our_token"))
 """The guard of every commit. Any other transition clears the token or removes the step, so this then matches no row."""
 
 UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("run_key"))

@@ -21,6 +21,9 @@ from agent_workers.ledger.tables import charges, constant, tags
 REQUEST_KINDS = ("model", COMPACT)
 """The kinds of step that make a request. The entry of a round of reasoning only repeats its child's `Spent` records."""
 
+GIVEN_COLUMNS = [name for name in charges.c.keys() if name not in ("tags", "batch")]  # noqa: SIM118
+"""The keys of a `charge_row`."""
+
 
 def charge_for(root: Run, step: Step, decision: Decision, entry: int, now: float) -> dict[str, Any] | None:
     """The charge for a step that is being committed, or None if no model has replied to it."""
@@ -56,7 +59,9 @@ def write(connection: sa.Connection, charge: dict[str, Any]) -> None:
     connection.execute(_insert(tuple(charge), connection.dialect.name), charge)
 
 
-def insert_from(given: Mapping[str, sa.ColumnElement[Any]], dialect: str) -> sa.Insert:
+def insert_from(
+    given: Mapping[str, sa.ColumnElement[Any]], dialect: str, *only_if: sa.ColumnElement[bool]
+) -> sa.Insert:
     """The statement that stores a charge, given SQL for each value of its row. Both forms of a commit use it."""
     earlier = charges.alias("earlier").c
 
@@ -73,7 +78,7 @@ def insert_from(given: Mapping[str, sa.ColumnElement[Any]], dialect: str) -> sa.
         "first_of_model": given["first_of_model"] & none_earlier(earlier.first_of_model, same_model),
         "tags": sa.select(as_json(tags.c.tag)).where(tags.c.run == given["root"]).scalar_subquery(),
     }
-    return charges.insert().from_select(list(values), sa.select(*values.values()))
+    return charges.insert().from_select(list(values), sa.select(*values.values()).where(*only_if))
 
 
 @cache

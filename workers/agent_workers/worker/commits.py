@@ -9,18 +9,22 @@ from functools import partial
 from agent_core.definition.fields import Definition
 from agent_core.values.outcomes import Outcome
 from agent_workers.errors import Unreadable
+from agent_workers.ledger import memos
 from agent_workers.ledger.claims import Claim, LeaseOwner
-from agent_workers.ledger.commit import Committed, commit
+from agent_workers.ledger.commit import Committed, Finished, commit, commit_by_shortcut
 from agent_workers.ledger.commit_plan import Committer
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import Step
+from agent_workers.ledger.memos import ToolStep
+from agent_workers.ledger.rows import Outbox, Step
 from agent_workers.settings import Settings
 from agent_workers.worker.agents import AgentFinder
 from agent_workers.worker.drain import Drain
 from agent_workers.worker.outages import RetryOnOutage
+from agent_workers.worker.publisher import Publisher
+from agent_workers.worker.scheduler import Scheduler, blocking, shared
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Commits:
     settings: Settings
     ledger: Ledger
@@ -28,12 +32,14 @@ class Commits:
     agents: AgentFinder
     drain: Drain
     retry_on_outage: RetryOnOutage
+    scheduler: Scheduler
+    publisher: Publisher
     shared_format: Callable[[], int]
     """Returns the newest format that every live worker reads."""
     is_held: Callable[[str], bool]
     """Whether a queue's steps wait for their tenant's turn, which a handoff would skip."""
 
-    def commit(self, claim: Claim, agent: Definition, outcome: Outcome) -> Committed | None:
+    async def commit(self, claim: Claim, agent: Definition, outcome: Outcome) -> Committed | None:
         """Commits the outcome. Returns None if this worker no longer holds the step."""
         by = Committer(
             agent=agent,
@@ -45,11 +51,29 @@ class Commits:
             version=self.settings.version,
         )
         try:
-            return self.retry_on_outage(commit, self.ledger, claim, outcome, by)
+            return await shared(self._commit_all, Finished(claim, outcome, by)) or await blocking(
+                self.retry_on_outage, commit, self.ledger, claim, outcome, by
+            )
         except Unreadable:
             # A newer worker has changed the run since the claim. Keep the outcome for such a worker to commit.
             claim.step.payload = outcome.to_json()
             raise
+
+    def keep(self, step: ToolStep) -> bool:
+        """Commits a step of a tool, from the tool's thread. False if this worker no longer holds the tool's call."""
+        outbox = self.scheduler.start(self._keep_with_others(step)).result()
+        if outbox := outbox or self.retry_on_outage(memos.keep_step, self.ledger, step):
+            self.publisher.publish(outbox)
+        return outbox is not None
+
+    async def _keep_with_others(self, step: ToolStep) -> Outbox | None:
+        return await shared(self._keep_all, step)
+
+    def _keep_all(self, steps: list[ToolStep]) -> list[Outbox | None]:
+        return self.retry_on_outage(memos.keep_by_shortcut, self.ledger, steps)
+
+    def _commit_all(self, finished: list[Finished]) -> list[Committed | None]:
+        return self.retry_on_outage(commit_by_shortcut, self.ledger, finished)
 
     def _claims_successor(self, done: Step, successor: Step) -> bool:
         """Whether to run the only successor of `done` in the same task, which saves a trip through the broker."""

@@ -12,15 +12,15 @@ from agent_core.values.waits import Memo
 from agent_workers.ledger import fleet, memos, reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.rows import Outbox
+from agent_workers.ledger.memos import ToolStep
 from agent_workers.worker.outages import RetryOnOutage
 
 
 class LedgerHost(Host):
     has_signals = True
 
-    def __init__(self, ledger: Ledger, claim: Claim, retry: RetryOnOutage, publish: Callable[[Outbox], None]) -> None:
-        self._ledger, self._claim, self._retry, self._publish = ledger, claim, retry, publish
+    def __init__(self, ledger: Ledger, claim: Claim, retry: RetryOnOutage, keep: Callable[[ToolStep], bool]) -> None:
+        self._ledger, self._claim, self._retry, self._keep = ledger, claim, retry, keep
         self._claimed_at = time.monotonic()
 
     def now(self) -> float:
@@ -34,9 +34,7 @@ class LedgerHost(Host):
         return self._retry(memos.of_call, self._ledger, self._claim.run, call_id)
 
     def keep(self, memo: Memo, title: str, seconds: float) -> bool:
-        kept = self._retry(memos.keep_step, self._ledger, self._claim, memo, title, seconds, outbox := Outbox())
-        self._publish(outbox)
-        return kept
+        return self._keep(ToolStep(self._claim, memo, title, seconds))
 
     def child_agent(self, agent: Runnable | str, call_id: str, wait_name: str) -> ChildAgent:
         name = agent if isinstance(agent, str) else getattr(agent, "name", None)

@@ -19,6 +19,9 @@ class Publisher:
     def __init__(self, ledger: Ledger, gates: Gates, broker: Broker, writer: Writer) -> None:
         self._ledger, self._gates, self._broker, self._writer = ledger, gates, broker, writer
 
+    def may_block(self, outbox: Outbox) -> bool:
+        return bool(outbox.gates or outbox.cut_off)
+
     def publish(self, outbox: Outbox, task_id: str | None = None) -> None:
         """Admits steps at the outbox's gates, then queues its events and steps for the thread that writes to Redis.
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -45,6 +45,7 @@ from agent_workers.worker.host import LedgerHost
 from agent_workers.worker.leases import Lease
 from agent_workers.worker.outages import RetryOnOutage
 from agent_workers.worker.publisher import Publisher
+from agent_workers.worker.scheduler import blocking
 from agent_workers.worker.threads import UserThreads
 from agent_workers.worker.transcripts import ClaimReader, TranscriptCache
 from agent_workers.worker.witness import Witness
@@ -78,21 +79,21 @@ class Attempt:
         self._context, self.claim, self.lease, self.agent = context, claim, lease, agent
         self.step, self.run = claim.step, claim.run
         self._transcript = context.transcripts.take(claim.run)
-        self._host = LedgerHost(context.ledger, claim, context.retry_on_outage, context.publisher.publish)
+        self._host = LedgerHost(context.ledger, claim, context.retry_on_outage, context.commits.keep)
         self._witness = context.witness(claim.step)
         self.outcome: Outcome | None = None
         self.passed_up: endings.Ending | None = None
         """Why the effect wasn't performed, if there is no outcome."""
 
-    def perform_and_commit(self, forced_outcome: Outcome | None = None) -> Committed | None:
+    async def perform_and_commit(self, forced_outcome: Outcome | None = None) -> Committed | None:
         """Performs the step and commits its outcome, or commits `forced_outcome` instead.
 
         Returns None if there was nothing to commit, or if this worker no longer holds the step.
         """
         commit = partial(self._context.commits.commit, self.claim, self.agent)
         try:
-            self.outcome = forced_outcome or self._outcome()
-            committed = commit(self.outcome) if self.outcome else None
+            self.outcome = forced_outcome or await self._outcome()
+            committed = await commit(self.outcome) if self.outcome else None
         except Exception as error:
             if is_outage(error) or isinstance(error, Unreadable):  # neither is the run's fault
                 raise
@@ -100,16 +101,16 @@ class Attempt:
             failure = Failure.of(error)
             effect = self.step.effect
             self.outcome = Halt(failure=failure) if effect is None else Failed(effect=effect, failure=failure)
-            committed = commit(self.outcome)
+            committed = await commit(self.outcome)
 
-        self._witness.note_commit(committed)
+        await self._witness.note_commit(committed)
         if committed:
             self._transcript.note_commit(self.claim, committed)
         if not (committed and committed.decision.settled):
             self._context.transcripts.put(self.run, self._transcript)
         return committed
 
-    def _outcome(self) -> Outcome | None:
+    async def _outcome(self) -> Outcome | None:
         """The outcome that was left on the step, or else that of performing its effect.
 
         None if there is none to commit.
@@ -127,10 +128,10 @@ class Attempt:
             return None
         effect = self.state.pending[step.effect or 0]
         if isinstance(effect, CallModel) and (failure := self._cap_reached(effect)):
-            return self._refuse(effect, failure)
+            return await self._refuse(effect, failure)
         allowed = time_allowed(self.agent, self.state)
         if allowed and self.run.deadline is None and self.state.is_working:
-            context.retry_on_outage(claims.start_clock, context.ledger, self.run, allowed)
+            await blocking(context.retry_on_outage, claims.start_clock, context.ledger, self.run, allowed)
 
         reader = ClaimReader(self._transcript, context.ledger, self.claim, context.retry_on_outage)
         scope = Scope(
@@ -149,8 +150,8 @@ class Attempt:
             watch_tool=self._witness.watch_tool,
         )
         if step.gate is None:
-            return self._perform(effect, scope)
-        return self._perform_gated(Gate.model_validate_json(step.gate), effect, scope)
+            return await self._perform(effect, scope)
+        return await self._perform_gated(Gate.model_validate_json(step.gate), effect, scope)
 
     def _cap_reached(self, effect: CallModel) -> Failure | None:
         """Checks the tenant's `monthly_cost`. That takes a query only if the tenant has one."""
@@ -163,7 +164,7 @@ class Attempt:
             )
         return context.retry_on_outage(usage_cap.reached, context.ledger, tenant, self.step.started_at or time.time())
 
-    def _refuse(self, effect: CallModel, failure: Failure) -> Outcome | None:
+    async def _refuse(self, effect: CallModel, failure: Failure) -> Outcome | None:
         """The outcome of a request that the tenant can't pay for. No retry or fallback follows it.
 
         A child's failure would only be a tool's result to its parent, so a child fails the run at the top instead.
@@ -173,12 +174,13 @@ class Attempt:
             return ModelFailed(effect=effect.id, failure=failure)
         if self.run.root is None:
             return Failed(effect=effect.id, failure=failure)
-        context.retry_on_outage(usage_cap.fail_tree, context.ledger, self.step, failure, outbox := Outbox())
-        context.publisher.publish(outbox)
+        outbox = Outbox()
+        await blocking(context.retry_on_outage, usage_cap.fail_tree, context.ledger, self.step, failure, outbox)
+        await blocking(context.publisher.publish, outbox)
         self.passed_up = endings.OVER_COST
         return None
 
-    def _perform_gated(self, gate: Gate, effect: Effect, scope: Scope) -> Outcome | None:
+    async def _perform_gated(self, gate: Gate, effect: Effect, scope: Scope) -> Outcome | None:
         """Performs the effect if the gate's rate limits allow it. Otherwise sends the step back to the gate.
 
         The call is counted now, not when the gate admitted it. Otherwise the steps that a backlog has held up would all
@@ -186,22 +188,25 @@ class Attempt:
         """
         context, estimate = self._context, estimated_tokens(gate, scope)
         try:
-            fits = not (gate.rate or gate.tokens_per_minute) or context.broker.meter.take(gate, estimate)
+            fits = not (gate.rate or gate.tokens_per_minute) or await blocking(
+                context.broker.meter.take, gate, estimate
+            )
         except redis.RedisError:
             fits = False
         if not fits:
-            context.retry_on_outage(claims.unclaim, context.ledger, self.step, StepStatus.gated, cost=estimate)
+            unclaim = partial(claims.unclaim, context.ledger, self.step, StepStatus.gated, cost=estimate)
+            await blocking(context.retry_on_outage, unclaim)
             self.passed_up = endings.GATED
             return None
-        outcome = self._perform(effect, scope)
+        outcome = await self._perform(effect, scope)
         try:
             if gate.tokens_per_minute:
-                context.broker.meter.charge(gate, used_tokens(outcome) - estimate)
+                await blocking(context.broker.meter.charge, gate, used_tokens(outcome) - estimate)
         except redis.RedisError as error:
             log.warning("Tokens weren't counted at %s: %s", gate.key, error)
         return outcome
 
-    def _perform(self, effect: Effect, scope: Scope) -> Outcome:
+    async def _perform(self, effect: Effect, scope: Scope) -> Outcome:
         context = self._context
         root = (
             context.retry_on_outage(reads.root_of, context.ledger, self.run)
@@ -214,7 +219,9 @@ class Attempt:
         perform = partial(context.user_threads.perform, self.claim, effect, scope, has_deadline=has_deadline)
         try:
             with fence.writing_for(self.step) if isinstance(effect, Persist) else nullcontext():
-                outcome = perform() if isinstance(effect, CallTool) else self._retry_store_outages(perform, scope)
+                outcome = await (
+                    perform() if isinstance(effect, CallTool) else self._retry_store_outages(perform, scope)
+                )
         finally:
             self._live_events.flush()
         if isinstance(outcome, Failed) and isinstance(error := outcome.failure.exception(), Unreadable):
@@ -223,7 +230,7 @@ class Attempt:
             raise error  # a step's result couldn't be stored, so the call is left to another worker
         return outcome
 
-    def _retry_store_outages(self, perform: Callable[[], Outcome], scope: Scope) -> Outcome:
+    async def _retry_store_outages(self, perform: Callable[[], Awaitable[Outcome]], scope: Scope) -> Outcome:
         """Retries `perform` while a store is unavailable, instead of failing the run at once.
 
         An agent's own store gets about 30 s. If the store is the ledger, each retry waits for as long as the outage
@@ -231,16 +238,16 @@ class Attempt:
         """
         context, scope.will_retry = self._context, is_outage
         for pause in _STORE_PAUSES:
-            outcome = perform()
+            outcome = await perform()
             if not (isinstance(outcome, Failed) and is_outage(outcome.failure.exception())) or scope.abort.is_set:
                 return outcome
-            time.sleep(pause)
+            await blocking(time.sleep, pause)
             # Wait for the ledger with a write, since a read-only replica would answer a read.
-            context.retry_on_outage(claims.renew, context.ledger, [self.step], context.lease_owner)
+            await blocking(context.retry_on_outage, claims.renew, context.ledger, [self.step], context.lease_owner)
             if not self._is_held():  # the outage may have been a failover that lost the claim
                 return outcome
         scope.will_retry = None
-        return perform()
+        return await perform()
 
     def _is_held(self) -> bool:
         return bool(self._context.retry_on_outage(claims.still_held, self._context.ledger, [self.step]))

@@ -8,51 +8,48 @@ the code stays in the main thread.
 from __future__ import annotations
 
 import contextvars
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
 from typing import TypeVar
 
 from agent_core.errors import RunFailed
-from agent_core.perform.effect import perform
+from agent_core.perform.effect import failed, model_call, perform
 from agent_core.perform.scope import Scope
-from agent_core.perform.threads import calls_user_code
+from agent_core.perform.threads import calls_user_code, needs_thread
 from agent_core.support.concurrency import run_into
-from agent_core.values.effects import Effect
+from agent_core.values.effects import CallModel, Effect, Prepare
 from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Failed, Outcome
 from agent_workers.ledger.claims import Claim
+from agent_workers.ledger.database import has_only_ledger_stores
 from agent_workers.worker.gil import GilWatch
 from agent_workers.worker.hangs import HangWatch
 from agent_workers.worker.runner import TaskRunner
+from agent_workers.worker.scheduler import blocking, finished
+from agent_workers.worker.spare_threads import SpareThreads
 from agent_workers.worker.user_calls import Caller, UserCall, in_main_thread
 
 T = TypeVar("T")
-Inbox = SimpleQueue[Callable[[], None] | None]
 
 
 class UserThreads:
-    def __init__(self, runner: TaskRunner, hangs: HangWatch, lease_seconds: float) -> None:
-        self._runner, self._hangs, self._gil = runner, hangs, GilWatch(lease_seconds)
+    def __init__(self, threads: SpareThreads, runner: TaskRunner, hangs: HangWatch, lease_seconds: float) -> None:
+        self._threads, self._runner, self._hangs, self._gil = threads, runner, hangs, GilWatch(lease_seconds)
         self._calls: set[UserCall] = set()
-        self._idle: list[Inbox] = []
-        self._closed = False
 
     @property
     def running(self) -> list[UserCall]:
         return [call for call in list(self._calls) if call.ended_at is None]
 
-    def perform(self, claim: Claim, effect: Effect, scope: Scope, *, has_deadline: bool) -> Outcome:
+    async def perform(self, claim: Claim, effect: Effect, scope: Scope, *, has_deadline: bool) -> Outcome:
         """Performs the effect.
 
         Returns as soon as the step is aborted, unless the code has to run in the main thread.
         """
         scope.abort.then(self._hangs.probe_loop)
         if not calls_user_code(effect, scope):
-            return perform(effect, scope)
+            return await _perform_our_own(effect, scope)
         caller, work = Caller(claim, scope.agent), partial(perform, effect, scope)
         scope.in_thread, scope.wrap_thread = partial(self._start, caller), partial(self._run_here, caller)
         scope.abort.then(caller.abandon)
@@ -61,10 +58,7 @@ class UserThreads:
             # leave the main thread free.
             if in_main_thread() and (not has_deadline or self._runner.is_pool_child):
                 return self._run_here(caller, work)
-            woken: SimpleQueue[object] = SimpleQueue()
-            (future := self._start(caller, work)).add_done_callback(woken.put)
-            scope.abort.then(partial(woken.put, None))
-            woken.get()
+            await finished(future := self._start(caller, work), unless=scope.abort)
         finally:
             caller.abandon()
         if future.done():
@@ -79,13 +73,6 @@ class UserThreads:
         self._calls.difference_update(ended)
         self._hangs.check(calls)
 
-    def close(self) -> None:
-        """Ends the idle threads. A busy one ends when its call returns."""
-        self._closed = True
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().put(None)
-
     def _new_call(self, caller: Caller) -> UserCall:
         self._calls.add(call := UserCall(caller))
         return call
@@ -94,21 +81,22 @@ class UserThreads:
         return self._new_call(caller).run(work)
 
     def _start(self, caller: Caller, work: Callable[[], T]) -> Future[T]:
-        try:
-            inbox = self._idle.pop()
-        except IndexError:
-            inbox = SimpleQueue()
-            threading.Thread(target=self._serve, args=(inbox,), name="agent-workers-tool", daemon=True).start()
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
         call = partial(self._new_call(caller).run, self._runner.in_current_task(work))
-        inbox.put(partial(contextvars.copy_context().run, run_into, future, call))
+        self._threads.start(partial(contextvars.copy_context().run, run_into, future, call))
         return future
 
-    def _serve(self, inbox: Inbox) -> None:
-        while work := inbox.get():
-            work()
-            del work  # or an idle thread would keep its last run's state alive
-            self._idle.append(inbox)
-            if self._closed:
-                self.close()
+
+async def _perform_our_own(effect: Effect, scope: Scope) -> Outcome:
+    """Performs an effect that calls none of the user's functions. It takes a thread only if it may block."""
+    if isinstance(effect, Prepare) and has_only_ledger_stores(scope.agent):
+        return perform(effect, scope)
+    if not isinstance(effect, CallModel) or scope.has_mail or needs_thread(effect, scope):
+        return await blocking(perform, effect, scope)
+    try:
+        await finished(request := scope.start(model_call(effect, scope).make()))
+        outcome: Outcome = request.result()
+    except Exception as error:
+        return failed(effect, error)
+    return outcome

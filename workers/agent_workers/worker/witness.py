@@ -18,6 +18,7 @@ from agent_core.values.waits import Memo
 from agent_workers.ledger.commit import Committed
 from agent_workers.ledger.interruptions import Interruption, LateEnding
 from agent_workers.ledger.rows import Step, StepStatus
+from agent_workers.worker.scheduler import blocking
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +56,12 @@ class Witness:
         self._end(entry, "returned", result.problem or result.text)
         return result
 
-    def note_commit(self, committed: Committed | None) -> None:
+    async def note_commit(self, committed: Committed | None) -> None:
         """Keeps what the journal lacks: all if the outcome was dropped, and the streamed text if it was a failure."""
         if committed is None:
-            self._write(self._tool)
+            await blocking(self._write, self._tool)
         elif committed.status is StepStatus.failed:
-            self._write(None)
+            await blocking(self._write, None)
 
     def _note_if_running(self) -> None:
         if (tool := self._tool) and not tool.ending:
