@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from agent_core.errors import Conflict
@@ -15,7 +14,7 @@ from agent_core.tools.parameters import parameters_in
 from agent_core.tools.readable import text_of
 from agent_core.values.executions import Answer, ToolExecution
 from agent_core.values.limits import Limits, size_of
-from agent_core.values.shape import clean, explain
+from agent_core.values.shape import clean, explaining
 from agent_core.values.state import RunState
 
 _UNCHECKED_FIELDS = ("tool_args", "user_input_schema", "result", "parameters")
@@ -103,10 +102,8 @@ def _has_other_values(given: ToolExecution, taken: ToolExecution) -> bool:
 
 
 def _read(tool: ToolExecution | dict[str, Any], limits: Limits) -> ToolExecution:
-    try:
+    with explaining("An answer is wrong: "):
         given = Answer.from_dict(tool) if isinstance(tool, dict) else tool
-    except ValidationError as error:
-        raise ValueError(f"An answer is wrong: {explain(error)}") from None
     if not isinstance(given, ToolExecution):
         raise TypeError(f"An answer must be one of the paused run's tools, or a dict, not {type(tool).__name__}.")
     for part in (given.tool_args, given.result, *(given.user_input_schema or ())):

@@ -6,8 +6,6 @@ import copy
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from pydantic import ValidationError
-
 from agent_core.support.keywords import check_keywords
 from agent_core.tools.entry import Entry
 from agent_core.tools.host import Runnable
@@ -16,7 +14,7 @@ from agent_core.values.limits import size_of
 from agent_core.values.media import Audio, File, Image, Video
 from agent_core.values.request import RunSpec
 from agent_core.values.response import RunResponse, RunStatus, typed
-from agent_core.values.shape import clean, explain, require_json
+from agent_core.values.shape import clean, explaining, require_json
 from agent_core.values.state import Fan, Wait
 from agent_core.values.waits import Duration, child_name, seconds_in
 
@@ -71,10 +69,8 @@ def _spec_fields(entry: Entry, options: ChildOptions) -> dict[str, Any]:
         given["timeout"] = seconds_in("timeout", timeout)
     entry.limits.check_value("a child's options", given)
     require_json("a child's options", given)
-    try:
+    with explaining():
         spec = RunSpec.of(given, run_id="", session_id="")
-    except ValidationError as error:
-        raise ValueError(explain(error)) from None
     return {name: spec.context if name == "context" else clean(getattr(spec, name)) for name in given}
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, Self, TypeVar
 
@@ -45,6 +47,15 @@ def explain(error: ValidationError) -> str:
     """One line that names each field at fault, without echoing its value."""
     problems = error.errors(include_url=False, include_input=False)
     return "; ".join(": ".join(filter(None, [".".join(map(str, p["loc"])), p["msg"]])) for p in problems)
+
+
+@contextmanager
+def explaining(start: str = "") -> Iterator[None]:
+    """Turns a `ValidationError` into a `ValueError` of one line, which begins with `start`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise ValueError(start + explain(error)) from None
 
 
 def clean(value: T) -> T:

@@ -79,5 +79,5 @@ def shared_ledger():
 
 @pytest.fixture
 def client(connect, address, shared_ledger):
-    with patch("agent_workers.client.direct.Ledger", shared_ledger):
+    with patch("agent_workers.client.shared.Ledger", shared_ledger):
         return connect(**address)

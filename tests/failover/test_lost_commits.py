@@ -159,7 +159,7 @@ def test_the_key_of_a_run_is_not_given_out_again_after_a_restore(database, reque
     with Client(database_url=primary.url if primary else f"sqlite:///{path}", redis_url=redis_url) as client:
 
         def keys():
-            return [client._backend._run(run.run_id).id for run in client.submit_many("chat", ["Hi"] * IN_FLIGHT)]
+            return [client._backend.run(run.run_id).id for run in client.submit_many("chat", ["Hi"] * IN_FLIGHT)]
 
         kept = keys()
         if primary:

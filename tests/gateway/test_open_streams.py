@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from agent_core.support.concurrency import in_thread
-from agent_workers.gateway import events, refusals
+from agent_workers.gateway import refusals, sse
 from agent_workers.gateway.redaction import Redaction
 from agent_workers.gateway.roles import Caller
 from tests.support.gateway import NO_TLS, gates
@@ -81,8 +81,8 @@ def test_the_keys_are_read_while_requests_hold_all_their_connections(stack):
 
 
 def test_a_stalled_reader_is_cut_and_no_more_is_made_for_it(stack, monkeypatch):
-    monkeypatch.setattr(events, "HEARTBEAT_SECONDS", 0.01)
-    monkeypatch.setattr(events, "_STALLED_READER_SECONDS", 0.01)
+    monkeypatch.setattr(sse, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(sse, "_STALLED_READER_SECONDS", 0.01)
     seen = []
 
     async def frames():
@@ -98,12 +98,12 @@ def test_a_stalled_reader_is_cut_and_no_more_is_made_for_it(stack, monkeypatch):
             await asyncio.Future()
 
     scope = {"type": "http", "app": stack.gateway.app, "state": {"caller": Caller("")}}
-    asyncio.run(asyncio.wait_for(events.with_streams(events.streaming(frames()))(scope, asyncio.Future, send), 60))
+    asyncio.run(asyncio.wait_for(sse.with_streams(sse.streaming(frames()))(scope, asyncio.Future, send), 60))
     assert seen == ["made", "closed"]
 
 
 def test_a_refusal_closes_the_frames_while_a_heartbeat_waits_for_a_stalled_reader(stack, monkeypatch):
-    monkeypatch.setattr(events, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(sse, "HEARTBEAT_SECONDS", 0.01)
     app, closed, sent = stack.gateway.app, asyncio.Event(), []
 
     async def frames():
@@ -118,7 +118,7 @@ def test_a_refusal_closes_the_frames_while_a_heartbeat_waits_for_a_stalled_reade
             await closed.wait()
         sent.append(message.get("body"))
 
-    stream = events.with_streams(events.streaming(frames(), if_cut_short=lambda cause: str(cause).encode()))
+    stream = sse.with_streams(sse.streaming(frames(), if_cut_short=lambda cause: str(cause).encode()))
     scope = {"type": "http", "app": app, "state": {"caller": Caller("")}}
     asyncio.run(asyncio.wait_for(stream(scope, asyncio.Future, send), 30))
     assert sent[-1] == b"The gateway is stopping."

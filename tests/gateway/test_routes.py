@@ -9,9 +9,9 @@ import httpx
 import pytest
 
 from agent_workers import Client, TooManyRuns
-from agent_workers.gateway import events
+from agent_workers.gateway import sse
 from agent_workers.transport.embedded_redis import fake_redis
-from agent_workers.transport.streams import poller, reader
+from agent_workers.transport.streams import followers, poller
 from tests.support.gateway import NO_TLS, STORY, gates
 from tests.support.waiting import wait_until
 
@@ -144,7 +144,7 @@ def test_a_browser_keeps_asking_during_a_pause_and_so_gets_the_rest(http):
 
 
 def test_a_browser_is_told_to_stop_even_if_no_worker_stores_the_cancellation(stack, tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_CANCEL_GRACE", 0.01)
+    monkeypatch.setattr(followers, "_CANCEL_GRACE", 0.01)
     monkeypatch.setattr(poller, "_FIRST_POLL_SECONDS", 0.01)
     with fake_redis() as redis_url:
         idle = stack.another_gateway(database_url=f"sqlite:///{tmp_path}/idle.db", redis_url=redis_url)
@@ -156,7 +156,7 @@ def test_a_browser_is_told_to_stop_even_if_no_worker_stores_the_cancellation(sta
 
 
 def test_a_quiet_stream_beats_and_leaving_frees_it_but_not_the_run(stack, http, monkeypatch):
-    monkeypatch.setattr(events, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(sse, "HEARTBEAT_SECONDS", 0.05)
     path = start(http, "held", run_id="quiet")
 
     with http.stream("GET", f"{path}/events") as response:

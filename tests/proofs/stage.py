@@ -13,7 +13,8 @@ from agent_core.run.transcript import Transcript
 from agent_core.support.ids import derived_id
 from agent_core.values.limits import Limits
 from agent_workers import Client, Settings
-from agent_workers.client.direct import Connections, DirectBackend
+from agent_workers.client.direct import DirectBackend
+from agent_workers.client.shared import Connections
 from agent_workers.ledger import claims, commit, fleet, formats, gates, memos, reads, sweeps, tables, timers
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit_plan import Committer

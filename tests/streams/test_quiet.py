@@ -19,7 +19,7 @@ from agent_workers import Client, Unavailable
 from agent_workers.ledger import progress, reads
 from agent_workers.testing import embedded
 from agent_workers.transport.broker import Broker
-from agent_workers.transport.streams import hub, poller, reader, wire
+from agent_workers.transport.streams import followers, hub, poller, wire
 from agent_workers.transport.streams.hub import Hub, Watch
 from tests.support.waiting import wait_until
 
@@ -30,7 +30,7 @@ PATIENCE = 60
 def prompt_polls(monkeypatch):
     for name in ("_TICK_SECONDS", "_FIRST_POLL_SECONDS", "_MAX_POLL_SECONDS"):
         monkeypatch.setattr(poller, name, 0.02)
-    monkeypatch.setattr(reader, "_CANCEL_GRACE", 0.01)
+    monkeypatch.setattr(followers, "_CANCEL_GRACE", 0.01)
     monkeypatch.setattr(hub, "_BLOCK_SECONDS", 0.1)
 
 
@@ -79,7 +79,7 @@ def test_quiet_readers_share_one_query_and_only_those_of_a_changed_run_read(clie
 
 
 def test_one_query_takes_more_runs_than_a_statement_may_have_parameters(client):
-    run = client._backend._run(client.submit("a", "Hi").run_id)
+    run = client._backend.run(client.submit("a", "Hi").run_id)
     assert progress.of(client._backend.ledger, [*range(70_000), run.id]) == {run.id: (RunStatus.pending, 0)}
 
 
@@ -232,7 +232,7 @@ def test_a_caller_who_awaits_endings_in_turn_is_woken_only_by_those_and_rings_no
 def test_the_stream_tells_of_an_ending_that_follows_an_answered_pause(client, monkeypatch, is_async):
     monkeypatch.setattr(poller, "_FIRST_POLL_SECONDS", 10 * PATIENCE)
     backend, run_id = client._backend, client.submit("agent", "Hello").run_id
-    stream, added = wire.stream_key(backend._run(run_id)), spy(monkeypatch, backend.shared.hub, "add")
+    stream, added = wire.stream_key(backend.run(run_id)), spy(monkeypatch, backend.shared.hub, "add")
     backend.broker.redis.xadd(stream, {"closes": 1})
     waited = in_thread(lambda: asyncio.run(backend.await_(run_id, None)) if is_async else backend.wait(run_id, None))
     wait_until(lambda: len(added) == 2)

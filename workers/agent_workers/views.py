@@ -50,6 +50,11 @@ class RunResult(Shape):
     response: RunResponse
     failure: Failure | None = None
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the run has ended or paused."""
+        return self.response.status not in (RunStatus.pending, RunStatus.running)
+
 
 class StepInfo(Shape):
     kind: str

@@ -11,8 +11,9 @@ from agent_core.errors import Conflict
 from agent_core.values.options import is_name
 from agent_core.values.response import RunStatus
 from agent_workers.celery_app import replies
-from agent_workers.client.direct import Connections, DirectBackend
+from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest
+from agent_workers.client.shared import Connections
 from agent_workers.ledger import notifications
 from agent_workers.ledger.notifications import REPLY
 from agent_workers.ledger.rows import Outbox

@@ -8,13 +8,13 @@ import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any, Generic, Self, TypeVar, Unpack, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from agent_core import Agent
 from agent_core.local.methods import Input
 from agent_core.storage.session import AgentSession
 from agent_core.support.keywords import check_keywords, shows_keywords
-from agent_core.values.shape import explain
+from agent_core.values.shape import explaining
 from agent_workers.client.backend import Backend
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.handle import AsyncRunHandle, Handle, RunHandle, identify
@@ -104,10 +104,8 @@ class _Base(Generic[H]):
         if isinstance(agents, str | Agent):
             raise TypeError("agents must be a list of agents, not one.")
         names, user_id = [identify(agent)[0] for agent in agents], _require_text("user_id", user_id)
-        try:
+        with explaining():
             asked = TokenRequest(user_id=user_id, agents=names, seconds=seconds, can_approve=can_approve)
-        except ValidationError as error:
-            raise ValueError(explain(error)) from None
         return self._backend.token(asked)
 
     def _set_limits(self, changes: LimitChanges) -> TenantLimits:

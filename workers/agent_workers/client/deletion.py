@@ -96,8 +96,7 @@ class Deletion:
     def _reaching_redis(self) -> Iterator[None]:
         again = "The runs have been deleted from the database. Call this again to delete the rest."
         try:
-            yield
-        except redis.RedisError as error:
-            raise Unavailable(f"Redis at {self._broker.address} can't be used: {error} {again}") from error
+            with self._broker.translating_outages():
+                yield
         except Unavailable as error:
             raise Unavailable(f"{error} {again}") from error.__cause__

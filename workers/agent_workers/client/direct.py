@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import os
 import re
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, Generator, Mapping
 from contextlib import aclosing
 from datetime import datetime
 from itertools import islice
@@ -20,6 +19,7 @@ from agent_core.storage.session import AgentSession
 from agent_core.storage.sql import SqlStorage
 from agent_core.values.executions import ToolExecution
 from agent_core.values.files import FileInfo
+from agent_core.values.limits import Limits
 from agent_core.values.memories import DEFAULT_USER
 from agent_core.values.options import LONGEST_NAME, is_name
 from agent_core.values.usage import ModelUsage
@@ -30,62 +30,39 @@ from agent_workers.client.backend import Answers, Backend
 from agent_workers.client.deletion import Deletion
 from agent_workers.client.lookups import Lookup, ask
 from agent_workers.client.request import JSON_OPTIONS, RunRequest, quoted, signal_value
+from agent_workers.client.shared import Connections
 from agent_workers.client.tokens import Signer, TokenRequest
 from agent_workers.client.wire import MOST_ITEMS, Progress
-from agent_workers.errors import UnknownAgent
 from agent_workers.filters import read_filters
 from agent_workers.inspection import export
 from agent_workers.inspection.drafts import Drafts
-from agent_workers.ledger import control, erase, files, fleet, keys, reads, search, signals, stats, tenants, usage
+from agent_workers.ledger import (
+    control,
+    erase,
+    files,
+    fleet,
+    keys,
+    reads,
+    search,
+    session_runs,
+    signals,
+    stats,
+    tenants,
+    usage,
+)
 from agent_workers.ledger.bulk import Action, Selection
-from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.fleet import Profile
 from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.ledger.submit import Submission, submit
-from agent_workers.ledger.tenants import CachedLimits, LimitChanges, TenantLimits
+from agent_workers.ledger.tenants import LimitChanges, TenantLimits
 from agent_workers.ledger.user_limit import UserLimit
-from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.settings import Settings
-from agent_workers.transport.broker import Broker
-from agent_workers.transport.streams.hub import Hub
-from agent_workers.transport.streams.reader import EventFollower, ResultFollower, afollow, follow, in_turn
+from agent_workers.transport.streams.followers import EventFollower, ResultFollower
+from agent_workers.transport.streams.reader import afollow, follow, in_turn
 from agent_workers.views import RunInfo, RunResult, StepInfo, UsageBy, UsageRow
 
-_PROFILE_SECONDS = 5
 PART_SECONDS: float = 10
 """How long one part of `act_on_all` goes on. Many proxies give up on a response after 30 s."""
-
-
-class Connections:
-    """The connections and cached agent profiles and limits that the backends of all tenants in a process share."""
-
-    def __init__(self, settings: Settings, ledger: Ledger | None = None, broker: Broker | None = None) -> None:
-        self.ledger = ledger or Ledger(settings.database)
-        self.broker = broker or Broker(settings.redis, settings.events_ttl_seconds)
-        self.limits = CachedLimits(self.ledger)
-        self._hubs: dict[int, Hub] = {}
-        self._profiles: dict[str, Profile] = {}
-        self._profiles_at = float("-inf")
-
-    @property
-    def hub(self) -> Hub:
-        return self._hubs.get(os.getpid()) or self._hubs.setdefault(os.getpid(), Hub(self.broker))
-
-    def profile(self, agent: str) -> Profile:
-        """Returns the agent's profile, or raises `UnknownAgent`.
-
-        While no worker has registered yet, any valid name gets a default profile, since callers may start before the
-        fleet.
-        """
-        if agent not in self._profiles or time.monotonic() - self._profiles_at > _PROFILE_SECONDS:
-            self._profiles, self._profiles_at = fleet.profiles(self.ledger), time.monotonic()
-        gets_default_profile = not self._profiles and len(agent) <= LONGEST_NAME
-        if not (agent in self._profiles or gets_default_profile) or not is_name(agent):
-            known = ", ".join(self._profiles) or "none"
-            raise UnknownAgent(f"No worker has registered agent {quoted(agent)} (known: {known}). Check its --agents.")
-        profile = self._profiles.get(agent) or Profile(name=agent, queue=DEFAULT_QUEUE)
-        self.broker.lists = profile.lists
-        return profile
 
 
 class DirectBackend(Backend):
@@ -137,8 +114,7 @@ class DirectBackend(Backend):
         checked.priority = self.shared.limits.of(self.tenant).allowed(checked.priority)
         spec, checked.user_limit = checked.state.spec, self._user_limit
         if not spec.new_session and spec.user_id:
-            with self.ledger.translating_outages():
-                stored = self._sessions.head(spec.session_id)
+            stored = session_runs.head(self.ledger, self.tenant, spec.session_id)
             checked.stored_owner = stored.user_id if stored else None
         return checked
 
@@ -152,6 +128,10 @@ class DirectBackend(Backend):
             self.info(run_id) if each.fingerprint or run_id != each.state.spec.run_id else _pending(each)
             for each, run_id in zip(checked, run_ids, strict=True)
         ]
+
+    def run(self, run_id: str) -> Run:
+        """Raises `UnknownRun` unless the caller may see the run."""
+        return reads.run(self.ledger, self.tenant, _valid_id(run_id))
 
     def info(self, run_id: str) -> RunInfo:
         return reads.info(self.ledger, self.tenant, _valid_id(run_id))
@@ -211,58 +191,57 @@ class DirectBackend(Backend):
                 del event  # see `afollow`
 
     def steps(self, run_id: str) -> list[StepInfo]:
-        return reads.step_infos(self.ledger, self._run(run_id))
+        return reads.step_infos(self.ledger, self.run(run_id))
 
     def usage(self, run_id: str) -> dict[str, ModelUsage]:
-        return reads.usage(self.ledger, self._run(run_id))
+        return reads.usage(self.ledger, self.run(run_id))
 
     def export(self, run_id: str) -> dict[str, Any]:
-        return export.document(self.ledger, self._run(run_id))
+        return export.document(self.ledger, self.run(run_id))
 
     def bill(self, since: datetime | None, until: datetime | None, by: UsageBy) -> list[UsageRow]:
         return usage.report(self.ledger, self.tenant, since, until, by)
 
     def files(self, run_id: str) -> list[FileInfo]:
-        return files.listed(self.ledger, self._run(run_id))
+        return files.listed(self.ledger, self.run(run_id))
 
     def file(self, run_id: str, filename: str) -> tuple[FileInfo, bytes] | None:
-        run = self._run(run_id)
+        run = self.run(run_id)
         return files.read(self.ledger, run, filename) if is_name(filename) else None
 
     def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
-        run = self._run(run_id)
-        profile = self.agents().get(run.agent)
-        limits = (profile and profile.limits) or self.settings
+        run = self.run(run_id)
+        limits = self._limits(self.agents().get(run.agent))
         options |= {name: storable(name, options[name], limits) for name in JSON_OPTIONS if name in options}
-        self._control(
-            run,
-            lambda run, outbox: control.resume(self.ledger, run, tools, outbox, limits, self._user_limit, **options),
-        )
+        control.resume(self.ledger, run, tools, outbox := Outbox(), limits, self._user_limit, **options)
+        self._publish(outbox, run.agent)
 
     def cancel(self, run_id: str) -> None:
-        run = self._run(run_id)
+        run = self.run(run_id)
         if run.root is not None:
             raise Conflict(f"Run {run_id} is a team member's or a child. Cancel the run at the top.")
-        self._control(run, lambda run, outbox: control.cancel(self.ledger, run.id, control.BY_CALLER, outbox))
+        control.cancel(self.ledger, run.id, control.BY_CALLER, outbox := Outbox())
+        self._publish(outbox, run.agent)
 
     def retry(self, run_id: str) -> None:
-        self._control(self._run(run_id), lambda run, outbox: control.retry(self.ledger, run, outbox, self._user_limit))
+        run = self.run(run_id)
+        control.retry(self.ledger, run, outbox := Outbox(), self._user_limit)
+        self._publish(outbox, run.agent)
 
     def send(self, run_id: str, request: RunRequest) -> None:
-        run = self._run(run_id)
+        run = self.run(run_id)
         profile = self.agents().get(run.agent)
         if profile and profile.is_workflow and run.root is None:
             raise Conflict(f"Run {run_id} is a workflow's, which has no model to read a message. Send it a signal.")
-        limits = (profile and profile.limits) or self.settings
+        limits = self._limits(profile)
         limits.check_depth("the message", request.message)
         require_no_path(request)
         messages = as_correction(request.input(limits))
-        self._control(
-            run, lambda run, outbox: control.send(self.ledger, run, messages, outbox, limits, self._user_limit)
-        )
+        control.send(self.ledger, run, messages, outbox := Outbox(), limits, self._user_limit)
+        self._publish(outbox, run.agent)
 
     def fork(self, run_id: str, at: int, agent: str | None, request: RunRequest) -> RunInfo:
-        run = self._run(run_id)
+        run = self.run(run_id)
         profile = self.profile(run.agent if agent is None else agent)
         [fork] = self.accept([forking.submission(self.ledger, run, at, profile, request, self.check)])
         return fork.model_copy(update={"forked_from": run.run_id, "forked_at": at})
@@ -273,11 +252,11 @@ class DirectBackend(Backend):
             self._publish(outbox, stats.agents_of(self.ledger, [outbox.steps[0].run]).get(outbox.steps[0].run))
 
     def waiting_for(self, run_id: str) -> list[WaitInfo]:
-        return reads.waiting_for(self.ledger, self._run(run_id))
+        return reads.waiting_for(self.ledger, self.run(run_id))
 
     def paused_calls(self, run_id: str) -> list[ToolExecution]:
         """The calls for which the run is paused. Unlike those of its response, they have their schemas."""
-        run = self._run(run_id)
+        run = self.run(run_id)
         return reads.state(self.ledger, run).waiting if run.status == RunStatus.paused else []
 
     def agents(self) -> dict[str, Profile]:
@@ -301,8 +280,7 @@ class DirectBackend(Backend):
         if profile.own_storage:
             asked = Lookup(about="summary", agent=agent, tenant=self.tenant, session_id=session_id, user_id=user_id)
             return ask(self.broker, profile.queue, asked).summary
-        with self.ledger.translating_outages():
-            session = self._sessions.head(session_id)
+        session = session_runs.head(self.ledger, self.tenant, session_id)
         return session.summary(user_id or profile.user_id) if session else None
 
     def memories(self, agent: str, user_id: str | None) -> list[UserMemory]:
@@ -349,18 +327,14 @@ class DirectBackend(Backend):
     def _sessions(self) -> SqlStorage:
         return self.ledger.sessions.for_tenant(self.tenant)
 
-    def _run(self, run_id: str) -> Run:
-        return reads.run(self.ledger, self.tenant, _valid_id(run_id))
-
     def _ending(self, run_id: str) -> ResultFollower:
-        return ResultFollower(self.ledger, self._run(run_id))
+        return ResultFollower(self.ledger, self.run(run_id))
 
     def _events(self, run_id: str, after: str | None) -> EventFollower:
-        return EventFollower(self.ledger, self._run(run_id), after, self.broker)
+        return EventFollower(self.ledger, self.run(run_id), after, self.broker)
 
-    def _control(self, run: Run, transition: Callable[[Run, Outbox], Any]) -> None:
-        transition(run, outbox := Outbox())
-        self._publish(outbox, run.agent)
+    def _limits(self, profile: Profile | None) -> Limits:
+        return (profile and profile.limits) or self.settings
 
     def _publish(self, outbox: Outbox, agent: str | None) -> None:
         if profile := self.agents().get(agent or ""):

@@ -51,10 +51,10 @@ class Handle:
     def _response(self, result: RunResult, timeout: float | None) -> RunResponse:
         if result.failure:
             raise result.failure.exception()
-        if (status := result.response.status) in (RunStatus.pending, RunStatus.running):
+        if not result.is_settled:
             # Without a timeout, we get here only if someone has just resumed the run.
             after = "" if timeout is None else f" after {timeout:g} s"
-            raise TimeoutError(f"Run {self.run_id} is still {status.name}{after}. It goes on.")
+            raise TimeoutError(f"Run {self.run_id} is still {result.response.status.name}{after}. It goes on.")
         return typed(result.response, self._response_model)
 
     def _send(self, message: Input) -> None:

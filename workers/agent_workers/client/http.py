@@ -13,7 +13,7 @@ from urllib.parse import quote
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from agent_core import RunResponseEvent, RunStatus, SessionSummary, UserMemory
+from agent_core import RunResponseEvent, SessionSummary, UserMemory
 from agent_core.storage.session import AgentSession
 from agent_core.support.ids import new_id
 from agent_core.tools.readable import text_of
@@ -82,14 +82,14 @@ class HttpBackend(Backend):
     def wait(self, run_id: str, timeout: float | None) -> RunResult:
         for poll in _polls(timeout):
             result = RunReport.from_dict(self._gateway.call("GET", f"runs/{_segment(run_id)}", **poll)).result()
-            if _is_settled(result):
+            if result.is_settled:
                 break
         return result
 
     async def await_(self, run_id: str, timeout: float | None) -> RunResult:
         for poll in _polls(timeout):
             result = RunReport.from_dict(await self._gateway.aget(f"runs/{_segment(run_id)}", **poll)).result()
-            if _is_settled(result):
+            if result.is_settled:
                 break
         return result
 
@@ -238,10 +238,6 @@ def _polls(timeout: float | None) -> Iterator[dict[str, Any]]:
         yield {"params": {"wait": min(left, _POLL_SECONDS)}, "retry_seconds": min(max(left, 1), WAIT_RETRY_SECONDS)}
         if time.monotonic() >= deadline:
             return
-
-
-def _is_settled(result: RunResult) -> bool:
-    return result.response.status not in (RunStatus.pending, RunStatus.running)
 
 
 def _segment(name: str) -> str:

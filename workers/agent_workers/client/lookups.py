@@ -9,7 +9,6 @@ import hashlib
 import time
 from typing import Literal
 
-import redis
 from pydantic import Field
 
 from agent_core import SessionSummary, UserMemory
@@ -59,14 +58,12 @@ def results_index_key(tenant: str, about: str, subject: str | None) -> str:
 
 def ask(broker: Broker, queue: str, lookup: Lookup) -> LookupResult:
     deadline = time.monotonic() + TIMEOUT_SECONDS
-    try:
+    with broker.translating_outages():
         while result := _ask_once(broker, queue, lookup, deadline):
             if result.failure:
                 raise result.failure.exception()
             if result.has_agent:  # otherwise ask again: another worker of the queue may have it
                 return result
-    except redis.RedisError as error:
-        raise Unavailable(f"Redis at {broker.address} can't be used: {error}") from error
     waited = f"on queue {queue!r} within {TIMEOUT_SECONDS:g} s"
     if lookup.about == "erasing":
         raise Unavailable(f"Only workers can reach the Celery app's result backend, and none answered {waited}.")

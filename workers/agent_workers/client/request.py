@@ -13,7 +13,7 @@ from agent_core.values.messages import MEDIA_FIELDS, Message
 from agent_core.values.options import LONGEST_NAME, Json, Name, RunOptions, check_name, validated_as
 from agent_core.values.outcomes import Resume
 from agent_core.values.request import RunInput, parse_input
-from agent_core.values.shape import Shape, as_json, explain
+from agent_core.values.shape import Shape, as_json, explain, explaining
 from agent_core.values.waits import seconds_in
 from agent_workers.views import RequestSummary
 
@@ -119,10 +119,8 @@ class RunRequest(_Options):
             raise too_deep("the request") from None
 
     def input(self, limits: Limits, *, for_workflow: bool = False) -> RunInput:
-        try:
+        with explaining():
             given = parse_input(limits, self.message, vars(self), for_workflow=for_workflow)
-        except ValidationError as error:
-            raise ValueError(explain(error)) from None
         given.check(limits)
         return given
 
@@ -137,8 +135,6 @@ class RunRequest(_Options):
         return any(item.filepath is not None for item in (*own, *in_messages))
 
     def _whole_messages(self) -> list[Message]:
-        try:
+        with explaining():
             message = RunInput(message=self.message).message if isinstance(self.message, dict) else self.message
-        except ValidationError as error:
-            raise ValueError(explain(error)) from None
         return [each for each in (message, *(self.messages or ())) if isinstance(each, Message)]

@@ -48,8 +48,7 @@ def _with_arguments_as_asked(
 
     The unedited ones are left out, so that none reaches a call for which the run pauses after this check.
     """
-    run = reads.run(backend.ledger, backend.tenant, backend.info(run_id).run_id)
-    waiting = reads.state(backend.ledger, run).waiting
+    waiting = reads.state(backend.ledger, backend.run(run_id)).waiting
     if caller.grant:
         tools = _with_fields_as_filled(caller, waiting, tools)
     asked = {tool.tool_call_id: tool.tool_args or {} for tool in waiting if tool.requires_confirmation}

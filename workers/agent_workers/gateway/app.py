@@ -13,13 +13,13 @@ from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway import ai_sdk, bulk, chat, probes, runs, sessions, tokens, usage
 from agent_workers.gateway.auth import Keys
 from agent_workers.gateway.cors import with_cors
-from agent_workers.gateway.events import with_streams
 from agent_workers.gateway.mcp import route as mcp
 from agent_workers.gateway.middleware import GatewayMiddleware
 from agent_workers.gateway.problems import handle_errors, with_problem_type
 from agent_workers.gateway.refusals import Refusals
 from agent_workers.gateway.roles import refuse_unless_admitted
 from agent_workers.gateway.signers import Signers
+from agent_workers.gateway.sse import with_streams
 from agent_workers.gateway.stored_keys import StoredKeys
 from agent_workers.ledger.database import Ledger
 from agent_workers.settings import Settings

@@ -7,7 +7,6 @@ has never been a key, the gateway serves any caller on this machine, except a br
 
 from __future__ import annotations
 
-import hashlib
 import hmac
 import re
 from typing import Annotated
@@ -15,19 +14,16 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from agent_workers.addresses import is_loopback
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.tokens import is_token
 from agent_workers.errors import SetupError, Unauthorized
 from agent_workers.gateway.confined import ConfinedBackend
-from agent_workers.gateway.cors import is_for_api
 from agent_workers.gateway.roles import Caller
 from agent_workers.gateway.signers import Signers
 from agent_workers.gateway.stored_keys import StoredKeys
-from agent_workers.ledger.keys import has_our_form, proof_of
+from agent_workers.ledger.keys import has_our_form, hashed, proof_of
 from agent_workers.settings import PREFIX, Settings
 
-_HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:]+)\]|(?P<name>[\w.-]+))(?::\d+)?")
 _KEY = re.compile(r"[!-~]+")
 
 
@@ -35,7 +31,7 @@ class Keys:
     """The keys in `API_KEYS`, at `app.state.keys`. They are compared as digests, so timing reveals no key's length."""
 
     def __init__(self, settings: Settings) -> None:
-        self._tenants: dict[bytes, str] = {}
+        self._tenants: dict[str, str] = {}
         self.all: list[str] = []
         """The keys themselves, which sign the pages' cookies."""
         for tenant, keys in settings.api_keys.items():
@@ -43,15 +39,15 @@ class Keys:
                 self.all.append(key := secret.get_secret_value().strip())
                 if not _KEY.fullmatch(key):
                     raise SetupError(f"A key of tenant {tenant!r} in {PREFIX}API_KEYS must be ASCII, without spaces.")
-                if (other := self._tenants.setdefault(_digest(key), tenant)) != tenant:
+                if (other := self._tenants.setdefault(hashed(key), tenant)) != tenant:
                     raise SetupError(f"The tenants {other!r} and {tenant!r} have the same key in {PREFIX}API_KEYS.")
 
     def callers(self) -> list[Caller]:
-        return [Caller(tenant, settings_key_hash=digest.hex()) for digest, tenant in self._tenants.items()]
+        return [Caller(tenant, settings_key_hash=digest) for digest, tenant in self._tenants.items()]
 
     def tenant(self, key: str | None) -> str | None:
         """The key's tenant, or None if it isn't one of these keys."""
-        given = _digest(key or "")
+        given = hashed(key or "")
         matches = [tenant for digest, tenant in self._tenants.items() if hmac.compare_digest(digest, given)]
         return matches[0] if matches else None
 
@@ -66,7 +62,7 @@ async def identify(request: Request, key: str) -> Caller | None:
     """The caller who has this key, which may be empty. None if they must be refused, or it is a token."""
     stored: StoredKeys = request.app.state.stored_keys
     if (tenant := request.app.state.keys.tenant(key)) is not None:
-        return Caller(tenant, settings_key_hash=_digest(key).hex())
+        return Caller(tenant, settings_key_hash=hashed(key))
     if is_token(key):
         return None
     if has_our_form(key):
@@ -108,34 +104,5 @@ async def require_metrics_key(request: Request, given: Credentials) -> None:
         if (caller := await authenticate(request)).grant or (caller.key and caller.tenant):
             needed = f"{PREFIX}METRICS_KEY, or a key of the default tenant"
             raise HTTPException(403, f"The metrics cover all tenants. Reading them takes {needed}.")
-    elif not (given and hmac.compare_digest(_digest(secret.get_secret_value().strip()), _digest(given.credentials))):
+    elif not (given and hmac.compare_digest(hashed(secret.get_secret_value().strip()), hashed(given.credentials))):
         raise Unauthorized(f"Send {PREFIX}METRICS_KEY, as in: Authorization: Bearer KEY")
-
-
-def require_local(request: Request) -> None:
-    """Refuses callers on other machines. Checking Host stops DNS rebinding: a site whose name points at 127.0.0.1."""
-    host = _HOST.fullmatch(request.headers.get("host", ""))
-    peer_is_local = request.client is None or is_loopback(request.client.host)
-    if not (peer_is_local and host and is_loopback(host["ipv6"] or host["name"])):
-        raise HTTPException(403, "Until it has an API key, the gateway serves only localhost.")
-    if not (
-        is_for_api(request.scope) and request.headers.get("origin") in request.app.state.backend.settings.cors_origins
-    ):
-        require_same_origin(request)
-
-
-def require_same_origin(request: Request) -> None:
-    """Refuses a request that a page of another origin made a browser send, unless the user followed a link."""
-    headers = request.headers
-    follows_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
-    other_site = headers.get("sec-fetch-site", "none") not in ("same-origin", "none") and not follows_link
-    other_origin = "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host", "").lower()
-    if other_site or other_origin:
-        raise HTTPException(
-            403,
-            f"A page of another origin can't use this gateway, apart from the API if {PREFIX}CORS_ORIGINS names it.",
-        )
-
-
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()

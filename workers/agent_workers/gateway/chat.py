@@ -22,12 +22,11 @@ from agent_workers.client.backend import Backend
 from agent_workers.errors import UnknownAgent
 from agent_workers.gateway.auth import CallerBackend
 from agent_workers.gateway.chat_request import Chat
-from agent_workers.gateway.events import frame, streaming
 from agent_workers.gateway.problems import OpenAIError
 from agent_workers.gateway.quota import submit_within_quota
 from agent_workers.gateway.roles import needs
 from agent_workers.gateway.routing import IdempotencyKey, api_router, reply, while_connected
-from agent_workers.ledger.rows import ACTIVE
+from agent_workers.gateway.sse import DONE, frame, streaming
 from agent_workers.views import RunInfo, RunResult
 
 log = logging.getLogger(__name__)
@@ -142,7 +141,7 @@ async def _chunks(backend: Backend, run: RunInfo, with_usage: bool) -> AsyncGene
     yield chunk(response.finish_reason or "stop")
     if usage:
         yield frame(_completion(run, "chat.completion.chunk", choices=[], usage=usage))
-    yield b"data: [DONE]\n\n"
+    yield DONE
 
 
 def _last_words(run: RunInfo, cause: AgentError) -> bytes:
@@ -172,7 +171,7 @@ def _settled(result: RunResult) -> RunResponse | None:
         raise _NoAnswer(result.failure.code, result.failure.message)
     if result.response.status is RunStatus.cancelled:
         raise _NoAnswer("cancelled", f"Run {result.response.run_id} was cancelled.")
-    return None if result.response.status in ACTIVE else result.response
+    return result.response if result.is_settled else None
 
 
 def _as_error(run: RunInfo, error: Exception) -> OpenAIError:

@@ -8,11 +8,10 @@ from collections import defaultdict, deque
 from itertools import count
 from typing import Any, Literal
 
-from pydantic import ValidationError
 from pydantic_core import from_json
 
 from agent_core import Message
-from agent_core.values.shape import Shape, explain
+from agent_core.values.shape import Shape, explaining
 
 Json = dict[str, Any]
 
@@ -74,10 +73,8 @@ class ChatMessage(Shape):
             content = "\n".join(part["text"] for part in rest) if is_text else rest
         role = _ROLES.get(self.role, self.role)
         name = None if role == "tool" else self.name or None
-        try:
+        with explaining("An attachment is wrong: "):
             return Message.model_validate({"role": role, "content": content, "name": name, **media})
-        except ValidationError as error:
-            raise ValueError(f"An attachment is wrong: {explain(error)}") from None
 
 
 def as_messages(chat: list[ChatMessage]) -> list[Message]:

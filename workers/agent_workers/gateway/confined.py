@@ -75,8 +75,17 @@ class ConfinedBackend(DirectBackend):
         token_requests.check(request, self._user_id, self.profile(agent), self.settings)
         return super().check(agent, self.as_stored(request), run_id=run_id)
 
+    def run(self, run_id: str) -> Run:
+        """A member's or a child's run is left out, since its request is the agent's own."""
+        for stored_id in (run_id, self._own_run_id(run_id)):
+            with suppress(UnknownRun):
+                run = super().run(stored_id)
+                if run.user_id == self._user_id and run.agent in self.grant.agents and run.root is None:
+                    return run
+        raise UnknownRun(f"There is no run {quoted(run_id)}.")
+
     def info(self, run_id: str) -> RunInfo:
-        return self._redacted.info(super().info(self._run(run_id).run_id))
+        return self._redacted.info(super().info(self.run(run_id).run_id))
 
     def search(self, *, limit: int, before: str | None, **filters: Any) -> list[RunInfo]:
         token_requests.check_filters(filters := read_filters(filters))
@@ -84,7 +93,7 @@ class ConfinedBackend(DirectBackend):
             return []
         if "session_id" in filters:
             filters["session_id"] = self.session_named(filters["session_id"])
-        before = before and self._run(before).run_id
+        before = before and self.run(before).run_id
         found = search.newest(self.ledger, self.tenant, limit, before, filters, self.grant.agents)
         return [self._redacted.info(info) for info in found]
 
@@ -108,15 +117,15 @@ class ConfinedBackend(DirectBackend):
         return [self._redacted.tool(tool) for tool in super().paused_calls(run_id)]
 
     def resume(self, run_id: str, tools: Answers, **options: Any) -> None:
-        self._require_open(self._run(run_id).session_id)
+        self._require_open(self.run(run_id).session_id)
         super().resume(run_id, tools, **options)
 
     def retry(self, run_id: str) -> None:
-        self._require_open(self._run(run_id).session_id)
+        self._require_open(self.run(run_id).session_id)
         super().retry(run_id)
 
     def send(self, run_id: str, request: RunRequest) -> None:
-        run = self._run(run_id)
+        run = self.run(run_id)
         self._require_open(run.session_id)
         token_requests.check(request, self._user_id, self.profile(run.agent), self.settings)
         super().send(run_id, request)
@@ -139,15 +148,6 @@ class ConfinedBackend(DirectBackend):
             while page := self._sessions.get_all_session_ids(self._user_id, _SESSIONS_PAGE, before):
                 yield from page
                 before = page[-1]
-
-    def _run(self, run_id: str) -> Run:
-        """A member's or a child's run is left out, since its request is the agent's own."""
-        for stored_id in (run_id, self._own_run_id(run_id)):
-            with suppress(UnknownRun):
-                run = super()._run(stored_id)
-                if run.user_id == self._user_id and run.agent in self.grant.agents and run.root is None:
-                    return run
-        raise UnknownRun(f"There is no run {quoted(run_id)}.")
 
     def _own_run_id(self, name: str) -> str:
         return derived_id("token", self._user_id, name)
@@ -179,7 +179,7 @@ def _closed(*_: object, **__: object) -> NoReturn:
 
 
 _INHERITED = {"submit", "submit_many", "accept", "cancel", "files", "file"}
-"""These reach the ledger only through `check` or `_run`. Any other method is closed unless it is confined above."""
+"""These reach the ledger only through `check` or `run`. Any other method is closed unless it is confined above."""
 
 for _name in vars(DirectBackend).keys() - vars(ConfinedBackend).keys() - _INHERITED:
     if not _name.startswith("_"):

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from agent_workers.gateway.paths import own_path
+
 _EXPOSED = ("Content-Disposition", "Location", "Retry-After", "WWW-Authenticate", "X-Run-Id")
 
 
@@ -23,5 +25,4 @@ def with_cors(app: ASGIApp, origins: Sequence[str]) -> ASGIApp:
 
 
 def is_for_api(scope: Scope) -> bool:
-    path: str = scope["path"].removeprefix(scope.get("root_path", ""))
-    return f"{path}/".startswith(("/v1/", "/mcp/"))
+    return f"{own_path(scope)}/".startswith(("/v1/", "/mcp/"))

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from urllib.parse import quote, unquote
 
 from fastapi import HTTPException, Request
 from opentelemetry import context, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agent_core.values.limits import Limits
 from agent_workers.errors import Unavailable
-from agent_workers.gateway.auth import require_local
+from agent_workers.gateway.origins import require_local
+from agent_workers.gateway.paths import keep_escapes
 from agent_workers.gateway.problems import respond
 from agent_workers.gateway.stored_keys import StoredKeys
 
@@ -43,7 +42,7 @@ class GatewayMiddleware:
             self._check_size(int(request.headers.get("content-length", 0)))
         except (HTTPException, Unavailable) as error:
             return await (await respond(request, error))(scope, receive, send)
-        _keep_escapes(scope)
+        keep_escapes(scope)
         with _callers_trace(request):
             return await self._app(scope, receive_within_limit, send)
 
@@ -60,25 +59,6 @@ class GatewayMiddleware:
         if size > self._most_bytes:
             limits = "MAX_MEDIA_BYTES and MAX_MESSAGE_BYTES"
             raise HTTPException(413, f"The body is over the {self._most_bytes:,} bytes that {limits} allow.")
-
-
-class _Escaped(StringConvertor):
-    """`{id:escaped}` in a route matches a percent-encoded id, which may contain any character, even a slash."""
-
-    def convert(self, value: str) -> str:
-        return unquote(value)
-
-    def to_string(self, value: str) -> str:
-        return quote(value, safe="")
-
-
-register_url_convertor("escaped", _Escaped())
-
-
-def _keep_escapes(scope: Scope) -> None:
-    """Encodes the path's segments again. The server has decoded them, which splits an id such as `a%2Fevents`."""
-    if scope["path"].removeprefix(scope.get("root_path", "")).startswith("/v1/") and scope.get("raw_path"):
-        scope["path"] = "/".join(quote(unquote(segment), safe="") for segment in scope["raw_path"].split(b"/"))
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from agent_core.values.limits import too_deep
 from agent_core.values.shape import Shape, clean
 from agent_workers.client.wire import Problem
 from agent_workers.errors import TooManyRuns, Unauthorized, Unavailable, UnknownAgent
+from agent_workers.gateway.paths import own_path
 
 _MEDIA_TYPE = "application/problem+json"
 _OPENAI_PATHS = ("/v1/chat/", "/v1/models")
@@ -88,7 +89,7 @@ async def respond(request: Request, error: Exception) -> Response:
     if status == 404 and "route" not in request.scope:
         code, detail = "no_such_route", "There is no such route. /openapi.json lists them."
     detail, headers = clean(detail), _HEADERS.get(status, error.headers if isinstance(error, HTTPException) else None)
-    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    path = own_path(request.scope)
     if path in ("/mcp", "/mcp/"):
         return JSONResponse(json_rpc_error(None, detail), status, headers)
     if _AI_SDK_PATH.match(path):

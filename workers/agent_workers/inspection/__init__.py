@@ -1,4 +1,4 @@
-"""What operators are shown of runs and of the fleet. It only reads.
+"""What operators are shown of runs and of the fleet.
 
 The command line, the pages and the metrics share this one copy, so that they can't disagree.
 """

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import reads
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.endings import ENDED_AT
 from agent_workers.ledger.rows import ACTIVE, RUN_COLUMNS, Run, read_run
@@ -73,11 +72,11 @@ def first_in_session_queue(ledger: Ledger, run: Run) -> str | None:
     return first
 
 
-def paused(ledger: Ledger, tenant: str, limit: int, after: str | None) -> list[Run]:
+def paused(ledger: Ledger, tenant: str, limit: int, after: Run | None) -> list[Run]:
     """Paused top-level runs that are newer than the run `after`, oldest first."""
     query = _paused(tenant).with_only_columns(*RUN_COLUMNS).order_by(runs.c.id).limit(limit)
     if after:
-        query = query.where(runs.c.id > reads.run(ledger, tenant, after).id)
+        query = query.where(runs.c.id > after.id)
     with ledger.connect() as connection:
         return [read_run(row) for row in connection.execute(query)]
 

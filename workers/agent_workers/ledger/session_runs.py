@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from pydantic_core import from_json
 
 from agent_core.run.transcript import Transcript
+from agent_core.storage.session import AgentSession
 from agent_core.values.media import Blobs
 from agent_core.values.response import RunResponse, RunStatus
 from agent_core.values.state import RunState
@@ -24,7 +25,13 @@ from agent_workers.ledger.rows import RUN_COLUMNS, Run, read_run
 from agent_workers.ledger.session_queue import IS_SCHEDULED
 from agent_workers.ledger.tables import journal, position, runs
 
-_HEAD = ("run_id", "session_id", "user_id", "agent_name", "created_at", "status")
+_ABOUT_A_RUN = ("run_id", "session_id", "user_id", "agent_name", "created_at", "status")
+
+
+def head(ledger: Ledger, tenant: str, session_id: str) -> AgentSession | None:
+    """The stored session without its runs."""
+    with ledger.translating_outages():
+        return ledger.sessions.for_tenant(tenant).head(session_id)
 
 
 def in_order(ledger: Ledger, tenant: str, session_id: str) -> list[str]:
@@ -71,7 +78,7 @@ def authors(ledger: Ledger, tenant: str, session_id: str) -> set[tuple[str | Non
 
 
 def pruned(ledger: Ledger, tenant: str, session_id: str) -> list[dict[str, Any]]:
-    """The `_HEAD` fields of each run that the stored session has but the ledger has pruned.
+    """The `_ABOUT_A_RUN` fields of each run that the stored session has but the ledger has pruned.
 
     Every request with a token needs them, so a response is read only up to its messages, which follow those fields.
     """
@@ -86,7 +93,7 @@ def pruned(ledger: Ledger, tenant: str, session_id: str) -> list[dict[str, Any]]
             found = [from_json(text.removesuffix(",") + "}") for text in starts]
         except ValueError:  # some structured content has a key of the same name
             found = [from_json(text) for text in connection.scalars(whole)]
-    return [{name: each.get(name) for name in _HEAD} for each in found]
+    return [{name: each.get(name) for name in _ABOUT_A_RUN} for each in found]
 
 
 def in_ledger(ledger: Ledger, tenant: str, session_id: str, run_ids: Collection[str]) -> list[Run]:

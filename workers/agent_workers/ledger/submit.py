@@ -18,7 +18,7 @@ from agent_core.values.shape import Shape
 from agent_core.values.state import RunState
 from agent_core.values.waits import Memo
 from agent_workers.errors import SessionBusy
-from agent_workers.ledger import control, forks, memos, session_queue, shortcuts, texts
+from agent_workers.ledger import control, forks, memos, session_queue, session_runs, shortcuts, texts
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.formats import EXTENDED, WHOLE, format_for
@@ -184,8 +184,7 @@ def _earlier_run(connection: sa.Connection, submission: Submission) -> str | Non
 def owner_of_session(ledger: Ledger, run: Run) -> str | None:
     with ledger.connect() as connection:
         owner: str | None = connection.scalar(_LATEST_OWNER, {"tenant": run.tenant, "session_id": run.session_id})
-    with ledger.translating_outages():
-        stored = ledger.sessions.for_tenant(run.tenant).head(run.session_id)  # it outlasts the user's pruned runs
+    stored = session_runs.head(ledger, run.tenant, run.session_id)  # it outlasts the user's pruned runs
     return owner or (stored.user_id if stored else None)
 
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import Annotated, Literal, TypedDict, get_args
 
 import sqlalchemy as sa
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from agent_core.support.engine import upsert
 from agent_core.values.options import check_name
-from agent_core.values.shape import Shape, explain
+from agent_core.values.shape import Shape, explaining
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Priority
 from agent_workers.ledger.tables import tenants
@@ -56,10 +56,8 @@ def change(ledger: Ledger, tenant: str, changes: LimitChanges) -> TenantLimits:
         check_name("The tenant", tenant)
     if switches := [name for name, value in changes.items() if isinstance(value, bool)]:
         raise TypeError(f"{switches[0]} takes no True or False. None restores its default.")
-    try:
+    with explaining():
         checked = TenantLimits.from_dict({name: value for name, value in changes.items() if value is not None})
-    except ValidationError as error:
-        raise ValueError(explain(error)) from None
     values = {"tenant": tenant, **{name: getattr(checked, name) for name in changes}}
     with ledger.connect() as connection:
         insert = upsert(connection.dialect.name, tenants).values(values)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import finalize
 
@@ -35,12 +36,18 @@ class RedisPool:
         self._backoff_until = 0.0
         self._was_checked = False
 
-    def check(self) -> None:
-        """Raises `Unavailable` if Redis can't be reached, and `SetupError` if it is a cluster node or a sentinel."""
+    @contextmanager
+    def translating_outages(self) -> Iterator[None]:
+        """Turns redis-py's errors into `Unavailable`."""
         try:
-            mode = self._mode()
+            yield
         except redis.RedisError as error:
             raise Unavailable(f"Redis at {self.address} can't be used: {error}") from error
+
+    def check(self) -> None:
+        """Raises `Unavailable` if Redis can't be reached, and `SetupError` if it is a cluster node or a sentinel."""
+        with self.translating_outages():
+            mode = self._mode()
         if mode == "cluster":
             raise SetupError(f"Redis at {self.address} is a node of a cluster. {NO_CLUSTER}")
         if mode == "sentinel":

@@ -14,7 +14,6 @@ from agent_workers.client.request import RunRequest
 from agent_workers.gateway.problems import explain_error
 from agent_workers.gateway.quota import require_room
 from agent_workers.gateway.roles import needs
-from agent_workers.ledger import reads
 from agent_workers.ui.rendering import PostedForm, redirect, render, run_link
 from agent_workers.ui.signin import VisitorBackend, new_router
 from agent_workers.ui.top_bar import top_bar
@@ -51,7 +50,7 @@ def _page(
     status: int = 200,
     problem: str = "",
 ) -> Response:
-    run = reads.run(backend.ledger, backend.tenant, backend.info(run_id).run_id)
+    run = backend.run(run_id)
     request_at(backend.ledger, run, at)
     agents = [name for name, profile in backend.agents().items() if not profile.is_workflow]
     values = {"run": run, "at": at, "agents": agents, "given": given, "problem": problem}

@@ -30,9 +30,9 @@ _PAUSES_PER_PAGE = 20
 def inbox(request: Request, backend: VisitorBackend, after: str = "", shown: CardsShown = "") -> Response:
     """Paused runs, oldest first."""
     ledger, tenant = backend.ledger, backend.tenant
-    after = after and backend.info(after).run_id  # `info` also refuses text that can't be an id
+    start = backend.run(after) if after else None
     cards, last, more = Cards(ledger, tenant, shown), after, False
-    for run in listings.paused(ledger, tenant, len(cards.known) + _PAUSES_PER_PAGE + 1, after):
+    for run in listings.paused(ledger, tenant, len(cards.known) + _PAUSES_PER_PAGE + 1, start):
         is_full = cards.is_full or sum(card.open_calls > 0 for card in cards.all) >= _PAUSES_PER_PAGE
         if more := is_full and not any(card.run_key == run.id and card.open_calls for card in cards.all):
             break
@@ -55,12 +55,12 @@ def inbox(request: Request, backend: VisitorBackend, after: str = "", shown: Car
 @needs("approver")
 def answer(request: Request, backend: VisitorBackend, form: PostedForm) -> Response:
     """A refused form is drawn again with its values, for a browser without scripts."""
-    run_id = backend.info(form.get("run", "")).run_id  # `info` also refuses text that can't be an id
+    run_id = form.get("run", "")
     try:
         return _take_answers(request, backend, run_id, form)
     except (Conflict, ValueError) as error:
         status, problem = explain_error(error)
-    run, cards = reads.run(backend.ledger, backend.tenant, run_id), Cards(backend.ledger, backend.tenant, "")
+    run, cards = backend.run(run_id), Cards(backend.ledger, backend.tenant, "")
     cards.add(run)
     values = {"run": run, "cards": cards, "posted": form, "problem": problem}
     return render(request, "refused.html", status, **top_bar(request, backend), **values)
@@ -68,7 +68,7 @@ def answer(request: Request, backend: VisitorBackend, form: PostedForm) -> Respo
 
 def _take_answers(request: Request, backend: DirectBackend, run_id: str, form: dict[str, str]) -> Response:
     """Takes all of the form's answers, or none of them."""
-    run = reads.run(backend.ledger, backend.tenant, run_id)
+    run = backend.run(run_id)
     names = call_names("-".join(form))
     calls = [call for call in paused_calls(reads.state(backend.ledger, run)) if call.name in names]
     if run.status == RunStatus.paused and names and len(calls) == len(names):

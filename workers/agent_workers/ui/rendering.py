@@ -18,7 +18,7 @@ from starlette.exceptions import HTTPException
 
 from agent_core.errors import AgentError
 from agent_core.support.ids import short_hash
-from agent_workers.gateway.auth import require_same_origin
+from agent_workers.gateway.origins import require_same_origin
 from agent_workers.gateway.problems import explain_error
 from agent_workers.ui import formats
 

@@ -45,8 +45,7 @@ def one_run(
     `steps` and `said` are the positions at which the timeline and the conversation start. `whole` is a journal entry
     whose text is shown in full. `answered` names the calls that a browser without scripts has just answered.
     """
-    ledger, info = backend.ledger, backend.info(run_id)  # `info` also refuses text that can't be an id
-    run = reads.run(ledger, backend.tenant, run_id)
+    ledger, run = backend.ledger, backend.run(run_id)
     tree, state = RunTree(ledger, backend.broker, run), reads.whole_state(ledger, run)
     usage, profile = tree.usages()[run.run_id], backend.agents().get(run.agent)
     below = [each for step in tree.steps if (each := tree.outline.runs.get(step.child_run_id or ""))]
@@ -58,7 +57,7 @@ def one_run(
         "run.html",
         **top_bar(request, backend),
         run=run,
-        info=info,
+        info=backend.info(run_id),
         state=state,
         cut_short=CUT_SHORT,
         times=listings.times(ledger, backend.tenant, [run_id]),

@@ -103,9 +103,7 @@ def one_session(
     ledger, about = backend.ledger, (backend.ledger, backend.tenant, session_id)
     run_ids, head = [], None
     if is_name(session_id):
-        run_ids = session_runs.in_order(*about)
-        with ledger.translating_outages():
-            head = ledger.sessions.for_tenant(backend.tenant).head(session_id)
+        run_ids, head = session_runs.in_order(*about), session_runs.head(*about)
     if not (run_ids or head):
         why = "It may have been deleted, or be in an agent's own store, which the pages can't read."
         raise HTTPException(404, f"The ledger has no session {quoted(session_id)}. {why}")

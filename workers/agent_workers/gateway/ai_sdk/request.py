@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from agent_core import ToolExecution
 from agent_core.values.options import NAME_PATTERN, Name
-from agent_core.values.shape import Shape, explain
+from agent_core.values.shape import Shape, explaining
 from agent_workers.client.request import RunRequest
 from agent_workers.gateway.ai_sdk.parts import Json
 from agent_workers.gateway.chat_messages import DATA_URL
@@ -92,10 +92,8 @@ class ChatRequest(Shape):
 
 
 def _read(shape: type[S], given: Any, what: str) -> S:
-    try:
+    with explaining(f"{what} is wrong: "):
         return shape.model_validate(given)
-    except ValidationError as error:
-        raise ValueError(f"{what} is wrong: {explain(error)}") from None
 
 
 def _attachment(part: Json) -> tuple[str, Json]:

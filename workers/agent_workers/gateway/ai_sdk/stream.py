@@ -18,8 +18,8 @@ from agent_workers.gateway.ai_sdk.answer import Answer
 from agent_workers.gateway.ai_sdk.chunks import Chunks, error, progress
 from agent_workers.gateway.ai_sdk.parts import Json
 from agent_workers.gateway.ai_sdk.reading import Reading
-from agent_workers.gateway.events import frame, streaming
 from agent_workers.gateway.problems import explain_error
+from agent_workers.gateway.sse import DONE, frame, streaming
 
 _STATUSES = {
     RunEvent.run_completed: RunStatus.completed,
@@ -27,7 +27,6 @@ _STATUSES = {
     RunEvent.run_error: RunStatus.error,
     RunEvent.run_cancelled: RunStatus.cancelled,
 }
-_DONE = b"data: [DONE]\n\n"
 
 
 def stream(backend: Backend, source: Reading | Answer, version: int, shown: list[Json] | None = None) -> Response:
@@ -51,7 +50,7 @@ async def _frames(backend: Backend, chunks: Chunks, live: Reading | None) -> Asy
     except AgentError as cause:
         yield _last_words(cause)
     else:
-        yield _framed(chain(chunks.changes(), chunks.finish())) + _DONE
+        yield _framed(chain(chunks.changes(), chunks.finish())) + DONE
 
 
 async def _follow(backend: Backend, chunks: Chunks, live: Reading) -> AsyncGenerator[bytes]:
@@ -77,4 +76,4 @@ def _framed(chunks: Iterable[Json]) -> bytes:
 
 def _last_words(cause: AgentError) -> bytes:
     """Ends a stream with an error, since the SDK takes one that simply stops for a whole answer."""
-    return frame(error(f"{explain_error(cause)[1]} Load the chat again for the rest of the answer.")) + _DONE
+    return frame(error(f"{explain_error(cause)[1]} Load the chat again for the rest of the answer.")) + DONE

@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 from fastapi import Request
 from mcp import MCPError, types
 from mcp.server import ServerRequestContext
-from pydantic import ValidationError
 
-from agent_core.values.shape import Shape, explain
+from agent_core.values.shape import Shape, explaining
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.request import RunRequest, quoted
 from agent_workers.gateway.mcp import progress, results, tools
@@ -82,10 +81,8 @@ class Call:
 
 
 def _read(shape: type[S], arguments: dict[str, Any]) -> S:
-    try:
+    with explaining("The arguments are wrong. "):
         return shape.from_dict(arguments)
-    except ValidationError as error:
-        raise ValueError(f"The arguments are wrong. {explain(error)}") from None
 
 
 def _explained(error: Exception) -> str:

@@ -21,10 +21,10 @@ from starlette.types import Message
 from agent_core.errors import AgentError
 from agent_workers.client.direct import DirectBackend
 from agent_workers.errors import Unavailable
-from agent_workers.gateway.events import frame, streaming
 from agent_workers.gateway.mcp.call import Call
 from agent_workers.gateway.mcp.results import LARGEST_EVENT
 from agent_workers.gateway.routing import first_of, reply, while_connected
+from agent_workers.gateway.sse import frame, streaming
 
 _VERSION = version("agent-core-workers")
 

@@ -21,7 +21,6 @@ from agent_core import RunStatus, ToolExecution
 from agent_core.values.files import Attachment, FileInfo
 from agent_core.values.response import CUT_SHORT, as_text
 from agent_core.values.shape import Shape
-from agent_workers.ledger.rows import ACTIVE
 from agent_workers.views import RunResult
 
 GET_RESULT = "get_run_result"
@@ -48,7 +47,7 @@ class Report(Shape):
 
 def of(result: RunResult, request: Request, protocol: str) -> types.CallToolResult:
     run, base = result.response, str(request.base_url)
-    media: list[Any] = [] if run.status in ACTIVE else [*run.images, *run.audio, *run.videos, *run.files]
+    media: list[Any] = [*run.images, *run.audio, *run.videos, *run.files] if result.is_settled else []
     stored = f"{base}v1/runs/{quote(run.run_id, safe='')}/files/"
     files = [(file, file.url or stored + quote(file.filename, safe="")) for file in map(Attachment.of, media)]
     report = Report(

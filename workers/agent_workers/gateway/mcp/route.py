@@ -11,7 +11,8 @@ from fastapi import Depends, HTTPException, Request, Response
 from pydantic_core import from_json
 
 from agent_workers.client.direct import DirectBackend
-from agent_workers.gateway.auth import CallerBackend, require_same_origin
+from agent_workers.gateway.auth import CallerBackend
+from agent_workers.gateway.origins import require_same_origin
 from agent_workers.gateway.problems import json_rpc_error
 from agent_workers.gateway.roles import needs
 from agent_workers.gateway.routing import api_router, reply
