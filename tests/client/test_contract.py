@@ -87,6 +87,15 @@ def test_giving_up_on_a_run_leaves_it_going(client):
     assert text_of([*before, *run.events(after=before[-1].id)]) == run.result().content == "Before. After."
 
 
+def test_a_timeout_that_is_no_number_is_refused(client):
+    run = client.submit("context", "Go")
+    for timeout, error in [(float("nan"), ValueError), ("5", TypeError)]:
+        with pytest.raises(error, match="timeout must be seconds"):
+            run.result(timeout)
+        with pytest.raises(error, match="timeout must be seconds"):
+            list(client.as_completed([run], timeout))
+
+
 def test_a_cancelled_run_says_so_and_an_ended_one_stays_as_it_is(client):
     run, done = client.submit("held", "Go"), client.submit("echo", "Hi")
     done.result()

@@ -17,7 +17,7 @@ from agent_core.support.keywords import check_keywords, shows_keywords
 from agent_core.values.shape import explaining
 from agent_workers.client.backend import Backend
 from agent_workers.client.direct import DirectBackend
-from agent_workers.client.handle import AsyncRunHandle, Handle, RunHandle, identify
+from agent_workers.client.handle import AsyncRunHandle, Handle, RunHandle, checked_timeout, identify
 from agent_workers.client.remote_agent import RemoteAgent
 from agent_workers.client.request import RunRequest, SubmitOptions
 from agent_workers.client.tokens import DEFAULT_SECONDS, TokenRequest
@@ -119,6 +119,7 @@ class _Base(Generic[H]):
         left: dict[str, builtins.list[H]] = {}
         for handle in handles:
             left.setdefault(handle.run_id, []).append(handle)
+        timeout = checked_timeout(timeout)
         deadline = None if timeout is None else time.monotonic() + timeout
         while left:
             began, ids = time.monotonic(), builtins.list(left)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing
-from typing import Any, Self
+from typing import Any, Self, SupportsFloat
 
 from pydantic import BaseModel
 
@@ -26,6 +27,17 @@ def identify(agent: str | Agent) -> tuple[str, Any]:
     if not isinstance(agent, Agent) or not agent.name:
         raise ValueError(f"Give an agent's name, or an Agent that has one, not {agent!r}.")
     return agent.name, agent.response_model
+
+
+def checked_timeout(timeout: float | None) -> float | None:
+    """A wait for NaN seconds would never time out, and would ask the server without a pause."""
+    if timeout is None:
+        return None
+    if not isinstance(timeout, SupportsFloat):
+        raise TypeError(f"timeout must be seconds or None, not {type(timeout).__name__}.")
+    if math.isnan(timeout):
+        raise ValueError("timeout must be seconds or None, not NaN.")
+    return float(timeout)
 
 
 class Handle:
@@ -75,7 +87,7 @@ class RunHandle(Handle):
 
     def result(self, timeout: float | None = None) -> RunResponse:
         """Waits until the run completes, pauses or is cancelled, and returns its response. Raises if the run fails."""
-        return self._response(self._backend.wait(self.run_id, timeout), timeout)
+        return self._response(self._backend.wait(self.run_id, checked_timeout(timeout)), timeout)
 
     def events(self, after: str | None = None) -> Generator[RunResponseEvent]:
         """Yields events from the start, or after the event id `after`, until the run ends or awaits an answer."""
@@ -131,7 +143,7 @@ class AsyncRunHandle(Handle):
         return (await asyncio.to_thread(self._backend.info, self.run_id)).status
 
     async def result(self, timeout: float | None = None) -> RunResponse:
-        return self._response(await self._backend.await_(self.run_id, timeout), timeout)
+        return self._response(await self._backend.await_(self.run_id, checked_timeout(timeout)), timeout)
 
     async def events(self, after: str | None = None) -> AsyncGenerator[RunResponseEvent]:
         async with aclosing(self._backend.aevents(self.run_id, after)) as events:
