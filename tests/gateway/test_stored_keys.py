@@ -234,6 +234,8 @@ def test_a_gateway_stays_closed_when_its_ledger_is_emptied_and_tells_later_ones(
     assert status(running, key) == 200
 
     with own_ledger.connect() as connection:
+        for view in sa.inspect(connection).get_view_names():
+            connection.exec_driver_sql(f"DROP VIEW {view}")
         for table in sa.inspect(connection).get_table_names():
             connection.exec_driver_sql(f"DROP TABLE {table}")
 

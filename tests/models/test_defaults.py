@@ -53,6 +53,7 @@ def test_a_model_with_no_id_follows_the_environment_unless_it_has_its_own_addres
 
 def test_the_openai_models_that_we_name_have_no_shutdown_date_and_have_a_price_and_a_window():
     pages = [ROOT / "README.md", ROOT / "Makefile", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.py")]
+    pages.remove(ROOT / "docs" / "upgrading.md")  # it says how to keep the default model of 0.1.0
     named = {CURRENT, *(name for page in pages for name in re.findall(r'id="(gpt-\d[^"]*)"', page.read_text()))}
     _, _, shutdowns = Path(chat_model.__file__).read_text().partition("Deprecated values:")
     assert '"gpt-4o"' in shutdowns
