@@ -36,7 +36,7 @@ class ModelRequest:
     user_id: str | None = None
     """The run's user."""
     last_sent: LastSent | None = field(default=None, repr=False, compare=False)
-    """For the built-in models, once the run has had a cut. Its messages must then not be changed in place."""
+    """For the built-in models, in a run that is long or has been cut. Its messages must not be changed in place."""
     on_reasoning: Callable[[str], None] | None = None
     """Set when the caller streams: call it with each piece of the model's own reasoning as it arrives."""
 
@@ -84,7 +84,7 @@ class Model(ABC):
     def __setattr__(self, name: str, value: Any) -> None:
         if value is NOT_GIVEN:
             return
-        if value is not None and type(self).__module__.startswith("agent_core."):
+        if value is not None and is_built_in(self):
             _check_field(name, value)
         super().__setattr__(name, value)
 
@@ -110,6 +110,11 @@ class Model(ABC):
 
 
 Model.price = Model.context_window = None
+
+
+def is_built_in(model: Model) -> bool:
+    """False for a user's subclass, even of a built-in model."""
+    return type(model).__module__.startswith("agent_core.")
 
 
 def _check_field(name: str, value: object) -> None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from agent_core.definition.models import needs_price
 from agent_core.errors import ContextLengthError, ModelProviderError, StructuredOutputError
-from agent_core.models.base import ModelRequest, Reply
+from agent_core.models.base import ModelRequest, Reply, is_built_in
 from agent_core.models.catalogue import cost_of, has_price
 from agent_core.models.failures import may_refuse_images
 from agent_core.models.hosted import HostedModel
@@ -29,6 +29,7 @@ from agent_core.prompts.final_answer import extract, without_thinking
 from agent_core.prompts.output import parser_prompt
 from agent_core.run.budget import dollars_left
 from agent_core.run.calls import at_limit
+from agent_core.run.conversation import Conversation
 from agent_core.run.phases import model_for, shows_text, uses_parser
 from agent_core.support.concurrency import guarded
 from agent_core.values.effects import CallModel
@@ -39,6 +40,9 @@ from agent_core.values.records import Spent, Structured
 from agent_core.values.shape import clean
 
 log = logging.getLogger(__name__)
+
+_LONG_RUN = 8
+"""The replies after which a run keeps its last request's JSON. Before that, encoding it again costs next to nothing."""
 
 
 class ModelCall:
@@ -139,7 +143,7 @@ class ModelCall:
         request = ModelRequest(
             messages=in_strict_order(messages, was_refused=self._is_strict), tools=self.toolbox.definitions
         )
-        request.last_sent = conversation.last_sent if self.scope.state.cuts else None
+        request.last_sent = conversation.last_sent if self._reuses_json(conversation) else None
         choice = self.agent.tool_choice
         if request.tools and at_limit(self.agent, self.scope.state):
             request.tool_choice = "none"
@@ -148,6 +152,13 @@ class ModelCall:
         if not uses_parser(self.agent):
             request.response_format = self._response_format()
         return request
+
+    def _reuses_json(self, conversation: Conversation) -> bool:
+        if self.scope.state.cuts:
+            return True
+        # A user's subclass may change messages in place, and the JSON of media would take much memory.
+        has_media = conversation.has_unmeasured_media or conversation.has_tool_images
+        return self.scope.state.replies >= _LONG_RUN and is_built_in(self.model) and not has_media
 
     def _parse_request(self) -> ModelRequest:
         assert self.agent.response_model is not None

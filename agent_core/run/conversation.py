@@ -40,6 +40,7 @@ class Conversation:
         """The sum of `measure` over the messages, without any thinking."""
         self.has_unmeasured_media = False
         """Whether any message but a tool's result has had media, which `size` leaves out."""
+        self.has_tool_images = False
         self.last_request: r.Counted | None = None
         """The latest request that the model answered."""
         self.last_reply: Message | None = None
@@ -124,6 +125,7 @@ class Conversation:
             at = next(at for at in reversed(range(len(self._messages))) if self._messages[at].tool_call_id == call_id)
             self._messages[at] = self._messages[at].model_copy(update={"images": images})
         self.size += BYTES_FOR_AN_IMAGE * len(images)
+        self.has_tool_images = True
 
     def _order_results(self) -> None:
         """Puts the latest reply's tool results in call order. They arrive in any order, and are sorted on demand."""

@@ -7,6 +7,8 @@ import pytest
 from pydantic import BaseModel
 
 from agent_core import Agent, ModelProviderError, OpenAIChat, QuotaError, RefusalError, StructuredOutputError
+from agent_core.values.last_sent import LastSent
+from agent_core.values.media import Image
 from agent_core.values.shape import clean
 from tests.models.rows import FAILED, MENDED, ONE, STALLED, calling
 from tests.models.wire import DONE, call, completion, delta, finish, fragment, plain, stream
@@ -152,3 +154,44 @@ def test_the_default_model_is_set_up_from_the_environment(wire, drive, monkeypat
     drive(Agent(name="Ada", description="Be brief"))
     assert (wire.sent["model"], wire.sent["messages"][0]["role"]) == ("gpt-4o", "system")
     assert wire.requests[0].headers["Authorization"] == "Bearer sk-from-the-environment"
+
+
+def rounds_of(name, count):
+    return [completion("tool_calls", tool_calls=[call(name, "{}", id=f"call{at}")]) for at in range(count)]
+
+
+def test_a_long_run_sends_every_message_but_encodes_only_the_new_ones(wire, monkeypatch):
+    encoded, encode = [], OpenAIChat._message
+    monkeypatch.setattr(OpenAIChat, "_message", lambda *given: encoded.append(len(wire.requests)) or encode(*given))
+    wire.script(*rounds_of("g", 10), FINE)
+
+    agent_on(wire).run("Hi")
+
+    assert [each.get("tool_call_id") for each in wire.sent["messages"][-20:]][1::2] == [f"call{n}" for n in range(10)]
+    assert wire.sent["messages"][:-2] == wire.requests[-2].body["messages"]
+    assert encoded.count(10) == 2
+
+
+def test_a_subclass_may_change_an_old_message_in_place_late_in_a_long_run(wire):
+    class Numbering(OpenAIChat):
+        async def respond(self, request):
+            request.messages[0].content = f"Request {len(wire.requests)}"
+            return await super().respond(request)
+
+    wire.script(*rounds_of("g", 10), FINE)
+    Agent(model=Numbering(base_url=wire.url, api_key="k"), tools=[g]).run("Hi")
+    assert wire.sent["messages"][0]["content"] == "Request 10"
+
+
+@pytest.mark.parametrize("from_tool", [False, True], ids=["the user's", "a tool's"])
+def test_a_long_run_keeps_no_json_of_an_image(wire, monkeypatch, from_tool):
+    kept, image = [], Image(content=b"\x89PNG\r\n\x1a\n")
+    monkeypatch.setattr(LastSent, "add", lambda *given: kept.append(given))
+    wire.script(*rounds_of("draw", 9), FINE)
+
+    def draw():
+        return image if from_tool else "Drawn"
+
+    Agent(model=OpenAIChat(base_url=wire.url, api_key="k"), tools=[draw]).run("Hi", images=[] if from_tool else [image])
+    assert "base64" in json.dumps(wire.sent)
+    assert kept == []
