@@ -12,8 +12,9 @@ from benchmarks.workloads import WORKLOADS, batch
 
 
 class Fleet(contextlib.ExitStack):
-    """A driver supplies `connect()`, `submit(job, prompts)` giving handles, and `result(handle)` giving text.
+    """A driver supplies `submit(job, prompts)` giving handles, and `result(handle)` giving text.
 
+    It makes its client in `prepare()` or in `connect()`.
     Its script is also its worker, through `work()`, unless it overrides `start_worker` and `wait_until_ready`.
     """
 
@@ -35,12 +36,19 @@ class Fleet(contextlib.ExitStack):
 
     def measure(self, runs=None):
         plan = WORKLOADS[self.workload]
+        self.prepare()
         self.workers = [self.start_worker(number) for number in range(plan.workers)]
         for number in range(plan.workers):
             self.wait_until_ready(number)
         self.connect()
         batch(self, plan.warm_up, 40)
         return plan.measure(self, plan.job, runs or plan.runs)
+
+    def prepare(self):
+        """Called before the workers start."""
+
+    def connect(self):
+        """Called once the workers are ready."""
 
     def cpu_meter(self):
         servers = {name: [pid] for name, pid in json.loads(os.environ["SERVER_PIDS"]).items()}

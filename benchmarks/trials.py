@@ -15,7 +15,7 @@ import redis
 from uv import find_uv_bin
 
 from benchmarks.servers import ModelServer, Temporal
-from tests.support.services import Postgres, Redis
+from tests.support.services import CACHE, Postgres, Redis
 
 ROOT = Path(__file__).resolve().parents[1]
 DRIVERS = ROOT / "benchmarks/drivers"
@@ -94,10 +94,12 @@ def _command(workload, contender):
 @functools.cache
 def _python_for(driver):
     """The same Python as ours, in an environment with the dependencies that the driver's header pins."""
-    uv = find_uv_bin()
-    if subprocess.call([uv, "sync", "--quiet", "--python", sys.executable, "--script", driver]):
+    environment = (CACHE / "peers" / driver.stem).resolve()
+    sync = [find_uv_bin(), "sync", "--quiet", "--active", "--python", sys.executable, "--script", driver]
+    # Without bytecode, a machine that sets PYTHONDONTWRITEBYTECODE would compile the peer again in every process.
+    if subprocess.call([*sync, "--compile-bytecode"], env={**os.environ, "VIRTUAL_ENV": str(environment)}):
         raise TrialFailed(f"uv could not install what {driver.name} needs")
-    return subprocess.check_output([uv, "python", "find", "--script", driver], text=True).strip()
+    return environment / "bin/python"
 
 
 def _drive(command, environment, deadline):
