@@ -4,15 +4,16 @@ from benchmarks.table import short
 from benchmarks.targets import CONTENDERS, FIGURES, TARGETS, WORKLOADS
 
 WIDTH, MARGIN, LINE = 720, 20, 22
-BAR_LEFT, LONGEST_BAR = 220, 420
+BAR_LEFT, LONGEST_BAR = 220, 350
 OURS, PEER = "#2563eb", "#a8b0bd"
 
 
-def draw(medians):
+def draw(medians, dates):
     shapes, y = [], MARGIN
     for target in {(target.workload, target.figure): target for target in TARGETS}.values():
         if ran := medians.get(target.workload):
-            shapes += _panel(target, {name: figures[target.figure] for name, figures in ran.items()}, y)
+            values = {name: figures[target.figure] for name, figures in ran.items()}
+            shapes += _panel(target, values, dates[target.workload], y)
             y += (len(ran) + 2) * LINE
     return "\n".join(
         [
@@ -26,7 +27,8 @@ def draw(medians):
     )
 
 
-def _panel(target, values, y):
+def _panel(target, values, dates, y):
+    """A bar that was measured on an earlier day than the others carries its date."""
     more_is_better = target.relation == ">="
     heading = f"{WORKLOADS[target.workload]}: {FIGURES[target.figure]}"
     hint = f"{target.workload}, {'higher' if more_is_better else 'lower'} is better"
@@ -36,6 +38,7 @@ def _panel(target, values, y):
         y += LINE
         length = round(LONGEST_BAR * values[name] / max(values.values()))
         colour = OURS if name.startswith("ours") else PEER
+        label = short(values[name]) + (f" ({dates[name]})" if dates[name] < max(dates.values()) else "")
         yield f'<text x="{BAR_LEFT - 8}" y="{y + 13}" text-anchor="end">{CONTENDERS[name]}</text>'
         yield f'<rect x="{BAR_LEFT}" y="{y}" width="{length}" height="17" rx="2" fill="{colour}"/>'
-        yield f'<text x="{BAR_LEFT + length + 6}" y="{y + 13}">{short(values[name])}</text>'
+        yield f'<text x="{BAR_LEFT + length + 6}" y="{y + 13}">{label}</text>'

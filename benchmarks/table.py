@@ -4,7 +4,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from benchmarks.targets import FIGURES, TARGETS
+from benchmarks.targets import FIGURES
 
 CPU_PARTS = {
     "workers_cpu_ms": "Workers",
@@ -16,19 +16,19 @@ CPU_PARTS = {
 }
 
 
-def print_targets(medians):
+def print_targets(verdicts):
     table = Table("Work", "Target", *_numbers("Ours", "Peer", "Ratio"), "", box=box.SIMPLE_HEAD)
-    for target in TARGETS:
-        if measured := target.measured(medians):
-            bound = f"{target.bound}x {target.peer}" if target.peer else short(target.bound)
-            comparison = (short(measured[1]), f"{measured[0] / measured[1]:.2f}") if target.peer else ("", "")
-            table.add_row(
-                f"{target.workload} {FIGURES[target.figure]}",
-                f"{target.subject} {target.relation} {bound}",
-                short(measured[0]),
-                *comparison,
-                "[green]met" if target.met_by(*measured) else "[red]missed",
-            )
+    for verdict in verdicts:
+        peer, measured = verdict["peer"], verdict["measured"]
+        bound = f"{verdict['bound']}x {peer}" if peer else short(verdict["bound"])
+        comparison = (short(measured[1]), f"{measured[0] / measured[1]:.2f}") if peer else ("", "")
+        table.add_row(
+            f"{verdict['workload']} {FIGURES[verdict['figure']]}",
+            f"{verdict['subject']} {verdict['relation']} {bound}",
+            short(measured[0]),
+            *comparison,
+            "[green]met" if verdict["met"] else "[red]missed",
+        )
     Console(width=110).print(table if table.rows else "No target had both of its sides measured.")
 
 
