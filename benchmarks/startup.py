@@ -96,11 +96,12 @@ def main():
     medians = {
         name: Took(*map(statistics.median, zip(*(each[name] for each in rounds), strict=True))) for name in rounds[0]
     }
-    results = {}
+    results, unit = {}, medians["libraries"]
     for name, took in medians.items():
         figures = took._asdict()
         if name in TARGETS:
-            figures |= {"ratio": took.seconds / medians["libraries"].seconds, "target": TARGETS[name]}
+            figures |= {"ratio": took.seconds / unit.seconds, "target": TARGETS[name]}
+            figures["cpu_ratio"] = took.cpu_seconds / unit.cpu_seconds  # `dev` spreads its CPU over five processes
         results[name] = {figure: round(value, 2) for figure, value in figures.items()}
         print(name, results[name])
     Path(__file__).with_name("startup.json").write_text(json.dumps(results, indent=2) + "\n")
