@@ -29,9 +29,10 @@ class Supervisor:
         self._started = 0
 
     def open(self, ports: dict[str, int]) -> str:
-        """Starts the servers on these ports beside the workers. Returns the workers' agents and queues, as text."""
-        self._servers = [self._start(name, name, "--host", LOOPBACK, "--port", str(ports[name])) for name in ports]
+        """Starts the workers, and the servers on these ports. Returns the workers' agents and queues, as text."""
+        self._start_server("serve", ports["serve"])
         offered = self._replace_workers()  # waited for first, since the user's module is the likeliest to fail
+        self._start_server("flower", ports["flower"])  # last, since it asks about the workers as it starts
         for server in self._servers:
             server.wait_for_line(_LISTENING)
         return offered
@@ -88,6 +89,9 @@ class Supervisor:
         for worker in self._workers:
             worker.terminate()
         self._stopping, self._workers = self._stopping + self._workers, []
+
+    def _start_server(self, command: str, port: int) -> None:
+        self._servers.append(self._start(command, command, "--host", LOOPBACK, "--port", str(port)))
 
     def _start(self, name: str, *arguments: str) -> Child:
         self._children.append(child := start(name, *arguments, env=self._env))
