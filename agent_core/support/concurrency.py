@@ -178,14 +178,12 @@ class Abort:
     def __init__(self) -> None:
         self._signal: Future[None] = Future()
         self._lock = threading.RLock()
-
-    @property
-    def is_set(self) -> bool:
-        return self._signal.done()
+        self.is_set = False
 
     def set(self) -> None:
         with self._lock:
-            if not self._signal.done():
+            if not self.is_set:
+                self.is_set = True
                 self._signal.set_result(None)
 
     def wait_for(self, future: Future[Any], timeout: float | None) -> bool:

@@ -29,12 +29,14 @@ log = logging.getLogger("celery.app.trace")  # where a task's end is logged on e
 
 _OF_TRACER = (signals.task_prerun, signals.task_postrun, signals.task_success, signals.task_retry, signals.task_failure)
 
+_MOST_UNSTARTED, _PAUSE_SECONDS = 64, 0.02
+
 
 class Pool(thread.TaskPool):  # type: ignore[misc]
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._changed = threading.Condition()
-        self._busy = 0
+        self._busy = self._unstarted = 0
         self._waiting: deque[Callable[[], None]] = deque()
         """The steps beyond the slots, which come with a larger prefetch or after a lost connection."""
 
@@ -44,6 +46,9 @@ class Pool(thread.TaskPool):  # type: ignore[misc]
             return super().on_apply(target, args, kwargs, **options)
         begin = partial(self._begin, self.app.tasks[name], request, options["accept_callback"], options["callback"])
         with self._changed:
+            # A message that the scheduler has no time for is better left in Redis: another worker may take it, and no
+            # sweeper takes it for lost. The pause is short, since the caller's loop must also heed signals.
+            self._changed.wait_for(lambda: self._unstarted < _MOST_UNSTARTED, _PAUSE_SECONDS)
             self._waiting.append(begin)
         return self._fill_slots()
 
@@ -57,7 +62,7 @@ class Pool(thread.TaskPool):  # type: ignore[misc]
     def _fill_slots(self) -> None:
         with self._changed:
             count = min(len(self._waiting), self.limit - self._busy)
-            self._busy += count
+            self._busy, self._unstarted = self._busy + count, self._unstarted + count
             begins = [self._waiting.popleft() for _ in range(count)]
         for begin in begins:
             begin()
@@ -68,6 +73,9 @@ class Pool(thread.TaskPool):  # type: ignore[misc]
 
     async def _run(self, task: Any, request: dict[str, Any], report: Any, began: float) -> None:
         """`report` takes what the tracer returns: whether the task failed, its result, and its seconds."""
+        with self._changed:
+            self._unstarted -= 1
+            self._changed.notify()
         internals.scheduled_task.set((task, request))
         try:
             last = await run_step(task, request["id"], request.get("ticket"), *request["args"])

@@ -100,13 +100,13 @@ def start_clock(ledger: Ledger, run: Run, seconds: float) -> None:
 def still_held(ledger: Ledger, held: Collection[Step]) -> set[str]:
     """The tokens of the steps in `held` whose claims are still valid."""
     with ledger.connect() as connection:
-        return set(connection.scalars(sa.select(steps.c.token).where(*_among(held))))
+        return set(connection.scalars(sa.select(steps.c.token).where(*_among(ledger, held))))
 
 
 def renew(ledger: Ledger, held: Collection[Step], lease_owner: LeaseOwner) -> None:
     """Extends the leases of these steps."""
     # Skip locked steps: they are being committed or dropped, and waiting for one could deadlock.
-    free = sa.select(steps.c.id).where(*_among(held)).with_for_update(skip_locked=True)
+    free = sa.select(steps.c.id).where(*_among(ledger, held)).with_for_update(skip_locked=True)
     with ledger.connect() as connection:
         connection.execute(steps.update().where(steps.c.id.in_(free)).values(due=NOW + lease_owner.lease_seconds))
 
@@ -116,7 +116,7 @@ def unclaim(ledger: Ledger, step: Step, status: StepStatus, *, delay: float = 0,
     values = {"status": status.value, "due": NOW + delay, "attempt": steps.c.attempt - 1, **columns}
     forget = dict.fromkeys(("token", "worker"))
     with ledger.connect() as connection:
-        connection.execute(steps.update().where(*_among([step])).values(**values, **forget))
+        connection.execute(steps.update().where(*_among(ledger, [step])).values(**values, **forget))
 
 
 def put_back(ledger: Ledger, claim: Claim) -> None:
@@ -133,7 +133,7 @@ def postpone(ledger: Ledger, step_id: str, delay: float) -> None:
 
 def release_steps(ledger: Ledger, held: Collection[Step], outbox: Outbox) -> None:
     """Frees the steps that a stopping worker has begun. Their count of lost workers doesn't go up."""
-    _reclaim(ledger, _among(held), outbox, lost=0)
+    _reclaim(ledger, _among(ledger, held), outbox, lost=0)
 
 
 def reclaim_expired(ledger: Ledger, outbox: Outbox) -> list[Step]:
@@ -187,5 +187,10 @@ def _forced_outcome(step: Step) -> str | None:
     return None
 
 
-def _among(held: Collection[Step]) -> tuple[sa.ColumnElement[bool], ...]:
-    return steps.c.id.in_([step.id for step in held]), steps.c.token.in_([step.token for step in held])
+def _among(ledger: Ledger, held: Collection[Step]) -> tuple[sa.ColumnElement[bool], ...]:
+    ids, tokens = [step.id for step in held], [step.token or "" for step in held]
+    if not ledger.is_postgresql:
+        return steps.c.id.in_(ids), steps.c.token.in_(tokens)
+    # A worker asks about thousands of steps several times a second, and a parameter for each would cost it a core.
+    id_array, token_array = (sa.func.string_to_array(",".join(each), ",") for each in (ids, tokens))
+    return steps.c.id == sa.any_(id_array), steps.c.token.in_(sa.select(sa.func.unnest(token_array)))
