@@ -57,6 +57,7 @@ upgrade-check: .venv/has-dev $(OLD)/installed ## Run release 0.1.0 before, besid
 bench: .venv/has-bench ## Measure against the peers; ARGS="W1 --rounds 1" narrows it
 	$(BIN)/python -m benchmarks $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.growth)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.pooled)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.waits)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.fairness)
 	$(if $(ARGS),,$(BIN)/python -m benchmarks.million)

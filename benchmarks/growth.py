@@ -237,29 +237,6 @@ def idle(postgres):
         return {"percent_of_a_core": worker.cpu_percent(interval=20)}
 
 
-def servers(postgres):
-    """What one run of W1 costs PostgreSQL and Redis."""
-
-    def totals():
-        info = server.info()
-        return {
-            "postgres_cpu_ms": cpu_seconds(psutil.Process(postgres.process.pid)) * 1e3,
-            "wal_kb": wal_bytes(database) / 1e3,
-            "disk_kb": database.execute("SELECT pg_database_size(current_database())").fetchone()[0] / 1e3,
-            "redis_cpu_ms": (info["used_cpu_user"] + info["used_cpu_sys"]) * 1e3,
-            "redis_kb": info["used_memory"] / 1e3,
-        }
-
-    with (
-        fleet_of(2, postgres) as fleet,
-        psycopg.connect(fleet.database_url, autocommit=True) as database,
-        redis.from_url(fleet.redis_url) as server,
-    ):
-        before, count = totals(), 2000
-        runs_per_second(fleet, count)
-        return {name: (total - before[name]) / count for name, total in totals().items()}
-
-
 def main(everything, file):
     """Takes the measures that the command line names. If it names none, takes them all and writes the file."""
     measures = {measure.__name__: measure for measure in everything}
@@ -276,4 +253,4 @@ def main(everything, file):
 
 
 if __name__ == "__main__":
-    main((first_token, late_steps, long_reads, wide_replies, large_state, full_ledger, idle, servers), "growth.json")
+    main((first_token, late_steps, long_reads, wide_replies, large_state, full_ledger, idle), "growth.json")
