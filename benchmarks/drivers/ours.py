@@ -10,7 +10,7 @@ from agent_workers import Client
 from benchmarks.fleet import Fleet
 from tests.support.waiting import wait_until
 
-CONCURRENCY = {"W1": 16, "W2": 16, "W3": 250, "W4": 16, "W5": 5000, "W6": 16}
+CONCURRENCY = {"W1": 64, "W2": 64, "W3": 250, "W4": 64, "W5": 5000, "W6": 64}
 
 
 class Ours(Fleet):
