@@ -20,7 +20,7 @@ from pydantic import (
     ValidationError,
     field_validator,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from agent_core.values.limits import Limits
 from agent_core.values.options import Name
@@ -33,6 +33,7 @@ PREFIX = "AGENT_WORKERS_"
 DEV_FILE = Path(".agent-workers/dev.env")
 
 CommaSeparated = Annotated[list[str], NoDecode]
+SecretsByTenant = Annotated[dict[str, SecretStr | list[SecretStr]], NoDecode]
 
 
 class Settings(BaseSettings, Limits):
@@ -71,7 +72,7 @@ class Settings(BaseSettings, Limits):
     """The level of our loggers and your tools'. If unset, Celery's level applies, which is `warning`."""
     health_file: Path | None = None
     """A file that a worker touches every second while it is taking work."""
-    api_keys: dict[str, SecretStr | list[SecretStr]] = {}
+    api_keys: SecretsByTenant = {}
     """Maps each tenant to its API key, or to a list of keys."""
     metrics_key: SecretStr | None = None
     """If set, the only key that reads the gateway's /metrics."""
@@ -85,7 +86,7 @@ class Settings(BaseSettings, Limits):
     """How long a call to /mcp waits for its run, before it gives the run's id instead of the answer."""
     webhook_hosts: CommaSeparated = []
     """The hosts that a webhook may name."""
-    webhook_secrets: dict[str, SecretStr | list[SecretStr]] = {}
+    webhook_secrets: SecretsByTenant = {}
     """Maps each tenant to the secret that signs its webhooks, or during a rotation to a list of secrets."""
 
     def __init__(self, **values: Any) -> None:
@@ -94,8 +95,6 @@ class Settings(BaseSettings, Limits):
         except ValidationError as error:
             name, _, problem = explain(error).partition(":")
             raise SetupError(f"The setting {PREFIX}{name.split('.')[0].upper()} is wrong:{problem}") from None
-        except SettingsError as error:
-            raise SetupError(f"A setting that should be JSON isn't: {error}") from None
         except UnicodeDecodeError:
             raise SetupError("The file .env isn't UTF-8. Save it again as UTF-8.") from None
 
@@ -103,6 +102,18 @@ class Settings(BaseSettings, Limits):
     @classmethod
     def _split(cls, value: Any) -> Any:
         return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+    @field_validator("api_keys", "webhook_secrets", mode="before")
+    @classmethod
+    def _read_json(cls, value: Any) -> Any:
+        """The error doesn't quote the text, which holds secrets."""
+        try:
+            return json.loads(value) if isinstance(value, str) else value
+        except json.JSONDecodeError as error:
+            raise ValueError(
+                f'it must be JSON such as {{"my-tenant": "..."}}, and stops being so at character {error.pos + 1}. '
+                "In a shell, put single quotes around it."
+            ) from None
 
     @field_validator("cors_origins", mode="before")
     @classmethod
