@@ -14,7 +14,8 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{error.name} is not installed. In the project's folder, run: pip install '.[{extra}]'", name=error.name
+            f"{error.name} is not installed. In your clone of agent-workers, run: pip install '.[{extra}]'",
+            name=error.name,
         ) from error
 
 

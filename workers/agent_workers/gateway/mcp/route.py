@@ -19,7 +19,7 @@ from agent_workers.gateway.routing import api_router, reply
 
 router = api_router("MCP", prefix="")
 
-_INSTALL = "This gateway serves MCP only with the extra `mcp`. In the project's folder, run: pip install '.[mcp]'"
+_INSTALL = "This gateway needs the extra `mcp` for MCP. In your clone of agent-workers, run: pip install '.[mcp]'"
 
 
 async def _body(request: Request) -> bytes:
