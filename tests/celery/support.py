@@ -1,6 +1,5 @@
 """What the tests of Celery, Flower and webhooks share."""
 
-import re
 import sys
 from contextlib import contextmanager
 
@@ -33,7 +32,3 @@ def save_files_of(page, folder):
     for name, code in files.items():
         (folder / name).write_text(code)
     return files
-
-
-def promised_output(code):
-    return re.findall(r"print\(.*\)  # (.*)", code)

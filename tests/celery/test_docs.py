@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from agent_workers import Conflict
-from tests.celery.support import CELERY, PATIENCE, WORKER, producer_on, promised_output, save_files_of
+from tests.celery.support import CELERY, PATIENCE, WORKER, producer_on, save_files_of
+from tests.docs.page import promised_output
 from tests.support import forkserver
 from tests.support.fleet import Fleet
 from tests.support.services import free_port

@@ -66,5 +66,10 @@ class Page:
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def promised_output(code):
+    """The comments that follow a `print`."""
+    return re.findall(r"print\(.*\)  # (.*)", code)
+
+
 def all_pages():
     return [Page(path) for path in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")))]

@@ -1,16 +1,18 @@
 """Runs the Python in the README and the manual, as a reader would: top to bottom, in an empty folder.
 
 A block that opens with `# name.py` is saved as that file instead. If the page uses `Client(`, a real worker serves
-the files that define agents. Files named `test_*.py` are run by pytest.
+the files that define agents. Files named `test_*.py` are run by pytest. A comment after a `print` is what it prints,
+with `...` for anything.
 """
 
 import os
+import re
 import sys
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.docs.page import Page, all_pages
+from tests.docs.page import Page, all_pages, promised_output
 from tests.support import forkserver
 from tests.support.fleet import Program
 from tests.support.mock_openai import mock_openai
@@ -48,7 +50,8 @@ def test_the_code_of_a_page_runs(page, environment, tmp_path, request):
             environment["AGENT_WORKERS_REDIS_URL"] = request.getfixturevalue("redis_url")
             if served:
                 stack.enter_context(worker(served, tmp_path, environment))
-        run_python(["page.py"], tmp_path, environment)
+        printed = run_python(["page.py"], tmp_path, environment)
+        assert [text for text in promised_output(page.program) if not is_in(text, printed)] == [], printed
         if tests:
             environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Ours are slow to load, and a reader has none of them.
             run_python(["-m", "pytest", "--quiet", *tests], tmp_path, environment)
@@ -65,7 +68,11 @@ def test_the_relative_links_of_a_page_resolve(page):
 
 
 def run_python(arguments, folder, environment):
-    forkserver.output_of([sys.executable, *arguments], cwd=folder, env=environment, preload=PRELOAD)
+    return forkserver.output_of([sys.executable, *arguments], cwd=folder, env=environment, preload=PRELOAD)
+
+
+def is_in(promised, printed):
+    return re.search(".*".join(re.escape(part.strip()) for part in promised.split("...")), printed, re.DOTALL)
 
 
 @contextmanager
