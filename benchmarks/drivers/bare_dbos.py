@@ -38,10 +38,11 @@ class Settings(NamedTuple):
 
 SETTINGS = {
     # The CPU is the limit. A worker takes more runs than it has threads, so it stays busy between slow polls.
-    "W1": Settings(asynchronous=False, concurrency=64, threads=4, queue_poll_s=0.05, result_poll_s=0.02),
+    # W1 is async because aiohttp saves a little more than the threads' hops cost. W6 makes no requests.
+    "W1": Settings(asynchronous=True, concurrency=32, threads=4, queue_poll_s=0.05, result_poll_s=0.02),
     "W6": Settings(asynchronous=False, concurrency=64, threads=4, queue_poll_s=0.05, result_poll_s=0.02),
-    # Every run waits for both polls, and a core is free to make them.
-    "W2": Settings(asynchronous=False, concurrency=16, threads=4, queue_poll_s=0.005, result_poll_s=0.002),
+    # Every run waits for both polls, and a core is free to make them. A shorter queue poll gains nothing.
+    "W2": Settings(asynchronous=False, concurrency=16, threads=4, queue_poll_s=0.002, result_poll_s=0.001),
     # The one run waits for each poll only once, and shares the GIL with the queue's polls throughout.
     "W4": Settings(asynchronous=False, concurrency=16, threads=4, queue_poll_s=0.05, result_poll_s=0.02),
     # Runs mostly wait for the model. A worker has room for half of them, so both workers get the same load.

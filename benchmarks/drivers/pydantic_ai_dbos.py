@@ -19,8 +19,8 @@ from benchmarks.drivers.bare_dbos import SETTINGS, BareDbos
 
 class PydanticAiDbos(BareDbos):
     packages = ("pydantic-ai-slim", "dbos", "openai")
-    # An agent's run is async, so only the queue limits how many share its HTTP client.
-    settings = SETTINGS["W1"]._replace(asynchronous=True, concurrency=16)
+    # Pydantic AI's HTTP client scans its connections at each request, so fewer runs share it.
+    settings = SETTINGS["W1"]._replace(concurrency=16)
 
     def define_workflow(self):
         from pydantic_ai import Agent, UsageLimits
