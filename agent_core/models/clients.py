@@ -25,11 +25,11 @@ from agent_core.support.per_process import leak
 
 _TIMEOUT = httpx2.Timeout(None, connect=10)  # once connected, `exchange` enforces the model's timeout
 
-_clients: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
+_clients: dict[asyncio.AbstractEventLoop, AiohttpClient] = {}
 _lifetimes: dict[asyncio.AbstractEventLoop, AsyncGenerator[None, None]] = {}
 
 
-async def client() -> httpx2.AsyncClient:
+async def client() -> AiohttpClient:
     loop = asyncio.get_running_loop()
     if loop not in _clients:
         _clients[loop] = _new_client()
@@ -41,7 +41,7 @@ async def client() -> httpx2.AsyncClient:
     return _clients[loop]
 
 
-def _new_client() -> httpx2.AsyncClient:
+def _new_client() -> AiohttpClient:
     return AiohttpClient(
         timeout=_TIMEOUT,
         verify=ssl_context(),

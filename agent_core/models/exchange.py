@@ -11,6 +11,7 @@ from importlib.metadata import version
 import httpx2
 
 from agent_core.errors import ModelProviderError
+from agent_core.models.aiohttp_client import AiohttpClient, PlainResponse
 from agent_core.models.assembly import Assembler
 from agent_core.models.base import Reply
 from agent_core.models.clients import client
@@ -29,22 +30,18 @@ _HEADERS = {
     "user-agent": f"_Client/Python {version('openai')}",  # as release 0.1.0 sends it, since a gateway may match on it
 }
 
+Response = httpx2.Response | PlainResponse
 Extend = Callable[[bool], None]
 """Moves the deadline, if what has just arrived was progress."""
 
 
 async def post(url: str, headers: dict[str, str], body: bytes, into: Assembler, timeout: float | None) -> Reply:
     merged = _HEADERS | {name.lower(): value for name, value in headers.items()}
-
-    async def send(http: httpx2.AsyncClient) -> httpx2.Response:
-        # `http.post` would also merge in the client's own headers, which costs CPU and isn't wanted.
-        return await http.send(httpx2.Request("POST", url, headers=merged, content=body), stream=True)
-
-    return await exchange(send, into, timeout)
+    return await exchange(lambda http: http.post_directly(url, merged, body), into, timeout)
 
 
 async def exchange(
-    send: Callable[[httpx2.AsyncClient], Awaitable[httpx2.Response]],
+    send: Callable[[AiohttpClient], Awaitable[Response]],
     into: Assembler,
     timeout: float | None,
     *broken: type[Exception],
@@ -55,8 +52,9 @@ async def exchange(
         async with deadline_on_progress(into, timeout, *broken) as extend:
             response = await send(http)
             async with aclosing(response):
-                if not response.is_success:
-                    raise provider_error(parse(await response.aread()), response.status_code)
+                if not 200 <= response.status_code < 300:
+                    body = b"".join([chunk async for chunk in response.aiter_bytes()])
+                    raise provider_error(parse(body), response.status_code)
                 await _read(response, into, extend)
         return into.reply()
     except ModelProviderError as error:
@@ -95,7 +93,7 @@ async def deadline_on_progress(
             raise ModelProviderError(f"Connection error: {str(cause) or type(cause).__name__}") from None
 
 
-async def _read(response: httpx2.Response, into: Assembler, extend: Extend) -> None:
+async def _read(response: Response, into: Assembler, extend: Extend) -> None:
     framing = Framing()
     async for chunk in response.aiter_bytes():
         if into.closed:

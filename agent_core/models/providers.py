@@ -62,4 +62,7 @@ def configured_address() -> str:
 
 def first_variable(*names: str) -> str:
     """The value of the first of these environment variables that isn't blank, or "". A file's newline is stripped."""
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
+    for name in names:
+        if value := os.environ.get(name, "").strip():
+            return value
+    return ""

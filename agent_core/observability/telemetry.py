@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 
 from agent_core.run.decision import Decision
 from agent_core.values.events import RunEvent
 from agent_core.values.records import Spent, ToolDone
 
-_counts: dict[str, Counter[str]] = {}
+_counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
 _lock = threading.Lock()
 
 
@@ -19,24 +19,27 @@ def counters() -> dict[str, dict[str, int]]:
         return {name: dict(counts) for name, counts in _counts.items()}
 
 
-def tally(decision: Decision) -> Counter[str]:
+def tally(decision: Decision) -> dict[str, int]:
     """What one decision of the machine adds to its agent's counters."""
-    counts: Counter[str] = Counter()
+    counts: defaultdict[str, int] = defaultdict(int)
     if not decision.agent.telemetry:
         return counts
     for record in decision.records:
-        if isinstance(record, Spent):
-            usage = record.usage
-            counts.update(model_calls=1, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-        elif isinstance(record, ToolDone):
+        if type(record) is Spent:
+            counts["model_calls"] += 1
+            counts["input_tokens"] += record.usage.input_tokens
+            counts["output_tokens"] += record.usage.output_tokens
+        elif type(record) is ToolDone:
             counts["tool_calls"] += 1
-    counts.update("retries" for event in decision.events if event.event is RunEvent.run_retrying)
+    for event in decision.events:
+        if event.event is RunEvent.run_retrying:
+            counts["retries"] += 1
     if decision.settled:
         counts[f"runs_{decision.state.status.name}"] += 1
     return counts
 
 
 def count(decision: Decision) -> None:
-    if counts := tally(decision):
-        with _lock:
-            _counts.setdefault(decision.agent.name or "", Counter()).update(counts)
+    with _lock:
+        for name, amount in tally(decision).items():
+            _counts[decision.agent.name or ""][name] += amount

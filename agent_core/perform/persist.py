@@ -28,21 +28,41 @@ _UNSAFE_IN_A_PATH = re.compile(r'^[.~]|[\x00-\x1f\x7f%/\\:*?"<>|]')
 
 
 def persist(effect: Persist, scope: Scope) -> Persisted:
-    agent, state = scope.agent, scope.state
-    transcript = scope.transcript()
-    response = transcript.response(state)
-    event = with_run_ids(last_event(state, response), state)
-    snapshot = scope.snapshot() if scope.snapshot and response.is_paused else None
-    if stores_event(agent, state, event.event):
-        response.events = [*(response.events or ()), event]
-        if snapshot:
-            snapshot.records.append(Kept(event=event))
-
-    if agent.save_response_to_file and state.status is RunStatus.completed:
-        write_atomically(_path(agent.save_response_to_file, response), response.get_content_as_string())
-    if state.memory_edits:
+    persisting, pattern = Persisting(effect, scope), scope.agent.save_response_to_file
+    if pattern and scope.state.status is RunStatus.completed:
+        write_atomically(_path(pattern, persisting.response), persisting.response.get_content_as_string())
+    if scope.state.memory_edits:
         _store_memories(scope)
-    if not (state.spec.borrows_session or state.was_refused):
+    if update := persisting.update():
+        scope.storage.save(update)
+    monitoring.close_run(scope.agent, scope.state)
+    return persisting.outcome()
+
+
+def only_saves(scope: Scope) -> bool:
+    """Whether all that `persist` would do is to save the session."""
+    return not (scope.agent.save_response_to_file or scope.state.memory_edits or scope.state.span)
+
+
+class Persisting:
+    """What Persist stores and reports. It writes nothing."""
+
+    def __init__(self, effect: Persist, scope: Scope) -> None:
+        self._effect, self._scope, self._transcript = effect, scope, scope.transcript()
+        self.response = response = self._transcript.response(scope.state)
+        self._event = event = with_run_ids(last_event(scope.state, response), scope.state)
+        self._snapshot = scope.snapshot() if scope.snapshot and response.is_paused else None
+        if stores_event(scope.agent, scope.state, event.event):
+            response.events = [*(response.events or ()), event]
+            if self._snapshot:
+                self._snapshot.records.append(Kept(event=event))
+
+    def update(self) -> SessionUpdate | None:
+        """None if the run isn't kept in a session."""
+        scope, response = self._scope, self.response
+        agent, state = scope.agent, scope.state
+        if state.spec.borrows_session or state.was_refused:
+            return None
         kept: dict[str, Any] = {"messages": _new_to_the_session(response.messages, scope)}
         if state.resting:  # later runs see it in their history, as they do a paused run
             kept |= {"status": RunStatus.paused, "messages": pair_tool_results(kept["messages"], STILL_WAITS)}
@@ -51,11 +71,10 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
         initial_keys = agent.session_state or ()
         update = SessionUpdate(
             run=response.model_copy(update=kept),
-            opens_session=state.spec.new_session,
             owner=state.spec.owner,
-            revision=effect.id,
+            revision=self._effect.id,
             is_current=scope.is_current,
-            snapshot=snapshot,
+            snapshot=self._snapshot,
             leader_session_id=state.spec.parent.root_session_id if state.spec.parent else None,
             agent_data=({"name": agent.name} if agent.name else {}) | (agent.agent_data or {}),
             user_data=agent.user_data,
@@ -68,14 +87,15 @@ def persist(effect: Persist, scope: Scope) -> Persisted:
         )
         for name in ("agent_data", "user_data", "extra_data", "team_data"):
             scope.require_storable(name, getattr(update, name))
-        scope.storage.save(update)
-    monitoring.close_run(agent, state)
-    outcome = Persisted(effect=effect.id, last_event=event)
-    if state.spec.is_member:
-        outcome.files = transcript.files
-    elif state.spec.parent and not (state.resting or response.is_paused):
-        outcome.response = response.to_dict()
-    return outcome
+        return update
+
+    def outcome(self) -> Persisted:
+        state, outcome = self._scope.state, Persisted(effect=self._effect.id, last_event=self._event)
+        if state.spec.is_member:
+            outcome.files = self._transcript.files
+        elif state.spec.parent and not (state.resting or self.response.is_paused):
+            outcome.response = self.response.to_dict()
+        return outcome
 
 
 def _new_to_the_session(messages: list[Message], scope: Scope) -> list[Message]:

@@ -17,16 +17,13 @@ from agent_core.support.outages import TablesLost, lacks_schema
 class Database:
     """Creates its tables when first used, so that building an `Agent` touches no server."""
 
-    may_write: sa.ColumnElement[bool] = sa.true()
-    """A WHERE condition for writes that bypass `writing`. A subclass that adds a check to `writing` repeats it here."""
-
     def __init__(self, engine: sa.Engine, schema: str | None = None, *, wal: bool = False) -> None:
         """With `wal`, a SQLite file is switched to write-ahead logging once its tables are accepted."""
         self.engine, self._wal = engine, wal
         self.upgrades = False
         """Whether a table that lacks only optional columns gets them."""
         self.metadata = sa.MetaData(schema=schema)
-        self._has_tables = False
+        self.has_tables = False
 
     @classmethod
     def sqlite(cls, db_url: str | None, db_file: str | Path | None, db_engine: sa.Engine | None) -> Database:
@@ -50,10 +47,10 @@ class Database:
                 driver: Any = connection.connection.dbapi_connection
                 use_wal(driver, self.engine.url.database or "")
         create_tables(self.engine, self.metadata, self.upgrades)
-        self._has_tables = True
+        self.has_tables = True
 
     def create_once(self) -> None:
-        if not self._has_tables:
+        if not self.has_tables:
             self.create()
 
     @contextmanager
@@ -75,5 +72,5 @@ class Database:
         except sa.exc.DBAPIError as error:
             if not lacks_schema(error):
                 raise
-            self._has_tables = False
+            self.has_tables = False
             raise TablesLost(str(error.orig)) from error

@@ -40,8 +40,6 @@ class AgentSession(Exact):
 @dataclass(kw_only=True)
 class SessionUpdate:
     run: RunResponse
-    opens_session: bool = False
-    """The session was made for this run, so it is most likely not stored yet."""
     owner: str | None = None
     """The user to whom a new session belongs if its run names none."""
     revision: int

@@ -16,7 +16,7 @@ from agent_core.storage.content import read_bytes, write_bytes
 from agent_core.storage.database import Database
 from agent_core.storage.session import AgentSession, SessionUpdate
 from agent_core.storage.tables import SESSION_LOCK, SessionTables
-from agent_core.support.engine import lock_key, lock_name
+from agent_core.support.engine import lock_name
 from agent_core.values.media import Blobs
 from agent_core.values.response import RunResponse
 from agent_core.values.snapshot import Snapshot
@@ -78,21 +78,7 @@ class SqlStorage(Storage):
 
     def save(self, update: SessionUpdate) -> None:
         session_id, tables = update.run.session_id, self.tables
-        lock, blobs = (SESSION_LOCK, self.tenant, session_id), Blobs()
-        run = self._key(session_id) | {
-            "run_id": update.run.run_id,
-            "status": update.run.status.value,
-            "revision": update.revision,
-            "response": update.run.model_dump_json(exclude_none=True, context=blobs),
-            "snapshot": update.snapshot and update.snapshot.model_dump_json(exclude_none=True, context=blobs),
-        }
-        if update.opens_session and tables.put_first is not None and not blobs.found:
-            with self.database.reading() as connection:
-                values = run | self._session_row(update, None) | {"lock": lock_key(*lock)}
-                if connection.execute(tables.put_first, {f"new_{name}": values[name] for name in values}).first():
-                    connection.commit()
-                    return
-
+        run = self._run_row(update, blobs := Blobs())
         if self._put(update, run, blobs) or update.is_current is None:
             return
         other = sa.select(tables.runs.c.revision).filter_by(**self._key(session_id), run_id=update.run.run_id)
@@ -118,6 +104,16 @@ class SqlStorage(Storage):
         table, key = self.tables.media, self._key(update.run.session_id) | {"digest": digest}
         if connection.scalar(sa.select(table.c.digest).filter_by(**key)) is None:
             write_bytes(connection, table.insert(), key, content)
+
+    def _run_row(self, update: SessionUpdate, blobs: Blobs) -> dict[str, Any]:
+        """The run's media are put into `blobs`."""
+        return self._key(update.run.session_id) | {
+            "run_id": update.run.run_id,
+            "status": update.run.status.value,
+            "revision": update.revision,
+            "response": update.run.model_dump_json(exclude_none=True, context=blobs),
+            "snapshot": update.snapshot and update.snapshot.model_dump_json(exclude_none=True, context=blobs),
+        }
 
     def _session_row(self, update: SessionUpdate, stored: AgentSession | None) -> dict[str, Any]:
         session = update.applied_to(stored)

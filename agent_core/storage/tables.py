@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql
 
 from agent_core.storage.database import Database
 from agent_core.support.engine import Serial, upsert
@@ -65,16 +64,3 @@ class SessionTables:
             where=(self.runs.c.revision < run.excluded.revision) | (self.runs.c.revision == sa.bindparam("replaces")),
         ).returning(self.runs.c.position)
         """Stores a run. Returns no row if this revision or a later one is stored, unless `replaces` names that one."""
-        self.put_first = self._put_first(database.may_write) if dialect == "postgresql" else None
-        """Stores a session and its first run at once. Does nothing, and returns no row, if the session exists."""
-
-    def _put_first(self, may_write: sa.ColumnElement[bool]) -> sa.Executable:
-        def insert(table: sa.Table, after: sa.FromClause) -> postgresql.Insert:
-            columns = [column for column in table.c if column.name != "position"]
-            values = sa.select(*(sa.bindparam(f"new_{column.name}", type_=column.type) for column in columns))
-            return postgresql.insert(table).from_select(columns, values.select_from(after))
-
-        lock = sa.func.pg_advisory_xact_lock(sa.bindparam("new_lock", type_=sa.BigInteger))
-        locked = sa.select(lock).where(may_write).subquery()
-        opened = insert(self.sessions, locked).on_conflict_do_nothing().returning(self.sessions.c.tenant).cte()
-        return insert(self.runs, opened).returning(self.runs.c.position)

@@ -230,7 +230,9 @@ def test_a_message_that_is_popped_after_the_consumer_has_stopped_goes_back(consu
 
 def test_steps_that_wait_are_popped_together_by_priority_up_to_the_free_slots_and_any_other_task(consumer, server):
     """For `subclasses._Channel._brpop_read`."""
-    consumer.qos(prefetch_count=5)
+    consumer.qos(prefetch_count=6)
+    receive(consumer, server, "aw-1-held")
+    consumer.received.clear()
     low = "q" + consumer.channel.sep + "9"
     for queue, task_id in (low, "aw-1-e"), (low, "aw-1-f"), (low, "aw-1-g"), ("q", "aw-1-a"), ("q", "aw-1-b"):
         server.lpush(queue, task_message(RUN_TASK, task_id, [], "q", 0))

@@ -4,7 +4,7 @@ import json
 import re
 from itertools import count, permutations
 
-import httpx2
+import aiohttp
 import pytest
 from pydantic import BaseModel, Field
 
@@ -289,13 +289,13 @@ def test_a_request_has_the_models_own_headers_and_query_and_none_from_the_enviro
 
 @pytest.mark.parametrize("kind", OWN_CODE, ids=name_of)
 def test_connecting_has_a_limit_of_its_own(server, kind, monkeypatch):
-    limits, send = [], httpx2.AsyncClient._send_single_request
+    limits, send = [], aiohttp.ClientSession.request
 
-    def watched(client, request):
-        limits.append(request.extensions["timeout"]["connect"])
-        return send(client, request)
+    def watched(session, *arguments, **options):
+        limits.append(options["timeout"].sock_connect)
+        return send(session, *arguments, **options)
 
-    monkeypatch.setattr(httpx2.AsyncClient, "_send_single_request", watched)
+    monkeypatch.setattr(aiohttp.ClientSession, "request", watched)
     ask(model_on(server, kind))
     assert limits == [10]
 

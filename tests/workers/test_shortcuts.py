@@ -1,17 +1,24 @@
 """PostgreSQL's one-statement transitions store what the portable ones do."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 import sqlalchemy as sa
 
-from agent_core import Agent, ModelProviderError, ToolContext
+from agent_core import Agent, ModelProviderError, RunResponse, ToolContext
+from agent_core.storage.session import SessionUpdate
+from agent_core.storage.tables import SESSION_LOCK
+from agent_core.support.engine import lock_name
 from agent_core.testing import ScriptedModel, call
+from agent_core.values.request import StateChanges
 from agent_workers import Unavailable
-from agent_workers.ledger import claims, commit, shortcuts
+from agent_workers.ledger import claims, commit, openings, shortcuts, stretches
 from agent_workers.ledger.commit_plan import CommitPlan
 from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.rows import BEFORE_FIRST_ENTRY, EntryId
 from agent_workers.ledger.tables import runs, steps
 from agent_workers.testing import embedded
 from tests.proofs.stage import LEASE_OWNER, Stage
@@ -141,15 +148,54 @@ def test_one_statement_claims_many_steps_and_a_step_whose_message_came_twice_onl
     assert all(claim.step.token == asked.token for claim, asked in zip(claimed, requests, strict=True) if claim)
 
 
+def test_one_statement_reads_what_each_run_would_read_alone(stage):
+    _, finished = at_their_models(stage, 3)
+    first, second, third = (stretches.Stretch(each.claim.run, BEFORE_FIRST_ENTRY, 1) for each in finished)
+    wanted = [first, second._replace(after=EntryId(1, 12.5)), third, first._replace(until=9)]
+    found = stretches.read_many(stage.ledger, wanted)
+    assert found == [stretches.read(stage.ledger, each) for each in wanted]
+    assert [each and each[0][-1].message.content for each in found] == ["run 0", None, "run 2", None]
+
+
+def first_run_of(session_id):
+    unset = "snapshot leader_session_id agent_data user_data extra_data session_name team_data summary"
+    run = RunResponse(run_id="r", session_id=session_id, user_id="ann", content="Hi")
+    return SessionUpdate(run=run, revision=1, changes=StateChanges(), **dict.fromkeys(unset.split()))
+
+
+def test_one_statement_opens_sessions_as_the_store_would_but_none_that_exists_is_locked_or_is_lost(stage):
+    store = stage.ledger.sessions
+    stage.submit(make("Hello"))
+    step = stage.work_up_to("model").step
+    updates = {name: first_run_of(name) for name in ("exists", "locked", "lost", "new")}
+    store.save(updates["exists"])
+    steps_of = {"lost": replace(step, token="another's")}
+    planned = [openings.plan(store, update, steps_of.get(name, step)) for name, update in updates.items()]
+    with stage.ledger.transaction() as connection:
+        lock_name(connection, SESSION_LOCK, "", "locked")
+        assert openings.store(stage.ledger, planned) == [False, False, False, True]
+
+    def rows(name):
+        found = [
+            stage.rows(sa.select(each).filter_by(session_id=name)) for each in store.database.metadata.sorted_tables
+        ]
+        return re.sub(rf"{name}|\d+", "", str(found))
+
+    assert (sorted(store.get_all_session_ids()), rows("new")) == (["exists", "new"], rows("exists"))
+
+
 def test_each_shortcut_is_one_prepared_statement_that_finds_its_rows_by_their_keys(stage):
     """A plan that is made for an empty table stays in use while the table grows."""
     agent = make(lambda request: "Two" if request.messages[-1].role == "tool" else call("twice", a=1), tools=[twice])
     for _ in range(12):
         stage.submit(agent)
-        stage.work()
+        claim = stage.work_up_to("persist")
+        stretches.read_many(stage.ledger, [stretches.Stretch(claim.run, BEFORE_FIRST_ENTRY, claim.entries)])
+        stage.commit(claim, stage.perform(claim))
+        openings.store(stage.ledger, [openings.plan(stage.ledger.sessions, first_run_of("s"), claim.step)])
     query = "SELECT name, cardinality(parameter_types) FROM pg_prepared_statements WHERE statement ~ 'json_.*recordset'"
     prepared = stage.ledger.fetch(query, {})
-    assert len(prepared) == 4
+    assert len(prepared) == 6
     for name, count in prepared:
         plan = stage.ledger.fetch(f"EXPLAIN EXECUTE {name}({', '.join(['NULL'] * count)})", {})
         assert "Seq Scan" not in str(plan), "\n".join(line for (line,) in plan)

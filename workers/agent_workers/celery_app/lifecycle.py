@@ -23,7 +23,7 @@ from agent_workers.celery_app.node import Node
 log = logging.getLogger(__name__)
 
 _OTHER_FILES = 128
-_YOUNG_OBJECTS = 20_000
+_YOUNG_OBJECTS = 100_000
 """New objects between two collections. At Python's own 700, most of a step's would still be alive."""
 
 

@@ -110,11 +110,13 @@ class _Channel(redis.Channel):
         """After a message, takes more steps for the free slots in one round trip, so that they are claimed together."""
         super()._brpop_read(**options)  # type: ignore[no-untyped-call]
         queues = self._queue_cycle.consume(len(self.active_queues))
-        if queues and (room := min(self.qos.can_consume_max_estimate() or 0, _MOST_POPPED)):
+        room = self.qos.can_consume_max_estimate() or 0
+        if queues and 0 < room < self.qos.prefetch_count - 1:  # a lone message seldom has others behind it
             name_of: Any = self._q_for_pri
             lists = [self.global_keyprefix + name_of(queue, rank) for rank in self.priority_steps for queue in queues]
-            self.client.connection.send_command("EVAL", _POP_STEPS, len(lists), *lists, room, STEP_MARK)
-            for index, message in self.client.connection.read_response():
+            connection = self.client.connection
+            connection.send_command("EVAL", _POP_STEPS, len(lists), *lists, min(room, _MOST_POPPED), STEP_MARK)
+            for index, message in connection.read_response():
                 self._queue_cycle.rotate(queue := queues[index % len(queues)])
                 internals.deliver(self, queue, json.loads(message))
         return True

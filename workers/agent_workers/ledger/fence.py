@@ -19,10 +19,7 @@ from agent_workers.ledger.tables import steps
 
 _writer: ContextVar[Step | None] = ContextVar("writer", default=None)
 
-_ID = sa.bindparam("writer_id", type_=sa.Text, callable_=lambda: (step := _writer.get()) and step.id)
-_TOKEN = sa.bindparam("writer_token", type_=sa.Text, callable_=lambda: (step := _writer.get()) and step.token)
-_MAY_WRITE = _TOKEN.is_(None) | sa.exists().where(steps.c.id == _ID, steps.c.token == _TOKEN)
-_CHECK = sa.select(_MAY_WRITE)
+_IS_HELD = sa.select(steps.c.id).filter_by(id=sa.bindparam("step_id"), token=sa.bindparam("token"))
 
 
 @contextmanager
@@ -36,11 +33,9 @@ def writing_for(step: Step) -> Iterator[None]:
 
 
 class FencedDatabase(Database):
-    may_write = _MAY_WRITE
-
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         with super().writing() as connection:
-            if (step := _writer.get()) and not connection.scalar(_CHECK):
+            if (step := _writer.get()) and not connection.scalar(_IS_HELD, {"step_id": step.id, "token": step.token}):
                 raise WorkerLost(f"Step {step.label} is no longer this worker's.")
             yield connection

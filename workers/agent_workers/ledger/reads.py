@@ -16,26 +16,24 @@ from agent_core.values.state import RunState
 from agent_core.values.usage import ModelUsage, total_usage
 from agent_core.values.waits import WaitInfo
 from agent_workers.errors import Unreadable
-from agent_workers.ledger import forks, implied_events, model_requests, texts
+from agent_workers.ledger import forks, implied_events, model_requests, stretches, texts
 from agent_workers.ledger.codec import RUN_ID_FIELDS, Codec
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import (
     ACTIVE,
-    BEFORE_FIRST_ENTRY,
     CHILD,
     RUN_COLUMNS,
     SIGNAL,
     SLEEP,
     UNFINISHED,
     Entry,
-    EntryId,
     Run,
     Step,
     StepStatus,
     read_run,
 )
 from agent_workers.ledger.states import StoredState
-from agent_workers.ledger.tables import HAS_RECORDS, journal, runs, steps
+from agent_workers.ledger.tables import journal, runs, steps
 from agent_workers.views import RequestSummary, RunInfo, RunResult, StepInfo
 
 _NAMED = (runs.c.tenant == sa.bindparam("tenant"), runs.c.run_id == sa.bindparam("run_id"))
@@ -44,15 +42,6 @@ _INFO = ("id", "tenant", "root", "run_id", "agent", "agent_name", "session_id", 
 _INFOS = sa.select(*(runs.c[name] for name in _INFO), runs.c.created_at, runs.c.request, runs.c.version)
 _INFOS = _INFOS.add_columns((runs.c.root.is_(None) & runs.c.message_text.is_distinct_from("")).label("may_have_words"))
 _INFOS = _INFOS.add_columns(forks.IS_LINKED)
-_FIRST, _LAST = sa.bindparam("first", type_=sa.Integer), sa.bindparam("last", type_=sa.Integer)
-_TEXTS = (journal.c.records, journal.c.later_records)
-_WANTED = (journal.c.run == sa.bindparam("run")) & (journal.c.entry > _FIRST) & HAS_RECORDS
-_RECORDS = (
-    sa.select(journal.c.entry, journal.c.finished_at, *(sa.case((_WANTED, text)) for text in _TEXTS))
-    .where(journal.c.root == sa.bindparam("root"), journal.c.entry.between(_FIRST, _LAST))
-    .where(_WANTED | (journal.c.entry == _FIRST) | (journal.c.entry == _LAST))
-    .order_by(journal.c.entry)
-)
 _IMPLYING = sa.case((journal.c.implied_at.is_not(None), journal.c.records))
 _ENTRIES = (
     sa.select(journal.c.entry, journal.c.effect, journal.c.attempt)
@@ -123,19 +112,7 @@ def settled_among(ledger: Ledger, tenant: str, run_ids: Collection[str]) -> list
 
 def records(ledger: Ledger, run: Run, until: int = _ALL) -> list[Record]:
     """The run's records, up to and including the journal entry `until`."""
-    return _records_in(ledger, run, _record_rows(ledger, run, 0, until))
-
-
-def records_after(ledger: Ledger, run: Run, after: EntryId, until: int) -> tuple[list[Record], EntryId] | None:
-    """The run's records after the entry `after` and up to `until`, with the `EntryId` of entry `until`.
-
-    None if the journal no longer has either of those two entries, as after a failover.
-    """
-    rows = _record_rows(ledger, run, after.entry, until)
-    entry_ids = [BEFORE_FIRST_ENTRY, *(EntryId(entry, time) for entry, time, *_ in rows)]
-    if after not in entry_ids[:2] or entry_ids[-1].entry != until:
-        return None
-    return _records_in(ledger, run, rows), entry_ids[-1]
+    return stretches.records_until(ledger, run, until)
 
 
 def records_with(ledger: Ledger, run: Run, text: str) -> list[Record]:
@@ -145,16 +122,6 @@ def records_with(ledger: Ledger, run: Run, text: str) -> list[Record]:
     with ledger.connect() as connection:
         codec = Codec(connection, run)
         return [record for found in connection.scalars(query).all() for record in codec.records(found)]
-
-
-def _record_rows(ledger: Ledger, run: Run, first: int, last: int) -> list[Any]:
-    first = first or run.first_entry or 0
-    return ledger.fetch(_RECORDS, {"root": run.root_id, "run": run.id, "first": first, "last": last})
-
-
-def _records_in(ledger: Ledger, run: Run, rows: list[Any]) -> list[Record]:
-    codec = Codec(ledger, run)
-    return [record for *_, oldest, later in rows for record in codec.records(oldest, later)]
 
 
 def state(ledger: Ledger, run: Run) -> RunState:

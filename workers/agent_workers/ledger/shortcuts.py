@@ -3,22 +3,19 @@
 A worker's statement serves many steps. It passes over a row that is locked, so that no step waits for another's run,
 and two such statements can't deadlock. Whatever a shortcut has passed over is left to the portable transition.
 
-Rows are sent as JSON, so that one prepared statement serves any number. The caller counts new times from zero, and the
-statement adds the database's clock.
+The caller counts new times from zero, and the statement adds the database's clock.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from pydantic_core import to_json
-from sqlalchemy.dialects import postgresql
 
 from agent_workers.ledger import usage_charges
 from agent_workers.ledger.database import Ledger, Query
+from agent_workers.ledger.json_rows import as_json, given_rows, insert_rows, locked, new_rows
 from agent_workers.ledger.rows import EXPIRY, Run, Step, columns
 from agent_workers.ledger.statements import CLAIMED_RUN_COLUMNS, RUNS_OF_STEP, claim_step
 from agent_workers.ledger.tables import NOW, charges, constant, equals, is_time, journal, memos, runs, steps
@@ -51,7 +48,7 @@ class Keep(NamedTuple):
 
 def submit(ledger: Ledger, run: Run, row: dict[str, Any], step: Step) -> None:
     """Inserts a run and its first step. The run must be alone in a new session, so that there is nothing to lock."""
-    [(run.id, now)] = ledger.fetch(_submit(tuple(row)), {runs.name: _json(row), steps.name: _json(columns(step))})
+    [(run.id, now)] = ledger.fetch(_submit(tuple(row)), {runs.name: as_json(row), steps.name: as_json(columns(step))})
     step.run = step.root = run.id
     _add_clock([step], now)
 
@@ -61,7 +58,7 @@ def claim(ledger: Ledger, wanted: dict[str, str], terms: dict[str, Any]) -> list
 
     Each row has a step's columns, followed by `CLAIMED_RUN_COLUMNS`.
     """
-    given = _json(*({"step_id": step_id, "token": token} for token, step_id in wanted.items()))
+    given = as_json(*({"step_id": step_id, "token": token} for token, step_id in wanted.items()))
     return ledger.fetch(_claim(), {"given": given, **terms})
 
 
@@ -76,10 +73,10 @@ def commit(ledger: Ledger, commits: list[Commit]) -> list[tuple[int, float]]:
         for each in commits
     )
     values = {
-        "given": _json(*given),
-        journal.name: _json(*(each.entry for each in commits)),
-        steps.name: _json(*(columns(step) for each in commits for step in each.successors)),
-        charges.name: _json(*(each.charge for each in commits if each.charge)),
+        "given": as_json(*given),
+        journal.name: as_json(*(each.entry for each in commits)),
+        steps.name: as_json(*(columns(step) for each in commits for step in each.successors)),
+        charges.name: as_json(*(each.charge for each in commits if each.charge)),
     }
     written = ledger.fetch(_commit(tuple(commits[0].entry)), values)
     successors = {each.step.run: each.successors for each in commits}
@@ -94,9 +91,9 @@ def keep(ledger: Ledger, keeps: list[Keep]) -> list[tuple[int, int, float]]:
     Returns the key of each run that it has written, with the entry's number and time.
     """
     values = {
-        "given": _json(*(_held_as(each.call) for each in keeps)),
-        memos.name: _json(*(each.memo for each in keeps)),
-        journal.name: _json(*(each.entry for each in keeps)),
+        "given": as_json(*(_held_as(each.call) for each in keeps)),
+        memos.name: as_json(*(each.memo for each in keeps)),
+        journal.name: as_json(*(each.entry for each in keeps)),
     }
     return ledger.fetch(_keep(tuple(keeps[0].entry)), values)
 
@@ -107,15 +104,15 @@ def _held_as(step: Step) -> dict[str, Any]:
 
 @cache
 def _submit(run_columns: tuple[str, ...]) -> Query:
-    run = _insert(runs, _rows(runs, run_columns)).returning(runs.c.id).cte("run")
-    step = _insert(steps, _rows(steps, Step.__slots__) | {"run": run.c.id, "root": run.c.id}).cte("step")
+    run = insert_rows(runs, new_rows(runs, run_columns)).returning(runs.c.id).cte("run")
+    step = insert_rows(steps, new_rows(steps, Step.__slots__) | {"run": run.c.id, "root": run.c.id}).cte("step")
     return sa.select(run.c.id, NOW).add_cte(step)
 
 
 @cache
 def _claim() -> Query:
-    given = _given(step_id=sa.Text, token=sa.Text)
-    step = _locked(steps, given.c.step_id)
+    given = given_rows(step_id=sa.Text, token=sa.Text)
+    step = locked(steps, given.c.step_id)
     free = sa.select(given.c.step_id, given.c.token).join(step, step.c.id == given.c.step_id).cte("free")
     return claim_step(free.c.step_id, free.c.token).where(*RUNS_OF_STEP).returning(steps, *CLAIMED_RUN_COLUMNS)
 
@@ -123,7 +120,7 @@ def _claim() -> Query:
 @cache
 def _commit(entry_columns: tuple[str, ...]) -> Query:
     """Every write is joined to `held`, so nothing is written for a run unless all of its guards pass."""
-    given = _given(
+    given = given_rows(
         run=sa.BigInteger, step_id=sa.Text, token=sa.Text, entries=sa.Integer, closes=sa.Boolean, changes=sa.JSON
     )
     # For an EXISTS, PostgreSQL would read all steps.
@@ -132,12 +129,12 @@ def _commit(entry_columns: tuple[str, ...]) -> Query:
     held = _held(given, runs.c.entries == given.c.entries, runs.c.mail.is_(None), ~given.c.closes | may_close)
 
     # `started_at` is the time of the claim, so it is absolute already.
-    entry, successor = _rows(journal, entry_columns, absolute="started_at"), _rows(steps, Step.__slots__)
-    charge = _rows(charges, usage_charges.GIVEN_COLUMNS)
+    entry, successor = new_rows(journal, entry_columns, absolute="started_at"), new_rows(steps, Step.__slots__)
+    charge = new_rows(charges, usage_charges.GIVEN_COLUMNS)
     writes = (
         steps.delete().where(steps.c.id == held.c.step_id).cte("finished"),
-        _insert(journal, entry, entry["root"] == held.c.run).cte("entry"),
-        _insert(steps, successor, successor["root"] == held.c.run).cte("successors"),
+        insert_rows(journal, entry, entry["root"] == held.c.run).cte("entry"),
+        insert_rows(steps, successor, successor["root"] == held.c.run).cte("successors"),
         usage_charges.insert_from(charge, "postgresql", charge["root"] == held.c.run).cte("charge"),
     )
     # A column that `changes` lacks keeps the value of the row.
@@ -148,57 +145,22 @@ def _commit(entry_columns: tuple[str, ...]) -> Query:
 
 @cache
 def _keep(entry_columns: tuple[str, ...]) -> Query:
-    held = _held(_given(run=sa.BigInteger, step_id=sa.Text, token=sa.Text))
-    memo, entry = _rows(memos, memos.c.keys()), _rows(journal, entry_columns)
-    kept = _insert(memos, memo, memo["run"] == held.c.run).on_conflict_do_nothing().returning(memos.c.run).cte("kept")
+    held = _held(given_rows(run=sa.BigInteger, step_id=sa.Text, token=sa.Text))
+    memo, entry = new_rows(memos, memos.c.keys()), new_rows(journal, entry_columns)
+    new = insert_rows(memos, memo, memo["run"] == held.c.run).on_conflict_do_nothing()
+    kept = new.returning(memos.c.run).cte("kept")
     update = runs.update().where(runs.c.id == kept.c.run).values(entries=runs.c.entries + constant(1), updated_at=NOW)
     counted = update.returning(runs.c.id, runs.c.entries).cte("counted")
-    insert = _insert(journal, entry | {"entry": counted.c.entries}, entry["root"] == counted.c.id)
+    insert = insert_rows(journal, entry | {"entry": counted.c.entries}, entry["root"] == counted.c.id)
     return sa.select(counted.c.id, counted.c.entries, NOW).add_cte(insert.cte("entry"))
-
-
-def _given(**types: Any) -> sa.TableValuedAlias:
-    """The rows of the parameter `given`."""
-    rows = sa.func.json_to_recordset(_parameter("given"))
-    return rows.table_valued(*map(sa.column, types, types.values())).render_derived("given", with_types=True)
 
 
 def _held(given: sa.TableValuedAlias, *of_run: _Value) -> sa.CTE:
     """Locks each given run and then its step. It has those whose claims hold, with the run's row as `old`."""
-    run = _locked(runs, given.c.run, *of_run)
-    step = _locked(steps, given.c.step_id, steps.c.token == given.c.token, steps.c.run == run.c.id)
+    run = locked(runs, given.c.run, *of_run)
+    step = locked(steps, given.c.step_id, steps.c.token == given.c.token, steps.c.run == run.c.id)
     both = given.join(run, run.c.id == given.c.run).join(step, step.c.id == given.c.step_id)
     return sa.select(given, run.c.old).select_from(both).cte("held")
-
-
-def _locked(table: sa.Table, key: _Value, *conditions: _Value) -> sa.FromClause:
-    """Locks the row with that key, unless it is locked already.
-
-    Join on the key again. PostgreSQL then expects one row in all and not a hundred, for which it would plan to read
-    whole tables while they are small, and keep that plan.
-    """
-    whole: _Value = sa.literal_column(table.name)
-    row = sa.select(table.c.id, whole.label("old")).where(table.c.id == key, *conditions)
-    return row.with_for_update(skip_locked=True).correlate_except(table).lateral(f"locked_{table.name}")
-
-
-def _insert(table: sa.Table, values: dict[str, _Value], *conditions: _Value) -> postgresql.Insert:
-    return postgresql.insert(table).from_select(list(values), sa.select(*values.values()).where(*conditions))
-
-
-def _rows(table: sa.Table, names: Iterable[str], absolute: str = "") -> dict[str, _Value]:
-    """The rows of the parameter that is named after the table. The clock is added to each time but `absolute`."""
-    rows = sa.func.json_populate_recordset(sa.literal_column(f"NULL::{table.name}"), _parameter(table.name))
-    new = rows.table_valued(*table.c.keys(), name="r").c
-    return {name: new[name] + NOW if is_time(table.c[name]) and name != absolute else new[name] for name in names}
-
-
-def _parameter(name: str) -> _Value:
-    return sa.cast(sa.bindparam(name, type_=sa.types.NULLTYPE), sa.JSON)
-
-
-def _json(*rows: dict[str, Any]) -> str:
-    return to_json(rows).decode()
 
 
 def _add_clock(new: list[Step], now: float) -> None:

@@ -18,7 +18,7 @@ from agent_workers.ledger.database import AnySelect, Ledger
 from agent_workers.ledger.gates import GATED
 from agent_workers.ledger.planning import HALT, NOTIFICATION
 from agent_workers.ledger.rows import Outbox, Step, StepStatus
-from agent_workers.ledger.tables import NOW, UNCLAIMED_ENDING, agents, equals, runs, steps, workers
+from agent_workers.ledger.tables import NOW, UNCLAIMED_ENDING, agents, constant, equals, runs, steps, workers
 from agent_workers.ledger.tree import Tree, announce
 
 RESEND_AFTER = 2.0
@@ -52,11 +52,16 @@ class Findings(NamedTuple):
     timers: bool
     shared_format: int
     """The newest format that every live worker reads."""
+    live_workers: int
+
+    @property
+    def has_work(self) -> bool:
+        return any((self.due, self.gated, self.expired, self.ready, self.halts, self.overdue, self.timers))
 
 
 def _any_row(column: sa.Column[float] | sa.Column[str], *conditions: Any) -> sa.ColumnElement[bool]:
     """Whether any row matches. It is an ordered lookup, since for a bare EXISTS the planner may scan the table."""
-    return sa.select(column).where(*conditions).order_by(column).limit(1).scalar_subquery().is_not(None)
+    return sa.select(column).where(*conditions).order_by(column).limit(constant(1)).scalar_subquery().is_not(None)
 
 
 def _due(abilities: Abilities) -> tuple[sa.ColumnElement[bool], ...]:
@@ -76,13 +81,14 @@ def _findings_query(abilities: Abilities) -> AnySelect:
         _any_row(runs.c.deadline, runs.c.deadline < NOW),
         _any_row(steps.c.until, *timers.DUE),
         sa.select(sa.func.min(workers.c.format)).where(workers.c.lease_ends > NOW).scalar_subquery(),
+        sa.select(sa.func.count()).where(workers.c.lease_ends > NOW).scalar_subquery(),
     )
 
 
 def find_work(ledger: Ledger, abilities: Abilities = _NO_AGENTS) -> Findings:
     """Finds out what needs sweeping. This one cheap query is all that an idle worker runs."""
-    [(*jobs, shared_format)] = ledger.fetch(_findings_query(abilities), {})
-    return Findings._make([*jobs, shared_format or formats.NEWEST])
+    [(*jobs, shared_format, live_workers)] = ledger.fetch(_findings_query(abilities), {})
+    return Findings._make([*jobs, shared_format or formats.NEWEST, live_workers])
 
 
 def wake_due(ledger: Ledger, outbox: Outbox, abilities: Abilities = _NO_AGENTS) -> None:

@@ -15,13 +15,14 @@ from agent_workers.ledger.commit import Committed, Finished, commit, commit_by_s
 from agent_workers.ledger.commit_plan import Committer
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.memos import ToolStep
-from agent_workers.ledger.rows import Outbox, Step
+from agent_workers.ledger.rows import Step
 from agent_workers.settings import Settings
 from agent_workers.worker.agents import AgentFinder
 from agent_workers.worker.drain import Drain
 from agent_workers.worker.outages import RetryOnOutage
 from agent_workers.worker.publisher import Publisher
-from agent_workers.worker.scheduler import Scheduler, blocking, shared
+from agent_workers.worker.scheduler import Scheduler, blocking
+from agent_workers.worker.sharing import Sharing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,6 +33,7 @@ class Commits:
     agents: AgentFinder
     drain: Drain
     retry_on_outage: RetryOnOutage
+    share: Sharing
     scheduler: Scheduler
     publisher: Publisher
     shared_format: Callable[[], int]
@@ -51,7 +53,7 @@ class Commits:
             version=self.settings.version,
         )
         try:
-            return await shared(self._commit_all, Finished(claim, outcome, by)) or await blocking(
+            return await self.share(commit_by_shortcut, Finished(claim, outcome, by)) or await blocking(
                 self.retry_on_outage, commit, self.ledger, claim, outcome, by
             )
         except Unreadable:
@@ -61,19 +63,10 @@ class Commits:
 
     def keep(self, step: ToolStep) -> bool:
         """Commits a step of a tool, from the tool's thread. False if this worker no longer holds the tool's call."""
-        outbox = self.scheduler.start(self._keep_with_others(step)).result()
+        outbox = self.scheduler.start(self.share(memos.keep_by_shortcut, step)).result()
         if outbox := outbox or self.retry_on_outage(memos.keep_step, self.ledger, step):
             self.publisher.publish(outbox)
         return outbox is not None
-
-    async def _keep_with_others(self, step: ToolStep) -> Outbox | None:
-        return await shared(self._keep_all, step)
-
-    def _keep_all(self, steps: list[ToolStep]) -> list[Outbox | None]:
-        return self.retry_on_outage(memos.keep_by_shortcut, self.ledger, steps)
-
-    def _commit_all(self, finished: list[Finished]) -> list[Committed | None]:
-        return self.retry_on_outage(commit_by_shortcut, self.ledger, finished)
 
     def _claims_successor(self, done: Step, successor: Step) -> bool:
         """Whether to run the only successor of `done` in the same task, which saves a trip through the broker."""

@@ -37,6 +37,7 @@ from agent_workers.worker.publisher import Publisher
 from agent_workers.worker.retention import Retention
 from agent_workers.worker.runner import TaskRunner
 from agent_workers.worker.scheduler import Scheduler, run_here
+from agent_workers.worker.sharing import Sharing
 from agent_workers.worker.spare_threads import SpareThreads
 from agent_workers.worker.step import AttemptContext
 from agent_workers.worker.sweeper import TICK_SECONDS, Sweeper
@@ -105,6 +106,7 @@ class Process:
             run_step=self._end_run,
             on_ready_steps=self.dispatcher.wake,
         )
+        share = Sharing(ledger, self.retry_on_outage)
         commits = Commits(
             settings=settings,
             ledger=ledger,
@@ -112,6 +114,7 @@ class Process:
             agents=self._agents,
             drain=drain,
             retry_on_outage=self.retry_on_outage,
+            share=share,
             scheduler=self.scheduler,
             publisher=self.publisher,
             shared_format=lambda: self.sweeper.shared_format,
@@ -125,6 +128,7 @@ class Process:
             broker=broker,
             writer=self.writer,
             publisher=self.publisher,
+            share=share,
             transcripts=TranscriptCache(),
             user_threads=self.user_threads,
             commits=commits,
@@ -145,7 +149,7 @@ class Process:
         # Leases are renewed in their own thread, so that a slow sweep can't make this process look dead.
         loops = {
             "leases": lambda: self._repeat(self._keep_leases),
-            "sweeper": lambda: self._repeat(self.sweeper.sweep),
+            "sweeper": lambda: self._repeat(self.sweeper.tick),
             "dispatcher": lambda: self._repeat(self.dispatcher.dispatch, 0),
             "counts": lambda: self._repeat(self._instrumentation.report, FLUSH_SECONDS),
             "watch": lambda: self._repeat(self.user_threads.watch),

@@ -17,6 +17,7 @@ import redis
 from agent_core.definition.fields import Definition
 from agent_core.models.catalogue import has_price
 from agent_core.perform.admission import estimated_tokens, used_tokens
+from agent_core.perform.persist import Persisting, only_saves
 from agent_core.perform.scope import Scope
 from agent_core.run.budget import time_allowed
 from agent_core.run.phases import model_for
@@ -28,11 +29,12 @@ from agent_core.values.gate import Gate
 from agent_core.values.outcomes import Failed, Halt, ModelFailed, Outcome
 from agent_core.values.python_types import warn_once
 from agent_workers.errors import Unavailable, Unreadable
-from agent_workers.ledger import claims, fence, reads, usage_cap
+from agent_workers.ledger import claims, fence, openings, reads, usage_cap
 from agent_workers.ledger.claims import Claim, LeaseOwner
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit import Committed
 from agent_workers.ledger.database import Ledger, is_outage
+from agent_workers.ledger.media import LedgerSessions
 from agent_workers.ledger.rows import Outbox, Step, StepStatus
 from agent_workers.ledger.states import StoredState
 from agent_workers.ledger.tenants import CachedLimits
@@ -46,6 +48,7 @@ from agent_workers.worker.leases import Lease
 from agent_workers.worker.outages import RetryOnOutage
 from agent_workers.worker.publisher import Publisher
 from agent_workers.worker.scheduler import blocking
+from agent_workers.worker.sharing import Sharing
 from agent_workers.worker.threads import UserThreads
 from agent_workers.worker.transcripts import ClaimReader, TranscriptCache
 from agent_workers.worker.witness import Witness
@@ -67,6 +70,7 @@ class AttemptContext:
     broker: Broker
     writer: Writer
     publisher: Publisher
+    share: Sharing
     transcripts: TranscriptCache
     user_threads: UserThreads
     commits: Commits
@@ -133,6 +137,8 @@ class Attempt:
         if allowed and self.run.deadline is None and self.state.is_working:
             await blocking(context.retry_on_outage, claims.start_clock, context.ledger, self.run, allowed)
 
+        if isinstance(effect, CallModel | Persist) and context.ledger.is_postgresql:
+            await self._transcript.read_ahead(self.claim, context.share)
         reader = ClaimReader(self._transcript, context.ledger, self.claim, context.retry_on_outage)
         scope = Scope(
             agent=self.agent,
@@ -149,9 +155,25 @@ class Attempt:
             is_current=self._is_held,
             watch_tool=self._witness.watch_tool,
         )
+        if isinstance(effect, Persist) and (persisted := await self._open_session(effect, scope)):
+            return persisted
         if step.gate is None:
             return await self._perform(effect, scope)
         return await self._perform_gated(Gate.model_validate_json(step.gate), effect, scope)
+
+    async def _open_session(self, effect: Persist, scope: Scope) -> Outcome | None:
+        """Stores a session's first run in the ledger along with other steps. None if Persist has more to do."""
+        storage, may_open = scope.storage, scope.state.spec.new_session and self._context.ledger.is_postgresql
+        if not (may_open and isinstance(storage, LedgerSessions) and only_saves(scope)):
+            return None
+        try:
+            persisting = Persisting(effect, scope)
+            opening = openings.plan(storage, update, self.step) if (update := persisting.update()) else None
+        except Exception:  # performing the effect will meet the error again, and make an outcome of it
+            return None
+        if opening is None:
+            return None
+        return persisting.outcome() if await self._context.share(openings.store, opening) else None
 
     def _cap_reached(self, effect: CallModel) -> Failure | None:
         """Checks the tenant's `monthly_cost`. That takes a query only if the tenant has one."""

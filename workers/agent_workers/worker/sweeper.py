@@ -6,6 +6,7 @@ Every worker process runs a sweeper, so no other service is needed.
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -33,6 +34,7 @@ _RESEND_EVERY = 1
 _ORPHANS_EVERY = 600
 _SIGNALS_EVERY = 60
 _USAGE_EVERY = 2
+_WORKERS_AT_FULL_PACE, _MOST_STRETCH = 6, 5
 _CLOCK_SLACK = 1
 """Seconds by which messages may reach a list out of the order of their `sent_at`."""
 
@@ -63,13 +65,22 @@ class Sweeper:
         self.shared_format = formats.WHOLE
         """The newest format that every live worker reads, as of the last sweep."""
         self._resent_at = self._orphans_at = self._unknown_at = self._signals_at = self._usage_at = time.monotonic()
+        self._ticks_to_wait = 0
         self._background: Future[None] | None = None
+
+    def tick(self) -> None:
+        """Sweeps, unless the last sweep found nothing and there are plenty of other workers to look."""
+        self._ticks_to_wait -= 1
+        if self._ticks_to_wait <= 0:
+            self.sweep()
 
     def sweep(self) -> None:
         leases, outbox = self._leases, Outbox()
         abilities = sweeps.Abilities(tuple(self._registry.agents), tuple(self._queues))
         found = sweeps.find_work(self._ledger, abilities)
         self.shared_format = found.shared_format
+        stretch = 1 if found.has_work else min(math.ceil(found.live_workers / _WORKERS_AT_FULL_PACE), _MOST_STRETCH)
+        self._ticks_to_wait = stretch
         if found.ready:
             self._on_ready_steps()
         try:
@@ -101,7 +112,7 @@ class Sweeper:
             self.fail_orphans()
         if now - self._signals_at > _SIGNALS_EVERY and not signals.drop_expired(self._ledger):
             self._signals_at = now
-        if now - self._usage_at > _USAGE_EVERY and not usage.sweep(self._ledger):
+        if now - self._usage_at > _USAGE_EVERY * stretch and not usage.sweep(self._ledger):
             self._usage_at = now
         if found.ready and now - self._resent_at > _RESEND_EVERY:
             self._resent_at = now

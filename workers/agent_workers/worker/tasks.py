@@ -24,7 +24,7 @@ from agent_workers.worker.drain import Drain
 from agent_workers.worker.instrumentation import Instrumentation
 from agent_workers.worker.leases import Lease, Leases
 from agent_workers.worker.notifications import Notifier, send_notification
-from agent_workers.worker.scheduler import blocking, shared
+from agent_workers.worker.scheduler import blocking
 from agent_workers.worker.step import Attempt, AttemptContext
 from agent_workers.worker.trail import Trail
 
@@ -99,19 +99,15 @@ class Tasks:
         A suspect is a step whose workers have died more than once. A process runs one suspect at a time. Otherwise a
         step that kills its worker would keep killing the same innocent steps, and they would all be failed together.
         """
-        request = ClaimRequest(step_id)
-        if claim := await shared(self._claim_all, request) or await self._write(
-            claims.claim, request, self._lease_owner
-        ):
+        request, owner = ClaimRequest(step_id), self._lease_owner
+        claim = await self._context.share(claims.claim_by_shortcut, request, owner)
+        if claim := claim or await self._write(claims.claim, request, owner):
             return claim
         if not self._suspect_lock.acquire(blocking=False):
             await self._write(claims.postpone, step_id, _DEFER_SECONDS)
             return None
         locks.callback(self._suspect_lock.release)
-        return await self._write(claims.claim, ClaimRequest(step_id, may_be_suspect=True), self._lease_owner)
-
-    def _claim_all(self, requests: list[ClaimRequest]) -> list[Claim | None]:
-        return self._retry(claims.claim_by_shortcut, self._ledger, requests, self._lease_owner)
+        return await self._write(claims.claim, ClaimRequest(step_id, may_be_suspect=True), owner)
 
     async def _run_claimed(self, claim: Claim, lease: Lease, trail: Trail, orphaned: bool) -> Claim | None:
         """Runs one step. Returns the successor that its commit claimed, if any."""

@@ -17,15 +17,19 @@ from agent_core.run.conversation import Conversation
 from agent_core.run.transcript import Transcript
 from agent_core.values.limits import size_of
 from agent_core.values.records import Cut, Produced, Record, Replied, Said
-from agent_workers.ledger import reads
+from agent_workers.ledger import reads, stretches
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.commit import Committed
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import BEFORE_FIRST_ENTRY, EntryId, Run
+from agent_workers.ledger.stretches import Stretch
 from agent_workers.worker.outages import RetryOnOutage
+from agent_workers.worker.sharing import Sharing
 
 _MOST_RUNS = 256
 _MOST_BYTES = 32_000_000
+_MOST_READ_AHEAD = 32
+"""Entries. Many long transcripts in one reply would take much memory."""
 
 
 class CachedTranscript:
@@ -43,14 +47,19 @@ class CachedTranscript:
     def conversation(self, ledger: Ledger, claim: Claim) -> Conversation:
         """The conversation as of the claim. Reads the missing records, or all of them if the journal has lost some."""
         if not self._ends_at(claim):
-            until = max(self.entry_id.entry, claim.entries)
-            if (found := reads.records_after(ledger, claim.run, self.entry_id, until)) is None:
+            if (found := stretches.read(ledger, self._missing(claim))) is None:
                 self._reset()
-                found = reads.records_after(ledger, claim.run, BEFORE_FIRST_ENTRY, claim.entries)
+                found = stretches.read(ledger, self._missing(claim))
             if found is None:
                 raise UnknownRun(f"The ledger no longer has the history of run {claim.run.run_id}.")
             self._extend(*found)
         return self._conversation
+
+    async def read_ahead(self, claim: Claim, share: Sharing) -> None:
+        """Reads a few missing records along with other steps, which saves `conversation` a statement of its own."""
+        is_worth_it = not self._ends_at(claim) and claim.entries - self.entry_id.entry <= _MOST_READ_AHEAD
+        if is_worth_it and (found := await share(stretches.read_many, self._missing(claim))):
+            self._extend(*found)
 
     def transcript(self, ledger: Ledger, claim: Claim) -> Transcript:
         """The whole transcript as of the claim."""
@@ -75,6 +84,9 @@ class CachedTranscript:
         wholes = sum(len(result.text) for result in self._conversation.wholes.values())
         beside = wholes + self._media_bytes + self._thinking_bytes
         self.size = self._conversation.size + len(self._conversation.last_sent.json) + beside
+
+    def _missing(self, claim: Claim) -> Stretch:
+        return Stretch(claim.run, self.entry_id, max(self.entry_id.entry, claim.entries))
 
     def _ends_at(self, claim: Claim) -> bool:
         return self.entry_id == (EntryId(claim.entries, claim.updated_at) if claim.entries else BEFORE_FIRST_ENTRY)
