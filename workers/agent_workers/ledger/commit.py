@@ -59,7 +59,8 @@ def commit_by_shortcut(ledger: Ledger, finished: list[Finished]) -> list[Committ
             step, number = claim.step, claim.run.entries + 1
             row = journal_row(step, number, plan.status, 0, **plan.content)
             charge = usage_charges.charge_for(claim.run, step, plan.decision, number, now=0)
-            rows = shortcuts.Commit(step, plan.columns, row, charge, plan.successors, plan.closes)
+            kept = [memos.row_of(claim.run, memo) for memo in plan.decision.memos]
+            rows = shortcuts.Commit(step, plan.columns, row, charge, kept, plan.successors, plan.closes)
             planned[claim.run.id] = claim, plan, rows
 
     committed = {}
@@ -89,7 +90,7 @@ def _plan_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer
     touches_others = decision.abandoned or (decision.settled and run.errands) or has_children
     has_bytes = codec.blobs.found or any(isinstance(record, Produced) for record in decision.records)
     may_wait = state.waits is not None and not state.pending and state.status is not RunStatus.completed
-    waits = decision.memos or decision.forgotten or decision.awaits or may_wait
+    waits = decision.forgotten or decision.awaits or may_wait
     return None if touches_others or has_bytes or waits or plan.columns.keys() - shortcuts.RUN_CHANGES else plan
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -23,6 +23,8 @@ from agent_workers.ledger.tree import Tree, entry_of
 STEP = "step"
 """The kind of the journal entry that shows a tool's step."""
 
+_call_key = lru_cache(1024)(derived_id)
+
 _OF_CALL = sa.select(memos.c.content).filter_by(run=sa.bindparam("run"), call=sa.bindparam("call"))
 _NAMED = _OF_CALL.filter_by(name=sa.bindparam("name"))
 
@@ -30,26 +32,26 @@ _NAMED = _OF_CALL.filter_by(name=sa.bindparam("name"))
 def of_call(ledger: Ledger, run: Run, call_id: str) -> dict[str, Memo]:
     if run.format != formats.extended(run.format):  # storing a memo extends the format, so most calls need no query
         return {}
-    rows = ledger.fetch(_OF_CALL, {"run": run.id, "call": derived_id(call_id)})
+    rows = ledger.fetch(_OF_CALL, {"run": run.id, "call": _call_key(call_id)})
     return {memo.name: memo for memo in (Memo.model_validate_json(content) for (content,) in rows)}
 
 
 def read(connection: sa.Connection, run: Run, call_id: str, name: str) -> Memo | None:
-    content = connection.scalar(_NAMED, {"run": run.id, "call": derived_id(call_id), "name": name})
+    content = connection.scalar(_NAMED, {"run": run.id, "call": _call_key(call_id), "name": name})
     return None if content is None else Memo.model_validate_json(content)
 
 
 def find(connection: sa.Connection, tenant: str, session_id: str, call_id: str, name: str) -> tuple[str, Memo] | None:
     """A memo of any of the session's runs, with that run's id."""
     query = sa.select(runs.c.run_id, memos.c.content).filter_by(tenant=tenant, session_id=session_id).join(memos)
-    row = connection.execute(query.where(memos.c.call == derived_id(call_id), memos.c.name == name)).first()
+    row = connection.execute(query.where(memos.c.call == _call_key(call_id), memos.c.name == name)).first()
     return (row.run_id, Memo.model_validate_json(row.content)) if row else None
 
 
 def write(connection: sa.Connection, run: Run, new: Iterable[Memo], forgotten: Iterable[Memo] = ()) -> None:
     for memo in forgotten:
         connection.execute(memos.delete().filter_by(**_key(run, memo)))
-    rows = [_row(run, memo) for memo in new]
+    rows = [row_of(run, memo) for memo in new]
     if rows:  # with RETURNING, SQLAlchemy sends many rows in each statement
         connection.execute(_upsert(connection.dialect.name), rows)
 
@@ -98,7 +100,7 @@ def keep_by_shortcut(ledger: Ledger, done: list[ToolStep]) -> list[Outbox | None
         if run.root is None and run.format == formats.extended(run.format) and run.id not in planned:
             step, status, error = each.for_journal(now=0)
             entry = journal_row(step, 0, status, 0, error=error)
-            planned[run.id] = each, shortcuts.Keep(each.claim.step, _row(run, each.memo), entry)
+            planned[run.id] = each, shortcuts.Keep(each.claim.step, row_of(run, each.memo), entry)
 
     outboxes = {}
     for key, number, now in shortcuts.keep(ledger, [rows for _, rows in planned.values()]) if planned else ():
@@ -122,9 +124,9 @@ def _upsert(dialect: str) -> sa.Insert:
     return replace.returning(memos.c.run)
 
 
-def _row(run: Run, memo: Memo) -> dict[str, object]:
+def row_of(run: Run, memo: Memo) -> dict[str, object]:
     return _key(run, memo) | {"content": memo.model_dump_json()}
 
 
 def _key(run: Run, memo: Memo) -> dict[str, object]:
-    return {"run": run.id, "call": derived_id(memo.call_id), "name": memo.name}
+    return {"run": run.id, "call": _call_key(memo.call_id), "name": memo.name}

@@ -36,6 +36,7 @@ class Commit(NamedTuple):
     changes: dict[str, Any]
     entry: dict[str, Any]
     charge: dict[str, Any] | None
+    memos: list[dict[str, Any]]
     successors: list[Step]
     closes: bool
 
@@ -76,6 +77,7 @@ def commit(ledger: Ledger, commits: list[Commit]) -> list[tuple[int, float]]:
         "given": as_json(*given),
         journal.name: as_json(*(each.entry for each in commits)),
         steps.name: as_json(*(columns(step) for each in commits for step in each.successors)),
+        memos.name: as_json(*(memo for each in commits for memo in each.memos)),
         charges.name: as_json(*(each.charge for each in commits if each.charge)),
     }
     written = ledger.fetch(_commit(tuple(commits[0].entry)), values)
@@ -130,12 +132,15 @@ def _commit(entry_columns: tuple[str, ...]) -> Query:
 
     # `started_at` is the time of the claim, so it is absolute already.
     entry, successor = new_rows(journal, entry_columns, absolute="started_at"), new_rows(steps, Step.__slots__)
-    charge = new_rows(charges, usage_charges.GIVEN_COLUMNS)
+    charge, memo = new_rows(charges, usage_charges.GIVEN_COLUMNS), new_rows(memos, memos.c.keys())
+    new_memos = insert_rows(memos, memo, memo["run"] == held.c.run)
+    replaced = {"content": new_memos.excluded.content}
     writes = (
         steps.delete().where(steps.c.id == held.c.step_id).cte("finished"),
         insert_rows(journal, entry, entry["root"] == held.c.run).cte("entry"),
         insert_rows(steps, successor, successor["root"] == held.c.run).cte("successors"),
         usage_charges.insert_from(charge, "postgresql", charge["root"] == held.c.run).cte("charge"),
+        new_memos.on_conflict_do_update(index_elements=memos.primary_key, set_=replaced).cte("memos"),
     )
     # A column that `changes` lacks keeps the value of the row.
     changed = sa.func.json_populate_record(held.c.old, held.c.changes).table_valued(*RUN_CHANGES, name="n")
