@@ -12,10 +12,10 @@ from agent_core.testing import call
 from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Failed
 from agent_workers.inspection import fates
-from agent_workers.inspection.drafts import Drafts
 from agent_workers.ledger import claims, erase, interruptions, outline, reads, tables
 from agent_workers.ledger.interruptions import Interruption
 from agent_workers.ledger.rows import StepStatus
+from agent_workers.transport.drafts import Drafts
 from tests.scenarios.scripts import add, make
 from tests.support.waiting import wait_until
 from tests.ui.agents import nap

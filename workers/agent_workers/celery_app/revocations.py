@@ -14,12 +14,12 @@ from agent_core.values.options import is_name
 from agent_workers.celery_app import internals
 from agent_workers.celery_app.requests import SUBMIT_TASK, is_submit_in_progress
 from agent_workers.errors import Unavailable
-from agent_workers.inspection.drafts import Drafts
 from agent_workers.ledger import control, notifications
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.celery_formats import root_of_task
+from agent_workers.transport.drafts import Drafts
 from agent_workers.worker.drain import Drain
 
 log = logging.getLogger(__name__)

@@ -35,7 +35,6 @@ from agent_workers.client.tokens import Signer, TokenRequest
 from agent_workers.client.wire import MOST_ITEMS, Progress
 from agent_workers.filters import read_filters
 from agent_workers.inspection import export
-from agent_workers.inspection.drafts import Drafts
 from agent_workers.ledger import (
     control,
     erase,
@@ -57,6 +56,7 @@ from agent_workers.ledger.submit import Submission, submit
 from agent_workers.ledger.tenants import LimitChanges, TenantLimits
 from agent_workers.ledger.user_limit import UserLimit
 from agent_workers.settings import Settings
+from agent_workers.transport.drafts import Drafts
 from agent_workers.transport.streams.followers import EventFollower, ResultFollower
 from agent_workers.transport.streams.reader import afollow, follow, in_turn
 from agent_workers.views import RunInfo, RunResult, StepInfo, UsageBy, UsageRow

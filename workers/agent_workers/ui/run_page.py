@@ -11,11 +11,11 @@ from agent_core.values.usage import total_usage
 from agent_workers.client.request import RunRequest
 from agent_workers.gateway.downloads import download, download_export
 from agent_workers.gateway.roles import needs
-from agent_workers.inspection.drafts import Drafts
 from agent_workers.inspection.tree import RunTree
 from agent_workers.inspection.wording import describe_waits
 from agent_workers.ledger import files, listings, pause_reads, reads
 from agent_workers.ledger.rows import UNFINISHED
+from agent_workers.transport.drafts import Drafts
 from agent_workers.ui.cards import Cards, CardsShown, call_names, standings_of
 from agent_workers.ui.conversation import Conversation
 from agent_workers.ui.rendering import PostedForm, redirect, render, run_link

@@ -7,11 +7,11 @@ from contextlib import suppress
 import redis
 
 from agent_workers.errors import Unavailable
-from agent_workers.inspection.drafts import Drafts
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.gates import Gates
 from agent_workers.ledger.rows import Outbox
 from agent_workers.transport.broker import Broker
+from agent_workers.transport.drafts import Drafts
 from agent_workers.transport.streams.writer import Writer
 
 

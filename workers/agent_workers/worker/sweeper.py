@@ -14,7 +14,7 @@ from functools import partial
 from typing import Protocol
 
 from agent_core.support.concurrency import in_thread
-from agent_workers.ledger import claims, formats, gates, parking, signals, states, sweeps, timers, usage
+from agent_workers.ledger import claims, formats, gates, parking, signals, states, sweeps, timers, unblocking, usage
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox
 from agent_workers.registry import Registry
@@ -95,7 +95,7 @@ class Sweeper:
                 for step in lost:
                     log.warning("Took %s of run %s back from %s", step.label, step.run_id, step.worker)
             if found.halts:
-                parking.unblock_sessions(self._ledger, outbox)
+                unblocking.unblock_sessions(self._ledger, outbox)
             if found.gated:
                 outbox.gates.update(gates.with_waiting_steps(self._ledger))
         finally:

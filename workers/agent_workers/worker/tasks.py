@@ -12,7 +12,7 @@ from typing import Concatenate, ParamSpec, TypeVar, cast
 from agent_core.observability import telemetry
 from agent_workers import logs
 from agent_workers.errors import Unreadable
-from agent_workers.ledger import claims, formats, parking
+from agent_workers.ledger import claims, formats, parking, unblocking
 from agent_workers.ledger.claims import Claim, ClaimRequest
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import NOTIFICATION
@@ -142,7 +142,7 @@ class Tasks:
         # Only newer workers wake a run in a newer format. A damaged run comes back to this worker, so it waits longer.
         delay = _DEFER_SECONDS if claim.run.format > formats.NEWEST else _REREAD_SECONDS
         await self._write(parking.park, claim, str(error), delay)
-        await self._write(parking.free_session, claim.run, outbox := Outbox())
+        await self._write(unblocking.free_session, claim.run, outbox := Outbox())
         await self._publish(outbox)
 
     async def _write(self, transition: Callable[Concatenate[Ledger, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
