@@ -27,7 +27,7 @@ class TablesLost(sa.exc.SQLAlchemyError):
 def is_transient(error: BaseException) -> bool:
     """Whether trying again later may help. That includes a deadlock and a full pool."""
     if isinstance(error, sa.exc.OperationalError | sa.exc.TimeoutError | TablesLost):
-        return not lacks_schema(error)
+        return not (lacks_schema(error) or is_too_large(error))
     if isinstance(error, sa.exc.DBAPIError) and error.connection_invalidated:
         return True
     return needs_new_connection(error)
@@ -44,6 +44,11 @@ def is_read_only(error: BaseException) -> bool:
 
 def is_refusal_to_write(error: BaseException) -> bool:
     return _sqlstate(error) in (_READ_ONLY, _NO_PRIVILEGE)
+
+
+def is_too_large(error: BaseException) -> bool:
+    """Whether a value is over one of PostgreSQL's own limits. Drivers class that with the outages."""
+    return _sqlstate(error).startswith("54")
 
 
 def is_lock_conflict(error: BaseException) -> bool:

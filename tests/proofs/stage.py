@@ -120,7 +120,7 @@ class Stage:
             claims_successor=lambda done, successor: claims_successor,
             shared_format=self.shared_format,
         )
-        return commit.Finished(claim, outcome, by)
+        return commit.Performed(claim, outcome, by)
 
     def work(self):
         """Acts as one worker with one slot, until no message is left."""

@@ -4,15 +4,19 @@ import asyncio
 import contextvars
 import threading
 from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Annotated
 
 import pytest
 from celery import current_task, signals
+from pydantic import AfterValidator
 
-from agent_core import Agent
+from agent_core import Agent, SqliteStorage, workflow
 from agent_core.support.concurrency import Abort
 from agent_core.testing import ScriptedModel, call
 from agent_workers import Unavailable
 from agent_workers.testing import embedded
+from agent_workers.worker import commits
 from agent_workers.worker.scheduler import Scheduler, blocking, finished, run_here, shared
 from agent_workers.worker.spare_threads import SpareThreads
 from tests.support.waiting import wait_until
@@ -61,20 +65,19 @@ def test_jobs_that_are_ready_together_share_calls_of_a_bounded_size(scheduler):
     assert sizes == [64, 36]
 
 
-def test_an_item_that_breaks_a_shared_call_fails_alone(scheduler):
-    first, error, last = in_one_round(scheduler, lambda items: [1 / item for item in items], [1, 0, 4])
-    assert (first, type(error), last) == (1, ZeroDivisionError, 0.25)
+def test_each_job_gets_the_error_of_a_shared_call(scheduler):
+    errors = in_one_round(scheduler, lambda items: [1 / item for item in items], [1, 0])
+    assert [type(error) for error in errors] == [ZeroDivisionError] * 2
 
 
-def test_an_outage_isnt_waited_out_again_for_each_item(scheduler):
-    calls = []
-
-    def away(items):
-        calls.append(items)
-        raise Unavailable("Away")
-
-    assert [type(error) for error in in_one_round(scheduler, away, [1, 2])] == [Unavailable] * 2
-    assert calls == [[1, 2]]
+def test_a_spare_thread_ends_when_it_has_been_idle_for_long(monkeypatch):
+    monkeypatch.setattr("agent_workers.worker.spare_threads._IDLE_SECONDS", 0.001)
+    threads, ran = SpareThreads(), SimpleQueue()
+    for _ in range(50):
+        threads.start(lambda: ran.put(threading.current_thread()))
+        last = ran.get(timeout=PATIENCE)
+    last.join(PATIENCE)
+    assert not last.is_alive()
 
 
 def test_a_job_that_blocks_holds_up_no_other(scheduler):
@@ -137,6 +140,10 @@ class HeldModel(ScriptedModel):
 def test_requests_that_wait_hold_slots_but_no_threads(postgres_url, redis_url):
     agent = Agent(name="slow", model=(model := HeldModel()))
     with embedded(agent, concurrency=60, database_url=postgres_url, redis_url=redis_url) as client:
+        model.released.set()
+        client.submit("slow", "The first run makes the session tables, in a thread").result(PATIENCE)
+        model.released.clear()
+        model.waiting.clear()
         before = threading.active_count()
         runs = client.submit_many("slow", ["Hi"] * 65)
         wait_until(lambda: len(model.waiting) >= 60, PATIENCE)
@@ -162,3 +169,45 @@ def test_a_tool_sees_its_task_and_so_does_a_receiver_of_task_signals(request, li
         [tool] = client.submit("a", "Hi").result(PATIENCE).tools
     assert tool.result.startswith("agent_workers.tool aw-")
     assert (tool.result in heard, len(heard)) == ((True, 3) if listens else (False, 0))
+
+
+def test_a_store_sees_the_task_that_saves_its_run(tmp_path):
+    class Watched(SqliteStorage):
+        def save(self, update):
+            seen.append(current_task.name)
+            super().save(update)
+
+    seen, storage = [], Watched("sessions", db_file=tmp_path / "own.db")
+    with embedded(Agent(name="a", model=ScriptedModel("Done"), storage=storage)) as client:
+        client.submit("a", "Hi").result(PATIENCE)
+    assert seen == ["agent_workers.run"]
+
+
+def test_a_workflows_validator_that_blocks_holds_up_no_other_run():
+    entered, released = threading.Event(), threading.Event()
+
+    def checked(text):
+        entered.set()
+        return text if released.wait(PATIENCE) else "never released"
+
+    @workflow
+    def slow(text: Annotated[str, AfterValidator(checked)]) -> str:
+        return text
+
+    with embedded([slow, Agent(name="quick", model=ScriptedModel(lambda request: "Done"))]) as client:
+        client.submit("quick", "Hi").result(PATIENCE)  # which makes the stores' tables
+        held = client.submit("slow", "Hi")
+        assert entered.wait(PATIENCE)
+        assert client.submit("quick", "Hi").result(PATIENCE).content == "Done"
+        released.set()
+        assert held.result(PATIENCE).content == "Hi"
+
+
+@pytest.mark.parametrize("error", [Unavailable("Only for these rows"), ValueError("One run's fault")])
+def test_steps_whose_shared_statement_keeps_failing_are_committed_one_by_one(monkeypatch, error):
+    def failing(*_):
+        raise error
+
+    monkeypatch.setattr(commits, "commit_by_shortcut", failing)
+    with embedded(Agent(name="a", model=ScriptedModel("Done"))) as client:
+        assert client.submit("a", "Hi").result(PATIENCE).content == "Done"

@@ -17,7 +17,7 @@ from agent_core.values.request import StateChanges
 from agent_workers import Unavailable
 from agent_workers.ledger import claims, commit, openings, shortcuts, stretches
 from agent_workers.ledger.commit_plan import CommitPlan
-from agent_workers.ledger.database import Ledger
+from agent_workers.ledger.database import Ledger, is_outage
 from agent_workers.ledger.rows import BEFORE_FIRST_ENTRY, EntryId
 from agent_workers.ledger.tables import runs, steps
 from agent_workers.testing import embedded
@@ -234,3 +234,11 @@ def test_no_commit_uses_a_pipeline_in_which_a_frozen_worker_would_keep_its_locks
     with embedded(Agent(name="sums", model=model, tools=[add]), database_url=postgres_url) as client:
         run = client.submit("sums", "Both", tags=["one", "two"])
         assert [tool.result for tool in run.result(60).tools] == ["3", "7"]
+
+
+@pytest.mark.parametrize("directly", [False, True])
+def test_a_value_that_is_too_large_for_postgresql_is_no_outage(stage, directly):
+    query = "SELECT array_fill(1, ARRAY[2000000000])"
+    with pytest.raises(Exception, match="exceeds the maximum") as caught:
+        stage.ledger.fetch(query, {}) if directly else stage.rows(sa.text(query))
+    assert not is_outage(caught.value)

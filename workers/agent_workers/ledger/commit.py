@@ -41,20 +41,20 @@ class Committed:
     next: Claim | None = None
 
 
-class Finished(NamedTuple):
+class Performed(NamedTuple):
     claim: Claim
     outcome: Outcome
     by: Committer
 
 
-def commit_by_shortcut(ledger: Ledger, finished: list[Finished]) -> list[Committed | None]:
+def commit_by_shortcut(ledger: Ledger, performed: list[Performed]) -> list[Committed | None]:
     """Commits the steps in one statement, assuming that their runs haven't changed since the claims.
 
     It leaves a step to `commit`, with nothing written, if its run has changed or is locked, or if it needs more than
     the shortcut can do.
     """
     planned: dict[int, tuple[Claim, CommitPlan, shortcuts.Commit]] = {}
-    for claim, outcome, by in finished if ledger.is_postgresql else ():
+    for claim, outcome, by in performed if ledger.is_postgresql else ():
         if claim.run.id not in planned and (plan := _plan_shortcut(ledger, claim, outcome, by)):
             step, number = claim.step, claim.run.entries + 1
             row = journal_row(step, number, plan.status, 0, **plan.content)
@@ -74,7 +74,7 @@ def commit_by_shortcut(ledger: Ledger, finished: list[Finished]) -> list[Committ
         committed[claim.step.token] = Committed(
             plan.decision, plan.status, EntryId(run.entries, now), outbox, next_claim
         )
-    return [committed.get(each.claim.step.token) for each in finished]
+    return [committed.get(each.claim.step.token) for each in performed]
 
 
 def _plan_shortcut(ledger: Ledger, claim: Claim, outcome: Outcome, by: Committer) -> CommitPlan | None:

@@ -15,8 +15,9 @@ import sqlalchemy as sa
 
 from agent_core.definition.fields import Definition
 from agent_core.memory.sql import SqlMemoryDb
+from agent_core.prompts.system import shows_memories
 from agent_core.support.engine import lock_name, new_engine, parse_url, writing
-from agent_core.support.outages import driver_error, is_lock_conflict, is_transient, lacks_schema
+from agent_core.support.outages import driver_error, is_lock_conflict, is_too_large, is_transient, lacks_schema
 from agent_workers.errors import SetupError, Unavailable
 from agent_workers.ledger.fence import FencedDatabase
 from agent_workers.ledger.media import LedgerSessions
@@ -125,7 +126,7 @@ class Ledger:
             yield
         except (sa.exc.SQLAlchemyError, self.engine.dialect.loaded_dbapi.Error) as error:
             from_the_driver = isinstance(error, self.engine.dialect.loaded_dbapi.OperationalError)
-            if not (from_the_driver or is_transient(error) or lacks_schema(error)):
+            if is_too_large(error) or not (from_the_driver or is_transient(error) or lacks_schema(error)):
                 raise
             self._migrated_at = float("-inf")  # the database may come back with an older schema
             cause = str(driver_error(error)).strip().partition("\n")[0]
@@ -211,10 +212,12 @@ def _one_by_one(cursor: Any, statement: str, rows: list[Any], _: object) -> bool
 
 
 def has_only_ledger_stores(agent: Definition) -> bool:
-    """Whether a bound agent's sessions and memories are both in the ledger."""
-    memories = agent.memory and agent.memory.db
-    is_ours = isinstance(memories, SqlMemoryDb) and isinstance(memories._database, FencedDatabase)
-    return is_ours and isinstance(agent.storage, LedgerSessions)
+    """Whether a bound agent's sessions and memories are both in the ledger, so that reading them waits for no lock."""
+    sessions, memories = agent.storage, agent.memory and agent.memory.db
+    if not (isinstance(sessions, LedgerSessions) and isinstance(memories, SqlMemoryDb)):
+        return False
+    has_tables = sessions.database.has_tables and (memories._database.has_tables or not shows_memories(agent))
+    return has_tables and isinstance(memories._database, FencedDatabase)
 
 
 def is_outage(error: BaseException) -> bool:

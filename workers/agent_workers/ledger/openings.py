@@ -5,7 +5,6 @@ It stores what `SqlStorage.save` would, and leaves to that whatever it passes ov
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,7 +14,6 @@ from agent_core.storage.session import SessionUpdate
 from agent_core.storage.tables import SESSION_LOCK
 from agent_core.support.engine import lock_key
 from agent_core.values.media import Blobs
-from agent_workers.errors import Unavailable
 from agent_workers.ledger.database import Ledger, Query
 from agent_workers.ledger.json_rows import as_json, given_rows, insert_rows, new_rows
 from agent_workers.ledger.media import LedgerSessions
@@ -40,10 +38,9 @@ def plan(storage: LedgerSessions, update: SessionUpdate, step: Step) -> Opening 
 
 
 def store(ledger: Ledger, openings: list[Opening]) -> list[bool]:
-    """Passes over a session that exists or is locked, and a step whose claim no longer holds.
-
-    It passes over all in an outage too, which may have taken the tables with it. The store makes those.
-    """
+    """Passes over a session that exists or is locked, and a step whose claim no longer holds."""
+    if not ledger.sessions.database.has_tables:  # the store makes them
+        return [False] * len(openings)
     first, tables = {each.key: each for each in reversed(openings)}, ledger.sessions.tables
     given = (
         {"tenant": tenant, "session_id": session_id, "step_id": each.step.id, "token": each.step.token}
@@ -55,10 +52,7 @@ def store(ledger: Ledger, openings: list[Opening]) -> list[bool]:
         tables.sessions.name: as_json(*(each.session for each in first.values())),
         tables.runs.name: as_json(*(each.run for each in first.values())),
     }
-    stored = set()
-    if ledger.sessions.database.has_tables:
-        with suppress(Unavailable):
-            stored = set(ledger.fetch(_store(tables.sessions, tables.runs), values))
+    stored = set(ledger.fetch(_store(tables.sessions, tables.runs), values))
     return [each.key in stored and first[each.key] is each for each in openings]
 
 

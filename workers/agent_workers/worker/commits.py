@@ -11,7 +11,7 @@ from agent_core.values.outcomes import Outcome
 from agent_workers.errors import Unreadable
 from agent_workers.ledger import memos
 from agent_workers.ledger.claims import Claim, LeaseOwner
-from agent_workers.ledger.commit import Committed, Finished, commit, commit_by_shortcut
+from agent_workers.ledger.commit import Committed, Performed, commit, commit_by_shortcut
 from agent_workers.ledger.commit_plan import Committer
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.memos import ToolStep
@@ -53,7 +53,7 @@ class Commits:
             version=self.settings.version,
         )
         try:
-            return await self.share(commit_by_shortcut, Finished(claim, outcome, by)) or await blocking(
+            return await self.share(commit_by_shortcut, Performed(claim, outcome, by)) or await blocking(
                 self.retry_on_outage, commit, self.ledger, claim, outcome, by
             )
         except Unreadable:

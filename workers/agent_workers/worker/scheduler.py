@@ -25,7 +25,6 @@ from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 from agent_core.support.concurrency import Abort
-from agent_workers.errors import Unavailable
 from agent_workers.worker.spare_threads import SpareThreads
 
 P = ParamSpec("P")
@@ -86,7 +85,7 @@ def blocking(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Gen
 def shared(function: Callable[[list[Item]], Sequence[T]], item: Item) -> Generator[_Need, T, T]:
     """Calls the function with this item among others, and returns its result for this one.
 
-    The function must wait for no lock, and must have changed nothing if it raises.
+    The function must wait for no lock.
     """
     return (yield _Shared(function, item))
 
@@ -134,12 +133,9 @@ class Scheduler:
     def start(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         """Any thread may call this. The future's callbacks run in the scheduler's thread, so they must not block."""
         job = _Job(coroutine, copy_context(), Future())
-        with self._lock:
-            # An abandoned tool may outlive the worker, and a child that a tool forks has none of its threads.
-            if is_served := not self._stopped and self._thread.is_alive():
-                self._unfinished += 1
-                self._ready.put((job, (None, None)))
-        if not is_served:
+        # An abandoned tool may outlive the worker. A child that a tool forks has none of its threads, and perhaps a
+        # copy of the lock that is held for ever.
+        if not (self._thread.is_alive() and self._accept(job)):
             _settle(job.future, _answer(partial(run_here, coroutine)))
         return job.future
 
@@ -148,6 +144,13 @@ class Scheduler:
         with self._lock:
             self._stopped = True
             self._ready.put(None)
+
+    def _accept(self, job: _Job) -> bool:
+        with self._lock:
+            if not self._stopped:
+                self._unfinished += 1
+                self._ready.put((job, (None, None)))
+            return not self._stopped
 
     def _serve(self) -> None:
         while not self._stopped or self._unfinished:
@@ -161,8 +164,9 @@ class Scheduler:
         while self._sharing:
             function = next(iter(self._sharing))
             jobs, items = zip(*self._sharing.pop(function), strict=True)
-            for job, answer in zip(jobs, _answers(function, list(items)), strict=True):
-                self._advance(job, answer)
+            results, error = _answer(partial(function, list(items)))
+            for position, job in enumerate(jobs):
+                self._advance(job, (None, error) if error else (results[position], None))
 
     def _advance(self, job: _Job, answer: _Answer) -> None:
         try:
@@ -197,16 +201,6 @@ def _answer(work: Callable[[], Any]) -> _Answer:
         return work(), None
     except BaseException as error:
         return None, error
-
-
-def _answers(function: ForMany, items: list[Any]) -> list[_Answer]:
-    """If the function fails, each item is tried alone, so that one step's fault is no other's."""
-    results, error = _answer(partial(function, items))
-    if error is None:
-        return [(result, None) for result in results]
-    if len(items) == 1 or isinstance(error, Unavailable):
-        return [(None, error)] * len(items)
-    return [_answers(function, [item])[0] for item in items]
 
 
 def _settle(future: Future[Any], answer: _Answer) -> None:

@@ -8,9 +8,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from agent_core.support.concurrency import clean_up_thread
+
+_IDLE_SECONDS = 60
 
 _Inbox = SimpleQueue[Callable[[], object] | None]
 
@@ -37,10 +39,19 @@ class SpareThreads:
                 self._idle.pop().put(None)
 
     def _serve(self, inbox: _Inbox) -> None:
-        while work := inbox.get():
+        while work := self._next_work(inbox):
             work()
             del work  # or an idle thread would keep its last run's state alive
             clean_up_thread()
             self._idle.append(inbox)
             if self._closed:
                 self.close()
+
+    def _next_work(self, inbox: _Inbox) -> Callable[[], object] | None:
+        """None once the thread has been idle for long, so that a burst doesn't leave thousands behind."""
+        with suppress(Empty):
+            return inbox.get(timeout=_IDLE_SECONDS)
+        with suppress(ValueError):  # unless it has just been given work
+            self._idle.remove(inbox)
+            return None
+        return inbox.get()

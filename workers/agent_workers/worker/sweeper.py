@@ -34,7 +34,7 @@ _RESEND_EVERY = 1
 _ORPHANS_EVERY = 600
 _SIGNALS_EVERY = 60
 _USAGE_EVERY = 2
-_WORKERS_AT_FULL_PACE, _MOST_STRETCH = 6, 5
+_WORKERS_AT_FULL_PACE, _MOST_SLOWDOWN = 6, 5
 _CLOCK_SLACK = 1
 """Seconds by which messages may reach a list out of the order of their `sent_at`."""
 
@@ -79,8 +79,8 @@ class Sweeper:
         abilities = sweeps.Abilities(tuple(self._registry.agents), tuple(self._queues))
         found = sweeps.find_work(self._ledger, abilities)
         self.shared_format = found.shared_format
-        stretch = 1 if found.has_work else min(math.ceil(found.live_workers / _WORKERS_AT_FULL_PACE), _MOST_STRETCH)
-        self._ticks_to_wait = stretch
+        slowdown = 1 if found.has_work else min(math.ceil(found.live_workers / _WORKERS_AT_FULL_PACE), _MOST_SLOWDOWN)
+        self._ticks_to_wait = slowdown
         if found.ready:
             self._on_ready_steps()
         try:
@@ -112,7 +112,7 @@ class Sweeper:
             self.fail_orphans()
         if now - self._signals_at > _SIGNALS_EVERY and not signals.drop_expired(self._ledger):
             self._signals_at = now
-        if now - self._usage_at > _USAGE_EVERY * stretch and not usage.sweep(self._ledger):
+        if now - self._usage_at > _USAGE_EVERY * slowdown and not usage.sweep(self._ledger):
             self._usage_at = now
         if found.ready and now - self._resent_at > _RESEND_EVERY:
             self._resent_at = now

@@ -13,7 +13,9 @@ from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
 
+from agent_core.definition.fields import is_workflow
 from agent_core.errors import RunFailed
+from agent_core.memory.memory import Memory
 from agent_core.perform.effect import failed, model_call, perform
 from agent_core.perform.scope import Scope
 from agent_core.perform.threads import calls_user_code, needs_thread
@@ -49,7 +51,7 @@ class UserThreads:
         """
         scope.abort.then(self._hangs.probe_loop)
         if not calls_user_code(effect, scope):
-            return await _perform_our_own(effect, scope)
+            return await self._perform_unwatched(effect, scope)
         caller, work = Caller(claim, scope.agent), partial(perform, effect, scope)
         scope.in_thread, scope.wrap_thread = partial(self._start, caller), partial(self._run_here, caller)
         scope.abort.then(caller.abandon)
@@ -73,6 +75,18 @@ class UserThreads:
         self._calls.difference_update(ended)
         self._hangs.check(calls)
 
+    async def _perform_unwatched(self, effect: Effect, scope: Scope) -> Outcome:
+        if _may_block(effect, scope):
+            return await blocking(self._runner.in_current_task(partial(perform, effect, scope)))
+        if not isinstance(effect, CallModel):
+            return perform(effect, scope)
+        try:
+            await finished(request := scope.start(model_call(effect, scope).make()))
+            outcome: Outcome = request.result()
+        except Exception as error:
+            return failed(effect, error)
+        return outcome
+
     def _new_call(self, caller: Caller) -> UserCall:
         self._calls.add(call := UserCall(caller))
         return call
@@ -88,15 +102,10 @@ class UserThreads:
         return future
 
 
-async def _perform_our_own(effect: Effect, scope: Scope) -> Outcome:
-    """Performs an effect that calls none of the user's functions. It takes a thread only if it may block."""
-    if isinstance(effect, Prepare) and has_only_ledger_stores(scope.agent):
-        return perform(effect, scope)
-    if not isinstance(effect, CallModel) or scope.has_mail or needs_thread(effect, scope):
-        return await blocking(perform, effect, scope)
-    try:
-        await finished(request := scope.start(model_call(effect, scope).make()))
-        outcome: Outcome = request.result()
-    except Exception as error:
-        return failed(effect, error)
-    return outcome
+def _may_block(effect: Effect, scope: Scope) -> bool:
+    """For an effect that calls none of the user's functions. It may still use their stores, types and exporters."""
+    if isinstance(effect, CallModel):
+        return scope.has_mail or needs_thread(effect, scope)
+    agent = scope.agent
+    has_hooks = is_workflow(agent) or agent.response_model or agent.monitoring or type(agent.memory) is not Memory
+    return not isinstance(effect, Prepare) or bool(has_hooks) or not has_only_ledger_stores(agent)
