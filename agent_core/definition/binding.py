@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -32,8 +33,7 @@ def bind(agent: D, agent_id: str, storage: Storage, memories: MemoryDb | None = 
     The agent's own id and stores win over the arguments. If neither the agent nor `memories` gives a memory database,
     memories are kept in this process.
     """
-    bound = object.__new__(type(agent))
-    vars(bound).update(vars(agent))  # several times as fast as `copy.copy`, and a worker binds at every step
+    bound = copy.copy(agent)
     memory = agent.memory or agent._default_memory
     bound.agent_id = agent.agent_id or agent_id
     bound.model = agent.model or (None if is_workflow(agent) else default_model())

@@ -9,7 +9,7 @@ from agent_core import RunStatus, workflow
 from agent_core.testing import replay
 from agent_workers.testing import embedded
 from tests.release import agents as released
-from tests.release.test_stored_data import url  # noqa: F401
+from tests.release.restore import LEDGERS, restored
 from tests.replay.shop import complain, shop
 
 VERSION_1 = Path(__file__).with_name("version-1.json")
@@ -48,7 +48,11 @@ def test_version_1_is_still_replayed():
     assert_replays(VERSION_1)
 
 
-def test_the_runs_of_the_first_release_are_exported_and_replayed(url, save):  # noqa: F811
+@pytest.mark.parametrize(
+    "ledger", [path for path in LEDGERS if path.stem.startswith("0.1.0")], ids=lambda path: path.stem
+)
+def test_the_runs_of_the_first_release_are_exported_and_replayed(ledger, request, tmp_path, save):
+    url = restored(ledger, request, tmp_path)
     chat, refunds, _ = released.on_workers()
     with embedded([chat, refunds], database_url=url) as client:
         finished, paused = save(client.list(tag="kept")[0]), save(client.get("paused"))
