@@ -65,7 +65,7 @@ class ScriptedModel(Model):
     async def respond(self, request: ModelRequest) -> Reply:
         self.requests.append(request)
         del self.requests[:-_REQUESTS_KEPT]
-        call = current_call.get()
+        call = current_call()
         cue = self._script.cue(request, Turn(*call) if call else None)
         try:
             reply = await _reply_from(self._script.entries[cue.index], request)

@@ -8,9 +8,11 @@ from dataclasses import replace
 
 import pytest
 
+from agent_core import Agent
 from agent_core.errors import ModelProviderError
 from agent_core.support.concurrency import on_loop
 from tests.models.wire import DONE, Wire, ask, delta, finish, plain, request, stream
+from tests.support.waiting import wait_until
 
 
 def test_models_share_a_connection_but_not_a_key(wire, model, streamed, monkeypatch):
@@ -86,6 +88,20 @@ def test_a_loop_that_ends_takes_its_connections_with_it(wire, model):
     gc.collect()
     assert [loop() for loop in loops] == [None, None]
     assert wire.hung_up.wait(10)
+
+
+def test_a_kept_connection_lets_go_of_the_run_that_opened_it(wire, model):
+    class Watched(Agent):
+        pass
+
+    def is_freed():
+        gc.collect()
+        return not any(type(each) is Watched for each in gc.get_objects())
+
+    Watched(model=model).run("Hi")
+    wait_until(is_freed, 10)
+    Agent(model=model).run("Hi")
+    assert len({each.port for each in wire.requests}) == 1
 
 
 LIFE_OF_A_PROCESS = """
