@@ -4,7 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from agent_core import ToolContext, tool
-from agent_workers.ledger import fleet
+from agent_workers.ledger import directory
 from agent_workers.registry import DEFAULT_QUEUE
 from tests.support.waiting import wait_until
 
@@ -20,7 +20,7 @@ class Rig:
     def offer(self, agent):
         """As a deploy would: it replaces any agent of the same name."""
         self.node.registry.agents[agent.name] = agent
-        fleet.register(self.process.ledger, self.node.profiles(), DEFAULT_QUEUE)
+        directory.register(self.process.ledger, self.node.profiles(), DEFAULT_QUEUE)
         self.client._backend.shared._profiles.clear()
 
     def withdraw(self, agent):

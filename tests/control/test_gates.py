@@ -8,7 +8,8 @@ from agent_core import Agent, Reply, Usage, tool
 from agent_core.run.gates import tool_gate
 from agent_core.support.engine import lock_name
 from agent_core.testing import ScriptedModel, call
-from agent_workers.ledger.fleet import ListNames, WorkerInfo, join
+from agent_workers.ledger.directory import ListNames
+from agent_workers.ledger.fleet import WorkerInfo, join
 from agent_workers.ledger.planning import STARTED
 from agent_workers.ledger.tables import steps
 from agent_workers.transport.celery_formats import list_name

@@ -13,7 +13,8 @@ from agent_workers import Client
 from agent_workers.inspection import metrics
 from agent_workers.inspection.tree import RunTree
 from agent_workers.ledger import fleet, reads, sweeps, tenants, turns
-from agent_workers.ledger.fleet import ListNames, WorkerInfo
+from agent_workers.ledger.directory import ListNames
+from agent_workers.ledger.fleet import WorkerInfo
 from agent_workers.ledger.planning import NORMAL
 from agent_workers.ledger.rows import Outbox, columns
 from agent_workers.ledger.tables import steps, workers

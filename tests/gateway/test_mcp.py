@@ -21,7 +21,7 @@ from agent_workers.client.direct import DirectBackend
 from agent_workers.gateway.app import create_gateway
 from agent_workers.gateway.mcp.progress import MOST_UNSENT
 from agent_workers.ledger import keys
-from agent_workers.ledger.fleet import Profile, register
+from agent_workers.ledger.directory import Profile, register
 from tests.docs.page import ROOT, Page
 from tests.support import forkserver
 from tests.support.gateway import CHART, NO_TLS, PAGE, Gateway, example_agents, gates, running_stack

@@ -14,7 +14,7 @@ from kombu import Queue
 
 from agent_core.errors import UnknownRun
 from agent_workers.celery_app.results import BackendResults, describe
-from agent_workers.ledger.fleet import ListNames, ResultStore
+from agent_workers.ledger.directory import ListNames, ResultStore
 from agent_workers.redis_url import parse_redis_url
 from agent_workers.transport import celery_formats
 from agent_workers.transport.results import JsonResults, deleted

@@ -15,7 +15,7 @@ from agent_core.values.limits import Limits
 from agent_workers import Client, Settings
 from agent_workers.client.direct import DirectBackend
 from agent_workers.client.shared import Connections
-from agent_workers.ledger import claims, commit, fleet, formats, gates, memos, reads, sweeps, tables, timers
+from agent_workers.ledger import claims, commit, directory, formats, gates, memos, reads, sweeps, tables, timers
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.commit_plan import Committer
 from agent_workers.ledger.database import VERSION_TABLE
@@ -65,10 +65,12 @@ class Stage:
         """Registers the agents, as a tool's children need. From then on, only registered agents can be submitted."""
         self.agents |= {agent.name: agent for agent in agents}
         profiles = [
-            fleet.Profile(name=agent.name, queue=agent.queue, is_workflow=agent._workflow is not None, limits=Limits())
+            directory.Profile(
+                name=agent.name, queue=agent.queue, is_workflow=agent._workflow is not None, limits=Limits()
+            )
             for agent in agents
         ]
-        fleet.register(self.ledger, profiles, "agents")
+        directory.register(self.ledger, profiles, "agents")
         self.client._backend.shared._profiles.clear()
 
     def submit(self, agent, message="Hi", **options):

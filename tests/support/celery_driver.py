@@ -12,7 +12,7 @@ from agent_core.values.memories import DEFAULT_USER
 from agent_workers import Client, Settings
 from agent_workers.celery_app.app import create_node
 from agent_workers.errors import SetupError
-from agent_workers.ledger import fleet
+from agent_workers.ledger import directory
 from agent_workers.registry import DEFAULT_QUEUE, Registry
 from agent_workers.testing import embedded, worker_thread
 from agent_workers.transport.streams import poller
@@ -45,7 +45,7 @@ class Worker:
         offered.check_models()
         self._node.registry.agents.update(offered.agents)
         # A new client or `Node.open` would make a new engine, which compiles every statement again.
-        fleet.register(self._node.process.ledger, self._node.profiles(), DEFAULT_QUEUE)
+        directory.register(self._node.process.ledger, self._node.profiles(), DEFAULT_QUEUE)
         self._client._backend.shared._profiles.clear()
         return nullcontext(self._client)
 

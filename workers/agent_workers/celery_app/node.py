@@ -21,9 +21,9 @@ from agent_workers.celery_app.replies import Replies
 from agent_workers.celery_app.results import describe
 from agent_workers.celery_app.revocations import Revocations
 from agent_workers.celery_app.runner import CeleryRunner
-from agent_workers.ledger import fleet
+from agent_workers.ledger import directory
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.fleet import ListNames, Profile, ResultStore
+from agent_workers.ledger.directory import ListNames, Profile, ResultStore
 from agent_workers.ledger.notifications import REPLY
 from agent_workers.registry import DEFAULT_QUEUE, Registry
 from agent_workers.settings import Settings
@@ -120,7 +120,7 @@ class Node:
         with closing(self.new_broker()) as broker:
             broker.check()
         with closing(Ledger(self.settings.database)) as ledger:
-            fleet.register(ledger, self.profiles(), DEFAULT_QUEUE)
+            directory.register(ledger, self.profiles(), DEFAULT_QUEUE)
 
     @property
     def process(self) -> Process:

@@ -17,7 +17,7 @@ from agent_workers.celery_app.requests import SUBMIT_TASK
 from agent_workers.celery_app.results import BackendResults
 from agent_workers.ledger import notifications, reads
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.fleet import ResultStore
+from agent_workers.ledger.directory import ResultStore
 from agent_workers.ledger.leftovers import Task
 from agent_workers.ledger.rows import EntryId, Outbox
 from agent_workers.transport.results import deleted

@@ -12,7 +12,7 @@ from celery.backends.base import DisabledBackend
 from celery.backends.redis import RedisBackend, SentinelBackend
 from celery.backends.rpc import RPCBackend
 
-from agent_workers.ledger.fleet import ResultStore
+from agent_workers.ledger.directory import ResultStore
 from agent_workers.ledger.leftovers import Task
 from agent_workers.redis_url import Host, RedisUrl
 from agent_workers.transport.celery_formats import CHORD_PARTS_SUFFIX, chord_part

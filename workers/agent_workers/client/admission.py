@@ -22,7 +22,7 @@ from agent_core.values.shape import clean, require_json
 from agent_core.values.state import RunState
 from agent_workers.client.request import JSON_OPTIONS, RunRequest
 from agent_workers.ledger import texts
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 from agent_workers.ledger.submit import Submission
 from agent_workers.settings import Settings
 from agent_workers.views import RequestSummary

@@ -15,7 +15,7 @@ from agent_workers.client.request import RunRequest
 from agent_workers.client.tokens import TokenRequest
 from agent_workers.client.wire import Progress
 from agent_workers.ledger.bulk import Action
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 from agent_workers.views import RunInfo, RunResult, StepInfo, UsageBy, UsageRow
 
 Answers = Sequence[ToolExecution | dict[str, Any]]

@@ -12,9 +12,9 @@ import redis
 from agent_core.values.memory_edits import MemoryEdit
 from agent_workers.client.lookups import Lookup, ask, results_index_key
 from agent_workers.errors import Unavailable
-from agent_workers.ledger import erase, fleet, leftovers, usage_totals
+from agent_workers.ledger import directory, erase, leftovers, usage_totals
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.fleet import ResultStore
+from agent_workers.ledger.directory import ResultStore
 from agent_workers.ledger.leftovers import Task
 from agent_workers.transport.broker import Broker
 from agent_workers.transport.results import JsonResults
@@ -84,7 +84,7 @@ class Deletion:
             with redis.Redis.from_pool(redis.ConnectionPool(**arguments)) as client:
                 JsonResults(client, store).erase(tasks)
         elif store.reach == "workers" and not all(task.guessed_from for task in tasks.values()):
-            lists = (each.lists for each in fleet.profiles(self._ledger).values() if each.queue == queue)
+            lists = (each.lists for each in directory.profiles(self._ledger).values() if each.queue == queue)
             self._broker.lists = next(lists, self._broker.lists)
             ask(self._broker, queue, Lookup(about="erasing", agent="results", tenant=self._tenant, tasks=tasks))
 

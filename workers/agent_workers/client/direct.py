@@ -37,9 +37,9 @@ from agent_workers.filters import read_filters
 from agent_workers.inspection import export
 from agent_workers.ledger import (
     control,
+    directory,
     erase,
     files,
-    fleet,
     keys,
     reads,
     search,
@@ -50,7 +50,7 @@ from agent_workers.ledger import (
     usage,
 )
 from agent_workers.ledger.bulk import Action, Selection
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.ledger.submit import Submission, submit
 from agent_workers.ledger.tenants import LimitChanges, TenantLimits
@@ -260,7 +260,7 @@ class DirectBackend(Backend):
         return reads.state(self.ledger, run).waiting if run.status == RunStatus.paused else []
 
     def agents(self) -> dict[str, Profile]:
-        return fleet.profiles(self.ledger)
+        return directory.profiles(self.ledger)
 
     def sessions(self, user_id: str | None, limit: int, before: str | None) -> list[AgentSession]:
         if not all(is_name(value) for value in (user_id, before) if value is not None):

@@ -11,7 +11,7 @@ from agent_workers.client.admission import as_correction, require_no_path
 from agent_workers.client.request import RunRequest
 from agent_workers.ledger import model_requests, past_states, reads
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 from agent_workers.ledger.forks import Origin
 from agent_workers.ledger.rows import Run
 from agent_workers.ledger.submit import Submission, owner_of_session

@@ -29,7 +29,7 @@ from agent_workers.client.request import JSON_OPTIONS, RunRequest
 from agent_workers.client.tokens import Token, TokenRequest
 from agent_workers.client.wire import Progress, RunReport
 from agent_workers.ledger.bulk import Action
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 from agent_workers.views import RunInfo, RunResult, StepInfo, UsageBy, UsageRow
 
 _POLL_SECONDS = 25

@@ -22,7 +22,7 @@ from agent_core.values.options import ContinueOptions, RunOptions
 from agent_core.values.response import typed
 from agent_workers.client.backend import Backend
 from agent_workers.client.request import RunRequest, SubmitOptions, WorkerOptions
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.views import RunInfo, RunResult
 

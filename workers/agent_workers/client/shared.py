@@ -8,9 +8,9 @@ import time
 from agent_core.values.options import LONGEST_NAME, is_name
 from agent_workers.client.request import quoted
 from agent_workers.errors import UnknownAgent
-from agent_workers.ledger import fleet
+from agent_workers.ledger import directory
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 from agent_workers.ledger.tenants import CachedLimits
 from agent_workers.registry import DEFAULT_QUEUE
 from agent_workers.settings import Settings
@@ -42,7 +42,7 @@ class Connections:
         fleet.
         """
         if agent not in self._profiles or time.monotonic() - self._profiles_at > _PROFILE_SECONDS:
-            self._profiles, self._profiles_at = fleet.profiles(self.ledger), time.monotonic()
+            self._profiles, self._profiles_at = directory.profiles(self.ledger), time.monotonic()
         gets_default_profile = not self._profiles and len(agent) <= LONGEST_NAME
         if not (agent in self._profiles or gets_default_profile) or not is_name(agent):
             known = ", ".join(self._profiles) or "none"

@@ -29,7 +29,7 @@ from agent_workers.filters import read_filters
 from agent_workers.gateway import token_requests
 from agent_workers.gateway.redaction import Redaction
 from agent_workers.ledger import search, session_runs
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 from agent_workers.ledger.rows import Run
 from agent_workers.ledger.submit import Submission
 from agent_workers.ledger.user_limit import UserLimit

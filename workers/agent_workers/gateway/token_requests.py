@@ -13,7 +13,7 @@ from agent_core.values.messages import MEDIA_FIELDS
 from agent_core.values.request import RunInput
 from agent_core.values.shape import Shape
 from agent_workers.client.request import RunRequest
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 
 _IDS = ("user_id", "session_id", "idempotency_key", "run_id")
 _OPTIONS = ("message", "stream", "stream_intermediate_steps", "markdown", "on_busy", *_IDS, *MEDIA_FIELDS)

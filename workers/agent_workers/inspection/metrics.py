@@ -17,7 +17,7 @@ from prometheus_client.utils import floatToGoString
 
 from agent_core.values.response import RunStatus
 from agent_workers.errors import Unavailable
-from agent_workers.ledger import fleet, stats
+from agent_workers.ledger import directory, fleet, stats
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import ACTIVE, UNFINISHED, StepStatus
 from agent_workers.transport.broker import Broker
@@ -48,10 +48,10 @@ class _FleetCollector:
     def collect(self) -> Iterable[Metric]:
         ledger, found = self._ledger, list[Metric]()
         up: dict[Key, int] = {("database",): 0, ("redis",): 0}
-        profiles: dict[str, fleet.Profile] = {}
+        profiles: dict[str, directory.Profile] = {}
         alive: list[fleet.WorkerInfo] = []
         with suppress(Unavailable):
-            profiles, alive = fleet.profiles(ledger), fleet.alive(ledger)
+            profiles, alive = directory.profiles(ledger), fleet.alive(ledger)
             found += [_unfinished_runs(ledger, profiles), *_queues(ledger, profiles, alive)]
             up["database",] = 1
         with suppress(redis.RedisError):
@@ -64,7 +64,7 @@ class _FleetCollector:
         return [_gauge("server_up", "Whether the gateway could read the server.", ["server"], up), *found]
 
 
-def _unfinished_runs(ledger: Ledger, profiles: Mapping[str, fleet.Profile]) -> Metric:
+def _unfinished_runs(ledger: Ledger, profiles: Mapping[str, directory.Profile]) -> Metric:
     hidden = _without_telemetry(profiles)
     shown: Counter[Key] = Counter({(agent, status.lower()): 0 for agent in profiles for status in UNFINISHED})
     for (agent, status), count in stats.unfinished_runs(ledger).items():
@@ -73,7 +73,9 @@ def _unfinished_runs(ledger: Ledger, profiles: Mapping[str, fleet.Profile]) -> M
     return _gauge("unfinished_runs", "Top-level runs that haven't ended.", ["agent", "status"], wanted)
 
 
-def _queues(ledger: Ledger, profiles: Mapping[str, fleet.Profile], alive: list[fleet.WorkerInfo]) -> Iterator[Metric]:
+def _queues(
+    ledger: Ledger, profiles: Mapping[str, directory.Profile], alive: list[fleet.WorkerInfo]
+) -> Iterator[Metric]:
     step_counts = stats.step_counts(ledger, _without_telemetry(profiles))
     served: Counter[Key] = Counter((queue,) for worker in alive for queue in worker.queues)
     queues = {count.queue for count in step_counts} | {
@@ -92,7 +94,7 @@ def _queues(ledger: Ledger, profiles: Mapping[str, fleet.Profile], alive: list[f
     yield _gauge("live_workers", "Worker processes whose heartbeat is current.", [], {(): len(alive)})
 
 
-def _zeros(profiles: Mapping[str, fleet.Profile]) -> dict[Key, float]:
+def _zeros(profiles: Mapping[str, directory.Profile]) -> dict[Key, float]:
     """Starts the counters that alerts watch at 0, because Prometheus sees no increase in a series' first value."""
     settled = [status.name for status in RunStatus if status.value not in ACTIVE]
     keys: list[Key] = [("runs", agent, status) for agent in profiles for status in settled]
@@ -135,6 +137,6 @@ def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Key, floa
     return family
 
 
-def _without_telemetry(profiles: Mapping[str, fleet.Profile]) -> set[str]:
+def _without_telemetry(profiles: Mapping[str, directory.Profile]) -> set[str]:
     """The agents that have `telemetry=False`. The metrics leave them out."""
     return {name for name, profile in profiles.items() if not profile.telemetry}

@@ -14,7 +14,7 @@ from agent_core.values.request import RunInput
 from agent_core.values.response import RunStatus
 from agent_core.values.state import RunState
 from agent_core.values.waits import child_name
-from agent_workers.ledger import fleet, formats, memos
+from agent_workers.ledger import directory, formats, memos
 from agent_workers.ledger.claims import keep_from_first_release
 from agent_workers.ledger.codec import Codec
 from agent_workers.ledger.planning import first_step, new_step
@@ -45,7 +45,7 @@ def follow(tree: Tree, parent: Run, decision: Decision, effect: Await, step: Ste
         given = memos.read(tree.connection, parent, effect.call_id or "", child_name(wait.name, effect.index or 0))
         assert given is not None
         state = RunState.begin(fans.spec_of(decision.agent, decision.state, effect), RunInput.from_dict(given.value))
-        profile = fleet.profile(tree.connection, wait.about)
+        profile = directory.profile(tree.connection, wait.about)
         _start(tree, parent, state, step, wait.about, "", profile.queue if profile else parent.queue)
 
 

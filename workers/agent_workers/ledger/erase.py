@@ -8,9 +8,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from agent_workers.ledger import files, fleet, leftovers, notifications, session_queue, session_runs, usage_backlog
+from agent_workers.ledger import (
+    directory,
+    files,
+    leftovers,
+    notifications,
+    session_queue,
+    session_runs,
+    usage_backlog,
+)
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.fleet import Profile, ResultStore
+from agent_workers.ledger.directory import Profile, ResultStore
 from agent_workers.ledger.planning import NOTIFICATION
 from agent_workers.ledger.rows import RUN_COLUMNS, UNFINISHED, Outbox, Run, StepStatus, read_run
 from agent_workers.ledger.tables import NOW, forks, journal, media, runs, signals, steps, tags
@@ -30,7 +38,7 @@ def prune(
     old += [] if tenant is None else [runs.c.tenant == tenant]
     old += [] if among is None else [runs.c.id.in_(among)]
     leftovers.drop_expired(ledger)
-    last, profiles = 0, fleet.profiles(ledger)
+    last, profiles = 0, directory.profiles(ledger)
     while True:
         page = sa.select(runs.c.id, runs.c.tenant, runs.c.session_id).where(*old, runs.c.id > last)
         with ledger.connect() as connection:
@@ -97,7 +105,7 @@ def erase_session(ledger: Ledger, tenant: str, session_id: str) -> None:
 
     A worker that holds one of their steps finds it gone, and drops the result.
     """
-    profiles, pruned = fleet.profiles(ledger), session_runs.pruned(ledger, tenant, session_id)
+    profiles, pruned = directory.profiles(ledger), session_runs.pruned(ledger, tenant, session_id)
     with ledger.transaction() as connection:
         for run in _erase(connection, tenant, session_id):
             leftovers.note(connection, run, _tasks_of(run, profiles))

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from agent_core.support.engine import upsert
 from agent_core.values.shape import Shape
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.fleet import ResultStore
+from agent_workers.ledger.directory import ResultStore
 from agent_workers.ledger.rows import Run
 from agent_workers.ledger.tables import NOW, leftovers
 

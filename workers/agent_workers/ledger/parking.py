@@ -10,7 +10,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from agent_workers.ledger import claims, fleet, formats, skip_scan
+from agent_workers.ledger import claims, directory, formats, skip_scan
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import NOTIFICATION
@@ -37,7 +37,7 @@ def unpark_unknown(ledger: Ledger) -> None:
     """Unparks the steps of agents that no worker has ever registered, so that a worker can fail their runs."""
     with ledger.connect() as connection:
         wanted = [needs for needs in connection.scalars(_ALL_NEEDS) if needs.startswith(_needs(formats.WHOLE, ""))]
-    if wanted and (unknown := set(wanted) - set(needs_met_by(fleet.profiles(ledger)))):
+    if wanted and (unknown := set(wanted) - set(needs_met_by(directory.profiles(ledger)))):
         parked = sa.select(steps.c.id).where(_DELAYED, steps.c.needs.in_(unknown)).with_for_update(skip_locked=True)
         with ledger.connect() as connection:
             connection.execute(steps.update().where(steps.c.id.in_(parked)).values(needs=""))

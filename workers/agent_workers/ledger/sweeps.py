@@ -13,7 +13,7 @@ from agent_core.run.guards import CAN_FAIL
 from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Halt
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import fleet, formats, parking, timers
+from agent_workers.ledger import directory, fleet, formats, parking, timers
 from agent_workers.ledger.database import AnySelect, Ledger
 from agent_workers.ledger.gates import GATED
 from agent_workers.ledger.planning import HALT, NOTIFICATION
@@ -161,7 +161,7 @@ def wake_stuck_halts(ledger: Ledger, own_agents: Collection[str]) -> list[str]:
     The steps are made ready, and the caller should carry them out. Such a run blocks its session, so this includes runs
     whose agent no live worker has, provided that a placeholder can store them.
     """
-    left_to_others = (fleet.served(ledger) | fleet.with_own_stores(ledger)) - set(own_agents)
+    left_to_others = (fleet.served(ledger) | directory.with_own_stores(ledger)) - set(own_agents)
     stopped = (steps.c.kind == HALT) | (runs.c.status == RunStatus.cancelled.value)
     ours = sa.select(runs.c.id).where(runs.c.id == steps.c.run, runs.c.agent.not_in(left_to_others), stopped).exists()
     stuck = sa.select(steps.c.id).where(*_STUCK_ENDING, steps.c.status.in_(_FREE), ours).order_by(steps.c.due)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from agent_core.values.response import RunStatus
-from agent_workers.ledger import fleet, formats, session_queue
+from agent_workers.ledger import directory, fleet, formats, session_queue
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.ledger.tables import UNCLAIMED_ENDING, runs, steps
@@ -29,7 +29,7 @@ def unblock_sessions(ledger: Ledger, outbox: Outbox) -> None:
     This happens when the run's agent has its own stores, and no live worker has the agent. If only the same agent's
     runs wait, the queue is left alone: they can't start either, and should find the cancelled run stored when they do.
     """
-    if not (absent := fleet.with_own_stores(ledger) - fleet.served(ledger)):
+    if not (absent := directory.with_own_stores(ledger) - fleet.served(ledger)):
         return
     others = runs.alias()
     blocks_another_agent = sa.exists().where(

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from agent_core.values.gate import Gate
-from agent_workers.ledger.fleet import ListNames
+from agent_workers.ledger.directory import ListNames
 from agent_workers.ledger.rows import Outbox, Run
 from agent_workers.transport import holds
 from agent_workers.transport.celery_formats import list_name, list_names, sent_at

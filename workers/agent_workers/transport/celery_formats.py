@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agent_core.support.ids import nonce
-from agent_workers.ledger.fleet import ListNames, ResultStore
+from agent_workers.ledger.directory import ListNames, ResultStore
 from agent_workers.ledger.rows import Step
 
 RUN_TASK = "agent_workers.run"

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agent_workers.ledger.fleet import ListNames
+from agent_workers.ledger.directory import ListNames
 from agent_workers.ledger.planning import STARTED
 from agent_workers.ledger.rows import Step
 from agent_workers.transport.celery_formats import OFFER_MARK, STEP_MARK, list_name, list_names, step_message

@@ -12,7 +12,7 @@ from typing import Any
 
 from agent_core.errors import UnknownRun
 from agent_core.values.response import RunStatus
-from agent_workers.ledger.fleet import ResultStore
+from agent_workers.ledger.directory import ResultStore
 from agent_workers.ledger.leftovers import Task
 from agent_workers.transport import celery_formats
 from agent_workers.transport.celery_formats import FAILURE, SUCCESS

@@ -11,7 +11,7 @@ from agent_core.support.ids import derived_id
 from agent_core.values.failure import Failure
 from agent_core.values.outcomes import Halt
 from agent_workers.errors import UnknownAgent, WorkerLost
-from agent_workers.ledger import fleet, reads
+from agent_workers.ledger import directory, fleet, reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.planning import HALT
@@ -39,7 +39,7 @@ class AgentFinder:
                 return self._bound(self._registry.agents[run.agent], run, run.members), None
             except UnknownMember as error:
                 problem = error
-        elif self._leases.fleet_has_registered and run.agent not in fleet.profiles(self._ledger):
+        elif self._leases.fleet_has_registered and run.agent not in directory.profiles(self._ledger):
             problem = UnknownAgent(f"No worker has registered agent {run.agent!r}. Check its name, and their --agents.")
         elif not (orphaned or self._must_stop_without_its_agent(claim)):
             return None, None
@@ -61,7 +61,7 @@ class AgentFinder:
         stopped = claim.step.kind == HALT
         if claim.step.kind == "persist":
             stopped = reads.state(self._ledger, claim.run).status in (RunStatus.cancelled, RunStatus.error)
-        return stopped and claim.run.agent not in fleet.served(self._ledger) | fleet.with_own_stores(self._ledger)
+        return stopped and claim.run.agent not in fleet.served(self._ledger) | directory.with_own_stores(self._ledger)
 
     def _bound(self, top: Definition, run: Run, members: list[str]) -> Definition:
         agent = bind(top, _agent_id(run.agent), self._ledger.sessions, self._ledger.memories, run.tenant)

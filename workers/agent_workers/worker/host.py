@@ -9,7 +9,7 @@ from typing import Any
 from agent_core.tools.host import ChildAgent, Host, Runnable
 from agent_core.values.options import is_name
 from agent_core.values.waits import Memo
-from agent_workers.ledger import fleet, memos, reads
+from agent_workers.ledger import directory, memos, reads
 from agent_workers.ledger.claims import Claim
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.memos import ToolStep
@@ -46,6 +46,6 @@ class LedgerHost(Host):
             )
         return ChildAgent(profile.name, profile.is_workflow)
 
-    def _profile(self, name: str) -> fleet.Profile | None:
+    def _profile(self, name: str) -> directory.Profile | None:
         with self._ledger.connect() as connection:
-            return fleet.profile(connection, name)
+            return directory.profile(connection, name)

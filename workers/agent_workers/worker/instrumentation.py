@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import redis
 
 from agent_workers.errors import SetupError
-from agent_workers.ledger import fleet, stats
+from agent_workers.ledger import directory, fleet, stats
 from agent_workers.transport.counts import Counts, Key, report_abandoned
 from agent_workers.worker import traces
 
@@ -43,7 +43,7 @@ class Instrumentation:
         """
         if steps:
             agents = stats.agents_of(self._ledger, [step.run for step in steps])
-            counted = {name for name, profile in fleet.profiles(self._ledger).items() if profile.telemetry}
+            counted = {name for name, profile in directory.profiles(self._ledger).items() if profile.telemetry}
             lost = [agents[step.run] for step in steps if agents.get(step.run) in counted]
             self._counts.add(Counter[Key](("lost_leases", agent) for agent in lost))
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from agent_core.support.concurrency import Abort
 from agent_workers.errors import Unavailable
-from agent_workers.ledger import claims, fleet
+from agent_workers.ledger import claims, directory, fleet
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.rows import Outbox, Step
 from agent_workers.registry import DEFAULT_QUEUE
@@ -35,7 +35,7 @@ class Leases:
         ledger: Ledger,
         lease_owner: claims.LeaseOwner,
         worker_info: fleet.WorkerInfo,
-        profiles: Callable[[], list[fleet.Profile]],
+        profiles: Callable[[], list[directory.Profile]],
     ) -> None:
         self._ledger, self._lease_owner, self._worker_info, self._profiles = ledger, lease_owner, worker_info, profiles
         self.seconds = lease_owner.lease_seconds
@@ -108,7 +108,7 @@ class Leases:
             claims.renew(self._ledger, [lease.step for lease in held], self._lease_owner)
         if not fleet.beat(self._ledger, self._worker_info, self.seconds):
             if self._has_joined:  # a failover that lost this worker's row may have lost its agents' rows too
-                fleet.register(self._ledger, self._profiles(), DEFAULT_QUEUE)
+                directory.register(self._ledger, self._profiles(), DEFAULT_QUEUE)
             fleet.join(self._ledger, self._worker_info, self.seconds)
         self._has_joined = True
         if not self.healthy_for:

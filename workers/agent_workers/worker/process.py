@@ -12,7 +12,7 @@ import redis
 
 from agent_core.support.ids import new_id
 from agent_workers.errors import Unavailable
-from agent_workers.ledger import fleet, formats, interruptions
+from agent_workers.ledger import directory, fleet, formats, interruptions
 from agent_workers.ledger.claims import LeaseOwner
 from agent_workers.ledger.database import Ledger
 from agent_workers.ledger.gates import Gates
@@ -58,7 +58,7 @@ class Process:
         slots: int,
         settings: Settings,
         registry: Registry,
-        profiles: Callable[[], list[fleet.Profile]],
+        profiles: Callable[[], list[directory.Profile]],
         broker: Broker,
         drain: Drain,
         runner: TaskRunner,

@@ -15,7 +15,7 @@ from agent_core.values.response import as_text
 from agent_workers.gateway.ai_sdk.parts import Json, data_url
 from agent_workers.ledger import reads, session_runs
 from agent_workers.ledger.database import Ledger
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 from agent_workers.ledger.rows import Run
 
 _UNKNOWN = "[The words of this message are no longer stored.]"

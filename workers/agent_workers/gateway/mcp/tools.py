@@ -13,7 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from agent_core.values.shape import Shape, is_json
 from agent_workers.gateway.mcp.results import GET_RESULT, Report
-from agent_workers.ledger.fleet import Profile
+from agent_workers.ledger.directory import Profile
 
 _LONGEST_NAME = 64
 
