@@ -85,7 +85,9 @@ def main():
         samples = list(soak(fleet, runs))
     half = len(samples) // 2
     series = dict(zip(Sample._fields, zip(*samples, strict=True), strict=True))
-    grown = [name for name, values in series.items() if max(values[half:]) > max(values[:half]) * ALLOWED_GROWTH]
+    late = {name: max(values[half:]) for name, values in series.items()}
+    late["threads"] = min(series["threads"][half * 3 // 2 :])  # spare threads come and go, and a leak raises the floor
+    grown = [name for name, values in series.items() if late[name] > max(values[:half]) * ALLOWED_GROWTH]
     if grown:
         sys.exit(f"Still growing in the second half: {', '.join(grown)}.")
     print("Flat.")
