@@ -52,6 +52,6 @@ def _page(
 ) -> Response:
     run = backend.run(run_id)
     request_at(backend.ledger, run, at)
-    agents = [name for name, profile in backend.agents().items() if not profile.is_workflow]
+    agents = {name: profile for name, profile in backend.agents().items() if not profile.is_workflow}
     values = {"run": run, "at": at, "agents": agents, "given": given, "problem": problem}
     return render(request, "fork.html", status, **top_bar(request, backend), **values)
